@@ -1,0 +1,56 @@
+"""Blocks and pages, and the one vocabulary of labels that every dialect maps into.
+
+The labels are those of Unlimited-OCR-2, plus `list_item` and `code`. The set is open: a label that is not
+named here is kept, and written as a paragraph.
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+from ucr.errors import InputError
+
+GRID = 1000
+Box = tuple[int, int, int, int]
+
+FIGURES = frozenset({"image", "figure", "picture", "chart", "img", "seal"})
+FURNITURE = frozenset({"header", "footer", "page_number"})
+
+
+@dataclass(frozen=True)
+class Block:
+    """One region of a page. A table's text is HTML, an equation's LaTeX with its delimiters."""
+
+    label: str
+    text: str = ""
+    box: Box | None = None  # left, top, right, bottom, in thousandths of the page
+    level: int | None = None  # depth of a title or list item, from 1
+    continues: bool = False  # goes on in a later block
+    appends: bool = False  # goes on from an earlier block
+    merges: bool = False  # joins the block just before it on the page
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self) | {"box": list(self.box) if self.box else None}
+
+    @classmethod
+    def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        try:
+            box = None
+            if value.get("box") is not None:
+                left, top, right, bottom = map(int, value["box"])
+                box = (left, top, right, bottom)
+            level = None if value.get("level") is None else int(value["level"])
+            links = {key: bool(value.get(key)) for key in ("continues", "appends", "merges")}
+            return cls(str(value["label"]), str(value.get("text") or ""), box, level, **links)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise InputError(
+                f"not a block: {value!r:.80}; it needs a label, and four numbers if it has a box"
+            ) from None
+
+
+@dataclass(frozen=True)
+class Page:
+    number: int  # in its file, from 1
+    blocks: tuple[Block, ...] = ()
+    raw: str = ""  # what the model wrote, without the page marker
+    status: str = "ok"

@@ -1,0 +1,15 @@
+"""The output formats of the models, by name."""
+
+from ucr.document.dialects.base import Dialect
+from ucr.document.dialects.unlimited import Unlimited1, Unlimited2
+from ucr.errors import InputError
+
+__all__ = ["Dialect", "get_dialect"]
+
+_DIALECTS = {dialect.name: dialect for dialect in (Unlimited1(), Unlimited2())}
+
+
+def get_dialect(name: str) -> Dialect:
+    if name not in _DIALECTS:
+        raise InputError(f"unknown dialect {name!r}; choose one of {', '.join(_DIALECTS)}")
+    return _DIALECTS[name]

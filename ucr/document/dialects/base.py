@@ -1,0 +1,40 @@
+"""What every dialect provides, and the pieces that they share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
+from ucr.document.blocks import GRID, Block, Box
+
+
+class Dialect(ABC):
+    """A model's output format: a writer and a tolerant parser, which round-trip."""
+
+    name: str
+    page_marker: str | None  # None where the model reads one page at a time
+
+    @abstractmethod
+    def write_page(self, blocks: Sequence[Block]) -> str:
+        """A page's body, without a page marker: the training target."""
+
+    @abstractmethod
+    def parse_page(self, body: str) -> tuple[Block, ...]:
+        """Read any string in linear time, without raising. Text outside a block becomes a `text` block."""
+
+    @abstractmethod
+    def write(self, pages: Sequence[Sequence[Block]]) -> str:
+        """The output for several pages as the released model writes it, markers and newlines included."""
+
+    @abstractmethod
+    def split(self, raw: str) -> list[str]:
+        """The bodies of the pages in an output, blank ones included."""
+
+
+def clamp(digits: str, highest: int) -> int:
+    # A looping model can write more digits than `int` accepts; `float` takes any number of them.
+    return int(min(max(float(digits), 0), highest))
+
+
+def read_box(numbers: Iterable[str], grid: int = GRID) -> Box:
+    """The box of four numbers that the model wrote on a grid of 0 to `grid`."""
+    left, top, right, bottom = (clamp(number, grid) * GRID // grid for number in numbers)
+    return left, top, right, bottom

@@ -1,0 +1,144 @@
+"""The dialects of Unlimited-OCR (which also reads DeepSeek-OCR's) and Unlimited-OCR-2.
+
+Quantifiers are possessive (`*+`) wherever backtracking could make a pattern slower than linear.
+"""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from ucr.document.blocks import Block
+from ucr.document.dialects.base import Dialect, clamp, read_box
+from ucr.document.maths import BRACKETS, DOLLARS, unwrap
+
+END_OF_TEXT = "<｜end▁of▁sentence｜>"
+MAX_LEVEL = 99
+
+PAGE = r"<\s*+/?\s*+PAGE\s*+\d*+\s*+>"
+BLOCK = r"<\s*+BLOCK\s*+>"
+FORK = r"<\s*+FORK\s*+>"
+MERGE = r"<\s*+/?\s*+MERGE\s*+>"
+LEVEL = r"<\s*+/?\s*+LEVEL\s*+\d++(?:\s*+[>}])?"
+BOX = r"\[\s*+-?\d++(?:\s*+[,，]\s*+-?\d++){3,}+\s*+\]"
+# Markers that stand where the grammar has no place for them, and special tokens such as <|ref|>.
+STRAY_MARKER = re.compile(rf"{PAGE}|{BLOCK}|{FORK}|{MERGE}|{LEVEL}|<image>|<[|｜]/?[\w▁]++[|｜]>", re.I)
+
+_NUMBER = re.compile(r"-?\d+")
+# Neither model knows the two labels that were added for DocTags.
+_NEAREST_LABEL = {"list_item": "text", "code": "algorithm"}
+
+
+class _Unlimited(Dialect):
+    page_marker = "<PAGE>"
+
+    @abstractmethod
+    def _write_block(self, block: Block) -> str: ...
+
+    def write_page(self, blocks: Sequence[Block]) -> str:
+        return "\n".join(self._write_block(block) for block in blocks)
+
+    def write(self, pages: Sequence[Sequence[Block]]) -> str:
+        bodies = [self.write_page(blocks) for blocks in pages]
+        ended = [body and body + "\n" for body in bodies[:-1]] + bodies[-1:]
+        return "".join(f"{self.page_marker}{body}" for body in ended)
+
+    def split(self, raw: str) -> list[str]:
+        raw = raw.replace(END_OF_TEXT, "").strip()
+        if raw.startswith("```markdown") or raw.count("```") % 2:
+            raw = raw.removeprefix("```markdown").removesuffix("```")
+        bodies = [body.strip() for body in re.split(PAGE, raw, flags=re.I)]
+        return bodies if bodies[0] else bodies[1:]
+
+
+class Unlimited1(_Unlimited):
+    """`<|det|>title [118, 76, 705, 106]<|/det|>Text`. It has no levels and no links between blocks."""
+
+    name = "unlimited-1"
+    _HEAD = re.compile(
+        r"(?:<\|ref\|>(?P<ref>[^<]*+)<\|/ref\|>\s*+)?"
+        r"<\|det\|>\s*+(?P<label>[A-Za-z_]*+)(?P<boxes>[-\d\s,，\[\]]*+)(?:<\|/det\|>|\Z)"
+    )
+
+    def _write_block(self, block: Block) -> str:
+        box = f" {list(block.box)}" if block.box else ""
+        latex = unwrap(block.text, DOLLARS) if block.label == "equation" else None
+        text = block.text if latex is None else f"\\[\n{latex}\n\\]"
+        return f"<|det|>{_NEAREST_LABEL.get(block.label, block.label)}{box}<|/det|>{text}"
+
+    def parse_page(self, body: str) -> tuple[Block, ...]:
+        lead, *fields = self._HEAD.split(body)
+        blocks = [Block("text", lead.strip())] if lead.strip() else []
+        for start in range(0, len(fields), 4):
+            ref, label, boxes, text = fields[start : start + 4]
+            numbers = _NUMBER.findall(boxes)
+            corners = [read_box(numbers[at : at + 4]) for at in range(0, len(numbers) - 3, 4)]
+            box = None
+            if corners:  # DeepSeek-OCR may give a block several boxes
+                left, top, right, bottom = zip(*corners, strict=True)
+                box = (min(left), min(top), max(right), max(bottom))
+            if ref and not re.fullmatch("[a-z_]+", ref):  # its plain OCR prompt puts the text itself there
+                ref, text = None, ref + text
+            blocks.append(Block((ref or label or "text").lower(), text.strip(), box))
+        return tuple(blocks)
+
+
+class Unlimited2(_Unlimited):
+    """`<BLOCK>title<LEVEL2>[114, 583, 368, 602]<FORK>Text`.
+
+    A block has one prefix, so the middle of a chain is written `append_` and read back as `appends` alone.
+    """
+
+    name = "unlimited-2"
+    _LABELS = (
+        "text|title|header|footer|page_number|image|figure|chart|seal|table|image_caption|image_footnote"
+        "|page_footnote|equation|ref_text|aside_text|algorithm"
+    )
+    _LONE_FORK = re.compile(rf"\n[ \t]*+{FORK}(?=\s*+{BLOCK})", re.I)
+    _MISSING_BLOCK = re.compile(
+        rf"(^|{FORK})[ \t]*+(?:<\|det\|>)?(?=(?:cross_|append_)?(?:{_LABELS})\s*+(?:{LEVEL}\s*+)?{BOX})",
+        re.I | re.M,
+    )
+    _HEAD = re.compile(
+        rf"{BLOCK}\s*+([a-z_]++)\s*+({LEVEL})?\s*+({BOX})?\s*+({LEVEL})?\s*+(?:{FORK})?", re.I | re.A
+    )
+    _MERGE = re.compile(MERGE, re.I)
+
+    def _write_block(self, block: Block) -> str:
+        merge = "<MERGE>" if block.merges else ""
+        prefix = "append_" if block.appends else "cross_" if block.continues else ""
+        label = _NEAREST_LABEL.get(block.label, block.label)
+        level = f"<LEVEL{block.level}>" if block.level is not None and label == block.label else ""
+        box = list(block.box) if block.box else ""
+        latex = unwrap(block.text, BRACKETS) if label == "equation" else None
+        text = block.text if latex is None else f"$$ {latex} $$"
+        return f"{merge}<BLOCK>{prefix}{label}{level}{box}<FORK>{text}"
+
+    def parse_page(self, body: str) -> tuple[Block, ...]:
+        body = self._MISSING_BLOCK.sub(r"\1<BLOCK>", self._LONE_FORK.sub("\n", body))
+        lead, *fields = self._HEAD.split(body)
+        text, merges = self._content(lead)
+        blocks = [Block("text", text)] if text else []
+        for start in range(0, len(fields), 5):
+            label, early_level, box, late_level, content = fields[start : start + 5]
+            prefix, _, rest = label.lower().partition("_")
+            linked = prefix in ("cross", "append") and bool(rest)
+            level = _NUMBER.search(early_level or late_level or "")
+            text, next_merges = self._content(content)
+            blocks.append(
+                Block(
+                    label=rest if linked else label.lower(),
+                    text=text,
+                    box=read_box(_NUMBER.findall(box)[:4]) if box else None,
+                    level=clamp(level[0], MAX_LEVEL) if level else None,
+                    continues=linked and prefix == "cross",
+                    appends=linked and prefix == "append",
+                    merges=merges,
+                )
+            )
+            merges = next_merges
+        return tuple(blocks)
+
+    def _content(self, content: str) -> tuple[str, bool]:
+        """A block's text, and whether it ends in the <MERGE> that belongs to the next block."""
+        pieces = self._MERGE.split(content)
+        return "".join(pieces).strip(), len(pieces) > 1 and not pieces[-1].strip()

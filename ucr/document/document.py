@@ -1,0 +1,63 @@
+"""The Document: what labellers and models produce, and what targets and Markdown are written from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from ucr.document.blocks import Block, Page
+from ucr.document.dialects import get_dialect
+from ucr.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Document:
+    pages: tuple[Page, ...]
+    stats: dict[str, int | float] = field(default_factory=dict)
+    dialect: str = "unlimited-2"
+
+    @classmethod
+    def from_raw(cls, text: str, dialect: str = "unlimited-2") -> Self:
+        """Read a model's whole output. Pages are numbered from 1."""
+        reader = get_dialect(dialect)
+        bodies = enumerate(reader.split(text), start=1)
+        return cls(tuple(Page(n, reader.parse_page(body), body) for n, body in bodies), dialect=dialect)
+
+    def to_raw(self, dialect: str | None = None) -> str:
+        """Write the blocks as a model would, by default in the document's own dialect."""
+        return get_dialect(dialect or self.dialect).write([page.blocks for page in self.pages])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The parse JSON."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "dialect": self.dialect,
+            "pages": [
+                {
+                    "number": page.number,
+                    "status": page.status,
+                    "raw": page.raw,
+                    "blocks": [block.to_dict() for block in page.blocks],
+                }
+                for page in self.pages
+            ],
+            "stats": dict(self.stats),
+        }
+
+    @classmethod
+    def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        try:
+            if value["format_version"] > FORMAT_VERSION:
+                raise InputError(
+                    f"format_version {value['format_version']} is newer than {FORMAT_VERSION}, "
+                    "the last that this ucr reads; upgrade ucr"
+                )
+            pages = tuple(
+                Page(page["number"], tuple(map(Block.from_dict, page["blocks"])), page["raw"], page["status"])
+                for page in value["pages"]
+            )
+            return cls(pages, dict(value["stats"]), get_dialect(value["dialect"]).name)
+        except (KeyError, TypeError) as error:
+            cause = f"no key {error}" if isinstance(error, KeyError) else error
+            raise InputError(f"not a parse JSON ({cause}); use a file that `ucr parse` wrote") from None
