@@ -1,0 +1,91 @@
+"""The public operator: check the arguments, then hand them to a backend."""
+
+import importlib
+import logging
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from ucr_kernels import reference, tiled
+from ucr_kernels.visibility import Ranges, Selection
+
+logger = logging.getLogger(__name__)
+
+BACKENDS = ("auto", "reference", "tiled", "triton")
+
+
+def attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    ranges: Ranges,
+    selection: Selection | None = None,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """One softmax over the keys in each query's ranges and in its selected blocks, scaled by 1/sqrt(D).
+
+    q is [Tq, H, D]; k and v are [Tk, Hkv, D], and head h reads KV head h // (H / Hkv). Returns [Tq, H, D].
+    A key that lies in both a range and a selected block counts once, without the bias.
+    """
+    backend = resolve_backend(backend, q.device)
+    _check(q, k, v, ranges, selection)
+    if backend == "reference" or len(q) == 0:
+        return reference.attention(q, k, v, ranges, selection)
+    return tiled.attention(q, k, v, ranges, selection)
+
+
+def resolve_backend(backend: str, device: torch.device) -> str:
+    """The backend that `attention` runs on this device: "reference", "tiled" or "triton"."""
+    if backend not in BACKENDS:
+        raise ValueError(f"unknown attention backend {backend!r}; choose one of {', '.join(BACKENDS)}")
+    if backend == "auto":
+        return _cuda_backend() if device.type == "cuda" else "tiled"
+    if backend == "triton":
+        try:
+            triton = importlib.import_module("triton")
+        except ImportError as error:
+            raise ValueError(f"the triton backend needs Triton ({error}); install ucr[kernels]") from error
+        if device.type != "cuda" and not triton.knobs.runtime.interpret:
+            raise ValueError(
+                f"the triton backend needs CUDA, not {device.type}; use 'tiled', "
+                "or set TRITON_INTERPRET=1 to run the kernels in Triton's slow interpreter"
+            )
+    return backend
+
+
+@cache
+def _cuda_backend() -> str:
+    try:
+        return resolve_backend("triton", torch.device("cuda"))
+    except ValueError as error:
+        logger.warning("Attention uses the slower tiled backend: %s", error)
+        return "tiled"
+
+
+def _check(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> None:
+    if q.ndim != 3 or k.ndim != 3 or k.shape != v.shape or q.shape[2] != k.shape[2]:
+        shapes = [list(x.shape) for x in (q, k, v)]
+        raise ValueError(f"q must be [Tq, H, D], and k and v [Tk, Hkv, D], got {shapes}")
+    if q.shape[1] % k.shape[1]:
+        raise ValueError(f"{q.shape[1]} query heads cannot be shared among {k.shape[1]} KV heads")
+    if not q.dtype == k.dtype == v.dtype:
+        raise ValueError(f"q, k and v must have one dtype, got {q.dtype}, {k.dtype} and {v.dtype}")
+    if len(ranges.bounds) != len(q):
+        raise ValueError(f"there are {len(q)} queries but ranges for {len(ranges.bounds)}")
+    if ranges._end > len(k):
+        raise ValueError(f"a range ends at {ranges._end} but there are only {len(k)} keys")
+    if selection is None:
+        return
+    if len(selection.index) != len(q):
+        raise ValueError(f"there are {len(q)} queries but a selection for {len(selection.index)}")
+    starts, index = selection.starts.cpu().numpy(), selection.index
+    if len(starts) and (starts[0] < 0 or starts[-1] + selection.block_size > len(k)):
+        raise ValueError(f"every block must lie inside the {len(k)} keys")
+    if (starts[1:] - starts[:-1] < selection.block_size).any():
+        raise ValueError("blocks must be ascending and disjoint")
+    if index.numel():
+        low, high = map(int, torch.aminmax(index))
+        if low < -1 or high >= len(starts):
+            raise ValueError(f"index must lie in -1..{len(starts) - 1}, got {low}..{high}")
