@@ -2,6 +2,17 @@
 
 from ucr.document.blocks import Block, Page
 from ucr.document.dialects import Dialect, get_dialect
-from ucr.document.document import Document
+from ucr.document.document import Document, figure_crops
+from ucr.document.pages import Pages, parse_page_ranges, read_pages
 
-__all__ = ["Block", "Dialect", "Document", "Page", "get_dialect"]
+__all__ = [
+    "Block",
+    "Dialect",
+    "Document",
+    "Page",
+    "Pages",
+    "figure_crops",
+    "get_dialect",
+    "parse_page_ranges",
+    "read_pages",
+]

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ucr.document.blocks import Block, Page
+from ucr.document.blocks import Block, Box, Page
 from ucr.document.dialects import get_dialect
+from ucr.document.markdown import list_crops, write_markdown
 from ucr.errors import InputError
 
 FORMAT_VERSION = 1
@@ -27,6 +28,10 @@ class Document:
     def to_raw(self, dialect: str | None = None) -> str:
         """Write the blocks as a model would, by default in the document's own dialect."""
         return get_dialect(dialect or self.dialect).write([page.blocks for page in self.pages])
+
+    def to_markdown(self, style: str = "clean", *, figures: str = "") -> str:
+        """`clean` is for readers, and links crops in the folder `figures`. `official` is for benchmarks."""
+        return write_markdown(self.pages, self.dialect, style, figures)
 
     def to_dict(self) -> dict[str, Any]:
         """The parse JSON."""
@@ -61,3 +66,8 @@ class Document:
         except (KeyError, TypeError) as error:
             cause = f"no key {error}" if isinstance(error, KeyError) else error
             raise InputError(f"not a parse JSON ({cause}); use a file that `ucr parse` wrote") from None
+
+
+def figure_crops(document: Document, style: str = "clean") -> list[tuple[str, int, Box]]:
+    """The file name, page number and box of each figure that the Markdown links. No box is empty."""
+    return list_crops(document.pages, document.dialect, style)

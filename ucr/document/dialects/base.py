@@ -11,6 +11,7 @@ class Dialect(ABC):
 
     name: str
     page_marker: str | None  # None where the model reads one page at a time
+    has_links = False  # whether the model itself says which blocks belong together
 
     @abstractmethod
     def write_page(self, blocks: Sequence[Block]) -> str:

@@ -1,0 +1,39 @@
+"""Markdown in two styles, and the figures that it links."""
+
+from collections.abc import Sequence
+
+from ucr.document.blocks import Box, Page
+from ucr.document.dialects import get_dialect
+from ucr.document.markdown.clean import crop_box, write_clean
+from ucr.document.markdown.grouping import crop_name, link_cut_paragraphs
+from ucr.document.markdown.official import v1_crop_names, write_v1, write_v2
+from ucr.errors import InputError
+
+STYLES = ("clean", "official")
+
+
+def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str) -> str:
+    if _is_official_v1(dialect, style):
+        return write_v1(pages)
+    linked = get_dialect(dialect).has_links
+    if style == "official":
+        return write_v2(pages, join_titles=linked)
+    return write_clean(pages if linked else link_cut_paragraphs(pages), figures, join_titles=linked)
+
+
+def list_crops(pages: Sequence[Page], dialect: str, style: str) -> list[tuple[str, int, Box]]:
+    numbered = _is_official_v1(dialect, style)
+    crops = []
+    for index, page in enumerate(pages):
+        names = v1_crop_names(index, len(pages))
+        for block in page.blocks:
+            name = next(names) if numbered and block.label == "image" else None
+            if (box := crop_box(block)) and (name or not numbered):
+                crops.append((name or crop_name(page.number, box), page.number, box))
+    return list(dict.fromkeys(crops))
+
+
+def _is_official_v1(dialect: str, style: str) -> bool:
+    if style not in STYLES:
+        raise InputError(f"unknown Markdown style {style!r}; choose one of {', '.join(STYLES)}")
+    return style == "official" and dialect == "unlimited-1"

@@ -1,0 +1,73 @@
+"""Model text made safe for Markdown: it stays text or maths, and never becomes HTML, a link or an image."""
+
+import re
+
+import nh3
+
+_MATHS = re.compile(
+    r"""
+      (?P<escaped>\\\$)
+    | \$\$ (?P<display>[^$]++) \$\$
+    | \\\[ (?P<bracketed>(?:[^\\]|\\[^\[\]])++) \\\]
+    | \\\( (?P<inline>(?:[^\\]|\\[^()])++) \\\)
+    | \$ (?P<padded>\s[^$]++) (?<=\s)\$ (?!\d)
+    | \$ (?P<tight>[^\s$][^$]*+) (?<![\s\\])\$ (?!\d)  # so that "$5 or $6" stays text
+    """,
+    re.X,
+)
+_MARKUP = re.compile(
+    r"""
+      [`*$] | \\(?![^\W_]) | ~(?=~)
+    | (?<![^\W_])_ | _(?![^\W_])  # inside a word it is no emphasis
+    | \](?=[(:])  # with no target and no definition, brackets are no link
+    | &(?=\#?\w++;)
+    | (?<!\S)\#(?=\#*+(?!\S))
+    """,
+    re.X,
+)
+_LINE_START = re.compile(r"^(?=[>|=]|[-:](?![ \w])|[-: |]++$)", re.M)
+_LINKING_MACRO = re.compile(r"\\(?=href|url|includegraphics)")
+
+_CELL_TAGS = {"b", "i", "em", "strong", "u", "s", "sub", "sup", "br", "table", "tbody", "tr", "td", "th"}
+_NOT_A_CELL_TAG = re.compile(rf"<(?!/?(?:{'|'.join(_CELL_TAGS)})(?:\s++\w++=[^<>]*+|\s*+/?)>)", re.I)
+_CELL_CLEANER = nh3.Cleaner(
+    tags=_CELL_TAGS, attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
+)
+
+
+def escape_text(text: str) -> str:
+    """Escape prose, and give its formulas the dollar delimiters that Markdown viewers know."""
+    text = "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+    parts, position = [], 0
+    for match in _MATHS.finditer(text):
+        parts.append(_escape_prose(text[position : match.start()]))
+        if match.lastgroup == "escaped":
+            parts.append(match[0])
+        elif latex := escape_latex(match[match.lastgroup or 0]):
+            dollars = "$$" if match.lastgroup in ("display", "bracketed") else "$"
+            parts.append(dollars + latex + dollars)
+        else:
+            parts.append(_escape_prose(match[0]))
+        position = match.end()
+    return _LINE_START.sub(r"\\", "".join([*parts, _escape_prose(text[position:])]))
+
+
+def _escape_prose(text: str) -> str:
+    return re.sub("<(?! )", "&lt;", _MARKUP.sub(r"\\\g<0>", text))
+
+
+def escape_latex(latex: str) -> str:
+    """A viewer without maths reads a formula as Markdown. Spaces, which LaTeX ignores, make that harmless."""
+    latex = _LINKING_MACRO.sub(r"\\backslash ", " ".join(latex.split()))
+    return re.sub(r"<(?=\S)|\](?=[(:])", r"\g<0> ", latex)
+
+
+def sanitise_cell(html: str) -> str:
+    """Keep plain formatting. Any other tag is shown as text, because in `$a<b$` it is text."""
+    # A blank line would end the table's HTML, and what follows it would be read as Markdown.
+    return " ".join(_CELL_CLEANER.clean(_NOT_A_CELL_TAG.sub("&lt;", html)).split())
+
+
+def fence(code: str) -> str:
+    ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    return f"{ticks}\n{code}\n{ticks}"

@@ -1,0 +1,86 @@
+"""Markdown as the converters released with Unlimited-OCR and Unlimited-OCR-2 write it.
+
+Published scores were taken on this form, so its flaws are kept: lost spaces at page breaks, running headers
+in the text, and model text passed on unescaped.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count
+
+from ucr.document.blocks import FIGURES, Page
+from ucr.document.dialects.unlimited import BOX, STRAY_MARKER
+from ucr.document.markdown.grouping import Group, crop_name, group_blocks
+from ucr.document.tables import join_rows, read_table
+
+_SPAN = re.compile(r'\b(colspan|rowspan)="[^"\d]*+(\d*+)[^"]*+"')
+_BOX_LINE = re.compile(rf"^[ \t]*+{BOX}[ \t]*+$", re.M)
+
+
+def write_v1(pages: Sequence[Page]) -> str:
+    bodies = []
+    for index, page in enumerate(pages):
+        names = v1_crop_names(index, len(pages))
+        lines = (f"![]({next(names)})\n{b.text}" if b.label == "image" else b.text for b in page.blocks)
+        bodies.append(_replace_latex("\n".join(lines)))
+    return bodies[0] if len(bodies) == 1 else "\n".join(f"<PAGE>\n{body.strip()}" for body in bodies)
+
+
+def v1_crop_names(page_index: int, page_count: int) -> Iterator[str]:
+    prefix = f"page_{page_index}_" if page_count > 1 else ""
+    return (f"images/{prefix}{number}.jpg" for number in count())
+
+
+def write_v2(pages: Sequence[Page], *, join_titles: bool) -> str:
+    groups = group_blocks(pages, join_titles=join_titles)
+    items = (_tidy_heading(item) for group in groups for item in _items(group, pages[group.page].number))
+    return _single_root(_clean_up("\n\n".join(filter(None, items))))
+
+
+def _items(group: Group, page_number: int) -> list[str]:
+    first, texts = group.first, group.texts
+    if first.label in FIGURES and first.box:
+        return [f"![]({crop_name(page_number, first.box)})", *texts]
+    if first.label == "title":
+        return ["#" * (first.level or 1) + " " + " ".join(texts)]
+    if first.label == "table" and len(texts) > 1:
+        tables = [read_table(text) for text in texts]
+        if not tables[0].rows:
+            return texts
+        joined = tables[0].opening + "".join(row.source for row in join_rows(tables)) + "</table>"
+        return [joined, *(text for text, table in zip(texts, tables, strict=True) if not table.rows)]
+    return ["".join(texts)]
+
+
+def _level(item: str) -> int:
+    return len(item) - len(item.lstrip("#"))
+
+
+def _tidy_heading(item: str) -> str:
+    if not (level := _level(item)):
+        return item
+    words = item[level:].split()
+    return " ".join(["#" * level, *words]) if words else ""
+
+
+def _replace_latex(text: str) -> str:
+    return text.replace("\\coloneqq", ":=").replace("\\eqqcolon", "=:")
+
+
+def _clean_up(text: str) -> str:
+    text = STRAY_MARKER.sub("", _replace_latex(text))
+    text = _SPAN.sub(lambda span: f'{span[1]}="{span[2] or 1}"', text)
+    text = "\n".join(line.rstrip(" \t") for line in _BOX_LINE.sub("", text).split("\n"))
+    return re.sub(r"\n{3,}", "\n\n", text).strip()
+
+
+def _single_root(text: str) -> str:
+    """If several headings share the top level, put all the others under the first."""
+    paragraphs = text.split("\n\n")
+    headings = [index for index, paragraph in enumerate(paragraphs) if _level(paragraph)]
+    levels = [_level(paragraphs[index]) for index in headings]
+    if levels.count(min(levels, default=0)) > 1:
+        for index, level in zip(headings, levels, strict=True):
+            depth = 1 if index == headings[0] else max(2, level - levels[0] + 2)
+            paragraphs[index] = "#" * depth + paragraphs[index][level:]
+    return "\n\n".join(paragraphs)

@@ -1,0 +1,104 @@
+"""HTML tables as rows of cells: read in linear time however broken they are, written, and joined."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+MAX_SPAN = 1000
+
+TAG = re.compile(r"</?[a-zA-Z][^<>]*+>")
+_STRUCTURE = re.compile(r"<(/?)(table|thead|tbody|tfoot|caption|tr|td|th)(?:\s[^<>]*+)?>", re.I)
+_SPAN = re.compile(r"""(colspan|rowspan)\s*+=\s*+["']?(\d{1,9})""", re.I)
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_MAX_HEADER_ROWS = 5
+
+
+@dataclass
+class Cell:
+    html: str = ""
+    header: bool = False
+    colspan: int = 1
+    rowspan: int = 1
+
+
+@dataclass
+class Row:
+    cells: list[Cell] = field(default_factory=list)
+    source: str = ""  # the row as it was written
+
+
+@dataclass
+class Table:
+    rows: list[Row] = field(default_factory=list)
+    opening: str = "<table>"
+    outside: str = ""  # text that is in no cell, such as a caption
+
+
+def read_table(html: str) -> Table:
+    table, outside = Table(), []
+    cell: Cell | None = None
+    row_start: int | None = None
+    position = nested = 0
+
+    def take_text(end: int) -> None:
+        if cell is None:
+            outside.append(html[position:end].strip())
+        else:
+            cell.html = html[position:end].strip()
+
+    for tag in _STRUCTURE.finditer(html):
+        closing, name = bool(tag[1]), tag[2].lower()
+        if nested or (cell is not None and name == "table" and not closing):  # stays in the cell's text
+            nested += (name == "table") * (-1 if closing else 1)
+            continue
+        take_text(tag.start())
+        cell, position = None, tag.end()
+        if row_start is not None and name not in ("td", "th"):
+            table.rows[-1].source = html[row_start : tag.end() if closing and name == "tr" else tag.start()]
+            row_start = None
+        if closing:
+            continue
+        if name == "table" and not table.rows:
+            table.opening = tag[0]
+        if name in ("tr", "td", "th") and row_start is None:
+            table.rows.append(Row())
+            row_start = tag.start()
+        if name in ("td", "th"):
+            spans = {key.lower(): min(int(span) or 1, MAX_SPAN) for key, span in _SPAN.findall(tag[0])}
+            cell = Cell("", name == "th", **spans)
+            table.rows[-1].cells.append(cell)
+    take_text(len(html))
+    if row_start is not None:
+        table.rows[-1].source = html[row_start:]
+    table.outside = " ".join(filter(None, outside))
+    return table
+
+
+def write_table(rows: Iterable[Iterable[Cell]], newline: str = "") -> str:
+    lines = ("<tr>" + "".join(map(_write_cell, cells)) + "</tr>" for cells in rows)
+    return newline.join(["<table>", *lines, "</table>"])
+
+
+def _write_cell(cell: Cell) -> str:
+    name = "th" if cell.header else "td"
+    spans = (("colspan", cell.colspan), ("rowspan", cell.rowspan))
+    attributes = "".join(f' {key}="{span}"' for key, span in spans if span > 1)
+    return f"<{name}{attributes}>{cell.html}</{name}>"
+
+
+def join_rows(fragments: Sequence[Table]) -> list[Row]:
+    """The rows of a table that was cut into fragments, without the header that later ones repeat."""
+    rows = list(fragments[0].rows)
+    header = [_row_key(row) for row in rows[:_MAX_HEADER_ROWS]]
+    for fragment in fragments[1:]:
+        repeated = 0
+        for key, row in zip(header, fragment.rows, strict=False):
+            if key != _row_key(row):
+                break
+            repeated += 1
+        rows += fragment.rows[repeated:]
+    return rows
+
+
+def _row_key(row: Row) -> list[str]:
+    return ["".join(TAG.sub("", cell.html).split()).translate(_FULL_WIDTH).lower() for cell in row.cells]
