@@ -33,6 +33,10 @@ def attention(
     _check(q, k, v, ranges, selection)
     if backend == "reference" or len(q) == 0:
         return reference.attention(q, k, v, ranges, selection)
+    if backend == "triton":
+        from ucr_kernels import triton_backend  # Triton is optional, and slow to import
+
+        return triton_backend.attention(q, k, v, ranges, selection)
     return tiled.attention(q, k, v, ranges, selection)
 
 

@@ -7,11 +7,13 @@ A set of keys or blocks is a Python integer with one bit a member.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ucr_kernels.runs import key_runs
 from ucr_kernels.visibility import Selection
 
 STRIP = 16  # tiles are made of strips of this many queries
@@ -43,7 +45,7 @@ class Patch:
 def cover_ranges(bounds: np.ndarray, device: torch.device) -> list[Patch]:
     """Patches for the ranges [Tq, R, 2], whose empty members are [0, 0)."""
     patches = []
-    for tile, keys in _tiles(map(_key_set, strip_hulls(bounds, STRIP).tolist()), len(bounds), 1):
+    for tile, keys in _tiles(_key_sets(bounds), len(bounds), 1):
         own = bounds[tile]
         # Causal rules need a mask only at the ends of each range. Keeping more would be quadratic.
         kept_masks = 2 * bounds.shape[1]
@@ -102,15 +104,6 @@ def cover_selection(bounds: np.ndarray, selection: Selection, device: torch.devi
     return patches
 
 
-def strip_hulls(bounds: np.ndarray, height: int) -> np.ndarray:
-    """For each strip of queries, the smallest interval around each of its R ranges: [strips, R, 2]."""
-    first = np.arange(0, len(bounds), height)
-    start, end = bounds[..., 0], bounds[..., 1]
-    high = np.maximum.reduceat(end, first)
-    low = np.minimum.reduceat(np.where(start < end, start, end.max()), first)
-    return np.stack([np.minimum(low, high), high], axis=-1)
-
-
 def _tiles(strips: Iterable[int], queries: int, keys_per_bit: int) -> Iterator[tuple[slice, int]]:
     """Join strips into tiles while one more patch would cost more than the cells that joining wastes."""
     start = union = needed = 0
@@ -137,11 +130,10 @@ def _batch_by_block(block: np.ndarray, count: np.ndarray) -> tuple[np.ndarray, n
     return np.repeat(np.arange(len(count)), rows), rank + shift[block], width
 
 
-def _key_set(intervals: list[list[int]]) -> int:
-    keys = 0
-    for start, end in intervals:
-        keys |= (1 << end) - (1 << start)
-    return keys
+def _key_sets(bounds: np.ndarray) -> Iterator[int]:
+    offsets, spans = (x.tolist() for x in key_runs(bounds, STRIP))
+    for first, last in pairwise(offsets):
+        yield sum((1 << end) - (1 << start) for start, end in spans[first:last])
 
 
 def _block_sets(index: np.ndarray) -> Iterator[int]:
