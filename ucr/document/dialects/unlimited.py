@@ -77,7 +77,7 @@ class Unlimited1(_Unlimited):
                 left, top, right, bottom = zip(*corners, strict=True)
                 box = (min(left), min(top), max(right), max(bottom))
             if ref and not re.fullmatch("[a-z_]+", ref):  # its plain OCR prompt puts the text itself there
-                ref, text = None, ref + text
+                ref, text = "text", ref + text
             blocks.append(Block((ref or label or "text").lower(), text.strip(), box))
         return tuple(blocks)
 

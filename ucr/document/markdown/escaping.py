@@ -8,8 +8,8 @@ _MATHS = re.compile(
     r"""
       (?P<escaped>\\\$)
     | \$\$ (?P<display>[^$]++) \$\$
-    | \\\[ (?P<bracketed>(?:[^\\]|\\[^\[\]])++) \\\]
-    | \\\( (?P<inline>(?:[^\\]|\\[^()])++) \\\)
+    | (?<!\\)\\\[ (?P<bracketed>(?:[^\\]|\\[^\[\]])++) \\\]
+    | (?<!\\)\\\( (?P<inline>(?:[^\\]|\\[^()])++) \\\)
     | \$ (?P<padded>\s[^$]++) (?<=\s)\$ (?!\d)
     | \$ (?P<tight>[^\s$][^$]*+) (?<![\s\\])\$ (?!\d)  # so that "$5 or $6" stays text
     """,
@@ -30,6 +30,7 @@ _LINKING_MACRO = re.compile(r"\\(?=href|url|includegraphics)")
 
 _CELL_TAGS = {"b", "i", "em", "strong", "u", "s", "sub", "sup", "br", "table", "tbody", "tr", "td", "th"}
 _NOT_A_CELL_TAG = re.compile(rf"<(?!/?(?:{'|'.join(_CELL_TAGS)})(?:\s++\w++=[^<>]*+|\s*+/?)>)", re.I)
+_SCRIPT = re.compile(r"\$([_^])\{([\w,*+-]++)\}\$")
 _CELL_CLEANER = nh3.Cleaner(
     tags=_CELL_TAGS, attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
 )
@@ -59,11 +60,13 @@ def _escape_prose(text: str) -> str:
 def escape_latex(latex: str) -> str:
     """A viewer without maths reads a formula as Markdown. Spaces, which LaTeX ignores, make that harmless."""
     latex = _LINKING_MACRO.sub(r"\\backslash ", " ".join(latex.split()))
-    return re.sub(r"<(?=\S)|\](?=[(:])", r"\g<0> ", latex)
+    return re.sub(r"<(?! )|\](?=[(:])", r"\g<0> ", latex)
 
 
 def sanitise_cell(html: str) -> str:
     """Keep plain formatting. Any other tag is shown as text, because in `$a<b$` it is text."""
+    # Few viewers typeset maths inside HTML, so the commonest formulas, as in km$^{2}$, become HTML too.
+    html = _SCRIPT.sub(lambda m: f"<sup>{m[2]}</sup>" if m[1] == "^" else f"<sub>{m[2]}</sub>", html)
     # A blank line would end the table's HTML, and what follows it would be read as Markdown.
     return " ".join(_CELL_CLEANER.clean(_NOT_A_CELL_TAG.sub("&lt;", html)).split())
 
