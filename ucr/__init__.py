@@ -1,0 +1,31 @@
+"""Long-document OCR whose cost per token stays flat. The names below are the public interface."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ucr.errors import InputError
+
+if TYPE_CHECKING:
+    from ucr.document import Block, Document, Page, read_pages
+    from ucr.engine.parse import parse
+    from ucr.model.decoder import Decoder
+    from ucr.model.loading import load_model
+
+__all__ = ["Block", "Decoder", "Document", "InputError", "Page", "load_model", "parse", "read_pages"]
+
+# Imported on first use, so that `ucr --help` and scoring do not wait for torch.
+_MODULES = {
+    "Block": "ucr.document",
+    "Document": "ucr.document",
+    "Page": "ucr.document",
+    "read_pages": "ucr.document",
+    "parse": "ucr.engine.parse",
+    "Decoder": "ucr.model.decoder",
+    "load_model": "ucr.model.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'ucr' has no attribute {name!r}")
+    return getattr(import_module(_MODULES[name]), name)

@@ -1,0 +1,1 @@
+"""Which keys a query reads, defined once for packed training, prefill and decoding."""

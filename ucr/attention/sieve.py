@@ -1,0 +1,110 @@
+"""The token sieve of SR-SWA: a one-head router selects K blocks for each query and biases their logits.
+
+Shapes: T tokens, B blocks, C the model's width, D the router's width, M the shortlist.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ucr.attention.config import AttentionConfig, of_layer
+from ucr.attention.positions import Rotary
+from ucr.attention.rules import Candidates
+from ucr_kernels import Selection
+
+SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
+QUERY_CHUNK = 512  # queries scored together, so that no [T, B] matrix exists
+
+
+class Entmax15(torch.autograd.Function):
+    """1.5-entmax over the last dimension, for scores that are sorted in descending order."""
+
+    @staticmethod
+    def forward(ctx: Any, scores: Tensor) -> Tensor:
+        # The threshold lies within 1 of the best entry, so the clamp changes nothing but tames padding.
+        z = (scores / 2 - scores[..., :1] / 2).clamp(min=-2)
+        n = torch.arange(1, z.shape[-1] + 1, device=z.device, dtype=z.dtype)
+        mean = z.cumsum(-1) / n
+        variance = z.square().cumsum(-1) / n - mean.square()
+        thresholds = mean - (1 / n - variance).clamp(min=0).sqrt()
+        support = (thresholds <= z).sum(-1, keepdim=True).clamp(min=1)
+        root = (z - thresholds.gather(-1, support - 1)).clamp(min=0)
+        ctx.save_for_backward(root)
+        return root.square()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]
+        (root,) = ctx.saved_tensors
+        return root * (grad - (root * grad).sum(-1, keepdim=True) / root.sum(-1, keepdim=True))
+
+
+def prior_bias(scores: Tensor, valid: Tensor, top_k: int, floor: float) -> Tensor:
+    """Sorted scores [T, M] -> the log prior of the best K [T, K], centred over those that are `valid`."""
+    log_prior = Entmax15.apply(scores)[:, :top_k].clamp(min=floor).log()
+    valid = valid[:, :top_k]
+    mean = (log_prior * valid).sum(-1, keepdim=True) / valid.sum(-1, keepdim=True).clamp(min=1)
+    return (log_prior - mean) * valid
+
+
+class OffsetNorm(nn.Module):
+    """RMS norm that scales by 1 + weight, unlike the decoder's."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(dim))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.rms_norm(x.float(), self.weight.shape, 1 + self.weight.float(), eps=1e-6).to(x.dtype)
+
+
+class Router(nn.Module):
+    def __init__(self, width: int, config: AttentionConfig, layer: int) -> None:
+        super().__init__()
+        self.config = config
+        self.scale = of_layer(config.scale, layer)
+        self.floor = of_layer(config.floor, layer)
+        self.q_proj = nn.Linear(width, config.router_dim, bias=False)
+        self.k_proj = nn.Linear(width, config.router_dim, bias=False)
+        self.q_norm = OffsetNorm(config.router_dim)
+        self.k_norm = OffsetNorm(config.router_dim)
+        self.head_cls = nn.Parameter(torch.zeros(config.router_dim))  # zero: summaries start as plain means
+        for projection in (self.q_proj, self.k_proj):
+            nn.init.normal_(projection.weight, std=0.02)
+
+    def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
+        """[T, C] -> router queries and keys, each [T, D] in float32."""
+        pair = torch.stack([self.q_norm(self.q_proj(hidden)), self.k_norm(self.k_proj(hidden))], dim=1)
+        queries, keys = rotary(pair).float().unbind(1)
+        return queries, keys
+
+    def summarise(self, blocks: Tensor) -> Tensor:
+        """Pool the keys of whole blocks: [B, block_size, D] -> [B, D]."""
+        weights = (blocks @ self.head_cls.float() / self.config.router_dim**0.5).softmax(-1)
+        return (weights[:, :, None] * blocks).sum(1)
+
+    def select(self, queries: Tensor, summaries: Tensor, candidates: Candidates) -> Selection:
+        """Queries [T, D] and summaries [B, D] -> the blocks to read. The gradient flows through the bias."""
+        config = self.config
+        scaled = queries * (self.scale / config.router_dim)
+        chunks = zip(*(x.split(QUERY_CHUNK) for x in (scaled, candidates.first, candidates.end)), strict=True)
+        scores, index = zip(*(self._shortlist(summaries, *chunk) for chunk in chunks), strict=True)
+        blocks = torch.cat(index)
+        bias = prior_bias(torch.cat(scores), blocks >= 0, config.top_k, self.floor) / config.sigma
+        return Selection(candidates.starts, config.block_size, blocks[:, : config.top_k], bias)
+
+    def _shortlist(
+        self, summaries: Tensor, queries: Tensor, first: Tensor, end: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The best candidates' scores and indices, each [T, M], in descending order; -1 pads the indices."""
+        size = max(SHORTLIST, self.config.top_k)
+        low, high = int(first.min()), int(end.max())
+        scores = F.pad(queries @ summaries[low:high].T, (0, max(0, size - (high - low))))
+        block = torch.arange(low, low + scores.shape[1], device=scores.device)
+        hidden = (block < first[:, None]) | (block >= end[:, None])
+        best, column = scores.detach().masked_fill(hidden, -torch.inf).topk(size)
+        absent = best == -torch.inf
+        # Indexing, unlike gather, does not keep the whole score matrix for the backward pass.
+        kept = scores[torch.arange(len(scores), device=scores.device)[:, None], column]
+        return kept.masked_fill(absent, torch.finfo(kept.dtype).min), (column + low).masked_fill(absent, -1)

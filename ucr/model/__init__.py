@@ -1,0 +1,1 @@
+"""The decoder, the families of models that use it, and their checkpoints."""

@@ -1,0 +1,91 @@
+"""A model is a family's encoder, tokenizer and prompt around the one decoder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from PIL.Image import Image
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+
+from ucr.document import Block, get_dialect
+from ucr.errors import InputError
+from ucr.model.config import ModelConfig
+from ucr.model.decoder import Decoder
+from ucr.model.weights import StoredTensors
+
+Size = tuple[int, int]  # width and height in pixels
+
+
+class Model(nn.Module, ABC):
+    """Each family is a subclass. Build one with `ucr.load_model`."""
+
+    model_types: ClassVar[tuple[str, ...]]  # the values of `model_type` in its released configs
+    unused_tensors: ClassVar[str]  # a pattern for names that are stored and never read
+
+    encoder: nn.Module
+
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
+        """`folder` holds the checkpoint's other files, and is None for a preset."""
+        super().__init__()
+        self.config = config
+        self.tokenizer = tokenizer
+        self.dialect = get_dialect(config.dialect)
+        self.decoder = Decoder(config.decoder)
+
+    @staticmethod
+    @abstractmethod
+    def translate_config(released: dict[str, Any]) -> dict[str, Any]:
+        """A released `config.json` -> the fields of `ModelConfig`."""
+
+    @staticmethod
+    @abstractmethod
+    def decoder_tensors(decoder: Decoder) -> StoredTensors:
+        """The decoder's weights under the family's released names."""
+
+    @abstractmethod
+    def encoder_tensors(self) -> StoredTensors:
+        """The encoder's weights under the family's released names."""
+
+    @abstractmethod
+    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+        """The prompt for pages of these sizes. It needs no pixels, so rows can be packed before any are read."""
+
+    @abstractmethod
+    def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
+        """Pages -> their features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
+
+    def save_assets(self, folder: Path) -> None:
+        """Write what the constructor needs besides the config."""
+        self.tokenizer.save(str(folder / "tokenizer.json"))
+
+    def stored_tensors(self) -> StoredTensors:
+        return self.decoder_tensors(self.decoder) | self.encoder_tensors()
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def marks_pages(self, pages: int) -> bool:
+        """Whether the output for so many pages opens each with the page marker. v1's does only for several."""
+        return pages > 1 or self.config.decoder.page_token is not None
+
+    def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
+        """The tokens that the model should write for these pages, with the end token."""
+        marked = self.marks_pages(len(pages))
+        tokens = self.tokenize(self.dialect.write(pages) if marked else self.dialect.write_page(pages[0]))
+        decoder = self.config.decoder
+        stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
+        if stray_marker or self.config.eos_token in tokens:
+            raise InputError("the text holds the model's page marker or end token; remove it from the label")
+        return [*tokens, self.config.eos_token]
+
+    def instruction(self, pages: int) -> str:
+        if pages == 1:
+            return self.config.instruction
+        if self.config.multi_page_instruction is None:
+            raise InputError(f"this model reads one page at a time, not {pages}; use single-page samples")
+        return self.config.multi_page_instruction

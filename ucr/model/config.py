@@ -1,0 +1,75 @@
+"""What a model is, apart from its weights and tokenizer. A saved model's `config.json` holds this."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from ucr.attention.config import AttentionConfig
+from ucr.errors import InputError
+
+ImageMode = Literal["auto", "base", "gundam"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class MoeConfig:
+    experts: PositiveInt
+    experts_per_token: PositiveInt
+    shared_experts: PositiveInt
+    expert_size: PositiveInt
+    dense_layers: NonNegativeInt = 1  # the first layers, which have a plain MLP
+    balance_weight: NonNegativeFloat = 0.001
+
+
+@dataclass(frozen=True, kw_only=True)
+class DecoderConfig:
+    vocab_size: PositiveInt
+    hidden_size: PositiveInt
+    layers: PositiveInt
+    heads: PositiveInt
+    kv_heads: PositiveInt
+    head_dim: PositiveInt
+    mlp_size: PositiveInt
+    moe: MoeConfig | None = None
+    attention: AttentionConfig = field(default_factory=AttentionConfig)
+    rope_theta: PositiveFloat = 10000.0
+    norm_eps: PositiveFloat = 1e-6
+    tied_embeddings: bool = False
+    context: PositiveInt  # the most tokens in a sample, prompt and output together
+    image_token: NonNegativeInt
+    page_token: NonNegativeInt | None = None  # None where the page marker is ordinary text, or absent
+
+    def __post_init__(self) -> None:
+        attention = self.attention
+        if self.page_token is None and (attention.rule == "srswa" or attention.positions == "page2d"):
+            raise InputError(
+                "SR-SWA and page2d positions count <PAGE> tokens, and this model has no such token; "
+                "use attention=full, swa or rswa"
+            )
+        for name in ("scale", "floor"):
+            if isinstance(value := getattr(attention, name), tuple) and len(value) != self.layers:
+                raise InputError(f"attention.{name} has {len(value)} values; give 1 or {self.layers}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ViewConfig:
+    """How the Unlimited family turns a page into square views."""
+
+    mode: ImageMode = "auto"  # auto: gundam for a single page, base for several
+    global_size: PositiveInt = 1024
+    tile_size: PositiveInt = 640
+    max_tiles: PositiveInt = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelConfig:
+    family: Literal["unlimited", "idefics3"]
+    decoder: DecoderConfig
+    vision: dict[str, Any]  # arguments of transformers' config of the vision tower
+    views: ViewConfig | None = None  # None where the family's processor decides
+    dialect: str
+    instruction: str  # for one page
+    multi_page_instruction: str | None = None  # None: the model takes one page at a time
+    bos_token: NonNegativeInt
+    eos_token: NonNegativeInt
+    max_page_tokens: PositiveInt

@@ -1,0 +1,105 @@
+"""The adapter of the Idefics3 family, for granite-docling."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from PIL import Image
+from tokenizers import Tokenizer
+from torch import Tensor, nn
+from transformers import Idefics3Config, Idefics3Processor
+from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector, Idefics3VisionTransformer
+
+from ucr.errors import InputError
+from ucr.model.base import Model, Size
+from ucr.model.config import ModelConfig
+from ucr.model.decoder import Decoder
+from ucr.model.weights import StoredTensors, renamed
+
+
+class Idefics3Encoder(nn.Module):
+    def __init__(self, vision: dict[str, Any], width: int) -> None:
+        super().__init__()
+        text = {"model_type": "llama", "hidden_size": width, "num_attention_heads": 1}
+        config = Idefics3Config(**vision, text_config=text, attn_implementation="sdpa")
+        self.vision_model = Idefics3VisionTransformer(config.vision_config)
+        self.connector = Idefics3Connector(config)
+
+    def forward(self, tiles: Tensor) -> Tensor:
+        """Tiles [V, 3, side, side] -> features [V * tokens per tile, C]."""
+        tiles = tiles.to(next(self.parameters()))
+        return self.connector(self.vision_model(tiles).last_hidden_state).flatten(0, 1)
+
+
+class Idefics3(Model):
+    model_types = ("idefics3",)
+    unused_tensors = r"^lm_head\.weight$"  # a copy of the embeddings, where they are tied
+
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
+        super().__init__(config, tokenizer, folder)
+        self.encoder = Idefics3Encoder(config.vision, config.decoder.hidden_size)
+        try:
+            self.processor = Idefics3Processor.from_pretrained(
+                folder, config=Idefics3Config(), trust_remote_code=False
+            )
+        except (OSError, ValueError) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"{folder}: no usable processor ({reason}); copy the whole checkpoint") from None
+        self._prompts: dict[Size, list[int]] = {}
+
+    @staticmethod
+    def translate_config(released: dict[str, Any]) -> dict[str, Any]:
+        text = released["text_config"]
+        rope = text.get("rope_parameters") or text
+        if text["model_type"] != "llama" or text.get("rope_scaling") or rope.get("factor"):
+            raise InputError("text_config is not supported; only a Llama with unscaled rotary positions is")
+        heads = text["num_attention_heads"]
+        return {
+            "family": "idefics3",
+            "decoder": {
+                "vocab_size": text["vocab_size"],
+                "hidden_size": text["hidden_size"],
+                "layers": text["num_hidden_layers"],
+                "heads": heads,
+                "kv_heads": text["num_key_value_heads"],
+                "head_dim": text.get("head_dim") or text["hidden_size"] // heads,
+                "mlp_size": text["intermediate_size"],
+                "rope_theta": rope["rope_theta"],
+                "norm_eps": text["rms_norm_eps"],
+                "tied_embeddings": released.get("tie_word_embeddings", False),
+                "context": text["max_position_embeddings"],
+                "image_token": released["image_token_id"],
+            },
+            "vision": {"vision_config": released["vision_config"], "scale_factor": released["scale_factor"]},
+            "dialect": "doctags",
+            "instruction": "Convert this page to docling.",
+            "bos_token": text["bos_token_id"],
+            "eos_token": text["eos_token_id"],
+            "max_page_tokens": text["max_position_embeddings"],
+        }
+
+    @staticmethod
+    def decoder_tensors(decoder: Decoder) -> StoredTensors:
+        return renamed(decoder, [(r"^(?!lm_head)", "model.text_model.")])
+
+    def encoder_tensors(self) -> StoredTensors:
+        return renamed(self.encoder, [("^", "model.")])
+
+    def save_assets(self, folder: Path) -> None:
+        self.processor.save_pretrained(folder)
+
+    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+        instruction, size = self.instruction(len(sizes)), sizes[0]
+        if size not in self._prompts:
+            # The processor alone knows the tiling and the chat template, and only the size matters to it.
+            turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": instruction}]}
+            text = self.processor.apply_chat_template([turn], add_generation_prompt=True)
+            inputs = self.processor(text=text, images=[Image.new("RGB", size)], return_tensors="pt")
+            self._prompts[size] = inputs["input_ids"][0].tolist()
+        return list(self._prompts[size])
+
+    def encode(self, images: Sequence[Image.Image], pages_in_prompt: int) -> Tensor:
+        prepared = (self.processor.image_processor([image], return_tensors="pt") for image in images)
+        # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
+        return torch.cat([self.encoder(tile[None]) for page in prepared for tile in page["pixel_values"][0]])

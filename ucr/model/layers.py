@@ -1,0 +1,112 @@
+"""The layers of the decoder. Rows are packed, so there is no batch dimension: T tokens of width C."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import UnlimitedOcrTextConfig
+from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOcrTextMoe
+
+from ucr.attention.cache import Cache
+from ucr.attention.positions import Rotary
+from ucr.attention.rules import Candidates
+from ucr.attention.sieve import Router
+from ucr.model.config import DecoderConfig, MoeConfig
+from ucr_kernels import Ranges, attention
+
+
+@dataclass(frozen=True)
+class Context:
+    """What all layers of one forward pass share."""
+
+    rotary: Rotary
+    ranges: Ranges
+    router_rotary: Rotary
+    candidates: Candidates | None  # None unless the rule is SR-SWA
+    cache: Cache | None
+    backend: str
+
+
+class RMSNorm(nn.Module):
+    def __init__(self, dim: int, eps: float) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.ones(dim))
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The weight applies after the cast back, which is how the released models round in bf16.
+        return self.weight * F.rms_norm(x.float(), self.weight.shape, eps=self.eps).to(x.dtype)
+
+
+class Mlp(nn.Module):
+    def __init__(self, width: int, size: int) -> None:
+        super().__init__()
+        self.gate_proj = nn.Linear(width, size, bias=False)
+        self.up_proj = nn.Linear(width, size, bias=False)
+        self.down_proj = nn.Linear(size, width, bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
+
+
+def moe_block(width: int, moe: MoeConfig) -> nn.Module:
+    """transformers' block, because DeepSpeed's expert parallelism knows how to shard that one."""
+    config = UnlimitedOcrTextConfig(
+        hidden_size=width,
+        num_attention_heads=1,
+        n_routed_experts=moe.experts,
+        num_experts_per_tok=moe.experts_per_token,
+        n_shared_experts=moe.shared_experts,
+        moe_intermediate_size=moe.expert_size,
+        experts_implementation="grouped_mm",
+    )
+    return UnlimitedOcrTextMoe(config)
+
+
+class Attention(nn.Module):
+    def __init__(self, config: DecoderConfig, index: int) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.index = index
+        self.head_dim = config.head_dim
+        self.q_proj = nn.Linear(width, config.heads * config.head_dim, bias=False)
+        self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
+        self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
+        self.o_proj = nn.Linear(config.heads * config.head_dim, width, bias=False)
+        self.router = Router(width, config.attention, index) if config.attention.rule == "srswa" else None
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        heads = (len(x), -1, self.head_dim)
+        q = context.rotary(self.q_proj(x).view(heads))  # [T, heads, D]
+        k = context.rotary(self.k_proj(x).view(heads))  # [T, kv_heads, D]
+        v = self.v_proj(x).view(heads)
+        if context.cache:
+            k, v = context.cache.store(self.index, k, v)
+
+        selection = None
+        if self.router and context.candidates:
+            queries, keys = self.router(x, context.router_rotary)
+            if context.cache:
+                summaries = context.cache.store_router_keys(self.index, keys, self.router.summarise)
+            else:
+                in_block = torch.arange(self.router.config.block_size, device=x.device)
+                summaries = self.router.summarise(keys[context.candidates.starts[:, None] + in_block])
+            selection = self.router.select(queries, summaries, context.candidates)
+
+        return self.o_proj(attention(q, k, v, context.ranges, selection, backend=context.backend).flatten(1))
+
+
+class Layer(nn.Module):
+    def __init__(self, config: DecoderConfig, index: int) -> None:
+        super().__init__()
+        width = config.hidden_size
+        self.input_layernorm = RMSNorm(width, config.norm_eps)
+        self.self_attn = Attention(config, index)
+        self.post_attention_layernorm = RMSNorm(width, config.norm_eps)
+        moe = config.moe
+        self.mlp = moe_block(width, moe) if moe and index >= moe.dense_layers else Mlp(width, config.mlp_size)
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
+        x = x + self.self_attn(self.input_layernorm(x), context)
+        return x + self.mlp(self.post_attention_layernorm(x)[None])[0]  # the MoE block expects a batch

@@ -1,0 +1,136 @@
+"""Loading and saving models. Only JSON and safetensors are read; a checkpoint's code is never fetched."""
+
+import re
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from accelerate import init_empty_weights
+from tokenizers import Tokenizer
+from torch import nn
+
+from ucr.errors import InputError
+from ucr.files import read_json, replace_folder, write_json
+from ucr.model.base import Model
+from ucr.model.config import ImageMode, ModelConfig
+from ucr.model.decoder import Decoder
+from ucr.model.idefics3 import Idefics3
+from ucr.model.sources import locate, read_preset
+from ucr.model.unlimited.model import Unlimited
+from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
+from ucr.model.weights import Checkpoint, save_weights
+from ucr.settings import build
+
+FORMAT_VERSION = 1
+FAMILIES: dict[str, type[Model]] = {"unlimited": Unlimited, "idefics3": Idefics3}
+
+M = TypeVar("M", bound=nn.Module)
+
+
+def load_model(
+    source: str | Path,
+    *,
+    device: str | torch.device | None = None,
+    dtype: torch.dtype | None = None,
+    image_mode: ImageMode | None = None,
+) -> Model:
+    """Load a folder or a hub id, by default onto CUDA in bf16 if there is a GPU and else in fp32."""
+    target = choose_device(device)
+    folder = locate(source)
+    config = read_config(folder)
+    if image_mode:
+        if config.views is None:
+            raise InputError(f"{source} has one way to prepare images; leave the image mode out")
+        config = replace(config, views=replace(config.views, mode=image_mode))
+    family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
+    tokenizer = _read_tokenizer(folder / "tokenizer.json")
+    model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
+    checkpoint.check(model.stored_tensors(), family.unused_tensors)
+    checkpoint.load(model.stored_tensors())
+    return model
+
+
+def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch.dtype | None) -> Decoder:
+    folder = locate(source)
+    config = read_config(folder)
+    family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
+    decoder = _allocate(lambda: Decoder(config.decoder), choose_device(device), dtype)
+    tensors = family.decoder_tensors(decoder)
+    # The encoder's tensors may be there or not, but a layer or router that we would ignore is an error.
+    layers = re.escape(next(name for name in tensors if "layers." in name).partition("layers.")[0])
+    checkpoint.check(tensors, unused=f"{family.unused_tensors}|^(?!{layers}layers)")
+    checkpoint.load(tensors)
+    return decoder
+
+
+def new_model(preset: str) -> Model:
+    """A preset's architecture with random weights."""
+    config = build(ModelConfig, read_preset(preset), f"preset {preset}")
+    return FAMILIES[config.family](config, nano_tokenizer(), None)
+
+
+def save_model(model: Model, folder: Path) -> None:
+    with replace_folder(folder) as partial:
+        model.save_assets(partial)
+        save_weights(model.stored_tensors(), partial)
+        write_json(partial / "config.json", {"format_version": FORMAT_VERSION, **asdict(model.config)})
+
+
+def read_config(folder: Path) -> ModelConfig:
+    """Read our own `config.json` or a released one."""
+    path = folder / "config.json"
+    fields = read_json(path)
+    version = fields.pop("format_version", None)
+    if version is None:
+        fields = _translate(fields, path)
+    elif version != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version} is newer than this ucr reads; upgrade ucr")
+    return build(ModelConfig, fields, path)
+
+
+def choose_device(name: str | torch.device | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError):
+        raise InputError(f"the device '{name}' is not available here; try cpu") from None
+    return device
+
+
+def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
+    model_type = released.get("model_type")
+    for family in FAMILIES.values():
+        if model_type in family.model_types:
+            try:
+                return family.translate_config(released)
+            except KeyError as key:
+                raise InputError(f"{path}: the key {key} is missing; restore the released file") from None
+            except InputError as error:
+                raise InputError(f"{path}: {error}") from None
+    raise InputError(
+        f"{path}: model_type {model_type!r} is not supported; use Unlimited-OCR, DeepSeek-OCR or granite-docling"
+    )
+
+
+def _read_tokenizer(path: Path) -> Tokenizer:
+    try:
+        tokenizer = Tokenizer.from_file(str(path))
+    except Exception as error:  # the library raises nothing narrower
+        raise InputError(f"{path}: {error}; copy the checkpoint's own tokenizer.json there") from None
+    # A tokenizer.json may carry the settings of its last training run.
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
+def _allocate(construct: Callable[[], M], device: torch.device, dtype: torch.dtype | None) -> M:
+    """Build a module with uninitialised parameters, so that its weights exist only once."""
+    dtype = dtype or (torch.bfloat16 if device.type == "cuda" else torch.float32)
+    with init_empty_weights(include_buffers=False):
+        module = construct()
+    for part in module.modules():
+        for name, parameter in part.named_parameters(recurse=False):
+            setattr(part, name, nn.Parameter(torch.empty(parameter.shape, device=device, dtype=dtype)))
+    return module.to(device).eval()

@@ -1,0 +1,54 @@
+"""What `model=` may name: a preset, a folder or a hub id."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from ucr.errors import InputError
+from ucr.settings import CONFIGS
+
+DEFAULT_MODEL = "ibm-granite/granite-docling-258M"
+PRESETS = CONFIGS / "presets"
+
+
+def is_preset(source: str | Path) -> bool:
+    """A folder that holds a model wins over a preset of the same name."""
+    names = {path.stem for path in PRESETS.glob("*.yaml")}
+    return str(source) in names and not (Path(source) / "config.json").exists()
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    return yaml.safe_load((PRESETS / f"{name}.yaml").read_text(encoding="utf-8"))
+
+
+def locate(source: str | Path) -> Path:
+    """The folder of a trained model, downloaded first if `source` is a hub id."""
+    path = Path(source).expanduser()
+    if is_preset(source):
+        raise InputError(f"{source} is a preset without weights; name a trained model (`make quickstart`)")
+    if path.is_dir():
+        if not (path / "config.json").exists() and (path / "model" / "config.json").exists():
+            return path / "model"  # a training run's folder
+        return path
+    if path.exists():
+        raise InputError(f"{source}: a model is a folder; name the one that holds config.json")
+    # A mistyped folder must not be sent to the hub.
+    is_hub_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
+    if not is_hub_id or path.parent.is_dir() or path.parent.name == "outputs":
+        raise InputError(f"{source}: no such folder; name a model's folder, or a hub id like {DEFAULT_MODEL}")
+    return _download(str(source))
+
+
+def _download(repo: str) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import HfHubHTTPError
+
+    try:
+        return Path(snapshot_download(repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"]))
+    except (HfHubHTTPError, OSError, ValueError) as error:
+        raise InputError(
+            f"{repo}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "
+            "check the name and the connection"
+        ) from None

@@ -1,0 +1,52 @@
+"""The adapter of the Unlimited family."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from PIL.Image import Image
+from tokenizers import Tokenizer
+from torch import Tensor
+
+from ucr.model.base import Model, Size
+from ucr.model.config import ModelConfig, ViewConfig
+from ucr.model.unlimited import released
+from ucr.model.unlimited.encoder import DeepEncoder
+from ucr.model.unlimited.views import global_view, pixel_values, tile_grid, tiles
+from ucr.model.weights import StoredTensors, renamed
+
+
+class Unlimited(Model):
+    model_types = ("unlimited-ocr", "unlimited_ocr", "deepseek_vl_v2", "DeepseekOCR")
+    unused_tensors = released.UNUSED_TENSORS
+    translate_config = staticmethod(released.translate_config)
+    decoder_tensors = staticmethod(released.decoder_tensors)
+
+    encoder: DeepEncoder
+
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
+        super().__init__(config, tokenizer, folder)
+        self.views = config.views or ViewConfig()
+        self.encoder = DeepEncoder(config.vision, config.decoder.hidden_size)
+
+    def encoder_tensors(self) -> StoredTensors:
+        return released.fuse_clip_projections(renamed(self.encoder, released.ENCODER_NAMES))
+
+    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+        decoder, views = self.config.decoder, self.views
+        marker = [] if decoder.page_token is None else [decoder.page_token]
+        tokens = [self.config.bos_token]
+        for size in sizes:
+            grid = tile_grid(size, views, len(sizes))
+            count = self.encoder.token_count(views.global_size, views.tile_size, grid)
+            tokens += marker + [decoder.image_token] * count
+        return tokens + self.tokenize(self.instruction(len(sizes)))
+
+    def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
+        overviews = self.encoder(pixel_values([global_view(image, self.views) for image in images]))
+        pages = []
+        for image, overview in zip(images, overviews, strict=True):
+            grid = tile_grid(image.size, self.views, pages_in_prompt)
+            mosaic = self.encoder(pixel_values(tiles(image, grid, self.views))) if any(grid) else None
+            pages.append(self.encoder.lay_out(overview, mosaic, grid))
+        return torch.cat(pages)

@@ -1,0 +1,164 @@
+"""The config fields and tensor names of the released checkpoints."""
+
+from typing import Any
+
+from ucr.errors import InputError
+from ucr.model.decoder import Decoder
+from ucr.model.weights import StoredTensors, renamed
+
+UNUSED_TENSORS = r"\.self_attn\.indexer\.|\.vision_model\.embeddings\.(patch_embedding\.weight|position_ids)$"
+
+# The typos are the checkpoints' own.
+ENCODER_NAMES = (
+    (r"^newline", "model.image_newline"),
+    (r"^separator", "model.view_seperator"),
+    (r"^projector", "model.projector.layers"),
+    (r"^tower\.sam_encoder", "model.sam_model"),
+    (r"sam_model\.layers", "sam_model.blocks"),
+    (r"(blocks\.\d+)\.layer_norm", r"\1.norm"),
+    (r"patch_embed\.projection", "patch_embed.proj"),
+    (r"neck\.conv1", "neck.0"),
+    (r"neck\.layer_norm1", "neck.1"),
+    (r"neck\.conv2", "neck.2"),
+    (r"neck\.layer_norm2", "neck.3"),
+    (r"proj\.conv1", "net_2"),
+    (r"proj\.conv2", "net_3"),
+    (r"^tower\.vision_encoder", "model.vision_model"),
+    (r"vision_model\.encoder", "vision_model.transformer"),
+)
+
+# Settings that the released files share and that our decoder takes for granted. Another value is refused.
+ASSUMED = {
+    "use_mla": False,
+    "attention_bias": False,
+    "hidden_act": "silu",
+    "scoring_func": "softmax",
+    "topk_method": "greedy",
+    "norm_topk_prob": False,
+    "routed_scaling_factor": 1,
+    "moe_layer_freq": 1,
+    "dash_stage0": "head_cls",
+    "dash_image_only": True,
+    "sparse_num_index_heads": 1,
+    "sparse_main_rope_mode": "page2d",
+    "sparse_rope_mode": "page2d",
+    "sparse_main_rope_tok_freq_mode": "resample",
+    "sparse_rope_tok_freq_mode": "resample",
+    "sparse_rope_page_pairs": 1,
+    "sparse_rope_page_mod": 2,
+    "sparse_rope_page_span": 0,
+    "training_stage": "dash",
+}
+
+
+def decoder_tensors(decoder: Decoder) -> StoredTensors:
+    stored: StoredTensors = {}
+    for name, parts in renamed(decoder, [(r"^(?!lm_head)", "model."), (r"\.router\.", ".dash_router.")]).items():
+        block, is_experts, kind = name.partition(".experts.")
+        if not is_experts:
+            stored[name] = parts
+            continue
+        # In memory the experts are stacked, with gate and up fused.
+        projections = ("gate_proj", "up_proj") if kind == "gate_up_proj" else (kind,)
+        for expert, weights in enumerate(parts[0]):
+            for projection, weight in zip(projections, weights.chunk(len(projections)), strict=True):
+                stored[f"{block}.experts.{expert}.{projection}.weight"] = [weight]
+    return stored
+
+
+def fuse_clip_projections(stored: StoredTensors) -> StoredTensors:
+    for name in [name for name in stored if ".q_proj." in name]:
+        parts = [stored.pop(name.replace(".q_proj.", f".{x}_proj."))[0] for x in "qkv"]
+        stored[name.replace(".q_proj.", ".qkv_proj.")] = parts
+    return stored
+
+
+def translate_config(released: dict[str, Any]) -> dict[str, Any]:
+    # The released code reads the top level; transformers writes the same fields as `text_config`.
+    fields = released.get("text_config", {}) | released.get("language_config", {}) | released
+    sparse = fields.get("sparse_attention_config") or {}
+    for key, value in (fields | sparse).items():
+        if ASSUMED.get(key, value) != value:
+            raise InputError(f"{key}={value!r} is not supported; only {ASSUMED[key]!r} is")
+    window = fields.get("sliding_window_size") or fields.get("sliding_window")
+    # Both versions have one `model_type`, so they are told apart by their attention.
+    version = _v2(sparse) if sparse else _v1(window) if window else _deepseek_ocr()
+
+    # The released `vision_config` is only a description: the sizes are transformers' defaults.
+    described = released.get("vision_config", {})
+    vision = {key: described[key] for key in ("sam_config", "encoder_config") if key in described}
+    decoder = {
+        "vocab_size": fields["vocab_size"],
+        "hidden_size": fields["hidden_size"],
+        "layers": fields["num_hidden_layers"],
+        "heads": fields["num_attention_heads"],
+        "kv_heads": fields["num_key_value_heads"],
+        "head_dim": fields["hidden_size"] // fields["num_attention_heads"],
+        "mlp_size": fields["intermediate_size"],
+        "moe": {
+            "experts": fields["n_routed_experts"],
+            "experts_per_token": fields["num_experts_per_tok"],
+            "shared_experts": fields["n_shared_experts"],
+            "expert_size": fields["moe_intermediate_size"],
+            "dense_layers": fields.get("first_k_dense_replace", 1),
+            "balance_weight": fields.get("aux_loss_alpha", 0.001),
+        },
+        "rope_theta": fields.get("rope_theta", 10000.0),
+        "norm_eps": fields.get("rms_norm_eps", 1e-6),
+        "context": fields["max_position_embeddings"],
+        "image_token": fields.get("image_token_id", 128815),
+    }
+    return version | {
+        "family": "unlimited",
+        "decoder": decoder | version["decoder"],
+        "vision": vision,
+        "bos_token": fields["bos_token_id"],
+        "eos_token": fields["eos_token_id"],
+        "max_page_tokens": 20000,
+    }
+
+
+def _deepseek_ocr() -> dict[str, Any]:
+    return {
+        "decoder": {"attention": {"rule": "full"}},
+        "views": {"max_tiles": 9},
+        "dialect": "unlimited-1",
+        "instruction": "\n<|grounding|>Convert the document to markdown.",
+    }
+
+
+def _v1(window: int) -> dict[str, Any]:
+    return {
+        "decoder": {"attention": {"rule": "rswa", "window": window}},
+        "views": {"max_tiles": 32},
+        "dialect": "unlimited-1",
+        "instruction": "document parsing.",
+        "multi_page_instruction": "Multi page parsing.",
+    }
+
+
+def _v2(sparse: dict[str, Any]) -> dict[str, Any]:
+    attention = {
+        "rule": "srswa",
+        "positions": "page2d",
+        "window": sparse["sparse_local_block"] * sparse["sparse_block_size"],
+        "block_size": sparse["sparse_block_size"],
+        "top_k": sparse["dash_topk_blocks"],
+        "page_gate": sparse["image_bucket_constraint"],
+        "router_dim": sparse["sparse_index_dim"],
+        "scale": sparse.get("dash_scale_per_layer") or sparse["dash_scaling_factor"],
+        "floor": sparse.get("dash_floor_per_layer") or sparse["dash_prior_floor"],
+        "sigma": sparse["dash_sigma"],
+    }
+    return {
+        "decoder": {
+            "attention": attention,
+            "rope_theta": sparse["sparse_rope_tok_theta"],  # the top-level base serves prompts without pages
+            "image_token": sparse["image_token_id"],
+            "page_token": sparse["page_token_id"],
+        },
+        "views": {"max_tiles": 16},
+        "dialect": "unlimited-2",
+        "instruction": "Multi page parsing.",
+        "multi_page_instruction": "Multi page parsing.",
+    }

@@ -1,0 +1,48 @@
+"""A page becomes one padded global view and, in gundam mode, a grid of tiles."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from ucr.model.config import ViewConfig
+
+Grid = tuple[int, int]  # columns and rows of tiles; (0, 0) for none
+
+
+def tile_grid(size: tuple[int, int], config: ViewConfig, pages_in_prompt: int) -> Grid:
+    """The grid whose aspect ratio is nearest to the page's."""
+    width, height = size
+    gundam = config.mode == "gundam" or (config.mode == "auto" and pages_in_prompt == 1)
+    best, best_error = (0, 0), float("inf")
+    if not gundam or max(size) <= config.tile_size:
+        return best
+    for tiles in range(2, config.max_tiles + 1):
+        for columns in (columns for columns in range(1, tiles + 1) if tiles % columns == 0):
+            error = abs(width / height - columns / (tiles // columns))
+            # On a tie the larger grid wins, if the page has pixels enough to fill half of it.
+            if error < best_error or (error == best_error and width * height > config.tile_size**2 * tiles / 2):
+                best, best_error = (columns, tiles // columns), error
+    return best
+
+
+def global_view(image: Image.Image, config: ViewConfig) -> Image.Image:
+    size = config.global_size
+    if max(image.size) >= 2 * size * min(image.size):  # so thin that the short side would round to nothing
+        image = image.resize((size, 1) if image.width > image.height else (1, size))
+    return ImageOps.pad(image, (size, size), Image.Resampling.BICUBIC, color=(127, 127, 127))
+
+
+def tiles(image: Image.Image, grid: Grid, config: ViewConfig) -> list[Image.Image]:
+    (columns, rows), side = grid, config.tile_size
+    stretched = image.resize((columns * side, rows * side), Image.Resampling.BICUBIC)
+    corners = [(column * side, row * side) for row in range(rows) for column in range(columns)]
+    return [stretched.crop((x, y, x + side, y + side)) for x, y in corners]
+
+
+def pixel_values(views: Sequence[Image.Image]) -> Tensor:
+    """RGB views of one size -> [views, 3, side, side], from -1 to 1."""
+    pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])).permute(0, 3, 1, 2)
+    return pixels.float().div_(255).sub_(0.5).div_(0.5)

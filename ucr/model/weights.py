@@ -1,0 +1,85 @@
+"""Weights on disk keep their family's released names. One mapping serves loading and saving."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from ucr.errors import InputError
+from ucr.files import read_json
+
+# A stored tensor is these views of our parameters, joined along dimension 0.
+StoredTensors = dict[str, list[Tensor]]
+
+
+def renamed(module: nn.Module, renamings: Sequence[tuple[str, str]]) -> StoredTensors:
+    """Apply each (pattern, replacement) to every parameter's name. Those that meet are joined, in order."""
+    stored: StoredTensors = {}
+    for name, parameter in module.named_parameters():
+        for pattern, replacement in renamings:
+            name = re.sub(pattern, replacement, name)
+        stored.setdefault(name, []).append(parameter.detach())
+    return stored
+
+
+def stored_shape(parts: list[Tensor]) -> tuple[int, ...]:
+    return (sum(map(len, parts)), *parts[0].shape[1:])
+
+
+def save_weights(tensors: StoredTensors, folder: Path) -> None:
+    joined = {name: torch.cat([part.cpu() for part in parts]).contiguous() for name, parts in tensors.items()}
+    save_file(joined, folder / "model.safetensors", metadata={"format": "pt"})
+
+
+class Checkpoint:
+    """The safetensors files of a folder. Opening it reads only their headers."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.shapes: dict[str, tuple[int, ...]] = {}
+        self._files: dict[str, Path] = {}
+        index = folder / "model.safetensors.index.json"
+        single = (folder / "model.safetensors").exists() or not index.exists()
+        for shard in ["model.safetensors"] if single else sorted({*read_json(index)["weight_map"].values()}):
+            path = folder / shard
+            if not path.is_file():
+                raise InputError(f"{path}: no such file; weights must be in safetensors files, all present")
+            try:
+                with safe_open(path, "pt") as file:
+                    for name in file.keys():  # noqa: SIM118
+                        self.shapes[name] = tuple(file.get_slice(name).get_shape())
+                        self._files[name] = path
+            except (SafetensorError, OSError) as error:
+                raise InputError(f"{path}: damaged or cut short ({error}); fetch or copy it again") from None
+
+    def check(self, tensors: StoredTensors, unused: str) -> None:
+        """Refuse tensors that are missing, misshapen, or neither wanted nor matched by the pattern `unused`."""
+        found = self.shapes
+        problems = {
+            "missing": [name for name in tensors if name not in found],
+            "misshapen": [
+                f"{name} is {list(found[name])} and should be {list(stored_shape(parts))}"
+                for name, parts in tensors.items()
+                if name in found and found[name] != stored_shape(parts)
+            ],
+            "unexpected": [name for name in found if name not in tensors and not re.search(unused, name)],
+        }
+        for kind, names in problems.items():
+            if names:
+                more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
+                raise InputError(
+                    f"{self.folder}: {kind} tensor {names[0]}{more}; "
+                    "the weights and config.json must come from one checkpoint"
+                )
+
+    def load(self, tensors: StoredTensors) -> None:
+        for name, parts in tensors.items():
+            # An open file stays mapped, and would add its whole size to the resident memory.
+            with safe_open(self._files[name], "pt") as file:
+                pieces = file.get_tensor(name).split([len(part) for part in parts])
+                for part, piece in zip(parts, pieces, strict=True):
+                    part.copy_(piece)

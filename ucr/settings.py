@@ -1,0 +1,31 @@
+"""From plain mappings (YAML, JSON, Hydra) to frozen dataclasses, with errors that name the key."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from ucr.errors import InputError
+
+T = TypeVar("T")
+
+# Found by path and not by import, because a user's own `configs` package would shadow ours.
+CONFIGS = Path(__file__).resolve().parent.parent / "configs"
+
+
+def build(schema: type[T], values: Any, source: str | Path) -> T:
+    """Check `values` against the dataclass `schema`. `source` says where they came from."""
+    try:
+        return TypeAdapter(schema).validate_python(values, extra="forbid")
+    except ValidationError as errors:
+        error = errors.errors()[0]
+        key = ".".join(map(str, error["loc"]))
+        if error["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
+            problem = f"unknown key '{key}'; remove it or check its spelling"
+        elif error["type"] == "missing":
+            problem = f"the key '{key}' is missing; add it"
+        elif error["type"] == "value_error":
+            problem = str(error["ctx"]["error"])
+        else:
+            problem = f"{key}={error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
+        raise InputError(f"{source}: {problem}") from None
