@@ -1,0 +1,1 @@
+"""Training on packed rows, in one process or under torchrun. Run `python -m train --help`."""

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,6 +10,8 @@ from PIL.Image import Image
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
+from ucr.attention.config import AttentionConfig
+from ucr.attention.sieve import Router
 from ucr.document import Block, get_dialect
 from ucr.errors import InputError
 from ucr.model.config import ModelConfig
@@ -59,6 +62,21 @@ class Model(nn.Module, ABC):
     def save_assets(self, folder: Path) -> None:
         """Write what the constructor needs besides the config."""
         self.tokenizer.save(str(folder / "tokenizer.json"))
+
+    def switch_attention(self, attention: AttentionConfig) -> None:
+        """Put the same weights under another rule. Routers that SR-SWA needs are new; others are dropped."""
+        config = replace(self.config.decoder, attention=attention)
+        weight = self.decoder.embed_tokens.weight
+        for index, layer in enumerate(self.decoder.layers):
+            old = layer.self_attn.router
+            new = Router(config.hidden_size, attention, index).to(weight) if attention.rule == "srswa" else None
+            if old and new:
+                if old.config.router_dim != attention.router_dim:
+                    raise InputError(f"attention.router_dim must stay {old.config.router_dim}, as it was trained")
+                new.load_state_dict(old.state_dict())
+            layer.self_attn.router = new
+        self.decoder.config = config
+        self.config = replace(self.config, decoder=config)
 
     def stored_tensors(self) -> StoredTensors:
         return self.decoder_tensors(self.decoder) | self.encoder_tensors()

@@ -1,0 +1,4 @@
+defaults: [keep, _self_]
+
+rule: full
+positions: absolute

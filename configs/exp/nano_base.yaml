@@ -1,0 +1,17 @@
+# @package _global_
+# The base stage, second half: the decoder learns to read single pages. The result stands in for DeepSeek-OCR.
+defaults:
+  - override /attention: rswa
+
+name: nano_base
+model: ???
+split: pages
+objective: pointer
+trainer:
+  max_steps: 900
+  row_tokens: 4096
+optimizer:
+  name: muon
+  lr: 8e-3
+  betas: [0.9, 0.98]
+  hold: 0.4

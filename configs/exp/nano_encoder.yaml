@@ -1,0 +1,14 @@
+# @package _global_
+# The base stage, first half: a random DeepEncoder learns the glyphs.
+name: nano_encoder
+split: pages
+freeze: [decoder]
+objective: glyphs
+trainer:
+  max_steps: 800
+  row_tokens: 2560
+optimizer:
+  name: muon
+  lr: 5e-3
+  betas: [0.9, 0.98]
+  hold: 0.4

@@ -1,0 +1,12 @@
+# @package _global_
+# The papers' recipe: freeze the encoder, and continue the decoder under the new rule on multi-page rows.
+defaults:
+  - override /attention: srswa
+
+name: nano_srswa
+model: ???
+trainer:
+  max_steps: 400
+  row_tokens: 5120
+optimizer:
+  lr: 1e-3

@@ -1,0 +1,54 @@
+"""What the three Hydra commands share. It lives here because this is the lowest package that may use Hydra."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from typing import TypeVar
+
+import hydra
+from hydra.errors import HydraException, MissingConfigException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from ucr.console import show_error, show_logs
+from ucr.errors import InputError
+from ucr.settings import CONFIGS, build
+
+T = TypeVar("T")
+
+
+def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
+    """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with the code that it returns."""
+    codes = [0]
+
+    def task(config: DictConfig) -> None:
+        if missing := sorted(OmegaConf.missing_keys(config)):
+            raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
+        show_logs()
+        codes.append(job(build(schema, OmegaConf.to_container(config, resolve=True), "config")) or 0)
+
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints errors itself, and exits with 1
+    try:
+        hydra.main(config_path=str(CONFIGS), config_name=name, version_base="1.3")(task)()
+    except (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError) as error:
+        show_error(_one_line(error, name))
+        sys.exit(2)
+    except KeyboardInterrupt:
+        show_error("interrupted")
+        sys.exit(130)
+    sys.exit(max(codes))
+
+
+def _one_line(error: Exception, name: str) -> str:
+    if isinstance(error, InputError) or (isinstance(error, OSError) and not isinstance(error, HydraException)):
+        return str(error)
+    first = (str(error) or str(error.__cause__)).splitlines()[0].rstrip(".")
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"no config {error.missing_cfg_file}; choose one of {', '.join(error.options)}"
+    if unknown := re.match(r"Could not override '(.+?)'", first):
+        if (CONFIGS / unknown[1]).is_dir():
+            return f"{unknown[1]} needs a plus sign, as in +{unknown[1]}=NAME"
+        first = f"unknown config key '{unknown[1]}'"
+    return f"{first}; `python -m {name} --help` lists the keys"

@@ -1,0 +1,88 @@
+"""nano pages: titles and word-wrapped paragraphs on a grid of 32 x 16 glyphs, 256 pixels square.
+
+A visual token of the nano encoder covers two glyphs, which is what lets a tiny model read in minutes.
+"""
+
+import textwrap
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from random import Random
+
+import matplotlib
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from data_synth import prose
+from ucr.document import Block
+from ucr.document.blocks import GRID
+
+COLUMNS, ROWS = 32, 16
+GLYPH_WIDTH, GLYPH_HEIGHT = 8, 16
+MARGIN = 1  # cells
+LINE_LENGTH = COLUMNS - 2 * MARGIN
+
+
+def compose(rng: Random) -> tuple[Block, ...]:
+    """A page's blocks, with a blank line between them."""
+    blocks: list[Block] = []
+    row, bottom = MARGIN, ROWS - MARGIN - rng.choice((0, 0, 0, 1, 2))
+    while row < bottom:
+        may_be_title = row + 2 < bottom and not (blocks and blocks[-1].label == "title")
+        is_title = may_be_title and rng.random() < (0.1 if blocks else 0.7)
+        if is_title:
+            lines = [prose.title(rng, rng.randint(12, LINE_LENGTH))]
+        else:
+            lines = _wrap(prose.paragraph(rng, rng.randint(30, 160)))[: bottom - row]
+        box = (
+            GRID * MARGIN // COLUMNS,
+            GRID * row // ROWS,
+            GRID * (MARGIN + max(map(len, lines))) // COLUMNS,
+            GRID * (row + len(lines)) // ROWS,
+        )
+        blocks.append(Block("title" if is_title else "text", " ".join(lines), box, 1 if is_title else None))
+        row += len(lines) + 1
+    return tuple(blocks)
+
+
+def cells(block: Block) -> list[int]:
+    """The cell (row * COLUMNS + column) of each character. A space at a line break hangs in the margin."""
+    assert block.box
+    top = round(block.box[1] * ROWS / GRID)
+    lines = enumerate(_wrap(block.text), start=top)
+    placed = [row * COLUMNS + MARGIN + column for row, line in lines for column in range(len(line) + 1)]
+    return placed[:-1]
+
+
+def glyph_grid(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's ASCII code, and whether it is bold. Both have the shape [ROWS, COLUMNS]."""
+    codes, bold = np.full(ROWS * COLUMNS, ord(" ")), np.zeros(ROWS * COLUMNS, dtype=int)
+    for block in blocks:
+        where = cells(block)
+        codes[where] = list(block.text.encode("ascii"))
+        bold[where] = block.label == "title"
+    return codes.reshape(ROWS, COLUMNS), bold.reshape(ROWS, COLUMNS)
+
+
+def render(blocks: Sequence[Block]) -> Image.Image:
+    codes, bold = glyph_grid(blocks)
+    glyphs = _atlas()[bold, codes]  # [ROWS, COLUMNS, GLYPH_HEIGHT, GLYPH_WIDTH]
+    return Image.fromarray(glyphs.transpose(0, 2, 1, 3).reshape(ROWS * GLYPH_HEIGHT, COLUMNS * GLYPH_WIDTH))
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(text, LINE_LENGTH, break_on_hyphens=False)
+
+
+@cache
+def _atlas() -> np.ndarray:
+    """Regular and bold glyphs [2, 128, GLYPH_HEIGHT, GLYPH_WIDTH], in the font that matplotlib ships."""
+    atlas = np.full((2, 128, GLYPH_HEIGHT, GLYPH_WIDTH), 255, dtype=np.uint8)
+    for bold, name in enumerate(("DejaVuSansMono.ttf", "DejaVuSansMono-Bold.ttf")):
+        path = Path(matplotlib.get_data_path(), "fonts", "ttf", name)
+        font = ImageFont.truetype(path, 13, layout_engine=ImageFont.Layout.BASIC)
+        for code in range(ord("!"), ord("~") + 1):
+            glyph = Image.new("L", (GLYPH_WIDTH, GLYPH_HEIGHT), 255)
+            ImageDraw.Draw(glyph).text((0, 12), chr(code), fill=0, font=font, anchor="ls")
+            atlas[bold, code] = glyph
+    return atlas

@@ -1,0 +1,38 @@
+"""The files that parsing leaves: Markdown, JSON, and the figure crops that the Markdown links."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from ucr.document import Document, Pages, figure_crops
+from ucr.document.blocks import GRID
+from ucr.files import replace_folder, write_json, write_text
+
+
+def output_stems(inputs: Sequence[Path]) -> list[str]:
+    """Each input's stem, with a number after it where an earlier input has the same."""
+    names = [path.resolve().name if path.is_dir() else path.stem for path in inputs]
+    stems: list[str] = []
+    for name in names:
+        stem, number = name, 1
+        # Compared without case, as some file systems do.
+        while stem.casefold() in map(str.casefold, stems if number == 1 else stems + names):
+            number += 1
+            stem = f"{name}-{number}"
+        stems.append(stem)
+    return stems
+
+
+def write_document(document: Document, images: Pages, folder: Path, stem: str, style: str) -> Path:
+    """Write `<stem>.json`, `<stem>.md` and `<stem>_figures/`, and return the Markdown's path."""
+    write_json(folder / f"{stem}.json", document.to_dict())
+    figures = f"{stem}_figures"
+    if style == "clean" and (crops := figure_crops(document)):
+        with replace_folder(folder / figures) as partial:
+            for name, number, (left, top, right, bottom) in crops:
+                image = images[images.numbers.index(number)]
+                x, y = image.width / GRID, image.height / GRID
+                image.crop((int(left * x), int(top * y), int(right * x) + 1, int(bottom * y) + 1)).save(
+                    partial / name
+                )
+    write_text(folder / f"{stem}.md", document.to_markdown(style, figures=figures))
+    return folder / f"{stem}.md"
