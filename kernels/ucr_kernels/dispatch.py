@@ -31,6 +31,9 @@ def attention(
     """
     backend = resolve_backend(backend, q.device)
     _check(q, k, v, ranges, selection)
+    if torch.is_autocast_enabled(q.device.type):  # the backends choose their own precision
+        with torch.autocast(q.device.type, enabled=False):
+            return attention(q, k, v, ranges, selection, backend=backend)
     if backend == "reference" or len(q) == 0:
         return reference.attention(q, k, v, ranges, selection)
     if backend == "triton":

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from ucr_kernels.runs import key_runs
-from ucr_kernels.visibility import Selection
+from ucr_kernels.visibility import Selection, in_ranges
 
 STRIP = 16  # tiles are made of strips of this many queries
 MAX_QUERIES = 256
@@ -32,32 +32,38 @@ class Patch:
 
     tile: slice
     """The run of queries that the patch belongs to."""
+    rows: slice | Tensor
+    """[n * M]: the whole tile, unless the patch is gathered."""
     keys: slice | Tensor
     """[n * N]."""
     mask: Tensor | partial[Tensor] | None = None
     """[n, M, N] of 0 and -inf, or the means to make it; None if the ranges hide nothing here."""
     pairs: Tensor | None = None
     """[n, M, blocks]: each block's place in the flattened bias; one past the end if not selected."""
-    members: Tensor | None = None
-    """[n, M]: the queries of a gathered patch, counted from the start of the tile."""
+
+    @property
+    def products(self) -> int:
+        return 1 if self.pairs is None else self.pairs.shape[0]
 
 
 def cover_ranges(bounds: np.ndarray, device: torch.device) -> list[Patch]:
     """Patches for the ranges [Tq, R, 2], whose empty members are [0, 0)."""
     patches = []
+    kept: dict[tuple[int, bytes], Tensor] = {}  # a sliding window repeats one mask, tile after tile
     for tile, keys in _tiles(_key_sets(bounds), len(bounds), 1):
-        own = bounds[tile]
-        # Causal rules need a mask only at the ends of each range. Keeping more would be quadratic.
-        kept_masks = 2 * bounds.shape[1]
+        own, limit = bounds[tile], len(kept) + 2 * bounds.shape[1]
         for run in _runs(keys):
             for piece in _split(run, MAX_CELLS // len(own)):
-                seen = (own.clip(piece.start, piece.stop) @ (-1, 1)).sum(1)
+                width = piece.stop - piece.start
+                local = own.clip(piece.start, piece.stop) - piece.start
                 mask: Tensor | partial[Tensor] | None = None
-                if seen.min() < piece.stop - piece.start:
-                    mask = partial(_range_mask, own, piece, device)
-                    if (kept_masks := kept_masks - 1) >= 0:
-                        mask = mask()
-                patches.append(Patch(tile, piece, mask))
+                if (local[..., 1] - local[..., 0]).sum(1).min() < width:
+                    mask, name = partial(_range_mask, own, piece, device), (width, local.tobytes())
+                    # Causal rules need masks only at the ends of ranges. Keeping more could be quadratic.
+                    if name not in kept and len(kept) < limit:
+                        kept[name] = mask()
+                    mask = kept.get(name, mask)
+                patches.append(Patch(tile, tile, piece, mask))
     return patches
 
 
@@ -74,11 +80,11 @@ def cover_selection(bounds: np.ndarray, selection: Selection, device: torch.devi
         own = bounds[tile][None] if members is None else bounds[tile][members]  # [n, M, R, 2]
         mask = None
         if ((own[..., 0] < first.max() + size) & (own[..., 1] > first.min())).any():
-            mask = _additive(~_inside(own, positions), device)
+            mask = _additive(~in_ranges(own, positions), device)
         whole = members is None and first[0, -1] - first[0, 0] + size == positions.size
         keys = slice(first[0, 0], first[0, -1] + size) if whole else _tensor(positions.ravel(), device)
-        gathered = None if members is None else _tensor(members, device)
-        patches.append(Patch(tile, keys, mask, _tensor(pairs, device), gathered))
+        rows = tile if members is None else _tensor(members.ravel() + tile.start, device)
+        patches.append(Patch(tile, rows, keys, mask, _tensor(pairs, device)))
 
     for tile, _ in _tiles(_block_sets(index), len(index), size):
         chosen = index[tile].ravel()
@@ -158,14 +164,8 @@ def _split(run: slice, limit: int) -> Iterator[slice]:
         yield slice(run.start + i * length // count, run.start + (i + 1) * length // count)
 
 
-def _inside(bounds: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """bounds [n, M, R, 2], keys [n, 1, N] -> bool [n, M, N]."""
-    keys = keys[..., None, :]
-    return ((keys >= bounds[..., :1]) & (keys < bounds[..., 1:])).any(-2)
-
-
 def _range_mask(bounds: np.ndarray, keys: slice, device: torch.device) -> Tensor:
-    return _additive(_inside(bounds[None], np.arange(keys.start, keys.stop)[None, None]), device)
+    return _additive(in_ranges(bounds[None], np.arange(keys.start, keys.stop)[None, None]), device)
 
 
 def _additive(visible: np.ndarray, device: torch.device) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from ucr_kernels.visibility import Ranges, Selection, in_ranges
+from ucr_kernels.visibility import Ranges, Selection
 
 
 def dense_mask(ranges: Ranges, selection: Selection | None, keys: int, dtype: torch.dtype) -> Tensor:
@@ -17,7 +17,9 @@ def dense_mask(ranges: Ranges, selection: Selection | None, keys: int, dtype: to
         first = selection.starts[selection.index[query, slot].long()]
         block_keys = first[:, None] + torch.arange(selection.block_size, device=position.device)
         mask[query[:, None], block_keys] = selection.bias[query, slot, None].to(dtype)
-    return mask.masked_fill(in_ranges(ranges.bounds, position), 0.0)
+    for start, end in ranges.bounds.permute(1, 2, 0):
+        mask = mask.masked_fill((start[:, None] <= position) & (position < end[:, None]), 0.0)
+    return mask
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:

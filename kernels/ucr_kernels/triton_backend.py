@@ -99,7 +99,7 @@ class _Attention(torch.autograd.Function):
 
 
 def _config(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
-    """The arguments and launch options that all kernels share. Fixed, so that nothing is tuned at run time."""
+    """The arguments and launch options that all kernels share. Nothing is tuned at run time."""
     _, heads, size = q.shape
     width = max(MIN_DOT, triton.next_power_of_2(size))
     return {
@@ -116,9 +116,11 @@ def _config(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
     }
 
 
-def _launch(kernel: Any, grid: tuple[int, ...], q: Tensor, *arguments: Any, **config: Any) -> None:
-    with torch.cuda.device_of(q):  # Triton launches on the current device, wherever the tensors are
-        kernel[grid](q, *arguments, **config)
+def _launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **config: Any) -> None:
+    with torch.cuda.device_of(
+        arguments[0]
+    ):  # Triton launches on the current device, wherever the tensors are
+        kernel[grid](*arguments, **config)
 
 
 def _block_size(selection: Selection | None) -> int:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
 Plan = TypeVar("Plan")
@@ -71,7 +70,7 @@ class Selection:
             raise ValueError("starts and index must be integer tensors")
 
 
-def in_ranges(bounds: Tensor, keys: Tensor) -> Tensor:
+def in_ranges(bounds: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Whether each key [..., N] lies in one of its query's ranges [..., R, 2], as bool [..., N]."""
-    keys = keys.unsqueeze(-2)
-    return torch.any((keys >= bounds[..., :1]) & (keys < bounds[..., 1:]), dim=-2)
+    keys = keys[..., None, :]
+    return np.any((keys >= bounds[..., :1]) & (keys < bounds[..., 1:]), axis=-2)
