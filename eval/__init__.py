@@ -1,0 +1,1 @@
+"""Benchmarks: decode documents, score the predictions and report. Run `python -m eval --help`."""

@@ -2,18 +2,14 @@
 
 import logging
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
-from ucr.console import progress_bar, show_error, show_logs
+from ucr.console import show_error, show_logs
 from ucr.errors import InputError
 from ucr.files import make_folder
 from ucr.model.sources import DEFAULT_MODEL
-
-if TYPE_CHECKING:
-    from ucr.document import Document, Pages
-    from ucr.model.base import Model
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -62,13 +58,14 @@ def parse(
         if loaded is None:
             import torch
 
+            from ucr.engine.parse import parse_with_progress
             from ucr.model.loading import load_model
 
             make_folder(out)
             loaded = load_model(model, device=device, dtype=getattr(torch, dtype or "", None), image_mode=image_mode)
             log.info("%s: %s", model, loaded.decoder.describe())
         try:
-            document = _parse_with_progress(loaded, images, path.name)
+            document = parse_with_progress(loaded, images, path.name)
             log.info("wrote %s", write_document(document, images, out, stem, style))
         except InputError as error:
             show_error(f"{path}: {error}")
@@ -79,16 +76,6 @@ def parse(
         written += 1
         complete += not failed
     raise typer.Exit(0 if complete == len(inputs) else 1 if written else 2)
-
-
-def _parse_with_progress(model: "Model", images: "Pages", name: str) -> "Document":
-    from ucr.engine.parse import parse_pages
-
-    with progress_bar() as bar:
-        task = bar.add_task(name, total=len(images), note="pages")
-        return parse_pages(
-            model, images, lambda pages, tokens: bar.update(task, completed=pages, note=f"pages, {tokens} tokens")
-        )
 
 
 def main() -> None:

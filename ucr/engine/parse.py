@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from ucr.console import progress_bar
 from ucr.document import Document, Page, Pages, read_pages
 from ucr.engine.generate import Generation, generate
 from ucr.engine.guard import PageGuard
@@ -33,6 +34,14 @@ def parse(
     """
     images = read_pages(path, pages=pages, password=password)
     return parse_pages(model if isinstance(model, Model) else load_model(model), images)
+
+
+def parse_with_progress(model: Model, images: Pages, name: str) -> Document:
+    with progress_bar() as bar:
+        task = bar.add_task(name, total=len(images), note="pages")
+        return parse_pages(
+            model, images, lambda pages, tokens: bar.update(task, completed=pages, note=f"pages, {tokens:,} tokens")
+        )
 
 
 @torch.inference_mode()

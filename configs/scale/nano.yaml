@@ -1,0 +1,8 @@
+# @package _global_
+# Shrinks an experiment to a CPU and keeps its row length. Give it after +exp.
+model: nano
+data: null
+synthetic_pages: 64
+trainer:
+  rows_per_step: 1
+  precision: fp32
