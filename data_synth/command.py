@@ -1,4 +1,4 @@
-"""What the three Hydra commands share. It lives here because this is the lowest package that may use Hydra."""
+"""What the three Hydra commands share. It lives here, in the lowest package that may use Hydra."""
 
 import os
 import re
@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 
 def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
-    """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with the code that it returns."""
+    """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with its code."""
     codes = [0]
 
     def task(config: DictConfig) -> None:
@@ -42,7 +42,9 @@ def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
 
 
 def _one_line(error: Exception, name: str) -> str:
-    if isinstance(error, InputError) or (isinstance(error, OSError) and not isinstance(error, HydraException)):
+    if isinstance(error, InputError) or (
+        isinstance(error, OSError) and not isinstance(error, HydraException)
+    ):
         return str(error)
     first = (str(error) or str(error.__cause__)).splitlines()[0].rstrip(".")
     if isinstance(error, MissingConfigException) and error.options:

@@ -1,4 +1,4 @@
-"""The stored form of a data set: a `DatasetDict` with the split `pages`, and samples that refer to its rows."""
+"""A stored data set: a `DatasetDict` with the split `pages`, and samples that refer to its rows."""
 
 import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -61,7 +61,9 @@ def save_dataset(
         raise InputError(f"{folder} exists and is not a data set; choose another out=")
     datasets.disable_progress_bars()
     with replace_folder(folder) as partial, TemporaryDirectory(dir=partial) as scratch:
-        parts = {"pages": Dataset.from_generator(pages, features=PAGE, cache_dir=scratch, fingerprint="pages")}
+        parts = {
+            "pages": Dataset.from_generator(pages, features=PAGE, cache_dir=scratch, fingerprint="pages")
+        }
         parts |= {name: Dataset.from_dict({"pages": rows}, features=SAMPLE) for name, rows in splits.items()}
         DatasetDict(parts).save_to_disk(partial)
         write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "recipe": recipe})

@@ -1,9 +1,11 @@
-"""Joining single pages into samples, as Unlimited-OCR did. The page marker is added when a target is written."""
+"""Joining single pages into samples, as Unlimited-OCR did. Page markers come later, with the target."""
 
 from random import Random
 
 
-def join_pages(pages: int, single_share: float, min_pages: int, max_pages: int, rng: Random) -> list[list[int]]:
+def join_pages(
+    pages: int, single_share: float, min_pages: int, max_pages: int, rng: Random
+) -> list[list[int]]:
     """Deal out the page indices, each once. A share of the samples has one page; the last may be short."""
     order = rng.sample(range(pages), pages)
     samples, start = [], 0

@@ -84,5 +84,5 @@ def _atlas() -> np.ndarray:
         for code in range(ord("!"), ord("~") + 1):
             glyph = Image.new("L", (GLYPH_WIDTH, GLYPH_HEIGHT), 255)
             ImageDraw.Draw(glyph).text((0, 12), chr(code), fill=0, font=font, anchor="ls")
-            atlas[bold, code] = glyph
+            atlas[bold, code] = np.asarray(glyph)
     return atlas

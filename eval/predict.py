@@ -15,4 +15,6 @@ def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
     with replace_folder(folder) as partial:
         for path in files:
             images = read_pages(path)
-            write_document(parse_with_progress(model, images, path.stem), images, partial, path.stem, "official")
+            write_document(
+                parse_with_progress(model, images, path.stem), images, partial, path.stem, "official"
+            )

@@ -32,25 +32,43 @@ def print_summary(metrics: dict[str, Any], scores: list[DocumentScore], out: Pat
 
 
 def write_report(
-    path: Path, metrics: dict[str, Any], scores: list[DocumentScore], suite: dict[str, Document], predictions: Path
+    path: Path,
+    metrics: dict[str, Any],
+    scores: list[DocumentScore],
+    suite: dict[str, Document],
+    predictions: Path,
 ) -> None:
     # Autoescaping is what keeps a model's output from becoming markup.
-    template = Template(Path(__file__).with_suffix(".html.jinja").read_text(encoding="utf-8"), autoescape=True)
+    template = Template(
+        Path(__file__).with_suffix(".html.jinja").read_text(encoding="utf-8"), autoescape=True
+    )
     plot = _plot(scores) if any(score.page_edits for score in scores) else None
     worst = _worst_pages(scores, suite, predictions)
-    write_text(path, template.render(**metrics, columns=COLUMNS, rows=_rows(metrics, scores), plot=plot, worst=worst))
+    write_text(
+        path, template.render(**metrics, columns=COLUMNS, rows=_rows(metrics, scores), plot=plot, worst=worst)
+    )
 
 
 def _rows(metrics: dict[str, Any], scores: list[DocumentScore]) -> list[list[str]]:
     summary = metrics["summary"]
     rows = [
-        [s.name, s.text_edit, s.pages_in, s.pages_out, None if s.incomplete_pages is None else len(s.incomplete_pages)]
+        [
+            s.name,
+            s.text_edit,
+            s.pages_in,
+            s.pages_out,
+            None if s.incomplete_pages is None else len(s.incomplete_pages),
+        ]
         for s in scores
     ]
-    rows.append(["all", *(summary[key] for key in ("text_edit", "pages_in", "pages_out", "pages_incomplete"))])
+    rows.append(
+        ["all", *(summary[key] for key in ("text_edit", "pages_in", "pages_out", "pages_incomplete"))]
+    )
     if summary["blank_text_edit"] is not None:
         rows.append(["control: blank pages", summary["blank_text_edit"], scores[0].pages_in, None, None])
-    return [["-" if x is None else f"{x:.4f}" if isinstance(x, float) else str(x) for x in row] for row in rows]
+    return [
+        ["-" if x is None else f"{x:.4f}" if isinstance(x, float) else str(x) for x in row] for row in rows
+    ]
 
 
 def _plot(scores: list[DocumentScore]) -> str:

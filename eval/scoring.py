@@ -46,7 +46,9 @@ def score_document(name: str, truth: Document, folder: Path) -> DocumentScore:
     try:
         text_edit = edit_distance(path.read_text(encoding="utf-8-sig"), markdown(truth))
     except FileNotFoundError:
-        raise InputError(f"{path}: no such file; predictions= needs one for each document of the bench") from None
+        raise InputError(
+            f"{path}: no such file; predictions= needs one for each document of the bench"
+        ) from None
     except UnicodeError:
         raise InputError(f"{path}: not UTF-8; save it in that encoding") from None
     prediction = read_prediction(folder, name)
@@ -61,7 +63,9 @@ def score_document(name: str, truth: Document, folder: Path) -> DocumentScore:
         pages_in=len(truth.pages),
         pages_out=sum(page.status in ("ok", "truncated") for page in prediction.pages),
         incomplete_pages=[page.number for page in pages if page.status != "ok"],
-        page_edits=[edit_distance(page_text(a), page_text(b)) for a, b in zip(pages, truth.pages, strict=True)],
+        page_edits=[
+            edit_distance(page_text(a), page_text(b)) for a, b in zip(pages, truth.pages, strict=True)
+        ],
         stats=prediction.stats,
     )
 

@@ -77,7 +77,7 @@ class Totals:
 
 
 class SampleStream:
-    """Shuffles each epoch, and fills each row until the next sample would not fit. `position` is its state."""
+    """Shuffles each epoch, and fills each row until the next sample would not fit. Its state: `position`."""
 
     def __init__(self, model: Model, data: DatasetDict, split: str, row_tokens: int, seed: int) -> None:
         if split not in data or not len(data[split]):

@@ -40,7 +40,9 @@ class Checkpoints:
             return Progress()
         record = read_json(self._record)
         if record.get("format_version") != FORMAT_VERSION:
-            raise InputError(f"{self._record}: not a run that this ucr reads; upgrade ucr or choose another out=")
+            raise InputError(
+                f"{self._record}: not a run that this ucr reads; upgrade ucr or choose another out="
+            )
         changed = [
             f"{key} (was {old}, now {self._settings.get(key)})"
             for key, old in record["settings"].items()
@@ -62,7 +64,11 @@ class Checkpoints:
         self._engine.save(folder)
         dist.barrier()
         if dist.get_rank() == 0:
-            record = {"format_version": FORMAT_VERSION, "progress": asdict(progress), "settings": self._settings}
+            record = {
+                "format_version": FORMAT_VERSION,
+                "progress": asdict(progress),
+                "settings": self._settings,
+            }
             write_json(self._record, record)
             for old in set(self._folder.glob("step-*")) - {folder}:
                 shutil.rmtree(old)

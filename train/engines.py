@@ -18,7 +18,7 @@ from ucr.errors import InputError
 
 
 def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
-    """For `step` from 1: linear warm-up, the peak for the share `hold` of the run, then cosine decay."""
+    """For `step` from 1: linear warm-up, and cosine decay once the share `hold` of the run is done."""
     decayed = max(0.0, ((step - 1) / steps - config.hold) / (1 - config.hold))
     return config.lr * min(1.0, step / max(1, config.warmup_steps)) * (1 + math.cos(math.pi * decayed)) / 2
 
@@ -73,11 +73,16 @@ class TorchEngine(Engine):
         }
         others = [weight for name, weight in self.weights.items() if name not in matrices]
         shared: dict[str, Any] = {"lr": config.lr, "weight_decay": config.weight_decay}
-        self.optimizers: list[torch.optim.Optimizer] = [torch.optim.AdamW(others, betas=config.betas, **shared)]
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.AdamW(others, betas=config.betas, **shared)
+        ]
         if matrices:
             self.optimizers.append(
                 torch.optim.Muon(
-                    list(matrices.values()), momentum=config.betas[0], adjust_lr_fn="match_rms_adamw", **shared
+                    list(matrices.values()),
+                    momentum=config.betas[0],
+                    adjust_lr_fn="match_rms_adamw",
+                    **shared,
                 )
             )
 

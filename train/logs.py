@@ -35,7 +35,10 @@ def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Callable[[dict[s
         task = bar.add_task(config.name, total=steps, completed=steps_done, note="steps")
 
         def record(figures: dict[str, float]) -> None:
-            step, note = int(figures["step"]), f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
+            step, note = (
+                int(figures["step"]),
+                f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}",
+            )
             file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
             if run:
                 run.log(figures, step=step)

@@ -43,8 +43,8 @@ def train(config: TrainConfig) -> None:
             logging.getLogger("train").setLevel(logging.ERROR)
         if trainer.rows_per_step % ranks.num_processes:
             raise InputError(
-                f"trainer.rows_per_step={trainer.rows_per_step} cannot be shared by {ranks.num_processes} ranks; "
-                "make it a multiple"
+                f"trainer.rows_per_step={trainer.rows_per_step} cannot be shared by "
+                f"{ranks.num_processes} ranks; make it a multiple"
             )
         model = _prepare_model(config, ranks.device)
         data = load_dataset(config.data or _synthetic_data(config, ranks))
@@ -99,7 +99,9 @@ def _prepare_model(config: TrainConfig, device: torch.device) -> Model:
     else:
         model = load_model(config.model, device=device, dtype=torch.float32)
     changes = {key: value for key, value in config.attention.items() if value is not None}
-    model.switch_attention(build(AttentionConfig, asdict(model.config.decoder.attention) | changes, "attention"))
+    model.switch_attention(
+        build(AttentionConfig, asdict(model.config.decoder.attention) | changes, "attention")
+    )
     model.decoder.backend = config.trainer.kernels
     try:
         model.decoder.describe()
@@ -115,7 +117,9 @@ def _synthetic_data(config: TrainConfig, ranks: PartialState) -> Path:
     folder = config.out / "data"
     if ranks.is_main_process and not ((folder / MANIFEST).exists() and (config.out / "run.json").exists()):
         shares = {"blank_share": 0.02, "single_share": 0.5}
-        synthesise(Recipe(seed=config.seed, pages=config.synthetic_pages, min_pages=2, max_pages=3, **shares), folder)
+        synthesise(
+            Recipe(seed=config.seed, pages=config.synthetic_pages, min_pages=2, max_pages=3, **shares), folder
+        )
     dist.barrier()
     return folder
 

@@ -29,7 +29,9 @@ class NextToken(nn.Module):
             hidden = decoder(decoder.embed(row.ids, row.is_image, self.image_features(row)), row.layout)
 
         supervised = row.labels != IGNORE
-        chunks = zip(hidden[supervised].split(LOGIT_CHUNK), row.labels[supervised].split(LOGIT_CHUNK), strict=True)
+        chunks = zip(
+            hidden[supervised].split(LOGIT_CHUNK), row.labels[supervised].split(LOGIT_CHUNK), strict=True
+        )
         sums = [checkpoint(_loss_and_hits, decoder, *chunk, use_reentrant=False) for chunk in chunks]
         loss, accuracy = torch.stack(sums).sum(0) / totals.supervised_tokens
         figures = {"loss": loss, "accuracy": accuracy}
@@ -42,7 +44,9 @@ class NextToken(nn.Module):
     def image_features(self, row: Row) -> Tensor:
         # Neighbours with as many pages are prepared alike, so they can share passes of the encoder.
         runs = groupby(row.images, key=len)
-        return torch.cat([self.model.encode([x for images in run for x in images], pages) for pages, run in runs])
+        return torch.cat(
+            [self.model.encode([x for images in run for x in images], pages) for pages, run in runs]
+        )
 
 
 def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor) -> Tensor:
@@ -62,7 +66,9 @@ def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor) -> Tensor:
 
 def _loss_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> Tensor:
     logits = decoder.logits(hidden)
-    return torch.stack([F.cross_entropy(logits, labels, reduction="sum"), (logits.argmax(-1) == labels).sum()])
+    return torch.stack(
+        [F.cross_entropy(logits, labels, reduction="sum"), (logits.argmax(-1) == labels).sum()]
+    )
 
 
 @contextmanager
@@ -72,5 +78,7 @@ def _routing(decoder: Decoder) -> Iterator[list[tuple[Tensor, Tensor]]]:
     with ExitStack() as hooks:
         for name, gate in decoder.named_modules():
             if name.endswith(".mlp.gate"):
-                hooks.enter_context(gate.register_forward_hook(lambda _, __, out: routes.append((out[0], out[2]))))
+                hooks.enter_context(
+                    gate.register_forward_hook(lambda _, __, out: routes.append((out[0], out[2])))
+                )
         yield routes

@@ -47,14 +47,20 @@ class Glyphs(NextToken):
         _require_nano_pages(row)
         features = self.image_features(row).float()
         # Without the separator, and the newline after each row: [pages, SIDE, SIDE, C]
-        features = features.unflatten(0, (-1, SIDE * (SIDE + 1) + 1))[:, :-1].unflatten(1, (SIDE, -1))[:, :, :-1]
+        features = features.unflatten(0, (-1, SIDE * (SIDE + 1) + 1))[:, :-1].unflatten(1, (SIDE, -1))[
+            :, :, :-1
+        ]
         grids = [nano.glyph_grid(sample.blocks[0]) for sample in row.samples]
         text, bold = torch.from_numpy(np.array(grids)).to(features.device).unbind(1)  # [pages, ROWS, COLUMNS]
-        glyphs = F.pad(text, (SLOTS - 2, 0), value=ord(" ")).unfold(-1, SLOTS, 2)  # [pages, SIDE, SIDE, SLOTS]
+        glyphs = F.pad(text, (SLOTS - 2, 0), value=ord(" ")).unfold(
+            -1, SLOTS, 2
+        )  # [pages, SIDE, SIDE, SLOTS]
 
         codes, place = glyph_codes().to(features), _place_codes().to(features)
         is_bold = bold.unflatten(-1, (SIDE, 2)).amax(-1, keepdim=True)
-        wanted = torch.cat([codes[glyphs].flatten(-2), 3.0 * is_bold, place.expand(len(text), -1, -1, -1)], -1)
+        wanted = torch.cat(
+            [codes[glyphs].flatten(-2), 3.0 * is_bold, place.expand(len(text), -1, -1, -1)], -1
+        )
         loss = (features - F.pad(wanted, (0, features.shape[-1] - wanted.shape[-1]))).square()
         named = (features[..., : SLOTS * CODE].unflatten(-1, (SLOTS, CODE)) @ codes.T).argmax(-1)
 
@@ -84,7 +90,10 @@ class Pointer(NextToken):
         hidden, x, context = seen
         recall = self._recall_loss(row, hidden) / totals.supervised_tokens
         pointer = self._pointer_loss(row, last, x, context) / totals.supervised_tokens
-        return objective + AID_WEIGHT * (recall + pointer), figures | {"recall_loss": recall, "pointer_loss": pointer}
+        return objective + AID_WEIGHT * (recall + pointer), figures | {
+            "recall_loss": recall,
+            "pointer_loss": pointer,
+        }
 
     def _recall_loss(self, row: Row, hidden: Tensor) -> Tensor:
         """After the first layer [T, C], a token holds the codes of the characters before it."""
@@ -108,7 +117,9 @@ class Pointer(NextToken):
             for at, block in zip(forks, sample.blocks[0], strict=True):
                 cells = nano.cells(block)
                 for index, cell in enumerate([*cells, cells[-1] + 1], at):  # the block's end is read too
-                    sources[index] = first_image + cell // nano.COLUMNS * (SIDE + 1) + cell % nano.COLUMNS // 2
+                    sources[index] = (
+                        first_image + cell // nano.COLUMNS * (SIDE + 1) + cell % nano.COLUMNS // 2
+                    )
             scores = queries[len(sample.prompt) :] @ keys[: len(sample.prompt)].T / attention.head_dim**0.5
             losses.append(F.cross_entropy(scores, row.ids.new_tensor(sources), reduction="sum"))
         return torch.stack(losses).sum()

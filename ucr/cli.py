@@ -35,7 +35,9 @@ def parse(
         Literal["auto", "base", "gundam"] | None,
         typer.Option(help="Unlimited family: one view a page (base), or tiles too (gundam)."),
     ] = None,
-    device: Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")] = None,
+    device: Annotated[
+        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
+    ] = None,
     dtype: Annotated[
         Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
     ] = None,
@@ -62,7 +64,9 @@ def parse(
             from ucr.model.loading import load_model
 
             make_folder(out)
-            loaded = load_model(model, device=device, dtype=getattr(torch, dtype or "", None), image_mode=image_mode)
+            loaded = load_model(
+                model, device=device, dtype=getattr(torch, dtype or "", None), image_mode=image_mode
+            )
             log.info("%s: %s", model, loaded.decoder.describe())
         try:
             document = parse_with_progress(loaded, images, path.name)

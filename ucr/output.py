@@ -1,6 +1,7 @@
 """The files that parsing leaves: Markdown, JSON, and the figure crops that the Markdown links."""
 
 from collections.abc import Sequence
+from math import ceil
 from pathlib import Path
 
 from ucr.document import Document, Pages, figure_crops
@@ -31,8 +32,7 @@ def write_document(document: Document, images: Pages, folder: Path, stem: str, s
             for name, number, (left, top, right, bottom) in crops:
                 image = images[images.numbers.index(number)]
                 x, y = image.width / GRID, image.height / GRID
-                image.crop((int(left * x), int(top * y), int(right * x) + 1, int(bottom * y) + 1)).save(
-                    partial / name
-                )
+                pixels = (int(left * x), int(top * y), ceil(right * x), ceil(bottom * y))
+                image.crop(pixels).save(partial / name, quality=90)
     write_text(folder / f"{stem}.md", document.to_markdown(style, figures=figures))
     return folder / f"{stem}.md"

@@ -61,7 +61,8 @@ class Cache:
     def nbytes(self) -> int:
         """The memory that is allocated, router state included."""
         return sum(
-            layer.open_block.nbytes + sum(x.storage.nbytes for x in (layer.keys, layer.values, layer.summaries))
+            layer.open_block.nbytes
+            + sum(x.storage.nbytes for x in (layer.keys, layer.values, layer.summaries))
             for layer in self.layers
         )
 

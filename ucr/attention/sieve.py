@@ -35,7 +35,7 @@ class Entmax15(torch.autograd.Function):
         return root.square()
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
         (root,) = ctx.saved_tensors
         return root * (grad - (root * grad).sum(-1, keepdim=True) / root.sum(-1, keepdim=True))
 

@@ -2,23 +2,27 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
+from PIL.Image import Image
 
 from ucr.console import progress_bar
 from ucr.document import Document, Page, Pages, read_pages
 from ucr.engine.generate import Generation, generate
 from ucr.engine.guard import PageGuard
+from ucr.engine.loops import erase, is_looping
 from ucr.errors import InputError
-from ucr.model.base import Model
+from ucr.model.base import Model, Size
 from ucr.model.loading import load_model
 from ucr.model.sources import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 
-OnProgress = Callable[[int, int], None]  # pages finished, and tokens written
+REREADS = 2  # further passes over what is left of a page that was cut off
 
 
 def parse(
@@ -33,69 +37,107 @@ def parse(
     `model` is a folder, a hub id, or the result of `load_model`. `pages` are numbered from 1.
     """
     images = read_pages(path, pages=pages, password=password)
-    return parse_pages(model if isinstance(model, Model) else load_model(model), images)
+    return Reader(model if isinstance(model, Model) else load_model(model)).read(images)
 
 
 def parse_with_progress(model: Model, images: Pages, name: str) -> Document:
     with progress_bar() as bar:
         task = bar.add_task(name, total=len(images), note="pages")
-        return parse_pages(
-            model, images, lambda pages, tokens: bar.update(task, completed=pages, note=f"pages, {tokens:,} tokens")
+
+        def show(pages: int, tokens: int) -> None:
+            bar.update(task, completed=pages, note=f"pages, {tokens:,} tokens")
+
+        return Reader(model, show).read(images)
+
+
+class Reader:
+    """Reads one document. `on_progress` is told how many pages are finished and how many tokens written."""
+
+    def __init__(self, model: Model, on_progress: Callable[[int, int], None] = lambda *_: None) -> None:
+        self.model = model
+        self.on_progress = on_progress
+        self.pages: dict[int, Page] = {}  # by index in the input
+        self.stats = dict.fromkeys(("tokens", "decode_steps", "forced_tokens", "rereads", "peak_kv_bytes"), 0)
+
+    @torch.inference_mode()
+    def read(self, images: Pages) -> Document:
+        """A multi-page model gets all pages in one prompt; any other gets them one by one."""
+        started, together = time.perf_counter(), self.model.config.multi_page_instruction is not None
+        sizes: dict[int, Size] = {}
+        for index, number in enumerate(images.numbers):
+            try:
+                image = images[index]
+            except InputError as error:
+                log.warning("%s", error)
+                self.pages[index] = Page(number, status="unreadable")
+                continue
+            if together:
+                sizes[index] = image.size
+            else:
+                self.pages[index] = self._read_alone(image, number)
+        if sizes:
+            # Rendered a second time, so that a long document is refused early and is never held as pixels.
+            numbers = [images.numbers[index] for index in sizes]
+            pages = self._decode((images[index] for index in sizes), list(sizes.values()), numbers)
+            self.pages.update(zip(sizes, pages, strict=True))
+        self.on_progress(len(self.pages), self.stats["tokens"])
+        stats = {**self.stats, "seconds": round(time.perf_counter() - started, 2)}
+        return Document(tuple(self.pages[i] for i in range(len(images))), stats, self.model.config.dialect)
+
+    def _read_alone(self, image: Image, number: int) -> Page:
+        """If the model is cut off, keep the blocks that it finished and show it the rest of the page."""
+        markup = self.model.tokenizer.get_added_tokens_decoder()
+        decode = partial(
+            self._decode, sizes=[image.size], numbers=[number], looping=partial(is_looping, markup=markup)
         )
+        (page,) = decode([image])
+        erased = 0
+        for _ in range(REREADS):
+            finished = page.blocks[:-1]
+            if page.status == "ok" or not any(block.box for block in finished[erased:]):
+                break
+            log.warning(
+                "page %d: the model looped or ran out of tokens; reading the rest of it again", number
+            )
+            self.stats["rereads"] += 1
+            (rest,) = decode([erase(image, finished)])
+            if not rest.blocks:  # nothing shows that the unfinished block was imagined, so it stays
+                break
+            page = replace(rest, blocks=finished + rest.blocks, raw=f"{page.raw}\n{rest.raw}")
+            erased = len(finished)
+        return page
 
+    def _decode(
+        self,
+        images: Iterable[Image],
+        sizes: list[Size],
+        numbers: list[int],
+        looping: Callable[[Sequence[int]], bool] = lambda _: False,
+    ) -> list[Page]:
+        """Decode one prompt."""
+        model, config, stats = self.model, self.model.config, self.stats
+        prompt = model.prompt(sizes)
+        if len(prompt) >= config.decoder.context:
+            raise InputError(
+                f"{len(sizes)} pages take {len(prompt):,} tokens, and the model's context is "
+                f"{config.decoder.context:,}; parse fewer at a time with --pages"
+            )
+        features = torch.cat([model.encode([image], len(sizes)) for image in images])
+        page_token = config.decoder.page_token
+        cap = config.max_page_tokens * (len(sizes) if page_token is None else 1)
+        guard = PageGuard(len(sizes), cap, config.eos_token, page_token)
 
-@torch.inference_mode()
-def parse_pages(model: Model, images: Pages, on_progress: OnProgress = lambda *_: None) -> Document:
-    """A multi-page model gets all pages in one prompt; any other gets them one by one."""
-    started = time.perf_counter()
-    indices = range(len(images))
-    groups = [indices] if model.config.multi_page_instruction else [indices[i : i + 1] for i in indices]
-    pages: list[Page] = []
-    stats = dict.fromkeys(("tokens", "decode_steps", "forced_tokens", "peak_kv_bytes"), 0)
-    for group in groups:
-        pages += _parse_group(model, images, group, stats, on_progress)
-        on_progress(len(pages), stats["tokens"])
-    seconds = round(time.perf_counter() - started, 2)
-    return Document(tuple(pages), {**stats, "seconds": seconds}, model.config.dialect)
+        def should_stop(tokens: Sequence[int]) -> bool:
+            self.on_progress(len(self.pages) + max(guard.opened - 1, 0), stats["tokens"] + len(tokens))
+            return looping(tokens)
 
-
-def _parse_group(
-    model: Model, images: Pages, group: range, stats: dict[str, int], on_progress: OnProgress
-) -> list[Page]:
-    readable, sizes = [], []
-    for index in group:
-        try:
-            sizes.append(images[index].size)
-            readable.append(index)
-        except InputError as error:
-            log.warning("%s", error)
-    pages = {index: Page(images.numbers[index], status="unreadable") for index in group}
-    if not readable:
-        return list(pages.values())
-
-    config, prompt = model.config, model.prompt(sizes)
-    if len(prompt) >= config.decoder.context:
-        raise InputError(
-            f"{len(readable)} pages take {len(prompt):,} tokens, and the model's context is "
-            f"{config.decoder.context:,}; parse fewer at a time with --pages"
-        )
-    # Rendered a second time, so that a long document is refused early and is never in memory as pixels.
-    features = torch.cat([model.encode([images[index]], len(readable)) for index in readable])
-    page_token = config.decoder.page_token
-    cap = config.max_page_tokens * (len(readable) if page_token is None else 1)
-    guard = PageGuard(len(readable), cap, config.eos_token, page_token)
-
-    def on_token() -> None:
-        stats["tokens"] += 1
-        on_progress(group.start + max(guard.opened - 1, 0), stats["tokens"])
-
-    output = generate(model.decoder, prompt, features, guard, on_token)
-    stats["decode_steps"] += len(output.tokens) + 1  # the prefill is the first
-    stats["forced_tokens"] += guard.forced
-    stats["peak_kv_bytes"] = max(stats["peak_kv_bytes"], output.peak_kv_bytes)
-    for index, (raw, status) in zip(readable, _split_pages(model, output, guard), strict=True):
-        pages[index] = Page(images.numbers[index], model.dialect.parse_page(raw), raw, status)
-    return list(pages.values())
+        output = generate(model.decoder, prompt, features, guard, should_stop)
+        stats["tokens"] += len(output.tokens)
+        stats["decode_steps"] += output.steps
+        stats["forced_tokens"] += guard.forced
+        stats["peak_kv_bytes"] = max(stats["peak_kv_bytes"], output.peak_kv_bytes)
+        written = zip(numbers, _split_pages(model, output, guard), strict=True)
+        return [Page(number, model.dialect.parse_page(raw), raw, status) for number, (raw, status) in written]
 
 
 def _split_pages(model: Model, output: Generation, guard: PageGuard) -> list[tuple[str, str]]:

@@ -11,11 +11,11 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from ucr.attention.config import AttentionConfig
-from ucr.attention.sieve import Router
 from ucr.document import Block, get_dialect
 from ucr.errors import InputError
 from ucr.model.config import ModelConfig
 from ucr.model.decoder import Decoder
+from ucr.model.layers import Attention
 from ucr.model.weights import StoredTensors
 
 Size = tuple[int, int]  # width and height in pixels
@@ -53,7 +53,7 @@ class Model(nn.Module, ABC):
 
     @abstractmethod
     def prompt(self, sizes: Sequence[Size]) -> list[int]:
-        """The prompt for pages of these sizes. It needs no pixels, so rows can be packed before any are read."""
+        """The prompt for pages of these sizes. It needs no pixels, so rows are packed before any are read."""
 
     @abstractmethod
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
@@ -66,15 +66,9 @@ class Model(nn.Module, ABC):
     def switch_attention(self, attention: AttentionConfig) -> None:
         """Put the same weights under another rule. Routers that SR-SWA needs are new; others are dropped."""
         config = replace(self.config.decoder, attention=attention)
-        weight = self.decoder.embed_tokens.weight
-        for index, layer in enumerate(self.decoder.layers):
-            old = layer.self_attn.router
-            new = Router(config.hidden_size, attention, index).to(weight) if attention.rule == "srswa" else None
-            if old and new:
-                if old.config.router_dim != attention.router_dim:
-                    raise InputError(f"attention.router_dim must stay {old.config.router_dim}, as it was trained")
-                new.load_state_dict(old.state_dict())
-            layer.self_attn.router = new
+        for module in list(self.decoder.modules()):
+            if isinstance(module, Attention):
+                module.switch_rule(attention)
         self.decoder.config = config
         self.config = replace(self.config, decoder=config)
 
@@ -88,7 +82,7 @@ class Model(nn.Module, ABC):
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def marks_pages(self, pages: int) -> bool:
-        """Whether the output for so many pages opens each with the page marker. v1's does only for several."""
+        """Whether the output for so many pages opens each with the page marker. In v1, only if several."""
         return pages > 1 or self.config.decoder.page_token is not None
 
     def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:

@@ -103,7 +103,9 @@ class Decoder(nn.Module):
         """
         ids, length = torch.as_tensor(input_ids, device=self.device), int(prompt_length)
         if ids.ndim != 1 or not 0 < length <= len(ids):
-            raise InputError(f"input_ids of shape {tuple(ids.shape)} must be [T], with 0 < prompt_length <= T")
+            raise InputError(
+                f"input_ids of shape {tuple(ids.shape)} must be [T], with 0 < prompt_length <= T"
+            )
         tokens = ids.tolist()
         if cached:
             hidden, cache = self.prefill(tokens[:length], image_features)

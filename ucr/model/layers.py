@@ -9,9 +9,11 @@ from transformers import UnlimitedOcrTextConfig
 from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOcrTextMoe
 
 from ucr.attention.cache import Cache
+from ucr.attention.config import AttentionConfig
 from ucr.attention.positions import Rotary
 from ucr.attention.rules import Candidates
 from ucr.attention.sieve import Router
+from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
 from ucr_kernels import Ranges, attention
 
@@ -74,7 +76,18 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
         self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
         self.o_proj = nn.Linear(config.heads * config.head_dim, width, bias=False)
-        self.router = Router(width, config.attention, index) if config.attention.rule == "srswa" else None
+        self.router: Router | None = None
+        self.switch_rule(config.attention)
+
+    def switch_rule(self, config: AttentionConfig) -> None:
+        """Only SR-SWA has a router. One that is there already keeps its weights."""
+        old, self.router = self.router, None
+        if config.rule == "srswa":
+            self.router = Router(self.q_proj.in_features, config, self.index).to(self.q_proj.weight)
+        if old and self.router:
+            if old.config.router_dim != config.router_dim:
+                raise InputError(f"attention.router_dim must stay {old.config.router_dim}, as it was trained")
+            self.router.load_state_dict(old.state_dict())
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         heads = (len(x), -1, self.head_dim)

@@ -110,7 +110,8 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
     raise InputError(
-        f"{path}: model_type {model_type!r} is not supported; use Unlimited-OCR, DeepSeek-OCR or granite-docling"
+        f"{path}: model_type {model_type!r} is not supported; "
+        "use Unlimited-OCR, DeepSeek-OCR or granite-docling"
     )
 
 

@@ -57,7 +57,7 @@ class Checkpoint:
                 raise InputError(f"{path}: damaged or cut short ({error}); fetch or copy it again") from None
 
     def check(self, tensors: StoredTensors, unused: str) -> None:
-        """Refuse tensors that are missing, misshapen, or neither wanted nor matched by the pattern `unused`."""
+        """Refuse tensors that are missing, misshapen, or neither wanted nor matched by `unused`."""
         found = self.shapes
         problems = {
             "missing": [name for name in tensors if name not in found],

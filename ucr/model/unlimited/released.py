@@ -53,7 +53,9 @@ ASSUMED = {
 
 def decoder_tensors(decoder: Decoder) -> StoredTensors:
     stored: StoredTensors = {}
-    for name, parts in renamed(decoder, [(r"^(?!lm_head)", "model."), (r"\.router\.", ".dash_router.")]).items():
+    for name, parts in renamed(
+        decoder, [(r"^(?!lm_head)", "model."), (r"\.router\.", ".dash_router.")]
+    ).items():
         block, is_experts, kind = name.partition(".experts.")
         if not is_experts:
             stored[name] = parts

@@ -23,7 +23,9 @@ def tile_grid(size: tuple[int, int], config: ViewConfig, pages_in_prompt: int) -
         for columns in (columns for columns in range(1, tiles + 1) if tiles % columns == 0):
             error = abs(width / height - columns / (tiles // columns))
             # On a tie the larger grid wins, if the page has pixels enough to fill half of it.
-            if error < best_error or (error == best_error and width * height > config.tile_size**2 * tiles / 2):
+            if error < best_error or (
+                error == best_error and width * height > config.tile_size**2 * tiles / 2
+            ):
                 best, best_error = (columns, tiles // columns), error
     return best
 

@@ -1,0 +1,56 @@
+VENV ?= .venv
+PYTHON ?= $(VENV)/bin/python
+OUT ?= outputs/quickstart
+# DATA_ARGS, TRAIN_ARGS and EVAL_ARGS reach the quickstart's stages, and TEST_ARGS reaches pytest.
+
+.PHONY: install quickstart fixture test test-fast lint constraints
+
+install: $(VENV)/.installed
+
+# pip fetches torch, because it honours the machine's own choice of build. uv is much faster for the rest.
+$(VENV)/.installed: pyproject.toml constraints.txt
+	@python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ucr needs python3 to be 3.11 or newer")'
+	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --no-deps --no-compile $$(grep -E '^(torch|uv)==' constraints.txt)
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --constraint constraints.txt --editable '.[train,kernels,dev]'
+	touch $@
+
+quickstart: install
+	@printf '\n1/4 Synthesise pages, and join them into samples\n'
+	$(PYTHON) -m data_synth +recipe=nano out=$(OUT)/data $(DATA_ARGS)
+	@printf '\n2/4 Teach a base model to read: the encoder, then the decoder under R-SWA\n'
+	$(PYTHON) -m train +exp=nano_encoder data=$(OUT)/data out=$(OUT)/encoder $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=nano_base model=$(OUT)/encoder/model data=$(OUT)/data out=$(OUT)/base $(TRAIN_ARGS)
+	@printf '\n3/4 Continue its decoder under SR-SWA, on packed multi-page rows\n'
+	$(PYTHON) -m train +exp=nano_srswa model=$(OUT)/base/model data=$(OUT)/data out=$(OUT) $(TRAIN_ARGS)
+	@printf '\n4/4 Evaluate on unseen, longer documents (exit code 1 means a page was cut off; the table says so)\n'
+	$(PYTHON) -m eval bench=marathon model=$(OUT)/model out=$(OUT)/eval blank_control=true $(EVAL_ARGS) \
+		|| { test $$? = 1 && test $(OUT)/eval/metrics.json -nt $(OUT)/model/config.json; }
+	@printf '%s\n' 'Model:  $(OUT)/model, with metrics.jsonl, loss.png and wandb/ beside it' '' \
+		'Next, after `source $(VENV)/bin/activate`:' \
+		'  parse with it       ucr parse $(OUT)/eval/documents/marathon-000.tiff --model $(OUT)/model -o out' \
+		'  parse a real PDF    ucr parse paper.pdf -o out' \
+		'  try longer books    python -m eval bench=marathon bench.min_pages=100 bench.max_pages=100' \
+		'  try another rule    python -m train +exp=nano_srswa attention=rswa model=$(OUT)/base/model data=$(OUT)/data'
+
+# The trained model that the tests use.
+fixture: quickstart
+	cp $(OUT)/model/* tests/data/nano/
+
+test: install
+	$(PYTHON) -m pytest -n 2 --dist worksteal $(TEST_ARGS)
+
+test-fast: install
+	$(PYTHON) -m pytest -n 2 -m 'not slow' $(TEST_ARGS)
+
+lint: install
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports
+
+# Records what is installed. Triton is left out, because each CUDA build of torch pins its own.
+constraints:
+	{ echo '# The versions that the tests ran with, from `make constraints`.'; \
+	$(VENV)/bin/uv pip freeze --quiet --python $(VENV) --exclude-editable \
+		| grep -Ev '^(pip|triton|nvidia-.*|cuda-.*)==' | sed 's/+.*//'; } > constraints.txt

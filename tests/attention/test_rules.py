@@ -1,0 +1,91 @@
+"""The layout and the rules, against the papers' definitions written out token by token."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from support import RULES
+from ucr.attention.config import AttentionConfig
+from ucr.attention.layout import Layout, PageTracker
+from ucr.attention.rules import block_starts, key_ranges, page_gate
+from ucr.errors import InputError
+
+TEXT, IMAGE, PAGE = 0, 1, 2
+
+
+def sample(images, texts):
+    prompt = [TEXT] + [token for count in images for token in [PAGE] + [IMAGE] * count] + [TEXT] * 4
+    return prompt, prompt + [token for count in texts for token in [PAGE] + [TEXT] * count]
+
+
+def lay_out(prompt, tokens):
+    return PageTracker(prompt, IMAGE, PAGE).extend(tokens)
+
+
+def page_numbers(prompt, tokens):
+    last_image = max(t for t, token in enumerate(prompt) if token == IMAGE)
+    return [tokens[: t + 1].count(PAGE) - prompt.count(PAGE) * (t > last_image) for t in range(len(tokens))]
+
+
+pages = st.lists(st.tuples(st.integers(1, 25), st.integers(0, 15)), min_size=1, max_size=3)
+rows = st.lists(pages.map(lambda sizes: sample(*zip(*sizes, strict=True))), min_size=1, max_size=3)
+
+
+@pytest.mark.parametrize(
+    ("t", "page", "offset", "blocks"),
+    [
+        (0, 0, 0, range(0)),
+        (1, 1, 0, range(0)),
+        (127, 1, 126, range(0)),
+        (128, 1, 127, range(1)),
+        (274, 1, 273, range(5)),
+        (275, 2, 0, range(5)),
+        (383, 2, 108, range(8)),
+        (384, 2, 109, range(8, 9)),
+        (548, 2, 273, range(8, 14)),
+        (549, 0, 1, range(14)),
+        (552, 0, 4, range(14)),
+        (553, 1, 274, range(9)),
+        (853, 1, 574, range(9)),
+        (854, 2, 274, range(8, 18)),
+    ],
+)
+def test_two_base_pages_at_the_released_settings(t, page, offset, blocks):
+    config, layout = AttentionConfig(rule="srswa"), lay_out(*sample([273, 273], [300, 5]))
+    gate = page_gate(config, layout, block_starts(config, layout))
+    assert (layout.page[t], layout.offset[t], range(gate.first[t], gate.end[t])) == (page, offset, blocks)
+
+
+@given(rows, st.sampled_from(RULES), st.integers(1, 20))
+def test_ranges_in_a_packed_row(row, rule, window):
+    config = AttentionConfig(rule=rule, window=window, block_size=1)
+    ranges, at = key_ranges(config, Layout.pack([lay_out(*x) for x in row])).tolist(), 0
+    for prompt, tokens in row:
+        reference = {"full": len(tokens), "rswa": len(prompt)}.get(rule, 0)
+        for t in range(len(tokens)):
+            wanted = [at + j for j in range(t + 1) if j < reference or t - j < window]
+            assert [j for bounds in ranges[at + t] for j in range(*bounds)] == wanted
+        at += len(tokens)
+
+
+@given(rows, st.integers(1, 8), st.integers(0, 12), st.booleans())
+def test_page_gate_in_a_packed_row(row, size, more, gated):
+    config = AttentionConfig(rule="srswa", block_size=size, window=size + more, page_gate=gated)
+    layout, at = Layout.pack([lay_out(*x) for x in row]), 0
+    gate = page_gate(config, layout, block_starts(config, layout))
+    for prompt, tokens in row:
+        page = page_numbers(prompt, tokens)
+        for t in range(len(tokens)):
+            remote = range(0, t - config.window + 1, size)
+            own = [
+                b for b in remote if any((tokens[j], page[j]) == (IMAGE, page[t]) for j in range(b, b + size))
+            ]
+            found = gate.starts[gate.first[at + t] : gate.end[at + t]] - at
+            assert found.tolist() == (own if own and gated else list(remote))
+            assert (layout.page[at + t], layout.offset[at + t]) == (page[t], page[:t].count(page[t]))
+        at += len(tokens)
+
+
+def test_a_window_shorter_than_a_block_is_refused():
+    with pytest.raises(InputError, match=r"attention\.window=16"):
+        AttentionConfig(rule="srswa", window=16)

@@ -1,0 +1,72 @@
+"""The quickstart for a few steps, and the commands as installed outside the checkout."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support import NANO, ROOT, nano_file, python, read_metrics
+
+pytestmark = pytest.mark.slow
+
+
+def test_the_quickstart_for_a_few_steps(tmp_path):
+    variables = {
+        "PYTHON": sys.executable,
+        "OUT": tmp_path,
+        "DATA_ARGS": "pages=30",
+        "TRAIN_ARGS": "trainer.max_steps=3",
+        "EVAL_ARGS": "bench.documents=1 bench.min_pages=2 bench.max_pages=2",
+    }
+    command = ["make", "--assume-old=install", "quickstart", *(f"{k}={v}" for k, v in variables.items())]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "DeepSpeed ZeRO-1" in done.stderr
+    assert "attention srswa" in done.stderr
+    assert "text_edit" in done.stdout
+    assert "Next" in done.stdout
+
+    steps = read_metrics(tmp_path)
+    assert [row["step"] for row in steps] == [1, 2, 3]
+    assert all(row["pages"] > row["samples"] > 1 and row["tokens"] > row["longest_sample"] for row in steps)
+    (history,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    assert b"longest_sample" in history.read_bytes()
+    summary = json.loads((tmp_path / "eval/metrics.json").read_text())["summary"]
+    assert summary["pages_out"] == summary["pages_in"] == 2
+
+
+@pytest.mark.parametrize("route", ["wheel", "git"])
+def test_the_commands_work_when_installed(tmp_path, route):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(
+        ROOT, source, ignore=shutil.ignore_patterns(".*", "outputs", "out", "tests", "__pycache__")
+    )
+    if route == "wheel":
+        python("-m", "hatchling", "build", "--target=wheel", cwd=source)
+        (package,) = source.glob("dist/*.whl")
+    else:
+        for command in ("init", "add .", "-c user.name=ucr -c user.email=ucr@example.org commit -m ucr"):
+            subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
+        package = f"git+{source.as_uri()}"
+    options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache", f"--python={sys.executable}"]
+    python("-m", "uv", "pip", "install", *options, f"--target={site}", package, cwd=tmp_path)
+
+    def installed(*arguments):
+        return python(*arguments, cwd=tmp_path, PYTHONPATH=str(site))
+
+    packages = "ucr, ucr_kernels, data_synth, train, eval"
+    where = installed("-c", f"import {packages}; [print(x.__file__) for x in ({packages})]").stdout.split()
+    assert all(path.startswith(str(site)) for path in where)
+    installed("-m", "data_synth", "+recipe=smoke", "out=data")
+    installed(
+        "-m", "train", "+exp=smoke", f"model={NANO}", "data=data", "trainer.max_steps=1", "optimizer.lr=1e-6"
+    )
+    log = installed(
+        "-m", "eval", "bench=marathon", "bench.documents=1", "bench.min_pages=1", "bench.max_pages=1"
+    )
+    assert "outputs/smoke-srswa/model" in log.stderr
+    nano_file(tmp_path / "page.tiff", 1)
+    installed(site / "bin/ucr", "parse", "page.tiff", "--model", "outputs/smoke-srswa/model", "-o", "out")
+    assert len((tmp_path / "out/page.md").read_text()) > 100

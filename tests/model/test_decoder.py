@@ -1,0 +1,95 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import ucr
+from support import GOLDENS, RULES
+from ucr.attention.config import AttentionConfig
+from ucr.model.config import DecoderConfig
+
+IMAGE, PAGE = 18, 19
+
+
+def golden_errors(version, cached=False, **changes):
+    decoder, case = (
+        ucr.Decoder.from_pretrained(GOLDENS / version),
+        load_file(GOLDENS / f"{version}_case.safetensors"),
+    )
+    decoder.config = replace(decoder.config, attention=replace(decoder.config.attention, **changes))
+    wanted = case.pop("logits")
+    return (decoder.score(**case, cached=cached) - wanted).abs().amax(-1)
+
+
+def small_decoder(rule):
+    positions = "page2d" if rule == "srswa" else "absolute"
+    attention = AttentionConfig(
+        rule=rule, positions=positions, window=10, block_size=4, top_k=2, router_dim=6
+    )
+    sizes = {"vocab_size": 20, "hidden_size": 16, "layers": 2, "heads": 4, "kv_heads": 2, "head_dim": 8}
+    config = DecoderConfig(
+        **sizes,
+        mlp_size=16,
+        context=999,
+        image_token=IMAGE,
+        page_token=PAGE,
+        attention=replace(attention, scale=2.0),
+    )
+    return ucr.Decoder(config)
+
+
+def text(length):
+    return torch.randint(IMAGE, (length,)).tolist()
+
+
+@pytest.mark.parametrize("cached", [False, True])
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_goldens(version, cached):
+    errors = golden_errors(version, cached)
+    assert errors.median() < 2e-4
+    assert errors.quantile(0.99) < 2e-3
+
+
+@pytest.mark.parametrize(
+    ("version", "change"), [("v1", {"window": 129}), ("v2", {"window": 129}), ("v2", {"page_gate": False})]
+)
+def test_goldens_tell_a_wrong_rule_apart(version, change):
+    assert (golden_errors(version, **change) > 2e-3).sum() > 100
+
+
+@pytest.mark.parametrize("images", [(1,), (7,), (8,), (21, 30)])  # prompts below, at and above the window
+@pytest.mark.parametrize("rule", RULES)
+def test_cached_equals_teacher_forced(rule, images):
+    decoder, features = small_decoder(rule), torch.randn(sum(images), 16)
+    prompt = [0, *(token for count in images for token in [PAGE] + [IMAGE] * count), 1]
+    # The output may name the image token, which is then an ordinary token.
+    ids = prompt + [token for _ in images for token in (PAGE, *text(45), IMAGE, *text(45))]
+    arguments = {"prompt_length": len(prompt), "image_features": features}
+    cached = decoder.score(ids, **arguments, cached=True)
+    decoder.backend = "reference"
+    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("rule", "rows"), [("rswa", 22 + 10), ("swa", 10)])
+@torch.no_grad()
+def test_the_cache_stops_growing(rule, rows):
+    decoder = small_decoder(rule)
+    _, cache = decoder.prefill([0, PAGE] + [IMAGE] * 20, torch.randn(20, 16))
+    for token in text(200):
+        decoder.step(token, cache)
+    assert cache.rows == rows
+    assert cache.nbytes == rows * 2 * 2 * 2 * 8 * 4  # K and V, layers, KV heads, head size, float32
+
+
+@pytest.mark.parametrize(
+    ("ids", "length", "features", "message"),
+    [
+        ([PAGE, IMAGE, IMAGE], 3, torch.zeros(1, 16), r"needs \(2, 16\)"),
+        ([PAGE, IMAGE], 3, torch.zeros(1, 16), "prompt_length"),
+        ([0, IMAGE], 2, torch.zeros(1, 16), "<PAGE>"),
+    ],
+)
+def test_bad_arguments(ids, length, features, message):
+    with pytest.raises(ucr.InputError, match=message):
+        small_decoder("srswa").score(ids, prompt_length=length, image_features=features)

@@ -1,0 +1,62 @@
+"""Builders that several test files share."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+from random import Random
+
+from data_synth import nano
+from data_synth.marathon import write_tiff
+from train.batches import Row, Sample
+from ucr.document import Page
+from ucr.model.loading import new_model
+
+ROOT = Path(__file__).parent.parent
+GOLDENS = ROOT / "tests/data/goldens"
+NANO = ROOT / "tests/data/nano"
+RULES = ("full", "swa", "rswa", "srswa")
+
+
+def random_nano(rule, **attention):
+    """K is small, so that the sieve drops blocks."""
+    model = new_model("nano")
+    settings = {"positions": "page2d" if rule == "srswa" else "absolute", "top_k": 5} | attention
+    model.switch_attention(replace(model.config.decoder.attention, rule=rule, **settings))
+    return model
+
+
+def nano_pages(count, seed="test"):
+    rng = Random(seed)
+    return [Page(number + 1, nano.compose(rng)) for number in range(count)]
+
+
+def nano_file(path, count):
+    pages = nano_pages(count)
+    write_tiff(pages, path)
+    return pages
+
+
+def nano_row(model, *documents):
+    """A packed row, with a sample for each list of pages."""
+    images = [[nano.render(page.blocks).convert("RGB") for page in pages] for pages in documents]
+    samples = []
+    for pages, pictures in zip(documents, images, strict=True):
+        blocks = [page.blocks for page in pages]
+        prompt = model.prompt([picture.size for picture in pictures])
+        samples.append(Sample([page.number for page in pages], blocks, prompt, model.target(blocks)))
+    return Row.pack(model, samples, images)
+
+
+def python(*arguments, cwd, code=0, **env):
+    """Run Python as a user would, and check its exit code."""
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=900)
+    assert done.returncode == code, done.stdout + done.stderr
+    return done
+
+
+def read_metrics(folder):
+    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]

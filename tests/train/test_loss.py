@@ -1,0 +1,85 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from support import RULES, nano_pages, nano_row, random_nano
+from train import loss as loss_module
+from train.batches import Totals
+from train.loss import NextToken, balance_loss
+from train.reading_aids import Glyphs, Pointer
+from ucr.document import Page
+from ucr.errors import InputError
+
+
+def gradients(objective, rows):
+    """The objective of one step over these rows, and its gradients by name."""
+    totals = Totals.of([sample for row in rows for sample in row.samples])
+    objective.zero_grad()
+    value = sum(objective(row, totals)[0] for row in rows)
+    value.backward()
+    return value.detach(), {name: x.grad for name, x in objective.named_parameters() if x.grad is not None}
+
+
+def assert_same(a, b):
+    torch.testing.assert_close(a[0], b[0], atol=1e-5, rtol=0)
+    assert a[1].keys() == b[1].keys()
+    for name, gradient in a[1].items():
+        assert (gradient - b[1][name]).norm() <= 1e-3 * gradient.norm() + 1e-8, name
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_packed_row_equals_its_samples_one_by_one(rule):
+    model, pages = random_nano(rule), nano_pages(3)
+    documents = [pages[:1], pages[1:], [Page(4)]]
+    packed = gradients(NextToken(model), [nano_row(model, *documents)])
+    assert_same(packed, gradients(NextToken(model), [nano_row(model, document) for document in documents]))
+    # Every part learns: the encoder when it is not frozen, and the routers through the bias.
+    assert packed[1].keys() == {f"model.{name}" for name, _ in model.named_parameters()}
+    routers = [gradient for name, gradient in packed[1].items() if ".router." in name]
+    assert len(routers) == (15 if rule == "srswa" else 0)
+    assert all(gradient.any() for gradient in routers)
+
+
+@pytest.mark.parametrize("aid", [Glyphs, Pointer])
+def test_the_reading_aids_do_not_depend_on_packing(aid):
+    model, documents = random_nano("rswa"), [*([page] for page in nano_pages(2)), [Page(3)]]
+    objective = aid(model)
+    packed = gradients(objective, [nano_row(model, *documents)])
+    assert_same(packed, gradients(objective, [nano_row(model, document) for document in documents]))
+    with pytest.raises(InputError, match="single nano pages"):
+        gradients(objective, [nano_row(model, nano_pages(2))])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["rswa", "srswa"])
+def test_a_training_step_through_the_triton_kernels(rule):
+    pytest.importorskip("triton")
+    model = random_nano(rule).to("cuda" if torch.cuda.is_available() else "cpu")
+    model.encoder.requires_grad_(False)
+    objective, rows = NextToken(model), [nano_row(model, [Page(1)], [Page(2, nano_pages(1)[0].blocks[:1])])]
+    model.decoder.backend = "reference"
+    wanted = gradients(objective, rows)
+    model.decoder.backend = "triton"
+    assert "triton kernels" in model.decoder.describe()
+    assert_same(wanted, gradients(objective, rows))
+
+    torch.optim.SGD(model.decoder.parameters(), lr=0.1).step()
+    model.decoder.backend = "reference"
+    assert gradients(objective, rows)[0] < wanted[0]
+
+
+def test_the_chunked_loss_is_the_cross_entropy_of_the_target(monkeypatch):
+    monkeypatch.setattr(loss_module, "LOGIT_CHUNK", 50)
+    model = random_nano("srswa")
+    row = nano_row(model, nano_pages(2))
+    (sample,), start = row.samples, len(row.samples[0].prompt)
+    logits = model.decoder.score(row.ids, prompt_length=start, image_features=model.encode(row.images[0], 2))
+    wanted = F.cross_entropy(logits[start - 1 : -1], torch.tensor(sample.target))
+    assert sample.target[-1] == model.config.eos_token
+    torch.testing.assert_close(NextToken(model)(row, Totals.of(row.samples))[1]["loss"], wanted)
+
+
+def test_balance_loss_is_one_when_even_and_grows_with_collapse():
+    logits = torch.tensor([[0.0, 0, 0, 0]] * 2 + [[50.0, 50, 0, 0]] * 3)
+    chosen = torch.tensor([[0, 1], [2, 3]] + [[0, 1]] * 3)
+    assert balance_loss(logits, chosen, torch.tensor([2, 3])) == pytest.approx(1 + 2)
