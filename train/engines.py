@@ -14,6 +14,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from train.config import OptimizerConfig, TrainConfig
+from train.muon import Muon
 from ucr.errors import InputError
 
 
@@ -24,7 +25,7 @@ def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
 
 
 class Engine(ABC):
-    """A step is, for each row, `module` and `backward`, and then one `update`. Ranks' gradients are summed."""
+    """A step is `module` and `backward` for each row, then one `update`. Ranks' gradients are summed."""
 
     name: str
     module: nn.Module
@@ -77,14 +78,7 @@ class TorchEngine(Engine):
             torch.optim.AdamW(others, betas=config.betas, **shared)
         ]
         if matrices:
-            self.optimizers.append(
-                torch.optim.Muon(
-                    list(matrices.values()),
-                    momentum=config.betas[0],
-                    adjust_lr_fn="match_rms_adamw",
-                    **shared,
-                )
-            )
+            self.optimizers.append(Muon(matrices.values(), momentum=config.betas[0], **shared))
 
     def backward(self, loss: Tensor, is_last_row: bool) -> None:
         loss.backward()
