@@ -46,19 +46,21 @@ def compose(rng: Random) -> tuple[Block, ...]:
 
 
 def cells(block: Block) -> list[int]:
-    """The cell (row * COLUMNS + column) of each character. A space at a line break hangs in the margin."""
+    """The cell (row * COLUMNS + column) of each character, and then of the block's end.
+
+    Like the end, a space at a line break takes the empty cell after its line.
+    """
     assert block.box
     top = round(block.box[1] * ROWS / GRID)
     lines = enumerate(_wrap(block.text), start=top)
-    placed = [row * COLUMNS + MARGIN + column for row, line in lines for column in range(len(line) + 1)]
-    return placed[:-1]
+    return [row * COLUMNS + MARGIN + column for row, line in lines for column in range(len(line) + 1)]
 
 
 def glyph_grid(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's ASCII code, and whether it is bold. Both have the shape [ROWS, COLUMNS]."""
     codes, bold = np.full(ROWS * COLUMNS, ord(" ")), np.zeros(ROWS * COLUMNS, dtype=int)
     for block in blocks:
-        where = cells(block)
+        where = cells(block)[:-1]
         codes[where] = list(block.text.encode("ascii"))
         bold[where] = block.label == "title"
     return codes.reshape(ROWS, COLUMNS), bold.reshape(ROWS, COLUMNS)

@@ -27,9 +27,9 @@ vision:
     initializer_range: 0.1
   encoder_config:
     hidden_size: 96
-    intermediate_size: 384
-    num_hidden_layers: 1
-    num_attention_heads: 1
+    intermediate_size: 256
+    num_hidden_layers: 2
+    num_attention_heads: 4
 
 decoder:
   vocab_size: 344

@@ -32,6 +32,8 @@ class Decoder(nn.Module):
             if ".experts." in name or ".gate." in name:
                 bound = weight.shape[-1] ** -0.5
                 nn.init.uniform_(weight, -bound, bound)
+            if "o_proj" in name or "down_proj" in name:
+                weight.data.mul_(0.2)  # so that a new model's layers do not drown its embeddings
 
     @staticmethod
     def from_pretrained(
