@@ -17,9 +17,10 @@ from pathlib import Path
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
 
 import ucr
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
 
 
 def manifest_shapes(path: Path) -> dict[str, tuple[int, ...]]:
@@ -42,7 +43,10 @@ def write_checkpoint(released: Path, folder: Path) -> None:
         save_file({x: torch.empty(shapes[x]).normal_(std=0.02).bfloat16() for x in names}, folder / shard)
     (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     shutil.copy(released / "config.json", folder)
-    nano_tokenizer().save(str(folder / "tokenizer.json"))  # any tokenizer will do for random weights
+    # Random weights need only the special tokens' ids to be right.
+    special = {128815: "<image>", 128827: "<PAGE>"}
+    vocabulary = {special.get(index, str(index)): index for index in range(max(special) + 1)}
+    Tokenizer(WordLevel(vocabulary, unk_token="2")).save(str(folder / "tokenizer.json"))
 
 
 def main() -> None:

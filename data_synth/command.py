@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 import hydra
@@ -23,22 +24,36 @@ def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
     """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with its code."""
     codes = [0]
 
+    @contextmanager
+    def report_errors() -> Iterator[None]:
+        try:
+            yield
+        except (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError) as error:
+            show_error(_one_line(error, name))
+            codes.append(2)
+
     def task(config: DictConfig) -> None:
-        if missing := sorted(OmegaConf.missing_keys(config)):
-            raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
-        show_logs()
-        codes.append(job(build(schema, OmegaConf.to_container(config, resolve=True), "config")) or 0)
+        with report_errors():  # here too, or Hydra adds a line of its own
+            if missing := sorted(OmegaConf.missing_keys(config)):
+                raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
+            show_logs()
+            codes.append(job(build(schema, OmegaConf.to_container(config, resolve=True), "config")) or 0)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints errors itself, and exits with 1
+    sys.argv[1:] = map(_quote_path, sys.argv[1:])
     try:
-        hydra.main(config_path=str(CONFIGS), config_name=name, version_base="1.3")(task)()
-    except (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError) as error:
-        show_error(_one_line(error, name))
-        sys.exit(2)
+        with report_errors():
+            hydra.main(config_path=str(CONFIGS), config_name=name, version_base="1.3")(task)()
     except KeyboardInterrupt:
         show_error("interrupted")
         sys.exit(130)
     sys.exit(max(codes))
+
+
+def _quote_path(argument: str) -> str:
+    """Hydra would read `out=2024` as a number and refuse `out=données`. Lists and sweeps stay its own."""
+    path = re.fullmatch(r"(out|data|model|predictions)=(?!null$)([^,'\"\[{]+)", argument)
+    return f"{path[1]}='{path[2]}'" if path else argument
 
 
 def _one_line(error: Exception, name: str) -> str:

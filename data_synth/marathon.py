@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from data_synth import nano
 from ucr.document import Document, Page
 from ucr.errors import InputError
+from ucr.files import replace_file
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,4 +37,5 @@ class Marathon:
 def write_tiff(pages: Sequence[Page], path: Path) -> None:
     """One lossless file for a document, so that a model gets exactly the typesetter's pixels."""
     first, *rest = (nano.render(page.blocks) for page in pages)
-    first.save(path, save_all=True, append_images=rest, compression="tiff_adobe_deflate")
+    with replace_file(path) as partial:
+        first.save(partial, save_all=True, append_images=rest, compression="tiff_adobe_deflate")

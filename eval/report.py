@@ -19,7 +19,7 @@ from ucr.document import Document
 from ucr.files import write_text
 
 WORST_PAGES = 6
-COLUMNS = ("document", "text_edit", "pages in", "pages out", "incomplete")
+COLUMNS = ("document", "text_edit", "pages in", "pages out", "incomplete", "forced tokens")
 
 
 def print_summary(metrics: dict[str, Any], scores: list[DocumentScore], out: Path) -> None:
@@ -51,21 +51,14 @@ def write_report(
 
 def _rows(metrics: dict[str, Any], scores: list[DocumentScore]) -> list[list[str]]:
     summary = metrics["summary"]
-    rows = [
-        [
-            s.name,
-            s.text_edit,
-            s.pages_in,
-            s.pages_out,
-            None if s.incomplete_pages is None else len(s.incomplete_pages),
-        ]
-        for s in scores
-    ]
-    rows.append(
-        ["all", *(summary[key] for key in ("text_edit", "pages_in", "pages_out", "pages_incomplete"))]
-    )
+    rows: list[list[Any]] = []
+    for s in scores:
+        incomplete = None if s.incomplete_pages is None else len(s.incomplete_pages)
+        rows.append([s.name, s.text_edit, s.pages_in, s.pages_out, incomplete, s.forced_tokens])
+    keys = ("text_edit", "pages_in", "pages_out", "pages_incomplete", "forced_tokens")
+    rows.append(["all", *(summary[key] for key in keys)])
     if summary["blank_text_edit"] is not None:
-        rows.append(["control: blank pages", summary["blank_text_edit"], scores[0].pages_in, None, None])
+        rows.append(["blank control", summary["blank_text_edit"], scores[0].pages_in, None, None, None])
     return [
         ["-" if x is None else f"{x:.4f}" if isinstance(x, float) else str(x) for x in row] for row in rows
     ]

@@ -21,6 +21,10 @@ class DocumentScore:
     page_edits: list[float] | None = None
     stats: dict[str, float] | None = None
 
+    @property
+    def forced_tokens(self) -> float | None:
+        return (self.stats or {}).get("forced_tokens")
+
 
 def markdown(document: Document) -> str:
     return document.to_markdown(style="official")
@@ -79,4 +83,6 @@ def summarise(scores: list[DocumentScore]) -> dict[str, float | None]:
         "pages_in": sum(score.pages_in for score in scores),
         "pages_out": sum(score.pages_out or 0 for score in scores) if detailed else None,
         "pages_incomplete": sum(len(score.incomplete_pages or ()) for score in scores) if detailed else None,
+        # The guard keeps the page count right, so this tells how far the model did it alone.
+        "forced_tokens": sum(score.forced_tokens or 0 for score in scores) if detailed else None,
     }

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 from abc import ABC, abstractmethod
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -140,14 +141,24 @@ class DeepSpeedEngine(Engine):
 
     def update(self, lr: float) -> float:
         _set_lr(self.deepspeed.optimizer, lr)
+        # ZeRO has taken the gradients away, and reports their norm. Stage 0 does neither.
+        local = nn.utils.get_total_norm([x.grad for x in self.module.parameters() if x.grad is not None])
         self.deepspeed.step()
-        return float(self.deepspeed.get_global_grad_norm())
+        return float(self.deepspeed.get_global_grad_norm() or local)
 
     def save(self, folder: Path) -> None:
         self.deepspeed.save_checkpoint(folder, "deepspeed", save_latest=False, exclude_frozen_parameters=True)
 
     def load(self, folder: Path) -> None:
-        if self.deepspeed.load_checkpoint(folder, "deepspeed", load_module_strict=False)[0] is None:
+        from deepspeed.runtime.fp16.loss_scaler import LossScaler
+        from deepspeed.runtime.zero.config import ZeroStageEnum
+        from deepspeed.utils.tensor_fragment import fragment_address
+
+        # DeepSpeed would unpickle anything, and a run's folder may come from someone else.
+        self.deepspeed.checkpoint_engine.load = partial(torch.load, weights_only=True)
+        with torch.serialization.safe_globals([LossScaler, ZeroStageEnum, fragment_address]):
+            path, _ = self.deepspeed.load_checkpoint(folder, "deepspeed", load_module_strict=False)
+        if path is None:
             raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
 
 

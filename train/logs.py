@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 
 from train.config import TrainConfig
 from ucr.console import console, progress_bar
-from ucr.files import write_text
+from ucr.files import replace_file, write_text
 
 log = logging.getLogger(__name__)
 
@@ -75,4 +75,5 @@ def _plot(path: Path, title: str) -> None:
     axes = figure.add_subplot(title=title, xlabel="step", ylabel="loss", yscale="log")
     axes.plot([row["step"] for row in rows], [row["loss"] for row in rows], linewidth=1)
     axes.grid(alpha=0.3)
-    figure.savefig(path.with_name("loss.png"), dpi=120)
+    with replace_file(path.with_name("loss.png")) as partial:
+        figure.savefig(partial, dpi=120)

@@ -14,7 +14,7 @@ from accelerate import PartialState
 from data_synth.dataset import MANIFEST, load_dataset
 from data_synth.synthesis import Recipe, synthesise
 from train.batches import SampleStream, Totals
-from train.checkpoints import Checkpoints, Progress
+from train.checkpoints import Checkpoints, Progress, fingerprints
 from train.config import TrainConfig
 from train.engines import Engine, learning_rate, make_engine
 from train.logs import open_logs
@@ -23,7 +23,6 @@ from train.ranks import join_ranks
 from train.reading_aids import Glyphs, Pointer
 from ucr.attention.config import AttentionConfig
 from ucr.errors import InputError
-from ucr.files import make_folder
 from ucr.model.base import Model
 from ucr.model.loading import load_model, new_model, save_model
 from ucr.model.sources import is_preset
@@ -37,35 +36,34 @@ OBJECTIVES = {"next_token": NextToken, "glyphs": Glyphs, "pointer": Pointer}
 def train(config: TrainConfig) -> None:
     # Sharp attention fills the gradients with denormal numbers, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
-    with join_ranks() as ranks:
-        trainer, is_main = config.trainer, ranks.is_main_process
-        if not is_main:
-            logging.getLogger("train").setLevel(logging.ERROR)
-        if trainer.rows_per_step % ranks.num_processes:
-            raise InputError(
-                f"trainer.rows_per_step={trainer.rows_per_step} cannot be shared by "
-                f"{ranks.num_processes} ranks; make it a multiple"
-            )
-        model = _prepare_model(config, ranks.device)
-        data = load_dataset(config.data or _synthetic_data(config, ranks))
-        stream = SampleStream(model, data, config.split, trainer.row_tokens, config.seed)
-        engine = make_engine(OBJECTIVES[config.objective](model), config)
-        checkpoints = Checkpoints(config, engine)
-        done = checkpoints.resume()
-        stream.position, stream.skipped = done.position, done.skipped
-        _announce(config, model, engine, done)
+    trainer, ranks = config.trainer, join_ranks()
+    if not ranks.is_main_process:
+        logging.getLogger("train").setLevel(logging.ERROR)
+    if trainer.rows_per_step % ranks.num_processes:
+        raise InputError(
+            f"trainer.rows_per_step={trainer.rows_per_step} cannot be shared by "
+            f"{ranks.num_processes} ranks; make it a multiple"
+        )
+    model = _prepare_model(config, ranks.device)
+    data = config.data or _synthetic_data(config, ranks)
+    stream = SampleStream(model, load_dataset(data), config.split, trainer.row_tokens, config.seed)
+    inputs = fingerprints(model, data)
+    engine = make_engine(OBJECTIVES[config.objective](model), config)
+    checkpoints = Checkpoints(config, engine, inputs)
+    done = checkpoints.resume()
+    stream.position, stream.skipped = done.position, done.skipped
+    _announce(config, model, engine, done)
 
-        make_folder(config.out)
-        with open_logs(config, done.step) if is_main else nullcontext(lambda _: None) as record:
-            for step in range(done.step + 1, trainer.max_steps + 1):
-                record(_step(config, engine, stream, step))
-                if step % trainer.save_every == 0 or step == trainer.max_steps:
-                    checkpoints.save(Progress(step, stream.position, stream.skipped))
-        if is_main:
-            save_model(model, config.out / "model")
-            log.info("wrote %s, with metrics.jsonl and loss.png beside it", config.out / "model")
-        if stream.skipped:
-            log.warning("%d samples were too long for a row, and were left out", stream.skipped)
+    with open_logs(config, done.step) if ranks.is_main_process else nullcontext(lambda _: None) as record:
+        for step in range(done.step + 1, trainer.max_steps + 1):
+            record(_step(config, engine, stream, step))
+            if step % trainer.save_every == 0 or step == trainer.max_steps:
+                checkpoints.save(Progress(step, stream.position, stream.skipped))
+    if ranks.is_main_process:
+        save_model(model, config.out / "model")
+        log.info("wrote %s, with metrics.jsonl and loss.png beside it", config.out / "model")
+    if stream.skipped:
+        log.warning("%d samples were too long for a row, and were left out", stream.skipped)
 
 
 def _step(config: TrainConfig, engine: Engine, stream: SampleStream, step: int) -> dict[str, float]:
@@ -114,8 +112,8 @@ def _prepare_model(config: TrainConfig, device: torch.device) -> Model:
 
 
 def _synthetic_data(config: TrainConfig, ranks: PartialState) -> Path:
-    folder = config.out / "data"
-    if ranks.is_main_process and not ((folder / MANIFEST).exists() and (config.out / "run.json").exists()):
+    folder = config.out / f"data-{config.synthetic_pages}-{config.seed}"
+    if ranks.is_main_process and not (folder / MANIFEST).exists():
         shares = {"blank_share": 0.02, "single_share": 0.5}
         synthesise(
             Recipe(seed=config.seed, pages=config.synthetic_pages, min_pages=2, max_pages=3, **shares), folder

@@ -1,18 +1,21 @@
 """The processes of a run: those that torchrun started, or this one alone."""
 
+import atexit
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import cache
 
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
 
-@contextmanager
-def join_ranks() -> Iterator[PartialState]:
-    """Open the process group. A lone process gets a group of one, so that it runs the same code."""
+@cache
+def join_ranks() -> PartialState:
+    """Open the process group. A lone process gets a group of one, so that it runs the same code.
+
+    The group lasts as long as the process, because DeepSpeed keeps it from one run of a sweep to the next.
+    """
     on_gpu = torch.cuda.is_available()
     backend = "nccl" if on_gpu else "gloo"
     if "RANK" in os.environ:
@@ -24,7 +27,5 @@ def join_ranks() -> Iterator[PartialState]:
         state = PartialState(cpu=not on_gpu)
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
-    try:
-        yield state
-    finally:
-        dist.destroy_process_group()
+    atexit.register(dist.destroy_process_group)
+    return state

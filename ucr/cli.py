@@ -47,13 +47,14 @@ def parse(
     Exit code 0: complete. 1: some page or input failed. 2: bad usage, or no input could be read.
     """
     from ucr.document import parse_page_ranges, read_pages
-    from ucr.output import output_stems, write_document
+    from ucr.output import check_replaceable, output_stems, write_document
 
     numbers = None if pages is None else parse_page_ranges(pages)
     loaded, written, complete = None, 0, 0
     for path, stem in zip(inputs, output_stems(inputs), strict=True):
         try:
             images = read_pages(path, pages=numbers, password=password, dpi=dpi)
+            check_replaceable(out, stem)
         except InputError as error:
             show_error(error)
             continue
@@ -74,6 +75,8 @@ def parse(
         except InputError as error:
             show_error(f"{path}: {error}")
             continue
+        if forced := document.stats["forced_tokens"]:
+            log.info("%s: the page guard overruled the model at %d tokens", path, forced)
         failed = [f"{page.number} ({page.status})" for page in document.pages if page.status != "ok"]
         if failed:
             show_error(f"{path}: incomplete pages: {', '.join(failed)}")

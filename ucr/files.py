@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 from ucr.errors import InputError
 
@@ -19,10 +21,20 @@ def make_folder(path: Path) -> Path:
     return path
 
 
+@contextmanager
+def replace_file(path: Path) -> Iterator[Path]:
+    """Yield a file name that takes the place of `path` if the block ends without an error."""
+    partial = make_folder(path.parent) / f".{os.getpid()}.partial{path.suffix}"
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
 def write_text(path: Path, text: str) -> None:
-    partial = make_folder(path.parent) / f".{os.getpid()}.partial"
-    partial.write_text(text, encoding="utf-8")
-    partial.replace(path)
+    with replace_file(path) as partial:
+        partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -42,17 +54,23 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def replace_folder(path: Path) -> Iterator[Path]:
-    """Yield an empty folder that takes the place of `path` if the block ends without an error."""
+def replace_folder(path: Path, stale: str = "") -> Iterator[Path]:
+    """Yield an empty folder that takes the place of `path` if the block ends without an error.
+
+    What else the old folder holds is the user's and is carried over, unless its name matches `stale`.
+    """
     path = path.resolve()
-    partial, old = (path.with_name(f".{path.name}.{suffix}") for suffix in ("partial", "old"))
+    if Path.cwd().is_relative_to(path):
+        raise InputError(f"{path} holds the working directory, and cannot be replaced; name another folder")
+    partial, old = (path.with_name(f".{path.name}.{end}") for end in ("partial", f"{uuid4().hex}.old"))
     shutil.rmtree(partial, ignore_errors=True)
     try:
         yield make_folder(partial)
-        if path.exists():
-            shutil.rmtree(old, ignore_errors=True)
-            path.rename(old)
+        make_folder(path).rename(old)
         partial.rename(path)
+        for entry in list(old.iterdir()):
+            if not (path / entry.name).exists() and not re.fullmatch(stale, entry.name):
+                entry.rename(path / entry.name)
         shutil.rmtree(old, ignore_errors=True)
     finally:
         shutil.rmtree(partial, ignore_errors=True)

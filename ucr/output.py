@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ucr.document import Document, Pages, figure_crops
 from ucr.document.blocks import GRID
-from ucr.files import replace_folder, write_json, write_text
+from ucr.errors import InputError
+from ucr.files import read_json, replace_folder, write_json, write_text
 
 
 def output_stems(inputs: Sequence[Path]) -> list[str]:
@@ -23,12 +24,26 @@ def output_stems(inputs: Sequence[Path]) -> list[str]:
     return stems
 
 
+def check_replaceable(folder: Path, stem: str) -> None:
+    """Refuse to write over a Markdown or JSON file that is not an earlier result."""
+    result = folder / f"{stem}.json"
+    for path in (result, folder / f"{stem}.md"):
+        if path.exists():
+            try:
+                Document.from_dict(read_json(result))
+            except InputError:
+                raise InputError(
+                    f"{path} is not a result of ucr; move it, or choose another folder"
+                ) from None
+            return
+
+
 def write_document(document: Document, images: Pages, folder: Path, stem: str, style: str) -> Path:
     """Write `<stem>.json`, `<stem>.md` and `<stem>_figures/`, and return the Markdown's path."""
     write_json(folder / f"{stem}.json", document.to_dict())
     figures = f"{stem}_figures"
     if style == "clean" and (crops := figure_crops(document)):
-        with replace_folder(folder / figures) as partial:
+        with replace_folder(folder / figures, stale=r"page[\d_]+\.jpg") as partial:
             for name, number, (left, top, right, bottom) in crops:
                 image = images[images.numbers.index(number)]
                 x, y = image.width / GRID, image.height / GRID

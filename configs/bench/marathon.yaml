@@ -1,6 +1,6 @@
-# Generated nano documents, several times as long as any that the quickstart trains on.
+# Generated nano documents, five times as long as any that the quickstart trains on.
 name: marathon
 seed: 0
 documents: 3
 min_pages: 20
-max_pages: 32
+max_pages: 24

@@ -4,12 +4,13 @@ defaults:
   - override /attention: rswa
 
 name: nano_base
-model: ???
+model: outputs/quickstart/encoder/model
+data: outputs/quickstart/data
 split: pages
 objective: pointer
 trainer:
-  max_steps: 900
-  row_tokens: 4096
+  max_steps: 1100
+  row_tokens: 2560
 optimizer:
   name: muon
   lr: 8e-3

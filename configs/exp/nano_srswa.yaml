@@ -4,9 +4,10 @@ defaults:
   - override /attention: srswa
 
 name: nano_srswa
-model: ???
+model: outputs/quickstart/base/model
+data: outputs/quickstart/data
 trainer:
-  max_steps: 400
+  max_steps: 300
   row_tokens: 5120
 optimizer:
-  lr: 1e-3
+  lr: 2e-3

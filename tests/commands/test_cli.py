@@ -29,6 +29,16 @@ def test_a_bad_input_does_not_stop_the_others(tmp_path):
     assert truth[1].blocks[0].text.split()[0] in (tmp_path / "book.md").read_text()
 
 
+def test_only_an_earlier_result_is_written_over(tmp_path):
+    Image.new("RGB", (256, 256), "white").save(tmp_path / "page.png")
+    arguments = (tmp_path / "page.png", "--model", NANO, "-o", tmp_path)
+    (tmp_path / "page.md").write_text("mine")
+    assert parse(*arguments).exit_code == 2
+    assert (tmp_path / "page.md").read_text() == "mine"
+    (tmp_path / "page.md").unlink()
+    assert [parse(*arguments).exit_code for _ in range(2)] == [0, 0]
+
+
 def test_inputs_of_one_stem_get_files_of_their_own():
     inputs = map(Path, ["a/x.pdf", "b/X.png", "x-2.pdf", "x.tiff"])
     assert output_stems(list(inputs)) == ["x", "X-3", "x-2", "x-4"]
@@ -53,8 +63,11 @@ def test_linked_figures_are_saved(tmp_path):
         ("data_synth +recipe=nope", "choose one of nano"),
         ("data_synth recipe=nano", "+recipe=NAME"),
         ("data_synth pages", "pages"),
+        ("data_synth pages=1 out=broken/..", "not a data set"),
+        ("eval predictions=2024", "2024: no such folder"),
+        ("eval predictions=données", "données: no such folder"),
         ("train", "data is not set"),
-        ("train +exp=nano_srswa data=x", "model is not set"),
+        ("train +exp=nano_srswa", "outputs/quickstart/base/model: no such folder"),
         ("train +exp=smoke trainer.max_step=1", "unknown config key 'trainer.max_step'"),
         ("train +exp=smoke +attention.windw=1", "unknown key 'windw'"),
         ("train +exp=smoke attention=flash", "rswa"),

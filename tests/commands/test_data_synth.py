@@ -64,6 +64,8 @@ def test_only_a_data_set_is_replaced(tmp_path):
     for seed in (1, 2):
         synthesise(replace(RECIPE, seed=seed), tmp_path / "data")
         assert load_dataset(tmp_path / "data")["pages"][0]["source"] == f"nano/{seed}/0"
+        (tmp_path / "data" / f"notes-{seed}").touch()
+    assert len(list(tmp_path.glob("data/notes-*"))) == 2
     with pytest.raises(InputError, match="is not a data set"):
         synthesise(RECIPE, tmp_path)
     (tmp_path / "data" / MANIFEST).write_text('{"format_version": 2}')

@@ -71,6 +71,19 @@ def test_cached_equals_teacher_forced(rule, images):
     torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["rswa", "srswa"])
+def test_cached_decoding_through_the_triton_kernels(rule):
+    pytest.importorskip("triton")
+    decoder = small_decoder(rule).to("cuda" if torch.cuda.is_available() else "cpu")
+    ids = [0, PAGE, *[IMAGE] * 21, 1, PAGE, *text(14)]
+    arguments = {"prompt_length": 24, "image_features": torch.randn(21, 16)}
+    decoder.backend = "triton"
+    cached = decoder.score(ids, **arguments, cached=True)
+    decoder.backend = "reference"
+    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
+
+
 @pytest.mark.parametrize(("rule", "rows"), [("rswa", 22 + 10), ("swa", 10)])
 @torch.no_grad()
 def test_the_cache_stops_growing(rule, rows):

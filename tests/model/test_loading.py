@@ -92,6 +92,10 @@ def test_cut_and_missing_files_are_named(folder, name):
         (NANO, {"colour": 1}, "unknown key 'colour'"),
         (GOLDENS / "v1", {"model_type": "gpt2"}, "'gpt2' is not supported"),
         (GOLDENS / "v1", {"norm_topk_prob": True}, "norm_topk_prob=True is not supported"),
+        (GOLDENS / "v1", {"rope_scaling": {"type": "yarn", "factor": 4}}, "scaled rotary"),
+        (GOLDENS / "v1", {"language_config": None}, "wrong type"),
+        (GOLDENS / "v2", {"sparse_attention_config": {"use_sparse_attention": False}}, "not supported"),
+        (GOLDENS / "v2", {"sparse_attention_config": {"sparse_attention_freq": [1, 0, 1]}}, "one rule"),
     ],
 )
 def test_configs_that_we_cannot_follow_are_refused(tmp_path, source, change, message):
@@ -129,3 +133,27 @@ def test_the_nano_preset_agrees_with_its_tokenizer():
 def test_a_label_that_holds_the_page_marker_is_refused():
     with pytest.raises(ucr.InputError, match="page marker"):
         new_model("nano").target([[ucr.Block("text", "a <PAGE> b")]])
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "message"),
+    [
+        ("tokenizer.json", "<PAGE>", "<page>", "ids are not those"),
+        ("config.json", '"image_token": 2', '"image_token": 5', "ids are not those"),
+        ("config.json", '"mlp_dim": 64', '"mlp_dim": "wide"', "mlp_dim"),
+    ],
+)
+def test_files_that_do_not_fit_are_named(folder, name, old, new, message):
+    (folder / name).write_text((folder / name).read_text().replace(old, new))
+    with pytest.raises(ucr.InputError, match=message):
+        ucr.load_model(folder)
+
+
+def test_saving_again_keeps_the_users_files(folder):
+    (folder / "NOTES.txt").write_text("mine")
+    model = random_nano("rswa")
+    save_model(model, folder)
+    assert (folder / "NOTES.txt").read_text() == "mine"
+    assert (folder / "model.safetensors").stat().st_mode == (folder / "config.json").stat().st_mode
+    assert list(folder.parent.iterdir()) == [folder]
+    assert_same_weights(ucr.load_model(folder, device="cpu"), model)

@@ -18,7 +18,7 @@ from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
 from ucr.model.unlimited.views import global_view, tile_grid
 from ucr.model.weights import stored_shape
 
-IMAGE = 345
+IMAGE = 2  # as in nano's tokenizer
 
 
 @pytest.fixture(scope="module")
@@ -157,7 +157,7 @@ def test_pixels_to_logits_equal_transformers(oracle, mode, pages):
         inputs |= {"pixel_values_local": tiles.flatten(1, 2).transpose(0, 1)}
         inputs |= {"num_local_patches": [6], "patches_grid": [[2, 3]]}
 
-    prompt, answer = ours.prompt([image.size for image in images]), torch.randint(300, (30,)).tolist()
+    prompt, answer = ours.prompt([image.size for image in images]), torch.randint(8, 300, (30,)).tolist()
     output = theirs(input_ids=torch.tensor([prompt]), **inputs, use_cache=True)
     wanted = [output.logits[0]]
     for token in answer:  # its window applies only through its cache

@@ -1,6 +1,7 @@
 """Whole runs of `+exp=smoke`."""
 
 import socket
+from fractions import Fraction
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from support import NANO, python, read_metrics
 from train import loop
 from train.config import TrainConfig
 from ucr.errors import InputError
+from ucr.model.loading import load_model, new_model, save_model
 from ucr.settings import CONFIGS, build
 
 pytestmark = pytest.mark.slow
@@ -106,7 +108,7 @@ def test_continuing_changes_the_decoder_and_not_the_frozen_encoder(tmp_path, rul
 
 
 def test_long_samples_are_counted_and_never_cut(tmp_path):
-    last = train(tmp_path / "some", "trainer.row_tokens=700")[-1]
+    last = train(tmp_path / "some", "trainer.row_tokens=700", "synthetic_pages=24")[-1]
     assert last["skipped_samples"] > 0
     assert last["pages"] == last["samples"]
     with pytest.raises(InputError, match="every sample is longer than 100 tokens"):
@@ -117,3 +119,32 @@ def test_a_run_that_diverges_stops_without_a_model(tmp_path):
     with pytest.raises(InputError, match="not finite"):
         train(tmp_path, "optimizer.lr=1e30", "trainer.engine=torch", "attention=rswa")
     assert not (tmp_path / "model").exists()
+
+
+def test_files_that_are_no_run_are_left_alone(tmp_path):
+    (tmp_path / "metrics.jsonl").write_text("mine")
+    with pytest.raises(InputError, match=r"metrics\.jsonl is not from a run"):
+        train(tmp_path, "trainer.engine=torch")
+    assert (tmp_path / "metrics.jsonl").read_text() == "mine"
+
+
+def test_a_run_does_not_resume_on_another_base_model(tmp_path):
+    settings = (f"model={tmp_path / 'base'}", "trainer.max_steps=1", "trainer.engine=torch")
+    save_model(new_model("nano"), tmp_path / "base")
+    train(tmp_path / "run", *settings)
+    save_model(load_model(NANO), tmp_path / "base")
+    with pytest.raises(InputError, match="differs in initial weights"):
+        train(tmp_path / "run", *settings)
+
+
+@pytest.mark.parametrize(("engine", "name"), [("deepspeed", "*optim_states.pt"), ("torch", "optimizers")])
+def test_a_checkpoint_that_is_cut_short_or_holds_objects_is_refused(tmp_path, engine, name):
+    settings = ("trainer.max_steps=1", f"trainer.engine={engine}")
+    train(tmp_path, *settings)
+    (path,) = tmp_path.rglob(name)
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(InputError, match="missing or damaged"):
+        train(tmp_path, *settings)
+    torch.save(Fraction(1, 2), path)
+    with pytest.raises(InputError, match="UnpicklingError"):
+        train(tmp_path, *settings)

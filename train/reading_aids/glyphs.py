@@ -28,7 +28,7 @@ from ucr.model.base import Model
 SLOTS = CONTEXT + 2  # the characters before a token's own two, in reading order, and those two
 WAVES = (1, 2, 4, 7, 12)  # half-periods over the page, of the codes for row and column
 LINE_START_WEIGHT = 4.0  # those tokens are few, and their context is far away, at the end of the line above
-POINTER_WEIGHT = 0.1
+POINTER_WEIGHT = 0.2
 
 
 class Glyphs(NextToken):
@@ -99,8 +99,7 @@ def _pointer_loss(attention: Any, x: Tensor, sources: Tensor) -> Tensor:
         for projection in (attention.q_proj, attention.k_proj)
     )
     scores = q @ k.mT / attention.head_dim**0.5  # [pages, heads, V, V]
-    total = F.cross_entropy(scores.flatten(0, 2), sources.flatten(), reduction="sum")
-    return total / (sources != IGNORE).sum().clamp(min=1)  # blank pages have no source
+    return F.cross_entropy(scores.flatten(0, 2), sources.flatten(), reduction="sum") / sources.numel()
 
 
 def _place_codes() -> Tensor:

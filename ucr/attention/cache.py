@@ -22,8 +22,13 @@ class Rows:
         """Store `values`, after which `count` rows are in use, and return those rows."""
         if count > len(self.storage) or not self.count:
             capacity = self.limit or count + count // 8 + 64
-            # Head-major memory, so that a head's rows are adjacent when one query reads them all.
-            grown = values.new_empty(values.shape[1], capacity, values.shape[2]).transpose(0, 1)
+            heads, width = values.shape[1:]
+            # On a CPU, a head's rows are read fastest when adjacent. Triton would copy them in that order.
+            grown = (
+                values.new_empty(heads, capacity, width).transpose(0, 1)
+                if values.is_cpu
+                else values.new_empty(capacity, heads, width)
+            )
             if self.count:
                 grown[: self.count] = self.storage[: self.count]
             self.storage = grown

@@ -120,7 +120,7 @@ class Reader:
         if len(prompt) >= config.decoder.context:
             raise InputError(
                 f"{len(sizes)} pages take {len(prompt):,} tokens, and the model's context is "
-                f"{config.decoder.context:,}; parse fewer at a time with --pages"
+                f"{config.decoder.context:,}; give it fewer at a time (`ucr parse` has --pages)"
             )
         features = torch.cat([model.encode([image], len(sizes)) for image in images])
         page_token = config.decoder.page_token

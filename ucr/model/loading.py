@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 import torch
 from accelerate import init_empty_weights
+from huggingface_hub.errors import StrictDataclassError
 from tokenizers import Tokenizer
 from torch import nn
 
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json
 from ucr.model.base import Model
-from ucr.model.config import ImageMode, ModelConfig
+from ucr.model.config import DecoderConfig, ImageMode, ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.idefics3 import Idefics3
 from ucr.model.sources import locate, read_preset
@@ -45,8 +46,11 @@ def load_model(
             raise InputError(f"{source} has one way to prepare images; leave the image mode out")
         config = replace(config, views=replace(config.views, mode=image_mode))
     family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
-    tokenizer = _read_tokenizer(folder / "tokenizer.json")
-    model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
+    tokenizer = _read_tokenizer(folder / "tokenizer.json", config.decoder)
+    try:
+        model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
+    except StrictDataclassError as error:  # transformers checks the fields of the vision tower
+        raise InputError(f"{folder / 'config.json'}: {error}; correct it") from None
     checkpoint.check(model.stored_tensors(), family.unused_tensors)
     checkpoint.load(model.stored_tensors())
     return model
@@ -109,17 +113,26 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
                 raise InputError(f"{path}: the key {key} is missing; restore the released file") from None
             except InputError as error:
                 raise InputError(f"{path}: {error}") from None
+            except (TypeError, AttributeError) as error:
+                raise InputError(f"{path}: a value has the wrong type ({error}); restore the file") from None
     raise InputError(
         f"{path}: model_type {model_type!r} is not supported; "
         "use Unlimited-OCR, DeepSeek-OCR or granite-docling"
     )
 
 
-def _read_tokenizer(path: Path) -> Tokenizer:
+def _read_tokenizer(path: Path, config: DecoderConfig) -> Tokenizer:
     try:
         tokenizer = Tokenizer.from_file(str(path))
     except Exception as error:  # the library raises nothing narrower
         raise InputError(f"{path}: {error}; copy the checkpoint's own tokenizer.json there") from None
+    ids = tokenizer.get_vocab()  # processors add tokens past the embeddings, which are never used
+    if (
+        tokenizer.get_vocab_size(with_added_tokens=False) > config.vocab_size
+        or ids.get("<image>", config.image_token) != config.image_token
+        or config.page_token not in (None, ids.get("<PAGE>"))
+    ):
+        raise InputError(f"{path}: its ids are not those of config.json; copy the checkpoint's own there")
     # A tokenizer.json may carry the settings of its last training run.
     tokenizer.no_truncation()
     tokenizer.no_padding()

@@ -1,6 +1,8 @@
 """What `model=` may name: a preset, a folder or a hub id."""
 
 import re
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,18 +38,25 @@ def locate(source: str | Path) -> Path:
         raise InputError(f"{source}: a model is a folder; name the one that holds config.json")
     # A mistyped folder must not be sent to the hub.
     is_hub_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
-    if not is_hub_id or path.parent.is_dir() or path.parent.name == "outputs":
+    if not is_hub_id or path.parent.name == "outputs":
         raise InputError(f"{source}: no such folder; name a model's folder, or a hub id like {DEFAULT_MODEL}")
+    if path.parent.is_dir():
+        raise InputError(f"{source}: no such folder in {path.parent}/; for a hub id, run from another folder")
     return _download(str(source))
 
 
 def _download(repo: str) -> Path:
+    """The hub is asked only for a model that is not whole in its cache."""
     from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import HfHubHTTPError
 
+    snapshot = partial(snapshot_download, repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"])
+    with suppress(OSError, ValueError):
+        folder = Path(snapshot(local_files_only=True))
+        if any(folder.glob("*.safetensors")):
+            return folder
     try:
-        return Path(snapshot_download(repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"]))
-    except (HfHubHTTPError, OSError, ValueError) as error:
+        return Path(snapshot())
+    except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
         raise InputError(
             f"{repo}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "
             "check the name and the connection"

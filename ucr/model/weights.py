@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ucr.errors import InputError
 from ucr.files import read_json
+from ucr.settings import build
 
 # A stored tensor is these views of our parameters, joined along dimension 0.
 StoredTensors = dict[str, list[Tensor]]
@@ -32,7 +33,9 @@ def stored_shape(parts: list[Tensor]) -> tuple[int, ...]:
 
 def save_weights(tensors: StoredTensors, folder: Path) -> None:
     joined = {name: torch.cat([part.cpu() for part in parts]).contiguous() for name, parts in tensors.items()}
-    save_file(joined, folder / "model.safetensors", metadata={"format": "pt"})
+    path = folder / "model.safetensors"
+    save_file(joined, path, metadata={"format": "pt"})
+    path.chmod(folder.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
 
 
 class Checkpoint:
@@ -42,9 +45,7 @@ class Checkpoint:
         self.folder = folder
         self.shapes: dict[str, tuple[int, ...]] = {}
         self._files: dict[str, Path] = {}
-        index = folder / "model.safetensors.index.json"
-        single = (folder / "model.safetensors").exists() or not index.exists()
-        for shard in ["model.safetensors"] if single else sorted({*read_json(index)["weight_map"].values()}):
+        for shard in _shards(folder):
             path = folder / shard
             if not path.is_file():
                 raise InputError(f"{path}: no such file; weights must be in safetensors files, all present")
@@ -83,3 +84,12 @@ class Checkpoint:
                 pieces = file.get_tensor(name).split([len(part) for part in parts])
                 for part, piece in zip(parts, pieces, strict=True):
                     part.copy_(piece)
+
+
+def _shards(folder: Path) -> list[str]:
+    index = folder / "model.safetensors.index.json"
+    if (folder / "model.safetensors").exists() or not index.exists():
+        return ["model.safetensors"]
+    return sorted(
+        {*build(dict[str, str], read_json(index).get("weight_map"), f"{index}: weight_map").values()}
+    )

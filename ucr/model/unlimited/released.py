@@ -48,6 +48,7 @@ ASSUMED = {
     "sparse_rope_page_mod": 2,
     "sparse_rope_page_span": 0,
     "training_stage": "dash",
+    "use_sparse_attention": True,
 }
 
 
@@ -82,6 +83,11 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
     for key, value in (fields | sparse).items():
         if ASSUMED.get(key, value) != value:
             raise InputError(f"{key}={value!r} is not supported; only {ASSUMED[key]!r} is")
+    rope = fields | (fields.get("rope_parameters") or {})
+    if not sparse and (rope.get("rope_scaling") or rope.get("rope_type", "default") != "default"):
+        raise InputError("scaled rotary positions are not supported; remove the scaling, if it is unused")
+    if not all(sparse.get("sparse_attention_freq", ())):
+        raise InputError("sparse_attention_freq is not supported with a 0; all layers must have one rule")
     window = fields.get("sliding_window_size") or fields.get("sliding_window")
     # Both versions have one `model_type`, so they are told apart by their attention.
     version = _v2(sparse) if sparse else _v1(window) if window else _deepseek_ocr()
@@ -105,7 +111,7 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
             "dense_layers": fields.get("first_k_dense_replace", 1),
             "balance_weight": fields.get("aux_loss_alpha", 0.001),
         },
-        "rope_theta": fields.get("rope_theta", 10000.0),
+        "rope_theta": rope.get("rope_theta", 10000.0),
         "norm_eps": fields.get("rms_norm_eps", 1e-6),
         "context": fields["max_position_embeddings"],
         "image_token": fields.get("image_token_id", 128815),
