@@ -2,6 +2,7 @@ VENV ?= .venv
 PYTHON ?= $(VENV)/bin/python
 OUT ?= outputs/quickstart
 # DATA_ARGS, TRAIN_ARGS and EVAL_ARGS reach the quickstart's stages, and TEST_ARGS reaches pytest.
+EVALUATE = $(PYTHON) -m eval bench=marathon model=$(OUT)/model out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
 .PHONY: install quickstart fixture test test-fast lint constraints
 
@@ -26,8 +27,8 @@ quickstart: install
 	@printf '\n3/4 Continue its decoder under SR-SWA, on packed multi-page rows\n'
 	$(PYTHON) -m train +exp=nano_srswa model=$(OUT)/base/model data=$(OUT)/data out=$(OUT) $(TRAIN_ARGS)
 	@printf '\n4/4 Evaluate on unseen, longer documents (exit code 1 means a page was cut off; the table says so)\n'
-	$(PYTHON) -m eval bench=marathon model=$(OUT)/model out=$(OUT)/eval blank_control=true $(EVAL_ARGS) \
-		|| { test $$? = 1 && test $(OUT)/eval/metrics.json -nt $(OUT)/model/config.json; }
+	@echo $(EVALUATE)
+	@$(EVALUATE) || { test $$? = 1 && test $(OUT)/eval/metrics.json -nt $(OUT)/model/config.json; }
 	@printf '%s\n' 'Model:  $(OUT)/model, with metrics.jsonl, loss.png and wandb/ beside it' '' \
 		'Next, after `source $(VENV)/bin/activate`:' \
 		'  parse with it       ucr parse $(OUT)/eval/documents/marathon-000.tiff --model $(OUT)/model -o out' \

@@ -19,7 +19,7 @@ from ucr.document import Document
 from ucr.files import write_text
 
 WORST_PAGES = 6
-COLUMNS = ("document", "text_edit", "pages in", "pages out", "incomplete", "forced tokens")
+COLUMNS = ("document", "text_edit", "pages in", "pages out", "incomplete", "forced")
 
 
 def print_summary(metrics: dict[str, Any], scores: list[DocumentScore], out: Path) -> None:

@@ -9,7 +9,7 @@ data: outputs/quickstart/data
 split: pages
 objective: pointer
 trainer:
-  max_steps: 1100
+  max_steps: 1400
   row_tokens: 2560
 optimizer:
   name: muon

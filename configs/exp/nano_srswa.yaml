@@ -7,7 +7,7 @@ name: nano_srswa
 model: outputs/quickstart/base/model
 data: outputs/quickstart/data
 trainer:
-  max_steps: 300
+  max_steps: 400
   row_tokens: 5120
 optimizer:
   lr: 2e-3

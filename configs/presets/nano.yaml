@@ -1,4 +1,4 @@
-# The Unlimited architecture at under a million parameters. A page is 256 pixels and, as at 3B, 273 tokens.
+# The Unlimited architecture at a million parameters. A page is 256 pixels and, as at 3B, 273 tokens.
 family: unlimited
 dialect: unlimited-2
 instruction: Multi page parsing.
@@ -37,7 +37,7 @@ decoder:
   layers: 3
   heads: 3
   kv_heads: 3
-  head_dim: 32
+  head_dim: 48
   mlp_size: 192
   moe:
     experts: 4
@@ -53,6 +53,6 @@ decoder:
     window: 32
     block_size: 16
     top_k: 20 # as at 3B, enough for the blocks of one base page
-    router_dim: 32
+    router_dim: 48
     scale: 4.0
     floor: 0.01
