@@ -99,10 +99,11 @@ def test_loops_are_plain_text_that_repeats_at_length():
     ("second", "status", "texts"),
     [
         ("<BLOCK>text[0, 600, 1000, 1000]<FORK>two", "ok", ["one", "two"]),
+        ("<BLOCK>image[0, 0, 900, 400]<FORK>\n<BLOCK>image[0, 600, 900, 900]<FORK>", "ok", ["one", ""]),
         ("", "truncated", ["one", "lo" * 128]),
         ("lo" * 999, "truncated", ["one", "lo" * 128]),
     ],
-    ids=["finishes", "sees nothing", "loops again"],
+    ids=["finishes", "takes the erased part for a picture", "sees nothing", "loops again"],
 )
 def test_after_a_loop_the_rest_of_the_page_is_read_again(tmp_path, monkeypatch, second, status, texts):
     nano_file(tmp_path / "page.tiff", 1)

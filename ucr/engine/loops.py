@@ -23,14 +23,20 @@ def is_looping(tokens: Sequence[int], markup: Container[int]) -> bool:
 def erase(image: Image.Image, blocks: Sequence[Block]) -> Image.Image:
     """The page with these blocks painted white."""
     rest = image.copy()
-    x, y = image.width / GRID, image.height / GRID
-    for left, top, right, bottom in (block.box for block in blocks if block.box):
-        if left < right and top < bottom:
-            box = (
-                (left - BOX_SLACK) * x,
-                (top - BOX_SLACK) * y,
-                (right + BOX_SLACK) * x,
-                (bottom + BOX_SLACK) * y,
-            )
-            ImageDraw.Draw(rest).rectangle(box, fill="white")
+    for box in filter(None, (_pixels(image, block, BOX_SLACK) for block in blocks)):
+        ImageDraw.Draw(rest).rectangle(box, fill="white")
     return rest
+
+
+def is_empty(image: Image.Image, block: Block) -> bool:
+    """Whether a block has neither text nor ink. A model may take an erased area for a picture."""
+    box = _pixels(image, block, 0)
+    return not block.text and box is not None and image.crop(box).convert("L").getextrema() == (255, 255)
+
+
+def _pixels(image: Image.Image, block: Block, slack: int) -> tuple[float, float, float, float] | None:
+    left, top, right, bottom = block.box or (0, 0, 0, 0)
+    if left >= right or top >= bottom:
+        return None
+    x, y = image.width / GRID, image.height / GRID
+    return (left - slack) * x, (top - slack) * y, (right + slack) * x, (bottom + slack) * y

@@ -14,7 +14,7 @@ from ucr.console import progress_bar
 from ucr.document import Document, Page, Pages, read_pages
 from ucr.engine.generate import Generation, generate
 from ucr.engine.guard import PageGuard
-from ucr.engine.loops import erase, is_looping
+from ucr.engine.loops import erase, is_empty, is_looping
 from ucr.errors import InputError
 from ucr.model.base import Model, Size
 from ucr.model.loading import load_model
@@ -100,10 +100,12 @@ class Reader:
                 "page %d: the model looped or ran out of tokens; reading the rest of it again", number
             )
             self.stats["rereads"] += 1
-            (rest,) = decode([erase(image, finished)])
-            if not rest.blocks:  # nothing shows that the unfinished block was imagined, so it stays
+            shown = erase(image, finished)
+            (rest,) = decode([shown])
+            found = tuple(block for block in rest.blocks if not is_empty(shown, block))
+            if not found:  # nothing shows that the unfinished block was imagined, so it stays
                 break
-            page = replace(rest, blocks=finished + rest.blocks, raw=f"{page.raw}\n{rest.raw}")
+            page = replace(rest, blocks=finished + found, raw=f"{page.raw}\n{rest.raw}")
             erased = len(finished)
         return page
 
