@@ -25,9 +25,10 @@ def run(out, bench=BENCH, model=None, predictions=None, blank_control=False):
 
 @pytest.mark.slow
 def test_nano_meets_the_quickstart_target_and_fails_on_blank_pages(tmp_path):
-    bench = replace(BENCH, seed=7, min_pages=20, max_pages=20)
+    # Three documents, as in the quickstart. The first has a page on which nano loops.
+    bench = replace(BENCH, seed=7, documents=3, min_pages=20, max_pages=20)
     code, summary = run(tmp_path, bench, model=str(NANO), blank_control=True)
-    assert (code, summary["pages_in"], summary["pages_out"]) == (0, 20, 20)
+    assert (code, summary["pages_in"], summary["pages_out"]) == (0, 60, 60)
     assert summary["text_edit"] <= 0.05
     assert summary["blank_text_edit"] > 0.7
     assert (
