@@ -9,6 +9,7 @@ import typer
 from ucr.console import show_error, show_logs
 from ucr.errors import InputError
 from ucr.files import make_folder
+from ucr.model.config import ImageMode
 from ucr.model.sources import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ def parse(
     ] = "clean",
     dpi: Annotated[int, typer.Option(min=18, max=1200, help="Resolution at which PDFs are rendered.")] = 144,
     image_mode: Annotated[
-        Literal["auto", "base", "gundam"] | None,
+        ImageMode | None,
         typer.Option(help="Unlimited family: one view a page (base), or tiles too (gundam)."),
     ] = None,
     device: Annotated[

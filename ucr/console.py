@@ -25,7 +25,7 @@ def show_error(message: object) -> None:
     console.print("error: " + " ".join(str(message).splitlines()), style="red")
 
 
-def progress_bar(*, enabled: bool = True) -> Progress:
+def progress_bar() -> Progress:
     """Its tasks need the field `note`, which is shown after the time that is left."""
     return Progress(
         TextColumn("{task.description}", markup=False),
@@ -34,6 +34,5 @@ def progress_bar(*, enabled: bool = True) -> Progress:
         TimeRemainingColumn(elapsed_when_finished=True),
         TextColumn("{task.fields[note]}", markup=False),
         console=console,
-        disable=not enabled,
         refresh_per_second=2,
     )

@@ -1,11 +1,12 @@
 """The files that parsing leaves: Markdown, JSON, and the figure crops that the Markdown links."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import ceil
 from pathlib import Path
 
 from ucr.document import Document, Pages, figure_crops
-from ucr.document.blocks import GRID
+from ucr.document.blocks import to_pixels
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json, write_text
 
@@ -27,15 +28,13 @@ def output_stems(inputs: Sequence[Path]) -> list[str]:
 def check_replaceable(folder: Path, stem: str) -> None:
     """Refuse to write over a Markdown or JSON file that is not an earlier result."""
     result = folder / f"{stem}.json"
-    for path in (result, folder / f"{stem}.md"):
-        if path.exists():
-            try:
-                Document.from_dict(read_json(result))
-            except InputError:
-                raise InputError(
-                    f"{path} is not a result of ucr; move it, or choose another folder"
-                ) from None
-            return
+    taken = result if result.exists() else folder / f"{stem}.md"
+    if not taken.exists():
+        return
+    try:
+        Document.from_dict(read_json(result))
+    except InputError:
+        raise InputError(f"{taken} is not a result of ucr; move it, or choose another folder") from None
 
 
 def write_document(document: Document, images: Pages, folder: Path, stem: str, style: str) -> Path:
@@ -44,10 +43,11 @@ def write_document(document: Document, images: Pages, folder: Path, stem: str, s
     figures = f"{stem}_figures"
     if style == "clean" and (crops := figure_crops(document)):
         with replace_folder(folder / figures, stale=r"page[\d_]+\.jpg") as partial:
-            for name, number, (left, top, right, bottom) in crops:
-                image = images[images.numbers.index(number)]
-                x, y = image.width / GRID, image.height / GRID
-                pixels = (int(left * x), int(top * y), ceil(right * x), ceil(bottom * y))
-                image.crop(pixels).save(partial / name, quality=90)
+            for number, on_page in groupby(crops, key=lambda crop: crop[1]):
+                image = images[images.numbers.index(number)]  # renders the page
+                for name, _, box in on_page:
+                    left, top, right, bottom = to_pixels(box, image.size)
+                    pixels = (int(left), int(top), ceil(right), ceil(bottom))
+                    image.crop(pixels).save(partial / name, quality=90)
     write_text(folder / f"{stem}.md", document.to_markdown(style, figures=figures))
     return folder / f"{stem}.md"

@@ -17,6 +17,12 @@ FIGURES = frozenset({"image", "figure", "picture", "chart", "img", "seal"})
 FURNITURE = frozenset({"header", "footer", "page_number"})
 
 
+def to_pixels(box: Box, size: tuple[int, int]) -> tuple[float, float, float, float]:
+    """A box on a page image of this width and height."""
+    x, y = size[0] / GRID, size[1] / GRID
+    return box[0] * x, box[1] * y, box[2] * x, box[3] * y
+
+
 @dataclass(frozen=True)
 class Block:
     """One region of a page. A table's text is HTML, an equation's LaTeX with its delimiters."""

@@ -5,7 +5,7 @@ from collections.abc import Container, Sequence
 from PIL import Image, ImageDraw
 
 from ucr.document import Block
-from ucr.document.blocks import GRID
+from ucr.document.blocks import to_pixels
 
 SPAN = 256  # tokens that must repeat exactly
 LONGEST_PERIOD = 64
@@ -38,5 +38,4 @@ def _pixels(image: Image.Image, block: Block, slack: int) -> tuple[float, float,
     left, top, right, bottom = block.box or (0, 0, 0, 0)
     if left >= right or top >= bottom:
         return None
-    x, y = image.width / GRID, image.height / GRID
-    return (left - slack) * x, (top - slack) * y, (right + slack) * x, (bottom + slack) * y
+    return to_pixels((left - slack, top - slack, right + slack, bottom + slack), image.size)

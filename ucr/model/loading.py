@@ -51,8 +51,9 @@ def load_model(
         model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
     except StrictDataclassError as error:  # transformers checks the fields of the vision tower
         raise InputError(f"{folder / 'config.json'}: {error}; correct it") from None
-    checkpoint.check(model.stored_tensors(), family.unused_tensors)
-    checkpoint.load(model.stored_tensors())
+    tensors = model.stored_tensors()
+    checkpoint.check(tensors, family.unused_tensors)
+    checkpoint.load(tensors)
     return model
 
 
