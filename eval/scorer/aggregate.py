@@ -1,0 +1,110 @@
+"""From pairs to a unit's totals, and from units to the summary and its breakdowns."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from eval.scorer.profiles import Profile
+from eval.scorer.records import Pair, UnitScore
+
+Summary = dict[str, float | None]
+Totals = dict[str, tuple[float, int]]
+
+_PAGE_METRICS = (
+    "text_edit",
+    "formula_edit",
+    "formula_cdm",
+    "table_teds",
+    "table_teds_s",
+    "table_edit",
+    "reading_order_edit",
+)
+_DOCUMENT_METRICS = ("truncated_text_edit", "truncated_table_teds", "heading_teds", "figure_f1")
+_PAGE_OVERALL = ("text_edit", "formula_cdm", "table_teds")
+_DOCUMENT_OVERALL = (*_PAGE_OVERALL, "reading_order_edit", *_DOCUMENT_METRICS)
+
+
+def metrics(profile: Profile) -> tuple[str, ...]:
+    """The summary's keys after `overall`. Lower is better for those that end in `_edit`."""
+    return _PAGE_METRICS + _DOCUMENT_METRICS if profile.documents else _PAGE_METRICS
+
+
+def overall_metrics(profile: Profile) -> tuple[str, ...]:
+    """The metrics that Overall is the mean of."""
+    return _DOCUMENT_OVERALL if profile.documents else _PAGE_OVERALL
+
+
+def _pair_figures(pair: Pair) -> dict[str, float]:
+    figures = {"teds": pair.teds, "teds_s": pair.teds_s, "cdm": pair.cdm}
+    return {f"{pair.kind}_{name}": value for name, value in figures.items() if value is not None}
+
+
+def pair_totals(pairs: Iterable[Pair], profile: Profile) -> Totals:
+    """Edit distance is pooled within a unit. TEDS and CDM weigh each page, or each table and formula."""
+    edits: dict[str, list[Pair]] = defaultdict(list)
+    figures: dict[str, list[float]] = defaultdict(list)
+    for pair in pairs:
+        edits[f"{pair.kind}_edit"].append(pair)
+        for metric, value in _pair_figures(pair).items():
+            figures[metric].append(value)
+    totals: Totals = {}
+    for metric, pooled in edits.items():
+        if length := sum(pair.length for pair in pooled):
+            totals[metric] = (sum(pair.edits for pair in pooled) / length, 1)
+    for metric, values in figures.items():
+        totals[metric] = (sum(values), len(values)) if profile.documents else (fmean(values), 1)
+    return {metric: totals[metric] for metric in metrics(profile) if metric in totals}
+
+
+def add_cdm(
+    scores: Sequence[UnitScore], profile: Profile, cdm: Callable[[list[tuple[str, str]]], Sequence[float]]
+) -> list[UnitScore]:
+    """The scores with CDM filled in. `cdm` is called once, on the `formula_pairs` of all of them."""
+    values = iter(cdm([pair for score in scores for pair in score.formula_pairs]))
+    filled = []
+    for score in scores:
+        pairs = [replace(pair, cdm=next(values)) if pair.kind == "formula" else pair for pair in score.pairs]
+        filled.append(replace(score, pairs=tuple(pairs), totals=score.totals | pair_totals(pairs, profile)))
+    return filled
+
+
+def summarise(scores: Iterable[UnitScore], profile: Profile) -> Summary:
+    """Fractions, and `overall` from 0 to 100. What no unit has is None, as is an Overall that needs it."""
+    sums: dict[str, float] = defaultdict(float)
+    counts: dict[str, int] = defaultdict(int)
+    for score in scores:
+        for metric, (total, count) in score.totals.items():
+            sums[metric] += total
+            counts[metric] += count
+    means = {metric: sums[metric] / count for metric, count in counts.items()}
+    parts = overall_metrics(profile)
+    overall = None
+    if all(metric in means for metric in parts):
+        overall = 100 * fmean(1 - means[part] if part.endswith("_edit") else means[part] for part in parts)
+    return {"overall": overall} | {metric: means.get(metric) for metric in metrics(profile)}
+
+
+def breakdown(scores: Iterable[UnitScore], profile: Profile) -> dict[str, Summary]:
+    """For each attribute of a unit, the summary of the units that have it, and their number as `units`."""
+    groups = defaultdict(list)
+    for score in scores:
+        for attribute in score.attributes:
+            groups[attribute].append(score)
+    return {name: summarise(groups[name], profile) | {"units": len(groups[name])} for name in sorted(groups)}
+
+
+def block_breakdown(scores: Iterable[UnitScore]) -> dict[str, Summary]:
+    """For each attribute of a block, plain means over the pairs that have it, and their number as `pairs`."""
+    groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    counts: dict[str, int] = defaultdict(int)
+    for pair in (pair for score in scores for pair in score.pairs if not pair.kind.startswith("truncated")):
+        figures = {f"{pair.kind}_edit": pair.edits / max(pair.length, 1)} | _pair_figures(pair)
+        for attribute in pair.attributes:
+            counts[attribute] += 1
+            for metric, value in figures.items():
+                groups[attribute][metric].append(value)
+    return {
+        name: {metric: fmean(values) for metric, values in groups[name].items()} | {"pairs": counts[name]}
+        for name in sorted(groups)
+    }

@@ -1,0 +1,163 @@
+"""Read and check the benchmarks' ground truth, and find the prediction for each unit."""
+
+import json
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from eval.scorer.profiles import FORMULA, MATCHED_CATEGORIES, TABLE, Profile
+from eval.scorer.records import Block, Box, Unit
+from ucr.errors import InputError
+
+
+class _Block(BaseModel):
+    category_type: str
+    anno_id: int | str | None = None
+    order: FiniteFloat | None = None
+    page_id: int | None = None
+    ignore: bool | None = None
+    poly: list[FiniteFloat] | None = None
+    attribute: dict[str, Any] | None = None
+    text: str | None = None
+    latex: str | None = None
+    html: str | None = None
+    merged_html: str | None = None
+
+
+class _Relation(BaseModel):
+    source_anno_id: int | str
+    target_anno_id: int | str
+    relation_type: str
+
+
+class _Extra(BaseModel):
+    relation: list[_Relation] = []
+
+
+class _PageInfo(BaseModel):
+    image_path: str
+    images_list: list[str] | None = None
+    page_attribute: dict[str, Any] | None = None
+    width: list[FiniteFloat] | FiniteFloat | None = None
+    height: list[FiniteFloat] | FiniteFloat | None = None
+
+
+class _Record(BaseModel):
+    page_info: _PageInfo
+    layout_dets: list[_Block]
+    extra: _Extra = _Extra()
+
+
+def load_ground_truth(path: Path, profile: Profile) -> list[Unit]:
+    """The units of a file in the schema of OmniDocBench, or of MPDocBench if the profile has documents."""
+    try:
+        records = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; check the path of the ground truth") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid JSON in UTF-8 ({error}); correct or restore the file") from None
+    if not isinstance(records, list) or not records:
+        raise InputError(f"{path}: expected a JSON list with an object for each page or document")
+    units: dict[str, Unit] = {}
+    for number, record in enumerate(records, 1):
+        unit = unit_from_record(record, profile, f"{path}: record {number}")
+        if units.setdefault(unit.stem, unit) is not unit:
+            raise InputError(
+                f"{path}: record {number}: page_info.image_path: an earlier record is also predicted "
+                f"by {unit.stem}.md; give each its own name"
+            )
+    return list(units.values())
+
+
+def unit_from_record(record: Any, profile: Profile, source: str = "ground truth") -> Unit:
+    """One object of such a file. `source` names it in errors."""
+    try:
+        return _unit(_Record.model_validate(record), profile)
+    except ValidationError as errors:
+        raise InputError(f"{source}: {_describe(errors)}") from None
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+
+
+def _describe(errors: ValidationError) -> str:
+    error = errors.errors()[0]
+    # The location of a union's error ends in the name of a type, which is no part of the file.
+    parts = [p for p in error["loc"] if isinstance(p, int) or not p.startswith(("int", "str", "list["))]
+    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+    if error["type"] == "missing":
+        return f"{key} is missing; add it"
+    problem = "should be an object" if error["type"] == "model_type" else error["msg"].removeprefix("Input ")
+    return f"{key or 'it'} {problem}, but is {error['input']!r:.60}"
+
+
+def _unit(record: _Record, profile: Profile) -> Unit:
+    info = record.page_info
+    if (info.images_list is not None) != profile.documents:
+        kind, fix = ("pages", "omnidocbench") if profile.documents else ("documents", "mpdocbench")
+        state = "missing" if profile.documents else "present"
+        raise InputError(f"page_info.images_list is {state}, so this file holds {kind}; score it as {fix}")
+    name = PureWindowsPath(info.image_path).name  # either slash separates
+    if len(name) < 5:
+        raise InputError(f"page_info.image_path should be a file name such as page.jpg, but is {name!r}")
+    blocks = tuple(_block(block, index, info, profile) for index, block in enumerate(record.layout_dets))
+
+    def links(kind: str) -> tuple[tuple[int | str, int | str], ...]:
+        relations = record.extra.relation
+        return tuple((r.source_anno_id, r.target_anno_id) for r in relations if r.relation_type == kind)
+
+    ids = {block.id for block in blocks}
+    for end in (end for link in links("truncated") for end in link if end not in ids):
+        raise InputError(f"extra.relation: no block has the anno_id {end!r}; correct or remove the relation")
+    images = tuple(info.images_list or [info.image_path])
+    return Unit(name, blocks, images, _labels(info.page_attribute), links("truncated"), links("parent_son"))
+
+
+def _block(block: _Block, index: int, info: _PageInfo, profile: Profile) -> Block:
+    key, category = f"layout_dets[{index}]", block.category_type
+    field = {FORMULA: "latex", TABLE: "html"}.get(category, "text")
+    content = getattr(block, field)
+    if content is None and category == TABLE:
+        content = block.text  # where MarathonDocBench is reported to keep it
+    if content is None and category in MATCHED_CATEGORIES and not block.ignore:
+        raise InputError(f"{key}.{field} is missing; a block of the category {category} needs it")
+    return Block(
+        key if block.anno_id is None else block.anno_id,
+        category,
+        content or "",
+        block.order,
+        block.page_id if profile.documents else 1,
+        _labels(block.attribute),
+        _box(block, key, info) if profile.documents and category == "figure" else None,
+        block.merged_html,
+        bool(block.ignore),
+    )
+
+
+def _box(block: _Block, key: str, info: _PageInfo) -> Box:
+    if block.poly is None or len(block.poly) != 8:
+        raise InputError(f"{key}.poly should be the 8 coordinates of the figure's corners")
+    page, sizes = block.page_id or 0, []
+    for name, size in (("width", info.width), ("height", info.height)):
+        if not isinstance(size, list) or not all(value > 0 for value in size):
+            raise InputError(f"page_info.{name} should be a list with a positive number for each page")
+        if not 1 <= page <= len(size):
+            raise InputError(f"{key}.page_id should be from 1 to {len(size)}, but is {block.page_id}")
+        sizes.append(size[page - 1])
+    (width, height), poly = sizes, block.poly
+    return poly[0] / width * 1000, poly[1] / height * 1000, poly[4] / width * 1000, poly[5] / height * 1000
+
+
+def _labels(attributes: dict[str, Any] | None) -> tuple[str, ...]:
+    """As the official results spell them: "key: value", or the bare items of a list."""
+    labels = []
+    for key, value in (attributes or {}).items():
+        labels += map(str, value) if isinstance(value, list) else [f"{key}: {value}"]
+    return tuple(dict.fromkeys(labels))
+
+
+def find_prediction(folder: Path, unit: Unit) -> Path | None:
+    """The first file to exist among the names that the official scorers try."""
+    bare = unit.stem.replace(".pdf", "")
+    names = (f"{unit.stem}.md", f"{bare}.mmd", f"{bare}.md", f"{unit.name}.md")
+    return next((folder / name for name in names if (folder / name).is_file()), None)
