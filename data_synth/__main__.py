@@ -1,20 +1,29 @@
-from dataclasses import dataclass
-from pathlib import Path
+from importlib import import_module
+from typing import Any
 
-from data_synth.command import run
-from data_synth.synthesis import Recipe, synthesise
+from ucr.errors import InputError
+from ucr.settings import build
+
+# Each has a dataclass `Settings` and a function `run(settings)` that returns the exit code. They are
+# imported on demand, because every worker process imports this module again.
+TASKS = {
+    "typeset": "data_synth.synthesis",
+    "marathon": "data_synth.marathon",
+    "label": "data_synth.label",
+    "import": "data_synth.importing",
+    "join": "data_synth.merge",
+    "curate": "data_synth.curate",
+}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Job(Recipe):
-    out: Path
-
-
-def main(job: Job) -> None:
-    fields = vars(job).copy()
-    out = fields.pop("out")
-    synthesise(Recipe(**fields), out)
+def main(config: dict[str, Any]) -> int:
+    if (name := config.pop("task")) not in TASKS:
+        raise InputError(f"unknown task {name!r}; choose one of {', '.join(TASKS)}")
+    task = import_module(TASKS[name])
+    return task.run(build(task.Settings, config, "config"))
 
 
 if __name__ == "__main__":
-    run("data_synth", Job, main)
+    from data_synth.command import run
+
+    run("data_synth", dict, main)

@@ -52,7 +52,9 @@ def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
 
 def _quote_path(argument: str) -> str:
     """Hydra would read `out=2024` as a number and refuse `out=données`. Lists and sweeps stay its own."""
-    path = re.fullmatch(r"(out|data|model|predictions)=(?!null$)([^,'\"\[{]+)", argument)
+    path = re.fullmatch(
+        r"(out|data|model|predictions|inputs|images|password|separator)=(?!null$)([^,'\"\[{]+)", argument
+    )
     return f"{path[1]}='{path[2]}'" if path else argument
 
 

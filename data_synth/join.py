@@ -1,16 +1,109 @@
 """Joining single pages into samples, as Unlimited-OCR did. Page markers come later, with the target."""
 
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from random import Random
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field, PositiveInt
+
+from data_synth.rows import PageRow, row_blocks
+from ucr.document import Block
+from ucr.errors import InputError
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Joining:
+    """How pages become samples. `configs/data_synth.yaml` says what each field does."""
+
+    seed: int
+    single_share: Share
+    min_pages: PositiveInt
+    max_pages: PositiveInt
+    max_tokens: PositiveInt | None = None
+    consecutive_share: Share = 0.0
+    eval_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    separator: Literal["<PAGE>", "<page>"] = "<PAGE>"
+    model: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_pages > self.max_pages:
+            raise InputError(f"min_pages={self.min_pages} is above max_pages={self.max_pages}; lower it")
+
+
+class Entry(NamedTuple):
+    """What joining knows of a page."""
+
+    document: str
+    number: int
+    row: int
+    tokens: int  # that it adds to a sample of several pages
+
+
+def is_held_out(document: str, joining: Joining) -> bool:
+    """It depends on nothing but the document and the seed, so shards and later, larger sets agree."""
+    return Random(f"split/{joining.seed}/{document}").random() < joining.eval_share
+
+
+def join(entries: Sequence[Entry], joining: Joining, budget: int | None) -> list[list[int]]:
+    """Deal out the pages, each once. A share of the documents stays in order, and the rest is shuffled."""
+    rng = Random(joining.seed)
+    documents: dict[str, list[Entry]] = {}
+    loose = []
+    for entry in entries:
+        if Random(f"order/{joining.seed}/{entry.document}").random() < joining.consecutive_share:
+            documents.setdefault(entry.document, []).append(entry)
+        else:
+            loose.append(entry)
+    runs = [sorted(pages) for pages in documents.values()]
+    rng.shuffle(runs)
+    orders = [rng.sample(loose, len(loose)), [entry for run in runs for entry in run]]
+    return [sample for order in orders for sample in _deal(order, joining, budget, rng)]
+
+
+def _deal(order: Sequence[Entry], joining: Joining, budget: int | None, rng: Random) -> Iterator[list[int]]:
+    """With a `budget` of tokens, a sample of several pages takes as many as fit."""
+    start = 0
+    while start < len(order):
+        if rng.random() < joining.single_share:
+            end = start + 1
+        elif budget is None:
+            end = start + rng.randint(joining.min_pages, joining.max_pages)
+        else:
+            end, room = start + 1, budget - order[start].tokens
+            while end < min(len(order), start + joining.max_pages) and order[end].tokens <= room:
+                end, room = end + 1, room - order[end].tokens
+        yield [entry.row for entry in order[start:end]]
+        start = end
 
 
 def join_pages(
     pages: int, single_share: float, min_pages: int, max_pages: int, rng: Random
 ) -> list[list[int]]:
-    """Deal out the page indices, each once. A share of the samples has one page; the last may be short."""
-    order = rng.sample(range(pages), pages)
-    samples, start = [], 0
-    while start < pages:
-        length = 1 if rng.random() < single_share else rng.randint(min_pages, max_pages)
-        samples.append(order[start : start + length])
-        start += length
-    return samples
+    """`join` for pages of which only the number is known. The last sample may be short."""
+    order = [Entry("", 1, row, 0) for row in rng.sample(range(pages), pages)]
+    joining = Joining(seed=0, single_share=single_share, min_pages=min_pages, max_pages=max_pages)
+    return list(_deal(order, joining, None, rng))
+
+
+def sample_blocks(rows: Iterable[PageRow]) -> list[list[Block]]:
+    """The blocks of a sample's pages. A link to a page that is not the neighbour in this sample is cut."""
+    rows = list(rows)
+    pages = [list(row_blocks(row)) for row in rows]
+    joined = [
+        before["document"] == after["document"] and before["number"] + 1 == after["number"]
+        for before, after in pairwise(rows)
+    ]
+    for blocks, has_previous, has_next in zip(pages, [False, *joined], [*joined, False], strict=True):
+        for index, block in enumerate(blocks):
+            # A chain may also run inside the page, from one column to the next.
+            kin = [(place, other) for place, other in enumerate(blocks) if other.label == block.label]
+            if block.appends and not (has_previous or any(i < index and b.continues for i, b in kin)):
+                block = replace(block, appends=False)
+            if block.continues and not (has_next or any(i > index and b.appends for i, b in kin)):
+                block = replace(block, continues=False)
+            blocks[index] = block
+    return pages

@@ -1,44 +1,36 @@
 """Recipes that typeset their own pages."""
 
-import logging
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 
 from data_synth import nano
-from data_synth.dataset import page_row, save_dataset
-from data_synth.join import join_pages
+from data_synth.assemble import Job, assemble
+from data_synth.join import Joining, Share
+from data_synth.rows import PageRow, page_row
 from ucr.console import progress_bar
-from ucr.errors import InputError
-
-log = logging.getLogger(__name__)
-
-Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    seed: int
+class Recipe(Joining):
     pages: PositiveInt
-    blank_share: Share  # of the pages
-    single_share: Share  # of the samples
-    min_pages: PositiveInt  # in the other samples
-    max_pages: PositiveInt
-
-    def __post_init__(self) -> None:
-        if self.min_pages > self.max_pages:
-            raise InputError(f"min_pages={self.min_pages} is above max_pages={self.max_pages}; lower it")
+    blank_share: Share
 
 
-def synthesise(recipe: Recipe, out: Path) -> None:
-    blocks_made = characters = 0
+@dataclass(frozen=True, kw_only=True)
+class Settings(Recipe, Job):
+    pass
 
-    def pages() -> Iterator[dict[str, Any]]:
-        nonlocal blocks_made, characters
+
+def run(settings: Settings) -> int:
+    return synthesise(settings, settings.out)
+
+
+def synthesise(recipe: Recipe, out: Path) -> int:
+    def pages() -> Iterator[PageRow]:
         with progress_bar() as bar:
             task = bar.add_task("typesetting", total=recipe.pages, note="pages")
             for index in range(recipe.pages):
@@ -46,15 +38,7 @@ def synthesise(recipe: Recipe, out: Path) -> None:
                 source = f"nano/{recipe.seed}/{index}"
                 rng = Random(source)
                 blocks = () if rng.random() < recipe.blank_share else nano.compose(rng)
-                blocks_made += len(blocks)
-                characters += sum(len(block.text) for block in blocks)
                 yield page_row(nano.render(blocks), blocks, source, labeller="typesetter")
                 bar.advance(task)
 
-    rng = Random(recipe.seed)
-    samples = join_pages(recipe.pages, recipe.single_share, recipe.min_pages, recipe.max_pages, rng)
-    save_dataset(out, pages, {"train": samples}, asdict(recipe))
-    log.info(
-        f"wrote {out}: {recipe.pages:,} pages ({characters / recipe.pages:.0f} characters and "
-        f"{blocks_made / recipe.pages:.1f} blocks on average) in {len(samples):,} samples"
-    )
+    return assemble(pages(), recipe, out)

@@ -68,6 +68,6 @@ def test_only_a_data_set_is_replaced(tmp_path):
     assert len(list(tmp_path.glob("data/notes-*"))) == 2
     with pytest.raises(InputError, match="is not a data set"):
         synthesise(RECIPE, tmp_path)
-    (tmp_path / "data" / MANIFEST).write_text('{"format_version": 2}')
+    (tmp_path / "data" / MANIFEST).write_text('{"format_version": 3}')
     with pytest.raises(InputError, match="upgrade ucr"):
         load_dataset(tmp_path / "data")

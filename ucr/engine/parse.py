@@ -144,7 +144,7 @@ class Reader:
 
 def _split_pages(model: Model, output: Generation, guard: PageGuard) -> list[tuple[str, str]]:
     """The raw text and the status of each page of the prompt."""
-    text, marker = model.detokenize(output.tokens), model.dialect.page_marker
+    text, marker = model.detokenize(output.tokens), model.page_marker
     bodies = [text]
     if marker and model.marks_pages(guard.pages):
         if guard.page_token is None:

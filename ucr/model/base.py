@@ -72,6 +72,15 @@ class Model(nn.Module, ABC):
         self.decoder.config = config
         self.config = replace(self.config, decoder=config)
 
+    def switch_separator(self, separator: str) -> None:
+        """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""
+        if self.dialect.page_marker and self.config.decoder.page_token is None:
+            self.config = replace(self.config, page_separator=separator)
+
+    @property
+    def page_marker(self) -> str | None:
+        return self.config.page_separator or self.dialect.page_marker
+
     def stored_tensors(self) -> StoredTensors:
         return self.decoder_tensors(self.decoder) | self.encoder_tensors()
 
@@ -88,7 +97,10 @@ class Model(nn.Module, ABC):
     def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
         """The tokens that the model should write for these pages, with the end token."""
         marked = self.marks_pages(len(pages))
-        tokens = self.tokenize(self.dialect.write(pages) if marked else self.dialect.write_page(pages[0]))
+        text = self.dialect.write(pages) if marked else self.dialect.write_page(pages[0])
+        if self.dialect.page_marker and self.config.page_separator:
+            text = text.replace(self.dialect.page_marker, self.config.page_separator)
+        tokens = self.tokenize(text)
         decoder = self.config.decoder
         stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
         if stray_marker or self.config.eos_token in tokens:

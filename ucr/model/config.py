@@ -70,6 +70,7 @@ class ModelConfig:
     dialect: str
     instruction: str  # for one page
     multi_page_instruction: str | None = None  # None: the model takes one page at a time
+    page_separator: str | None = None  # where it is ordinary text, and not spelt as in the dialect
     bos_token: NonNegativeInt
     eos_token: NonNegativeInt
     max_page_tokens: PositiveInt

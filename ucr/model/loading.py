@@ -57,6 +57,15 @@ def load_model(
     return model
 
 
+def load_without_weights(source: str | Path) -> Model:
+    """A model whose parameters take no memory, for its prompts and targets."""
+    folder = locate(source)
+    config = read_config(folder)
+    tokenizer = _read_tokenizer(folder / "tokenizer.json", config.decoder)
+    with init_empty_weights(include_buffers=False):
+        return FAMILIES[config.family](config, tokenizer, folder)
+
+
 def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch.dtype | None) -> Decoder:
     folder = locate(source)
     config = read_config(folder)

@@ -1,0 +1,95 @@
+"""Work shared among processes. Results come in the order of the work, so no output depends on their number."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from itertools import islice
+from typing import TypeVar
+
+from ucr.errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+AHEAD = 2  # items in flight for each worker, which is what keeps memory flat
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(
+    work: Callable[[T], R], items: Iterable[T], workers: int, crashed: Callable[[T], R] | None = None
+) -> Iterator[R]:
+    """`map(work, items)` in so many processes, or in this one if `workers` is 0.
+
+    If an item kills its process, as a bad file can in a native library, `crashed` gives its result.
+    """
+    if not workers:
+        yield from map(work, items)
+        return
+    pool, rest = _pool(workers), iter(items)
+    pending: deque[tuple[T, Future[R]]] = deque()
+    try:
+        while True:
+            pending += ((x, _submit(pool, work, x)) for x in islice(rest, AHEAD * workers - len(pending)))
+            if not pending:
+                return
+            item, future = pending.popleft()
+            try:
+                result = future.result()
+            except BrokenProcessPool:
+                # A dead worker fails every item in flight. Only running one alone shows whose fault it was.
+                pool.shutdown()
+                result = _alone(work, item, crashed)
+                pool = _pool(workers)
+                pending = deque((x, _submit(pool, work, x) if f.exception() else f) for x, f in pending)
+            yield result
+    finally:
+        if pending:  # interrupted: an item may take minutes, and nobody wants its result
+            for process in list((pool._processes or {}).values()):
+                process.terminate()
+        pool.shutdown(cancel_futures=True)
+
+
+def _pool(workers: int) -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+
+
+def _submit(pool: ProcessPoolExecutor, work: Callable[[T], R], item: T) -> Future[R]:
+    try:
+        return pool.submit(work, item)
+    except BrokenProcessPool as error:
+        failed: Future[R] = Future()
+        failed.set_exception(error)
+        return failed
+
+
+def _alone(work: Callable[[T], R], item: T, crashed: Callable[[T], R] | None) -> R:
+    with _pool(1) as pool:
+        try:
+            return pool.submit(work, item).result()
+        except BrokenProcessPool:
+            if crashed is None:
+                raise InputError(
+                    "a worker process died, perhaps for lack of memory; lower workers="
+                ) from None
+            return crashed(item)
+
+
+def _follow_parent() -> None:
+    """Ctrl-C is the parent's to report, and a parent that is killed leaves no worker behind."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = multiprocessing.parent_process()
+    assert parent
+
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
