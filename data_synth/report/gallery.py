@@ -1,0 +1,78 @@
+"""A varied handful of pages, with what is needed to draw their blocks on them."""
+
+import base64
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+
+from PIL import Image
+
+from data_synth.report.census import Census, Trait
+from data_synth.report.reading import fetch
+from data_synth.rows import PageRow, row_blocks, row_image
+from ucr.document import Block
+from ucr.document.blocks import FIGURES, FURNITURE
+
+PAGES = 8
+MAX_CANDIDATES = 200
+MAX_SIDE = 1000  # pixels
+COLOURS = (
+    {"text": "#1565c0", "title": "#c62828", "table": "#2e7d32", "equation": "#8e24aa"}
+    | dict.fromkeys(FIGURES, "#e65100")
+    | dict.fromkeys(FURNITURE, "#6d6d6d")
+)
+OTHER_COLOUR = "#00796b"
+
+
+@dataclass(frozen=True)
+class Overlay:
+    row: int
+    page: PageRow
+    image: str | None  # a data URL, unless the image is damaged
+    blocks: list[tuple[Block, str]]  # with their colours
+
+
+def overlays(folder: Path, census: Census, rng: Random) -> list[Overlay]:
+    chosen = _choose(folder, census, rng)
+    rows = fetch(folder, chosen, images=True)
+    return [
+        Overlay(
+            row,
+            rows[row],
+            _picture(rows[row]),
+            [(block, COLOURS.get(block.label, OTHER_COLOUR)) for block in row_blocks(rows[row])],
+        )
+        for row in chosen
+    ]
+
+
+def _choose(folder: Path, census: Census, rng: Random) -> list[int]:
+    """Both sides of a cut item or two, and then whichever page shows the most that is new."""
+    pairs = list(census.before.items())[:2]
+    chosen = list(dict.fromkeys(row for after, before in pairs for row in (before, after)))
+    drawn = rng.sample(range(census.pages), min(census.pages, 4 * PAGES))
+    candidates = list(dict.fromkeys([*chosen, *drawn, *census.examples.values()]))[:MAX_CANDIDATES]
+    traits = {row: _traits(page) for row, page in fetch(folder, candidates).items()}
+    while len(chosen) < min(PAGES, len(candidates)):
+        shown = {trait for row in chosen for trait in traits[row]}
+        chosen.append(
+            max((row for row in candidates if row not in chosen), key=lambda x: len(traits[x] - shown))
+        )
+    return chosen
+
+
+def _traits(page: PageRow) -> set[Trait]:
+    traits = {("block", block["label"]) for block in page["blocks"]} | {("tag", tag) for tag in page["tags"]}
+    return traits | {("labeller", page["labeller"]), ("document", page["document"])}
+
+
+def _picture(page: PageRow) -> str | None:
+    try:
+        image = row_image(page)
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return None
+    image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BILINEAR)
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=75)
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()
