@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
+from eval.scorer.chains import join_truncated
 from eval.scorer.profiles import FORMULA, MATCHED_CATEGORIES, TABLE, Profile
 from eval.scorer.records import Block, Box, Unit
 from ucr.errors import InputError
@@ -110,7 +111,9 @@ def _unit(record: _Record, profile: Profile) -> Unit:
     for end in (end for link in links("truncated") for end in link if end not in ids):
         raise InputError(f"extra.relation: no block has the anno_id {end!r}; correct or remove the relation")
     images = tuple(info.images_list or [info.image_path])
-    return Unit(name, blocks, images, _labels(info.page_attribute), links("truncated"), links("parent_son"))
+    unit = Unit(name, blocks, images, _labels(info.page_attribute), links("truncated"), links("parent_son"))
+    join_truncated(unit, profile)  # to refuse a split table without its whole now, and not after a long run
+    return unit
 
 
 def _block(block: _Block, index: int, info: _PageInfo, profile: Profile) -> Block:

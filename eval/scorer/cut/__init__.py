@@ -1,0 +1,1 @@
+"""Cut a prediction into elements, and multi-line formulas into rows."""

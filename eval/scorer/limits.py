@@ -1,0 +1,53 @@
+"""Bounds on the work for one unit. They depend on the input alone, so no score depends on the machine."""
+
+from collections import Counter
+from typing import TypeVar
+
+T = TypeVar("T", str, list)
+
+# docs/scoring.md says what happens past each.
+LIMITS = {
+    "prediction_characters": 4_000_000,
+    "prediction_lines": 20_000,
+    "prediction_tables": 5_000,
+    "table_tags": 60_000,  # of one table
+    "inline_maths": 1_000_000,  # characters converted to text, and nodes visited on the way
+    "formula_characters": 20_000,  # of one formula
+    "run_search": 4_000_000,  # steps, each of about a microsecond
+    "containment": 4_000_000,  # likewise
+    "local_repair": 4_000_000,  # likewise
+    "formula_search": 4_000_000,  # likewise
+}
+
+
+class Limits:
+    def __init__(self) -> None:
+        self.reached: Counter[str] = Counter()
+        self._spent: Counter[str] = Counter()
+
+    def allow(self, name: str, size: int) -> bool:
+        """Whether one item is small enough."""
+        if size > LIMITS[name]:
+            self.reached[name] += 1
+        return size <= LIMITS[name]
+
+    def clip(self, name: str, items: T) -> T:
+        """As many of the first items as are allowed. The others are counted."""
+        if len(items) > LIMITS[name]:
+            self.reached[name] += len(items) - LIMITS[name]
+        return items[: LIMITS[name]]
+
+    def spend(self, name: str, cost: int) -> None:
+        self._spent[name] += cost
+
+    def afford(self, name: str, cost: int = 0) -> bool:
+        """Whether the unit's budget covers `cost`, which is then spent."""
+        if not self.allow(name, self._spent[name] + cost):
+            return False
+        self.spend(name, cost)
+        return True
+
+
+def comparison_cost(a: int, b: int) -> int:
+    """The steps that the edit distance of two strings of these lengths counts for."""
+    return 2 + a * b // 30_000

@@ -1,0 +1,1 @@
+"""Pair the pieces of the ground truth with those of the prediction."""

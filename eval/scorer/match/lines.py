@@ -1,0 +1,111 @@
+"""The lines that are matched, and the rows that matching makes of them."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Generic, NamedTuple, TypeVar
+
+from eval.scorer.cut.elements import Element
+from eval.scorer.cut.rows import element_rows, formula_rows
+from eval.scorer.limits import Limits
+from eval.scorer.normalise.formulas import normalise_formula
+from eval.scorer.normalise.text import TextNormaliser
+from eval.scorer.profiles import FORMULA, Profile
+from eval.scorer.records import Block
+from eval.scorer.scan import peel
+
+T = TypeVar("T", Block, Element)
+
+
+@dataclass(frozen=True)
+class Line(Generic[T]):
+    text: str  # normalised
+    source: T
+    # Quirk: empty lines are dropped from the strings, but not from the list that the official scorers read
+    # order, offset and kind from. So after a "---", each line takes those from an earlier one: this.
+    slot: T
+
+
+class Row(NamedTuple):
+    """Lines of the ground truth and the predicted lines that they were matched to, if any."""
+
+    truths: list[Line[Block]]
+    lines: list[Line[Element]]
+    indices: list[int]  # of those lines in the prediction
+    reference: str  # normalised, as it is scored
+    prediction: str
+    cost: float  # the distance that the matcher worked with
+
+    @classmethod
+    def of(
+        cls, truths: list[Line[Block]], lines: list[Line[Element]], indices: Iterable[int], cost: float
+    ) -> "Row":
+        indices = list(indices)
+        chosen = [lines[index] for index in indices]
+        reference, prediction = ("".join(line.text for line in side) for side in (truths, chosen))
+        return cls(truths, chosen, indices, reference, prediction, cost)
+
+    @property
+    def category(self) -> str:
+        return Counter(line.source.category for line in self.truths).most_common(1)[0][0]
+
+    @property
+    def predicted_kind(self) -> str | None:
+        return self.lines[0].slot.kind if self.lines else None
+
+    @property
+    def raw_reference(self) -> str:
+        return _join([line.source.content for line in self.truths], self.category == FORMULA)
+
+    @property
+    def raw_prediction(self) -> str:
+        return _join(
+            [line.source.content for line in self.lines], self.predicted_kind not in ("text", "table")
+        )
+
+
+def _join(contents: list[str], formulas: bool) -> str:
+    if len(contents) < 2 or not formulas:
+        return "".join(contents)
+    return (
+        r"\begin{array}{l} " + r" \\ ".join(f"{{{peel(content)}}}" for content in contents) + r" \end{array}"
+    )
+
+
+class Normaliser:
+    """Makes the lines of one unit, and normalises each string once."""
+
+    def __init__(self, profile: Profile, limits: Limits) -> None:
+        self.profile, self.limits = profile, limits
+        self.texts = TextNormaliser(profile, limits)
+        self.text = cache(self.texts)
+        self.formula = cache(lambda latex: normalise_formula(latex, profile, limits))
+
+    def truth_lines(self, blocks: Iterable[Block]) -> list[Line[Block]]:
+        blocks = [row for block in blocks for row in self._rows(block)]
+        texts = [(self.formula if b.category == FORMULA else self.text)(b.content) for b in blocks]
+        return _lines(texts, blocks, shifted=True)
+
+    def predicted_lines(self, elements: Iterable[Element], cut: bool = True) -> list[Line[Element]]:
+        elements = [row for e in elements for row in (element_rows(e, self.profile) if cut else [e])]
+        elements = self.limits.clip("prediction_lines", elements)
+        texts = [(self.text if e.kind == "text" else self.formula)(e.content) for e in elements]
+        return _lines(texts, elements, shifted=not self.profile.documents)
+
+    def _rows(self, block: Block) -> list[Block]:
+        rows = formula_rows(block.content, self.profile) if block.category == FORMULA else []
+        digits = 3 if self.profile.revised else 1
+        return [
+            replace(block, content=row, order=round((block.order or 0) + number / 10**digits, digits))
+            for number, (_, row) in enumerate(rows, 1)
+        ] or [block]
+
+
+def _lines(texts: list[str], items: list[T], shifted: bool) -> list[Line[T]]:
+    kept = [(text, item) for text, item in zip(texts, items, strict=True) if text]
+    return [Line(text, item, items[index] if shifted else item) for index, (text, item) in enumerate(kept)]
+
+
+def inline_last(elements: Iterable[Element]) -> list[Element]:
+    return sorted(elements, key=lambda element: (element.inline, element.start))

@@ -1,0 +1,64 @@
+"""Tables are assigned one to one, with no threshold."""
+
+from functools import cache
+
+import numpy as np
+
+from eval.scorer.cut.elements import Element
+from eval.scorer.limits import Limits
+from eval.scorer.match.distances import assign, ned_matrix
+from eval.scorer.match.lines import Line, Row
+from eval.scorer.normalise.tables import cell_texts, normalise_table
+from eval.scorer.profiles import Profile
+from eval.scorer.records import Block
+
+
+class TableMatcher:
+    def __init__(
+        self, truths: list[Block], elements: list[Element], profile: Profile, limits: Limits
+    ) -> None:
+        self.truths, self.profile, self.limits = truths, profile, limits
+        self._normalise = cache(lambda html: normalise_table(html, profile, limits))
+        # Quirk: without a table in the ground truth, predicted ones are discarded, whatever they hold.
+        html, latex = (
+            [e for e in elements if e.kind == kind and truths] for kind in ("table", "latex_table")
+        )
+        if latex and profile.revised:  # which converts them with LaTeXML, and loses them without it
+            limits.reached["latex_tables"] += len(latex)
+        # Quirk: before v1.6, a majority of LaTeX tables makes every table score 0.
+        self.tables = (
+            [] if len(latex) > len(html) and not profile.revised else limits.clip("prediction_tables", html)
+        )
+        sides = ([table.content for table in side] for side in (truths, self.tables))
+        references, texts = ([*map(self._normalise, side)] if profile.revised else side for side in sides)
+        self._costs = (
+            ned_matrix(references, texts)
+            if len(truths) * len(texts) > 1
+            else np.zeros((len(truths), len(texts)))
+        )
+
+    def match(self, truths: list[Block]) -> list[Row]:
+        """A row for each of these tables of the ground truth."""
+        partners = assign(self._costs[[self.truths.index(truth) for truth in truths]])
+        rows = []
+        for number, truth in enumerate(truths):
+            indices = [partners[number]] if number in partners else []
+            lines = [
+                Line(self._normalise(t.content), t, t) for t in (self.tables[index] for index in indices)
+            ]
+            reference = Line(self._normalise(truth.content), truth, truth)
+            rows.append(Row([reference], lines, indices, reference.text, lines[0].text if lines else "", 0))
+        return rows
+
+    def surplus_cells(self, rows: list[Row]) -> list[Element]:
+        """Before v1.6, the cells of the predicted tables that are in no row are matched as text."""
+        if self.profile.revised:
+            return []
+        used, texts = (
+            {index for row in rows for index in row.indices},
+            cache(lambda t: cell_texts(t, self.limits)),
+        )
+        surplus = [table for index, table in enumerate(self.tables) if index not in used]
+        return [
+            table._replace(kind="text", content=text) for table in surplus for text in texts(table.content)
+        ]

@@ -1,0 +1,1 @@
+"""Figures for matched rows, and for the structure of a whole unit."""

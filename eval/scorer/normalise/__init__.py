@@ -1,0 +1,1 @@
+"""The forms in which text, formulas and tables are compared."""
