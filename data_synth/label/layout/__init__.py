@@ -1,0 +1,80 @@
+"""Plain PP-OCR finds lines and nothing else. Here they become blocks, in reading order."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from PIL.Image import Image
+
+from data_synth.label.content import to_grid
+from data_synth.label.layout.columns import columns_of
+from data_synth.label.layout.graphics import with_graphics
+from data_synth.label.layout.lines import Body, Line, measure, rows_of
+from data_synth.label.layout.paragraphs import CAPTION, MARKER, is_prominent, level_of, paragraphs_of
+from data_synth.label.layout.tables import join_cells
+from ucr.document import Block
+
+_PAGE_NUMBER = re.compile(
+    r"[-–—·\s]*+(?:page\s*|第\s*)?(?:\d{1,4}|[ivxl]{1,6})\s*(?:(?:/|of)\s*\d{1,4}|页)?[-–—·\s]*+", re.I
+)
+
+
+def group_lines(texts: Sequence[str], quads: np.ndarray, image: Image, aligned: bool = True) -> list[Block]:
+    """`quads` is [lines, 4, 2], in pixels of the upright image. Unless `aligned`, only its size is used."""
+    grey = np.asarray(image.convert("L")) if aligned else None
+    lines = measure(texts, quads, grey)
+    body = Body.of(lines) if lines else Body(max(image.size) / 70, 0)
+    if grey is not None:
+        lines = with_graphics(lines, grey, body.height)
+    rows = rows_of(lines)
+    header = _margin(rows, body, image.height, top=True)
+    footer = _margin(rows[bool(header) :], body, image.height, top=False)
+    compounds = " ".join(texts).lower()
+
+    found = []
+    inner = [line for row in rows[bool(header) : len(rows) - bool(footer)] for line in row]
+    for column in columns_of(inner, body.height):
+        found += paragraphs_of(list(join_cells(rows_of(column), body.height)), body, compounds)
+    return [_block(line, body, image.size) for line in [*header, *found, *footer]]
+
+
+def _margin(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> list[Line]:
+    """The first or the last row, labelled, if it is a running header or footer or a page number."""
+    if not rows:
+        return []
+    row, *others = rows if top else rows[::-1]
+    whole = Line.of(row)
+    inset = (whole.box[3] if top else page_height - whole.box[1]) / page_height
+    gaps = (line.top - whole.bottom if top else whole.top - line.bottom for other in others for line in other)
+    gap = min(gaps, default=np.inf) / body.height
+    numbers = [bool(_PAGE_NUMBER.fullmatch(line.text)) for line in row]
+    if row[0].label or len(row) > 3 or CAPTION.match(whole.text):
+        return []
+    if all(numbers):
+        marginal = inset < 0.25 and gap > 0.2
+    elif numbers[0] or numbers[-1]:
+        marginal = (
+            inset < 0.15
+            and gap > 0.4
+            and not (
+                len(row) == 2 and row[1].left - row[0].right < 2 * body.height and is_prominent(whole, body)
+            )
+        )
+    else:
+        prose = whole.text[-1] in ".,:。，：" or (top and whole.text[0].islower())
+        marginal = (
+            inset < 0.085 and gap > 0.7 and bool(others) and not prose and not is_prominent(whole, body)
+        )
+    labels = ("page_number" if number else "header" if top else "footer" for number in numbers)
+    return [replace(line, label=label) for line, label in zip(row, labels, strict=True)] if marginal else []
+
+
+def _block(line: Line, body: Body, size: tuple[int, int]) -> Block:
+    text, level = line.text, None
+    if line.label == "title":
+        level = level_of(line, body)
+    elif line.label == "list_item":
+        marker, level = MARKER.match(text), 1
+        text = "- " + text[marker.end() :] if marker and marker["bullet"] else text
+    return Block(line.label or "text", text, to_grid(line.box, size), level)

@@ -1,0 +1,135 @@
+"""Lines of text, measured on the page. Lengths are pixels of the page with its skew taken out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from ucr.document.markdown.clean import _is_spaced
+
+Rectangle = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True, eq=False)
+class Line:
+    """A line or a piece of one. With a `label` it is a figure or a table, to be put in order among them."""
+
+    text: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+    box: Rectangle  # on the image as it is
+    stroke: float = 0.0  # the thickness of its letters' strokes, which grows with both size and weight
+    label: str | None = None
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+    @property
+    def centre(self) -> float:
+        return (self.left + self.right) / 2
+
+    @property
+    def letters(self) -> int:
+        """A Chinese character counts as two."""
+        return sum(1 if _is_spaced(character) else 2 for character in self.text)
+
+    @classmethod
+    def of(cls, parts: Sequence["Line"], text: str | None = None, label: str | None = None) -> Self:
+        edges = around((part.left, part.top, part.right, part.bottom) for part in parts)
+        stroke = float(np.average([p.stroke for p in parts], weights=[p.width + 1 for p in parts]))
+        text = " ".join(part.text for part in parts) if text is None else text
+        return cls(text, *edges, around(part.box for part in parts), stroke, label)
+
+
+class Body(NamedTuple):
+    """What is usual for the lines of a page."""
+
+    height: float
+    stroke: float
+
+    @classmethod
+    def of(cls, lines: Sequence[Line]) -> Self:
+        weighted = [line for line in lines for _ in range(1 + min(line.letters, 80) // 8)]
+        return cls(median(line.height for line in weighted), median(line.stroke for line in weighted))
+
+
+def around(boxes: Iterable[Rectangle]) -> Rectangle:
+    left, top, right, bottom = zip(*boxes, strict=True)
+    return min(left), min(top), max(right), max(bottom)
+
+
+def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) -> list[Line]:
+    """`quads` is [lines, 4, 2], with the corners in any order, and `grey` is [height, width]."""
+    skew = _skew(quads)
+    level = quads @ np.array([[np.cos(skew), -np.sin(skew)], [np.sin(skew), np.cos(skew)]])
+    lines = []
+    for text, quad, corners in zip(texts, quads, level, strict=True):
+        # The mean of each side, since a detector's box leans a little even on a level line.
+        (left, top), (right, bottom) = np.sort(corners, axis=0).reshape(2, 2, 2).mean(axis=1).tolist()
+        box = (*quad.min(axis=0).tolist(), *quad.max(axis=0).tolist())
+        stroke = 0.0 if grey is None else _stroke(grey[window(box)])
+        lines.append(
+            Line(" ".join(text.split()), left, top, max(right, left + 1), max(bottom, top + 1), box, stroke)
+        )
+    return lines
+
+
+def window(box: Sequence[float]) -> tuple[slice, slice]:
+    left, top, right, bottom = (max(round(edge), 0) for edge in box)
+    return slice(top, bottom), slice(left, right)
+
+
+def _skew(quads: np.ndarray) -> float:
+    """Of the long lines, in radians."""
+    by_x = np.take_along_axis(quads, quads[..., :1].argsort(axis=1), axis=1)
+    run, rise = (by_x[:, 2:].mean(axis=1) - by_x[:, :2].mean(axis=1)).T
+    long = run > 6 * np.abs(by_x[:, 0, 1] - by_x[:, 1, 1])
+    return float(np.median(np.arctan2(rise[long], run[long]))) if long.sum() >= 3 else 0.0
+
+
+def _stroke(pixels: np.ndarray) -> float:
+    """Twice the ink over the length of its outline."""
+    if min(pixels.shape) < 2:
+        return 0.0
+    ink = np.abs(pixels - np.median(pixels))
+    ink = (ink - 0.1 * ink.max()).clip(min=0)  # the grain of paper is no ink
+    outline = np.hypot(np.diff(ink, axis=0)[:, 1:], np.diff(ink, axis=1)[1:]).sum()
+    return float(2 * ink.sum() / max(outline, 1))
+
+
+def rows_of(lines: Iterable[Line]) -> list[list[Line]]:
+    """From the top, and each from the left. A figure or a table has a row to itself."""
+    rows: list[list[Line]] = []
+    for line in sorted(lines, key=lambda line: (line.top if line.label else line.middle, line.left)):
+        widest = max(rows[-1], key=lambda part: part.width) if rows else None
+        beside = widest and abs(line.middle - widest.middle) < 0.45 * max(line.height, widest.height)
+        if widest and beside and not (line.label or widest.label):
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return [sorted(row, key=lambda line: line.left) for row in rows]
+
+
+def strips_of(lines: Iterable[Line], slack: float) -> list[list[Line]]:
+    """From the left, the groups that white channels part. Boxes may overlap by `slack`, as they have margins."""
+    strips: list[list[Line]] = []
+    edge = -np.inf
+    for line in sorted(lines, key=lambda line: line.left):
+        if line.left > edge - slack:
+            strips.append([])
+        strips[-1].append(line)
+        edge = max(edge, line.right)
+    return strips

@@ -1,0 +1,117 @@
+"""The lines of a column as paragraphs, and what kind of block each is."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from statistics import median
+
+from data_synth.label.content import title_level
+from data_synth.label.layout.lines import Body, Line
+from ucr.document.markdown.clean import _is_spaced
+
+MARKER = re.compile(r"(?P<bullet>[•●▪■◦○◆►✓]\s*+|[-–*·]\s++)|(?:\d{1,2}[.)]|\(\w{1,3}\))\s++")
+CAPTION = re.compile(
+    r"(?i:fig(?:ure|\.)?|tab(?:le|elle|\.)|abb(?:ildung|\.)|listing)\s*[A-Z]?\d[\d.-]*+"
+    r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
+)
+_FOOTNOTE = re.compile(r"[\d*†‡¹²³⁴⁵⁶⁷⁸⁹①-⑨]")
+_SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
+
+
+def join_lines(texts: Sequence[str], compounds: str = "") -> str:
+    """A hyphen at the end of a line goes, unless the text `compounds` spells the word with it."""
+    parts = list(texts[:1])
+    for before, text in pairwise(texts):
+        word, ending = before.rpartition(" ")[2], re.split(r"[^\w-]", text, maxsplit=1)[0]
+        stem = word[:-1].lstrip("([\"'“‘")
+        if word.endswith("-") and word[-2:-1].isalnum():
+            broken = stem.isalpha() and not stem.isupper() and ending.isalpha() and ending[0].islower()
+            if broken and f"{stem}-{ending}".lower() not in compounds:
+                parts[-1] = parts[-1][:-1]
+        elif _is_spaced(before[-1], text[0]) and not (word[-1] in "/—" and len(word) > 1):
+            parts.append(" ")
+        parts.append(text)
+    return "".join(parts)
+
+
+def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator[Line]:
+    """Each result has a label."""
+    steps = [b.middle - a.middle for a, b in pairwise(lines) if a.letters > 30 and not (a.label or b.label)]
+    usual = sorted(steps)[len(steps) // 3] if len(steps) >= 3 else 1.15 * body.height
+    groups: list[list[Line]] = []
+    for line in lines:
+        if groups and _goes_on(groups[-1], line, body, usual):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    for group in groups:
+        if group[0].label:
+            yield group[0]
+            continue
+        label, right = _kind(group, body), max(line.right for line in group)
+        runs = [[group[0].text]]
+        for before, line in pairwise(group):
+            if label == "text" and _stops_short(before, line, right):  # as in an address, a poem or code
+                runs.append([])
+            runs[-1].append(line.text)
+        yield Line.of(group, "\n".join(join_lines(run, compounds) for run in runs), label)
+
+
+def _goes_on(group: list[Line], line: Line, body: Body, usual: float) -> bool:
+    """`usual` is the distance from one line of a paragraph to the next."""
+    last = group[-1]
+    if last.label or line.label or line.left > last.right or line.right < last.left:
+        return False
+    large = max(min(last.height, line.height) / body.height, 1) if is_prominent(last, body) else 1
+    if line.middle - last.middle > 1.25 * usual * large:
+        return False
+    ended, mid_sentence = bool(_SENTENCE_END.search(last.text)), line.text[0].islower()
+    short = _stops_short(last, line, max(other.right for other in [*group, line]))
+    marker = MARKER.match(line.text)
+    if (marker and (marker["bullet"] or ended or short)) or (CAPTION.match(line.text) and (ended or short)):
+        return False
+    if is_prominent(last, body) != is_prominent(line, body) and (short or ended) and not mid_sentence:
+        return False
+    shift = line.left - last.left
+    if abs(line.centre - last.centre) < body.height / 2 < abs(shift):
+        return not ended  # centred
+    if short and (ended or shift > body.height / 2):
+        return False
+    # A first line may be indented or hang, and text may flow around a figure.
+    return len(group) == 1 or abs(shift) < body.height / 2 or (mid_sentence and not ended)
+
+
+def _stops_short(line: Line, following: Line, right: float) -> bool:
+    """Whether the next word would have fitted."""
+    word = len(following.text.split(" ")[0]) if _is_spaced(following.text[0]) else 2
+    return (
+        not line.text.endswith("-") and right - line.right > (word + 3) * following.width / following.letters
+    )
+
+
+def is_prominent(line: Line, body: Body) -> bool:
+    if body.stroke:
+        return line.stroke > 1.2 * body.stroke or (
+            line.stroke > 1.08 * body.stroke and line.height > 1.3 * body.height
+        )
+    return line.height > 1.3 * body.height
+
+
+def _kind(group: list[Line], body: Body) -> str:
+    text = " ".join(line.text for line in group)
+    if CAPTION.match(text):
+        return "image_caption"
+    wordy = sum(map(str.isalpha, text)) >= max(2, len(text) / 2) and "=" not in text
+    if (
+        len(group) <= 3
+        and wordy
+        and text[-1] not in ".,;。，；"
+        and all(is_prominent(a, body) for a in group)
+    ):
+        return "title"
+    return "list_item" if MARKER.match(text) else "text"
+
+
+def level_of(title: Line, body: Body) -> int:
+    size = title.width / title.letters
+    return title_level(title.text) or (1 if size > body.height * 0.6 else 2)

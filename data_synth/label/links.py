@@ -1,0 +1,96 @@
+"""Links for paragraphs and tables that a column or a page break cut, where the labels have none."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from data_synth.rows import Dropped, PageRow, row_blocks
+from ucr.document import Block
+from ucr.document.blocks import FURNITURE
+from ucr.document.markdown.clean import _is_spaced
+from ucr.document.markdown.grouping import _FLOATS, _LETTERED_ITEM, _is_next_column, _runs_on
+from ucr.document.tables import read_table
+
+_MARGINAL = FURNITURE | {"page_footnote", "aside_text"}
+_CONTINUED = re.compile(r"\bcont(?:inued|'d|\.)|续", re.I)
+_LONG = 120  # letters; no label, byline or line of a list is as long
+_LOW = 700  # a table that ends above this had room to go on
+
+
+def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
+    """`merges` joins neighbours. Where a figure stands between the halves, they are linked as across pages."""
+    linked, last = list(blocks), None
+    for index, block in enumerate(blocks):
+        if last is not None and _is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
+            if last == index - 1:
+                linked[index] = replace(block, merges=True)
+            else:
+                linked[last], linked[index] = (
+                    replace(linked[last], continues=True),
+                    replace(block, appends=True),
+                )
+        if block.label not in _FLOATS:
+            last = index
+    return tuple(linked)
+
+
+def link_pages(items: Iterable[PageRow | Dropped]) -> Iterator[PageRow | Dropped]:
+    """Links each page to the next, if that follows it in the document. It holds one page back."""
+    held: PageRow | None = None
+    for item in items:
+        if held is not None:
+            if isinstance(item, dict) and (item["document"], item["number"] - 1) == (
+                held["document"],
+                held["number"],
+            ):
+                _link(held, item)
+            yield held
+        held = item if isinstance(item, dict) else None
+        if held is None:
+            yield item
+    if held is not None:
+        yield held
+
+
+def _link(before: PageRow, after: PageRow) -> None:
+    first, second = row_blocks(before), row_blocks(after)
+    upright = "rotated" not in before["tags"] + after["tags"]
+
+    def join(end: int, start: int) -> None:
+        before["blocks"][end]["continues"] = after["blocks"][start]["appends"] = True
+
+    ends, starts = ([i for i, b in enumerate(page) if b.label not in _FLOATS] for page in (first, second))
+    if ends and starts and _is_cut(first[ends[-1]], second[starts[0]]):
+        join(ends[-1], starts[0])
+
+    ends, starts = ([i for i, b in enumerate(page) if b.label not in _MARGINAL] for page in (first, second))
+    if starts and second[starts[0]].label != "table" and _CONTINUED.search(second[starts[0]].text[:_LONG]):
+        starts.pop(0)
+    if ends and starts and _is_one_table(first[ends[-1]], second[starts[0]], upright):
+        join(ends[-1], starts[0])
+
+
+def _is_cut(start: Block, rest: Block) -> bool:
+    if not (start.label == rest.label == "text" and start.text and rest.text):
+        return False
+    if _runs_on(start.text, rest.text):
+        return True
+    # A name or a Chinese word may begin the second half too, so here only the first gives evidence.
+    line, spaced = start.text.rpartition("\n")[2], _is_spaced(start.text[-1])
+    unfinished = line[-1].isalpha() or line[-1] in ",-"
+    return (
+        unfinished and len(line) >= (_LONG if spaced else _LONG // 4) and not _LETTERED_ITEM.match(rest.text)
+    )
+
+
+def _is_one_table(start: Block, rest: Block, upright: bool) -> bool:
+    if not (start.label == rest.label == "table" and _columns(start) == _columns(rest) > 0):
+        return False
+    if not (upright and start.box and rest.box):
+        return True
+    widths = [box[2] - box[0] for box in (start.box, rest.box)]
+    return start.box[3] >= _LOW and min(widths) >= 0.85 * max(widths)
+
+
+def _columns(table: Block) -> int:
+    return max((sum(cell.colspan for cell in row.cells) for row in read_table(table.text).rows), default=0)
