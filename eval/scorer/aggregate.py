@@ -104,7 +104,7 @@ def block_breakdown(scores: Iterable[UnitScore]) -> dict[str, Summary]:
             counts[attribute] += 1
             for metric, value in figures.items():
                 groups[attribute][metric].append(value)
-    return {
-        name: {metric: fmean(values) for metric, values in groups[name].items()} | {"pairs": counts[name]}
-        for name in sorted(groups)
-    }
+    means: dict[str, Summary] = {name: {"pairs": counts[name]} for name in sorted(groups)}
+    for name, summary in means.items():
+        summary.update((metric, fmean(values)) for metric, values in groups[name].items())
+    return means

@@ -153,7 +153,7 @@ def _box(block: _Block, key: str, info: _PageInfo) -> Box:
 
 def _labels(attributes: dict[str, Any] | None) -> tuple[str, ...]:
     """As the official results spell them: "key: value", or the bare items of a list."""
-    labels = []
+    labels: list[str] = []
     for key, value in (attributes or {}).items():
         labels += map(str, value) if isinstance(value, list) else [f"{key}: {value}"]
     return tuple(dict.fromkeys(labels))

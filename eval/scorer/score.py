@@ -81,9 +81,9 @@ def _match_revised(
 
 
 def _match_joined(truth: Truth, mixed: list[Element], normaliser: Normaliser) -> list[Row]:
-    """Joined text is matched again, one to one: a prediction that leaves it in pieces gets only one of them."""
+    """Joined text is matched again, one to one: if it is predicted in pieces, only one of them counts."""
     categories = normaliser.profile.truncated_categories
     truths = normaliser.truth_lines(block for block in truth.joined if block.category in categories)
     lines = normaliser.predicted_lines(mixed) if truths else []
     partners = assign(ned_matrix([line.text for line in truths], [line.text for line in lines]))
-    return [Row.of([line], lines, [partners[i]] if i in partners else [], 0) for i, line in enumerate(truths)]
+    return [Row.of([line], lines, [partners[i]] if i in partners else []) for i, line in enumerate(truths)]

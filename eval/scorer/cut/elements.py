@@ -12,3 +12,9 @@ class Element(NamedTuple):
     end: int
     content: str
     inline: bool = False  # a formula that also stays in its paragraph
+    rescued: bool = False  # a formula that is a copy of a paragraph or a table cell
+
+    @property
+    def origin(self) -> tuple[Kind, int, bool]:
+        """What the rows of one formula have in common."""
+        return self.kind, self.end, self.inline

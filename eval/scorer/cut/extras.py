@@ -121,7 +121,9 @@ def rescue(text: Element) -> Iterator[Element]:
     """A copy of text that looks like a formula."""
     if _looks_like_formula(text.content):
         reaction = any(arrow in text.content for arrow in _REACTION_ARROWS)
-        yield Element("formula" if reaction else "candidate", text.start, text.end, _as_formula(text.content))
+        yield text._replace(
+            kind="formula" if reaction else "candidate", content=_as_formula(text.content), rescued=True
+        )
 
 
 def _rescue_cells(table: Element, limits: Limits) -> Iterator[Element]:
@@ -134,7 +136,7 @@ def _rescue_cells(table: Element, limits: Limits) -> Iterator[Element]:
             and _has_numbers(text)
             and _looks_like_formula(text)
         ):
-            yield Element("formula", start, start + len(text), _as_formula(text))
+            yield Element("formula", start, start + len(text), _as_formula(text), rescued=True)
             start += len(text) + 1
 
 

@@ -92,7 +92,7 @@ def _leading_environment(latex: str, offset: int) -> Rows:
     whole = next(outermost(latex, rf"\\begin\s*\{{{name}\}}", rf"\\end\s*\{{{name}\}}"), None)
     if whole is None:
         return []
-    start, arguments, ends = opening.end(), [], closing_braces(latex)
+    start, arguments, ends = opening.end(), list[str](), closing_braces(latex)
     # Quirk: any group here is taken for an argument, even one that opens the first row.
     while (group := _skip_spaces(latex, start, bool(arguments) or opening[2] != "array")) in ends:
         arguments.append(latex[group + 1 : ends[group] - 1])

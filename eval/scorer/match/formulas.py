@@ -1,16 +1,16 @@
-"""v1.6's "multi-granularity adaptive matching": several ways to match the formulas, of which the best wins."""
+"""v1.6's "multi-granularity adaptive matching": the best of several ways to match the formulas."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import chain, compress, pairwise, product
 from math import prod
 
 import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from eval.scorer.cut.elements import Element
-from eval.scorer.cut.rows import cases_as_arrays
+from eval.scorer.cut.rows import cases_as_arrays, element_rows
 from eval.scorer.limits import comparison_cost
-from eval.scorer.match.distances import assign, ned, ned_matrix
+from eval.scorer.match.distances import assign, ned_matrix
 from eval.scorer.match.lines import Line, Normaliser, Row, inline_last
 from eval.scorer.match.quick import quick_match
 from eval.scorer.match.sequences import align
@@ -19,8 +19,6 @@ from eval.scorer.scan import peel
 
 _MAX_REGROUPED_ROWS = 8
 _MAX_REGROUPINGS = 128
-
-Formulas = list[list[Line[Element]]]  # the lines of each predicted formula
 
 
 def match_formulas(
@@ -46,10 +44,10 @@ def match_formulas(
 
 def _rank(rows: list[Row], rewritten: bool) -> tuple[float, float, int, bool, int]:
     matched = [row for row in rows if row.lines]
-    total = sum(ned(row.reference, row.prediction) for row in matched) + len(rows) - len(matched)
+    total = sum(row.cost for row in rows)
     edits = sum(Levenshtein.distance(row.reference, row.prediction) for row in matched)
     length = sum(max(len(row.reference), len(row.prediction)) for row in matched)
-    sources = {line.source.end for row in matched for line in row.lines}  # rows keep their formula's end
+    sources = {line.slot.origin for row in matched for line in row.lines}
     return (
         round(total, 12),
         round(edits / length if length else 1, 12),
@@ -66,20 +64,19 @@ def _candidates(
     lines = normaliser.predicted_lines(inline_last(pool), cut=False)
     yield quick_match(truths, lines, normaliser.profile, limits)[0]
 
-    whole = [lines for element in pool if (lines := normaliser.predicted_lines([element], cut=False))]
-    cut = [
-        [Line(r.text, r.source, r.source) for r in normaliser.predicted_lines([line.source])] or [line]
-        for (line,) in whole
-    ]
-    yield _one_to_one(truths, [line for (line,) in whole])
+    whole = normaliser.predicted_lines(pool, cut=False)
+    yield _one_to_one(truths, whole)
     yield from align(truths, whole, limits)
-    if any(len(rows) > 1 for rows in cut):
-        size = sum(len(line.text) for rows in cut for line in rows)
-        cost = len(truths) * len(cut) // 10 + comparison_cost(size, sum(len(truth.text) for truth in truths))
-        for lines in _regroupings(whole, cut, normaliser):
-            if not limits.afford("formula_search", cost):
+    rows = [element_rows(element, normaliser.profile) for element in pool]
+    if any(len(formula) > 1 for formula in rows):
+        cut = normaliser.predicted_lines(chain.from_iterable(rows), cut=False)
+        characters = [sum(len(line.text) for line in side) for side in (truths, cut)]
+        for elements in _regroupings(pool, rows):
+            if not limits.afford(
+                "formula_search", len(cut) * (3 + len(truths) // 10) + comparison_cost(*characters)
+            ):
                 break
-            yield _one_to_one(truths, lines)
+            yield _one_to_one(truths, normaliser.predicted_lines(elements, cut=False))
         yield from align(truths, cut, limits)
 
 
@@ -89,27 +86,23 @@ def _one_to_one(truths: list[Line[Block]], lines: list[Line[Element]]) -> list[R
     if (size := max(costs.shape)) <= 1000:
         costs = np.pad(costs, [(0, size - side) for side in costs.shape], constant_values=1)
     partners = {row: [column] for row, column in assign(costs).items() if column < len(lines)}
-    return [Row.of([truth], lines, partners.get(row, []), 0) for row, truth in enumerate(truths)]
+    return [Row.of([truth], lines, partners.get(row, [])) for row, truth in enumerate(truths)]
 
 
-def _regroupings(whole: Formulas, cut: Formulas, normaliser: Normaliser) -> Iterator[list[Line[Element]]]:
-    """The lines for each way of putting consecutive rows of the same formula back together."""
-    counts = [len(rows) if len(rows) <= _MAX_REGROUPED_ROWS else 1 for rows in cut]
-    if not 1 < prod(2 ** (count - 1) for count in counts) <= _MAX_REGROUPINGS:
+def _regroupings(pool: list[Element], rows: list[list[Element]]) -> Iterator[list[Element]]:
+    """The pool for each way of putting consecutive rows of the same formula back together."""
+    regrouped = [1 < len(formula) <= _MAX_REGROUPED_ROWS for formula in rows]
+    if not 1 < prod(2 ** (len(formula) - 1) for formula in compress(rows, regrouped)) <= _MAX_REGROUPINGS:
         return
-
-    def stack(rows: list[Line[Element]]) -> Line[Element]:
-        latex = r" \\ ".join(peel(row.source.content) for row in rows)
-        element = rows[0].source._replace(content=rf"\[{latex}\]")
-        return Line(normaliser.formula(element.content), element, element)
-
-    def groupings(rows: list[Line[Element]]) -> Iterator[list[Line[Element]]]:
-        for breaks in product((False, True), repeat=len(rows) - 1):
-            edges = [0, *(row for row, is_break in enumerate(breaks, 1) if is_break), len(rows)]
-            yield [stack(rows[start:end]) for start, end in pairwise(edges)]
-
-    options = [
-        groupings(rows) if count > 1 else [line] for line, rows, count in zip(whole, cut, counts, strict=True)
-    ]
+    options = [_groupings(rows[index]) if regrouped[index] else [[whole]] for index, whole in enumerate(pool)]
     for choice in product(*options):
-        yield [line for lines in choice for line in lines]
+        yield list(chain.from_iterable(choice))
+
+
+def _groupings(rows: list[Element]) -> Iterator[list[Element]]:
+    def stack(start: int, end: int) -> Element:
+        latex = r" \\ ".join(peel(row.content) for row in rows[start:end])
+        return rows[start]._replace(content=rf"\[{latex}\]")
+
+    for breaks in product((False, True), repeat=len(rows) - 1):
+        yield [stack(*edges) for edges in pairwise([0, *compress(range(1, len(rows)), breaks), len(rows)])]

@@ -9,6 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from eval.scorer.cut.elements import Element
 from eval.scorer.cut.rows import element_rows, formula_rows
 from eval.scorer.limits import Limits
+from eval.scorer.match.distances import ned
 from eval.scorer.normalise.formulas import normalise_formula
 from eval.scorer.normalise.text import TextNormaliser
 from eval.scorer.profiles import FORMULA, Profile
@@ -35,16 +36,21 @@ class Row(NamedTuple):
     indices: list[int]  # of those lines in the prediction
     reference: str  # normalised, as it is scored
     prediction: str
-    cost: float  # the distance that the matcher worked with
+    cost: float  # the working distance: to the lines joined by spaces, or 1 for a pair of leftovers
 
     @classmethod
     def of(
-        cls, truths: list[Line[Block]], lines: list[Line[Element]], indices: Iterable[int], cost: float
+        cls,
+        truths: list[Line[Block]],
+        lines: list[Line[Element]],
+        indices: Iterable[int],
+        leftover: bool = False,
     ) -> "Row":
         indices = list(indices)
         chosen = [lines[index] for index in indices]
-        reference, prediction = ("".join(line.text for line in side) for side in (truths, chosen))
-        return cls(truths, chosen, indices, reference, prediction, cost)
+        reference, texts = "".join(line.text for line in truths), [line.text for line in chosen]
+        cost = 1.0 if leftover else ned(reference, " ".join(texts))
+        return cls(truths, chosen, indices, reference, "".join(texts), cost)
 
     @property
     def category(self) -> str:

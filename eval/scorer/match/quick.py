@@ -1,12 +1,13 @@
 """The official "quick match" of text and formulas, which allows for paragraphs that were split or merged."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
 
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits
-from eval.scorer.match.distances import Matrix, assign, ned, ned_matrix
+from eval.scorer.match.distances import Matrix, assign, ned_matrix
 from eval.scorer.match.lines import Line, Row
 from eval.scorer.match.runs import fuse
 from eval.scorer.match.windows import Windows
@@ -28,7 +29,7 @@ def quick_match(
     """
     scored = [truth for truth in truths if truth.source.category not in IGNORABLE_CATEGORIES]
     if len(truths) == len(lines) == 1:
-        return [Row.of([truth], lines, [0], ned(truth.text, lines[0].text)) for truth in scored], set()
+        return [Row.of([truth], lines, [0]) for truth in scored], set()
 
     # Quirk: a real title that resembles the running header is absorbed too.
     ignorable = [truth.text for truth in truths if truth.source.category in IGNORABLE_CATEGORIES]
@@ -38,24 +39,25 @@ def quick_match(
 
     costs = ned_matrix(references, texts)
     groups = _assign_runs(references, texts, costs, fuse(references, texts, costs, profile, limits))
-    left = _ungrouped(len(scored), groups)
+    left = sorted(_others(len(scored), groups.values()))
     seekers = [row for row in left if not (profile.revised and scored[row].source.category == FORMULA)]
-    unused = _add_contained(groups, seekers, references, texts, len(seekers) < len(left), limits)
+    containing = _add_contained(groups, seekers, references, texts, len(seekers) < len(left), limits)
 
-    rows = []
-    for run, members in groups.items():
-        members.sort()
-        cost = ned("".join(references[row] for row in members), " ".join(texts[run.start : run.stop]))
-        rows.append(Row.of([scored[row] for row in members], lines, kept[run.start : run.stop], cost))
-    left = _ungrouped(len(scored), groups)
+    rows = [
+        Row.of([scored[row] for row in sorted(members)], lines, kept[run.start : run.stop])
+        for run, members in groups.items()
+    ]
+    left = _others(len(scored), groups.values())
+    unused = _others(len(texts), [*groups, containing])
     partners = assign(costs[np.ix_(left, unused)])
-    rows += [Row.of([scored[left[i]]], lines, [kept[unused[j]]], 1.0) for i, j in partners.items()]
-    rows += [Row.of([scored[row]], lines, [], 1.0) for i, row in enumerate(left) if i not in partners]
+    rows += [Row.of([scored[left[i]]], lines, [kept[unused[j]]], leftover=True) for i, j in partners.items()]
+    rows += [Row.of([scored[row]], lines, []) for i, row in enumerate(left) if i not in partners]
     return rows, set(np.flatnonzero(absorbed).tolist())
 
 
-def _ungrouped(count: int, groups: Groups) -> list[int]:
-    return sorted(set(range(count)).difference(*groups.values()))
+def _others(count: int, taken: Iterable[Iterable[int]]) -> list[int]:
+    # Quirk: they come in the order of this very set, which breaks the ties among the leftovers.
+    return list(set(range(count)) - set().union(*taken))
 
 
 def _assign_runs(references: list[str], texts: list[str], costs: Matrix, runs: list[range]) -> Groups:
@@ -77,7 +79,7 @@ def _add_contained(
     others_left: bool,
     limits: Limits,
 ) -> list[int]:
-    """Each seeker joins the first predicted line that contains it. Returns the lines that are still unused."""
+    """Each seeker joins the first predicted line that contains it. Returns the others that contain one."""
     windows = Windows(
         [references[row] for row in seekers], texts, _CONTAINED_BELOW, partial(limits.spend, "containment")
     )
@@ -101,11 +103,10 @@ def _add_contained(
 
     # Quirk: a line that contains a seeker counts as used, even if the seeker has joined an earlier one.
     found = np.flatnonzero(np.isin(seekers, [row for _, row in hits]))
-    unused = []
-    for line in sorted(set(range(len(texts))).difference(*groups)):
-        candidates = found[windows.possible[found, line]].tolist()
-        if not (
-            candidates and limits.afford("containment", 1) and any(contains(line, s) for s in candidates)
-        ):
-            unused.append(line)
-    return unused
+    return [
+        line
+        for line in _others(len(texts), groups)
+        if (candidates := found[windows.possible[found, line]].tolist())
+        and limits.afford("containment", 1)
+        and any(contains(line, seeker) for seeker in candidates)
+    ]

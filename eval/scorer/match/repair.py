@@ -24,7 +24,8 @@ def formula_as_text(row: Row, normaliser: Normaliser) -> Row:
 def same_kind(row: Row, normaliser: Normaliser) -> Row:
     """If just one side is a formula, v1.6 normalises both as text."""
     is_formula = row.category == FORMULA
-    if not row.lines or is_formula == (row.predicted_kind == "formula"):
+    # Quirk: a rescued formula passes for text here, and keeps its LaTeX.
+    if not row.lines or is_formula == (row.predicted_kind == "formula" and not row.lines[0].slot.rescued):
         return row
     reference = normaliser.text(peel(row.raw_reference) if is_formula else row.raw_reference)
     prediction = normaliser.text(row.raw_prediction if is_formula else peel(row.raw_prediction))
@@ -74,7 +75,7 @@ def _stretches(
     if hint:
         raw = row.raw_reference
         maths = spans(raw, INLINE_MATHS, one_line=True)
-        reference = normaliser.text(rewrite(raw, maths, lambda span: normaliser.formula(span.body)))
+        reference = normaliser.text(rewrite(raw, maths, lambda span: f"${normaliser.formula(span.body)}$"))
     first, end = 0, len(elements)
     if row.indices:
         first, end = max(min(row.indices) - _REACH, 0), min(max(row.indices) + _REACH + 1, end)
@@ -84,8 +85,7 @@ def _stretches(
             element = elements[index]
             if index in owned or not (hint or element.kind == "text"):
                 break
-            is_text = element.kind == "text"
-            text += normaliser.text(element.content if is_text else normaliser.formula(element.content))
+            text += normaliser.text(element.content if element.kind == "text" else peel(element.content))
             if not normaliser.limits.afford("local_repair", comparison_cost(len(reference), len(text))):
                 return
             remoteness = abs(start - row.indices[0]) if row.indices else 0

@@ -1,7 +1,7 @@
 """Match formulas in their order, each line of the ground truth to a sequence of predicted ones."""
 
 from collections.abc import Iterator
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 
@@ -14,20 +14,17 @@ from eval.scorer.records import Block
 Sequence = tuple[int, ...]
 
 
-def align(
-    truths: list[Line[Block]], formulas: list[list[Line[Element]]], limits: Limits
-) -> Iterator[list[Row]]:
+def align(truths: list[Line[Block]], lines: list[Line[Element]], limits: Limits) -> Iterator[list[Row]]:
     """The best alignment, and then the best one in which a sequence may leave out rows of its formula."""
-    lines = [line for rows in formulas for line in rows]
-    sources = [source for source, rows in enumerate(formulas) for _ in rows]
+    has_rows = any(a.slot.origin == b.slot.origin for a, b in pairwise(lines))
     difference = abs(len(truths) - len(lines))
     longest = 12 if len(truths) > 1 and difference >= 2 else 10
     gaps = 2 if difference >= 3 else int(difference > 0 or len(lines) >= 4)
-    for allowed in (0, gaps) if gaps and len(lines) > len(formulas) else (0,):
+    for allowed in (0, gaps) if gaps and has_rows else (0,):
         sequences: list[list[Sequence]] = []
         sizes, reference = lengths([line.text for line in lines]).tolist(), sum(len(t.text) for t in truths)
         for start in range(len(lines)):
-            sequences.append(list(_sequences(start, lines, sources, longest, allowed)))
+            sequences.append(list(_sequences(start, lines, longest, allowed)))
             size = sum(sizes[index] for sequence in sequences[-1] for index in sequence)
             cost = (
                 len(sequences[-1]) * (len(truths) // 4 + 5) + len(truths) + comparison_cost(reference, size)
@@ -37,17 +34,15 @@ def align(
         yield _cheapest(truths, lines, sequences)
 
 
-def _sequences(
-    start: int, lines: list[Line[Element]], sources: list[int], longest: int, gaps: int
-) -> Iterator[Sequence]:
+def _sequences(start: int, lines: list[Line[Element]], longest: int, gaps: int) -> Iterator[Sequence]:
     yield (start,)
     for last in range(start + 1, min(start + longest + gaps, len(lines))):
         between = range(start + 1, last)
-        if sources[last] == sources[start]:
+        if lines[last].slot.origin == lines[start].slot.origin:
             for count in range(max(len(between) + 2 - longest, 0), gaps + 1):
                 for left_out in combinations(between, count):
                     yield (start, *(index for index in between if index not in left_out), last)
-        elif last - start >= longest or any(line.source.inline for line in lines[start : last + 1]):
+        elif last - start >= longest or any(line.slot.inline for line in lines[start : last + 1]):
             return
         else:
             yield (start, *between, last)
@@ -56,13 +51,13 @@ def _sequences(
 def _cheapest(
     truths: list[Line[Block]], lines: list[Line[Element]], sequences: list[list[Sequence]]
 ) -> list[Row]:
-    """Skipping a line of either side costs 1. Ties go to the lower pooled ratio, then to fewer inline matches."""
+    """Skipping a line of either side costs 1. Ties go to the lower pooled ratio, then to fewer inlines."""
     flat = [sequence for starting in sequences for sequence in starting]
     # Quirk: the spaces that join a sequence stay in the scored string.
     texts = [" ".join(lines[index].text for index in sequence) for sequence in flat]
     references = [truth.text for truth in truths]
     costs, longer = ned_matrix(references, texts), np.maximum.outer(lengths(references), lengths(texts))
-    inline = np.array([lines[sequence[0]].source.inline for sequence in flat], dtype=float)
+    inline = np.array([lines[sequence[0]].slot.inline for sequence in flat], dtype=float)
     after = np.array([sequence[-1] + 1 for sequence in flat], dtype=int)
     edges = np.cumsum([0, *map(len, sequences)]).tolist()
 
@@ -92,8 +87,8 @@ def _cheapest(
         while (move := choices[start]) == "skip line":
             start += 1
         if isinstance(move, int):
-            rows.append(Row.of([truth], lines, flat[move], 0)._replace(prediction=texts[move]))
+            rows.append(Row.of([truth], lines, flat[move])._replace(prediction=texts[move]))
             start = flat[move][-1] + 1
         else:
-            rows.append(Row.of([truth], lines, [], 0))
+            rows.append(Row.of([truth], lines, []))
     return rows

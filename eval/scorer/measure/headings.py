@@ -19,7 +19,7 @@ class Heading(NamedTuple):
 
 
 def read_heading(paragraph: str) -> Heading | None:
-    """Quirk: it is the whole paragraph, so a heading needs a blank line after it, and a code comment is one."""
+    """Quirk: a heading is its whole paragraph, and a comment in code is one too."""
     if not paragraph.startswith("#"):
         return None
     if paragraph.lstrip("#")[:1].isspace():

@@ -7,9 +7,9 @@ from eval.scorer.normalise.text import replace_circled
 from eval.scorer.profiles import Profile
 from eval.scorer.scan import MATHS, delete_commands, peel, rewrite, spans
 
-_STYLES = """mathbf mathrm mathnormal mathit mathbb mathcal mathscr mathfrak mathsf mathtt textbf text boldmath
-boldsymbol operatorname bm symbfit mathbfcal symbf scriptscriptstyle notag setlength coloneqq space thickspace
-thinspace medspace nobreakspace negmedspace quad qquad enspace substackw"""
+_STYLES = """mathbf mathrm mathnormal mathit mathbb mathcal mathscr mathfrak mathsf mathtt textbf text
+boldmath boldsymbol operatorname bm symbfit mathbfcal symbf scriptscriptstyle notag setlength coloneqq space
+thickspace thinspace medspace nobreakspace negmedspace quad qquad enspace substackw"""
 # Quirk: these go as plain substrings, so `\rightarrow` and `\leftarrow` both end up as "arrow".
 _DROPPED = (
     *(f"\\{name}" for name in _STYLES.split()),
@@ -35,7 +35,7 @@ def normalise_formula(latex: str, profile: Profile, limits: Limits) -> str:
             latex = inner.body.strip()
         return _drop_styles(_delete(latex, (r"\\tag\{", *_LAYOUT))).lower()
 
-    latex = strip_tags(peel(replace_circled(latex))).strip()
+    latex = strip_tags(peel(replace_circled(latex)))
     if inner := next(spans(latex, [_BRACKETS, _PARENTHESES], one_line=True), None):
         latex = inner.body.strip()
     latex = re.sub(r"\\[!,;:]|(?<!\\)&", "", delete_commands(latex, r"\\phantom"))

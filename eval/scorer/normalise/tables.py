@@ -12,7 +12,8 @@ from eval.scorer.limits import LIMITS, Limits
 from eval.scorer.profiles import Profile
 from eval.scorer.scan import rewrite, spans
 
-_GREEK = "alpha beta gamma gama mu lambda theta eta pi rho sigma omega delta Delta tau varepsilon epsilon varphi phi"
+_GREEK = """alpha beta gamma gama mu lambda theta eta pi rho sigma omega delta Delta tau varepsilon epsilon
+varphi phi"""
 _SYMBOLS = {
     **dict.fromkeys((r"\checkmark", r"\checked", r"\surd", *"✓✔☑✅🗸"), "√"),
     **dict.fromkeys((r"\times", r"\xmark", r"\crossmark", *"✗✘✕✖☒❌╳⨯"), "×"),
