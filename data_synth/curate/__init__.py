@@ -1,0 +1,51 @@
+"""Curation as HPD-Parsing describes it, after filters and the removal of near-duplicates."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from data_synth import merge
+from data_synth.assemble import assemble
+from data_synth.curate.judging import Judge
+from data_synth.curate.ledger import Ledger
+from data_synth.curate.readers import Reader
+from data_synth.curate.settings import Settings
+from data_synth.curate.steps import Curation
+from data_synth.dataset import DROPPED, WORK, check_out
+from data_synth.rows import Dropped, PageRow, read_dropped
+from ucr.files import make_folder
+
+__all__ = ["Settings", "run"]
+
+
+def run(settings: Settings) -> int:
+    settings, folders = merge.inherit(settings), merge.find_sets(settings.inputs)
+    check_out(settings.out)
+    work = settings.out / WORK
+
+    def readers(key: str) -> list[Reader]:
+        return [Reader.find(key, name, settings.options, work / "readings") for name in settings.names(key)]
+
+    judge = Judge(
+        settings, list(dict.fromkeys(readers("checkpoint") + readers("labellers"))), readers("relabellers")
+    )
+    origin = merge.origin(settings.inputs)
+
+    def items() -> Iterator[PageRow | Dropped]:
+        for folder in folders:
+            yield from (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
+        scratch = work / "scratch"
+        shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
+        try:
+            with (make_folder(scratch) / "edits").open("w+", encoding="utf-8") as edits:
+                ledger = Ledger(folders, len(merge.read_sets(settings.inputs)), edits)
+                curation = Curation(settings, judge, ledger, scratch)
+                yield from curation.items()
+                origin["curation"] = curation.summary
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+            with suppress(OSError):  # it stays if it holds readings
+                work.rmdir()
+
+    return assemble(items(), settings, settings.out, origin)

@@ -1,0 +1,32 @@
+"""What a label says, apart from how a labeller happens to spell it."""
+
+import html
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from ucr.document import Block
+from ucr.document.blocks import FIGURES, FURNITURE
+from ucr.document.tables import TAG
+
+
+def plain(blocks: Iterable[Block]) -> str:
+    """The body in reading order, without table markup and white space."""
+    texts = (
+        html.unescape(TAG.sub("", block.text)) if block.label == "table" else block.text
+        for block in blocks
+        if block.label not in FURNITURE | FIGURES
+    )
+    return "".join(unicodedata.normalize("NFKC", "".join(texts)).split())
+
+
+def kind(blocks: Sequence[Block]) -> str:
+    """The rarest sort of content on a page."""
+    labels = {"figure" if block.label in FIGURES else block.label for block in blocks}
+    return next((label for label in ("equation", "table", "figure") if label in labels), "prose")
+
+
+def script(text: str) -> str:
+    """That of most letters, as Unicode names it: LATIN, CJK, CYRILLIC and so on."""
+    letters = filter(str.isalpha, text[:: len(text) // 100 + 1])
+    scripts = [unicodedata.name(letter, "").partition(" ")[0] for letter in letters]
+    return max(scripts, key=scripts.count, default="")

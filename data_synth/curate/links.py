@@ -1,0 +1,62 @@
+"""Links across page breaks. A labeller sees one page and cannot find them, so a new label inherits them."""
+
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data_synth.curate.filters import overlap
+from data_synth.join import sample_blocks
+from ucr.document import Block
+
+SIDES = {"appends": -1, "continues": 1}  # and the way to the page that holds the other end
+
+
+class End(NamedTuple):
+    side: str
+    label: str
+
+
+def page_links(blocks: Sequence[Block]) -> Iterator[tuple[End, int]]:
+    """The links that leave the page, each with the index of its block."""
+    for index, (block, alone) in enumerate(zip(blocks, _alone(blocks), strict=True)):
+        for side in SIDES:
+            if getattr(block, side) and not getattr(alone, side):
+                yield End(side, block.label), index
+
+
+def carry_links(old: Sequence[Block], new: Sequence[Block]) -> list[Block]:
+    """`new` with the links of `old`, each on the block of its type that is in the same place."""
+    blocks = _alone(new)
+    for (side, label), index in page_links(old):
+        kin = [place for place, block in enumerate(blocks) if block.label == label]
+        boxes = [box for place in kin if (box := blocks[place].box)]
+        if kin and (box := old[index].box) and len(boxes) == len(kin):
+            kin = [kin[at] for at in np.flatnonzero(overlap(box, np.array(boxes)) > 0.1)] or kin
+        if kin:  # of a paragraph that was read in pieces, the piece at the break
+            place = kin[0 if side == "appends" else -1]
+            blocks[place] = _set(blocks[place], side, True)
+    return blocks
+
+
+def lost_links(old: Sequence[Block], new: Sequence[Block]) -> Iterator[tuple[int, End]]:
+    """The ends that now lead nowhere: each on the page before (-1) or the next (1)."""
+    for side, label in {end for end, _ in page_links(old)} - {end for end, _ in page_links(new)}:
+        yield SIDES[side], End("continues" if side == "appends" else "appends", label)
+
+
+def cut_links(blocks: Sequence[Block], ends: Container[End]) -> list[Block]:
+    cut = list(blocks)
+    for end, index in page_links(blocks):
+        if end in ends:
+            cut[index] = _set(cut[index], end.side, False)
+    return cut
+
+
+def _alone(blocks: Sequence[Block]) -> list[Block]:
+    return sample_blocks([{"blocks": [block.to_dict() for block in blocks]}])[0]
+
+
+def _set(block: Block, side: str, value: Any) -> Block:
+    return replace(block, **{side: value})
