@@ -2,7 +2,8 @@ VENV ?= .venv
 PYTHON ?= $(VENV)/bin/python
 OUT ?= outputs/quickstart
 # DATA_ARGS, TRAIN_ARGS and EVAL_ARGS reach the quickstart's stages, and TEST_ARGS reaches pytest.
-EVALUATE = $(PYTHON) -m eval bench=marathon model=$(OUT)/model out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
+EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
+	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
 .PHONY: install quickstart fixture test test-fast lint constraints
 
@@ -20,7 +21,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 
 quickstart: install
 	@printf '\n1/4 Synthesise pages, and join them into samples\n'
-	$(PYTHON) -m data_synth +recipe=nano out=$(OUT)/data $(DATA_ARGS)
+	$(PYTHON) -m data_synth +recipe=quickstart out=$(OUT)/data $(DATA_ARGS)
 	@printf '\n2/4 Teach a base model to read: the encoder, then the decoder under R-SWA\n'
 	$(PYTHON) -m train +exp=nano_encoder data=$(OUT)/data out=$(OUT)/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=nano_base model=$(OUT)/encoder/model data=$(OUT)/data out=$(OUT)/base $(TRAIN_ARGS)

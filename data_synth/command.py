@@ -19,6 +19,11 @@ from ucr.settings import CONFIGS, build
 
 T = TypeVar("T")
 
+_TEXT_KEYS = (
+    "out|data|model|predictions|inputs|images|password|separator|labeller|model_files"
+    r"|bench\.(?:ground_truth|images|folder)"
+)
+
 
 def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
     """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with its code."""
@@ -52,9 +57,7 @@ def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
 
 def _quote_path(argument: str) -> str:
     """Hydra would read `out=2024` as a number and refuse `out=données`. Lists and sweeps stay its own."""
-    path = re.fullmatch(
-        r"(out|data|model|predictions|inputs|images|password|separator)=(?!null$)([^,'\"\[{]+)", argument
-    )
+    path = re.fullmatch(rf"({_TEXT_KEYS})=(?!null$)([^,'\"\[{{]+)", argument)
     return f"{path[1]}='{path[2]}'" if path else argument
 
 

@@ -73,7 +73,7 @@ def write_split(folder: Path, rows: Iterable[Mapping[str, Any]], features: Featu
                 if file.tell() >= SHARD_BYTES:
                     break
     DatasetInfo(features=features).write_to_directory(str(folder))
-    state = {
+    state: dict[str, Any] = {
         "_data_files": [{"filename": name} for name in names],
         "_fingerprint": digest.hexdigest()[:16],
         "_format_columns": None,

@@ -1,41 +1,159 @@
-"""`marathon`, our generated suite of long nano documents. It is not MarathonDocBench."""
+"""`marathon`, our generated suite of long documents. It has the format of MarathonDocBench, and is not it."""
 
-from collections.abc import Sequence
+import json
+import logging
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any, Literal
 
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
 from data_synth import nano
+from data_synth.ground_truth import official_record
+from data_synth.workers import cores, in_order
+from ucr.console import progress_bar
 from ucr.document import Document, Page
 from ucr.errors import InputError
-from ucr.files import replace_file
+from ucr.files import make_folder, read_json, replace_file, replace_folder, write_json
+from ucr.model.sources import locate
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+MANIFEST, GROUND_TRUTH = "ucr_suite.json", "marathon.json"
+TRAINING_DATA = "training_data.json"  # beside a trained model's weights: the manifest of its data set
+SHORTEST, LONGEST = 103, 300  # pages, as in MarathonDocBench
+SHARES: dict[str, dict[str, Any]] = {
+    "nano": {"blank_share": 0.01, "repeated_share": 0.02, "rotated_share": 0.003},
+    "a4": {"blank_share": 0.01, "repeated_share": 0.02, "rotated_share": 0.01}
+    | {"scanned_share": 0.2, "chinese_share": 0.4},
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Marathon:
+    """Without page counts, documents have 103 to 300 pages, and the first are short for the sake of CPUs."""
+
     seed: int
     documents: PositiveInt
-    min_pages: PositiveInt
-    max_pages: PositiveInt
+    min_pages: PositiveInt | None = None
+    max_pages: PositiveInt | None = None
+    style: Literal["prose", "nano", "a4"] = "prose"
 
     def __post_init__(self) -> None:
-        if self.min_pages > self.max_pages:
+        if self.min_pages and self.max_pages and self.min_pages > self.max_pages:
             raise InputError(f"bench.min_pages={self.min_pages} is above bench.max_pages={self.max_pages}")
 
     def ground_truth(self) -> dict[str, Document]:
         """The documents by name. Their generators are seeded apart from those of any training page."""
         suite = {}
         for index in range(self.documents):
-            rng = Random(f"marathon/{self.seed}/{index}")
-            numbers = range(1, rng.randint(self.min_pages, self.max_pages) + 1)
-            suite[f"marathon-{index:03}"] = Document(tuple(Page(n, nano.compose(rng)) for n in numbers))
+            pages = enumerate(self._typeset(index)[1], start=1)
+            suite[_name(index)] = Document(tuple(Page(number, sheet.blocks) for number, sheet in pages))
         return suite
+
+    def write(self, folder: Path, workers: int | None = None) -> Path:
+        """Make what is missing of the suite in `folder`, and return the file of its ground truth."""
+        recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style")}
+        manifest = {"format_version": FORMAT_VERSION, "generated": True, "recipe": recipe}
+        _claim(folder, manifest)
+        suite = Marathon(documents=self.documents, **recipe)  # a subclass's fields need not reach the workers
+        indices = range(self.documents)
+        if missing := [i for i in indices if not (_part(folder, i).exists() and _images(folder, i).exists())]:
+            processes = min(cores() if workers is None else workers, len(missing)) * (self.style == "a4")
+            with progress_bar() as bar:
+                task = bar.add_task("typesetting marathon", total=len(missing), note="documents")
+                for _ in in_order(partial(suite._write_document, folder), missing, processes):
+                    bar.advance(task)
+        with replace_file(folder / GROUND_TRUTH) as path, path.open("w", encoding="utf-8") as file:
+            for index in indices:
+                file.write(",\n" if index else "[\n")
+                file.write(_part(folder, index).read_text(encoding="utf-8"))
+            file.write("\n]\n")
+        return folder / GROUND_TRUTH
+
+    def _typeset(self, index: int) -> tuple[dict[str, str], Iterable[Any]]:
+        """A document's attributes, and its sheets."""
+        rng = Random(f"marathon/{self.seed}/{index}")
+        shortest = self.min_pages or min(SHORTEST, self.max_pages or SHORTEST)
+        pages = rng.randint(
+            shortest, self.max_pages or max(shortest, min(SHORTEST + 10 * (index + 1), LONGEST))
+        )
+        if self.style == "prose":
+            return {"language": "english"}, (nano.ProseSheet(nano.compose(rng)) for _ in range(pages))
+        from data_synth.typeset import Printing, seeded_volume  # scoring a suite that exists needs no fonts
+
+        name = f"marathon/{self.style}/{self.seed}/{index}"
+        volume = seeded_volume(name, pages, Printing(style=self.style, **SHARES[self.style]))
+        return {"language": str(volume.language), "layout": f"{volume.design.columns}_columns"}, volume
+
+    def _write_document(self, folder: Path, index: int) -> None:
+        attributes, sheets = self._typeset(index)
+        pages, sizes = [], []
+        with replace_folder(_images(folder, index), stale=r"page_\d+\.png") as images:
+            for number, sheet in enumerate(sheets, start=1):
+                sheet.render()[0].save(images / f"page_{number}.png", compress_level=1)
+                pages.append(Page(number, sheet.blocks))
+                sizes.append(sheet.size)
+        record = official_record(_name(index), pages, sizes, {"data_source": "generated"} | attributes)
+        with replace_file(_part(folder, index)) as path:
+            path.write_text(json.dumps(record, ensure_ascii=False), encoding="utf-8")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Marathon):
+    out: Path
+    workers: NonNegativeInt | None = None
+
+
+def run(settings: Settings) -> int:
+    path = settings.write(settings.out, settings.workers)
+    log.info(f"wrote {path}: {settings.documents} generated documents, with their pages under images/")
+    return 0
+
+
+def style_for(model: str) -> str:
+    """`a4`, unless the model's view is as small as a nano page. Then, what it was last trained on."""
+    folder = locate(model)
+    views = read_json(folder / "config.json").get("views")
+    if not isinstance(views, dict) or views.get("global_size") != nano.COLUMNS * nano.GLYPH_WIDTH:
+        return "a4"
+    manifests = [read_json(folder / TRAINING_DATA)] if (folder / TRAINING_DATA).exists() else []
+    for manifest in manifests:
+        if manifest.get("recipe", {}).get("style") == "nano":
+            return "nano"
+        manifests += manifest.get("origin", {}).get("sets", [])
+    return "prose"
 
 
 def write_tiff(pages: Sequence[Page], path: Path) -> None:
-    """One lossless file for a document, so that a model gets exactly the typesetter's pixels."""
+    """Pages of the prose style as one lossless file."""
     first, *rest = (nano.render(page.blocks) for page in pages)
     with replace_file(path) as partial:
         first.save(partial, save_all=True, append_images=rest, compression="tiff_adobe_deflate")
+
+
+def _claim(folder: Path, manifest: dict[str, Any]) -> None:
+    """Documents of another recipe are made again. A folder that holds no suite is left alone."""
+    path = folder / MANIFEST
+    if not path.exists() and (folder.is_file() or any(make_folder(folder).iterdir())):
+        raise InputError(f"{folder} exists and holds no generated suite; choose another folder")
+    if not path.exists() or read_json(path) != manifest:
+        for part in folder.glob("annotations/marathon-*.json"):
+            part.unlink()
+        write_json(path, manifest)
+
+
+def _name(index: int) -> str:
+    return f"marathon-{index:03}"
+
+
+def _images(folder: Path, index: int) -> Path:
+    return folder / "images" / _name(index)
+
+
+def _part(folder: Path, index: int) -> Path:
+    return folder / "annotations" / f"{_name(index)}.json"

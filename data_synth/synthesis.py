@@ -1,23 +1,47 @@
-"""Recipes that typeset their own pages."""
+"""The task `typeset`: pages from seeded content, or from the user's Markdown."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from random import Random
+from typing import Any
 
 from pydantic import PositiveInt
 
-from data_synth import nano
 from data_synth.assemble import Job, assemble
-from data_synth.join import Joining, Share
-from data_synth.rows import PageRow, page_row
+from data_synth.dataset import MANIFEST, read_manifest
+from data_synth.inputs import find_files
+from data_synth.join import Joining
+from data_synth.rows import Dropped, PageRow
+from data_synth.typeset import Printing, batches
+from data_synth.typeset.faces import check_font
+from data_synth.workers import cores, in_order
 from ucr.console import progress_bar
+from ucr.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PROSE_BATCH = 500  # pages
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe(Joining):
+class Recipe(Joining, Printing):
     pages: PositiveInt
-    blank_share: Share
+    document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)
+    inputs: Path | list[Path] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.document_pages[0] > self.document_pages[1]:
+            raise InputError(f"document_pages={list(self.document_pages)} must be [fewest,most]; swap them")
+        if not self.columns:
+            raise InputError("columns is empty; list the counts to draw from, as in columns=[1,2]")
+        a4_only = ["scanned_share", "chinese_share", "fonts"]
+        unused = {"a4": [], "nano": a4_only, "prose": [*a4_only, "inputs", "rotated_share", "repeated_share"]}
+        if given := [key for key in unused[self.style] if getattr(self, key)]:
+            raise InputError(f"{given[0]} does not apply to style={self.style}; use +recipe=a4")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,19 +50,46 @@ class Settings(Recipe, Job):
 
 
 def run(settings: Settings) -> int:
-    return synthesise(settings, settings.out)
+    if _is_there_in_format_1(settings):
+        log.info(f"{settings.out} already holds these pages")
+        return 0
+    return synthesise(settings, settings.out, cores() if settings.workers is None else settings.workers)
 
 
-def synthesise(recipe: Recipe, out: Path) -> int:
-    def pages() -> Iterator[PageRow]:
+def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
+    printing = Printing(**{field.name: getattr(recipe, field.name) for field in fields(Printing)})
+    for font in recipe.fonts:
+        check_font(font)
+    work, parts = _plan(recipe)
+
+    def items() -> Iterator[PageRow | Dropped]:
+        total, unit = (len(parts), "files") if recipe.inputs else (recipe.pages, "pages")
         with progress_bar() as bar:
-            task = bar.add_task("typesetting", total=recipe.pages, note="pages")
-            for index in range(recipe.pages):
-                # A generator for each page, named apart from the benchmarks', so that no text is shared.
-                source = f"nano/{recipe.seed}/{index}"
-                rng = Random(source)
-                blocks = () if rng.random() < recipe.blank_share else nano.compose(rng)
-                yield page_row(nano.render(blocks), blocks, source, labeller="typesetter")
-                bar.advance(task)
+            task = bar.add_task("typesetting", total=total, note=unit)
+            processes = min(workers, len(parts)) * (len(parts) > 1)
+            for batch in in_order(partial(work, printing, recipe.seed), parts, processes):
+                yield from batch
+                bar.advance(task, 1 if recipe.inputs else sum(isinstance(item, dict) for item in batch))
 
-    return assemble(pages(), recipe, out)
+    return assemble(items(), recipe, out)
+
+
+def _plan(recipe: Recipe) -> tuple[Callable[[Printing, int, Any], batches.Batch], list[Any]]:
+    if recipe.inputs:
+        return batches.markdown_document, find_files(recipe.inputs, (".md", ".markdown"), "Markdown files")
+    if recipe.style == "prose":
+        pages = range(recipe.pages)
+        return batches.prose_pages, [pages[start : start + PROSE_BATCH] for start in pages[::PROSE_BATCH]]
+    rng, left = Random(f"lengths/{recipe.seed}"), recipe.pages
+    lengths = []
+    while left:
+        lengths.append(min(left, rng.randint(*recipe.document_pages)))
+        left -= lengths[-1]
+    return batches.seeded_document, list(enumerate(lengths))
+
+
+def _is_there_in_format_1(recipe: Settings) -> bool:
+    """Writing the same pages in a later format would keep the runs that train on them from resuming."""
+    if not (recipe.out / MANIFEST).exists() or (manifest := read_manifest(recipe.out))["format_version"] > 1:
+        return False
+    return recipe == Settings(**manifest["recipe"], out=recipe.out, workers=recipe.workers)

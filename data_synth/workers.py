@@ -1,4 +1,4 @@
-"""Work shared among processes. Results come in the order of the work, so no output depends on their number."""
+"""Work shared among processes. Results come in order, so no output depends on how many there are."""
 
 import multiprocessing
 import os

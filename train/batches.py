@@ -10,6 +10,7 @@ from datasets import DatasetDict
 from PIL.Image import Image
 from torch import Tensor
 
+from data_synth.join import sample_blocks
 from ucr.attention.layout import Layout
 from ucr.document import Block
 from ucr.errors import InputError
@@ -26,6 +27,7 @@ class Sample:
     blocks: list[list[Block]]
     prompt: list[int]
     target: list[int]  # tokenised apart from the prompt, so that no token spans the two
+    tags: frozenset[str] = frozenset()  # of any of its pages
 
     def __len__(self) -> int:
         return len(self.prompt) + len(self.target)
@@ -87,10 +89,14 @@ class SampleStream:
         self._model, self._seed = model, seed
         self._limit = min(row_tokens, model.config.decoder.context)
         self._row_tokens = row_tokens
-        self._labels = data["pages"].select_columns(["width", "height", "blocks"])
+        self._labels = data["pages"].remove_columns("image")
         self._images = data["pages"].select_columns("image")
-        self._samples = None if split == "pages" else data[split]  # `pages`: each page is a sample
-        self._count = len(data[split])
+        self._samples = data[split]
+        self._singles: list[int] | None = None
+        if split == "pages":  # each page is a sample, unless it is held out
+            held_out = {page for pages in data["eval"]["pages"] for page in pages} if "eval" in data else ()
+            self._singles = [page for page in range(len(data[split])) if page not in held_out]
+        self._count = len(self._singles or self._samples)
         self._order: tuple[int, list[int]] = (-1, [])
 
     def next_row(self) -> list[Sample]:
@@ -117,12 +123,12 @@ class SampleStream:
         if self._order[0] != epoch:
             self._order = (epoch, Random(f"{self._seed}/{epoch}").sample(range(self._count), self._count))
         index = self._order[1][place]
-        pages = [index] if self._samples is None else self._samples[index]["pages"]
-        rows = self._labels[pages]
+        pages = [self._singles[index]] if self._singles else self._samples[index]["pages"]
+        rows = [self._labels[page] for page in pages]
         try:
-            blocks = [[Block.from_dict(block) for block in page] for page in rows["blocks"]]
-            prompt = self._model.prompt(list(zip(rows["width"], rows["height"], strict=True)))
-            return Sample(pages, blocks, prompt, self._model.target(blocks))
+            blocks, tags = sample_blocks(rows), frozenset(tag for row in rows for tag in row["tags"])
+            prompt = self._model.prompt([(row["width"], row["height"]) for row in rows])
+            return Sample(pages, blocks, prompt, self._model.target(blocks), tags)
         except InputError as error:
             raise InputError(f"sample {index} of the data set: {error}") from None
 

@@ -6,12 +6,14 @@ import time
 from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
-from data_synth.dataset import MANIFEST, load_dataset
+from data_synth.dataset import MANIFEST, load_dataset, read_manifest
+from data_synth.marathon import TRAINING_DATA
 from data_synth.synthesis import Recipe, synthesise
 from train.batches import SampleStream, Totals
 from train.checkpoints import Checkpoints, Progress, fingerprints
@@ -23,6 +25,7 @@ from train.ranks import join_ranks
 from train.reading_aids import Glyphs, Pointer
 from ucr.attention.config import AttentionConfig
 from ucr.errors import InputError
+from ucr.files import write_json
 from ucr.model.base import Model
 from ucr.model.loading import load_model, new_model, save_model
 from ucr.model.sources import is_preset
@@ -46,6 +49,9 @@ def train(config: TrainConfig) -> None:
         )
     model = _prepare_model(config, ranks.device)
     data = config.data or _synthetic_data(config, ranks)
+    manifest = read_manifest(data)
+    if separator := manifest["recipe"].get("separator"):
+        model.switch_separator(separator)
     stream = SampleStream(model, load_dataset(data), config.split, trainer.row_tokens, config.seed)
     inputs = fingerprints(model, data)
     engine = make_engine(OBJECTIVES[config.objective](model), config)
@@ -61,6 +67,7 @@ def train(config: TrainConfig) -> None:
                 checkpoints.save(Progress(step, stream.position, stream.skipped))
     if ranks.is_main_process:
         save_model(model, config.out / "model")
+        write_json(config.out / "model" / TRAINING_DATA, manifest)
         log.info("wrote %s, with metrics.jsonl and loss.png beside it", config.out / "model")
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
@@ -114,7 +121,7 @@ def _prepare_model(config: TrainConfig, device: torch.device) -> Model:
 def _synthetic_data(config: TrainConfig, ranks: PartialState) -> Path:
     folder = config.out / f"data-{config.synthetic_pages}-{config.seed}"
     if ranks.is_main_process and not (folder / MANIFEST).exists():
-        shares = {"blank_share": 0.02, "single_share": 0.5}
+        shares: dict[str, Any] = {"blank_share": 0.02, "single_share": 0.5}
         synthesise(
             Recipe(seed=config.seed, pages=config.synthetic_pages, min_pages=2, max_pages=3, **shares), folder
         )

@@ -1,5 +1,8 @@
 # @package _global_
-# The quickstart's data. Short samples are enough, because page2d positions do not grow with the document.
+# Tables, figures and cut items at nano's size. Pages stay in order, or their links would be lost.
+style: nano
 pages: 12000
+rotated_share: 0.003
 single_share: 0.1
 max_pages: 4
+consecutive_share: 1.0

@@ -20,6 +20,7 @@ from train.reading_aids.shared import (
     character_tokens,
     glyph_codes,
     require_nano_pages,
+    upright_blocks,
     watch,
 )
 from ucr.document import Block
@@ -54,7 +55,7 @@ class Glyphs(NextToken):
         features = pages[:, :-1].unflatten(1, (SIDE, -1))[:, :, :-1].flatten(1, 2)
         glyphs, is_title, sources = (
             torch.from_numpy(np.stack(x)).to(features.device)
-            for x in zip(*(token_targets(sample.blocks[0]) for sample in row.samples), strict=True)
+            for x in zip(*(token_targets(upright_blocks(sample)) for sample in row.samples), strict=True)
         )
 
         codes, place = glyph_codes().to(features), _place_codes().to(features).expand(len(glyphs), -1, -1)
@@ -79,8 +80,8 @@ def token_targets(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray, np.n
     """
     glyphs, is_title = np.zeros((SIDE * SIDE, SLOTS), dtype=int), np.zeros(SIDE * SIDE, dtype=bool)
     sources = np.full((3, SIDE * SIDE), IGNORE)
-    for block in blocks:
-        text, cells = [0] * (CONTEXT + 1) + list(f"{block.text}\n".encode()), nano.cells(block)
+    for block, run in ((b, run) for b in blocks for run in nano.runs(b)):
+        text, cells = [0] * (CONTEXT + 1) + list(f"{run.text}\n".encode()), run.cells
         for index, cell in enumerate(cells):
             token, half = divmod(cell, 2)
             own = index - half  # the first of the token's own characters

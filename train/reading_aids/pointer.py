@@ -17,6 +17,7 @@ from train.reading_aids.shared import (
     character_tokens,
     glyph_codes,
     require_nano_pages,
+    upright_blocks,
     watch,
 )
 from ucr.model.base import Model
@@ -62,10 +63,11 @@ class Pointer(NextToken):
         first_image = sample.prompt.index(self.model.config.decoder.image_token)
         sources = [IGNORE] * len(sample.target)
         forks = [index for index, token in enumerate(sample.target) if token == self.fork]
-        for fork, block in zip(forks, sample.blocks[0], strict=True):
-            for index, cell in enumerate(nano.cells(block), fork):
-                line, column = divmod(cell, nano.COLUMNS)
-                sources[index] = first_image + line * (SIDE + 1) + column // 2
+        for fork, block in zip(forks, upright_blocks(sample), strict=False):
+            for run in nano.runs(block):
+                for index, cell in enumerate(run.cells, fork + run.start):
+                    line, column = divmod(cell, nano.COLUMNS)
+                    sources[index] = first_image + line * (SIDE + 1) + column // 2
         return sources
 
 

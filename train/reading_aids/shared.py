@@ -10,7 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from data_synth import nano
-from train.batches import Row
+from train.batches import Row, Sample
+from ucr.document import Block
 from ucr.errors import InputError
 from ucr.model.base import Model
 
@@ -42,6 +43,11 @@ def require_nano_pages(row: Row) -> None:
     size = (nano.COLUMNS * nano.GLYPH_WIDTH, nano.ROWS * nano.GLYPH_HEIGHT)
     if any(len(images) != 1 or images[0].size != size for images in row.images):
         raise InputError("the objectives glyphs and pointer need single nano pages; use split=pages on those")
+
+
+def upright_blocks(sample: Sample) -> list[Block]:
+    """A turned page has no glyph on the grid, so the aids leave it to the next-token loss."""
+    return [] if "rotated" in sample.tags else sample.blocks[0]
 
 
 @contextmanager

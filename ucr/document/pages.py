@@ -114,7 +114,7 @@ def _file(path: Path, password: str | None, dpi: int) -> list[_Source]:
 
 def _folder(path: Path) -> list[_Source]:
     suffixes = {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
-    entries = sorted((entry for entry in path.iterdir() if not entry.name.startswith(".")), key=_natural)
+    entries = sorted((entry for entry in path.iterdir() if not entry.name.startswith(".")), key=natural_order)
     images = [entry for entry in entries if entry.suffix.lower() in suffixes]
     if not images:
         raise InputError(f"{path}: no images in this folder; to read PDFs, name the files themselves")
@@ -123,7 +123,7 @@ def _folder(path: Path) -> list[_Source]:
     return [source for image in images for source in _frames(image)]
 
 
-def _natural(path: Path) -> tuple[list[int | str], str]:
+def natural_order(path: Path) -> tuple[list[int | str], str]:
     """A key by which page2 sorts before page10."""
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

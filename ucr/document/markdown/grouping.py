@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ucr.document.blocks import FIGURES, FURNITURE, Block, Box, Page
 
@@ -19,6 +19,7 @@ class Group:
     page: int  # index of the page of its first block
     first: Block  # gives the group its kind and its place
     texts: list[str]
+    members: list[int] = field(default_factory=list)  # its blocks' indices among all the document's
 
 
 def group_blocks(pages: Sequence[Page], *, join_titles: bool) -> list[Group]:
@@ -51,6 +52,7 @@ def group_blocks(pages: Sequence[Page], *, join_titles: bool) -> list[Group]:
     groups: dict[int, Group] = {}
     for index, (page, block) in enumerate(placed):
         group = groups.setdefault(root(index), Group(page, block, []))
+        group.members.append(index)
         if block.text and block.text.lower() not in _PLACEHOLDERS:
             group.texts.append(block.text)
     return list(groups.values())

@@ -1,0 +1,7 @@
+# @package _global_
+task: marathon
+out: outputs/marathon
+style: a4 # or nano, or prose
+documents: 100
+min_pages: null # by default 103 to 300
+max_pages: null

@@ -1,0 +1,121 @@
+from dataclasses import replace
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from data_synth.assemble import assemble
+from data_synth.dataset import load_dataset, stream_rows
+from data_synth.join import Entry, Joining, join, join_pages, sample_blocks
+from data_synth.rows import page_row
+from data_synth.synthesis import Recipe, synthesise
+from data_synth.tokens import NanoTokens, load_tokens
+from support import NANO, random_nano
+from train.batches import SampleStream
+from ucr import Block
+from ucr.engine.generate import Generation
+from ucr.engine.guard import PageGuard
+from ucr.engine.parse import _split_pages
+from ucr.model.loading import load_model, save_model
+
+V1 = Joining(seed=0, single_share=0.9, min_pages=2, max_pages=50)
+RECIPE = Recipe(**vars(V1) | {"consecutive_share": 1, "eval_share": 0.3}, style="nano", pages=90)
+
+
+def row(document, number, *blocks):
+    return page_row(
+        Image.new("L", (8, 8)), blocks, f"{document}/{number}", "x", document=document, number=number
+    )
+
+
+def test_nine_single_pages_to_one_sample_of_up_to_fifty():
+    samples = join([Entry(str(n), 1, n, 0) for n in range(20000)], V1, None)
+    assert samples == join_pages(20000, 0.9, 2, 50, Random(0))
+    lengths = [len(sample) for sample in samples]
+    assert lengths.count(1) / len(lengths) == pytest.approx(0.9, abs=0.015)
+    assert set(lengths) == set(range(1, 51))
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=12), st.sampled_from([0, 0.5, 1]), st.integers(0, 99))
+def test_each_page_is_dealt_once_and_kept_documents_stay_in_order(lengths, share, seed):
+    places = [(str(document), n) for document, length in enumerate(lengths) for n in range(1, length + 1)]
+    Random(seed).shuffle(places)
+    entries = [Entry(document, number, index, 0) for index, (document, number) in enumerate(places)]
+    dealt = [
+        page
+        for sample in join(entries, replace(V1, seed=seed, consecutive_share=share), None)
+        for page in sample
+    ]
+    assert sorted(dealt) == list(range(len(places)))
+    if share == 1:
+        assert all(
+            places[dealt[i - 1]] == (places[p][0], places[p][1] - 1)
+            for i, p in enumerate(dealt)
+            if places[p][1] > 1
+        )
+
+
+def test_links_survive_only_between_true_neighbours():
+    start, end = Block("text", "a", continues=True), Block("text", "b", appends=True)
+    columns = [Block("table", "c", continues=True), Block("table", "d", appends=True)]
+    first, second = row("x", 1, *columns, start), row("x", 2, end)
+    assert sample_blocks([first, second]) == [[*columns, start], [end]]
+    cut = [[*columns, Block("text", "a")], [Block("text", "b")]]
+    assert sample_blocks([first, row("y", 2, end)]) == sample_blocks([first, row("x", 3, end)]) == cut
+    assert sample_blocks([second, first]) == cut[::-1]
+
+
+@pytest.fixture(scope="module")
+def stored(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("join") / "data"
+    synthesise(replace(RECIPE, document_pages=(3, 9)), folder)
+    return folder
+
+
+@pytest.mark.parametrize("split", ["train", "pages"])
+def test_training_never_sees_a_held_out_document(stored, split):
+    data = load_dataset(stored)
+    documents = list(data["pages"]["document"])
+    held_out = {documents[page] for pages in data["eval"]["pages"] for page in pages}
+    stream = SampleStream(random_nano("rswa"), data, split, 70000, seed=0)
+    seen = {documents[page] for sample in stream.next_row() for page in sample.pages}
+    assert held_out and seen == set(documents) - held_out
+
+
+def test_long_samples_fill_their_budget_and_never_pass_it(stored, tmp_path):
+    assemble(
+        stream_rows(stored), replace(V1, single_share=0, max_tokens=8000, consecutive_share=0.5), tmp_path
+    )
+    data, model = load_dataset(tmp_path), random_nano("srswa")
+    stream = SampleStream(model, data, "train", 8000, seed=0)
+    lengths = sorted(len(stream.next_row()[0]) for _ in data["train"])
+    assert not stream.skipped and lengths[len(lengths) // 2] > 7200
+
+
+def test_tokens_without_torch_are_those_of_nano(stored):
+    pages, model = sample_blocks(list(stream_rows(stored))[:9]), load_tokens(str(NANO))
+    assert NanoTokens().prompt([(256, 256)] * 9) == model.prompt([(256, 256)] * 9)
+    assert NanoTokens().target(pages) == model.target(pages)
+
+
+@pytest.mark.parametrize("separator", ["<PAGE>", "<page>"])
+def test_a_separator_is_trained_saved_and_read_back(separator, tmp_path):
+    pages = [[Block("text", "one", (1, 2, 3, 4))], [Block("text", "two", (1, 2, 3, 4))]]
+    model = random_nano("rswa")
+    with_token = model.target(pages)
+    model.switch_separator(separator)
+    assert model.target(pages) == with_token
+
+    # As in Unlimited-OCR, whose separator is ordinary text.
+    model.config = replace(
+        model.config, dialect="unlimited-1", decoder=replace(model.config.decoder, page_token=None)
+    )
+    model.switch_separator(separator)
+    save_model(model, tmp_path / "model")
+    model = load_model(tmp_path / "model")
+    *tokens, eos = model.target(pages)
+    assert model.detokenize(tokens).count(separator) == 2
+    bodies = _split_pages(model, Generation(tokens, True, 0), PageGuard(2, 900, eos, None))
+    assert [list(model.dialect.parse_page(body)) for body, _ in bodies] == pages

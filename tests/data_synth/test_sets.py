@@ -1,0 +1,101 @@
+import json
+import os
+import shutil
+from dataclasses import replace
+
+import datasets
+import pytest
+
+from data_synth import dataset, merge, synthesis
+from data_synth.dataset import DROPPED, load_dataset, read_manifest, read_rows, stream_rows
+from data_synth.rows import read_dropped
+from data_synth.synthesis import Recipe, synthesise
+from data_synth.workers import in_order
+from support import ROOT, python
+from ucr import InputError
+
+FORMAT_1 = ROOT / "tests/data/formats/data_set_v1"
+JOINING = {"single_share": 0.5, "min_pages": 2, "max_pages": 3}
+RECIPE = Recipe(seed=0, style="nano", pages=30, document_pages=(3, 5), eval_share=0.3, **JOINING)
+
+
+def files(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def joined(inputs, out):
+    merge.run(merge.Settings(inputs=inputs, out=out, seed=None, **JOINING))
+    return load_dataset(out)
+
+
+def held_out(data):
+    return {data["pages"][page]["document"] for pages in data["eval"]["pages"] for page in pages}
+
+
+def test_format_1_opens_whole_and_its_recipe_still_gives_the_same_pages(tmp_path):
+    old, recipe = load_dataset(FORMAT_1), read_manifest(FORMAT_1)["recipe"]
+    synthesise(Recipe(**recipe), tmp_path / "new")
+    new = load_dataset(tmp_path / "new")
+    assert old["pages"][:] == new["pages"][:] and old["train"][:] == new["train"][:]
+    assert joined(FORMAT_1, tmp_path / "joined")["pages"][:] == old["pages"][:]
+
+    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
+    synthesis.run(synthesis.Settings(**recipe, out=folder))
+    assert files(folder) == files(FORMAT_1)  # so runs on it still resume
+
+
+def test_a_set_of_many_files_opens_with_datasets(tmp_path, monkeypatch):
+    monkeypatch.setattr(dataset, "BATCH_BYTES", 20_000)
+    monkeypatch.setattr(dataset, "SHARD_BYTES", 60_000)
+    synthesise(RECIPE, tmp_path)
+    pages = datasets.load_from_disk(tmp_path)["pages"]
+    assert len(pages) == 30 and len(pages.cache_files) > 2 and pages[29]["image"].size == (256, 256)
+    assert list(stream_rows(tmp_path)) == list(read_rows(pages))
+
+
+def test_merging_keeps_every_page_once_and_in_its_split(tmp_path):
+    shards = [tmp_path / "all" / f"shard-{index}-of-2" for index in range(2)]
+    synthesise(replace(RECIPE, seed=3), shards[0])
+    with pytest.raises(InputError, match="shard=1 has not finished"):
+        joined(tmp_path / "all", tmp_path / "out")
+    synthesise(replace(RECIPE, seed=3, pages=60), shards[1])  # begins with the same documents
+    data = joined(tmp_path / "all", tmp_path / "out")
+    assert len(data["pages"]) == 60 and held_out(data) == held_out(load_dataset(shards[1]))
+    assert [drop.reason for drop in read_dropped(tmp_path / "out" / DROPPED)] == ["in an earlier input"] * 30
+
+
+def test_a_bad_markdown_file_is_reported_and_the_rest_is_kept(tmp_path):
+    text = "# Title\n\nSome words.\n"
+    contents = {"a.md": text.encode(), "b.md": b"\xe9t\xe9", "c.md": b"", "d.MD": text.encode("utf-16")}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    assert synthesise(replace(RECIPE, inputs=tmp_path), tmp_path / "out") == 1
+    first, copy = load_dataset(tmp_path / "out")["pages"]
+    assert [block["text"] for block in first["blocks"]] == ["Title", "Some words."]
+    assert (copy["source"], copy["document"]) == ("d.MD#page=1", first["document"])
+    dropped = [(drop.source, drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)]
+    assert dropped == [("b.md", True), ("c.md", False)]
+
+
+@pytest.mark.slow
+def test_the_bytes_are_the_same_at_any_worker_count(tmp_path):
+    for workers in (0, 3):
+        arguments = ["+recipe=a4", "pages=8", "document_pages=[1,2]", f"workers={workers}", f"out={workers}"]
+        python("-m", "data_synth", *arguments, cwd=tmp_path)
+    assert files(tmp_path / "0") == files(tmp_path / "3")
+    assert json.loads((tmp_path / "0/ucr_data.json").read_text())["labellers"] == {"typesetter": 8}
+
+
+class Fatal:
+    """Ends the worker that receives it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+@pytest.mark.slow
+def test_an_item_that_kills_its_worker_costs_only_itself():
+    results = in_order(abs, [-1, -2, Fatal(), -4, -5, Fatal(), -7], 2, crashed=lambda _: None)
+    assert list(results) == [1, 2, None, 4, 5, None, 7]
+    with pytest.raises(InputError, match="lower workers="):
+        list(in_order(abs, [Fatal()], 1))

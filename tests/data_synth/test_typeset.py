@@ -1,0 +1,168 @@
+from itertools import islice, pairwise
+from random import Random
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from data_synth import nano
+from data_synth.typeset import Printing, seeded_volume, volume_of
+from data_synth.typeset.content import A4Content, nano_content
+from ucr import Block, Document, Page
+from ucr.document.blocks import FURNITURE, to_pixels
+from ucr.document.markdown.grouping import group_blocks
+from ucr.document.markdown.reading import read_markdown
+from ucr.document.tables import join_rows, read_table
+from ucr.metrics import edit_distance
+
+NANO, A4 = Printing(style="nano"), Printing(style="a4")
+
+
+def pages_of(volume):
+    return [Page(number, sheet.blocks) for number, sheet in enumerate(volume, start=1)]
+
+
+def content(label, texts):
+    """What must survive typesetting, however it was cut."""
+    if label == "table":
+        rows = join_rows([read_table(text) for text in texts])
+        return [[(cell.html, cell.colspan, cell.rowspan) for cell in row.cells] for row in rows]
+    return "".join("".join(texts).split())
+
+
+def assert_rejoins(blocks, printing, name):
+    volume = volume_of(name, blocks, printing)
+    raw = Document(tuple(pages_of(volume))).to_raw()  # through the dialect, as a model would learn it
+    groups = group_blocks(Document.from_raw(raw).pages, join_titles=False)
+    assert not volume.refused
+    assert [
+        (g.first.level, content(g.first.label, g.texts)) for g in groups if g.first.label not in FURNITURE
+    ] == [(b.level if b.label == "title" else None, content(b.label, [b.text])) for b in blocks]
+
+
+@given(st.integers(0, 10**6))
+@settings(max_examples=30)
+def test_cut_nano_blocks_rejoin_to_their_source(seed):
+    assert_rejoins(list(islice(nano_content(Random(seed)), 30)), NANO, str(seed))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("language", ["english", "chinese"])
+@pytest.mark.parametrize("columns", [1, 2, 3])
+def test_cut_a4_blocks_rejoin_to_their_source(language, columns):
+    for seed in range(3):
+        blocks = list(islice(A4Content(Random(seed), language, columns), 70))
+        assert_rejoins(blocks, Printing(style="a4", columns=(columns,)), str(seed))
+
+
+@pytest.mark.parametrize("printing", [NANO, Printing(style="a4", columns=(3,))])
+def test_blocks_longer_than_a_page(printing):
+    size = 300 if printing.style == "nano" else 1400
+    rows = "".join(f"<tr><td>{n}</td><td>a</td><td>b</td></tr>" for n in range(size // 4))
+    table = f"<table><tr><th>x</th><th>y</th><th>z</th></tr>{rows}</table>"
+    text = " ".join(f"word{n}" for n in range(size))
+    assert_rejoins(
+        [Block("title", "Long", level=1), Block("text", text), Block("table", table)], printing, "x"
+    )
+
+
+@pytest.mark.parametrize(
+    ("printing", "pages"),
+    [
+        (Printing(style="nano", rotated_share=0.3, repeated_share=0.3), 60),
+        pytest.param(
+            Printing(style="a4", rotated_share=0.3, repeated_share=0.3, chinese_share=0.4),
+            3,
+            marks=pytest.mark.slow,
+        ),
+    ],
+)
+def test_all_ink_lies_in_tight_boxes_that_do_not_overlap(printing, pages):
+    for seed in range(1 if printing.style == "nano" else 8):
+        for sheet in seeded_volume(str(seed), pages, printing):
+            ink = np.array(sheet.render()[0].convert("L")) < 128
+            assert ink.shape[::-1] == sheet.size
+            for block in sheet.blocks:
+                left, top, right, bottom = map(round, to_pixels(block.box, sheet.size))
+                rows, columns = ink[top:bottom, left:right].nonzero()  # an overlap has been wiped already
+                slack = [columns.min(), rows.min(), right - left - columns.max(), bottom - top - rows.max()]
+                assert max(slack) <= 16, block
+                ink[top:bottom, left:right] = False
+            assert not ink.any()
+
+
+@pytest.mark.slow
+def test_boxes_follow_a_skewed_scan():
+    for seed in range(3):
+        (sheet,) = seeded_volume(str(seed), 1, Printing(style="a4", scanned_share=1, rotated_share=0.5))
+        image, jpeg = sheet.render()
+        ink = np.array(image.reduce(3)) < 150  # averaged, so that dust is not ink
+        assert jpeg.startswith(b"\xff\xd8") and ink.mean() > 0.003
+        for block in sheet.blocks:
+            left, top, right, bottom = (x / 3 for x in to_pixels(block.box, image.size))
+            ink[int(top) : int(bottom) + 1, int(left) : int(right) + 1] = False
+        assert not ink.any()
+
+
+def test_the_nano_mix():
+    printing = Printing(style="nano", blank_share=0.03, rotated_share=0.02)
+    sheets = list(seeded_volume("mix", 400, printing))
+    pages = [sheet.blocks for sheet in sheets]
+    cuts = [(bool(a and a[-1].continues), bool(b and b[0].appends)) for a, b in pairwise([*pages, ()])]
+    assert all(continues == appends for continues, appends in cuts)
+    assert sum(continues for continues, _ in cuts) >= len(cuts) / 5
+    blocks = [block for page in pages for block in page]
+    assert {b.label for b in blocks if b.appends} == {"text", "table"}
+    assert {(b.label, b.level) for b in blocks} >= {("image", None), ("title", 1), ("title", 2), ("title", 3)}
+    tables = [read_table(block.text).rows for block in blocks if block.label == "table"]
+    assert min(min(len(rows), *(len(row.cells) for row in rows)) for rows in tables) == 3
+    assert {tag for sheet in sheets for tag in sheet.tags} == {"blank", "repeated", "rotated"}
+    texts = [" ".join(block.text for block in page) for page in pages]
+    copies = [edit_distance(texts[i - 1], texts[i]) for i, s in enumerate(sheets) if "repeated" in s.tags]
+    assert 0 < max(copies) < 0.2
+
+
+def test_the_reading_aids_find_each_glyph_where_it_is_drawn():
+    for sheet in seeded_volume("aids", 40, Printing(style="nano", repeated_share=0.3)):
+        cells = np.array(sheet.render()[0]).reshape(nano.ROWS, 16, nano.COLUMNS, 8).transpose(0, 2, 1, 3)
+        for block in sheet.blocks:
+            assert bool(nano.runs(block)) == (block.label != "image")
+            for start, text, where in nano.runs(block):
+                assert block.text[start:].startswith(text)
+                for character, cell in zip(text, where, strict=False):
+                    drawn = cells[divmod(cell, nano.COLUMNS)][1:-1]  # without a table's rules
+                    assert any((drawn == glyphs[ord(character), 1:-1]).all() for glyphs in nano.atlas())
+
+
+def test_markdown_keeps_its_text_and_what_cannot_be_drawn_is_named():
+    source = (
+        "# Überschrift 标题\n\nIt costs $5 or $6, if $x_1 < 2$.\n\n- one\n  - two\n\n"
+        "```\nif a:\n    b = $c$\n```\n\n"
+        "| a | b & c |\n|---|---|\n| $y^2$ | <script> |\n\n$$ \\frac{a}{b} $$\n\n![](x.png)\n\n"
+        "$$ \\begin{aligned} a \\end{aligned} $$\n\nשלום\n\n\U00013000\n"
+    )
+    blocks = read_markdown(source)
+    volume = volume_of("own", blocks, A4)
+    (page,) = pages_of(volume)
+    drawn = [(b.label, b.text, b.level) for b in page.blocks if b.label not in FURNITURE]
+    assert drawn == [(b.label, b.text.replace("th>", "td>"), b.level) for b in blocks[:-3]]
+    assert [block for block, _ in volume.refused] == list(blocks[-3:])
+    for (_, reason), wanted in zip(volume.refused, ["mathtext", "right to left", "fonts="], strict=True):
+        assert wanted in reason
+
+
+LABELS = st.sampled_from(["text", "title", "list_item", "code", "table", "equation", "image_caption"])
+PARTS = ["a", "word ", "\n", "  ", "x" * 70, "$", "中", "<tr>", "<td>", "<th rowspan=3>", "<td colspan=9>"]
+TEXTS = st.lists(st.sampled_from(PARTS), max_size=60).map("".join)
+
+
+@given(st.lists(st.builds(Block, LABELS, TEXTS, level=st.integers(1, 9)), max_size=8))
+@example([Block("title", "x " * 400, level=1), Block("list_item", "y " * 400), Block("code", "z\n" * 40)])
+def test_any_block_is_drawn_on_the_page_or_refused(blocks):
+    volume = volume_of("any", blocks, NANO)
+    pieces = [block for page in pages_of(volume) for block in page.blocks]
+    assert all(0 < b.box[0] < b.box[2] < 1000 and 0 < b.box[1] < b.box[3] < 1000 for b in pieces)
+    refused = [id(block) for block, _ in volume.refused]
+    kept = [b.text for b in blocks if id(b) not in refused and b.label != "table"]
+    assert content("text", [b.text for b in pieces if b.label != "table"]) == content("text", kept)
