@@ -5,16 +5,31 @@ defaults:
 
 model: null # a folder or a hub id; by default the newest trained model under outputs/
 predictions: null # a folder of <document>.md: score these, and run no model
+compare: null # [BEFORE,AFTER], the `out` of two runs: compare these, and score nothing
 out: outputs/eval
-device: null # by default a GPU if there is one
+
+device: null # by default a GPU if there is one; under torchrun, each rank's own
+dtype: null # float32 or bfloat16; by default bfloat16 on CUDA, else float32
+image_mode: null # Unlimited family: one view a page (base), or tiles too (gundam); by default the model's
 blank_control: false # also give the model blank pages, and score that against the first document
+
+missing: official # a missing prediction is scored as `empty`, or left out (`skip`); official: as the bench does
+workers: 1 # processes that score
+
+wandb:
+  mode: offline # online needs an account; or disabled
+  project: ucr
 
 hydra:
   help:
     header: |
       Decode a benchmark's documents and score them. Writes metrics.json, report.html and predictions/.
+      The same command resumes, and under torchrun the ranks share the documents.
 
         python -m eval bench=marathon model=outputs/quickstart/model
-        python -m eval bench=marathon predictions=outputs/eval/predictions
+        python -m eval bench=omnidocbench predictions=DIR
+        python -m eval bench=folder bench.ground_truth=DIR model=ibm-granite/granite-docling-258M
+        python -m eval 'compare=[outputs/base,outputs/tuned]'
 
-      Benches: marathon (generated nano documents).
+      Benches: omnidocbench, mpdocbench, marathondocbench, marathon (generated), and folder (your own
+      documents, each beside its reference <name>.md). With bench=NAME, this help shows that bench's keys.

@@ -1,13 +1,101 @@
 """Running a model over a bench's files. It is given their pixels and never the ground truth."""
 
+import json
+import logging
 from collections.abc import Sequence
+from dataclasses import asdict
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from ucr.document import read_pages
-from ucr.engine.parse import parse_with_progress
+import torch
+
+from eval import ranks
+from eval.config import EvalConfig
+from eval.inputs import Input, digest_files
+from eval.record import resume
+from ucr.console import show_error
+from ucr.engine.loops import LONGEST_PERIOD, SPAN
+from ucr.engine.parse import REREADS, parse_with_progress
+from ucr.errors import InputError
 from ucr.files import replace_folder
 from ucr.model.base import Model
+from ucr.model.loading import load_model
+from ucr.model.sources import locate
 from ucr.output import check_replaceable, write_document
+
+log = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    input: Input
+    folder: Path
+    pages: int
+
+
+def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[str, Any]) -> list[str]:
+    """Write the predictions that are not there yet, and return the errors of the inputs that gave none.
+
+    Every rank calls this. Only the `jobs` and `bench` of rank 0 are read.
+    """
+    dtype = getattr(torch, config.dtype) if config.dtype else None
+    model = load_model(
+        source, device=ranks.local_device(config.device), dtype=dtype, image_mode=config.image_mode
+    )
+    pending = []
+    if ranks.rank() == 0:
+        log.info("%s: %s", source, model.decoder.describe())
+        run = describe(model, source) | {"bench": bench}
+        for folder in dict.fromkeys(job.folder for job in jobs):
+            wanted = set(resume(folder, run, [job.input for job in jobs if job.folder == folder]))
+            pending += [job for job in jobs if job.folder == folder and job.input in wanted]
+        if len(pending) < len(jobs):
+            log.info("resuming: %d of %d documents are done", len(jobs) - len(pending), len(jobs))
+
+    errors, mine = [], share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
+    for number, job in enumerate(mine, 1):
+        place = f"rank {ranks.rank()}, " * (ranks.world_size() > 1) + f"{number}/{len(mine)}"
+        try:
+            _decode(model, job.input, job.folder, f"{place} {job.input.name[-32:]}")
+        except InputError as error:
+            errors.append(f"{job.input.name}: {error}")
+            show_error(errors[-1])
+    return [error for found in ranks.gather(errors) for error in found]
+
+
+def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
+    """Longest first, each to the part that has the fewest pages so far."""
+    shares: list[list[Job]] = [[] for _ in range(parts)]
+    loads = [0] * parts
+    for job in sorted(jobs, key=lambda job: -job.pages):
+        lightest = loads.index(min(loads))
+        shares[lightest].append(job)
+        loads[lightest] += job.pages
+    return shares
+
+
+def describe(model: Model, source: str) -> dict[str, Any]:
+    """All that decides what the model writes, as it reads back from JSON."""
+    config, folder = model.config, locate(source)
+    files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".json", ".jinja"))
+    description = {
+        "model": source,
+        "model_sha256": digest_files(files),
+        "prompt": {"one_page": config.instruction, "several_pages": config.multi_page_instruction},
+        "decoding": {
+            "method": "greedy, with the page guard",
+            "max_page_tokens": config.max_page_tokens,
+            "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": REREADS},
+            "attention": asdict(config.decoder.attention),
+            "views": config.views and asdict(config.views),
+            "dtype": str(next(model.parameters()).dtype).removeprefix("torch."),
+            "dialect": config.dialect,
+            "markdown": "official",
+            "ucr": version("ucr"),
+        },
+        "device": model.decoder.device.type,
+    }
+    return json.loads(json.dumps(description))
 
 
 def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
@@ -15,9 +103,11 @@ def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
     for path in files:
         check_replaceable(folder, path.stem)
     # Another model's predictions for further documents would be scored as this one's.
-    with replace_folder(folder, stale=r"marathon-\d+(\.md|\.json)") as partial:
+    with replace_folder(folder, stale=r"marathon-\d+(\.md|\.json)|ucr-run\.json") as partial:
         for path in files:
-            images = read_pages(path)
-            write_document(
-                parse_with_progress(model, images, path.stem), images, partial, path.stem, "official"
-            )
+            _decode(model, Input(path.stem, (path,)), partial, path.stem)
+
+
+def _decode(model: Model, source: Input, folder: Path, label: str) -> None:
+    images = source.open()
+    write_document(parse_with_progress(model, images, label), images, folder, source.name, "official")

@@ -1,47 +1,79 @@
 """An evaluation, from its settings to `metrics.json` and `report.html`."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from data_synth.marathon import write_tiff
+from eval import ranks
+from eval.benches import Suite, open_bench
+from eval.compare import compare
 from eval.config import EvalConfig
+from eval.record import read_record
 from eval.report import print_summary, write_report
-from eval.scoring import score_document, summarise
-from ucr.document import Document, Page
+from eval.results import Formulas, score_cases
+from eval.scorer import find_prediction, score_unit
+from eval.scoring import read_markdown
+from eval.summary import tabulate
+from eval.tracking import log_metrics
 from ucr.errors import InputError
 from ucr.files import make_folder, write_json
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+BLANK = "blank"
 
 
 def evaluate(config: EvalConfig) -> int:
-    """Returns the exit code: 1 if some page is incomplete."""
-    suite = config.bench.ground_truth()
-    model, blank_text_edit = None, None
-    if config.predictions is None:
-        model = config.model or newest_model()
-        blank_text_edit = _run_model(model, suite, config)
-    elif not config.predictions.is_dir():
-        raise InputError(f"{config.predictions}: no such folder; name the one that holds the predictions")
-    predictions = config.predictions or config.out / "predictions"
+    """Returns the exit code: 1 if some page is incomplete, or the model could not be run on some document."""
+    model = None if config.predictions or config.compare else config.model or newest_model()
+    if ranks.rank() > 0:  # the further ranks only decode
+        if model is not None:
+            from eval.predict import generate
 
-    scores = [score_document(name, truth, predictions) for name, truth in suite.items()]
-    metrics = {
+            generate(model, config, [], {})
+        return 0
+    if config.compare:
+        compare(config.compare[0], config.compare[1], config.out)
+        return 0
+    if config.predictions and not config.predictions.is_dir():
+        raise InputError(f"{config.predictions}: no such folder; name the one that holds the predictions")
+
+    make_folder(config.out)
+    suite = open_bench(config, model)
+    formulas = Formulas(suite, config.bench.cdm)
+    failed = model is not None and _run_model(model, suite, config)
+    folder = config.predictions or config.out / "predictions"
+    as_empty = {"official": suite.profile.scores_missing, "empty": True, "skip": False}[config.missing]
+    missing = _find_missing(suite, folder, as_empty)
+    cases = [case for case in suite.cases if as_empty or case.input.name not in missing]
+    results = formulas.add_to(score_cases(cases, suite.profile, folder, config.workers))
+
+    record = read_record(folder)
+    metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
-        "bench": asdict(config.bench) | {"generated": True},
-        "scorer": "plain normalised edit distance",
-        "model": model,
-        "predictions": str(predictions),
-        "summary": summarise(scores) | {"blank_text_edit": blank_text_edit},
-        "documents": [asdict(score) for score in scores],
+        "ucr": version("ucr"),
+        "bench": suite.description | {"title": suite.title},
+        "scorer": suite.profile.name,
+        "model": record and record["model"],
+        "run": record and {key: value for key, value in record.items() if key != "inputs"},
+        "predictions": str(folder),
+        "missing": {"scored_as_empty": as_empty, "documents": missing},
+        "published": suite.published,
+        "cdm_failures": [{"formula": latex[:200], "reason": why} for latex, why in formulas.failures.items()],
+    } | tabulate(results, suite.profile, formulas.absent)
+    metrics["summary"] |= {
+        "missing_predictions": len(missing),
+        "blank_text_edit": _score_control(suite, config),
     }
+
     write_json(config.out / "metrics.json", metrics)
-    write_report(config.out / "report.html", metrics, scores, suite, predictions)
-    print_summary(metrics, scores, config.out)
-    return int(any(score.incomplete_pages for score in scores))
+    write_report(config.out / "report.html", metrics, results)
+    log_metrics(metrics, config)
+    print_summary(metrics, config.out)
+    return int(failed or any(result.details["incomplete_pages"] for result in results))
 
 
 def newest_model() -> str:
@@ -53,22 +85,46 @@ def newest_model() -> str:
     return folder
 
 
-def _run_model(source: str, suite: dict[str, Document], config: EvalConfig) -> float | None:
-    """Write the predictions, and return the score of the blank control."""
+def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
+    """Write the predictions. Returns whether some document has none."""
     # Here, because scoring existing predictions must not need torch.
-    from eval.predict import predict
-    from ucr.model.loading import load_model
+    from eval.predict import Job, generate
 
-    model = load_model(source, device=config.device)
-    log.info("%s: %s", source, model.decoder.describe())
-    documents = make_folder(config.out / "documents")
-    for name, truth in suite.items():
-        write_tiff(truth.pages, documents / f"{name}.tiff")
-    predict(model, [documents / f"{name}.tiff" for name in suite], config.out / "predictions")
-    if not config.blank_control:
+    suite.fetch_images()
+    cases = [case for case in suite.cases if not case.input.absent()]
+    if absent := [path for case in suite.cases if (path := case.input.absent())]:
+        problem = f"{absent[0]}: no such file, and {len(absent)} of {len(suite.cases)} documents lack theirs"
+        if not cases:
+            raise InputError(f"{problem}; name their folder with bench.images=DIR")
+        log.warning("%s; they will have no prediction", problem)
+    jobs = [Job(case.input, config.out / "predictions", case.pages) for case in cases]
+    if config.blank_control and not (first := suite.cases[0]).input.absent():
+        jobs.append(Job(replace(first.input, name=BLANK, blank=True), config.out / "control", first.pages))
+    errors = generate(model, config, jobs, suite.settings)
+    if len(errors) == len(jobs):
+        raise InputError(f"the model could not be run on any document; {errors[0]}")
+    return bool(absent or errors)
+
+
+def _find_missing(suite: Suite, folder: Path, as_empty: bool) -> list[str]:
+    missing = [case.input.name for case in suite.cases if find_prediction(folder, case.unit) is None]
+    if len(missing) == len(suite.cases):
+        raise InputError(
+            f"{folder / missing[0]}.md: no such file, nor one for any other document of the bench; "
+            "name the folder that holds the predictions"
+        )
+    if missing:
+        treatment = "scored as empty" if as_empty else "left out (missing=empty scores them)"
+        shown = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+        log.warning(
+            "%d of %d predictions are missing, and %s: %s", len(missing), len(suite.cases), treatment, shown
+        )
+    return missing
+
+
+def _score_control(suite: Suite, config: EvalConfig) -> float | None:
+    """A model that reads has nothing to go on in blank pages. One that recites would score as before."""
+    path = config.out / "control" / f"{BLANK}.md"
+    if not config.blank_control or config.predictions or not path.exists():
         return None
-    # A model that reads has nothing to go on here. One that recites its training text would score as before.
-    truth = next(iter(suite.values()))
-    write_tiff([Page(page.number) for page in truth.pages], documents / "blank.tiff")
-    predict(model, [documents / "blank.tiff"], config.out / "control")
-    return score_document("blank", truth, config.out / "control").text_edit
+    return score_unit(suite.cases[0].unit, read_markdown(path), suite.profile).figures.get("text_edit")

@@ -1,4 +1,4 @@
-"""Plain normalised edit distance between a prediction's Markdown and the ground truth's."""
+"""Reading predictions, and their plain edit distance from a Document, with no blocks matched."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +34,15 @@ def page_text(page: Page) -> str:
     return "\n".join(block.text for block in page.blocks)
 
 
+def read_markdown(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file; check the folder, and the names of its files") from None
+    except UnicodeError:
+        raise InputError(f"{path}: not UTF-8; save it in that encoding") from None
+
+
 def read_prediction(folder: Path, name: str) -> Document | None:
     path = folder / f"{name}.json"
     if not path.exists():
@@ -46,15 +55,7 @@ def read_prediction(folder: Path, name: str) -> Document | None:
 
 
 def score_document(name: str, truth: Document, folder: Path) -> DocumentScore:
-    path = folder / f"{name}.md"
-    try:
-        text_edit = edit_distance(path.read_text(encoding="utf-8-sig"), markdown(truth))
-    except FileNotFoundError:
-        raise InputError(
-            f"{path}: no such file; predictions= needs one for each document of the bench"
-        ) from None
-    except UnicodeError:
-        raise InputError(f"{path}: not UTF-8; save it in that encoding") from None
+    text_edit = edit_distance(read_markdown(folder / f"{name}.md"), markdown(truth))
     prediction = read_prediction(folder, name)
     if prediction is None:
         return DocumentScore(name, text_edit, len(truth.pages))

@@ -1,6 +1,9 @@
-# Generated nano documents, five times as long as any that the quickstart trains on.
+# Generated long documents, scored by MarathonDocBench's rules. With predictions=, `auto` and null are
+# taken from the record that lies with them.
 name: marathon
+style: auto # prose, nano (with tables, figures and cut items) or a4; auto: the one that suits the model
 seed: 0
 documents: 3
-min_pages: 20
-max_pages: 24
+min_pages: null # null: 103 to 300 pages
+max_pages: null
+cdm: true

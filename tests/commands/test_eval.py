@@ -48,7 +48,7 @@ def test_scoring_markdown_alone(tmp_path):
     ]:
         write_text(tmp_path / "marathon-000.md", prediction)
         code, summary = run(tmp_path, predictions=tmp_path)
-        assert (code, summary["text_edit"], summary["pages_out"]) == (0, pytest.approx(wanted), None)
+        assert (code, summary["plain_edit"], summary["pages_out"]) == (0, pytest.approx(wanted), None)
 
 
 def test_lost_pages_fail_the_run_and_output_stays_text(tmp_path):
@@ -64,13 +64,31 @@ def test_lost_pages_fail_the_run_and_output_stays_text(tmp_path):
     assert "<script" not in report
 
 
-def test_scoring_needs_no_torch(tmp_path):
-    write_text(tmp_path / "marathon-000.md", "text")
-    imports = python(
-        "-X", "importtime", "-m", "eval", "bench.documents=1", "predictions=.", cwd=tmp_path
-    ).stderr
-    assert "rapidfuzz" in imports
-    assert " torch" not in imports
+@pytest.mark.slow
+def test_the_command_scores_without_torch_and_logs_offline(tmp_path):
+    # Without a record beside them, predictions are for the prose documents of 20 to 24 pages.
+    truth = replace(BENCH, min_pages=20, max_pages=24).ground_truth()["marathon-000"]
+    write_text(tmp_path / "marathon-000.md", markdown(truth))
+    done = python("-X", "importtime", "-m", "eval", "bench.documents=1", "predictions=.", cwd=tmp_path)
+    assert "rapidfuzz" in done.stderr
+    assert " torch" not in done.stderr
+    assert "bench.style=prose bench.min_pages=20 bench.max_pages=24" in done.stderr
+    assert "generated" in done.stdout
+    assert json.loads((tmp_path / "outputs/eval/metrics.json").read_text())["summary"]["text_edit"] == 0
+    (history,) = tmp_path.glob("outputs/eval/wandb/offline-run-*/*.wandb")
+    assert b"reading_order_edit" in history.read_bytes()
+
+
+@pytest.mark.slow
+def test_several_workers_give_the_same_scores(tmp_path):
+    keys = ["bench.min_pages=2", "bench.max_pages=2", "predictions=.", "wandb.mode=disabled"]
+    bench = replace(BENCH, documents=3, min_pages=2, max_pages=2)
+    for name, truth in bench.ground_truth().items():
+        write_text(tmp_path / f"{name}.md", markdown(truth).replace("e", "o"))
+    python("-m", "eval", *keys, "workers=2", "out=two", cwd=tmp_path)
+    summary = json.loads((tmp_path / "two/metrics.json").read_text())["summary"]
+    assert summary == run(tmp_path / "one", bench, predictions=tmp_path)[1]
+    assert summary["text_edit"] > 0
 
 
 def test_the_newest_model_is_the_default(tmp_path, monkeypatch):

@@ -7,7 +7,6 @@ cdm([(r"\\frac{a}{b}", r"{a \\over b}")])  # [1.0]
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from ucr.metrics.cdm.colouring import Coloured, TooLarge, colour_tokens
 from ucr.metrics.cdm.matching import V1_5, V1_6, Matching, score
 from ucr.metrics.cdm.tex import PACKAGES, PREAMBLE, SECONDS, Failed, Glyph, NoTex, TimedOut, find_tex, typeset
 
-__all__ = ["CDM", "V1_5", "V1_6", "NoTex", "default_cache"]
+__all__ = ["CDM", "V1_5", "V1_6", "NoTex"]
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +32,6 @@ _KNOWN = {
     ),
     True: (r"\text{面积} = \pi r^2 + 1 + 2", r"体积 = \pi r^2 + 1 + 2", 0.9),
 }
-
-
-def default_cache() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ucr" / "cdm"
 
 
 class CDM:

@@ -1,0 +1,65 @@
+"""`folder`: the user's own documents, each with its reference Markdown."""
+
+import logging
+from collections import defaultdict
+from pathlib import Path
+
+from PIL import Image
+
+from eval.benches.suite import Case, Suite, check_folder
+from eval.config import FolderConfig
+from eval.inputs import Input, digest_files
+from eval.scorer import PROFILES, unit_from_markdown
+from eval.scoring import read_markdown
+from ucr.errors import InputError
+
+log = logging.getLogger(__name__)
+
+PAGE_BREAK = "\f"
+
+
+def open_folder(bench: FolderConfig) -> Suite:
+    folder = check_folder(bench.ground_truth, "bench.ground_truth")
+    images = check_folder(bench.images or folder, "bench.images")
+    references = sorted(path for path in folder.glob("*.md") if not path.name.startswith("."))
+    if not references:
+        raise InputError(f"{folder}: no reference Markdown here; put <name>.md beside each <name>.pdf")
+    documents = _documents(images)
+    stems = {path.stem for path in references}
+    if alone := [
+        paths[0].name for stem, paths in documents.items() if stem not in stems and paths[0].is_file()
+    ]:
+        log.warning("%s: left out %d without a reference: %s", images, len(alone), ", ".join(alone[:5]))
+
+    cases = []
+    for reference in references[: bench.documents]:
+        name, text = reference.stem, read_markdown(reference)
+        first, *others = documents.get(name) or [images / f"{name}.pdf"]
+        if others:
+            raise InputError(
+                f"{reference} could belong to {first.name} or to {others[0].name}; move one away"
+            )
+        source, pieces = Input(name, (first,), bench.dpi), text.removesuffix(PAGE_BREAK).split(PAGE_BREAK)
+        pages = len(pieces) if source.absent() else len(source.open())
+        if len(pieces) not in (1, pages):
+            raise InputError(
+                f"{reference}: its form feeds make {len(pieces)} pages, and {first.name} has {pages}; "
+                "put one between each two pages, or none"
+            )
+        paged = len(pieces) == pages and (pages > 1 or not source.absent())
+        cases.append(Case(source, unit_from_markdown(name, pieces if paged else text), pages))
+    settings = {"name": bench.name, "dpi": bench.dpi}
+    description = settings | {
+        "generated": False,
+        "ground_truth": str(folder),
+        "sha256": digest_files(references),
+    }
+    return Suite(f"Your documents in {folder}", PROFILES["marathon"], cases, description, settings)
+
+
+def _documents(folder: Path) -> dict[str, list[Path]]:
+    suffixes, found = {".pdf", *Image.registered_extensions()}, defaultdict(list)
+    for path in sorted(folder.iterdir()):
+        if path.is_dir() or path.suffix.lower() in suffixes:
+            found[path.name if path.is_dir() else path.stem].append(path)
+    return found

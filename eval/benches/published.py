@@ -1,0 +1,62 @@
+"""OmniDocBench, MPDocBench and MarathonDocBench, from their sources or from local files in their layout."""
+
+import logging
+from pathlib import Path, PurePosixPath
+
+import yaml
+
+from eval.benches.sources import SOURCES
+from eval.benches.suite import Case, Suite, check_folder
+from eval.config import PublishedConfig
+from eval.inputs import Input, digest_files
+from eval.scorer import PROFILES, load_ground_truth
+
+log = logging.getLogger(__name__)
+
+
+def open_published(bench: PublishedConfig) -> Suite:
+    version = (bench.version or "v1.6") if bench.name == "omnidocbench" else None
+    key = f"{bench.name} {version}" if version else bench.name
+    source = SOURCES[key]
+    path = bench.ground_truth or source.ground_truth()
+    if path.is_dir():
+        path /= source.file
+    profile = PROFILES[source.profile]
+    units = load_ground_truth(path, profile)
+    images = check_folder(bench.images, "bench.images") if bench.images else path.parent / "images"
+    cases = []
+    for unit in units[: bench.documents]:
+        files = tuple(_image(images, name, profile.documents) for name in unit.images)
+        cases.append(Case(Input(unit.stem, files), unit, len(files)))
+
+    sha256 = digest_files([path])
+    known = sha256 == source.sha256 or (source.sha256 is None and bench.ground_truth is None)
+    if bench.ground_truth is None and not known:
+        log.warning("%s does not have the checksum on record for %s", path, source.title)
+    whole = known and len(cases) == len(units)
+    count = f"{len(cases):,} {'document' if profile.documents else 'page'}{'s' * (len(cases) != 1)}"
+    title = source.title if whole else f"{count} of {path.name}, by the rules of {source.title}"
+    description = {
+        "name": bench.name,
+        "version": version,
+        "generated": False,
+        "whole": whole,
+        "ground_truth": str(path),
+        "sha256": sha256,
+    }
+
+    def fetch_images() -> None:
+        if not (bench.ground_truth or bench.images) and any(case.input.absent() for case in cases):
+            source.fetch_images()
+
+    return Suite(title, profile, cases, description, {"name": bench.name}, _figures(key), fetch_images)
+
+
+def _image(folder: Path, name: str, in_document: bool) -> Path:
+    """`<page>`, or `<document>/<page>`. The benches differ in what they write before that."""
+    return folder.joinpath(*PurePosixPath(name.replace("\\", "/").lstrip("/")).parts[-1 - in_document :])
+
+
+def _figures(key: str) -> dict[str, dict[str, float]]:
+    table = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))[key]
+    return {model: dict(zip(table["metrics"], row, strict=True)) for model, row in table["models"].items()}

@@ -1,0 +1,151 @@
+"""Where the published benches are, and fetching them. Their terms allow research use only."""
+
+import logging
+import zipfile
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from eval.cache import cache_folder
+from ucr.console import progress_bar
+from ucr.errors import InputError
+from ucr.files import replace_file, replace_folder
+
+log = logging.getLogger(__name__)
+
+_BY_HAND = "or download it yourself and give bench.ground_truth=FILE"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source(ABC):
+    title: str
+    profile: str
+    file: str
+    sha256: str | None  # of that file, as others report it
+
+    @abstractmethod
+    def ground_truth(self) -> Path: ...
+
+    @abstractmethod
+    def fetch_images(self) -> None:
+        """Put them in `images/`, beside the ground truth."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubSource(Source):
+    repo: str
+    revision: str
+
+    def ground_truth(self) -> Path:
+        """The hub is asked only for what its cache lacks."""
+        from huggingface_hub import hf_hub_download
+
+        with suppress(OSError, ValueError):
+            found = hf_hub_download(
+                self.repo, self.file, repo_type="dataset", revision=self.revision, local_files_only=True
+            )
+            return Path(found)
+        return self._snapshot(self.file) / self.file
+
+    def fetch_images(self) -> None:
+        self._snapshot(self.file, "images/*")
+
+    def _snapshot(self, *patterns: str) -> Path:
+        from huggingface_hub import snapshot_download
+
+        try:
+            return Path(
+                snapshot_download(
+                    self.repo, repo_type="dataset", revision=self.revision, allow_patterns=[*patterns]
+                )
+            )
+        except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
+            raise InputError(
+                f"the data set {self.repo} cannot be downloaded ({type(error).__name__}); "
+                f"check the connection and your access (`hf auth login`), {_BY_HAND}"
+            ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class WebSource(Source):
+    url: str
+    images_url: str  # a zip file
+
+    def ground_truth(self) -> Path:
+        return _download(self.url, cache_folder(self.profile) / self.file)
+
+    def fetch_images(self) -> None:
+        folder = cache_folder(self.profile)
+        if (folder / "images").is_dir():
+            return
+        archive = _download(self.images_url, folder / "images.zip")
+        try:
+            with zipfile.ZipFile(archive) as files, replace_folder(folder / "images") as partial:
+                for member in files.infolist():
+                    if not member.is_dir():
+                        member.filename = "/".join(member.filename.split("/")[-2:])  # <document>/<page>
+                        files.extract(member, partial)
+        except zipfile.BadZipFile:
+            raise InputError(f"{self.images_url} gave no whole zip file; try again, {_BY_HAND}") from None
+        finally:
+            archive.unlink()
+
+
+def _download(url: str, path: Path) -> Path:
+    if path.exists():
+        return path
+    from http.client import HTTPException, IncompleteRead
+    from urllib.request import urlopen
+
+    log.info("downloading %s", url)
+    try:
+        with urlopen(url, timeout=60) as response, replace_file(path) as partial, progress_bar() as bar:
+            size = int(response.headers.get("Content-Length") or 0)
+            task = bar.add_task(path.name, total=size >> 20 or None, note="MB")
+            with partial.open("wb") as file:
+                while chunk := response.read(1 << 20):
+                    file.write(chunk)
+                    bar.update(task, completed=file.tell() >> 20)
+            if partial.stat().st_size < size:
+                raise IncompleteRead(b"")
+    except (OSError, HTTPException) as error:
+        raise InputError(f"{url} cannot be downloaded ({error}); check the connection, {_BY_HAND}") from None
+    return path
+
+
+SOURCES: dict[str, Source] = {
+    "omnidocbench v1.6": HubSource(
+        title="OmniDocBench v1.6",
+        profile="v1.6",
+        file="OmniDocBench.json",
+        sha256="a45cd84b04ad8b793e775089640e6b681209abea33ead54c1828ddca35fae496",
+        repo="opendatalab/OmniDocBench",
+        revision="aa1ee96d106dbe53d0ae59474d75c6e6d9b53fec",
+    ),
+    "omnidocbench v1.5": HubSource(
+        title="OmniDocBench v1.5",
+        profile="v1.5",
+        file="OmniDocBench.json",
+        sha256=None,
+        repo="opendatalab/OmniDocBench",
+        revision="v1_5",
+    ),
+    "mpdocbench": WebSource(
+        title="MPDocBench",
+        profile="mpdocbench",
+        file="MPDocBench.json",
+        sha256="0a579dca6cf875a41fdab0975efee6d4e0fea999e0fa6c3ca95ad08b948f40df",
+        url="https://raw.githubusercontent.com/Tongyi-Zhiwen/Qwen-Doc/"
+        "4e5aee32280febb7b0844237ba087f837e3c8905/MPDocBench/MPDocBench.json",
+        images_url="https://www.modelscope.cn/datasets/zhoubb/MPDocBench/resolve/master/MPDocBench_data.zip",
+    ),
+    "marathondocbench": HubSource(
+        title="MarathonDocBench",
+        profile="marathon",
+        file="MarathonDocBench.json",
+        sha256="7db0e659c76661ce87d4e1b3d47e010edbd48adfb446e3e2ee37260c60adf51c",
+        repo="baidu/MarathonDocBench",
+        revision="fa05fccbe82ee6ec628006a1d58bb153954c3ee3",
+    ),
+}

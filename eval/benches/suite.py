@@ -1,0 +1,36 @@
+"""A bench once it is open: what a model is shown, and apart from that, what it is scored against."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from eval.inputs import Input
+from eval.scorer import Profile, Unit
+from ucr.errors import InputError
+
+
+@dataclass(frozen=True)
+class Case:
+    input: Input
+    unit: Unit
+    pages: int
+    markdown: str | None = None  # the whole reference, for `plain_edit`, whose cost is quadratic
+
+
+@dataclass(frozen=True)
+class Suite:
+    title: str
+    profile: Profile
+    cases: list[Case]
+    description: dict[str, Any]  # `bench` in metrics.json
+    # What must be the same for predictions to be kept, besides the model and the inputs' bytes.
+    settings: dict[str, Any]
+    published: dict[str, dict[str, float]] = field(default_factory=dict)  # by model, then metric
+    fetch_images: Callable[[], None] = lambda: None
+
+
+def check_folder(path: Path, key: str) -> Path:
+    if not path.is_dir():
+        raise InputError(f"{key}={path}: no such folder; check the path")
+    return path

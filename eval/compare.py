@@ -1,0 +1,157 @@
+"""Whether one run is better than another: paired differences, with a bootstrap over the documents."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from eval.report import print_comparison, write_comparison
+from eval.report.tables import lower_is_better
+from eval.scorer import PROFILES, metrics, overall_metrics
+from eval.summary import LONG_METRICS
+from ucr.errors import InputError
+from ucr.files import read_json, write_json
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+RESAMPLES, SEED, CONFIDENCE = 10_000, 0, 0.95
+# With fewer, even documents that all move the same way do so by chance more than one time in twenty.
+FEWEST_DOCUMENTS = 6
+
+Totals = dict[str, tuple[float, float]]  # a document's share of each metric's numerator and denominator
+
+
+@dataclass(frozen=True)
+class Run:
+    label: dict[str, Any]
+    truth: dict[str, Any]  # equal for two runs whose documents of one name are the same
+    scorer: str | None  # None for format 1, which matched no blocks
+    documents: dict[str, Totals]
+
+
+def read_run(path: Path) -> Run:
+    """`path` is a `metrics.json` of any format version, or its folder."""
+    file = path / "metrics.json" if path.is_dir() else path
+    stored = read_json(file)
+    try:
+        bench, label = stored["bench"], {"path": str(path), "model": stored["model"]}
+        keys = ("seed", "min_pages", "max_pages", "style") if bench["generated"] else ("sha256",)
+        truth = {key: ({"style": "prose"} | bench)[key] for key in ("name", *keys)}
+        if stored["format_version"] == 1:
+            plain = {d["name"]: {"plain_edit": (float(d["text_edit"]), 1.0)} for d in stored["documents"]}
+            return Run(label, truth, None, plain)
+        if stored["format_version"] == 2:
+            totals = {
+                d["name"]: {metric: (float(a), float(b)) for metric, (a, b) in d["totals"].items()}
+                for d in stored["documents"]
+            }
+            return Run(label, truth, PROFILES[stored["scorer"]].name, totals)
+    except (AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{file}: not the metrics of an evaluation; name the `out` of `python -m eval`"
+        ) from None
+    raise InputError(f"{file}: format version {stored['format_version']} is unknown here; upgrade ucr")
+
+
+def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
+    """Write `comparison.json` and `comparison.html`. Differences are `after` minus `before`."""
+    a, b = read_run(before), read_run(after)
+    for key, value in a.truth.items():
+        if b.truth.get(key) != value:
+            raise InputError(
+                f"{before} and {after} have different ground truth (bench.{key}: {value} and "
+                f"{b.truth.get(key)}); score both on the same"
+            )
+    if a.scorer and b.scorer and a.scorer != b.scorer:
+        raise InputError(f"{before} is scored by {a.scorer} and {after} by {b.scorer}; score both alike")
+    names = [name for name in a.documents if name in b.documents]
+    if not names:
+        raise InputError(f"{before} and {after} have no document in common; score both on the same")
+    if unpaired := sorted(a.documents.keys() ^ b.documents.keys()):
+        log.warning(
+            "%d documents are in only one run, and are left out (missing=empty scores lost ones): %s",
+            len(unpaired),
+            ", ".join(unpaired[:5]),
+        )
+
+    profile = PROFILES[a.scorer] if a.scorer and b.scorer else None
+    wanted = (*metrics(profile), *LONG_METRICS) if profile else ("plain_edit",)
+    parts = overall_metrics(profile) if profile else ()
+    sides = [[run.documents[name] for name in names] for run in (a, b)]
+    comparison = {
+        "format_version": FORMAT_VERSION,
+        "bench": a.truth | {"generated": "seed" in a.truth},
+        "before": a.label,
+        "after": b.label,
+        "documents": len(names),
+        "unpaired": unpaired,
+        "bootstrap": {"resamples": RESAMPLES, "seed": SEED, "confidence": CONFIDENCE},
+        "metrics": bootstrap(sides[0], sides[1], wanted, parts),
+        "worse": _worse(names, sides[0], sides[1], parts or wanted),
+    }
+    write_json(out / "comparison.json", comparison)
+    write_comparison(out / "comparison.html", comparison)
+    print_comparison(comparison, out)
+    return comparison
+
+
+def bootstrap(
+    before: list[Totals], after: list[Totals], wanted: tuple[str, ...], overall: tuple[str, ...] = ()
+) -> dict[str, dict[str, Any]]:
+    """Each metric that both runs have, and Overall if they have all its parts."""
+    shared = [m for m in wanted if all(any(m in totals for totals in side) for side in (before, after))]
+    totals = np.array([[[d.get(m, (0, 0)) for m in shared] for d in side] for side in (before, after)], float)
+    count = len(before)
+    totals = totals.reshape(2, count, len(shared), 2)  # [run, document, metric, numerator and denominator]
+    # How often each document is drawn, the same for both runs. The first row is the sample itself.
+    draws = np.random.default_rng(SEED).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    sums = np.tensordot(np.vstack([np.ones(count), draws]), totals, (1, 1))  # [resample, run, metric, 2]
+    with np.errstate(invalid="ignore"):  # a resample may hold no table, say
+        values = dict(zip(shared, np.moveaxis(sums[..., 0] / sums[..., 1], 2, 0), strict=True))
+    support = dict(zip(shared, (totals[..., 1] > 0).all(axis=0).sum(axis=0).tolist(), strict=True))
+    if overall and all(part in values for part in overall):
+        mean = np.mean(
+            [1 - values[part] if lower_is_better(part) else values[part] for part in overall], axis=0
+        )
+        values, support["overall"] = {"overall": 100 * mean} | values, count
+    return {metric: _difference(metric, value, support[metric]) for metric, value in values.items()}
+
+
+def _difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any]:
+    """`values` is [resample, run]."""
+    differences = (values[:, 1] - values[:, 0]).round(12)
+    low, high = np.nanquantile(differences[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+    if not np.nan_to_num(differences).any():
+        verdict = "same"
+    elif documents < FEWEST_DOCUMENTS:
+        verdict = "too few documents"
+    elif low <= 0 <= high:
+        verdict = "unclear"
+    else:
+        verdict = "better" if (high < 0) == lower_is_better(metric) else "worse"
+    return {
+        "before": float(values[0, 0]),
+        "after": float(values[0, 1]),
+        "difference": float(differences[0]),
+        "interval": [low, high] if documents > 1 else None,
+        "documents": documents,
+        "verdict": verdict,
+    }
+
+
+def _worse(
+    names: list[str], before: list[Totals], after: list[Totals], parts: tuple[str, ...]
+) -> list[dict[str, Any]]:
+    """The documents whose mean over `parts` fell, worst first, each with the metrics that did."""
+    worse: list[dict[str, Any]] = []
+    for name, a, b in zip(names, before, after, strict=True):
+        pairs = {m: (a[m][0] / a[m][1], b[m][0] / b[m][1]) for m in parts if m in a and m in b}
+        gains = {m: old - new if lower_is_better(m) else new - old for m, (old, new) in pairs.items()}
+        if gains and (change := round(100 * fmean(gains.values()), 9)) < 0:
+            fell = {m: pairs[m] for m in sorted(gains, key=gains.__getitem__) if gains[m] < 0}
+            worse.append({"name": name, "points": change, "metrics": fell})
+    return sorted(worse, key=lambda document: document["points"])

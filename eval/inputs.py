@@ -1,0 +1,68 @@
+"""All that a model is given of a document: the files that hold its pixels."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageOps
+
+from ucr.document import Pages, read_pages
+from ucr.errors import InputError
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str  # the prediction is `<name>.md`
+    files: tuple[Path, ...]  # a PDF, an image or a folder of images; or an image for each page
+    dpi: int = 144
+    blank: bool = False  # white pages of the same sizes, for the control
+
+    def absent(self) -> Path | None:
+        return next((path for path in self.files if not path.exists()), None)
+
+    def open(self) -> Pages:
+        return _InputPages(self)
+
+    def preview(self, page: int, pixels: int) -> Image.Image:
+        """A page, counted from 1, with at most so many pixels on its longer side."""
+        if len(self.files) == 1 and self.files[0].suffix.lower() in (".jpg", ".jpeg"):
+            with (
+                suppress(OSError, Image.DecompressionBombError),
+                Image.open(self.files[0], formats=["JPEG"]) as scan,
+            ):
+                scan.thumbnail((pixels, pixels), reducing_gap=1)  # decodes it at a fraction of its size
+                return ImageOps.exif_transpose(scan).convert("RGB")
+        pages = self.open()
+        if not 1 <= page <= len(pages):
+            raise InputError(f"{self.name}: there is no page {page}; choose from 1 to {len(pages)}")
+        image = pages[page - 1]
+        image.thumbnail((pixels, pixels), reducing_gap=1)
+        return image
+
+    def digest(self) -> str:
+        parts = (sorted(path.iterdir()) if path.is_dir() else [path] for path in self.files)
+        return digest_files(path for part in parts for path in part if path.is_file())
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """SHA-256 of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
+
+
+class _InputPages(Pages):
+    """Several files are opened only as their pages are read, so a damaged one costs only its page."""
+
+    def __init__(self, source: Input) -> None:
+        self._input = source
+        self._whole = read_pages(source.files[0], dpi=source.dpi) if len(source.files) == 1 else None
+        self.numbers = list(range(1, len(self._whole or source.files) + 1))
+
+    def __getitem__(self, index: int) -> Image.Image:
+        image = self._whole[index] if self._whole else read_pages(self._input.files[index])[0]
+        return Image.new("RGB", image.size, "white") if self._input.blank else image

@@ -1,0 +1,91 @@
+"""The record that lies with a model's predictions. It says what made them, and so which ones may be kept."""
+
+import logging
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from eval.inputs import Input
+from ucr.errors import InputError
+from ucr.files import make_folder, read_json, write_json
+from ucr.output import check_replaceable
+
+log = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+RECORD = "ucr-run.json"
+# Predictions are kept only while these stay the same.
+_IDENTITY = ("model_sha256", "prompt", "decoding", "bench")
+
+
+class _Record(BaseModel):
+    format_version: int
+    model: str
+    model_sha256: str
+    prompt: dict[str, Any]
+    decoding: dict[str, Any]
+    bench: dict[str, Any]
+    inputs: dict[str, str]  # the checksum of each document's files
+
+
+def read_record(folder: Path) -> dict[str, Any] | None:
+    path = folder / RECORD
+    if not path.exists():
+        return None
+    record = read_json(path)
+    if record.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {record['format_version']} is unknown here; upgrade ucr")
+    try:
+        _Record.model_validate(record)
+    except ValidationError as error:
+        raise InputError(
+            f"{path}: {error.errors()[0]['loc'][0]} is damaged; restore or delete the file"
+        ) from None
+    return record
+
+
+def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[Input]:
+    """Make `folder` the place of this run's predictions, and return the inputs that have none yet."""
+    old = read_record(folder)
+    known = old["inputs"] if old else {}
+    changed = [key for key in _IDENTITY if old and old[key] != run[key]]
+    digests = {source.name: source.digest() for source in inputs}
+    for name in digests:
+        check_replaceable(folder, name)
+
+    if old is None:
+        stale, reason = (
+            {*digests, *(path.stem for path in folder.glob("marathon-[0-9]*.json"))},
+            "have no record",
+        )
+    elif changed:
+        stale, reason = {*digests, *known}, f"differ in {' and '.join(changed).replace('_sha256', '')}"
+    else:
+        stale, reason = {name for name in digests if known.get(name) != digests[name]}, "are of other files"
+    _set_aside(folder, stale, reason)
+    kept = {name: digest for name, digest in known.items() if name not in stale}
+    write_json(folder / RECORD, {"format_version": FORMAT_VERSION} | run | {"inputs": kept | digests})
+
+    # The Markdown is written last.
+    return [s for s in inputs if not all((folder / f"{s.name}{end}").exists() for end in (".json", ".md"))]
+
+
+def _set_aside(folder: Path, names: set[str], reason: str) -> None:
+    """Predictions can take days, so those that do not fit the run are moved and never deleted."""
+    found = [
+        path
+        for path in make_folder(folder).iterdir()
+        if path.stem in names and path.suffix in (".md", ".json")
+    ]
+    if not found:
+        return
+    aside = next(path for n in count(1) if not (path := folder.with_name(f"{folder.name}.{n}")).exists())
+    make_folder(aside)
+    if record := read_record(folder):
+        write_json(aside / RECORD, record)
+    for path in found:
+        path.rename(aside / path.name)
+    log.warning("earlier predictions %s, so they are made again; the old ones are in %s", reason, aside)

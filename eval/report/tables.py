@@ -1,0 +1,107 @@
+"""The tables and notes that the terminal and the HTML pages share, as text."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+from eval.scorer import PROFILES
+from eval.scorer import metrics as official_metrics
+
+
+class Table(NamedTuple):
+    columns: Sequence[str]
+    rows: list[list[str]]
+
+
+def lower_is_better(metric: str) -> bool:
+    return metric.endswith(("_edit", "_rate"))
+
+
+def show(value: Any, key: str = "", sign: str = "") -> str:
+    if value is None:
+        return "-"
+    if key.endswith("_bytes"):
+        return f"{value / 1e6:,.1f} MB"
+    if isinstance(value, float):
+        return (
+            f"{value:{sign}.2f}"
+            if key in ("overall", "points", "tokens_per_second")
+            else f"{value:{sign}.4f}"
+        )
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _label(metric: str) -> str:
+    return f"{metric} {'↓' if lower_is_better(metric) else '↑'}"
+
+
+def official_keys(metrics: dict[str, Any]) -> tuple[str, ...]:
+    return ("overall", *official_metrics(PROFILES[metrics["scorer"]]))
+
+
+def scores(metrics: dict[str, Any], models: int | None = None) -> Table:
+    """What was measured, and beside it what was published for the first `models`."""
+    published = dict(list(metrics["published"].items())[:models])
+    rows = []
+    for key in official_keys(metrics):
+        measured = "absent" if metrics["summary"][key] is None else show(metrics["summary"][key], key)
+        theirs = [figures.get(key) for figures in published.values()]
+        # The reports give edit distances to three places.
+        cells = [f"{x:.3f}" if x is not None and lower_is_better(key) else show(x, key) for x in theirs]
+        rows.append([_label(key), measured, *cells])
+    return Table(["metric", "measured", *(f"published: {model}" for model in published)], rows)
+
+
+def long_outputs(metrics: dict[str, Any]) -> Table:
+    official = official_keys(metrics)
+    figures = {key: x for key, x in metrics["summary"].items() if key not in official and x is not None}
+    return Table(["figure", "measured"], [[key, show(value, key)] for key, value in figures.items()])
+
+
+def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -> Table:
+    """A column for each key that some row has a value for."""
+    rows = list(rows)
+    wanted = keys or dict.fromkeys(key for row in rows for key in row)
+    columns = [key for key in wanted if any(row.get(key) is not None for row in rows)]
+    return Table(columns, [[show(row.get(key), key) for key in columns] for row in rows])
+
+
+def notes(metrics: dict[str, Any]) -> list[str]:
+    """All that a reader must know before quoting a figure."""
+    found, bench, missing = [], metrics["bench"], metrics["missing"]
+    if bench["generated"]:
+        found.append("These documents are generated. The rules are MarathonDocBench's; the scores are not.")
+    if metrics["published"] and not bench["whole"]:
+        found.append("The published figures are for the whole bench, and the measured ones are not.")
+    if count := len(missing["documents"]):
+        treatment = (
+            "scored as empty" if missing["scored_as_empty"] else "left out, which can raise the scores"
+        )
+        found.append(f"Missing predictions: {count}, {treatment}.")
+    reasons: dict[str, list[str]] = {}
+    for metric, reason in metrics["absent"].items():
+        reasons.setdefault(reason, []).append(metric)
+    found += [f"Absent: {', '.join(names)} ({reason})." for reason, names in reasons.items()]
+    if count := len(metrics["cdm_failures"]):
+        found.append(f"Formulas that TeX could not render: {count}. They score 0; see cdm_failures.")
+    if limits := ", ".join(f"{name}: {count}" for name, count in metrics["limits"].items()):
+        found.append(f"Size limits of the scorer were reached ({limits}).")
+    return found
+
+
+def differences(comparison: dict[str, Any]) -> Table:
+    rows = []
+    for key, row in comparison["metrics"].items():
+        interval = " to ".join(show(end, key, "+") for end in row["interval"] or ()) or "-"
+        values = [show(row["before"], key), show(row["after"], key), show(row["difference"], key, "+")]
+        rows.append([_label(key), *values, interval, row["verdict"]])
+    interval = f"{comparison['bootstrap']['confidence']:.0%} interval"
+    return Table(["metric", "before", "after", "difference", interval, "verdict"], rows)
+
+
+def worse(comparison: dict[str, Any], metrics: int | None = None) -> Table:
+    """With the `metrics` that fell most."""
+    rows = []
+    for document in comparison["worse"]:
+        fell = [f"{key} {show(old)} → {show(new)}" for key, (old, new) in document["metrics"].items()]
+        rows.append([document["name"], show(document["points"], "points"), ", ".join(fell[:metrics])])
+    return Table(["document", "points", "what fell"], rows)

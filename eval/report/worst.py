@@ -1,0 +1,70 @@
+"""The worst pages, each as its image and the differences between its reference and its prediction."""
+
+import base64
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from rapidfuzz.distance import Levenshtein
+
+from eval.inputs import Input
+from eval.results import CONTENT, Result
+from eval.scorer import Pair
+from ucr.errors import InputError
+
+PAGES = 6
+PAIRS = 30  # of a page
+CHARACTERS = 3000  # of each side of a pair
+PIXELS = 1000  # of an image's longer side
+
+_PIECE = re.compile(r"[A-Za-z0-9]+|\s+|.")
+
+
+def worst_pages(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
+    """A document whose blocks do not know their pages counts as one page, and has no image."""
+    pages: dict[tuple[int, int | None], list[Pair]] = defaultdict(list)
+    for index, result in enumerate(results):
+        for pair in result.score.pairs:
+            if pair.kind in CONTENT and not result.details["missing"]:
+                pages[index, pair.page].append(pair)
+
+    def edit(pairs: list[Pair]) -> float:
+        return sum(pair.edits for pair in pairs) / max(sum(pair.length for pair in pairs), 1)
+
+    for (index, page), pairs in sorted(pages.items(), key=lambda item: -edit(item[1]))[:PAGES]:
+        case, wrong = results[index].case, [pair for pair in pairs if pair.edits]
+        if wrong:
+            yield {
+                "title": case.input.name + (f", page {page}" if page and case.pages > 1 else ""),
+                "edit": edit(pairs),
+                "image": _image(case.input, page) if page else None,
+                "pairs": [_diff(pair) for pair in wrong[:PAIRS]],
+                "further": len(wrong[PAIRS:]),
+                "right": len(pairs) - len(wrong),
+            }
+
+
+def _diff(pair: Pair) -> dict[str, Any]:
+    wanted, written = (_PIECE.findall(side[:CHARACTERS]) for side in (pair.reference, pair.prediction))
+    return {
+        "category": pair.category,
+        "edit": pair.edits / pair.length,
+        "cut": max(len(pair.reference), len(pair.prediction)) > CHARACTERS,
+        "spans": [
+            (tag == "equal", "".join(wanted[a:b]), "".join(written[c:d]))
+            for tag, a, b, c, d in Levenshtein.opcodes(wanted, written).as_list()
+        ],
+    }
+
+
+def _image(source: Input, page: int) -> str | None:
+    try:
+        image = source.preview(page, PIXELS)
+    except InputError:  # scoring needs no images
+        return None
+    file = io.BytesIO()
+    kind = "jpeg" if max(image.size) > PIXELS / 2 else "png"  # JPEG would blur the glyphs of a tiny page
+    image.save(file, format=kind)
+    return f"data:image/{kind};base64," + base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,135 @@
+"""Scoring a folder of predictions: the official metrics of each document, and those of long outputs."""
+
+import logging
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from eval import long
+from eval.benches import Case, Suite
+from eval.cache import cache_folder
+from eval.scorer import Profile, UnitScore, add_cdm, find_prediction, score_unit
+from eval.scorer.profiles import FORMULA
+from eval.scoring import read_markdown, read_prediction
+from ucr.console import progress_bar
+from ucr.errors import InputError
+from ucr.metrics import edit_distance
+
+log = logging.getLogger(__name__)
+
+CONTENT = ("text", "formula", "table")
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    score: UnitScore  # its totals include those of `eval.long`
+    details: dict[str, Any]  # what metrics.json says of the document besides its figures
+
+
+def score_case(case: Case, profile: Profile, folder: Path) -> Result:
+    """A prediction that is missing is scored as empty."""
+    path = find_prediction(folder, case.unit)
+    text = read_markdown(path) if path else ""
+    try:
+        parsed, foreign = read_prediction(folder, case.input.name) if path else None, None
+    except InputError as error:  # other parsers leave JSON files too
+        parsed, foreign = None, str(error)
+    score = score_unit(case.unit, text, profile)
+
+    content = long.page_edits(score.pairs, case.pages, CONTENT)
+    lost = long.lost_pages(content, parsed)
+    loops = long.looping_pages(text, parsed, "".join(block.content for block in case.unit.blocks), case.pages)
+    figures = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}
+    figures["early_stop_rate"] = long.stops_early(content, lost)
+    figures["plain_edit"] = None if case.markdown is None else edit_distance(text, case.markdown)
+    totals = {name: (float(value), 1) for name, value in figures.items() if value is not None}
+    totals["loop_rate"] = (loops, case.pages)
+    located = parsed is not None or any(edit is not None for edit in content)
+    if located:
+        totals["lost_page_rate"] = (len(lost), case.pages)
+
+    details: dict[str, Any] = {
+        "missing": path is None,
+        "pages_in": case.pages,
+        "pages_out": None,
+        "incomplete_pages": None,
+        "lost_pages": lost if located else None,
+        "page_edits": long.page_edits(score.pairs, case.pages, ["text"]),
+        "stats": None,
+    }
+    if parsed is not None:
+        complete = {page.number for page in parsed.pages if page.status == "ok"}
+        details["pages_out"] = sum(page.status in ("ok", "truncated") for page in parsed.pages)
+        details["incomplete_pages"] = [n for n in range(1, case.pages + 1) if n not in complete]
+        details["stats"] = parsed.stats
+    elif foreign:
+        details["unread_json"] = foreign
+    return Result(case, replace(score, totals=score.totals | totals), details)
+
+
+def score_cases(cases: Sequence[Case], profile: Profile, folder: Path, workers: int) -> list[Result]:
+    results = []
+    with ExitStack() as stack:
+        apply: Callable[..., Any] = map
+        if workers > 1:  # spawned, because a fork of torch's or the progress bar's threads can hang
+            apply = stack.enter_context(ProcessPoolExecutor(workers, get_context("spawn"))).map
+        bar = stack.enter_context(progress_bar())
+        task = bar.add_task("scoring", total=len(cases), note="documents" if profile.documents else "pages")
+        for result in apply(partial(score_case, profile=profile, folder=folder), cases):
+            results.append(result)
+            bar.advance(task)
+    if unread := [result.details["unread_json"] for result in results if "unread_json" in result.details]:
+        log.warning(
+            "%d predictions are scored by their Markdown alone. The first: %s", len(unread), unread[0]
+        )
+    return results
+
+
+class Formulas:
+    """CDM for a suite, or the reason why there is none. TeX is checked now, before any model runs."""
+
+    def __init__(self, suite: Suite, wanted: bool) -> None:
+        self.profile, self.cdm = suite.profile, None
+        self.absent: str | None = None
+        if not any(block.category == FORMULA for case in suite.cases for block in case.unit.blocks):
+            return
+        if not wanted:
+            self.absent = "bench.cdm=false"
+            return
+        from ucr.metrics.cdm import CDM, V1_5, V1_6, NoTex
+
+        try:
+            self.cdm = CDM(V1_6 if suite.profile.revised else V1_5, cache_folder("cdm"))
+        except NoTex as error:
+            self._give_up(error)
+
+    @property
+    def failures(self) -> dict[str, str]:
+        return self.cdm.failures if self.cdm else {}
+
+    def add_to(self, results: list[Result]) -> list[Result]:
+        if self.cdm is None:
+            return results
+        from ucr.metrics.cdm import NoTex
+
+        try:
+            with progress_bar() as bar:
+                task = bar.add_task("CDM", total=None, note="formulas")
+                cdm = partial(
+                    self.cdm, on_progress=lambda n, total: bar.update(task, completed=n, total=total)
+                )
+                scores = add_cdm([result.score for result in results], self.profile, cdm)
+        except NoTex as error:  # the Chinese fonts are checked only once a formula needs them
+            self._give_up(error)
+            return results
+        return [replace(result, score=score) for result, score in zip(results, scores, strict=True)]
+
+    def _give_up(self, error: Exception) -> None:
+        self.cdm, self.absent = None, str(error)
+        log.warning("CDM and Overall will be absent: %s", error)
