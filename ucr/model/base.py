@@ -1,8 +1,9 @@
 """A model is a family's encoder, tokenizer and prompt around the one decoder."""
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,12 +14,13 @@ from torch import Tensor, nn
 from ucr.attention.config import AttentionConfig
 from ucr.document import Block, get_dialect
 from ucr.errors import InputError
-from ucr.model.config import ModelConfig
+from ucr.model.config import ModelConfig, ViewConfig
 from ucr.model.decoder import Decoder
 from ucr.model.layers import Attention
 from ucr.model.weights import StoredTensors
 
 Size = tuple[int, int]  # width and height in pixels
+PAGE = "<PAGE>"  # the page token, where a model has one
 
 
 class Model(nn.Module, ABC):
@@ -59,9 +61,36 @@ class Model(nn.Module, ABC):
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         """Pages -> their features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
 
+    @abstractmethod
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        """How many rows `encode` gives for one page of this size."""
+
+    def preprocessing(self) -> str:
+        """All that decides a page's features besides the encoder's weights, as a stable key for a cache."""
+        config = self.config
+        described = {"family": config.family, "vision": config.vision, "images": self.image_settings()}
+        return json.dumps(described, sort_keys=True)
+
+    def image_settings(self) -> dict[str, Any]:
+        """How a page becomes the encoder's input."""
+        return asdict(self.config.views or ViewConfig())
+
     def save_assets(self, folder: Path) -> None:
         """Write what the constructor needs besides the config."""
         self.tokenizer.save(str(folder / "tokenizer.json"))
+
+    def add_tokens(self, tokens: list[str]) -> None:
+        """Give the tokenizer these special tokens, at its next ids. The embeddings are left as they are."""
+        self.tokenizer.add_special_tokens(tokens)
+
+    def config_for(self, dialect: str) -> ModelConfig:
+        """This model's config if it wrote `dialect`, with the prompt that its family has for that."""
+        return replace(self.config, dialect=dialect)
+
+    def reconfigure(self, config: ModelConfig) -> None:
+        """Take a config that the modules fit already."""
+        self.dialect = get_dialect(config.dialect)
+        self.config, self.decoder.config = config, config.decoder
 
     def switch_attention(self, attention: AttentionConfig) -> None:
         """Put the same weights under another rule. Routers that SR-SWA needs are new; others are dropped."""
@@ -69,8 +98,7 @@ class Model(nn.Module, ABC):
         for module in list(self.decoder.modules()):
             if isinstance(module, Attention):
                 module.switch_rule(attention)
-        self.decoder.config = config
-        self.config = replace(self.config, decoder=config)
+        self.reconfigure(replace(self.config, decoder=config))
 
     def switch_separator(self, separator: str) -> None:
         """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""
@@ -79,6 +107,8 @@ class Model(nn.Module, ABC):
 
     @property
     def page_marker(self) -> str | None:
+        if self.config.decoder.page_token is not None:
+            return PAGE
         return self.config.page_separator or self.dialect.page_marker
 
     def stored_tensors(self) -> StoredTensors:
@@ -96,10 +126,10 @@ class Model(nn.Module, ABC):
 
     def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
         """The tokens that the model should write for these pages, with the end token."""
-        marked = self.marks_pages(len(pages))
-        text = self.dialect.write(pages) if marked else self.dialect.write_page(pages[0])
-        if self.dialect.page_marker and self.config.page_separator:
-            text = text.replace(self.dialect.page_marker, self.config.page_separator)
+        dialect, marker = self.dialect, self.page_marker
+        text = dialect.write(pages) if self.marks_pages(len(pages)) else dialect.write_page(pages[0])
+        if marker:  # a dialect that has none of its own is for one page, which the page token then opens
+            text = text.replace(dialect.page_marker, marker) if dialect.page_marker else marker + text
         tokens = self.tokenize(text)
         decoder = self.config.decoder
         stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)

@@ -44,7 +44,7 @@ class DecoderConfig:
         if self.page_token is None and (attention.rule == "srswa" or attention.positions == "page2d"):
             raise InputError(
                 "SR-SWA and page2d positions count <PAGE> tokens, and this model has no such token; "
-                "use attention=full, swa or rswa"
+                "add it with ucr.model.adapting.adapt"
             )
         for name in ("scale", "floor"):
             if isinstance(value := getattr(attention, name), tuple) and len(value) != self.layers:

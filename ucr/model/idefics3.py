@@ -1,5 +1,6 @@
 """The adapter of the Idefics3 family, for granite-docling."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,22 @@ class Idefics3(Model):
     def encoder_tensors(self) -> StoredTensors:
         return renamed(self.encoder, [("^", "model.")])
 
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        return self.prompt([size]).count(self.config.decoder.image_token)
+
+    def image_settings(self) -> dict[str, Any]:
+        processor = self.processor.image_processor
+        settings = json.loads(processor.to_json_string())
+        # The class says whether Pillow or torchvision resizes. The saved names of classes decide nothing.
+        return settings | {"image_processor_type": type(processor).__name__, "processor_class": None}
+
+    def add_tokens(self, tokens: list[str]) -> None:
+        # The processor's tokenizer is the one that is saved, and it may have more tokens than ours.
+        self.processor.tokenizer.add_tokens(tokens, special_tokens=True)
+        self.tokenizer = Tokenizer.from_str(self.processor.tokenizer.backend_tokenizer.to_str())
+        self.tokenizer.no_truncation()
+        self.tokenizer.no_padding()
+
     def save_assets(self, folder: Path) -> None:
         self.processor.save_pretrained(folder)
 
@@ -97,7 +114,10 @@ class Idefics3(Model):
             text = self.processor.apply_chat_template([turn], add_generation_prompt=True)
             inputs = self.processor(text=text, images=[Image.new("RGB", size)], return_tensors="pt")
             self._prompts[size] = inputs["input_ids"][0].tolist()
-        return list(self._prompts[size])
+        tokens = list(self._prompts[size])
+        if (marker := self.config.decoder.page_token) is not None:
+            tokens.insert(tokens.index(self.processor.fake_image_token_id), marker)  # where the page begins
+        return tokens
 
     def encode(self, images: Sequence[Image.Image], pages_in_prompt: int) -> Tensor:
         prepared = (self.processor.image_processor([image], return_tensors="pt") for image in images)

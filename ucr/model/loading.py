@@ -80,9 +80,19 @@ def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch
 
 
 def new_model(preset: str) -> Model:
-    """A preset's architecture with random weights."""
+    """A preset's architecture with random weights.
+
+    Only nano's tokenizer ships, so a preset that needs another is built only under `init_empty_weights`.
+    """
     config = build(ModelConfig, read_preset(preset), f"preset {preset}")
-    return FAMILIES[config.family](config, nano_tokenizer(), None)
+    tokenizer = nano_tokenizer()
+    allocates = not nn.LayerNorm(1).weight.is_meta  # a probe that draws no random numbers
+    if allocates and tokenizer.token_to_id("<image>") != config.decoder.image_token:
+        raise InputError(
+            f"the preset {preset} has neither weights nor a tokenizer, and is for dry runs; "
+            "name a checkpoint such as baidu/Unlimited-OCR, or nano"
+        )
+    return FAMILIES[config.family](config, tokenizer, None)
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -11,6 +11,7 @@ class Dialect(ABC):
 
     name: str
     page_marker: str | None  # None where the model reads one page at a time
+    tokens: tuple[str, ...] = ()  # markers that a model is given as single tokens when it learns the dialect
     has_links = False  # whether the model itself says which blocks belong together
 
     @abstractmethod

@@ -89,6 +89,7 @@ class Unlimited2(_Unlimited):
     """
 
     name = "unlimited-2"
+    tokens = ("<PAGE>", "<BLOCK>", "<FORK>")
     has_links = True
     _LABELS = (
         "text|title|header|footer|page_number|image|figure|chart|seal|table|image_caption|image_footnote"

@@ -1,6 +1,7 @@
 """The adapter of the Unlimited family."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -8,6 +9,7 @@ from PIL.Image import Image
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from ucr.errors import InputError
 from ucr.model.base import Model, Size
 from ucr.model.config import ModelConfig, ViewConfig
 from ucr.model.unlimited import released
@@ -26,21 +28,37 @@ class Unlimited(Model):
 
     def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
         super().__init__(config, tokenizer, folder)
-        self.views = config.views or ViewConfig()
         self.encoder = DeepEncoder(config.vision, config.decoder.hidden_size)
+
+    @property
+    def views(self) -> ViewConfig:
+        return self.config.views or ViewConfig()
+
+    def config_for(self, dialect: str) -> ModelConfig:
+        if dialect not in released.PROMPTS:
+            raise InputError(f"this model has no prompt for {dialect}; use {' or '.join(released.PROMPTS)}")
+        config = self.config
+        if dialect != config.dialect:
+            config = replace(config, views=replace(self.views, max_tiles=released.MAX_TILES[dialect]))
+        elif config.multi_page_instruction is not None:  # DeepSeek-OCR has v1's dialect, and not its prompt
+            return config
+        single, several = released.PROMPTS[dialect]
+        return replace(config, dialect=dialect, instruction=single, multi_page_instruction=several)
 
     def encoder_tensors(self) -> StoredTensors:
         return released.fuse_clip_projections(renamed(self.encoder, released.ENCODER_NAMES))
 
     def prompt(self, sizes: Sequence[Size]) -> list[int]:
-        decoder, views = self.config.decoder, self.views
+        decoder = self.config.decoder
         marker = [] if decoder.page_token is None else [decoder.page_token]
         tokens = [self.config.bos_token]
         for size in sizes:
-            grid = tile_grid(size, views, len(sizes))
-            count = self.encoder.token_count(views.global_size, views.tile_size, grid)
-            tokens += marker + [decoder.image_token] * count
+            tokens += marker + [decoder.image_token] * self.image_tokens(size, len(sizes))
         return tokens + self.tokenize(self.instruction(len(sizes)))
+
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        grid = tile_grid(size, self.views, pages_in_prompt)
+        return self.encoder.token_count(self.views.global_size, self.views.tile_size, grid)
 
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         overviews = self.encoder(pixel_values([global_view(image, self.views) for image in images]))

@@ -8,6 +8,13 @@ from ucr.model.weights import StoredTensors, renamed
 
 UNUSED_TENSORS = r"\.self_attn\.indexer\.|\.vision_model\.embeddings\.(patch_embedding\.weight|position_ids)$"
 
+# What goes with each version's dialect: its instructions for one page and for several, and its tiles.
+PROMPTS = {
+    "unlimited-1": ("document parsing.", "Multi page parsing."),
+    "unlimited-2": ("Multi page parsing.", "Multi page parsing."),
+}
+MAX_TILES = {"unlimited-1": 32, "unlimited-2": 16}
+
 # The typos are the checkpoints' own.
 ENCODER_NAMES = (
     (r"^newline", "model.image_newline"),
@@ -136,13 +143,7 @@ def _deepseek_ocr() -> dict[str, Any]:
 
 
 def _v1(window: int) -> dict[str, Any]:
-    return {
-        "decoder": {"attention": {"rule": "rswa", "window": window}},
-        "views": {"max_tiles": 32},
-        "dialect": "unlimited-1",
-        "instruction": "document parsing.",
-        "multi_page_instruction": "Multi page parsing.",
-    }
+    return {"decoder": {"attention": {"rule": "rswa", "window": window}}, **_prompt("unlimited-1")}
 
 
 def _v2(sparse: dict[str, Any]) -> dict[str, Any]:
@@ -165,8 +166,11 @@ def _v2(sparse: dict[str, Any]) -> dict[str, Any]:
             "image_token": sparse["image_token_id"],
             "page_token": sparse["page_token_id"],
         },
-        "views": {"max_tiles": 16},
-        "dialect": "unlimited-2",
-        "instruction": "Multi page parsing.",
-        "multi_page_instruction": "Multi page parsing.",
+        **_prompt("unlimited-2"),
     }
+
+
+def _prompt(dialect: str) -> dict[str, Any]:
+    single, several = PROMPTS[dialect]
+    views = {"max_tiles": MAX_TILES[dialect]}
+    return {"views": views, "dialect": dialect, "instruction": single, "multi_page_instruction": several}

@@ -1,0 +1,72 @@
+"""Preparing any family's checkpoint to be trained further under any attention rule."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+
+from ucr.attention.config import AttentionConfig
+from ucr.document import get_dialect
+from ucr.model.base import PAGE, Model
+from ucr.model.decoder import Decoder
+
+ROW_MULTIPLE = 64  # a vocabulary grows to a multiple of this, which keeps the output head on tensor cores
+
+
+def adapt(
+    model: Model, attention: AttentionConfig, *, dialect: str | None = None, context: int | None = None
+) -> list[str]:
+    """Put `model` under `attention`, in place, and return the tokens that were added to its tokenizer.
+
+    It gets a `<PAGE>` token if the rule or the positions count pages. With `dialect` it writes that dialect,
+    and gets its tokens and prompt. `context` raises the context, and never lowers it.
+    """
+    config = model.config
+    wanted = [PAGE] if attention.rule == "srswa" or attention.positions == "page2d" else []
+    if dialect:
+        if dialect != config.dialect:
+            wanted += get_dialect(dialect).tokens
+        config = model.config_for(dialect)
+    added = [token for token in dict.fromkeys(wanted) if model.tokenizer.token_to_id(token) is None]
+    if added:
+        _add_tokens(model, added)
+
+    decoder = replace(
+        config.decoder,
+        vocab_size=model.decoder.embed_tokens.num_embeddings,
+        context=max(config.decoder.context, context or 0),
+    )
+    if PAGE in wanted and decoder.page_token is None:
+        decoder = replace(decoder, page_token=model.tokenizer.token_to_id(PAGE))
+        config = replace(config, page_separator=None)
+    model.reconfigure(replace(config, decoder=decoder))
+    model.switch_attention(attention)
+    return added
+
+
+@torch.no_grad()
+def _add_tokens(model: Model, tokens: list[str]) -> None:
+    """Each starts as the mean of the pieces that spelt it, in the embeddings and in the output head."""
+    spellings = {PAGE: model.page_marker or PAGE}
+    pieces = [model.tokenize(spellings.get(token, token)) for token in tokens]
+    model.add_tokens(tokens)
+    ids = [model.tokenizer.token_to_id(token) for token in tokens]
+    for weight in _vocabulary_matrices(model.decoder, rows=max(ids) + 1):
+        for token, spelling in zip(ids, pieces, strict=True):
+            weight[token] = weight[spelling].float().mean(0)
+
+
+def _vocabulary_matrices(decoder: Decoder, rows: int) -> list[Tensor]:
+    """The embeddings and any untied head, each [vocab, C], grown first if they have fewer than `rows`."""
+    modules = [module for module in (decoder.embed_tokens, decoder.lm_head) if module is not None]
+    if rows > decoder.embed_tokens.num_embeddings:
+        rows += -rows % ROW_MULTIPLE
+        for module in modules:
+            old = module.weight
+            # A spare row's logit is the mean of the others, so it is never the best.
+            spare = old.mean(0, dtype=torch.float32).to(old).expand(rows - len(old), -1)
+            module.weight = nn.Parameter(torch.cat([old, spare]), old.requires_grad)
+        decoder.embed_tokens.num_embeddings = rows
+        if decoder.lm_head is not None:
+            decoder.lm_head.out_features = rows
+    return [module.weight for module in modules]
