@@ -14,7 +14,7 @@ image_mode: null # Unlimited family: one view a page (base), or tiles too (gunda
 blank_control: false # also give the model blank pages, and score that against the first document
 
 missing: official # a missing prediction is scored as `empty`, or left out (`skip`); official: as the bench does
-workers: 1 # processes that score
+workers: 1 # processes that score, and that typeset A4 documents for marathon
 
 wandb:
   mode: offline # online needs an account; or disabled

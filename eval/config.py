@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import PlainValidator, PositiveInt, TypeAdapter
+from pydantic import BeforeValidator, PlainValidator, PositiveInt, TypeAdapter
 
 from data_synth.marathon import Marathon
 from ucr.errors import InputError
@@ -53,6 +53,11 @@ def _bench(value: Any) -> AnyBench:
     return TypeAdapter(schema).validate_python(value, extra="forbid")
 
 
+def _listed(value: Any) -> Any:
+    """A lone path gets the error that shows how to give two."""
+    return [value] if isinstance(value, str) else value
+
+
 @dataclass(frozen=True, kw_only=True)
 class WandbConfig:
     mode: Literal["offline", "online", "disabled"] = "disabled"
@@ -71,7 +76,7 @@ class EvalConfig:
     image_mode: ImageMode | None = None
     missing: Literal["official", "empty", "skip"] = "official"
     workers: PositiveInt = 1
-    compare: tuple[Path, ...] | None = None
+    compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None
     wandb: WandbConfig = WandbConfig()
 
     def __post_init__(self) -> None:

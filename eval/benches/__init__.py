@@ -12,7 +12,7 @@ __all__ = ["Case", "Suite", "open_bench"]
 def open_bench(config: EvalConfig, model: str | None) -> Suite:
     """`model` is None when existing predictions are scored."""
     if isinstance(config.bench, BenchConfig):
-        return open_generated(config.bench, config.out, model, config.predictions)
+        return open_generated(config.bench, config, model)
     if isinstance(config.bench, FolderConfig):
         return open_folder(config.bench)
     return open_published(config.bench)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_synth.marathon import Marathon, style_for, write_tiff
 from eval.benches.suite import Case, Suite
-from eval.config import BenchConfig
+from eval.config import BenchConfig, EvalConfig
 from eval.inputs import Input
 from eval.record import RECORD, read_record
 from eval.scorer import PROFILES, load_ground_truth
@@ -19,19 +19,20 @@ log = logging.getLogger(__name__)
 UNRECORDED = {"style": "prose", "min_pages": 20, "max_pages": 24}
 
 
-def open_generated(bench: BenchConfig, out: Path, model: str | None, predictions: Path | None) -> Suite:
-    if predictions is not None:
-        bench = _as_predicted(bench, predictions)
+def open_generated(bench: BenchConfig, config: EvalConfig, model: str | None) -> Suite:
+    if config.predictions is not None:
+        bench = _as_predicted(bench, config.predictions)
     elif bench.style == "auto":
         assert model is not None
         bench = replace(bench, style=style_for(model))  # type: ignore[arg-type]
     marathon = Marathon(**{field.name: getattr(bench, field.name) for field in fields(Marathon)})
-    path, profile = marathon.write(out / "suite"), PROFILES["marathon"]
+    path = marathon.write(config.out / "suite", workers=config.workers if config.workers > 1 else 0)
+    profile = PROFILES["marathon"]
     # A4 documents would have to be typeset again, and are too long for a plain edit distance.
     documents = {} if marathon.style == "a4" else marathon.ground_truth()
     if model is not None and marathon.style == "prose":  # one file each, to try `ucr parse` on
         for name, document in documents.items():
-            write_tiff(document.pages, out / "documents" / f"{name}.tiff")
+            write_tiff(document.pages, config.out / "documents" / f"{name}.tiff")
     cases = []
     for unit in load_ground_truth(path, profile):
         files = tuple(path.parent / image for image in unit.images)

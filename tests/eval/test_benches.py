@@ -190,7 +190,7 @@ def test_marathon_takes_auto_and_null_from_the_record(run, tmp_path):
         ({"bench": {"name": "omnidocbench", "version": "v2"}}, r"bench\.version='v2'"),
         ({"bench": {"name": "marathon", "seed": 0, "documents": 0}}, r"bench\.documents=0"),
         ({"bench": {"name": "mpdocbench", "seed": 0}}, r"unknown key 'bench\.seed'"),
-        ({"compare": ["a"]}, "compare= takes two runs"),
+        ({"compare": "a"}, "compare= takes two runs"),
         ({"compare": ["a", "b"], "model": "m"}, "leave model= and predictions= out"),
     ],
 )

@@ -62,9 +62,8 @@ WRAPPERS = dict.fromkeys(
 ) | dict.fromkeys(_commands("overset underset stackrel"), 2)
 TEXT = _commands("text textrm textbf textit textsf texttt textup textnormal emph mbox hbox")
 # These go, with so many of their arguments.
-DROPPED = dict.fromkeys(_commands("tag label color textcolor vspace cline raisebox"), 1) | {
-    r"\multicolumn": 2
-}
+DROPPED = dict.fromkeys(_commands("tag label ref eqref color textcolor vspace mspace cline raisebox"), 1)
+DROPPED |= {r"\multicolumn": 2, r"\genfrac": 4}
 # Drawn as the usual letters, which take the same room, because Debian has upgreek only in a large package.
 _GREEK = """
     alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda mu nu xi pi varpi rho
@@ -80,7 +79,7 @@ LIMIT_FUNCTIONS = _commands("det gcd inf lim liminf limsup max min Pr sup")
 
 # Other spellings of the same picture.
 MACROS = {
-    **dict.fromkeys(_commands("dots ldots cdots dotsb dotsc dotsi dotsm dotso hdots"), "..."),
+    **dict.fromkeys(_commands("dots ldots cdots dotsb dotsc dotsi dotsm dotso hdots mathellipsis"), "..."),
     **dict.fromkeys(_commands("bmod mod"), r"\;\mathrm{mod}\;"),
     r"\lt": "<",
     r"\gt": ">",
@@ -88,6 +87,11 @@ MACROS = {
     r"\pmb": r"\boldsymbol",
     r"\mathscr": r"\mathcal",
     r"\Bbb": r"\mathbb",
+    r"\bold": r"\mathbf",
+    r"\frak": r"\mathfrak",
+    r"\varlimsup": r"\overline{\lim}",
+    r"\varliminf": r"\underline{\lim}",
+    **{name: name.lower() for name in _commands("Hat Tilde Bar Vec Dot Ddot Acute Grave Breve Check")},
     r"\fbox": r"\boxed",
     "%": r"\%",
 }
