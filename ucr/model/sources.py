@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -45,17 +44,29 @@ def locate(source: str | Path) -> Path:
     return _download(str(source))
 
 
-def _download(repo: str) -> Path:
-    """The hub is asked only for a model that is not whole in its cache."""
-    from huggingface_hub import snapshot_download
+def is_at_hand(source: str) -> bool:
+    """Whether the model is a preset, a folder or in the hub's cache. It asks no server."""
+    return is_preset(source) or Path(source).expanduser().exists() or _cached(source) is not None
 
-    snapshot = partial(snapshot_download, repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"])
+
+def _cached(repo: str) -> Path | None:
     with suppress(OSError, ValueError):
-        folder = Path(snapshot(local_files_only=True))
+        folder = _snapshot(repo, local_files_only=True)
         if any(folder.glob("*.safetensors")):
             return folder
+    return None
+
+
+def _snapshot(repo: str, **options: Any) -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"], **options))
+
+
+def _download(repo: str) -> Path:
+    """The hub is asked only for a model that is not whole in its cache."""
     try:
-        return Path(snapshot())
+        return _cached(repo) or _snapshot(repo)
     except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
         raise InputError(
             f"{repo}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "
