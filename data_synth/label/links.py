@@ -11,6 +11,8 @@ from ucr.document.markdown.clean import _is_spaced
 from ucr.document.markdown.grouping import _FLOATS, _LETTERED_ITEM, _is_next_column, _runs_on
 from ucr.document.tables import read_table
 
+GROUND_TRUTH = "ground truth"  # the tag of pages whose links are known, and are not to be guessed
+
 _MARGINAL = FURNITURE | {"page_footnote", "aside_text"}
 _CONTINUED = re.compile(r"\bcont(?:inued|'d|\.)|续", re.I)
 _LONG = 120  # letters; no label, byline or line of a list is as long
@@ -18,7 +20,7 @@ _LOW = 700  # a table that ends above this had room to go on
 
 
 def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    """`merges` joins neighbours. Where a figure stands between the halves, they are linked as across pages."""
+    """`merges` joins neighbours. Halves with a figure between them are linked as across pages."""
     linked, last = list(blocks), None
     for index, block in enumerate(blocks):
         if last is not None and _is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
@@ -53,6 +55,8 @@ def link_pages(items: Iterable[PageRow | Dropped]) -> Iterator[PageRow | Dropped
 
 
 def _link(before: PageRow, after: PageRow) -> None:
+    if GROUND_TRUTH in before["tags"] + after["tags"]:
+        return
     first, second = row_blocks(before), row_blocks(after)
     upright = "rotated" not in before["tags"] + after["tags"]
 

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image
+from PIL.Image import Image, Resampling, Transform
 
 from data_synth.label import model_files
 from data_synth.label.results import Labels, LayoutResult, LineResult, turn_back
@@ -109,12 +109,13 @@ def _line_pipeline(paddleocr: Any, folder: Path | None, options: Options) -> Any
             if not (path / "inference.onnx").exists():
                 arguments["engine"] = options.engine
     if arguments["engine"] == "onnxruntime":
-        # One thread, because the work is shared among processes. The arena would keep the largest page's memory.
+        # The work is shared among processes, and an arena would keep the memory of the largest page.
         arguments["engine_config"] = {"intra_op_num_threads": 1, "enable_cpu_mem_arena": False}
     return paddleocr.PaddleOCR(
         use_doc_orientation_classify=False,
         use_doc_unwarping=False,
         use_textline_orientation=False,
+        text_det_box_thresh=0.4,  # at 0.6, a line with a fraction in it can be lost whole
         # On a CPU, padding lines to one width costs more than a batch saves.
         text_recognition_batch_size=1 if options.device in (None, "cpu") else None,
         device=options.device,
@@ -153,9 +154,23 @@ def _use_folder(config: dict[str, Any], folder: Path) -> None:
             _use_folder(value, folder)
 
 
+def _bgr(image: Image) -> np.ndarray:
+    return np.ascontiguousarray(np.asarray(image)[:, :, ::-1])
+
+
+def _recognise(pipeline: Any, image: Image, corners: np.ndarray) -> str:
+    """`corners` is [4, 2], clockwise from the top left."""
+    width, height = (max(round(np.linalg.norm(corners[other] - corners[0])), 1) for other in (1, 3))
+    line = image.transform(
+        (width, height), Transform.QUAD, corners[[0, 3, 2, 1]].ravel().tolist(), Resampling.BICUBIC
+    )
+    (result,) = pipeline.paddlex_pipeline.text_rec_model([_bgr(line)])
+    return result["rec_text"]
+
+
 def _predict(pipeline: Any, image: Image) -> dict[str, Any]:
     try:
-        (result,) = pipeline.predict(np.ascontiguousarray(np.asarray(image)[:, :, ::-1]))  # it takes BGR
+        (result,) = pipeline.predict(_bgr(image))
     except Exception as error:  # each engine and OpenCV have their own classes
         raise InputError(f"PaddleOCR failed ({type(error).__name__}: {error!s:.200})") from None
     return result.json["res"]
@@ -167,10 +182,11 @@ def _read_layout(pipeline: Any, image: Image) -> Labels:
 
 def _read_lines(pipeline: Any, image: Image) -> Labels:
     """PP-OCR reads lines that run right or down. For the other two ways, the page is turned over."""
-    first = LineResult.model_validate(_predict(pipeline, image))
+    recognise = partial(_recognise, pipeline)
+    first = LineResult.model_validate(_predict(pipeline, image)).rereading(recognise)
     if not first.is_legible():
         turned = image.rotate(180)
-        second = LineResult.model_validate(_predict(pipeline, turned))
+        second = LineResult.model_validate(_predict(pipeline, turned)).rereading(recognise)
         if second.is_legible():
             return turn_back(second.labels(turned), 180)
     return first.labels(image)

@@ -2,8 +2,9 @@
 
 import re
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ LEGIBLE = 0.85
 _NOISE = 0.5  # a line below this is a speck or part of a picture
 _FEW_LETTERS = 12
 MAX_LINES = 5000
+_FORMULA = re.compile(r"[∑∫∂√∈]|=[^=\n]{1,80} \(\d[\d.]*\)$", re.M)
 
 _LABELS = {
     "title": "doc_title paragraph_title abstract_title reference_title content_title",
@@ -96,6 +98,12 @@ class LineResult(Result):
     rec_scores: list[FiniteFloat]
     rec_polys: list[tuple[Point, Point, Point, Point]]
     textline_orientation_angles: list[int] = []
+    _recognise: Callable[[Image, np.ndarray], str] | None = None
+
+    def rereading(self, recognise: Callable[[Image, np.ndarray], str]) -> Self:
+        """With a way to read the text within four corners, the parts of a line that is cut are exact."""
+        self._recognise = recognise
+        return self
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -126,7 +134,7 @@ class LineResult(Result):
         lengths, sides, scores = self._lengths(), self._sides(), np.array(self.rec_scores)
         if not self.is_legible() and lengths[scores < LEGIBLE].sum() > _FEW_LETTERS:
             raise InputError(
-                f"PP-OCR could not read the page (confidence {self._confidence():.2f}, where {LEGIBLE} is needed); "
+                f"PP-OCR could not read the page (confidence {self._confidence():.2f}, below {LEGIBLE}); "
                 "it may be faint, turned, or in a script that the model lacks"
             )
         quads = np.array(self.rec_polys).reshape(-1, 4, 2)  # [lines, corners, xy]
@@ -136,7 +144,7 @@ class LineResult(Result):
             )
 
         tall, wide = sides[:, 1] >= 1.5 * sides[:, 0], sides[:, 0] >= 1.5 * sides[:, 1]
-        flipped = np.mean([angle == 1 for angle in self.textline_orientation_angles] or [0]) > 0.5
+        flipped = np.mean([angle == 1 for angle in self.textline_orientation_angles] or [False]) > 0.5
         sideways = lengths[tall].sum() > max(lengths[wide].sum(), _FEW_LETTERS)
         turn = 90 * bool(sideways) + 180 * bool(flipped)
         for _ in range(turn // 90):
@@ -145,9 +153,15 @@ class LineResult(Result):
 
         floor = _NOISE if self.is_legible() else LEGIBLE
         kept = [i for i, text in enumerate(self.rec_texts) if text.strip() and scores[i] >= floor]
-        blocks = group_lines([self.rec_texts[i] for i in kept], quads[kept], image, aligned)
-        doubtful = lengths[scores < LEGIBLE].sum() > 0.05 * lengths.sum()
-        return turn_back(Labels(link_columns(blocks), ("doubtful",) if doubtful else ()), turn)
+        reread = partial(self._recognise, image) if self._recognise else None
+        blocks = group_lines([self.rec_texts[i] for i in kept], quads[kept], image, aligned, reread)
+        tags = {
+            "doubtful": lengths[scores < LEGIBLE].sum() > 0.05 * lengths.sum(),
+            "formulas as text": any(_FORMULA.search(block.text) for block in blocks),
+        }
+        return turn_back(
+            Labels(link_columns(blocks), tuple(tag for tag, holds in tags.items() if holds)), turn
+        )
 
 
 class _Region(BaseModel):

@@ -10,23 +10,31 @@ from PIL.Image import Image
 from data_synth.label.content import to_grid
 from data_synth.label.layout.columns import columns_of
 from data_synth.label.layout.graphics import with_graphics
-from data_synth.label.layout.lines import Body, Line, measure, rows_of
+from data_synth.label.layout.gutters import Reread, cut_at_gutters
+from data_synth.label.layout.lines import Body, Line, ink_of, measure, rows_of, rules_of
 from data_synth.label.layout.paragraphs import CAPTION, MARKER, is_prominent, level_of, paragraphs_of
 from data_synth.label.layout.tables import join_cells
 from ucr.document import Block
 
+_FOOTNOTE = re.compile(r"(?:\d{1,2}|[*†‡¹²³⁴⁵⁶⁷⁸⁹①-⑨]).{10}")
 _PAGE_NUMBER = re.compile(
     r"[-–—·\s]*+(?:page\s*|第\s*)?(?:\d{1,4}|[ivxl]{1,6})\s*(?:(?:/|of)\s*\d{1,4}|页)?[-–—·\s]*+", re.I
 )
 
 
-def group_lines(texts: Sequence[str], quads: np.ndarray, image: Image, aligned: bool = True) -> list[Block]:
+def group_lines(
+    texts: Sequence[str], quads: np.ndarray, image: Image, aligned: bool = True, reread: Reread | None = None
+) -> list[Block]:
     """`quads` is [lines, 4, 2], in pixels of the upright image. Unless `aligned`, only its size is used."""
     grey = np.asarray(image.convert("L")) if aligned else None
     lines = measure(texts, quads, grey)
-    body = Body.of(lines) if lines else Body(max(image.size) / 70, 0)
+    body = Body.of(lines) if lines else Body(max(image.size) / 70)
     if grey is not None:
-        lines = with_graphics(lines, grey, body.height)
+        ink = ink_of(grey)
+        rules = rules_of(ink, body.height)
+        if lines:
+            lines = measure(*cut_at_gutters(texts, quads, ink & ~rules, reread), grey)
+        lines = with_graphics(lines, ink, rules, body.height)
     rows = rows_of(lines)
     header = _margin(rows, body, image.height, top=True)
     footer = _margin(rows[bool(header) :], body, image.height, top=False)
@@ -35,7 +43,8 @@ def group_lines(texts: Sequence[str], quads: np.ndarray, image: Image, aligned: 
     found = []
     inner = [line for row in rows[bool(header) : len(rows) - bool(footer)] for line in row]
     for column in columns_of(inner, body.height):
-        found += paragraphs_of(list(join_cells(rows_of(column), body.height)), body, compounds)
+        paragraphs = list(paragraphs_of(list(join_cells(rows_of(column), body.height)), body, compounds))
+        found += _with_footnotes(paragraphs, body, image.height)
     return [_block(line, body, image.size) for line in [*header, *found, *footer]]
 
 
@@ -68,6 +77,17 @@ def _margin(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> 
         )
     labels = ("page_number" if number else "header" if top else "footer" for number in numbers)
     return [replace(line, label=label) for line, label in zip(row, labels, strict=True)] if marginal else []
+
+
+def _with_footnotes(paragraphs: list[Line], body: Body, page_height: int) -> list[Line]:
+    """They end a column in small type, and must not be taken for the first half of a cut paragraph."""
+    for index in range(len(paragraphs) - 1, 0, -1):
+        last = paragraphs[index]
+        small = last.size < 0.92 * body.size and last.box[1] > 0.65 * page_height
+        if not (small and last.label in ("text", "list_item") and _FOOTNOTE.match(last.text)):
+            break
+        paragraphs[index] = replace(last, label="page_footnote")
+    return paragraphs
 
 
 def _block(line: Line, body: Body, size: tuple[int, int]) -> Block:

@@ -33,7 +33,8 @@ def _cut(lines: list[Line], height: float) -> list[list[Line]] | None:
     }
     runs = []
     for x in sorted(gutters):
-        clear = [not any(line.left + slack < x < line.right - slack for line in band) for band in bands]
+        # The box of a line may reach over a narrow gutter, as far as the text on its other side.
+        clear = [not any(line.left + height < x < line.right - height for line in band) for band in bands]
         for is_clear, indices in groupby(range(len(bands)), clear.__getitem__):
             if is_clear:
                 start, end = _trim(bands, list(indices), x, height)

@@ -9,31 +9,27 @@ from data_synth.label.layout.lines import Line, Rectangle, window
 from data_synth.label.layout.paragraphs import CAPTION
 from data_synth.label.layout.tables import ruled_table
 
-_CONTRAST = 40  # grey levels between neighbouring pixels
 _LABEL_LETTERS = 30  # a longer line is prose, even if it reaches into a figure's box
 
 
-def with_graphics(lines: Sequence[Line], grey: np.ndarray, height: float) -> list[Line]:
+def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, height: float) -> list[Line]:
     """The lines, with a figure or a table in place of those that belong to one."""
-    # Edges rather than darkness, so that tinted paper and shaded cells are no ink.
-    edges = ndimage.morphological_gradient(grey, size=3) > _CONTRAST
-    rules = _runs(edges, (1, round(2 * height))) | _runs(edges, (round(0.8 * height), 1))
+    edges, margin = ink.copy(), height / 5
     for line in lines:
         left, top, right, bottom = line.box
-        edges[window((left - 2, top - 2, right + 2, bottom + 2))] = False
-    rules = ndimage.binary_propagation(rules & edges, mask=rules) if rules.any() else rules
+        edges[window((left - margin, top - margin, right + margin, bottom + margin))] = False
 
     rest = list(lines)
     for box, shape in _shapes(edges | rules, height):
         inside = [line for line in rest if _overlap(line.box, box) > 0.5]
         drawn = (shape & ~ndimage.maximum_filter(rules[window(box)], 5)).sum() / shape.sum()
-        written = sum(line.width * line.height for line in inside) / shape.size
+        written = sum(_overlap(box, line.box) for line in rest)
         if any(line.label and _overlap(box, line.box) > 0.5 for line in rest):
             continue
         if drawn < 0.15 and written > 0.04:
-            cells = _fields(rules[window(box)], box, height)
-            found = ruled_table(cells, inside, height) if cells and not any(a.label for a in inside) else None
-        elif written < 0.4 and (drawn >= 0.15 or not any(a.letters > _LABEL_LETTERS for a in inside)):
+            nested = any(line.label for line in inside)
+            found = None if nested else ruled_table(rules[window(box)], box, inside, height)
+        elif written < 0.25 and sum(map(_is_phrase, inside)) < (5 if drawn >= 0.15 else 1):
             inside = _labels(box, rest, height)
             found = Line.of([*inside, Line("", *box, box)], "", "image")
         else:
@@ -43,40 +39,22 @@ def with_graphics(lines: Sequence[Line], grey: np.ndarray, height: float) -> lis
     return rest
 
 
-def _runs(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The straight strokes of at least this size."""
-    odd = tuple(side | 1 for side in size)
-    return ndimage.maximum_filter(ndimage.minimum_filter(mask, odd), odd)
-
-
 def _shapes(ink: np.ndarray, height: float) -> Iterator[tuple[Rectangle, np.ndarray]]:
     """The box and the ink of each large cluster, from the largest."""
-    clusters, _ = ndimage.label(ndimage.maximum_filter(ink, round(height / 2) | 1))
+    reach = round(height / 4)
+    clusters, _ = ndimage.label(ndimage.maximum_filter(ink, 2 * reach + 1))
+    clusters[~ink] = 0
     found = []
     for number, (ys, xs) in enumerate(ndimage.find_objects(clusters), start=1):
-        if min(ys.stop - ys.start, xs.stop - xs.start) > 2.5 * height:
-            shape = ink[ys, xs] & (clusters[ys, xs] == number)
+        if min(ys.stop - ys.start, xs.stop - xs.start) > 2 * height:
+            shape = clusters[ys, xs] == number
             found.append(((xs.start, ys.start, xs.stop, ys.stop), shape))
     return iter(sorted(found, key=lambda pair: -pair[1].size))
 
 
-def _fields(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
-    """The rectangles between rules. A table may lack its outer ones."""
-    ys, xs = (np.flatnonzero(rules.any(axis=axis)) for axis in (1, 0))
-    if not len(ys):
-        return []
-    x, y = box[0] + xs[0], box[1] + ys[0]
-    fields, _ = ndimage.label(~ndimage.maximum_filter(rules[ys[0] : ys[-1] + 1, xs[0] : xs[-1] + 1], 3))
-    return [
-        (float(x + across.start), float(y + down.start), float(x + across.stop), float(y + down.stop))
-        for down, across in ndimage.find_objects(fields)
-        if min(down.stop - down.start, across.stop - across.start) > 0.4 * height
-    ]
-
-
 def _labels(box: Rectangle, lines: Sequence[Line], height: float) -> list[Line]:
     """What is written in a figure or close around it, as on its axes."""
-    taken = [line for line in lines if _overlap(line.box, box) > 0.9]
+    taken: list[Line] = []
     for _ in range(3):
         left, top, right, bottom = Line.of([*taken, Line("", *box, box)]).box
         reach = (left - 3 * height, top - 1.5 * height, right + 3 * height, bottom + 1.5 * height)
@@ -85,10 +63,15 @@ def _labels(box: Rectangle, lines: Sequence[Line], height: float) -> list[Line]:
             for line in lines
             if line not in taken
             and _overlap(line.box, reach) > 0.8
-            and line.letters <= _LABEL_LETTERS
+            and sum(map(str.isalpha, line.text)) <= _LABEL_LETTERS
             and not (line.label or CAPTION.match(line.text) or line.text[-1] in ".。:：")
         ]
-    return taken
+    whole = Line.of([*taken, Line("", *box, box)]).box
+    return [line for line in lines if line in taken or _overlap(line.box, whole) > 0.9]
+
+
+def _is_phrase(line: Line) -> bool:
+    return line.letters > 0.6 * _LABEL_LETTERS and sum(map(str.isalpha, line.text)) > 0.7 * len(line.text)
 
 
 def _overlap(box: Rectangle, other: Rectangle) -> float:

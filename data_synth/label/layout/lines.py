@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy import ndimage
 
 from ucr.document.markdown.clean import _is_spaced
 
 Rectangle = tuple[float, float, float, float]
+
+_CONTRAST = 40  # grey levels between neighbouring pixels
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,9 @@ class Line:
     box: Rectangle  # on the image as it is
     stroke: float = 0.0  # the thickness of its letters' strokes, which grows with both size and weight
     label: str | None = None
+    size: float = (
+        0.0  # the mean width of its letters, which tells type sizes apart better than a box's height
+    )
 
     @property
     def width(self) -> float:
@@ -44,26 +49,33 @@ class Line:
     @property
     def letters(self) -> int:
         """A Chinese character counts as two."""
-        return sum(1 if _is_spaced(character) else 2 for character in self.text)
+        return _letters(self.text)
 
     @classmethod
     def of(cls, parts: Sequence["Line"], text: str | None = None, label: str | None = None) -> Self:
         edges = around((part.left, part.top, part.right, part.bottom) for part in parts)
-        stroke = float(np.average([p.stroke for p in parts], weights=[p.width + 1 for p in parts]))
+        stroke, size = np.average(
+            [(p.stroke, p.size) for p in parts], 0, [p.width + 1 for p in parts]
+        ).tolist()
         text = " ".join(part.text for part in parts) if text is None else text
-        return cls(text, *edges, around(part.box for part in parts), stroke, label)
+        return cls(text, *edges, around(part.box for part in parts), stroke, label, size)
 
 
 class Body(NamedTuple):
     """What is usual for the lines of a page."""
 
     height: float
-    stroke: float
+    stroke: float = 0.0
+    size: float = 0.0
 
     @classmethod
     def of(cls, lines: Sequence[Line]) -> Self:
         weighted = [line for line in lines for _ in range(1 + min(line.letters, 80) // 8)]
-        return cls(median(line.height for line in weighted), median(line.stroke for line in weighted))
+        return cls(*np.median([(line.height, line.stroke, line.size) for line in weighted], axis=0).tolist())
+
+
+def _letters(text: str) -> int:
+    return sum(1 if _is_spaced(character) else 2 for character in text)
 
 
 def around(boxes: Iterable[Rectangle]) -> Rectangle:
@@ -81,15 +93,30 @@ def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) ->
         (left, top), (right, bottom) = np.sort(corners, axis=0).reshape(2, 2, 2).mean(axis=1).tolist()
         box = (*quad.min(axis=0).tolist(), *quad.max(axis=0).tolist())
         stroke = 0.0 if grey is None else _stroke(grey[window(box)])
-        lines.append(
-            Line(" ".join(text.split()), left, top, max(right, left + 1), max(bottom, top + 1), box, stroke)
-        )
+        edges, text = (left, top, max(right, left + 1), max(bottom, top + 1)), " ".join(text.split())
+        lines.append(Line(text, *edges, box, stroke, size=(right - left) / _letters(text)))
     return lines
 
 
 def window(box: Sequence[float]) -> tuple[slice, slice]:
     left, top, right, bottom = (max(round(edge), 0) for edge in box)
     return slice(top, bottom), slice(left, right)
+
+
+def ink_of(grey: np.ndarray) -> np.ndarray:
+    """Edges rather than darkness, so that tinted paper and shaded cells are no ink."""
+    return ndimage.morphological_gradient(grey, size=3) > _CONTRAST
+
+
+def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
+    """Straight strokes that are longer than those of any letter, and than the serifs of any word."""
+    return long_runs(ink, (1, round(5 * height))) | long_runs(ink, (round(1.6 * height), 1))
+
+
+def long_runs(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The part of `mask` that rectangles of this height and width fit into."""
+    odd = tuple(side | 1 for side in size)
+    return ndimage.maximum_filter(ndimage.minimum_filter(mask, odd), odd)
 
 
 def _skew(quads: np.ndarray) -> float:
@@ -124,7 +151,7 @@ def rows_of(lines: Iterable[Line]) -> list[list[Line]]:
 
 
 def strips_of(lines: Iterable[Line], slack: float) -> list[list[Line]]:
-    """From the left, the groups that white channels part. Boxes may overlap by `slack`, as they have margins."""
+    """From the left, the groups that white channels part. Their boxes may overlap by `slack`."""
     strips: list[list[Line]] = []
     edge = -np.inf
     for line in sorted(lines, key=lambda line: line.left):

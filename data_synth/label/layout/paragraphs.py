@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from statistics import median
 
 from data_synth.label.content import title_level
 from data_synth.label.layout.lines import Body, Line
@@ -14,7 +13,7 @@ CAPTION = re.compile(
     r"(?i:fig(?:ure|\.)?|tab(?:le|elle|\.)|abb(?:ildung|\.)|listing)\s*[A-Z]?\d[\d.-]*+"
     r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
 )
-_FOOTNOTE = re.compile(r"[\d*†‡¹²³⁴⁵⁶⁷⁸⁹①-⑨]")
+_LEADER = re.compile(r"(?:[.·…] ?){3}")  # of a table of contents
 _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
 
 
@@ -36,11 +35,13 @@ def join_lines(texts: Sequence[str], compounds: str = "") -> str:
 
 def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator[Line]:
     """Each result has a label."""
-    steps = [b.middle - a.middle for a, b in pairwise(lines) if a.letters > 30 and not (a.label or b.label)]
+    steps = [b.middle - a.middle for a, b in pairwise(lines) if min(a.letters, b.letters) > 30]
+    steps = [step for step in steps if 0.6 * body.height < step < 3 * body.height]
     usual = sorted(steps)[len(steps) // 3] if len(steps) >= 3 else 1.15 * body.height
+    margin = max(line.right for line in lines)
     groups: list[list[Line]] = []
     for line in lines:
-        if groups and _goes_on(groups[-1], line, body, usual):
+        if groups and _goes_on(groups[-1], line, body, usual, margin):
             groups[-1].append(line)
         else:
             groups.append([line])
@@ -48,7 +49,7 @@ def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator
         if group[0].label:
             yield group[0]
             continue
-        label, right = _kind(group, body), max(line.right for line in group)
+        label, right = _kind(group, body), _right(group, margin)
         runs = [[group[0].text]]
         for before, line in pairwise(group):
             if label == "text" and _stops_short(before, line, right):  # as in an address, a poem or code
@@ -57,8 +58,8 @@ def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator
         yield Line.of(group, "\n".join(join_lines(run, compounds) for run in runs), label)
 
 
-def _goes_on(group: list[Line], line: Line, body: Body, usual: float) -> bool:
-    """`usual` is the distance from one line of a paragraph to the next."""
+def _goes_on(group: list[Line], line: Line, body: Body, usual: float, margin: float) -> bool:
+    """`usual` is the distance from one line of a paragraph to the next, and `margin` the column's right."""
     last = group[-1]
     if last.label or line.label or line.left > last.right or line.right < last.left:
         return False
@@ -66,7 +67,7 @@ def _goes_on(group: list[Line], line: Line, body: Body, usual: float) -> bool:
     if line.middle - last.middle > 1.25 * usual * large:
         return False
     ended, mid_sentence = bool(_SENTENCE_END.search(last.text)), line.text[0].islower()
-    short = _stops_short(last, line, max(other.right for other in [*group, line]))
+    short = _stops_short(last, line, _right([*group, line], margin))
     marker = MARKER.match(line.text)
     if (marker and (marker["bullet"] or ended or short)) or (CAPTION.match(line.text) and (ended or short)):
         return False
@@ -74,11 +75,16 @@ def _goes_on(group: list[Line], line: Line, body: Body, usual: float) -> bool:
         return False
     shift = line.left - last.left
     if abs(line.centre - last.centre) < body.height / 2 < abs(shift):
-        return not ended  # centred
+        return not (ended and abs(shift) > 2 * body.height)  # centred
     if short and (ended or shift > body.height / 2):
         return False
     # A first line may be indented or hang, and text may flow around a figure.
     return len(group) == 1 or abs(shift) < body.height / 2 or (mid_sentence and not ended)
+
+
+def _right(group: list[Line], margin: float) -> float:
+    """A quotation or an abstract has a margin of its own, which only long lines show."""
+    return max(line.right for line in group) if any(line.letters >= 35 for line in group) else margin
 
 
 def _stops_short(line: Line, following: Line, right: float) -> bool:
@@ -102,16 +108,18 @@ def _kind(group: list[Line], body: Body) -> str:
     if CAPTION.match(text):
         return "image_caption"
     wordy = sum(map(str.isalpha, text)) >= max(2, len(text) / 2) and "=" not in text
+    subsection = len(group) == 1 and (title_level(text) or 0) > 2 and not text[-1].isdigit()
+    prominent = subsection or all(is_prominent(line, body) for line in group)
     if (
         len(group) <= 3
         and wordy
-        and text[-1] not in ".,;。，；"
-        and all(is_prominent(a, body) for a in group)
+        and prominent
+        and text[-1] not in ".,;:。，；："
+        and not _LEADER.search(text)
     ):
         return "title"
     return "list_item" if MARKER.match(text) else "text"
 
 
 def level_of(title: Line, body: Body) -> int:
-    size = title.width / title.letters
-    return title_level(title.text) or (1 if size > body.height * 0.6 else 2)
+    return title_level(title.text) or (1 if title.size > 1.35 * body.size else 2)

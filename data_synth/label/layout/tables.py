@@ -1,49 +1,64 @@
 """Tables from lines of text: by their rules where they have a grid, and else by how their cells line up."""
 
 import re
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import pairwise
 
-from data_synth.label.layout.lines import Line, Rectangle, around, rows_of, strips_of
+import numpy as np
+from scipy import ndimage
+
+from data_synth.label.layout.lines import Line, Rectangle, rows_of, strips_of
 from data_synth.label.layout.paragraphs import MARKER, join_lines
 from ucr.document.tables import Cell, write_table
 
 _MIN_ROWS = 3
-_FORMULA = re.compile(r"[=∑∫≤≥∈]|^\(\d+\)$")
+_EQUATION_NUMBER = re.compile(r"\(\d[\d.]*\)")
 
 
-def ruled_table(cells: Sequence[Rectangle], lines: Sequence[Line], height: float) -> Line | None:
-    """`cells` are the fields between the rules, and `lines` all that stands in them."""
-    xs, ys = (_edges([cell[axis] for cell in cells], height / 2) for axis in (0, 1))
-    content: dict[Rectangle, list[Line]] = {cell: [] for cell in cells}
-    for line in lines:
-        x, y = (line.box[0] + line.box[2]) / 2, (line.box[1] + line.box[3]) / 2
-        nearest = min(cells, key=lambda c: max(c[0] - x, x - c[2], 0) + max(c[1] - y, y - c[3], 0))
-        content[nearest].append(line)
-    # With rules only around the header, a field is a whole column.
-    tall = sum(len(rows_of(inside)) > 2 * len(ys) for inside in content.values())
-    if len(xs) < 2 or len(ys) < 2 or tall >= len(xs):
+def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height: float) -> Line | None:
+    """`rules` is the mask of the straight strokes within `box`, and `lines` all that stands there."""
+    xs, ys = _edges(rules.mean(axis=0), height), _edges(rules.mean(axis=1), height)
+    if len(xs) < 3 or len(ys) < 3:
         return None
-    rows: list[list[Cell]] = [[] for _ in ys]
-    for cell in sorted(cells):
-        across, down = (
-            [index for index, edge in enumerate(edges) if start - height / 2 <= edge < end - height / 4]
-            for edges, start, end in ((xs, cell[0], cell[2]), (ys, cell[1], cell[3]))
-        )
-        if down:
-            rows[down[0]].append(Cell(_html(content[cell]), colspan=len(across), rowspan=len(down)))
-    box = around(cells)
+    # Fields stand at even places, and the walls between them at odd ones. Fields with no wall are one cell.
+    near = ndimage.maximum_filter(rules, 5)
+    is_open = np.zeros((2 * len(ys) - 3, 2 * len(xs) - 3), bool)
+    is_open[::2, ::2] = True
+    is_open[::2, 1::2] = [[near[a:b, x].mean() < 0.7 for x in xs[1:-1]] for a, b in pairwise(ys)]
+    is_open[1::2, ::2] = [[near[y, a:b].mean() < 0.7 for a, b in pairwise(xs)] for y in ys[1:-1]]
+    fields = ndimage.label(is_open)[0][::2, ::2]  # [rows, columns]
+
+    content: dict[int, list[Line]] = defaultdict(list)
+    for line in lines:
+        x, y = ((line.box[axis] + line.box[axis + 2]) / 2 - box[axis] for axis in (0, 1))
+        content[fields[bisect(ys[1:-1], y), bisect(xs[1:-1], x)]].append(line)
+    # With rules only around the header, a field is a whole column.
+    if sum(len(rows_of(inside)) > len(ys) + 1 for inside in content.values()) > 1:
+        return None
+    rows: list[list[Cell]] = [[] for _ in fields]
+    for number, (down, across) in enumerate(ndimage.find_objects(fields), start=1):
+        if (fields[down, across] != number).any():
+            return None
+        spans = {"colspan": across.stop - across.start, "rowspan": down.stop - down.start}
+        rows[down.start].append(Cell(_html(content[number]), False, **spans))
     return Line.of([*lines, Line("", *box, box)], write_table(rows), "table")
 
 
-def _edges(values: list[float], tolerance: float) -> list[float]:
-    edges: list[float] = []
-    for value in sorted(values):
-        if not edges or value > edges[-1] + tolerance:
-            edges.append(value)
-    return edges
+def _edges(coverage: np.ndarray, height: float) -> list[int]:
+    """Where rules run through most of the table, and its two ends, which may have none."""
+    ruled, _ = ndimage.label(ndimage.maximum_filter(coverage, 5) > 0.6)
+    edges = [0]
+    for (rule,) in ndimage.find_objects(ruled):
+        if (
+            edges[-1] + 0.6 * height
+            < (middle := (rule.start + rule.stop) // 2)
+            < len(coverage) - 0.8 * height
+        ):
+            edges.append(middle)
+    return [*edges, len(coverage)]
 
 
 def _html(lines: Sequence[Line]) -> str:
@@ -52,7 +67,7 @@ def _html(lines: Sequence[Line]) -> str:
 
 def join_cells(rows: list[list[Line]], height: float) -> Iterator[Line]:
     """Each row as one line, and each run of rows whose pieces line up as one table."""
-    start = 0
+    rows, start = [[Line.of(row)] if _is_broken_prose(row, height) else row for row in rows], 0
     while start < len(rows):
         run = _run(rows, start, height)
         if _are_stacks(run, height):
@@ -64,6 +79,11 @@ def join_cells(rows: list[list[Line]], height: float) -> Iterator[Line]:
         else:
             yield from (row[0] if len(row) == 1 else Line.of(row) for row in run)
         start += len(run)
+
+
+def _is_broken_prose(row: list[Line], height: float) -> bool:
+    touching = all(after.left - before.right < height / 2 for before, after in pairwise(row))
+    return 1 < len(row) <= 3 and touching and sum(len(line.text.split()) for line in row) >= 4 * len(row)
 
 
 def _run(rows: list[list[Line]], start: int, height: float) -> list[list[Line]]:
@@ -89,15 +109,20 @@ def _are_stacks(rows: list[list[Line]], height: float) -> bool:
 
 
 def _aligned_table(rows: list[list[Line]], height: float) -> Line | None:
-    counts = Counter(len(row) for row in rows if len(row) > 1)
+    several = [row for row in rows if len(row) > 1]
+    counts = Counter(map(len, several))
     if counts.total() < _MIN_ROWS:
         return None
     usual = max(counts, key=lambda count: (counts[count] * count, count))
     strips = strips_of((line for row in rows if len(row) >= usual for line in row), height / 2)
     everything = [line for row in rows for line in row]
-    listed = len(strips) == 2 and all(MARKER.fullmatch(line.text + " ") for line in strips[0])
-    formulas = sum(any(_FORMULA.search(line.text) for line in row) for row in rows) >= len(rows) / 2
-    if len(strips) < max(2, usual - 1) or listed or formulas:
+    listed = len(strips) == 2 and all(MARKER.fullmatch(a.text + " ") or a.text in "+>$#" for a in strips[0])
+    signs = sum(bool(re.search("[=∑∫]", line.text)) for line in everything)
+    numbered = any(
+        _EQUATION_NUMBER.fullmatch(b.text) and b.left - a.right > 4 * height for *_, a, b in several
+    )
+    formulas = numbered or (signs > 1 and len(several) < 0.8 * len(rows))
+    if len(strips) < max(2, 0.7 * usual) or listed or formulas:
         return None
 
     columns = [Line.of(strip) for strip in strips]

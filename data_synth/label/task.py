@@ -1,0 +1,133 @@
+"""`+recipe=label`: from a folder of PDFs and images to a data set."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import islice
+from pathlib import Path
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from data_synth.assemble import Job, assemble
+from data_synth.dataset import WORK, check_out
+from data_synth.label.files import File, find_files
+from data_synth.label.labellers import identify
+from data_synth.label.links import link_pages
+from data_synth.label.paddle import Options
+from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, page_crashed
+from data_synth.rows import Dropped, PageRow
+from data_synth.workers import cores, in_order
+from ucr.console import progress_bar
+from ucr.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_IMAGES = ".jpg .jpeg .png .webp .tif .tiff .bmp .gif .jp2 .j2k .pbm .pgm .ppm .pnm .avif"
+_SUFFIXES = {".pdf", *_IMAGES.split()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(Job):
+    inputs: Path | list[Path]
+    labeller: str = "ppocr"
+    model_files: str | None = None
+    engine: str | None = None
+    device: str | None = None
+    dpi: PositiveInt = 144
+    password: str | None = None
+    image_folders: bool = False
+    shard: NonNegativeInt = 0
+    shards: PositiveInt = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.shard >= self.shards:
+            raise InputError(f"shard={self.shard} counts from 0, and must be below shards={self.shards}")
+
+
+def run(settings: Settings) -> int:
+    out = settings.out
+    if settings.shards > 1:
+        out /= f"shard-{settings.shard:0{len(str(settings.shards))}}-of-{settings.shards}"
+    check_out(out)
+    documents, others = _documents(settings)
+    options = Options(model_files=settings.model_files, engine=settings.engine, device=settings.device)
+    name, key = identify(settings.labeller, options)
+    log.info(f"labeller: {name}")
+    cache = out / WORK / f"labels-{key}-{settings.dpi}"
+    worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password)
+    # The other labellers use every core or the GPU by themselves.
+    on_one_core = settings.labeller == "ppocr" and settings.device in (None, "cpu")
+    workers = settings.workers if settings.workers is not None else cores() if on_one_core else 1
+
+    def items() -> Iterator[PageRow | Dropped]:
+        yield from (Dropped(file.name, "not a PDF or an image") for file in others)
+        surveyed: list[tuple[str, list[Survey | Dropped]]] = []
+        yield from _survey(documents, worker, workers, surveyed)
+        total = recalled = 0
+        for job in _jobs(surveyed):
+            total, recalled = total + 1, recalled + worker.saved(job).exists()
+        if recalled:
+            log.info(f"resuming: {recalled:,} of {total:,} pages are labelled already")
+        with progress_bar() as bar:
+            task = bar.add_task("labelling", total=total, note="pages")
+            for item in in_order(worker.label, _jobs(surveyed), min(workers, total), page_crashed):
+                yield item
+                bar.advance(task)
+
+    origin = {"labeller": name, "documents": len(documents)}
+    return assemble(link_pages(items()), replace(settings, password=None), out, origin)
+
+
+def _documents(settings: Settings) -> tuple[list[list[File]], list[File]]:
+    """This shard's documents, each a list of files, and its share of the files of other types."""
+    documents: dict[Path, list[File]] = {}
+    others = []
+    for file in find_files(settings.inputs, settings.out):
+        suffix = file.path.suffix.lower()
+        if file.named or suffix in _SUFFIXES or file.path.is_dir():
+            in_book = settings.image_folders and suffix != ".pdf"
+            documents.setdefault(file.path.parent if in_book else file.path, []).append(file)
+        else:
+            others.append(file)
+    if not documents:
+        raise InputError("inputs= holds no PDF and no image; check the path")
+    if settings.shards > len(documents):
+        raise InputError(f"shards={settings.shards} is more than the {len(documents)} documents; lower it")
+    mine = slice(settings.shard, None, settings.shards)
+    return list(documents.values())[mine], others[mine]
+
+
+def _survey(
+    documents: list[list[File]], worker: Worker, workers: int, found: list[tuple[str, list[Survey | Dropped]]]
+) -> Iterator[Dropped]:
+    """Fills `found` with each document's id and files, so that bad files are known before the long wait."""
+    files = [file for document in documents for file in document]
+    surveys = in_order(worker.survey, files, min(workers, len(files)), file_crashed)
+    names: dict[str, str] = {}
+    with progress_bar() as bar:
+        task = bar.add_task("checking", total=len(files), note="files")
+        for document in documents:
+            parts = list(islice(surveys, len(document)))
+            yield from (part for part in parts if isinstance(part, Dropped))
+            contents = [part.content for part in parts if isinstance(part, Survey)]
+            key = contents[0] if len(contents) == 1 else sha256("".join(contents).encode()).hexdigest()[:16]
+            if key in names:
+                yield from (Dropped(file.name, "copy of another file", names[key]) for file in document)
+            elif contents:
+                names[key] = document[0].name
+                found.append((key, parts))
+            bar.advance(task, len(document))
+    next(surveys, None)  # lets its processes end
+
+
+def _jobs(surveyed: list[tuple[str, list[Survey | Dropped]]]) -> Iterator[PageJob]:
+    for document, parts in surveyed:
+        before = 0
+        for part in parts:
+            if isinstance(part, Survey):
+                yield from (PageJob(part, page, document, before + page) for page in range(1, part.pages + 1))
+            before += (
+                part.pages if isinstance(part, Survey) else 1
+            )  # so that the pages around it are not linked
