@@ -86,6 +86,28 @@ def parse(
     raise typer.Exit(0 if complete == len(inputs) else 1 if written else 2)
 
 
+@app.command()
+def export(
+    model: Annotated[str, typer.Argument(help="A model's folder, a training run's folder, or a hub id.")],
+    out: Annotated[
+        Path, typer.Option("--out", "-o", help="A new or empty folder, or an earlier export.")
+    ] = Path("outputs/export"),
+    dtype: Annotated[
+        Literal["float32", "bfloat16"] | None, typer.Option(help="By default that of the stored weights.")
+    ] = None,
+) -> None:
+    """Write a model with its family's released tensor names and config.json, for other loaders.
+
+    A warning says where they would compute something else. ucr reads any export as the same model.
+    """
+    import torch
+
+    from ucr.model.export import export_checkpoint
+
+    export_checkpoint(model, out, getattr(torch, dtype or "", None))
+    log.info("wrote %s", out)
+
+
 def main() -> None:
     show_logs()
     try:

@@ -50,7 +50,7 @@ def _add_tokens(model: Model, tokens: list[str]) -> None:
     spellings = {PAGE: model.page_marker or PAGE}
     pieces = [model.tokenize(spellings.get(token, token)) for token in tokens]
     model.add_tokens(tokens)
-    ids = [model.tokenizer.token_to_id(token) for token in tokens]
+    ids = model.tokenize("".join(tokens))
     for weight in _vocabulary_matrices(model.decoder, rows=max(ids) + 1):
         for token, spelling in zip(ids, pieces, strict=True):
             weight[token] = weight[spelling].float().mean(0)

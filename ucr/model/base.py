@@ -3,7 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,6 +21,16 @@ from ucr.model.weights import StoredTensors
 
 Size = tuple[int, int]  # width and height in pixels
 PAGE = "<PAGE>"  # the page token, where a model has one
+
+
+@dataclass(frozen=True)
+class Release:
+    """A model in its family's released form."""
+
+    config: ModelConfig  # of `tensors`, which may be padded
+    fields: dict[str, Any]  # of config.json
+    tensors: StoredTensors
+    files: dict[str, Any] = field(default_factory=dict)  # further JSON files, by name
 
 
 class Model(nn.Module, ABC):
@@ -52,6 +62,10 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def encoder_tensors(self) -> StoredTensors:
         """The encoder's weights under the family's released names."""
+
+    @abstractmethod
+    def released_form(self) -> Release:
+        """The inverse of `translate_config`, as far as the released fields can describe this model."""
 
     @abstractmethod
     def prompt(self, sizes: Sequence[Size]) -> list[int]:

@@ -13,7 +13,7 @@ from transformers import Idefics3Config, Idefics3Processor
 from transformers.models.idefics3.modeling_idefics3 import Idefics3Connector, Idefics3VisionTransformer
 
 from ucr.errors import InputError
-from ucr.model.base import Model, Size
+from ucr.model.base import Model, Release, Size
 from ucr.model.config import ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.weights import StoredTensors, renamed
@@ -86,6 +86,35 @@ class Idefics3(Model):
 
     def encoder_tensors(self) -> StoredTensors:
         return renamed(self.encoder, [("^", "model.")])
+
+    def released_form(self) -> Release:
+        config, decoder = self.config, self.config.decoder
+        common = {
+            "vocab_size": decoder.vocab_size,
+            "tie_word_embeddings": decoder.tied_embeddings,
+            "bos_token_id": config.bos_token,
+            "eos_token_id": config.eos_token,
+            "pad_token_id": config.eos_token,
+        }
+        text = {
+            "model_type": "llama",
+            "hidden_size": decoder.hidden_size,
+            "num_hidden_layers": decoder.layers,
+            "num_attention_heads": decoder.heads,
+            "num_key_value_heads": decoder.kv_heads,
+            "head_dim": decoder.head_dim,
+            "intermediate_size": decoder.mlp_size,
+            "rope_theta": decoder.rope_theta,
+            "rms_norm_eps": decoder.norm_eps,
+            "max_position_embeddings": decoder.context,
+        }
+        fields = {
+            "model_type": "idefics3",
+            "architectures": ["Idefics3ForConditionalGeneration"],
+            "image_token_id": decoder.image_token,
+            "text_config": text | common,
+        }
+        return Release(config, fields | common | config.vision, self.stored_tensors())
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         return self.prompt([size]).count(self.config.decoder.image_token)

@@ -25,6 +25,7 @@ from ucr.model.weights import Checkpoint, save_weights
 from ucr.settings import build
 
 FORMAT_VERSION = 1
+EXTRA_KEY = "ucr"  # of an exported config.json, for what the released fields cannot say
 FAMILIES: dict[str, type[Model]] = {"unlimited": Unlimited, "idefics3": Idefics3}
 
 M = TypeVar("M", bound=nn.Module)
@@ -103,15 +104,21 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def read_config(folder: Path) -> ModelConfig:
-    """Read our own `config.json` or a released one."""
     path = folder / "config.json"
-    fields = read_json(path)
-    version = fields.pop("format_version", None)
+    return config_of(read_json(path), path)
+
+
+def config_of(fields: dict[str, Any], path: Path) -> ModelConfig:
+    """Understand our own `config.json`, a released one, or an export's."""
+    ours = dict(fields)
+    version = ours.pop("format_version", None)
+    extra = build(dict[str, Any], fields.get(EXTRA_KEY, {}), f"{path}: {EXTRA_KEY}")
+    for found in (version, extra.get("format_version")):
+        if found not in (None, FORMAT_VERSION):
+            raise InputError(f"{path}: format version {found} is newer than this ucr reads; upgrade ucr")
     if version is None:
-        fields = _translate(fields, path)
-    elif version != FORMAT_VERSION:
-        raise InputError(f"{path}: format version {version} is newer than this ucr reads; upgrade ucr")
-    return build(ModelConfig, fields, path)
+        ours = _merged(_translate(fields, path), extra.get("config", {}))
+    return build(ModelConfig, ours, path)
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -139,6 +146,12 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
         f"{path}: model_type {model_type!r} is not supported; "
         "use Unlimited-OCR, DeepSeek-OCR or granite-docling"
     )
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def _read_tokenizer(path: Path, config: DecoderConfig) -> Tokenizer:

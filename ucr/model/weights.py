@@ -31,8 +31,11 @@ def stored_shape(parts: list[Tensor]) -> tuple[int, ...]:
     return (sum(map(len, parts)), *parts[0].shape[1:])
 
 
-def save_weights(tensors: StoredTensors, folder: Path) -> None:
-    joined = {name: torch.cat([part.cpu() for part in parts]).contiguous() for name, parts in tensors.items()}
+def save_weights(tensors: StoredTensors, folder: Path, dtype: torch.dtype | None = None) -> None:
+    def stored(part: Tensor) -> Tensor:
+        return part.to("cpu", dtype if part.is_floating_point() else None)
+
+    joined = {name: torch.cat([*map(stored, parts)]).contiguous() for name, parts in tensors.items()}
     path = folder / "model.safetensors"
     save_file(joined, path, metadata={"format": "pt"})
     path.chmod(folder.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
@@ -44,6 +47,7 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.dtype = torch.bfloat16  # or float32, if bfloat16 cannot hold all the weights
         self._files: dict[str, Path] = {}
         for shard in _shards(folder):
             path = folder / shard
@@ -52,7 +56,10 @@ class Checkpoint:
             try:
                 with safe_open(path, "pt") as file:
                     for name in file.keys():  # noqa: SIM118
-                        self.shapes[name] = tuple(file.get_slice(name).get_shape())
+                        header = file.get_slice(name)
+                        self.shapes[name] = tuple(header.get_shape())
+                        if header.get_dtype() in ("F16", "F32", "F64"):
+                            self.dtype = torch.float32
                         self._files[name] = path
             except (SafetensorError, OSError) as error:
                 raise InputError(f"{path}: damaged or cut short ({error}); fetch or copy it again") from None

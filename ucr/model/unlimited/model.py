@@ -10,9 +10,9 @@ from tokenizers import Tokenizer
 from torch import Tensor
 
 from ucr.errors import InputError
-from ucr.model.base import Model, Size
+from ucr.model.base import Model, Release, Size
 from ucr.model.config import ModelConfig, ViewConfig
-from ucr.model.unlimited import released
+from ucr.model.unlimited import exporting, released
 from ucr.model.unlimited.encoder import DeepEncoder
 from ucr.model.unlimited.views import global_view, pixel_values, tile_grid, tiles
 from ucr.model.weights import StoredTensors, renamed
@@ -47,6 +47,9 @@ class Unlimited(Model):
 
     def encoder_tensors(self) -> StoredTensors:
         return released.fuse_clip_projections(renamed(self.encoder, released.ENCODER_NAMES))
+
+    def released_form(self) -> Release:
+        return exporting.released_form(self)
 
     def prompt(self, sizes: Sequence[Size]) -> list[int]:
         decoder = self.config.decoder

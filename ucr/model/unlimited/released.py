@@ -35,15 +35,17 @@ ENCODER_NAMES = (
 )
 
 # Settings that the released files share and that our decoder takes for granted. Another value is refused.
-ASSUMED = {
+ASSUMED_DECODER = {
     "use_mla": False,
     "attention_bias": False,
     "hidden_act": "silu",
     "scoring_func": "softmax",
     "topk_method": "greedy",
     "norm_topk_prob": False,
-    "routed_scaling_factor": 1,
+    "routed_scaling_factor": 1.0,
     "moe_layer_freq": 1,
+}
+ASSUMED_SPARSE = {
     "dash_stage0": "head_cls",
     "dash_image_only": True,
     "sparse_num_index_heads": 1,
@@ -57,6 +59,7 @@ ASSUMED = {
     "training_stage": "dash",
     "use_sparse_attention": True,
 }
+ASSUMED = ASSUMED_DECODER | ASSUMED_SPARSE
 
 
 def decoder_tensors(decoder: Decoder) -> StoredTensors:

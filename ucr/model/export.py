@@ -1,0 +1,115 @@
+"""Writing a model in its family's released form, for other loaders. ucr reads it back as the same model."""
+
+import logging
+import re
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from ucr.attention.config import AttentionConfig, of_layer
+from ucr.attention.sieve import SHORTLIST
+from ucr.errors import InputError
+from ucr.files import read_json, replace_folder, write_json
+from ucr.model.base import Model
+from ucr.model.config import DecoderConfig, ModelConfig
+from ucr.model.loading import EXTRA_KEY, FORMAT_VERSION, config_of, load_model
+from ucr.model.sources import locate
+from ucr.model.weights import Checkpoint, save_weights
+from ucr.settings import build
+
+log = logging.getLogger(__name__)
+
+# A file of its own marks an export, since config.json's keys live on in what other programs save from it.
+MANIFEST = "ucr_export.json"
+
+
+def export_model(model: Model, folder: str | Path, dtype: torch.dtype | None = None) -> list[str]:
+    """Write `folder` atomically, by default in the model's own dtype.
+
+    Returns what other loaders will do differently, and logs each item as a warning.
+    """
+    folder = Path(folder)
+    stale = _earlier_files(folder)
+    release = model.released_form()
+    name = str(dtype or model.decoder.embed_tokens.weight.dtype).removeprefix("torch.")
+    fields = release.fields | {"torch_dtype": name, "transformers_version": transformers.__version__}
+    seen = config_of(fields, folder / "config.json")
+    unsaid = _difference(asdict(release.config), asdict(seen))
+    fields[EXTRA_KEY] = {"format_version": FORMAT_VERSION, "config": unsaid}
+
+    with replace_folder(folder, stale="|".join(map(re.escape, stale))) as partial:
+        model.save_assets(partial)
+        for file, content in (release.files | {"config.json": fields}).items():
+            write_json(partial / file, content)
+        save_weights(release.tensors, partial, dtype)
+        files = sorted(path.name for path in partial.iterdir())
+        write_json(partial / MANIFEST, {"format_version": FORMAT_VERSION, "files": files})
+
+    warnings = _departures(release.config, seen)
+    for warning in warnings:
+        log.warning("%s: loaders other than ucr %s", folder, warning)
+    return warnings
+
+
+def export_checkpoint(source: str | Path, folder: Path, dtype: torch.dtype | None = None) -> list[str]:
+    """Export a model's folder, a run's folder or a hub id, by default in the dtype that it is stored in."""
+    _earlier_files(folder)  # so that a refusal does not wait for the weights
+    stored = Checkpoint(locate(source)).dtype
+    return export_model(load_model(source, device="cpu", dtype=stored), folder, dtype)
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """What an earlier export wrote in `folder`. Any other folder that holds something is refused."""
+    if (folder / MANIFEST).is_file() and EXTRA_KEY in read_json(folder / "config.json"):
+        return build(list[str], read_json(folder / MANIFEST).get("files"), f"{folder / MANIFEST}: files")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not an earlier export; name a new or empty folder")
+    return []
+
+
+def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """The least that turns `theirs` into `ours`, so that a later edit of a released field still counts."""
+    changed = {}
+    for key, value in ours.items():
+        if key not in theirs or theirs[key] != value:
+            nested = isinstance(value, dict) and isinstance(theirs.get(key), dict)
+            changed[key] = _difference(value, theirs[key]) if nested else value
+    return changed
+
+
+def _departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
+    """How a loader that knows only the released fields, which say `seen`, departs from the model."""
+    found, attention = [], ours.decoder.attention
+    if _in_effect(ours.decoder) != _in_effect(seen.decoder):
+        found.append(f"will compute other logits: attention {seen.decoder.attention}, and not {attention}")
+    elif attention.rule == "srswa" and attention.top_k > SHORTLIST:
+        found.append(f"may compute other logits: the released sieve shortlists only {SHORTLIST} blocks")
+    if views := _difference(asdict(ours), asdict(seen)).get("views"):
+        found.append(f"will prepare images in another way, unless they are given {_listed(views)}")
+    if prompt := _difference(_prompting(ours), _prompting(seen)):
+        found.append(f"will prompt it or read its output in another way: it has {_listed(prompt)}")
+    return found
+
+
+def _in_effect(config: DecoderConfig) -> AttentionConfig:
+    """The attention, in a form that is equal wherever the results are."""
+    attention, layers = config.attention, range(config.layers)
+    if attention.rule == "srswa":
+        scale = tuple(of_layer(attention.scale, layer) for layer in layers)
+        floor = tuple(of_layer(attention.floor, layer) for layer in layers)
+        return replace(attention, scale=scale, floor=floor)
+    if attention.rule == "full" or attention.window >= config.context:
+        return AttentionConfig(rule="full", positions=attention.positions)
+    return AttentionConfig(rule=attention.rule, positions=attention.positions, window=attention.window)
+
+
+def _prompting(config: ModelConfig) -> dict[str, Any]:
+    names = ("dialect", "instruction", "multi_page_instruction", "page_separator")
+    return {name: getattr(config, name) for name in names} | {"page_token": config.decoder.page_token}
+
+
+def _listed(values: dict[str, Any]) -> str:
+    return ", ".join(f"{key}={value!r}" for key, value in values.items())

@@ -1,0 +1,211 @@
+"""A model of the Unlimited family in the released form: v2's under SR-SWA, and v1's under any other rule."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import torch
+from accelerate import init_empty_weights
+from torch import Tensor
+
+from ucr.attention.config import of_layer
+from ucr.model.base import Release
+from ucr.model.config import DecoderConfig, ModelConfig, MoeConfig
+from ucr.model.unlimited.released import ASSUMED_DECODER, ASSUMED_SPARSE
+from ucr.model.weights import StoredTensors
+
+if TYPE_CHECKING:
+    from ucr.model.unlimited.model import Unlimited
+
+PAD_TOKEN = "<｜▁pad▁｜>"
+
+# Fields that the released files have and that change no result, with their released values.
+IDLE_DECODER = {
+    "kv_lora_rank": None,
+    "q_lora_rank": None,
+    "qk_nope_head_dim": 0,
+    "qk_rope_head_dim": 0,
+    "n_group": 1,
+    "topk_group": 1,
+    "lm_head": True,
+    "rm_head": False,
+}
+IDLE_SPARSE = {
+    "dash_router": "entmax_topk_perlayer",
+    "dash_query_chunk": 2048,
+    "dash_use_triton": True,
+    "sparse_init_block": 1,
+    "sparse_rope_page_theta": 256.0,
+    "use_kl_loss": False,
+    "use_flex_attention": False,
+    "use_xformers": False,
+}
+
+
+def released_form(model: "Unlimited") -> Release:
+    config, tensors = _widened(model)
+    decoder = _decoder_fields(config)
+    fields = {
+        # transformers' spelling. Under the released one, with a hyphen, it recognises none of the tensors.
+        "model_type": "unlimited_ocr",
+        "architectures": ["UnlimitedOCRForCausalLM"],
+        **decoder,
+        "language_config": {"architectures": ["DeepseekOCRForCausalLM"], **decoder},
+        "image_token_id": config.decoder.image_token,
+        "sliding_window": decoder["sliding_window_size"],
+        **_vision_fields(model, config.decoder.hidden_size),
+    }
+    if config.decoder.attention.rule == "srswa":
+        fields |= {"model_type": "unlimited-ocr", "sliding_window": None}
+        fields["sparse_attention_config"] = _sparse_fields(model)
+    return Release(config, fields, tensors | _unused_tensors(model, tensors), _tokenizer_files(model))
+
+
+def _widened(model: "Unlimited") -> tuple[ModelConfig, StoredTensors]:
+    """The same function with hidden_size = heads * head_dim, which the released form takes for granted.
+
+    The width, or the number of heads, is padded with zeros. Padding the width lowers the mean square in
+    every norm by `share`, which the norms' weights and eps undo.
+    """
+    old, tensors = model.config.decoder, model.stored_tensors()
+    if old.hidden_size == old.heads * old.head_dim:
+        return model.config, tensors
+    group = old.heads // old.kv_heads
+    kv_heads = max(old.kv_heads, math.ceil(old.hidden_size / (group * old.head_dim)))
+    width = kv_heads * group * old.head_dim
+    share = old.hidden_size / width
+    new = replace(old, hidden_size=width, heads=kv_heads * group, kv_heads=kv_heads)
+    config = replace(model.config, decoder=replace(new, norm_eps=old.norm_eps * share))
+    with torch.random.fork_rng(devices=[]), init_empty_weights():
+        wanted = type(model)(config, model.tokenizer, None).stored_tensors()
+    for name, parts in tensors.items():
+        is_norm = name == "model.norm.weight" or name.endswith("_layernorm.weight")
+        scaled = [part * share**0.5 for part in parts] if is_norm else parts
+        tensors[name] = [_padded(part, like) for part, like in zip(scaled, wanted[name], strict=True)]
+    return config, tensors
+
+
+def _padded(x: Tensor, like: Tensor) -> Tensor:
+    padded = x.new_zeros(like.shape)
+    padded[tuple(map(slice, x.shape))] = x
+    return padded
+
+
+def _decoder_fields(config: ModelConfig) -> dict[str, Any]:
+    decoder, attention = config.decoder, config.decoder.attention
+    moe = decoder.moe or _no_experts(decoder)
+    return {
+        "vocab_size": decoder.vocab_size,
+        "hidden_size": decoder.hidden_size,
+        "num_hidden_layers": decoder.layers,
+        "num_attention_heads": decoder.heads,
+        "num_key_value_heads": decoder.kv_heads,
+        "v_head_dim": decoder.head_dim,
+        "intermediate_size": decoder.mlp_size,
+        "n_routed_experts": moe.experts,
+        "num_experts_per_tok": moe.experts_per_token,
+        "n_shared_experts": moe.shared_experts,
+        "moe_intermediate_size": moe.expert_size,
+        "first_k_dense_replace": moe.dense_layers,
+        "aux_loss_alpha": moe.balance_weight,
+        "rope_theta": decoder.rope_theta,
+        "rms_norm_eps": decoder.norm_eps,
+        "tie_word_embeddings": decoder.tied_embeddings,
+        "max_position_embeddings": decoder.context,
+        # Full attention is R-SWA with a window as long as the context.
+        "sliding_window_size": decoder.context if attention.rule == "full" else attention.window,
+        "bos_token_id": config.bos_token,
+        "eos_token_id": config.eos_token,
+        **ASSUMED_DECODER,
+        **IDLE_DECODER,
+    }
+
+
+def _no_experts(decoder: DecoderConfig) -> MoeConfig:
+    sizes = dict.fromkeys(("experts", "experts_per_token", "shared_experts", "expert_size"), 1)
+    return MoeConfig(**sizes, dense_layers=decoder.layers)
+
+
+def _sparse_fields(model: "Unlimited") -> dict[str, Any]:
+    decoder, views = model.config.decoder, model.views
+    attention, layers = decoder.attention, range(decoder.layers)
+    local_blocks = attention.window // attention.block_size
+    return {
+        "sparse_attention_freq": [1] * decoder.layers,
+        "sparse_block_size": attention.block_size,
+        "sparse_local_block": local_blocks,
+        "dash_topk_blocks": attention.top_k,
+        "sparse_topk_blocks": local_blocks + attention.top_k,
+        "image_bucket_constraint": attention.page_gate,
+        "sparse_index_dim": attention.router_dim,
+        "dash_scale_per_layer": [of_layer(attention.scale, layer) for layer in layers],
+        "dash_floor_per_layer": [of_layer(attention.floor, layer) for layer in layers],
+        "dash_scaling_factor": of_layer(attention.scale, 0),
+        "dash_prior_floor": of_layer(attention.floor, 0),
+        "dash_sigma": attention.sigma,
+        "sparse_rope_tok_theta": decoder.rope_theta,
+        "sparse_rope_theta": decoder.rope_theta,
+        "image_token_id": decoder.image_token,
+        "page_token_id": decoder.page_token,
+        "per_page_image_tokens": model.encoder.token_count(views.global_size, views.tile_size, (0, 0)),
+        **ASSUMED_SPARSE,
+        **IDLE_SPARSE,
+    }
+
+
+def _vision_fields(model: "Unlimited", width: int) -> dict[str, Any]:
+    """The released description of the towers, and beside it the sizes as transformers reads them."""
+    towers, side = model.encoder.tower.config, model.views.global_size
+    sam, clip = towers.sam_config, towers.encoder_config
+    described = {
+        "clip-l-14-224": {
+            "width": clip.hidden_size,
+            "layers": clip.num_hidden_layers,
+            "heads": clip.num_attention_heads,
+            "image_size": clip.image_size,
+            "patch_size": clip.patch_size,
+        },
+        "sam_vit_b": {
+            "width": sam.hidden_size,
+            "layers": sam.num_hidden_layers,
+            "heads": sam.num_attention_heads,
+            "global_attn_indexes": list(sam.global_attn_indexes),
+            "downsample_channels": list(sam.downsample_channels),
+        },
+    }
+    vision = {"model_type": "vision", "model_name": "deeplip_b_l", "image_size": side, "width": described}
+    projector = {"input_dim": model.encoder.projector.in_features, "n_embed": width}
+    return {
+        "vision_config": vision | model.config.vision,
+        "projector_config": {"model_type": "mlp_projector", "projector_type": "linear", **projector},
+        "candidate_resolutions": [[side, side]],
+        "global_view_pos": "head",
+        "tile_tag": "2D",
+    }
+
+
+def _unused_tensors(model: "Unlimited", tensors: StoredTensors) -> StoredTensors:
+    """What the released files store and no loader reads. Strict loaders want it; the weights are zeros."""
+    clip, embeddings = model.encoder.tower.config.encoder_config, "model.vision_model.embeddings."
+    (positions,) = tensors[embeddings + "position_embedding.weight"]
+    patches = positions.new_zeros(clip.hidden_size, clip.num_channels, clip.patch_size, clip.patch_size)
+    unused = {embeddings + "patch_embedding.weight": [patches]}
+    if model.config.decoder.attention.rule == "srswa":
+        unused[embeddings + "position_ids"] = [torch.arange(len(positions))[None]]
+    for name, parts in tensors.items():
+        if ".dash_router." in name and not name.endswith(".head_cls"):
+            unused[name.replace(".dash_router.", ".indexer.")] = [torch.zeros_like(parts[0])]
+    return unused
+
+
+def _tokenizer_files(model: "Unlimited") -> dict[str, Any]:
+    config, tokenizer = model.config, model.tokenizer
+    bos, eos = tokenizer.id_to_token(config.bos_token), tokenizer.id_to_token(config.eos_token)
+    pad = eos if tokenizer.token_to_id(PAD_TOKEN) is None else PAD_TOKEN
+    special = {"bos_token": bos, "eos_token": eos, "pad_token": pad}
+    settings = {
+        "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
+        "model_max_length": config.decoder.context,
+        "clean_up_tokenization_spaces": False,
+    }
+    return {"tokenizer_config.json": settings | special, "special_tokens_map.json": special}
