@@ -61,7 +61,10 @@ def add_cdm(
     scores: Sequence[UnitScore], profile: Profile, cdm: Callable[[list[tuple[str, str]]], Sequence[float]]
 ) -> list[UnitScore]:
     """The scores with CDM filled in. `cdm` is called once, on the `formula_pairs` of all of them."""
-    values = iter(cdm([pair for score in scores for pair in score.formula_pairs]))
+    formulas = [pair for score in scores for pair in score.formula_pairs]
+    if len(results := cdm(formulas)) != len(formulas):
+        raise ValueError(f"CDM gave {len(results)} values for {len(formulas)} pairs")
+    values = iter(results)
     filled = []
     for score in scores:
         pairs = [replace(pair, cdm=next(values)) if pair.kind == "formula" else pair for pair in score.pairs]

@@ -10,8 +10,8 @@ LIMITS = {
     "prediction_characters": 4_000_000,
     "prediction_lines": 20_000,
     "prediction_tables": 5_000,
-    "table_tags": 60_000,  # of one table
-    "inline_maths": 1_000_000,  # characters converted to text, and nodes visited on the way
+    "table_tags": 60_000,  # of one table, where a malformed tag counts a hundred times
+    "inline_maths": 2_000_000,  # tokens read and nodes written, in converting LaTeX to text
     "formula_characters": 20_000,  # of one formula
     "run_search": 4_000_000,  # steps, each of about a microsecond
     "containment": 4_000_000,  # likewise

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits
-from eval.scorer.normalise.tables import parse_html
+from eval.scorer.normalise.tables import cell_strings, parse_html
 from eval.scorer.scan import INLINE_MATHS, MATHS, closing_braces, peel, rewrite, spans, without_delimiters
 
 _DESCRIPTION = ("the image ", "the figure ", "the diagram ", "diagram:", "[diagram:", "[image:", "qr code ")
@@ -128,8 +128,8 @@ def rescue(text: Element) -> Iterator[Element]:
 
 def _rescue_cells(table: Element, limits: Limits) -> Iterator[Element]:
     start = table.start
-    for cell in parse_html(table.content, limits).find_all(["td", "th"]):
-        text = " ".join(cell.get_text(" ").split())
+    for cell in cell_strings(parse_html(table.content, limits)):
+        text = " ".join(" ".join(cell).split())
         if (
             len(text) <= 120
             and _CELL_OPERATOR.search(text)

@@ -1,7 +1,8 @@
 """Edit distances between all the strings of two lists, and assignments on them."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Sequence, Sized
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ ned = Levenshtein.normalized_distance
 
 
 def lengths(items: Sequence[Sized]) -> NDArray[np.int64]:
-    return np.array([len(item) for item in items], dtype=np.int64)
+    return np.fromiter(map(len, items), dtype=np.int64)
 
 
 def distinct(strings: Sequence[str]) -> tuple[list[str], list[int]]:
@@ -49,25 +50,27 @@ def _edit_matrix(rows: list[str], columns: list[str]) -> NDArray[np.int32]:
     # RapidFuzz is three times as fast on code points below 256. A distance depends only on which characters
     # are equal, so those of a few rows are numbered by frequency, and all others become 0.
     edits = np.empty((len(rows), len(columns)), dtype=np.int32)
-    points, ends = code_points(text), np.cumsum(lengths(columns)).tolist()
-    for batch, alphabet in _batches(rows):
-        numbers = {ord(character): number for number, (character, _) in enumerate(alphabet.most_common(), 1)}
-        table = np.zeros(0x110000, dtype=np.uint32)
+    (alphabet, letters), ends = np.unique(code_points(text), return_inverse=True), np.cumsum(lengths(columns))
+    places = list(map(slice, [0, *ends.tolist()], ends.tolist()))
+    for batch in _batches(rows):
+        counts = Counter(chain.from_iterable(rows[row] for row in batch))
+        numbers = {ord(letter): number for number, (letter, _) in enumerate(counts.most_common(), 1)}
+        table = np.zeros(0x110000, dtype=np.uint8 if len(numbers) < 256 else np.uint32)
         table[list(numbers)] = list(numbers.values())
-        recoded = table.take(points).tobytes().decode("utf-32-le", "surrogatepass")
-        edits[batch] = cdist(
-            [row.translate(numbers) for row in rows[batch]],
-            [recoded[start:end] for start, end in zip([0, *ends], ends, strict=False)],
-            scorer=Levenshtein.distance,
-        )
+        recoded = table[alphabet].take(letters).tobytes()
+        text = recoded.decode("latin-1" if len(numbers) < 256 else "utf-32-le", "surrogatepass")
+        choices = [rows[row].translate(numbers) for row in batch]
+        edits[batch] = cdist([text[place] for place in places], choices, scorer=Levenshtein.distance).T
     return edits
 
 
-def _batches(rows: list[str]) -> Iterator[tuple[slice, Counter[str]]]:
-    """Stretches of rows that have few different characters between them, and the counts of those."""
-    start, alphabet = 0, Counter[str]()
-    for end, row in enumerate(rows, 1):
-        alphabet.update(row)
-        if len(alphabet) > 255 or end == len(rows):
-            yield slice(start, end), alphabet
-            start, alphabet = end, Counter()
+def _batches(rows: list[str]) -> list[list[int]]:
+    """Rows of about the same length, with at most 255 different characters unless one row has more."""
+    batches, alphabet = list[list[int]](), set[str]()
+    for row in np.argsort(lengths(rows), kind="stable").tolist():
+        alphabet.update(rows[row])
+        if not batches or len(alphabet) > 255:
+            batches.append([])
+            alphabet = set(rows[row])
+        batches[-1].append(row)
+    return batches

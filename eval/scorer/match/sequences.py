@@ -27,7 +27,9 @@ def align(truths: list[Line[Block]], lines: list[Line[Element]], limits: Limits)
             sequences.append(list(_sequences(start, lines, longest, allowed)))
             size = sum(sizes[index] for sequence in sequences[-1] for index in sequence)
             cost = (
-                len(sequences[-1]) * (len(truths) // 4 + 5) + len(truths) + comparison_cost(reference, size)
+                len(sequences[-1]) * (len(truths) // 4 + 5)
+                + 12 * len(truths)
+                + comparison_cost(reference, size)
             )
             if not limits.afford("formula_search", cost):
                 return

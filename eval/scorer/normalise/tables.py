@@ -4,11 +4,13 @@ import html
 import re
 import unicodedata
 import warnings
+from itertools import takewhile
 
 from bs4 import BeautifulSoup, ParserRejectedMarkup
 from bs4.element import NavigableString
+from bs4.formatter import HTMLFormatter
 
-from eval.scorer.limits import LIMITS, Limits
+from eval.scorer.limits import Limits
 from eval.scorer.profiles import Profile
 from eval.scorer.scan import rewrite, spans
 
@@ -26,12 +28,17 @@ _SYMBOLS = {
 _SYMBOL = re.compile("|".join(map(re.escape, _SYMBOLS)))
 _INSIDE = r"\s*([^<>$]{1,128}?)\s*"
 _ALL_MATHS = re.compile(rf"\$\${_INSIDE}\$\$|\${_INSIDE}\$|\\\({_INSIDE}\\\)|\\\[{_INSIDE}\\\]")
+_TAG = re.compile(r"""</?[A-Za-z](?:[^<>"']|"[^<>"]*+"|'[^<>']*+')*+>|<([A-Za-z/!?])?""")
 _SPAN = re.compile(r"""\b(colspan|rowspan)=(?:"([^"]*+)"|'([^']*+)')""")
 
 
 def parse_html(markup: str, limits: Limits) -> BeautifulSoup:
-    if not limits.allow("table_tags", markup.count("<")):
-        markup = "<".join(markup.split("<")[: LIMITS["table_tags"]])
+    size = 0
+    for tag in _TAG.finditer(markup):
+        size += 100 if tag[1] else 1  # the parser may read to the end for each one that is malformed
+        if not limits.allow("table_tags", size):
+            markup = markup[: tag.start()]
+            break
     with warnings.catch_warnings(action="ignore"):  # of markup that resembles a file name or XML
         try:
             return BeautifulSoup(markup, "html.parser")
@@ -42,16 +49,22 @@ def parse_html(markup: str, limits: Limits) -> BeautifulSoup:
 def normalise_table(table: str, profile: Profile, limits: Limits) -> str:
     """Empty if there is no table."""
     soup = parse_html(table, limits)
-    for tag in soup.find_all(["th", "thead", "tbody", "span", "math"]):
-        if tag.name == "th":
-            tag.name = "td"
-        elif tag.name == "math":
-            tag.replace_with(f"${tag.get('alttext', '')}$")
-        else:
-            tag.hidden = True  # written without its own tags, which is quicker than unwrapping it
-    if profile.revised:
-        _clean_cells(soup)
-    text = unicodedata.normalize("NFKC", html.unescape(str(soup)).replace("\n", ""))
+    formula = soup.find("math")
+    while formula is not None:
+        # A hidden element is written without its own tags, which is much quicker than unwrapping it.
+        formula.string, formula.hidden = f"${formula.get('alttext', '')}$", True
+        formula = formula.find_next("math")
+    for tag in soup.find_all(["thead", "tbody", "span"]):
+        tag.hidden = True
+    for tag in soup.find_all("th"):
+        tag.name = "td"
+    cleaned = {id(string) for cell in cell_strings(soup) for string in cell} if profile.revised else set()
+
+    def write(string: str) -> str:
+        return html.escape(_clean_text(string) if id(string) in cleaned else string, quote=False)
+
+    text = soup.decode(formatter=HTMLFormatter(entity_substitution=write))
+    text = unicodedata.normalize("NFKC", html.unescape(text).replace("\n", ""))
     opener, end = re.search(r"<table\b[^>]*+>", text), text.rfind("</table>")
     if opener is None or end < opener.end():
         return ""
@@ -62,13 +75,17 @@ def normalise_table(table: str, profile: Profile, limits: Limits) -> str:
     return f'<html><body><table border="1" >{text}</table></body></html>'
 
 
-def _clean_cells(soup: BeautifulSoup) -> None:
-    inside: set[int] = set()
-    for node in list(soup.descendants):
-        if getattr(node, "name", None) == "td" or id(node.parent) in inside:
-            inside.add(id(node))
-            if type(node) is NavigableString and (cleaned := _clean_text(node)) != node:
-                node.replace_with(cleaned)
+def cell_strings(soup: BeautifulSoup) -> list[list[str]]:
+    """The text nodes of each cell, without those of the cells inside it."""
+    cells, owners = list[list[str]](), dict[int, list[str]]()
+    for node in soup.descendants:
+        if getattr(node, "name", None) in ("td", "th"):
+            cells.append(owners.setdefault(id(node), []))
+        elif (owner := owners.get(id(node.parent))) is not None:
+            owners[id(node)] = owner
+            if type(node) is NavigableString:
+                owner.append(node)
+    return cells
 
 
 def _clean_text(text: str) -> str:
@@ -93,5 +110,10 @@ def repair_spans(table: str) -> str:
 
 def cell_texts(table: str, limits: Limits) -> list[str]:
     """The text of each `td` that holds a single string."""
-    strings = (cell.string for cell in parse_html(table, limits).find_all("td"))
-    return [string.replace(r"$\cdot$", "").strip() for string in strings if string]
+    texts = []
+    for string in parse_html(table, limits).find_all(string=True):
+        # Upwards, because unclosed cells nest too deeply for the recursion of `Tag.string`.
+        for parent in takewhile(lambda tag: len(tag.contents) == 1, string.parents):
+            if parent.name == "td":
+                texts.append(string.replace(r"$\cdot$", "").strip())
+    return texts

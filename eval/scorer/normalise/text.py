@@ -3,11 +3,11 @@
 import logging
 import re
 import unicodedata
+from collections.abc import Callable
 from itertools import accumulate
 from typing import Any
 
-from pylatexenc import latexwalker
-from pylatexenc.latex2text import LatexNodes2Text
+from pylatexenc import latex2text, latexwalker
 
 from eval.scorer.limits import Limits
 from eval.scorer.profiles import Profile
@@ -16,7 +16,7 @@ from eval.scorer.scan import INLINE_MATHS, Span, rewrite, spans
 # It warns of each malformed formula, which is a prediction's fault and is scored as such.
 logging.getLogger("pylatexenc").setLevel(logging.ERROR)
 
-_MACROS = latexwalker.get_default_latex_context_db()
+_READING, _WRITING = latexwalker.get_default_latex_context_db(), latex2text.get_default_latex_context_db()
 _MAX_NESTING = 40  # well within Python's recursion limit, wherever the scorer is called from
 _CIRCLED = {
     code: unicodedata.normalize("NFKC", chr(code))
@@ -34,18 +34,20 @@ class _TooMuchWork(Exception):
     pass
 
 
-class _Converter(LatexNodes2Text):
-    """Counts its steps, since unclosed fractions take exponential time."""
+class _Steps:
+    """Reading and writing both count their steps, since unclosed commands can take exponential time."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.steps_left = 0
+    def __init__(self, allowed: int) -> None:
+        self.allowed, self.taken = allowed, 0
 
-    def node_to_text(self, *args: Any, **kwargs: Any) -> str:
-        self.steps_left -= 1
-        if self.steps_left < 0:
-            raise _TooMuchWork
-        return super().node_to_text(*args, **kwargs)
+    def counted(self, step: Callable[..., Any]) -> Callable[..., Any]:
+        def take(*args: Any, **kwargs: Any) -> Any:
+            self.taken += 1
+            if self.taken > self.allowed:
+                raise _TooMuchWork
+            return step(*args, **kwargs)
+
+        return take
 
 
 class TextNormaliser:
@@ -53,7 +55,6 @@ class TextNormaliser:
 
     def __init__(self, profile: Profile, limits: Limits) -> None:
         self.profile, self.limits = profile, limits
-        self._converter = _Converter()
         self._converted: dict[str, str | None] = {}
 
     def __call__(self, text: str) -> str:
@@ -98,19 +99,21 @@ class TextNormaliser:
     def _convert(self, latex: str) -> str | None:
         if not self.limits.allow("formula_characters", len(latex)):
             return None
-        if not self.limits.afford("inline_maths", len(latex) + 10):
+        if not self.limits.afford("inline_maths", 10):
             return None
-        self._converter.steps_left = allowed = 2000 + 4 * len(latex)
+        steps = _Steps(2000 + 8 * len(latex))
+        reader, writer = latexwalker.LatexWalker(latex, _READING), latex2text.LatexNodes2Text(_WRITING)
+        reader.get_token, writer.node_to_text = map(steps.counted, (reader.get_token, writer.node_to_text))
         try:
             if max(_depths(latex)) > _MAX_NESTING:
                 raise _TooMuchWork
-            return self._converter.latex_to_text(latex, latex_context=_MACROS)
+            return writer.nodelist_to_text(reader.get_latex_nodes()[0])
         except (_TooMuchWork, RecursionError):
             self.limits.reached["inline_maths"] += 1
         except Exception:  # malformed LaTeX makes it raise errors of any type
             pass
         finally:
-            self.limits.spend("inline_maths", allowed - self._converter.steps_left)
+            self.limits.spend("inline_maths", steps.taken)
         return None
 
 
