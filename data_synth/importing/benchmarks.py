@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from PIL.Image import Image
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
 
 from data_synth.importing.records import Draft, Record, check, refuse
-from data_synth.label.content import equation, plain_table, to_grid
+from data_synth.label.content import Category, equation, plain_table, to_grid
 from data_synth.label.links import GROUND_TRUTH
 from data_synth.label.results import Labels, Pixel
 from data_synth.rows import Dropped
@@ -47,15 +47,17 @@ _PAGE_OF = re.compile(r"(.+(?:\.pdf|[0-9a-f]{32}))_(\d{1,5})\.\w+")
 _FENCED = re.compile(r"```.*\n((?s:.*?))\n?```")
 _MAX_LEVEL = 6
 
+# 7, 7.0 and "7" are one id: a table library turns whole numbers into floats where some are null.
+_Id = Annotated[
+    str,
+    BeforeValidator(lambda value: str(value).removesuffix(".0") if type(value) in (int, float) else value),
+]
 
-class _Model(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
 
-
-class _Region(_Model):
-    category_type: str
+class _Region(BaseModel):
+    category_type: Category
     poly: list[Pixel] = Field(min_length=8, max_length=8)
-    anno_id: str | None = None
+    anno_id: _Id | None = None
     order: FiniteFloat | None = None
     page_id: int | None = None
     ignore: bool | None = None
@@ -64,17 +66,17 @@ class _Region(_Model):
     html: str | None = None
 
 
-class _Relation(_Model):
-    source_anno_id: str
-    target_anno_id: str
-    relation_type: str
+class _Relation(BaseModel):
+    source_anno_id: _Id
+    target_anno_id: _Id
+    relation_type: Category
 
 
-class _Extra(_Model):
+class _Extra(BaseModel):
     relation: list[_Relation] = []
 
 
-class _Info(_Model):
+class _Info(BaseModel):
     image_path: str
     images_list: list[str] | None = Field(None, min_length=1)
     width: list[Pixel] | Pixel | None = None
@@ -89,7 +91,7 @@ class _Info(_Model):
         return (width, height) if width and height else None
 
 
-class _Truth(_Model):
+class _Truth(BaseModel):
     page_info: _Info
     layout_dets: list[_Region]
     extra: _Extra | None = None

@@ -57,4 +57,5 @@ def _has_pages(path: Path) -> bool:
 
 
 def _labels(markdown: str, _: Image) -> Labels:
-    return Labels(read_markdown(markdown), ("no boxes",))
+    # After "#" or "-", Markdown takes a no-break space for a letter.
+    return Labels(read_markdown(markdown.replace("\xa0", " ").replace("\0", "")), ("no boxes",))

@@ -59,7 +59,6 @@ def read_drafts(files: Iterable[File], images: Path | None = None) -> Iterator[D
     for file in files:
         for record in read_records(file, images):
             if isinstance(record, Dropped):
-                last_pages.update(list(last_pages)[-1:])  # it may have been a page of the latest document
                 yield record
                 continue
             try:

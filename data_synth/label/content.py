@@ -2,10 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import StringConstraints
 
 from ucr.document.blocks import GRID, Box
 from ucr.document.maths import bare
 from ucr.document.tables import read_table, write_table
+
+# A label that is unknown is kept, so it must be one that the dialects can write.
+Category = Annotated[
+    str, StringConstraints(strip_whitespace=True, to_lower=True, pattern=r"^\s*[A-Za-z_]+\s*$")
+]
 
 _SECTION = re.compile(r"(?:\d{1,2}|[A-Z](?=\.))((?:\.\d{1,2})*+)\.?(?:\s++|(?=[\u4e00-\u9fff]))[^\W\d]")
 

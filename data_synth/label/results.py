@@ -11,7 +11,7 @@ import numpy as np
 from PIL.Image import Image
 from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
 
-from data_synth.label.content import equation, plain_table, title_level, to_grid
+from data_synth.label.content import Category, equation, plain_table, title_level, to_grid
 from data_synth.label.layout import group_lines
 from data_synth.label.links import link_columns
 from ucr.document import Block
@@ -165,7 +165,7 @@ class LineResult(Result):
 
 
 class _Region(BaseModel):
-    block_label: str
+    block_label: Category
     block_content: str | None
     block_bbox: tuple[Pixel, Pixel, Pixel, Pixel]
     group_id: int | None = None
