@@ -55,6 +55,8 @@ class Judge:
                 failures.append(objection)
             elif not self._is_backed(reading.blocks, others):
                 failures.append("no other reading agrees")
+            elif not fault and self._is_quibble(label, reader, reading, others):
+                return Verdict(difficulty)
             else:
                 rest = {key: grade for key, grade in grades.items() if key[0] != reader}
                 blocks = carry_links(label, reading.blocks)
@@ -85,6 +87,12 @@ class Judge:
             not x.error and disagreement(label, x.blocks) <= self.settings.agreement
             for x in readings.values()
         )
+
+    def _is_quibble(self, label: Sequence[Block], reader: Reader, reading: Reading, others: Readings) -> bool:
+        """Two views can share a mistake. So a labeller alone overrules only a label that it finds far off."""
+        independent = {key: other for key, other in others.items() if key[0] != reader}
+        near = disagreement(label, reading.blocks) <= self.settings.hard_edge
+        return near and not self._is_backed(reading.blocks, independent)
 
     def _objection(self, reading: Reading, row: PageRow, look: Look) -> str | None:
         if reading.error:

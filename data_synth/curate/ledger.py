@@ -17,6 +17,7 @@ from data_synth.dataset import stream_rows
 from data_synth.rows import PageRow, row_blocks
 
 ATTRIBUTES = ("difficulty", "kind", "script")
+OF_THE_LABEL = ("doubtful", "no boxes", "merged blocks", "confirmed")  # tags that a new label outdates
 
 
 class Ledger:
@@ -66,6 +67,7 @@ class Ledger:
             difficulty, outcome = names[self.groups["difficulty"][index]], names[self._outcome[index]]
             if outcome == "relabelled":
                 row |= json.loads(self._edits.readline())
+                row["tags"] = [tag for tag in row["tags"] if tag not in OF_THE_LABEL]
             if ends := self._loose.get((row["document"], row["number"])):
                 row["blocks"] = [block.to_dict() for block in cut_links(row_blocks(row), ends)]
             tags = [tag for tag in row["tags"] if not tag.startswith(("cluster:", "difficulty:"))]

@@ -1,13 +1,13 @@
 """Labellers whose every reading is kept on disk, so that an interrupted run resumes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from data_synth.curate.views import VIEWS
 from data_synth.label.labellers import identify, load_labeller
-from data_synth.label.paddle import Options
+from data_synth.label.paddle import PIPELINES, Options
 from data_synth.rows import PageRow, row_blocks, row_image
 from ucr.document import Block
 from ucr.errors import InputError
@@ -29,11 +29,19 @@ class Reader:
     @classmethod
     def find(cls, key: str, name: str, options: Options, work: Path) -> Self:
         """A wrong name fails here, before any page is read. Other weights under a name get another cache."""
+        if options.device:  # one key serves both, and PaddleOCR calls gpu what PyTorch calls cuda
+            spellings = ("cuda", "gpu") if name in PIPELINES else ("gpu", "cuda")
+            options = replace(options, device=options.device.replace(*spellings))
         try:
             shown, identity = identify(name, options)
         except InputError as error:
             raise InputError(str(error).replace("labeller=", f"{key}=", 1)) from None
         return cls(name, shown, options, work / identity)
+
+    @property
+    def takes_one_core(self) -> bool:
+        """The others use every core or the GPU by themselves."""
+        return self.name == "ppocr" and self.options.device in (None, "cpu")
 
     def read(self, row: PageRow, view: int = 0) -> Reading:
         page = sha256(row["image"]["bytes"]).hexdigest()

@@ -33,7 +33,6 @@ FEW_PAGES = 200  # that are screened sooner than workers start
 class Curation:
     def __init__(self, settings: Settings, judge: Judge, ledger: Ledger, scratch: Path) -> None:
         self.settings, self.judge, self.ledger, self.scratch = settings, judge, ledger, scratch
-        self.workers = cores() if settings.workers is None else settings.workers
         self.summary: dict[str, str] = {}  # what each step did, for the log and the manifest
 
     def items(self) -> Iterator[PageRow | Dropped]:
@@ -52,7 +51,7 @@ class Curation:
         settings, ledger, counts = self.settings, self.ledger, Counter[str]()
         pages, rows = len(ledger.kept), (row for _, row in ledger.rows())
         chunks = iter(lambda: list(islice(rows, CHUNK)), [])
-        workers = 0 if settings.workers is None and pages < FEW_PAGES else self.workers
+        workers = self._workers(cores() if pages > FEW_PAGES else 0)
         screened = chain.from_iterable(in_order(partial(screen, settings), chunks, workers))
         rng, priority, last = Random(f"curate/{settings.seed}"), 0.0, None
         with (
@@ -72,7 +71,7 @@ class Curation:
                     and page.fingerprint
                     and (why := originals.admit(row["source"], page.fingerprint))
                 ):
-                    counts["near-duplicates"] += 1
+                    counts["repeat an earlier page"] += 1
                     yield Dropped(row["source"], "near-duplicate", why)
                 else:
                     # Pages that share a cut item share their luck, or a draw would leave few of those whole.
@@ -102,9 +101,9 @@ class Curation:
         # Without grades, only a page that failed a filter can need a model.
         wanted = ledger.kept & (ledger.faulty | bool(judge.graders))
         if pages := int(wanted.sum()):
-            verdicts = in_order(
-                judge, (row for _, row in ledger.rows(wanted)), min(self.workers, pages), _crashed
-            )
+            light = all(reader.takes_one_core for reader in judge.graders + judge.relabellers)
+            workers = self._workers(cores() if light else 1)
+            verdicts = in_order(judge, (row for _, row in ledger.rows(wanted)), min(workers, pages), _crashed)
             for verdict, (index, row) in zip(
                 _tracked(verdicts, "reading", pages), ledger.rows(wanted), strict=True
             ):
@@ -144,9 +143,12 @@ class Curation:
             ledger.kept[rows] = False
             ledger.kept[draw(rows, levels, count) if count else trim(rows, levels, max_skew or 1)] = True
 
+    def _workers(self, default: int) -> int:
+        return default if self.settings.workers is None else self.settings.workers
+
     def _say(self, step: str, text: str, counts: Counter[str] | None = None) -> None:
         tally = ", ".join(f"{count:,} {name}" for name, count in sorted((counts or {}).items()))
-        self.summary[step] = f"{text}: {tally}" if tally else text
+        self.summary[step] = f"{text}; {tally}" if tally else text
         log.info(f"{step}: {self.summary[step]}")
 
 

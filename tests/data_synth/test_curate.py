@@ -134,7 +134,7 @@ def test_only_candidates_are_read_and_linked_pages_are_drawn_together(tmp_path, 
 
 def test_relabelling_retries_up_to_the_cap_and_resumes(tmp_path, labellers):
     pages = [
-        row(0, damaged(TRUTH[0])),  # the checkpoint backs the first try
+        row(0, damaged(TRUTH[0]), tags=["doubtful"]),  # the checkpoint backs the first try
         row(1),  # only the checkpoint is wrong
         row(2, TRUTH[2][:1]),  # fails a filter; two views agree
         row(3, damaged(TRUTH[3])),  # no try passes
@@ -168,6 +168,15 @@ def test_a_labeller_does_not_vouch_for_itself(tmp_path, labellers):
     rows, dropped = run(tmp_path, pages, labellers="strong", relabellers="strong", tries=2)
     assert grades(rows) == {"p1": []}
     assert dropped["p0"].detail == "hard; try 1: no other reading agrees; try 2: it looped"
+
+
+def test_a_small_change_needs_a_second_reader(tmp_path, labellers):
+    near = [damaged(blocks, 7) for blocks in TRUTH[:2]]
+    labellers["model"], labellers["other"] = [(), ()], [(), TRUTH[1]]
+    labellers["strong"] = [TRUTH[0], TRUTH[0], TRUTH[1]]
+    keys = {"checkpoint": "model", "labellers": "other", "relabellers": "strong"}
+    rows, _ = run(tmp_path, [row(0, near[0]), row(1, near[1])], **keys)
+    assert [row_blocks(x) for x in rows.values()] == [tuple(near[0]), TRUTH[1]]
 
 
 def test_a_table_is_not_relabelled_as_prose(tmp_path, labellers):
