@@ -2,19 +2,22 @@
 
 import json
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, FiniteFloat, ValidationError
+from pydantic import BaseModel, Field, FiniteFloat, ValidationError
 
 from eval.scorer.chains import join_truncated
 from eval.scorer.profiles import FORMULA, MATCHED_CATEGORIES, TABLE, Profile
 from eval.scorer.records import Block, Box, Unit
 from ucr.errors import InputError
 
+# Ids order the headings, so one in quotes must be read as the number that it is.
+_Id = Annotated[int | str, Field(union_mode="left_to_right")]
+
 
 class _Block(BaseModel):
     category_type: str
-    anno_id: int | str | None = None
+    anno_id: _Id | None = None
     order: FiniteFloat | None = None
     page_id: int | None = None
     ignore: bool | None = None
@@ -27,8 +30,8 @@ class _Block(BaseModel):
 
 
 class _Relation(BaseModel):
-    source_anno_id: int | str
-    target_anno_id: int | str
+    source_anno_id: _Id
+    target_anno_id: _Id
     relation_type: str
 
 

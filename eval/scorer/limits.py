@@ -12,7 +12,8 @@ LIMITS = {
     "prediction_tables": 5_000,
     "table_tags": 60_000,  # of one table, where a malformed tag counts a hundred times
     "inline_maths": 2_000_000,  # tokens read and nodes written, in converting LaTeX to text
-    "formula_characters": 20_000,  # of one formula
+    "formula_characters": 20_000,  # of one formula that is converted to text
+    "formula_depth": 40,  # of braces; well within the recursion limit, wherever the scorer is called from
     "run_search": 4_000_000,  # steps, each of about a microsecond
     "containment": 4_000_000,  # likewise
     "local_repair": 4_000_000,  # likewise

@@ -11,6 +11,7 @@ DISPLAY_MATHS = ((r"\$\$", "$$"), (r"\\\[", r"\]"))
 INLINE_MATHS = ((r"\$", "$"), (r"\\\(", r"\)"))
 MATHS = DISPLAY_MATHS + INLINE_MATHS
 
+_ENCLOSED = re.compile(r"\$\$(.*)\$\$|\\\[(.*)\\\]|\\\((.*)\\\)|\$(.*)\$", re.S)
 _BRACE = re.compile(r"\\.|[{}]", re.S)
 
 
@@ -99,13 +100,12 @@ def delete_commands(text: str, command: str) -> str:
 
 
 def peel(text: str) -> str:
-    """A trimmed formula without the maths delimiters that enclose it, however many pairs."""
-    pairs = (("$$", "$$"), (r"\[", r"\]"), (r"\(", r"\)"), ("$", "$"))
+    """A trimmed formula without the maths delimiters that enclose it, in up to 8 pairs."""
     text = text.strip()
-    while pair := next(
-        (p for p in pairs if text.startswith(p[0]) and text[len(p[0]) :].endswith(p[1])), None
-    ):
-        text = text[len(pair[0]) : -len(pair[1])].strip()
+    for _ in range(8):
+        if not (enclosed := _ENCLOSED.fullmatch(text)):
+            break
+        text = enclosed[enclosed.lastindex or 0].strip()
     return text
 
 

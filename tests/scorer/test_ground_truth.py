@@ -96,6 +96,10 @@ def test_other_files(tmp_path, content, message):
         load(tmp_path, content)
 
 
+def test_numbers_in_quotes(tmp_path):
+    assert load(tmp_path, json.loads(json.dumps([record()]), parse_int=str)) == load(tmp_path, [record()])
+
+
 def test_documents_are_not_scored_as_pages(tmp_path):
     with pytest.raises(InputError, match="score it as mpdocbench"):
         load(tmp_path, [record()], PROFILES["v1.6"])

@@ -25,7 +25,8 @@ def score(markdown, version="v1.6"):
         ("prediction_tables", 1, PAGE * 2),
         ("table_tags", 5, PAGE),
         ("inline_maths", 5, r"The $\alpha$ fox"),
-        ("formula_characters", 3, PAGE),
+        ("formula_characters", 3, r"The $\alpha$ fox"),
+        ("formula_depth", 0, "$$E = mc^{a_{b_{2}}}$$"),
         ("run_search", 1, "12\n\n" + TEXT.replace(" ", "\n\n")),
         ("containment", 0, PAGE.replace("Foxes\n\n", "Foxes ")),
         ("local_repair", 1, "Wolves\n\nBears\n\nOwls"),
@@ -44,9 +45,9 @@ def test_large_trees_are_counted(monkeypatch):
     assert score(PAGE.replace(">a<", ">c<").replace("Foxes", "Boxes"), "marathon").limits == {"tree_size": 2}
 
 
-@pytest.mark.parametrize("depth", [30, 3000])
-def test_unclosed_fractions(depth):
-    assert score(PAGE + "so $" + r"\frac{" * depth + "$", "v1.5").limits == {"inline_maths": 1}
+@pytest.mark.parametrize(("depth", "limit"), [(30, "inline_maths"), (3000, "formula_depth")])
+def test_unclosed_fractions(depth, limit):
+    assert score(PAGE + "so $" + r"\frac{" * depth + "$", "v1.5").limits == {limit: 1}
 
 
 @pytest.mark.slow

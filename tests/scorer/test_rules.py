@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
-from support import ROOT, python
 
 from eval.scorer import (
     PROFILES,
@@ -21,6 +20,7 @@ from eval.scorer import (
     unit_from_markdown,
 )
 from eval.scorer.cut.rows import cases_as_arrays
+from support import ROOT, python
 from ucr.errors import InputError
 from ucr.metrics.teds import teds
 
@@ -167,9 +167,9 @@ def test_block_breakdown():
     assert block_breakdown([score]) == {"font: serif": {"pairs": 2, "text_edit": 0.5}}
 
 
-TOKENS = r"""$ $$ \[ \] \( \) { } \\ & | # ![ ]( ) <table> </table> <tr> <td> </td> <div> <![ <!-- &#0; ``` ---
-\begin{array}{l} \end{array} \begin{cases} \end{cases} \begin{aligned} \end{aligned} \frac \tag{1} \quad \text{
-\Rightarrow x=1 2+2=4 Report fox 中"""
+TOKENS = r"""$ $$ \[ \] \( \) { } \\ & | # ![ ]( ) <table> </table> <tr> <td> </td> <div> <![ <!-- &#0;
+``` --- \begin{array}{l} \end{array} \begin{cases} \end{cases} \begin{aligned} \end{aligned}
+\frac \tag{1} \quad \text{ \Rightarrow x=1 2+2=4 Report fox 中"""
 
 
 @pytest.mark.slow

@@ -42,9 +42,7 @@ def normalise_formula(latex: str, profile: Profile, limits: Limits) -> str:
     latex = re.sub(r"\\[{}]|~", "", re.sub(r"\\(?:mid|vert)(?![A-Za-z])", "|", latex))
     # Quirk: meant for the columns of an array, this also takes the subscript from `x_{c}`.
     latex = _drop_styles(re.sub(r"\{[lcr| ]++\}", "", _delete(latex, _LAYOUT)))
-    if limits.allow("formula_characters", len(latex)):
-        latex = _unwrap_groups(latex)
-    return "".join(latex.lower().split())
+    return "".join(_unwrap_groups(latex, limits).lower().split())
 
 
 def _delete(latex: str, openers: tuple[str, ...]) -> str:
@@ -60,13 +58,13 @@ def _drop_styles(latex: str) -> str:
     return latex
 
 
-def _unwrap_groups(latex: str) -> str:
+def _unwrap_groups(latex: str, limits: Limits) -> str:
     def unwrap(group: re.Match[str]) -> str:
         return group[1] if re.search(r"[=+\-^_\[\]()]|\\\\", group[1]) else group[0]
 
-    previous = None
-    while latex != previous:
-        previous = latex
+    previous, depth = None, 0
+    while latex != previous and limits.allow("formula_depth", depth):
+        previous, depth = latex, depth + 1
         latex = re.sub(r"\{([A-Za-z0-9.+\-]++)\}", r"\1", latex).replace("{}", "")
         latex = re.sub(r"([{}])\1+", r"\1", latex)
         latex = re.sub(r"\{([^{}]{1,160}+)\}", unwrap, latex)

@@ -17,7 +17,6 @@ from eval.scorer.scan import INLINE_MATHS, Span, rewrite, spans
 logging.getLogger("pylatexenc").setLevel(logging.ERROR)
 
 _READING, _WRITING = latexwalker.get_default_latex_context_db(), latex2text.get_default_latex_context_db()
-_MAX_NESTING = 40  # well within Python's recursion limit, wherever the scorer is called from
 _CIRCLED = {
     code: unicodedata.normalize("NFKC", chr(code))
     for code in (*range(0x2460, 0x2474), *range(0x24B6, 0x24EA))
@@ -97,16 +96,16 @@ class TextNormaliser:
         return self._converted[latex]
 
     def _convert(self, latex: str) -> str | None:
-        if not self.limits.allow("formula_characters", len(latex)):
-            return None
-        if not self.limits.afford("inline_maths", 10):
+        if not (
+            self.limits.allow("formula_characters", len(latex))
+            and self.limits.allow("formula_depth", max(_depths(latex)))
+            and self.limits.afford("inline_maths", 10)
+        ):
             return None
         steps = _Steps(2000 + 8 * len(latex))
         reader, writer = latexwalker.LatexWalker(latex, _READING), latex2text.LatexNodes2Text(_WRITING)
         reader.get_token, writer.node_to_text = map(steps.counted, (reader.get_token, writer.node_to_text))
         try:
-            if max(_depths(latex)) > _MAX_NESTING:
-                raise _TooMuchWork
             return writer.nodelist_to_text(reader.get_latex_nodes()[0])
         except (_TooMuchWork, RecursionError):
             self.limits.reached["inline_maths"] += 1
