@@ -7,7 +7,7 @@ import pytest
 
 from eval.config import BenchConfig, EvalConfig
 from eval.run import evaluate, newest_model
-from eval.scoring import markdown
+from eval.scoring import markdown, score_document, summarise
 from support import NANO, python
 from ucr import Block, Document, InputError, Page
 from ucr.files import write_json, write_text
@@ -52,6 +52,8 @@ def test_scoring_markdown_alone(tmp_path):
         write_text(tmp_path / "marathon-000.md", prediction)
         code, summary = run(tmp_path, predictions=tmp_path)
         assert (code, summary["plain_edit"], summary["pages_out"]) == (0, pytest.approx(wanted), None)
+        plain = summarise([score_document("marathon-000", BENCH.ground_truth()["marathon-000"], tmp_path)])
+        assert plain["text_edit"] == summary["plain_edit"]
 
 
 def test_lost_pages_fail_the_run_and_output_stays_text(tmp_path):
