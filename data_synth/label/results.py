@@ -182,17 +182,12 @@ class LayoutResult(Result):
         size = (self.width or image.width, self.height or image.height)
         if aligned and abs(size[0] * image.height / (size[1] * image.width) - 1) > 0.02:
             raise InputError(f"width and height are {_size(size)}, but the image has {_size(image.size)}")
-        blocks = [block for region in self._regions() for block in self._block(region, size)]
-        groups = [region.group_id for region in self.parsing_res_list if region.group_id is not None]
-        return Labels(link_columns(blocks), ("merged blocks",) if len(set(groups)) < len(groups) else ())
-
-    def _regions(self) -> Iterator[_Region]:
-        """PaddleOCR-VL gives the text of a merged group to its first block, whose box is then too small."""
-        firsts: dict[int, _Region] = {}
-        for region in self.parsing_res_list:
-            first = firsts.setdefault(region.group_id, region) if region.group_id is not None else region
-            if first is region or region.block_content:
-                yield region
+        regions = self.parsing_res_list
+        blocks = [block for region in regions for block in self._block(region, size)]
+        # PaddleOCR-VL gives the text of a merged group to its first block, and leaves the others empty.
+        written = {region.group_id for region in regions if region.block_content} - {None}
+        merged = any(region.group_id in written and not region.block_content for region in regions)
+        return Labels(link_columns(blocks), ("merged blocks",) if merged else ())
 
     def _block(self, region: _Region, size: tuple[int, int]) -> Iterator[Block]:
         label, text = _LABEL.get(region.block_label, region.block_label), (region.block_content or "").strip()

@@ -149,6 +149,12 @@ def test_paddleocr_schemas(folder, wrap):
     ]
 
 
+def test_merged_blocks_are_tagged(folder):
+    regions = [region("text", text, top) | {"group_id": 0} for text, top in (("Both.", 20), ("", 60))]
+    (row,) = read(folder, VL | {"parsing_res_list": regions})
+    assert [block.text for block in row_blocks(row)] == ["Both."] and row["tags"] == ["merged blocks"]
+
+
 def test_a_result_names_its_page_of_a_pdf(folder):
     pages = [Image.new("RGB", (200, height), "white") for height in (300, 100)]
     pages[0].save(folder / "a.pdf", save_all=True, append_images=pages[1:], resolution=144)

@@ -119,6 +119,12 @@ def test_an_illegible_page_is_refused_and_a_speck_is_not():
     assert speck.result(score=0.6).labels(speck.image).blocks == ()
 
 
+def test_a_dirty_blank_scan_has_no_figure():
+    pixels = np.where(np.random.default_rng(0).random((800, 600)) < 0.002, 30, 235).astype(np.uint8)
+    pixels[:10] = pixels[:, :12] = 20
+    assert Sheet().result().labels(Image.fromarray(pixels).convert("RGB")).blocks == ()
+
+
 @pytest.mark.parametrize("ruled", [False, True])
 def test_tables_are_read_by_rows(ruled):
     sheet, rows = (

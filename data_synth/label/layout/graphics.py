@@ -24,7 +24,9 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
         inside = [line for line in rest if _overlap(line.box, box) > 0.5]
         drawn = (shape & ~ndimage.maximum_filter(rules[window(box)], 5)).sum() / shape.sum()
         written = sum(_overlap(box, line.box) for line in rest)
-        if any(line.label and _overlap(box, line.box) > 0.5 for line in rest):
+        at_edge = min(box[0], box[1], ink.shape[1] - box[2], ink.shape[0] - box[3]) < height
+        is_border = at_edge and not inside and shape.mean() < 0.03  # the shadow that a scanner leaves
+        if is_border or any(line.label and _overlap(box, line.box) > 0.5 for line in rest):
             continue
         if drawn < 0.15 and written > 0.04:
             nested = any(line.label for line in inside)

@@ -11,6 +11,7 @@ from ucr.document.markdown.clean import _is_spaced
 
 Rectangle = tuple[float, float, float, float]
 
+_SPECK = 25  # pixels, with its edge
 _CONTRAST = 40  # grey levels between neighbouring pixels
 
 
@@ -105,7 +106,9 @@ def window(box: Sequence[float]) -> tuple[slice, slice]:
 
 def ink_of(grey: np.ndarray) -> np.ndarray:
     """Edges rather than darkness, so that tinted paper and shaded cells are no ink."""
-    return ndimage.morphological_gradient(grey, size=3) > _CONTRAST
+    edges = ndimage.morphological_gradient(grey, size=3) > _CONTRAST
+    marks, _ = ndimage.label(edges)
+    return edges & (np.bincount(marks.ravel()) > _SPECK)[marks]
 
 
 def rules_of(ink: np.ndarray, height: float) -> np.ndarray:

@@ -35,7 +35,7 @@ def join_lines(texts: Sequence[str], compounds: str = "") -> str:
 
 def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator[Line]:
     """Each result has a label."""
-    steps = [b.middle - a.middle for a, b in pairwise(lines) if min(a.letters, b.letters) > 30]
+    steps = [b.middle - a.middle for a, b in pairwise(lines) if min(a.letters, b.letters) >= 20]
     steps = [step for step in steps if 0.6 * body.height < step < 3 * body.height]
     usual = sorted(steps)[len(steps) // 3] if len(steps) >= 3 else 1.15 * body.height
     margin = max(line.right for line in lines)
