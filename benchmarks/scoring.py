@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from itertools import accumulate
 from pathlib import Path
 from random import Random
+from textwrap import wrap
 
 from eval.scorer import PROFILES, Block, Unit, score_unit
 
@@ -80,6 +81,14 @@ def long_cases(elements: int) -> Iterator[Case]:
         unit = document(elements, language, rng)
         for errors in (0.02, 0.2):
             yield f"{language}, {errors:.0%} wrong", unit, predict(unit, errors, rng), ("marathon",)
+        if language == "English":
+            blocks = predict(unit, 0.02, Random(0)).split("\n\n")
+            lines = (
+                line
+                for block in blocks
+                for line in ([block] if block.startswith(("<", "$")) else wrap(block, 80))
+            )
+            yield "English, a paragraph for each line", unit, "\n\n".join(lines), ("marathon",)
     start = predict(unit, 0.02, rng)[:50_000]
     yield "Chinese, a looping megabyte", unit, start + start[-500:] * 2000, ("marathon",)
 

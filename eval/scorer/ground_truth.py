@@ -10,6 +10,7 @@ from eval.scorer.chains import join_truncated
 from eval.scorer.profiles import FORMULA, MATCHED_CATEGORIES, TABLE, Profile
 from eval.scorer.records import Block, Box, Unit
 from ucr.errors import InputError
+from ucr.settings import field_error
 
 # Ids order the headings, so one in quotes must be read as the number that it is.
 _Id = Annotated[int | str, Field(union_mode="left_to_right")]
@@ -79,20 +80,9 @@ def unit_from_record(record: Any, profile: Profile, source: str = "ground truth"
     try:
         return _unit(_Record.model_validate(record), profile)
     except ValidationError as errors:
-        raise InputError(f"{source}: {_describe(errors)}") from None
+        raise InputError(f"{source}: {field_error(errors)}") from None
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-
-
-def _describe(errors: ValidationError) -> str:
-    error = errors.errors()[0]
-    # The location of a union's error ends in the name of a type, which is no part of the file.
-    parts = [p for p in error["loc"] if isinstance(p, int) or not p.startswith(("int", "str", "list["))]
-    key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
-    if error["type"] == "missing":
-        return f"{key} is missing; add it"
-    problem = "should be an object" if error["type"] == "model_type" else error["msg"].removeprefix("Input ")
-    return f"{key or 'it'} {problem}, but is {error['input']!r:.60}"
 
 
 def _unit(record: _Record, profile: Profile) -> Unit:

@@ -41,6 +41,9 @@ class Limits:
     def spend(self, name: str, cost: int) -> None:
         self._spent[name] += cost
 
+    def grant(self, name: str, steps: int) -> None:
+        self._spent[name] -= steps
+
     def afford(self, name: str, cost: int = 0) -> bool:
         """Whether the unit's budget covers `cost`, which is then spent."""
         if not self.allow(name, self._spent[name] + cost):

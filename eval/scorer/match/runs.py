@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
+from rapidfuzz.distance import LCSseq
 
 from eval.scorer.limits import Limits, comparison_cost
 from eval.scorer.match.distances import Matrix, lengths, ned
@@ -13,6 +14,8 @@ from eval.scorer.profiles import Profile
 
 _WINDOW_THRESHOLD = 0.6
 _MAX_REVISED_RUN = 160
+# The budget of the search is ample for a page, and grows for a document.
+_PAGE_OF_LINES, _STEPS_PER_LINE = 100, 10_000
 
 
 class Proposal(NamedTuple):
@@ -27,6 +30,7 @@ def fuse(truths: list[str], lines: list[str], costs: Matrix, profile: Profile, l
     seekers, free = np.flatnonzero(~close.any(axis=1)), np.flatnonzero(~close.any(axis=0))
     ends = {}
     if len(seekers) and len(free):
+        limits.grant("run_search", max(len(seekers) - _PAGE_OF_LINES, 0) * _STEPS_PER_LINE)
         search = _Search([truths[row] for row in seekers], lines, free, profile, limits)
         proposals = [search.best_run(index, costs[row]) for index, row in enumerate(seekers)]
         ends = {run.start: run.end for run in resolve_overlaps(proposals)}
@@ -44,16 +48,20 @@ class _Search:
     ) -> None:
         self.truths, self.lines, self.free, self.limits = truths, lines, free, limits
         self.longest = _MAX_REVISED_RUN if profile.revised else len(lines)
-        self.joinable = free[np.isin(free + 1, free) | np.isin(free - 1, free)]
+        # Every run has a line with an even index, so it is enough to sift those.
+        self.even = free[(free % 2 == 0) & (np.isin(free + 1, free) | np.isin(free - 1, free))]
         spend = partial(limits.spend, "run_search")
-        self.windows = Windows([lines[line] for line in self.joinable], truths, _WINDOW_THRESHOLD, spend)
-        self.offsets = np.concatenate([[0], np.cumsum(lengths(lines) + 1)])  # in the lines joined by spaces
+        self.windows = Windows([lines[line] for line in self.even], truths, _WINDOW_THRESHOLD, spend)
+        self.sizes = lengths(lines)
+        self.offsets = np.concatenate([[0], np.cumsum(self.sizes + 1)])  # in the lines joined by spaces
         self.repeats = _repeats(lines)
 
     def best_run(self, index: int, costs: Matrix) -> Proposal:
         truth, start = self.truths[index], int(self.free[costs[self.free].argmin()])
         best = Proposal(costs[start], start, start + 1)
-        starts = self.joinable[self.windows.possible[:, index]]
+        even = self.even[self.windows.possible[:, index]]
+        starts = np.intersect1d(np.concatenate([even - 1, even, even + 1]), self.free)
+        starts = starts[self.sizes[starts] <= len(truth)]
         # A run ends at the first line that cannot be in the truth, or once it is longer than the truth.
         breaks = np.setdiff1d(starts + 1, starts)
         overlong = np.searchsorted(self.offsets, self.offsets[starts] + len(truth) + 1, side="right")
@@ -62,10 +70,16 @@ class _Search:
         # What a run lacks in length are edits, and a run that occurred earlier has won any tie.
         bounds = (len(truth) - (self.offsets[ends] - self.offsets[starts] - 1)) / len(truth)
         hopeful = (ends - starts > np.maximum(self.repeats[starts], 1)) & (bounds <= best.cost)
-        for bound, start, end in zip(*(a[hopeful].tolist() for a in (bounds, starts, ends)), strict=True):
-            if bound <= best.cost:
-                if not self.limits.afford("run_search"):
-                    break
+        candidates = zip(
+            bounds[hopeful].tolist(), starts[hopeful].tolist(), ends[hopeful].tolist(), strict=True
+        )
+        for bound, start, end in sorted(candidates):
+            if bound > best.cost or not self.limits.afford("run_search"):
+                break
+            # What the truth has not in common with the longest run from here are edits too.
+            text = " ".join(self.lines[start:end])
+            self.limits.spend("run_search", comparison_cost(len(truth), len(text)) + (end - start) // 50)
+            if (len(truth) - LCSseq.similarity(truth, text)) / len(truth) <= best.cost:
                 run = self._grow(truth, Proposal(costs[start], start, start + 1), end)
                 best = run if run[:2] <= best[:2] else best
         return best
