@@ -12,7 +12,7 @@ from support import NANO, nano_file, random_nano
 from ucr.engine import parse as parse_module
 from ucr.engine.generate import Generation
 from ucr.engine.guard import PageGuard
-from ucr.engine.loops import is_looping
+from ucr.engine.loops import is_looping, retraced
 from ucr.metrics import edit_distance
 
 
@@ -93,6 +93,14 @@ def test_loops_are_plain_text_that_repeats_at_length():
     assert is_looping([*range(50), *[1, 2, 3] * 90], markup=())
     assert not is_looping([*range(300), *[1, 2, 3] * 80], markup=())
     assert not is_looping([1, 2, 3] * 300, markup={3})
+    assert is_looping([1, 2, 3] * 600, markup={3})
+
+
+def test_blocks_that_go_over_the_same_ground_are_a_loop_and_equal_lines_are_not():
+    lines = [ucr.Block("text", "yes / no", (50, top, 900, top + 20)) for top in range(0, 980, 20)]
+    again = [ucr.Block("text", f"{n}.", (50 + n, 955, 900, 975)) for n in range(9)]
+    assert (retraced(lines), retraced(lines + again)) == (0, 9)
+    assert retraced([ucr.Block("image", "", (0, 0, 1000, 1000)), *lines]) == 0
 
 
 @pytest.mark.parametrize(

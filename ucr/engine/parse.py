@@ -14,7 +14,7 @@ from ucr.console import progress_bar
 from ucr.document import Document, Page, Pages, read_pages
 from ucr.engine.generate import Generation, generate
 from ucr.engine.guard import PageGuard
-from ucr.engine.loops import erase, is_empty, is_looping
+from ucr.engine.loops import RETRACED, erase, is_empty, is_looping, retraced
 from ucr.errors import InputError
 from ucr.model.base import Model, Size
 from ucr.model.loading import load_model
@@ -23,6 +23,7 @@ from ucr.model.sources import DEFAULT_MODEL
 log = logging.getLogger(__name__)
 
 REREADS = 2  # further passes over what is left of a page that was cut off
+PARSE_EVERY = 64  # tokens, to look at the boxes so far
 
 
 def parse(
@@ -86,14 +87,20 @@ class Reader:
 
     def _read_alone(self, image: Image, number: int) -> Page:
         """If the model is cut off, keep the blocks that it finished and show it the rest of the page."""
-        markup = self.model.tokenizer.get_added_tokens_decoder()
-        decode = partial(
-            self._decode, sizes=[image.size], numbers=[number], looping=partial(is_looping, markup=markup)
-        )
+        model, markup = self.model, self.model.tokenizer.get_added_tokens_decoder()
+
+        def looping(tokens: Sequence[int]) -> bool:
+            is_due = len(tokens) % PARSE_EVERY == 0
+            blocks = model.dialect.parse_page(model.detokenize(tokens)) if is_due else ()
+            return is_looping(tokens, markup) or retraced(blocks[:-1]) >= RETRACED
+
+        decode = partial(self._decode, sizes=[image.size], numbers=[number], looping=looping)
         (page,) = decode([image])
         erased = 0
         for _ in range(REREADS):
             finished = page.blocks[:-1]
+            if (repeats := retraced(finished)) >= RETRACED:
+                finished = finished[:-repeats]
             if page.status == "ok" or not any(block.box for block in finished[erased:]):
                 break
             log.warning(
