@@ -9,8 +9,8 @@ from ucr.settings import build
 TASKS = {
     "typeset": "data_synth.synthesis",
     "marathon": "data_synth.marathon",
-    "label": "data_synth.label",
-    "import": "data_synth.importing",
+    "label": "data_synth.label.task",
+    "import": "data_synth.importing.task",
     "join": "data_synth.merge",
     "curate": "data_synth.curate",
 }

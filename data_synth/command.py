@@ -20,8 +20,8 @@ from ucr.settings import CONFIGS, build
 T = TypeVar("T")
 
 _TEXT_KEYS = (
-    "out|data|model|predictions|inputs|images|password|separator|labeller|model_files"
-    r"|bench\.(?:ground_truth|images|folder)"
+    "out|data|model|predictions|inputs|images|password|separator|labeller|model_files|checkpoint"
+    r"|bench\.(?:ground_truth|images)|eval\.data|trainer\.feature_cache"
 )
 
 

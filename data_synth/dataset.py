@@ -121,7 +121,7 @@ def save_dataset(
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder}: no data set here; make one with `python -m data_synth +recipe=nano`")
+        raise InputError(f"{folder}: no data set here; make one with `python -m data_synth`")
     manifest = read_json(folder / MANIFEST)
     if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{folder}: format version {version} is newer than this ucr reads; upgrade ucr")

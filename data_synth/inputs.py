@@ -1,45 +1,45 @@
-"""The files that `inputs=` names."""
+"""The files that `inputs=` names, with names that do not depend on where the folder lies."""
 
-import logging
 import os
-from collections.abc import Collection
+from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
-from data_synth.dataset import MANIFEST
 from ucr.document.pages import natural_order
 from ucr.errors import InputError
 
-log = logging.getLogger(__name__)
+
+class File(NamedTuple):
+    path: Path
+    name: str  # from the input's own name on, as in papers/a.pdf
+    named: bool  # in inputs=, rather than found in a folder
 
 
-def find_files(inputs: Path | list[Path], suffixes: Collection[str], kind: str) -> list[tuple[Path, str]]:
-    """Each file with its name below its input. Folders are searched in natural order, to any depth."""
-    found: dict[Path, tuple[Path, str]] = {}
-    others = []
-    for root in inputs if isinstance(inputs, list) else [inputs]:
-        if not (root := root.expanduser()).exists():
-            raise InputError(f"{root}: no such file or folder; check inputs=")
-        if root.is_file():
-            found.setdefault(root.resolve(), (root, root.name))
-        for folder, folders, files in os.walk(root, onerror=None if root.is_file() else _refuse):
-            here = Path(folder)
-            kept = (here / name for name in folders if not name.startswith("."))
-            folders[:] = [p.name for p in sorted(kept, key=natural_order) if not (p / MANIFEST).exists()]
-            for path in sorted(
-                (here / name for name in files if not name.startswith(".")), key=natural_order
-            ):
-                # Arrow refuses the surrogates that stand for a name's undecodable bytes.
-                name = path.relative_to(root).as_posix().encode(errors="replace").decode()
-                if path.suffix.lower() in suffixes:
-                    found.setdefault(path.resolve(), (path, name))
-                else:
-                    others.append(name)
-    if not found:
-        raise InputError(f"inputs={inputs} holds no {kind}; name a folder that does")
-    if others:
-        log.info(f"passed over {len(others):,} files that are not {kind}, such as {others[0]}")
-    return list(found.values())
+def find_files(inputs: Path | list[Path], out: Path) -> list[File]:
+    """In natural order and each once, files before folders. Hidden files are left out, and so is `out`."""
+    seen = {out.resolve()}
+    files: list[File] = []
+
+    def visit(path: Path, name: str, named: bool = False) -> Iterator[File]:
+        if (real := Path(os.path.realpath(path))) in seen:
+            return
+        seen.add(real)
+        try:
+            entries = sorted(path.iterdir(), key=lambda entry: (entry.is_dir(), natural_order(entry)))
+        except OSError:  # a file, or a folder that is closed to us, which reading it will report
+            yield File(path, printable(name), named)
+            return
+        for entry in entries:
+            if not entry.name.startswith(".") and entry.name != "__MACOSX":
+                yield from visit(entry, f"{name}/{entry.name}")
+
+    for given in inputs if isinstance(inputs, list) else [inputs]:
+        if not (path := given.expanduser()).exists():
+            raise InputError(f"inputs={given}: no such file or folder; check the path")
+        files += visit(path, Path(os.path.normpath(path.absolute())).name, named=True)
+    return files
 
 
-def _refuse(error: OSError) -> None:
-    raise InputError(f"{error.filename}: {error.strerror}; make it readable, or move it out of inputs=")
+def printable(text: object) -> str:
+    """A file's name may be in any encoding, and a data set holds only Unicode."""
+    return str(text).encode(errors="backslashreplace").decode()

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from data_synth.assemble import Job, assemble
 from data_synth.dataset import DROPPED, MANIFEST, load_dataset, read_manifest, read_rows, stream_rows
+from data_synth.join import Share
 from data_synth.rows import Dropped, PageRow, read_dropped
 from ucr.console import progress_bar
 from ucr.errors import InputError
@@ -25,6 +26,7 @@ class Settings(Job):
     # None takes the inputs' own, so that no document changes its split.
     seed: int | None  # type: ignore[assignment]
     eval_share: Annotated[float, Field(ge=0, lt=1)] | None = None  # type: ignore[assignment]
+    consecutive_share: Share | None = None  # type: ignore[assignment]
 
 
 S = TypeVar("S", bound=Settings)
@@ -88,6 +90,8 @@ def origin(inputs: Path | list[Path]) -> dict[str, Any]:
 def inherit(settings: S) -> S:
     recipes = [read_manifest(folder)["recipe"] for folder in find_sets(settings.inputs)]
     inherited = {}
+    if settings.consecutive_share is None:
+        inherited["consecutive_share"] = max(recipe.get("consecutive_share", 0) for recipe in recipes)
     for key in ("seed", "eval_share"):
         values = {recipe.get(key, 0) for recipe in recipes}
         if getattr(settings, key) is None:

@@ -12,7 +12,7 @@ from pydantic import PositiveInt
 
 from data_synth.assemble import Job, assemble
 from data_synth.dataset import MANIFEST, read_manifest
-from data_synth.inputs import find_files
+from data_synth.inputs import File, find_files
 from data_synth.join import Joining
 from data_synth.rows import Dropped, PageRow
 from data_synth.typeset import Printing, batches
@@ -60,7 +60,7 @@ def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
     printing = Printing(**{field.name: getattr(recipe, field.name) for field in fields(Printing)})
     for font in recipe.fonts:
         check_font(font)
-    work, parts = _plan(recipe)
+    work, parts = _plan(recipe, out)
 
     def items() -> Iterator[PageRow | Dropped]:
         total, unit = (len(parts), "files") if recipe.inputs else (recipe.pages, "pages")
@@ -74,9 +74,9 @@ def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
     return assemble(items(), recipe, out)
 
 
-def _plan(recipe: Recipe) -> tuple[Callable[[Printing, int, Any], batches.Batch], list[Any]]:
+def _plan(recipe: Recipe, out: Path) -> tuple[Callable[[Printing, int, Any], batches.Batch], list[Any]]:
     if recipe.inputs:
-        return batches.markdown_document, find_files(recipe.inputs, (".md", ".markdown"), "Markdown files")
+        return batches.markdown_document, _markdown_files(recipe.inputs, out)
     if recipe.style == "prose":
         pages = range(recipe.pages)
         return batches.prose_pages, [pages[start : start + PROSE_BATCH] for start in pages[::PROSE_BATCH]]
@@ -86,6 +86,16 @@ def _plan(recipe: Recipe) -> tuple[Callable[[Printing, int, Any], batches.Batch]
         lengths.append(min(left, rng.randint(*recipe.document_pages)))
         left -= lengths[-1]
     return batches.seeded_document, list(enumerate(lengths))
+
+
+def _markdown_files(inputs: Path | list[Path], out: Path) -> list[File]:
+    found = find_files(inputs, out)
+    files = [file for file in found if file.path.suffix.lower() in (".md", ".markdown")]
+    if not files:
+        raise InputError(f"inputs={inputs} holds no Markdown file; name a .md file, or a folder of them")
+    if len(files) < len(found):
+        log.info(f"passed over {len(found) - len(files):,} files that are not Markdown")
+    return files
 
 
 def _is_there_in_format_1(recipe: Settings) -> bool:

@@ -1,5 +1,6 @@
 """From plain mappings (YAML, JSON, Hydra) to frozen dataclasses, with errors that name the key."""
 
+import json
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,3 +30,23 @@ def build(schema: type[T], values: Any, source: str | Path) -> T:
         else:
             problem = f"{key}={error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
         raise InputError(f"{source}: {problem}") from None
+
+
+def field_error(errors: ValidationError) -> str:
+    """What is wrong with a record of a user's JSON file, by the path of its field."""
+    error = errors.errors()[0]
+    # A union's error is located in the name of a type, which is no part of the file.
+    parts = [
+        p
+        for p in error["loc"]
+        if isinstance(p, int) or (p.isidentifier() and p not in ("int", "str", "float"))
+    ]
+    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
+    if error["type"] == "missing":
+        return f"{field} is missing; add it"
+    if error["type"] == "value_error":
+        return f"{field}{': ' * bool(field)}{error['ctx']['error']}"
+    wanted = "should be an object" if error["type"] == "model_type" else error["msg"].partition(" ")[2]
+    return (
+        f"{field or 'it'} {wanted}, but is {json.dumps(error['input'], ensure_ascii=False, default=repr):.60}"
+    )

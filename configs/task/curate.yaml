@@ -4,7 +4,7 @@ task: curate
 inputs: ??? # a data set, a folder of them, or [A,B]
 seed: null # null keeps the inputs' own, so that no document changes its split
 eval_share: null
-consecutive_share: 0.5
+consecutive_share: null
 
 skip_filters: [] # such as [unlabelled_ink,backward_order]
 spared_tags: [blank, rotated, repeated] # pages made on purpose, which are neither filtered nor duplicates

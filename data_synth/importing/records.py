@@ -9,11 +9,13 @@ from typing import Any, NamedTuple, TypeVar
 from PIL.Image import Image
 from pydantic import BaseModel, ValidationError
 
-from data_synth.label.files import File, content_id, file_row, printable
+from data_synth.inputs import File, printable
+from data_synth.label.files import content_id, file_row
 from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow
 from ucr.document import read_pages
 from ucr.errors import InputError
+from ucr.settings import field_error
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -148,20 +150,7 @@ def check(schema: type[M], value: Any) -> M:
     try:
         return schema.model_validate(value)
     except ValidationError as errors:
-        error = errors.errors()[0]
-    # A union's error is located in the name of a type, which is no part of the file.
-    parts = [
-        p
-        for p in error["loc"]
-        if isinstance(p, int) or not (p in ("int", "str", "float") or "[" in p or "-" in p)
-    ]
-    field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in parts).lstrip(".")
-    if error["type"] == "missing":
-        raise InputError(f"{field} is missing; add it")
-    if error["type"] == "value_error":
-        raise InputError(f"{field}{': ' * bool(field)}{error['ctx']['error']}")
-    wanted = "should be an object" if error["type"] == "model_type" else error["msg"].partition(" ")[2]
-    raise InputError(f"{field} {wanted}, but is {json.dumps(error['input'], ensure_ascii=False):.60}")
+        raise InputError(field_error(errors)) from None
 
 
 def _undecodable(value: Any) -> str | None:

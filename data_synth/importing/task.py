@@ -8,7 +8,7 @@ from pathlib import Path
 from data_synth.assemble import Job, assemble
 from data_synth.importing import benchmarks, markdown, paddle
 from data_synth.importing.records import Draft, Record, crashed, finish, read_records, refuse
-from data_synth.label.files import File, find_files
+from data_synth.inputs import File, find_files
 from data_synth.label.links import link_pages
 from data_synth.rows import Dropped, PageRow
 from data_synth.workers import cores, in_order

@@ -1,11 +1,1 @@
 """Labelling real pages with PaddleOCR or with any model that ucr can run."""
-
-from importlib import import_module
-from typing import Any
-
-
-def __getattr__(name: str) -> Any:
-    """The task is imported on first use, so that a worker process does not wait for `datasets`."""
-    if name not in ("Settings", "run"):
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.task"), name)

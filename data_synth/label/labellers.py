@@ -14,7 +14,6 @@ from data_synth.label.links import link_columns
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from ucr.document import Block, Pages
-from ucr.document.pages import _Source
 from ucr.errors import InputError
 from ucr.model.sources import locate
 
@@ -63,7 +62,7 @@ def identify(name: str, options: Options) -> tuple[str, str]:
 def _read_with_model(model: "Model", image: Image) -> Labels:
     from ucr.engine.parse import Reader
 
-    (page,) = Reader(model).read(Pages([1], [_Source(lambda: image.size, lambda: image)])).pages
+    (page,) = Reader(model).read(Pages.of([image])).pages
     if page.status != "ok":
         raise InputError(f"the model left the page {page.status}; try another labeller=")
     # It saw no other page, so its links between pages are guesses. They are found again from both sides.

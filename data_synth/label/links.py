@@ -7,8 +7,8 @@ from dataclasses import replace
 from data_synth.rows import Dropped, PageRow, row_blocks
 from ucr.document import Block
 from ucr.document.blocks import FURNITURE
-from ucr.document.markdown.clean import _is_spaced
-from ucr.document.markdown.grouping import _FLOATS, _LETTERED_ITEM, _is_next_column, _runs_on
+from ucr.document.markdown.clean import is_spaced
+from ucr.document.markdown.grouping import FLOATS, LETTERED_ITEM, is_next_column, runs_on
 from ucr.document.tables import read_table
 
 GROUND_TRUTH = "ground truth"  # the tag of pages whose links are known, and are not to be guessed
@@ -23,7 +23,7 @@ def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
     """`merges` joins neighbours. Halves with a figure between them are linked as across pages."""
     linked, last = list(blocks), None
     for index, block in enumerate(blocks):
-        if last is not None and _is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
+        if last is not None and is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
             if last == index - 1:
                 linked[index] = replace(block, merges=True)
             else:
@@ -31,7 +31,7 @@ def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
                     replace(linked[last], continues=True),
                     replace(block, appends=True),
                 )
-        if block.label not in _FLOATS:
+        if block.label not in FLOATS:
             last = index
     return tuple(linked)
 
@@ -63,7 +63,7 @@ def _link(before: PageRow, after: PageRow) -> None:
     def join(end: int, start: int) -> None:
         before["blocks"][end]["continues"] = after["blocks"][start]["appends"] = True
 
-    ends, starts = ([i for i, b in enumerate(page) if b.label not in _FLOATS] for page in (first, second))
+    ends, starts = ([i for i, b in enumerate(page) if b.label not in FLOATS] for page in (first, second))
     if ends and starts and _is_cut(first[ends[-1]], second[starts[0]]):
         join(ends[-1], starts[0])
 
@@ -77,13 +77,13 @@ def _link(before: PageRow, after: PageRow) -> None:
 def _is_cut(start: Block, rest: Block) -> bool:
     if not (start.label == rest.label == "text" and start.text and rest.text):
         return False
-    if _runs_on(start.text, rest.text):
+    if runs_on(start.text, rest.text):
         return True
     # A name or a Chinese word may begin the second half too, so here only the first gives evidence.
-    line, spaced = start.text.rpartition("\n")[2], _is_spaced(start.text[-1])
+    line, spaced = start.text.rpartition("\n")[2], is_spaced(start.text[-1])
     unfinished = line[-1].isalpha() or line[-1] in ",-"
     return (
-        unfinished and len(line) >= (_LONG if spaced else _LONG // 4) and not _LETTERED_ITEM.match(rest.text)
+        unfinished and len(line) >= (_LONG if spaced else _LONG // 4) and not LETTERED_ITEM.match(rest.text)
     )
 
 

@@ -11,7 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from data_synth.assemble import Job, assemble
 from data_synth.dataset import WORK, check_out
-from data_synth.label.files import File, find_files
+from data_synth.inputs import File, find_files
 from data_synth.label.labellers import identify
 from data_synth.label.links import link_pages
 from data_synth.label.paddle import Options

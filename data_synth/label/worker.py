@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from data_synth.label.files import File, content_id, file_row, printable
+from data_synth.inputs import File, printable
+from data_synth.label.files import content_id, file_row
 from data_synth.label.labellers import load_labeller
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels

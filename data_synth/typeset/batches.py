@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import partial
 from hashlib import sha256
-from pathlib import Path
 from random import Random
 
 from data_synth import nano
+from data_synth.inputs import File
 from data_synth.rows import Dropped, PageRow, page_row
 from data_synth.typeset.volume import Printing, Volume, seeded_volume, volume_of
 from ucr.document.markdown.reading import read_markdown
@@ -33,8 +33,8 @@ def seeded_document(printing: Printing, seed: int, document: tuple[int, int]) ->
     return _rows(seeded_volume(name, pages, printing), name, name)
 
 
-def markdown_document(printing: Printing, seed: int, file: tuple[Path, str]) -> Batch:
-    path, name = file
+def markdown_document(printing: Printing, seed: int, file: File) -> Batch:
+    path, name = file.path, file.name
     try:
         if path.stat().st_size > MAX_MARKDOWN_BYTES:
             problem = f"it is over the limit of {MAX_MARKDOWN_BYTES:,} bytes; split it"

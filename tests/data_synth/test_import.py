@@ -10,7 +10,7 @@ from PIL import Image
 from data_synth.dataset import read_manifest, stream_rows
 from data_synth.importing.records import finish
 from data_synth.importing.task import Settings, read_drafts, run
-from data_synth.label.files import File
+from data_synth.inputs import File
 from data_synth.rows import Dropped, read_dropped, row_blocks
 from ucr.document import Block
 

@@ -72,8 +72,8 @@ def test_a_bad_markdown_file_is_reported_and_the_rest_is_kept(tmp_path):
     assert synthesise(replace(RECIPE, inputs=tmp_path), tmp_path / "out") == 1
     first, copy = load_dataset(tmp_path / "out")["pages"]
     assert [block["text"] for block in first["blocks"]] == ["Title", "Some words."]
-    assert (copy["source"], copy["document"]) == ("d.MD#page=1", first["document"])
-    dropped = [(drop.source, drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)]
+    assert (copy["source"], copy["document"]) == (f"{tmp_path.name}/d.MD#page=1", first["document"])
+    dropped = [(drop.source[-4:], drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)]
     assert dropped == [("b.md", True), ("c.md", False)]
 
 

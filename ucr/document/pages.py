@@ -40,6 +40,12 @@ class Pages:
         self.numbers = numbers
         self._sources = sources
 
+    @staticmethod
+    def of(images: Sequence[Image.Image]) -> "Pages":
+        """Pages that are in memory already."""
+        sources = [_Source(partial(getattr, x, "size"), partial(x.convert, "RGB")) for x in images]
+        return Pages(list(range(1, len(images) + 1)), sources)
+
     def __len__(self) -> int:
         return len(self.numbers)
 

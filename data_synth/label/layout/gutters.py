@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ImageFont
 
 from data_synth.label.layout.lines import Rectangle, long_runs, window
-from ucr.document.markdown.clean import _is_spaced
+from ucr.document.markdown.clean import is_spaced
 
 Reread = Callable[[np.ndarray], str]  # the text within four corners
 
@@ -81,4 +81,4 @@ def _divide(text: str, shares: Sequence[float]) -> list[str]:
 def _ink_width(character: str) -> float:
     if character.isspace():
         return 0
-    return ImageFont.load_default(100).getlength(character) if _is_spaced(character) else 100
+    return ImageFont.load_default(100).getlength(character) if is_spaced(character) else 100

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import ndimage
 
-from ucr.document.markdown.clean import _is_spaced
+from ucr.document.markdown.clean import is_spaced
 
 Rectangle = tuple[float, float, float, float]
 
@@ -76,7 +76,7 @@ class Body(NamedTuple):
 
 
 def _letters(text: str) -> int:
-    return sum(1 if _is_spaced(character) else 2 for character in text)
+    return sum(1 if is_spaced(character) else 2 for character in text)
 
 
 def around(boxes: Iterable[Rectangle]) -> Rectangle:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from data_synth.label.content import title_level
 from data_synth.label.layout.lines import Body, Line
-from ucr.document.markdown.clean import _is_spaced
+from ucr.document.markdown.clean import is_spaced
 
 MARKER = re.compile(r"(?P<bullet>[•●▪■◦○◆►✓]\s*+|[-–*·]\s++)|(?:\d{1,2}[.)]|\(\w{1,3}\))\s++")
 CAPTION = re.compile(
@@ -27,7 +27,7 @@ def join_lines(texts: Sequence[str], compounds: str = "") -> str:
             broken = stem.isalpha() and not stem.isupper() and ending.isalpha() and ending[0].islower()
             if broken and f"{stem}-{ending}".lower() not in compounds:
                 parts[-1] = parts[-1][:-1]
-        elif _is_spaced(before[-1], text[0]) and not (word[-1] in "/—" and len(word) > 1):
+        elif is_spaced(before[-1], text[0]) and not (word[-1] in "/—" and len(word) > 1):
             parts.append(" ")
         parts.append(text)
     return "".join(parts)
@@ -89,7 +89,7 @@ def _right(group: list[Line], margin: float) -> float:
 
 def _stops_short(line: Line, following: Line, right: float) -> bool:
     """Whether the next word would have fitted."""
-    word = len(following.text.split(" ")[0]) if _is_spaced(following.text[0]) else 2
+    word = len(following.text.split(" ")[0]) if is_spaced(following.text[0]) else 2
     return (
         not line.text.endswith("-") and right - line.right > (word + 3) * following.width / following.letters
     )

@@ -87,7 +87,7 @@ class _Writer:
             word = start.rpartition(" ")[2]
             if word.endswith("\xad") or self._is_broken(word, rest):
                 parts[-1] = start[:-1]
-            elif not (word[-2:-1].isalnum() and word[-1] in "-–—/") and _is_spaced(start[-1], rest[0]):
+            elif not (word[-2:-1].isalnum() and word[-1] in "-–—/") and is_spaced(start[-1], rest[0]):
                 parts.append(" ")
             parts.append(rest)
         return "".join(parts)
@@ -100,7 +100,7 @@ class _Writer:
         return not stem.isupper() and (stem.lower(), ending[0].lower()) not in self._hyphenated
 
 
-def _is_spaced(*characters: str) -> bool:
+def is_spaced(*characters: str) -> bool:
     """Chinese and Japanese put no space between words. Korean, though as wide, does."""
     return not any(unicodedata.east_asian_width(c) in "WF" and not "가" <= c <= "힣" for c in characters)
 

@@ -4,7 +4,7 @@ import re
 
 import nh3
 
-_MATHS = re.compile(
+MATHS = re.compile(
     r"""
       (?P<escaped>\\\$)
     | \$\$ (?P<display>[^$]++) \$\$
@@ -40,7 +40,7 @@ def escape_text(text: str) -> str:
     """Escape prose, and give its formulas the dollar delimiters that Markdown viewers know."""
     text = "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
     parts, position = [], 0
-    for match in _MATHS.finditer(text):
+    for match in MATHS.finditer(text):
         parts.append(_escape_prose(text[position : match.start()]))
         if match.lastgroup == "escaped":
             parts.append(match[0])

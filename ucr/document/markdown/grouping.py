@@ -9,8 +9,8 @@ from ucr.document.blocks import FIGURES, FURNITURE, Block, Box, Page
 _PLACEHOLDERS = ("[non-text]", "[unreadable]", "[image]", "[figure]")
 _MERGEABLE = {"text", "title"}
 # What may stand between the two halves of a paragraph.
-_FLOATS = FIGURES | FURNITURE | {"table", "image_caption", "image_footnote", "page_footnote", "aside_text"}
-_LETTERED_ITEM = re.compile(r"(?:[a-z]|[ivx]{2,4})[.)] ")
+FLOATS = FIGURES | FURNITURE | {"table", "image_caption", "image_footnote", "page_footnote", "aside_text"}
+LETTERED_ITEM = re.compile(r"(?:[a-z]|[ivx]{2,4})[.)] ")
 _MIN_CUT_LENGTH = 30  # anything shorter is as likely a label, a date or a byline
 
 
@@ -69,22 +69,22 @@ def link_cut_paragraphs(pages: Sequence[Page]) -> list[Page]:
         for position, block in enumerate(page.blocks):
             if last and block.label == "text":
                 start = blocks[last[0]][last[1]]
-                at_break = last[0] != index or _is_next_column(start.box, block.box)
-                if at_break and _runs_on(start.text, block.text):
+                at_break = last[0] != index or is_next_column(start.box, block.box)
+                if at_break and runs_on(start.text, block.text):
                     blocks[last[0]][last[1]] = replace(start, continues=True)
                     blocks[index][position] = replace(block, appends=True)
-            if block.label not in _FLOATS:
+            if block.label not in FLOATS:
                 last = (index, position) if block.label == "text" else None
     return [replace(page, blocks=tuple(linked)) for page, linked in zip(pages, blocks, strict=True)]
 
 
-def _is_next_column(start: Box | None, rest: Box | None) -> bool:
+def is_next_column(start: Box | None, rest: Box | None) -> bool:
     return bool(start and rest and rest[0] >= start[2] - 10 and rest[1] < start[3])
 
 
-def _runs_on(start: str, rest: str) -> bool:
+def runs_on(start: str, rest: str) -> bool:
     """Whether `start` stops inside a sentence, and `rest` begins inside one."""
-    if len(start) < _MIN_CUT_LENGTH or _LETTERED_ITEM.match(rest):
+    if len(start) < _MIN_CUT_LENGTH or LETTERED_ITEM.match(rest):
         return False
     return start[-1] in "，、" or ((start[-1].isalnum() or start[-1] in ",-\xad") and rest[:1].islower())
 

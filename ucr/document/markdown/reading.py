@@ -12,8 +12,8 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from ucr.document.blocks import Block
-from ucr.document.markdown.clean import _is_spaced
-from ucr.document.markdown.escaping import _MATHS
+from ucr.document.markdown.clean import is_spaced
+from ucr.document.markdown.escaping import MATHS
 from ucr.document.tables import Cell, read_table, write_table
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*+\n[\w-]++:.*?\n(?:---|\.\.\.)[ \t]*+$", re.S | re.M)
@@ -72,7 +72,7 @@ def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _inline_maths(state: StateInline, silent: bool) -> bool:
-    match = _MATHS.match(state.src, state.pos, state.posMax)
+    match = MATHS.match(state.src, state.pos, state.posMax)
     if not match or match.lastgroup in ("escaped", "bracketed"):  # inside a line, \[1\] is a citation
         return False
     if not silent:
@@ -127,9 +127,9 @@ def _inline(node: SyntaxTreeNode) -> str:
             around = (
                 "".join(pieces[max(index - 1, 0) : index])[-1:] + "".join(pieces[index + 1 : index + 2])[:1]
             )
-            pieces[index] = " " if _is_spaced(*around) else ""
+            pieces[index] = " " if is_spaced(*around) else ""
     formulas = [token.content for token in tokens if token.type == "maths"]
-    if [match[0] for match in _MATHS.finditer("".join(pieces)) if match[0][0] == "$"] != formulas:
+    if [match[0] for match in MATHS.finditer("".join(pieces)) if match[0][0] == "$"] != formulas:
         # Plain dollar signs keep their backslash only where they would be taken for maths.
         pieces = [
             p if t.type == "maths" else p.replace("$", r"\$") for t, p in zip(tokens, pieces, strict=True)
