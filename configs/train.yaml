@@ -6,22 +6,41 @@ defaults:
 name: train
 out: outputs/${name}-${hydra:runtime.choices.attention} # the same command resumes the run in it
 model: nano # a preset (random weights), a folder or a hub id
-data: null # a data set from `python -m data_synth`
+dialect: null # unlimited-1 or unlimited-2, with its prompt and tokens; null keeps the model's
+context: null # raises the model's context to so many tokens
+data: null # a data set from `python -m data_synth`, or a list: '[{path:A,weight:3},{path:B,weight:1}]'
 split: train # `pages` takes each page as a sample of its own
 synthetic_pages: 0 # without `data`, typeset this many nano pages
+synthetic_mix: short # 1 to 3 pages a sample; or v1, or long (one fills a row), with as many pages as they need
 seed: 0
-freeze: [encoder] # with its projector, as in both papers
+# encoder (= vision + projector), decoder, or its embeddings, attention, routers, mlp, gates, experts and head
+freeze: [encoder] # as in both papers
 objective: next_token # glyphs and pointer are aids for nano's base stage
+export: false # also write out/export/, in the released format
+dry_run: false # only print the parameters, the layout and an estimate of the memory
 
 trainer:
   max_steps: 1000
   save_every: 200
+  keep_checkpoints: 1
   row_tokens: 32768 # samples are packed into rows of at most this length
   rows_per_step: 1 # over all ranks
+  lookahead: 256 # samples from which the packer chooses
   engine: auto # deepspeed if it is installed and the optimiser is AdamW, else torch
   zero_stage: 1
   precision: fp32 # or bf16
+  fp32_gradients: false # in bf16 under DeepSpeed, add up gradients in fp32; plain PyTorch always does
+  activation_checkpointing: false
+  feature_cache: null # a folder in which to keep a frozen encoder's features
   kernels: auto # triton on CUDA, else tiled; reference is the dense oracle
+
+parallel: # the two kinds of group may overlap: 2 and 2 run on two ranks
+  ep: 1 # ranks that share the experts
+  sp: 1 # ranks that share a row
+
+cluster: # what a recipe is meant for, and what a dry run assumes
+  gpus: 0
+  memory_gb: 80
 
 optimizer:
   name: adamw # or muon
@@ -31,6 +50,22 @@ optimizer:
   clip: 1.0
   warmup_steps: 20
   hold: 0.0 # share of the run before the decay starts
+
+sieve: # SR-SWA only
+  anneal_from: null # K at the first step, from which it falls geometrically to attention.top_k
+  anneal_steps: 1000
+  controller: false # tune each layer's scale, so that K blocks have a prior above zero
+
+lora:
+  rank: 0 # 0 trains the weights themselves
+  alpha: 32
+  experts: false # adapt the routed experts too
+
+eval: # by generation: before the first step, every so many, and after the last
+  every: 0
+  data: null # by default the split `eval` of `data`
+  samples: 16
+  max_pages: 4 # of each
 
 wandb:
   mode: offline # online needs an account; or disabled
@@ -42,7 +77,10 @@ hydra:
       Train a model on packed rows. It also runs under `torchrun --nproc-per-node N -m train ...`.
 
         python -m train +exp=smoke
-        python -m train +exp=nano_srswa model=BASE data=DIR attention=rswa attention.window=64
+        python -m train +exp=lora data=DIR
+        python -m train +exp=srswa_128k dry_run=true
+        python -m train +exp=srswa_128k +scale=nano trainer.max_steps=1
 
-      Experiments: smoke, and the quickstart's stages nano_encoder, nano_base and nano_srswa.
+      Experiments: rswa_32k, srswa_64k, srswa_128k and lora; smoke; and the quickstart's stages
+      nano_encoder, nano_base and nano_srswa. +scale=nano, after +exp, shrinks any of them to a CPU.
       attention=full|swa|rswa|srswa switches the rule; a null below keeps the model's own value.

@@ -54,7 +54,7 @@ def python(*arguments, cwd, code=0, **env):
     """Run Python as a user would, and check its exit code."""
     command = [sys.executable, *map(str, arguments)]
     done = subprocess.run(command, cwd=cwd, env=os.environ | env, capture_output=True, text=True, timeout=900)
-    assert done.returncode == code, done.stdout + done.stderr
+    assert done.returncode in (code if isinstance(code, tuple) else [code]), done.stdout + done.stderr
     return done
 
 

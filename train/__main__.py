@@ -1,11 +1,21 @@
 from data_synth.command import run
 from train.config import TrainConfig
+from train.preflight import check_means
 
 
-def main(config: TrainConfig) -> None:
-    from train.loop import train  # after the config is checked, as it takes seconds
+def main(config: TrainConfig) -> int:
+    # Imported once the config is checked, as they take seconds.
+    if config.dry_run:
+        from train.dry_run import dry_run
 
-    train(config)
+        dry_run(config)
+        return 0
+    import torch
+
+    check_means(config, torch.cuda.is_available())
+    from train.loop import train
+
+    return train(config)
 
 
 if __name__ == "__main__":

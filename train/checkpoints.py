@@ -1,8 +1,12 @@
-"""Resuming: a run's folder remembers its settings and its last complete checkpoint."""
+"""Resuming: a run's folder remembers its settings and its last complete checkpoint.
 
+A checkpoint has a safetensors file for each trained weight of the plain model, so any layout can load it.
+"""
+
+import os
 import shutil
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from pickle import UnpicklingError
@@ -12,100 +16,161 @@ import torch
 import torch.distributed as dist
 from pydantic_core import to_jsonable_python
 from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
 
 from data_synth.dataset import MANIFEST
+from train import ranks
 from train.config import TrainConfig
 from train.engines import Engine
+from train.sieve import SieveState
+from train.stream import StreamState
 from ucr.errors import InputError
 from ucr.files import make_folder, read_json, write_json
 from ucr.model.base import Model
 from ucr.settings import build
 
-FORMAT_VERSION = 1
-# A run may go on with other values of these.
-FREE_KEYS = ("out", "name", "wandb.", "trainer.max_steps", "trainer.save_every", "trainer.kernels")
+FORMAT_VERSION = 2
+RECORD = "run.json"
+# A run may go on with other values of these. The first decide how a step is computed, and not what.
+LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
+FREE_KEYS = (
+    *("out", "name", "export", "wandb.", "eval.", "cluster."),
+    *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
+    *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache"),
+)
+# The values that a run of format 1 had for keys that it did not know.
+FORMAT_1_SETTINGS = {"parallel.ep": 1, "trainer.fp32_gradients": False, "lora.rank": 0, "dialect": None}
+FORMAT_1_SETTINGS |= {"context": None, "sieve.anneal_from": None, "sieve.controller": False}
 
 
 @dataclass(frozen=True)
 class Progress:
     step: int = 0
-    position: int = 0  # of the sample stream
-    skipped: int = 0
+    stream: StreamState = field(default_factory=StreamState)
+    sieve: SieveState = field(default_factory=SieveState)
 
 
-def fingerprints(model: Model, data: Path) -> dict[str, str]:
+def fingerprints(model: Model, data: Sequence[Path]) -> dict[str, str]:
     """What tells a model or a data set from another at the same path. A few values of each tensor do."""
-    values = torch.cat(
-        [weight.detach().flatten()[:: weight.numel() // 16 + 1] for weight in model.parameters()]
-    )
-    contents = {"initial weights": values.cpu().numpy().tobytes(), "data set": (data / MANIFEST).read_bytes()}
+    values = torch.cat([x.detach().flatten()[:: x.numel() // 16 + 1].float() for x in model.parameters()])
+    contents = {
+        "initial weights": values.cpu().numpy().tobytes(),
+        "data set": b"".join((folder / MANIFEST).read_bytes() for folder in data),
+    }
     return {name: sha256(content).hexdigest()[:8] for name, content in contents.items()}
+
+
+def began_in_format_1(out: Path) -> bool:
+    """Such a run keeps the packing that it began with, and loads its base model in fp32."""
+    record = read_json(out / RECORD) if (out / RECORD).exists() else {}
+    return record.get("began_in", record.get("format_version")) == 1
 
 
 class Checkpoints:
     """`run.json` is replaced only once a checkpoint is whole, so a kill at any moment leaves a usable one."""
 
     def __init__(self, config: TrainConfig, engine: Engine, inputs: dict[str, str]) -> None:
-        self._engine = engine
-        self._out = config.out
-        self._record = config.out / "run.json"
-        self._folder = config.out / "checkpoints"
+        self._engine, self._out, self._keep = engine, config.out, config.trainer.keep_checkpoints
+        self._began_in = 1 if began_in_format_1(config.out) else FORMAT_VERSION
         self._settings = dict(_flatten(to_jsonable_python(config))) | inputs
         self._settings |= {"trainer.engine": engine.name, "ranks": dist.get_world_size()}
 
     def resume(self) -> Progress:
         """Load the last checkpoint, or claim the folder for a new run."""
-        progress = self._read_record()
+        with ranks.together():
+            version, progress = self._read_record(self._out / RECORD)
         if not progress.step:
             self._write_record(progress)
             return progress
-        folder = self._folder / f"step-{progress.step}"
-        try:
-            self._engine.load(folder)
-        except (OSError, EOFError, RuntimeError, SafetensorError, UnpicklingError) as error:
-            raise InputError(
-                f"{folder}: missing or damaged ({type(error).__name__}); restore it or choose another out="
-            ) from None
+        folder = self._folder(progress.step)
+        with ranks.together():
+            try:
+                self._engine.load_format_1(folder) if version == 1 else self._load(folder)
+            except (OSError, EOFError, KeyError, RuntimeError, SafetensorError, UnpicklingError) as error:
+                raise InputError(
+                    f"{folder}: missing or damaged ({type(error).__name__}); restore it, copy the "
+                    f"{RECORD} of an earlier checkpoint to {self._out}, or choose another out="
+                ) from None
         return progress
 
     def save(self, progress: Progress) -> None:
-        folder = make_folder(self._folder / f"step-{progress.step}")
-        self._engine.save(folder)
+        folder, mine = self._folder(progress.step), {}
+        for index, name in enumerate(self._engine.shapes):
+            state = self._engine.state(name)
+            if index % ranks.world_size() == ranks.rank():
+                mine[name] = {key: value.cpu().contiguous() for key, value in state.items()}
+            if (index + 1) % ranks.world_size() == 0 or index + 1 == len(self._engine.shapes):
+                with ranks.together():  # each rank writes one file while the others write theirs
+                    for name, state in mine.items():
+                        _write(state, make_folder(folder) / f"{name}.safetensors")
+                mine.clear()
         self._write_record(progress)
-        if dist.get_rank() == 0:
-            for old in set(self._folder.glob("step-*")) - {folder}:
-                shutil.rmtree(old)
-
-    def _read_record(self) -> Progress:
-        if not self._record.exists():
-            for path in (self._out / name for name in ("model", "checkpoints", "metrics.jsonl")):
-                if path.exists():
-                    raise InputError(f"{path} is not from a run of ucr; move it, or choose another out=")
-            return Progress()
-        record = read_json(self._record)
-        if record.get("format_version") != FORMAT_VERSION:
-            raise InputError(
-                f"{self._record}: not a run that this ucr reads; upgrade ucr or choose another out="
+        if ranks.rank() == 0:
+            steps = sorted(
+                int(path.name[5:]) for path in folder.parent.glob("step-*") if path.name[5:].isdigit()
             )
-        progress = build(Progress, record.get("progress"), self._record)
+            kept = [
+                step for step in steps if step <= progress.step and (self._folder(step) / RECORD).exists()
+            ]
+            for step in set(steps) - set(kept[-self._keep :]):
+                shutil.rmtree(self._folder(step))
+
+    def _folder(self, step: int) -> Path:
+        return self._out / "checkpoints" / f"step-{step}"
+
+    def _load(self, folder: Path) -> None:
+        for name, shape in self._engine.shapes.items():
+            state = load_file(folder / f"{name}.safetensors")
+            if state["weight"].shape != shape:
+                raise InputError(f"{folder}: {name} has another shape than the model's; choose another out=")
+            self._engine.restore(name, {key: value.clone() for key, value in state.items()})
+
+    def _read_record(self, path: Path) -> tuple[int, Progress]:
+        if not path.exists():
+            for taken in (
+                self._out / name for name in ("model", "checkpoints", "metrics.jsonl", "eval.jsonl")
+            ):
+                if taken.exists():
+                    raise InputError(f"{taken} is not from a run of ucr; move it, or choose another out=")
+            return FORMAT_VERSION, Progress()
+        record = read_json(path)
+        version, settings = record.get("format_version"), record.get("settings", {})
+        free: tuple[str, ...] = FREE_KEYS
+        if version == 1:
+            old = build(dict[str, int], record.get("progress"), path)
+            stream = StreamState((old.get("position", 0),), (), old.get("skipped", 0))
+            progress, settings = Progress(old.get("step", 0), stream), FORMAT_1_SETTINGS | settings
+        elif version == FORMAT_VERSION:
+            progress, free = build(Progress, record.get("progress"), path), FREE_KEYS + LAYOUT_KEYS
+        else:
+            raise InputError(f"{path}: not a run that this ucr reads; upgrade ucr or choose another out=")
         changed = [
-            f"{key} (was {old}, now {self._settings.get(key)})"
-            for key, old in record.get("settings", {}).items()
-            if old != self._settings.get(key) and not key.startswith(FREE_KEYS)
+            f"{key} (was {was}, now {self._settings.get(key)})"
+            for key, was in settings.items()
+            if was != self._settings.get(key) and not key.startswith(free)
         ]
         if changed and progress.step:
             raise InputError(
                 f"{self._out} holds a run that differs in {', '.join(changed)}; "
                 "choose another out=, or delete that run"
             )
-        return progress
+        return version, progress
 
     def _write_record(self, progress: Progress) -> None:
-        dist.barrier()  # every rank has read the old record, and written its part of the checkpoint
-        if dist.get_rank() == 0:
-            record = {"progress": asdict(progress), "settings": self._settings}
-            write_json(self._record, {"format_version": FORMAT_VERSION, **record})
-        dist.barrier()
+        record = {"format_version": FORMAT_VERSION, "began_in": self._began_in, "settings": self._settings}
+        with ranks.together():
+            if ranks.rank() == 0:
+                for folder in [self._folder(progress.step)] * bool(progress.step) + [self._out]:
+                    write_json(folder / RECORD, record | {"progress": asdict(progress)})
+
+
+def _write(state: dict[str, torch.Tensor], path: Path) -> None:
+    try:
+        save_file(state, path)
+    except SafetensorError as error:
+        raise InputError(f"{path}: {error}; free some space, and run the same command again") from None
+    with path.open("rb") as file:
+        os.fsync(file.fileno())  # before the record that names it, in case the node goes down
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

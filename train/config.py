@@ -1,6 +1,6 @@
 """The settings of a run. `configs/train.yaml` gives their defaults and says what each one does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +9,10 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from ucr.errors import InputError
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
+Component = Literal[
+    "encoder", "vision", "projector",
+    "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head"
+]  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +25,11 @@ class TrainerConfig:
     zero_stage: Literal[0, 1, 2]
     precision: Literal["fp32", "bf16"]
     kernels: Literal["auto", "reference", "tiled", "triton"]
+    keep_checkpoints: PositiveInt = 1
+    lookahead: PositiveInt = 1
+    activation_checkpointing: bool = False
+    fp32_gradients: bool = False
+    feature_cache: Path | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +44,49 @@ class OptimizerConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ParallelConfig:
+    ep: PositiveInt = 1
+    sp: PositiveInt = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterConfig:
+    gpus: NonNegativeInt = 0
+    memory_gb: PositiveFloat = 80
+
+
+@dataclass(frozen=True, kw_only=True)
+class SieveConfig:
+    anneal_from: PositiveInt | None = None
+    anneal_steps: PositiveInt = 1000
+    controller: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoraConfig:
+    rank: NonNegativeInt = 0
+    alpha: PositiveFloat = 32
+    experts: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerationConfig:
+    every: NonNegativeInt = 0
+    data: Path | None = None
+    samples: PositiveInt = 16
+    max_pages: PositiveInt = 4
+
+
+@dataclass(frozen=True, kw_only=True)
 class WandbConfig:
     mode: Literal["offline", "online", "disabled"]
     project: str
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    weight: PositiveFloat = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,19 +94,55 @@ class TrainConfig:
     name: str
     out: Path
     model: str
-    data: Path | None
+    data: Path | tuple[Path | Source, ...] | None
     split: str
     synthetic_pages: NonNegativeInt
     seed: NonNegativeInt
     attention: dict[str, Any]  # fields of AttentionConfig; None keeps the model's value
-    freeze: tuple[Literal["encoder", "decoder"], ...]
+    freeze: tuple[Component, ...]
     objective: Literal["next_token", "glyphs", "pointer"]
     trainer: TrainerConfig
     optimizer: OptimizerConfig
     wandb: WandbConfig
+    synthetic_mix: Literal["short", "v1", "long"] = "short"
+    dialect: Literal["unlimited-1", "unlimited-2"] | None = None
+    context: PositiveInt | None = None
+    export: bool = False
+    dry_run: bool = False
+    parallel: ParallelConfig = field(default_factory=ParallelConfig)
+    cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    sieve: SieveConfig = field(default_factory=SieveConfig)
+    lora: LoraConfig = field(default_factory=LoraConfig)
+    eval: GenerationConfig = field(default_factory=GenerationConfig)
 
     def __post_init__(self) -> None:
-        if self.data is None and not self.synthetic_pages:
+        # A recipe for GPUs is told of everything that it lacks at once, by `preflight`.
+        if not (self.sources or self.synthetic_pages or self.cluster.gpus or self.dry_run):
             raise InputError("data is not set; give data=DIR, or try +exp=smoke, which makes its own")
         if "encoder" in self.freeze and ("decoder" in self.freeze or self.objective == "glyphs"):
             raise InputError(f"freeze={list(self.freeze)} leaves nothing to train; freeze less")
+        trainer, ep, is_aid = self.trainer, self.parallel.ep > 1, self.objective != "next_token"
+        for is_unsupported, message in [
+            (ep and trainer.engine == "torch", "parallel.ep needs DeepSpeed; use trainer.engine=auto"),
+            (ep and self.optimizer.name == "muon", "parallel.ep needs optimizer.name=adamw"),
+            (ep and not trainer.zero_stage, "parallel.ep needs trainer.zero_stage=1 or 2 to clip gradients"),
+            (ep and self.lora.rank, "LoRA does not run with parallel.ep; set parallel.ep=1"),
+            (self.lora.experts and not self.lora.rank, "lora.experts needs a rank; set lora.rank=16"),
+            (self.lora.rank and "decoder" in self.freeze, "LoRA trains the decoder; take it out of freeze"),
+            (
+                is_aid and (self.parallel.sp > 1 or trainer.activation_checkpointing or self.lora.rank),
+                f"objective={self.objective} runs without parallel.sp, activation checkpointing and LoRA",
+            ),
+            (
+                trainer.feature_cache
+                and not ({"encoder"} <= {*self.freeze} or {"vision", "projector"} <= {*self.freeze}),
+                "trainer.feature_cache needs a frozen encoder; add encoder to freeze, or set it to null",
+            ),
+        ]:
+            if is_unsupported:
+                raise InputError(message)
+
+    @property
+    def sources(self) -> list[Source]:
+        entries = [self.data] if isinstance(self.data, Path) else self.data or []
+        return [entry if isinstance(entry, Source) else Source(entry) for entry in entries]

@@ -1,17 +1,19 @@
-"""A run's figures: `metrics.jsonl`, W&B, the progress bar and `loss.png`."""
+"""A run's figures: `metrics.jsonl`, `eval.jsonl`, W&B, the progress bar and `loss.png`. On rank 0."""
 
 import json
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from pydantic_core import to_jsonable_python
 
+from train import ranks
 from train.config import TrainConfig
 from ucr.console import console, progress_bar
 from ucr.files import replace_file, write_text
@@ -19,35 +21,90 @@ from ucr.files import replace_file, write_text
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+STEPS, EVALUATIONS = "metrics.jsonl", "eval.jsonl"
+SCORES = ("edit_distance", "loop_rate", "early_stop_rate")
+
+
+class Logs:
+    """Those of the other ranks, which keep nothing."""
+
+    def step(self, figures: dict[str, Any]) -> None:
+        pass
+
+    def evaluation(self, step: int, figures: dict[str, Any]) -> None:
+        pass
+
+
+class _WrittenLogs(Logs):
+    def __init__(self, config: TrainConfig, steps_done: int, stack: ExitStack) -> None:
+        self._out, self._steps = config.out, config.trainer.max_steps
+        # Lines that a killed run wrote after its last checkpoint are about to be written again.
+        for name in (STEPS, EVALUATIONS):
+            if (config.out / name).exists():
+                kept = [
+                    line for line in _read(config.out / name) if steps_done and line["step"] <= steps_done
+                ]
+                write_text(config.out / name, "".join(json.dumps(line) + "\n" for line in kept))
+        if run := _start_wandb(config):
+            stack.enter_context(run)
+        self._run, self._bar = run, stack.enter_context(progress_bar())
+        self._task = self._bar.add_task(config.name, total=self._steps, completed=steps_done, note="steps")
+
+    def step(self, figures: dict[str, Any]) -> None:
+        step, load = figures["step"], figures.pop("expert_load", None)
+        self._append(STEPS, figures)
+        if self._run:
+            import wandb
+
+            histogram = {"expert_load": wandb.Histogram(np.ravel(load), num_bins=16)} if load else {}
+            self._run.log(figures | histogram, step=step)
+        note = f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
+        self._bar.update(self._task, completed=step, note=f"steps, {note}")
+        if (
+            not console.is_terminal and step % max(10, min(100, self._steps // 10)) == 0
+        ):  # no live bar in a file
+            log.info(
+                "step %d of %d: %s, %.0f tokens/s", step, self._steps, note, figures["tokens_per_second"]
+            )
+
+    def evaluation(self, step: int, figures: dict[str, Any]) -> None:
+        self._append(EVALUATIONS, {"step": step} | figures)
+        first = _read(self._out / EVALUATIONS)[0]
+        scores = (
+            f"{key.replace('_', ' ')} {figures[key]:.3f}"
+            + f" (from {first[key]:.3f})" * (step > first["step"])
+            for key in SCORES
+        )
+        log.info("step %d, by generation: %s", step, ", ".join(scores))
+        if self._run:
+            import wandb
+
+            rows = [[pair["reference"], pair["prediction"]] for pair in figures["predictions"]]
+            logged = {f"eval/{key}": figures[key] for key in SCORES}
+            logged |= {f"eval/{key}_at_step_{first['step']}": first[key] for key in SCORES}
+            self._run.log(
+                logged | {"eval/predictions": wandb.Table(["reference", "prediction"], rows)}, step=step
+            )
+
+    def _append(self, name: str, figures: dict[str, Any]) -> None:
+        with (self._out / name).open("a", encoding="utf-8") as file:
+            file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
 
 
 @contextmanager
-def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Callable[[dict[str, float]], None]]:
-    """Yield a function that records one step. Lines after `steps_done`, left by a killed run, are dropped."""
-    path, steps = config.out / "metrics.jsonl", config.trainer.max_steps
-    lines = path.read_text().splitlines(keepends=True) if path.exists() else []
-    write_text(path, "".join(lines[:steps_done]))
+def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Logs]:
+    if ranks.rank():
+        yield Logs()
+        return
     with ExitStack() as stack:
-        file = stack.enter_context(path.open("a", buffering=1))
-        if run := _start_wandb(config):
-            stack.enter_context(run)
-        bar = stack.enter_context(progress_bar())
-        task = bar.add_task(config.name, total=steps, completed=steps_done, note="steps")
+        yield _WrittenLogs(config, steps_done, stack)
+    _plot(config.out, config.name)
 
-        def record(figures: dict[str, float]) -> None:
-            step, note = (
-                int(figures["step"]),
-                f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}",
-            )
-            file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
-            if run:
-                run.log(figures, step=step)
-            bar.update(task, completed=step, note=f"steps, {note}")
-            if not console.is_terminal and step % max(10, steps // 10) == 0:  # a log file gets no live bar
-                log.info("step %d of %d: %s", step, steps, note)
 
-        yield record
-    _plot(path, config.name)
+def _read(path: Path) -> list[dict[str, Any]]:
+    """Without a last line that a kill cut short."""
+    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
+    return [json.loads(line) for line in lines if line.endswith("\n")]
 
 
 def _start_wandb(config: TrainConfig) -> Any:
@@ -69,11 +126,23 @@ def _start_wandb(config: TrainConfig) -> Any:
     )
 
 
-def _plot(path: Path, title: str) -> None:
-    rows = [json.loads(line) for line in path.read_text().splitlines()]
-    figure = Figure(figsize=(6, 3.5), layout="constrained")
-    axes = figure.add_subplot(title=title, xlabel="step", ylabel="loss", yscale="log")
+def _plot(out: Path, title: str) -> None:
+    rows, evaluations = _read(out / STEPS), _read(out / EVALUATIONS)
+    figure = Figure(figsize=(11 if evaluations else 6, 3.5), layout="constrained")
+    axes = figure.add_subplot(
+        1, 1 + bool(evaluations), 1, title=title, xlabel="step", ylabel="loss", yscale="log"
+    )
     axes.plot([row["step"] for row in rows], [row["loss"] for row in rows], linewidth=1)
     axes.grid(alpha=0.3)
-    with replace_file(path.with_name("loss.png")) as partial:
+    if evaluations:
+        axes = figure.add_subplot(1, 2, 2, title="held-out pages, by generation", xlabel="step")
+        for key in SCORES:
+            axes.plot(
+                *zip(*((x["step"], x[key]) for x in evaluations), strict=True),
+                ".-",
+                label=key.replace("_", " "),
+            )
+        axes.legend()
+        axes.grid(alpha=0.3)
+    with replace_file(out / "loss.png") as partial:
         figure.savefig(partial, dpi=120)

@@ -1,140 +1,151 @@
 """A training run, from its settings to `out/model/`."""
 
 import logging
-import math
-import time
-from contextlib import nullcontext
-from dataclasses import asdict
-from pathlib import Path
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import Event, current_thread, main_thread
 from typing import Any
 
 import torch
-import torch.distributed as dist
-from accelerate import PartialState
 
-from data_synth.dataset import MANIFEST, load_dataset, read_manifest
+from data_synth.dataset import read_manifest
 from data_synth.marathon import TRAINING_DATA
-from data_synth.synthesis import Recipe, synthesise
-from train.batches import SampleStream, Totals
-from train.checkpoints import Checkpoints, Progress, fingerprints
-from train.config import TrainConfig
-from train.engines import Engine, learning_rate, make_engine
+from train import ranks
+from train.checkpoints import Checkpoints, Progress, began_in_format_1, fingerprints
+from train.config import Source, TrainConfig
+from train.costs import Arithmetic
+from train.engines import Engine, make_engine
+from train.generation import Generation
 from train.logs import open_logs
 from train.loss import NextToken
-from train.ranks import join_ranks
+from train.preflight import check_layout
+from train.preparing import adapt_model, base_model, choose_kernels, choose_weights, merge_lora
 from train.reading_aids import Glyphs, Pointer
-from ucr.attention.config import AttentionConfig
+from train.samples import Samples
+from train.sieve import Sieve
+from train.step import take_step
+from train.stream import SampleStream
+from train.synthetic import training_set
 from ucr.errors import InputError
 from ucr.files import write_json
 from ucr.model.base import Model
-from ucr.model.loading import load_model, new_model, save_model
-from ucr.model.sources import is_preset
-from ucr.settings import build
+from ucr.model.export import export_model
+from ucr.model.loading import save_model
 
 log = logging.getLogger(__name__)
 
 OBJECTIVES = {"next_token": NextToken, "glyphs": Glyphs, "pointer": Pointer}
+TERMINATED = 128 + signal.SIGTERM
 
 
-def train(config: TrainConfig) -> None:
+def train(config: TrainConfig) -> int:
+    """Returns the exit code, which is that of SIGTERM if the run was stopped and saved."""
     # Sharp attention fills the gradients with denormal numbers, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
-    trainer, ranks = config.trainer, join_ranks()
-    if not ranks.is_main_process:
+    check_layout(config, ranks.world_size())
+    trainer, device = config.trainer, ranks.join_ranks().device
+    if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
-    if trainer.rows_per_step % ranks.num_processes:
-        raise InputError(
-            f"trainer.rows_per_step={trainer.rows_per_step} cannot be shared by "
-            f"{ranks.num_processes} ranks; make it a multiple"
-        )
-    model = _prepare_model(config, ranks.device)
-    data = config.data or _synthetic_data(config, ranks)
-    manifest = read_manifest(data)
-    if separator := manifest["recipe"].get("separator"):
-        model.switch_separator(separator)
-    stream = SampleStream(model, load_dataset(data), config.split, trainer.row_tokens, config.seed)
-    inputs = fingerprints(model, data)
-    engine = make_engine(OBJECTIVES[config.objective](model), config)
+    sources = config.sources or [Source(training_set(config))]
+    manifests = [read_manifest(source.path) for source in sources]
+    is_format_1 = began_in_format_1(config.out)
+
+    # Only the large models that recipes for GPUs train are short of room for fp32 on their way to bf16.
+    in_bf16 = trainer.precision == "bf16" and device.type == "cuda" and not is_format_1
+    model = base_model(config, device, torch.bfloat16 if in_bf16 else torch.float32)
+    _take_separator(model, manifests)
+    new = adapt_model(model, config)
+    choose_kernels(model, trainer)
+    inputs = fingerprints(model, [source.path for source in sources])
+    choose_weights(model, config, new)
+    sets = [(Samples(model, source.path, config.split), source.weight) for source in sources]
+    stream = SampleStream(
+        model, sets, trainer.row_tokens, 1 if is_format_1 else trainer.lookahead, config.seed
+    )
+    generation, sieve, arithmetic = (
+        Generation(model, config),
+        Sieve(model, config.sieve),
+        Arithmetic.of(model),
+    )
+    _announce(config, model)
+    objective = OBJECTIVES[config.objective](model)
+    objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
+    engine = make_engine(objective, config)
     checkpoints = Checkpoints(config, engine, inputs)
     done = checkpoints.resume()
-    stream.position, stream.skipped = done.position, done.skipped
-    _announce(config, model, engine, done)
+    stream.restore(done.stream)
+    sieve.state = done.sieve
+    sieve.prepare(done.step)
+    _announce_start(config, model, engine, done)
 
-    with open_logs(config, done.step) if ranks.is_main_process else nullcontext(lambda _: None) as record:
+    with open_logs(config, done.step) as logs, _sigterm() as terminated:
+        if not done.step and generation.is_due(0, trainer.max_steps):
+            logs.evaluation(0, generation.run(engine))
         for step in range(done.step + 1, trainer.max_steps + 1):
-            record(_step(config, engine, stream, step))
-            if step % trainer.save_every == 0 or step == trainer.max_steps:
-                checkpoints.save(Progress(step, stream.position, stream.skipped))
-    if ranks.is_main_process:
-        save_model(model, config.out / "model")
-        write_json(config.out / "model" / TRAINING_DATA, manifest)
-        log.info("wrote %s, with metrics.jsonl and loss.png beside it", config.out / "model")
+            logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
+            sieve.prepare(step)
+            stops = any(ranks.gather(terminated.is_set())) and step < trainer.max_steps
+            if not stops and generation.is_due(step, trainer.max_steps):
+                logs.evaluation(step, generation.run(engine))
+            if stops or step % trainer.save_every == 0 or step == trainer.max_steps:
+                checkpoints.save(Progress(step, stream.state, sieve.state))
+            if stops:
+                log.warning(f"stopped by SIGTERM, and saved after step {step}; the same command goes on")
+                return TERMINATED
+    with engine.whole_model(), ranks.together():
+        if ranks.rank() == 0:
+            _write_model(model, config, manifests)
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
+    return 0
 
 
-def _step(config: TrainConfig, engine: Engine, stream: SampleStream, step: int) -> dict[str, float]:
-    started = time.perf_counter()
-    # Every rank plans the whole step, so the totals need no communication.
-    rows = [stream.next_row() for _ in range(config.trainer.rows_per_step)]
-    totals = Totals.of([sample for row in rows for sample in row])
-    mine = rows[dist.get_rank() :: dist.get_world_size()]
-    shares = []
-    for row in mine:
-        objective, figures = engine.module(stream.load(row), totals)
-        engine.backward(objective, is_last_row=row is mine[-1])
-        shares.append(torch.stack(list(figures.values())).detach().float())
-    sums = torch.stack(shares).sum(0)
-    dist.all_reduce(sums)
-    means = dict(zip(figures, sums.tolist(), strict=True))
-    if not all(map(math.isfinite, means.values())):
-        raise InputError(f"the loss is not finite at step {step}; lower optimizer.lr, in a new out=")
-
-    lr = learning_rate(config.optimizer, step, config.trainer.max_steps)
-    grad_norm = engine.update(lr)
-    seconds = round(time.perf_counter() - started, 4)
-    extras = {"skipped_samples": stream.skipped, "lr": lr, "grad_norm": grad_norm, "seconds": seconds}
-    return {"step": step, **means, **asdict(totals), **extras}
+def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
+    separators = {manifest["recipe"].get("separator") for manifest in manifests} - {None}
+    if len(separators) > 1 and model.config.decoder.page_token is None:
+        raise InputError("the data sets differ in their separator; join them again with one separator=")
+    if separators:
+        model.switch_separator(min(separators))
 
 
-def _prepare_model(config: TrainConfig, device: torch.device) -> Model:
-    torch.manual_seed(config.seed)
-    if is_preset(config.model):
-        model = new_model(config.model).to(device)
-    else:
-        model = load_model(config.model, device=device, dtype=torch.float32)
-    changes = {key: value for key, value in config.attention.items() if value is not None}
-    model.switch_attention(
-        build(AttentionConfig, asdict(model.config.decoder.attention) | changes, "attention")
+def _write_model(model: Model, config: TrainConfig, manifests: list[dict[str, Any]]) -> None:
+    merge_lora(model)
+    save_model(model, folder := config.out / "model")
+    write_json(
+        folder / TRAINING_DATA, manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
     )
-    model.decoder.backend = config.trainer.kernels
+    log.info("wrote %s, with metrics.jsonl and loss.png beside it", folder)
+    if config.export:
+        export_model(model, config.out / "export")
+        log.info("wrote %s, in the released format", config.out / "export")
+
+
+@contextmanager
+def _sigterm() -> Iterator[Event]:
+    """Note the signal, so that the step can end and be saved."""
+    received = Event()
+    if current_thread() is not main_thread():
+        yield received
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: received.set())
     try:
-        model.decoder.describe()
-    except ValueError as error:
-        raise InputError(f"trainer.kernels={config.trainer.kernels}: {error}") from None
-    model.train()
-    for part in config.freeze:
-        model.get_submodule(part).requires_grad_(False).eval()
-    return model
+        yield received
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
-def _synthetic_data(config: TrainConfig, ranks: PartialState) -> Path:
-    folder = config.out / f"data-{config.synthetic_pages}-{config.seed}"
-    if ranks.is_main_process and not (folder / MANIFEST).exists():
-        shares: dict[str, Any] = {"blank_share": 0.02, "single_share": 0.5}
-        synthesise(
-            Recipe(seed=config.seed, pages=config.synthetic_pages, min_pages=2, max_pages=3, **shares), folder
-        )
-    dist.barrier()
-    return folder
-
-
-def _announce(config: TrainConfig, model: Model, engine: Engine, done: Progress) -> None:
-    weights, ranks = list(model.parameters()), dist.get_world_size()
+def _announce(config: TrainConfig, model: Model) -> None:
+    weights = list(model.parameters())
     trained = sum(weight.numel() for weight in weights if weight.requires_grad)
     log.info(f"{config.model}: training {trained:,} of {sum(map(torch.numel, weights)):,} parameters")
+
+
+def _announce_start(config: TrainConfig, model: Model, engine: Engine, done: Progress) -> None:
+    count, parallel = ranks.world_size(), config.parallel
+    layout = "".join(f", {key.upper()} {size}" for key, size in vars(parallel).items() if size > 1)
     log.info(model.decoder.describe())
-    log.info(f"{engine.name} with {config.optimizer.name} on {ranks} rank{'s' * (ranks > 1)}")
+    log.info(f"{engine.name} with {config.optimizer.name} on {count} rank{'s' * (count > 1)}{layout}")
     if done.step >= config.trainer.max_steps:
         log.info(f"{config.out} has finished its {done.step} steps; raise trainer.max_steps to go on")
     elif done.step:

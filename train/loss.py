@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import groupby
+from pathlib import Path
 
 import torch
+import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from train.batches import IGNORE, Row, Totals
+from train.features import Features
+from ucr.attention.rules import key_ranges
+from ucr.attention.shards import Shards
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 
@@ -17,50 +21,64 @@ LOGIT_CHUNK = 4096  # tokens; the logits of a whole row would be T x vocabulary
 
 
 class NextToken(nn.Module):
-    """Returns a row's share of the step's objective, and of each figure to log. Shares add up over rows."""
+    """Returns this rank's share of the step's objective, and of each figure to log. Shares add up."""
 
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
+        self.distribute(None, None)
+
+    def distribute(self, group: dist.ProcessGroup | None, feature_cache: Path | None) -> None:
+        """The ranks of `group` will be given the same rows, and each computes a part of their tokens."""
+        self.group, self.image_features = group, Features(self.model, feature_cache, group)
 
     def forward(self, row: Row, totals: Totals) -> tuple[Tensor, dict[str, Tensor]]:
-        decoder = self.model.decoder
-        with _routing(decoder) as routes:
-            hidden = decoder(decoder.embed(row.ids, row.is_image, self.image_features(row)), row.layout)
+        decoder, shards = self.model.decoder, Shards.of(len(row.ids), self.group)
+        mine = shards.mine
+        before, inside = int(row.is_image[: mine.start].sum()), int(row.is_image[mine].sum())
+        x = decoder.embed(
+            row.ids[mine], row.is_image[mine], self.image_features(row)[before : before + inside]
+        )
+        with _gate_logits(decoder) as routes:
+            hidden = decoder(x, row.layout, shards)
 
-        supervised = row.labels != IGNORE
+        labels = row.labels[mine]
+        supervised = labels != IGNORE
         chunks = zip(
-            hidden[supervised].split(LOGIT_CHUNK), row.labels[supervised].split(LOGIT_CHUNK), strict=True
+            hidden[supervised].split(LOGIT_CHUNK), labels[supervised].split(LOGIT_CHUNK), strict=True
         )
         sums = [checkpoint(_loss_and_hits, decoder, *chunk, use_reentrant=False) for chunk in chunks]
         loss, accuracy = torch.stack(sums).sum(0) / totals.supervised_tokens
-        figures = {"loss": loss, "accuracy": accuracy}
-        if not (routes and decoder.config.moe):
+        spans = key_ranges(decoder.config.attention, row.layout[mine]).diff()
+        figures = {"loss": loss, "accuracy": accuracy, "keys_in_ranges": spans.sum() / totals.tokens}
+        if not (routes and (moe := decoder.config.moe)):
             return loss, figures
+
         lengths = row.ids.new_tensor([len(sample) for sample in row.samples])
-        balance = torch.stack([balance_loss(*route, lengths) for route in routes]).sum() / totals.samples
-        return loss + decoder.config.moe.balance_weight * balance, figures | {"balance_loss": balance}
-
-    def image_features(self, row: Row) -> Tensor:
-        # Neighbours with as many pages are prepared alike, so they can share passes of the encoder.
-        runs = groupby(row.images, key=len)
-        return torch.cat(
-            [self.model.encode([x for images in run for x in images], pages) for pages, run in runs]
-        )
+        chosen = [logits.detach().softmax(-1).topk(moe.experts_per_token).indices for logits in routes]
+        balances = [balance_loss(*route, lengths, shards) for route in zip(routes, chosen, strict=True)]
+        counts = torch.stack([x.flatten().bincount(minlength=moe.experts) for x in chosen])
+        figures["balance_loss"] = torch.stack(balances).sum() / totals.samples
+        # [MoE layers, experts], and 1 everywhere if the load is even
+        figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
+        return loss + moe.balance_weight * figures["balance_loss"], figures
 
 
-def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor) -> Tensor:
+def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor, shards: Shards | None = None) -> Tensor:
     """Σ_e f_e · P_e, summed over samples. Taking it per sample keeps it independent of packing.
 
-    The gate's logits are [T, experts], its chosen experts [T, k], and the samples' lengths [S].
+    The gate's logits are [T, experts], its chosen experts [T, k], and the samples' lengths [S]. Of a shard,
+    this is its share: f is counted over the whole sample, and P is summed over the shard's tokens.
     """
     experts, per_token = logits.shape[1], chosen.shape[1]
-    sample = torch.repeat_interleave(lengths)
+    sample = torch.repeat_interleave(lengths)[shards.mine if shards else slice(None)]
 
     def mean_by_sample(x: Tensor) -> Tensor:
         return x.new_zeros(len(lengths), experts).index_add(0, sample, x) / lengths[:, None]
 
     load = mean_by_sample(torch.zeros_like(logits).scatter(1, chosen, experts / per_token))
+    if shards and shards.group:
+        dist.all_reduce(load, group=shards.group)
     return (load * mean_by_sample(logits.softmax(-1))).sum()
 
 
@@ -72,13 +90,15 @@ def _loss_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> Tensor:
 
 
 @contextmanager
-def _routing(decoder: Decoder) -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """Collect each MoE gate's logits and choices, which transformers' block does not return."""
-    routes: list[tuple[Tensor, Tensor]] = []
+def _gate_logits(decoder: Decoder) -> Iterator[list[Tensor]]:
+    """Collect each MoE gate's logits [T, experts], which neither transformers' block nor AutoEP's returns."""
+    routes: list[Tensor] = []
+
+    def keep(_: nn.Module, __: object, out: Tensor | tuple[Tensor, ...]) -> None:
+        routes.append(out[0] if isinstance(out, tuple) else out)
+
     with ExitStack() as hooks:
         for name, gate in decoder.named_modules():
-            if name.endswith(".mlp.gate"):
-                hooks.enter_context(
-                    gate.register_forward_hook(lambda _, __, out: routes.append((out[0], out[2])))
-                )
+            if name.endswith((".mlp.gate", ".mlp.router.gate")):
+                hooks.enter_context(gate.register_forward_hook(keep))
         yield routes

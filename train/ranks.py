@@ -3,11 +3,21 @@
 import atexit
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
 from functools import cache
 
 import torch
 import torch.distributed as dist
 from accelerate import PartialState
+
+from eval.ranks import gather, rank, world_size
+from ucr.errors import InputError
+
+__all__ = ["gather", "join_ranks", "rank", "sequence_group", "together", "world_size"]
+
+TIMEOUT = timedelta(hours=1)  # a rank may have to wait for another's evaluation, or for a download
 
 
 @cache
@@ -21,11 +31,34 @@ def join_ranks() -> PartialState:
     if "RANK" in os.environ:
         if on_gpu:
             torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-        dist.init_process_group(backend)
+        dist.init_process_group(backend, timeout=TIMEOUT)
         state = PartialState(cpu=not on_gpu)
     else:
+        os.environ.pop("LOCAL_RANK", None)  # left by a parent's DeepSpeed, it would start a rendezvous
         state = PartialState(cpu=not on_gpu)
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
     atexit.register(dist.destroy_process_group)
     return state
+
+
+@cache
+def sequence_group(size: int) -> dist.ProcessGroup | None:
+    """The neighbouring ranks that share rows with this one.
+
+    The groups are ours, and DeepSpeed takes every rank for data-parallel: given its own Ulysses groups,
+    it mistakes them for tensor parallelism and refuses AutoEP.
+    """
+    return dist.new_subgroups(size, timeout=TIMEOUT)[0] if size > 1 else None
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Bad input on one rank is raised on all, so that none waits for it. Every rank must enter."""
+    problem = None
+    try:
+        yield
+    except (InputError, OSError) as error:
+        problem = str(error)
+    if problems := list(filter(None, gather(problem))):
+        raise InputError(problems[0])

@@ -1,7 +1,6 @@
 """Atomic writes: a reader, or a run that was killed, sees the old content or the new and never a part."""
 
 import json
-import os
 import re
 import shutil
 from collections.abc import Iterator
@@ -24,7 +23,7 @@ def make_folder(path: Path) -> Path:
 @contextmanager
 def replace_file(path: Path) -> Iterator[Path]:
     """Yield a file name that takes the place of `path` if the block ends without an error."""
-    partial = make_folder(path.parent) / f".{os.getpid()}.partial{path.suffix}"
+    partial = make_folder(path.parent) / f".{uuid4().hex}.partial{path.suffix}"
     try:
         yield partial
         partial.replace(path)

@@ -11,6 +11,7 @@ objective: pointer
 trainer:
   max_steps: 1400
   row_tokens: 2560
+  lookahead: 1 # in the order drawn
 optimizer:
   name: muon
   lr: 8e-3

@@ -8,6 +8,7 @@ objective: glyphs
 trainer:
   max_steps: 600
   row_tokens: 2560
+  lookahead: 1 # in the order drawn
 optimizer:
   name: muon
   lr: 7e-3

@@ -9,5 +9,6 @@ data: outputs/quickstart/data
 trainer:
   max_steps: 400
   row_tokens: 5120
+  lookahead: 1 # in the order drawn
 optimizer:
   lr: 2e-3

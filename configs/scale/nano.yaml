@@ -6,3 +6,12 @@ synthetic_pages: 64
 trainer:
   rows_per_step: 1
   precision: fp32
+dialect: null
+parallel:
+  ep: 1
+  sp: 1
+cluster:
+  gpus: 0
+eval:
+  samples: 2
+  max_pages: 1

@@ -13,7 +13,7 @@ from data_synth.rows import page_row
 from data_synth.synthesis import Recipe, synthesise
 from data_synth.tokens import NanoTokens, load_tokens
 from support import NANO, random_nano
-from train.batches import SampleStream
+from train.samples import Samples
 from ucr import Block
 from ucr.engine.generate import Generation
 from ucr.engine.guard import PageGuard
@@ -79,8 +79,8 @@ def test_training_never_sees_a_held_out_document(stored, split):
     data = load_dataset(stored)
     documents = list(data["pages"]["document"])
     held_out = {documents[page] for pages in data["eval"]["pages"] for page in pages}
-    stream = SampleStream(random_nano("rswa"), data, split, 70000, seed=0)
-    seen = {documents[page] for sample in stream.next_row() for page in sample.pages}
+    samples = Samples(random_nano("rswa"), stored, split)
+    seen = {documents[page] for index in range(len(samples)) for page in samples.read(index).pages}
     assert held_out and seen == set(documents) - held_out
 
 
@@ -88,10 +88,9 @@ def test_long_samples_fill_their_budget_and_never_pass_it(stored, tmp_path):
     assemble(
         stream_rows(stored), replace(V1, single_share=0, max_tokens=8000, consecutive_share=0.5), tmp_path
     )
-    data, model = load_dataset(tmp_path), random_nano("srswa")
-    stream = SampleStream(model, data, "train", 8000, seed=0)
-    lengths = sorted(len(stream.next_row()[0]) for _ in data["train"])
-    assert not stream.skipped and lengths[len(lengths) // 2] > 7200
+    samples = Samples(random_nano("srswa"), tmp_path, "train")
+    lengths = sorted(len(samples.read(index)) for index in range(len(samples)))
+    assert lengths[-1] <= 8000 and lengths[len(lengths) // 2] > 7200
 
 
 def test_tokens_without_torch_are_those_of_nano(stored):

@@ -1,42 +1,27 @@
 """Whole runs of `+exp=smoke`."""
 
-import socket
+import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
 from fractions import Fraction
 
 import pytest
 import torch
-from hydra import compose, initialize_config_dir
-from omegaconf import OmegaConf
 from safetensors.torch import load_file
 
-from support import NANO, python, read_metrics
-from train import loop
-from train.config import TrainConfig
+from runs import SMALL, assert_same_run, interrupted, train
+from support import NANO, ROOT, read_metrics
+from train.loss import NextToken
 from ucr.errors import InputError
 from ucr.model.loading import load_model, new_model, save_model
-from ucr.settings import CONFIGS, build
 
 pytestmark = pytest.mark.slow
 
-SMALL = [
-    "+exp=smoke",
-    "synthetic_pages=8",
-    "trainer.rows_per_step=2",
-    "trainer.max_steps=3",
-    "wandb.mode=disabled",
-]
-
-
-def train(out, *overrides):
-    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
-        config = compose("train", [*SMALL, f"out={out}", *overrides])
-    loop.train(build(TrainConfig, OmegaConf.to_container(config, resolve=True), "config"))
-    return read_metrics(out)
-
-
-def assert_same_run(a, b, tolerance):
-    for key in ("step", "tokens", "loss", "grad_norm"):
-        assert [row[key] for row in a] == pytest.approx([row[key] for row in b], abs=tolerance), key
+FORMATS = ROOT / "tests/data/formats"
+TINY = (f"model={FORMATS / 'runs_v1/base'}", "synthetic_pages=5")  # 8 channels wide
 
 
 @pytest.fixture(scope="module")
@@ -52,43 +37,33 @@ def test_deepspeed_equals_plain_pytorch(tmp_path, unbroken, stage):
     assert unbroken[-1]["loss"] < unbroken[0]["loss"]
 
 
-def test_bf16_is_near_fp32(tmp_path, unbroken):
-    (found,) = train(tmp_path, "trainer.precision=bf16", "trainer.max_steps=1")
-    assert found["loss"] == pytest.approx(unbroken[0]["loss"], abs=0.02)
-
-
 @pytest.mark.parametrize("engine", ["deepspeed", "torch"])
-def test_two_ranks_equal_one(tmp_path, unbroken, engine):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    launcher = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={port}",
-    ]
-    arguments = [*SMALL, f"trainer.engine={engine}", "out=run"]
-    python(*launcher, "-m", "train", *arguments, cwd=tmp_path, GLOO_SOCKET_IFNAME="lo")
-    assert_same_run(read_metrics(tmp_path / "run"), unbroken, 1e-4)
+def test_bf16_is_near_fp32(tmp_path, unbroken, engine):
+    (found,) = train(tmp_path, "trainer.precision=bf16", f"trainer.engine={engine}", "trainer.max_steps=1")
+    assert found["loss"] == pytest.approx(unbroken[0]["loss"], abs=0.02)
+    assert found["grad_norm"] == pytest.approx(unbroken[0]["grad_norm"], rel=0.05)
 
 
-@pytest.mark.parametrize("setting", ["trainer.engine=deepspeed", "optimizer.name=muon"])
-def test_resumed_equals_unbroken(tmp_path, monkeypatch, setting):
-    settings, real_step, seen = (setting, "trainer.max_steps=5", "trainer.save_every=2"), loop._step, []
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "trainer.engine=deepspeed",
+        "optimizer.name=muon",
+        "trainer.precision=bf16 trainer.zero_stage=0",
+        "trainer.precision=bf16 trainer.fp32_gradients=true",
+        "lora.rank=2 lora.experts=true trainer.engine=torch trainer.precision=bf16",
+        "sieve.controller=true sieve.anneal_from=9 sieve.anneal_steps=3 attention.top_k=3",
+    ],
+)
+def test_resumed_equals_unbroken(tmp_path, setting):
+    settings = (*setting.split(), *TINY, "trainer.max_steps=4", "trainer.save_every=2")
     wanted = train(tmp_path / "unbroken", *settings)
-
-    def step(config, engine, stream, number):
-        seen.append(number)
-        if seen == [1, 2, 3, 4]:
-            raise KeyboardInterrupt
-        return real_step(config, engine, stream, number)
-
-    monkeypatch.setattr(loop, "_step", step)
-    with pytest.raises(KeyboardInterrupt):
-        train(tmp_path / "resumed", *settings)
-    assert_same_run(train(tmp_path / "resumed", *settings), wanted, 1e-6)
-    assert seen == [1, 2, 3, 4, 3, 4, 5]
+    assert sum(row["samples"] for row in wanted[:2]) > 4  # the data's samples, so an epoch has ended
+    interrupted(tmp_path / "resumed", *settings, at_step=4)
+    seconds = [row["seconds"] for row in read_metrics(tmp_path / "resumed")]
+    found = train(tmp_path / "resumed", *settings)
+    assert_same_run(found, wanted, 1e-6)
+    assert [row["seconds"] for row in found[:2]] == seconds[:2]  # they were not taken again
     torch.testing.assert_close(
         *(load_file(tmp_path / x / "model/model.safetensors") for x in ("resumed", "unbroken"))
     )
@@ -137,14 +112,69 @@ def test_a_run_does_not_resume_on_another_base_model(tmp_path):
         train(tmp_path / "run", *settings)
 
 
-@pytest.mark.parametrize(("engine", "name"), [("deepspeed", "*optim_states.pt"), ("torch", "optimizers")])
-def test_a_checkpoint_that_is_cut_short_or_holds_objects_is_refused(tmp_path, engine, name):
-    settings = ("trainer.max_steps=1", f"trainer.engine={engine}")
-    train(tmp_path, *settings)
-    (path,) = tmp_path.rglob(name)
-    path.write_bytes(path.read_bytes()[:1000])
+def test_checkpoints_are_pruned_and_an_earlier_one_stands_in_for_a_damaged_one(tmp_path):
+    settings = (*TINY, "trainer.save_every=1", "trainer.keep_checkpoints=2", "trainer.engine=torch")
+    wanted = train(tmp_path, *settings)
+    assert sorted(path.name for path in tmp_path.glob("checkpoints/*")) == ["step-2", "step-3"]
+    path = next(tmp_path.glob("checkpoints/step-3/*.safetensors"))
+    path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="missing or damaged"):
         train(tmp_path, *settings)
-    torch.save(Fraction(1, 2), path)
+    shutil.copy(tmp_path / "checkpoints/step-2/run.json", tmp_path)
+    assert_same_run(train(tmp_path, *settings), wanted, 1e-6)
+
+
+@pytest.mark.parametrize(("engine", "pickle"), [("deepspeed", "*optim_states.pt"), ("torch", "optimizers")])
+def test_a_run_of_format_1_goes_on_as_it_would_have(tmp_path, monkeypatch, engine, pickle):
+    monkeypatch.chdir(shutil.copytree(FORMATS / "runs_v1", tmp_path / "runs"))
+    shutil.copytree(FORMATS / "data_set_v1", "data")
+    settings = [
+        "model=base",
+        "data=data",
+        "synthetic_pages=24",
+        f"trainer.engine={engine}",
+        "trainer.max_steps=4",
+    ]
+    settings += ["trainer.rows_per_step=1", "trainer.row_tokens=1000", "trainer.save_every=1"]
+    hostile = shutil.copytree(engine, tmp_path / "hostile")
+    torch.save(Fraction(1, 2), next(hostile.rglob(pickle)))
     with pytest.raises(InputError, match="UnpicklingError"):
-        train(tmp_path, *settings)
+        train(hostile, *settings)
+
+    interrupted(tmp_path / "runs" / engine, *settings, at_step=4)  # once from each format
+    wanted = [json.loads(line) for line in (FORMATS / "runs_v1/unbroken.jsonl").read_text().splitlines()]
+    assert_same_run(train(tmp_path / "runs" / engine, *settings), wanted, 1e-5)
+
+
+def test_after_sigkill_in_a_save_and_after_sigterm_the_same_command_goes_on(tmp_path):
+    settings = (*TINY, "trainer.engine=torch", "trainer.max_steps=12", "trainer.save_every=3")
+    wanted, out = train(tmp_path / "unbroken", *settings), tmp_path / "run"
+
+    def stop(how, when):
+        command = [sys.executable, "-m", "train", *SMALL, *settings, f"out={out}"]
+        with subprocess.Popen(command, cwd=tmp_path) as process:
+            while not when() and process.poll() is None:
+                time.sleep(0.001)
+            process.send_signal(how)
+        return process.returncode, json.loads((out / "run.json").read_text())["progress"]["step"]
+
+    code, saved = stop(signal.SIGKILL, (out / "checkpoints/step-6").exists)
+    assert code == -signal.SIGKILL and saved in (3, 6)
+    code, saved = stop(signal.SIGTERM, lambda: '"step": 7' in (out / "metrics.jsonl").read_text())
+    assert code == 128 + signal.SIGTERM and saved == len(read_metrics(out)) < 12
+    assert_same_run(train(out, *settings), wanted, 1e-6)
+
+
+@pytest.mark.parametrize("engine", ["torch", "deepspeed"])
+def test_a_gradient_that_is_not_finite_changes_no_weight(tmp_path, monkeypatch, engine):
+    forward, seen = NextToken.forward, {}
+
+    def spoilt(self, row, totals):
+        seen.update({weight: weight.detach().clone() for weight in self.parameters()})
+        objective, figures = forward(self, row, totals)
+        return objective + (self.model.decoder.norm.weight[0] * 0).sqrt(), figures
+
+    monkeypatch.setattr(NextToken, "forward", spoilt)
+    with pytest.raises(InputError, match="gradient is not finite at step 1"):
+        train(tmp_path, *TINY, f"trainer.engine={engine}")
+    assert all(torch.equal(weight, before) for weight, before in seen.items())

@@ -24,6 +24,9 @@ class Layout:
     def __len__(self) -> int:
         return len(self.index)
 
+    def __getitem__(self, tokens: slice) -> "Layout":
+        return Layout(*(getattr(self, field.name)[tokens] for field in fields(self)))
+
     def to(self, device: torch.device) -> "Layout":
         return Layout(*(getattr(self, field.name).to(device) for field in fields(self)))
 

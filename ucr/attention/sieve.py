@@ -3,6 +3,7 @@
 Shapes: T tokens, B blocks, C the model's width, D the router's width, M the shortlist.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from ucr_kernels import Selection
 
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
 QUERY_CHUNK = 512  # queries scored together, so that no [T, B] matrix exists
+CUDA_QUERY_CHUNK = 8192  # there, each chunk costs a wait for the device
 
 
 class Entmax15(torch.autograd.Function):
@@ -62,9 +64,10 @@ class OffsetNorm(nn.Module):
 class Router(nn.Module):
     def __init__(self, width: int, config: AttentionConfig, layer: int) -> None:
         super().__init__()
-        self.config = config
-        self.scale = of_layer(config.scale, layer)
-        self.floor = of_layer(config.floor, layer)
+        self.config, self.layer = config, layer
+        # For training's statistics: it is shown each query's best scores and blocks, at least `observed`.
+        self.observer: Callable[[Router, Tensor, Tensor], None] | None = None
+        self.observed = 0
         self.q_proj = nn.Linear(width, config.router_dim, bias=False)
         self.k_proj = nn.Linear(width, config.router_dim, bias=False)
         self.q_norm = OffsetNorm(config.router_dim)
@@ -72,6 +75,14 @@ class Router(nn.Module):
         self.head_cls = nn.Parameter(torch.zeros(config.router_dim))  # zero: summaries start as plain means
         for projection in (self.q_proj, self.k_proj):
             nn.init.normal_(projection.weight, std=0.02)
+
+    @property
+    def scale(self) -> float:
+        return of_layer(self.config.scale, self.layer)
+
+    @property
+    def floor(self) -> float:
+        return of_layer(self.config.floor, self.layer)
 
     def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
         """[T, C] -> router queries and keys, each [T, D] in float32."""
@@ -88,23 +99,31 @@ class Router(nn.Module):
         """Queries [T, D] and summaries [B, D] -> the blocks to read. The gradient flows through the bias."""
         config = self.config
         scaled = queries * (self.scale / config.router_dim)
-        chunks = zip(*(x.split(QUERY_CHUNK) for x in (scaled, candidates.first, candidates.end)), strict=True)
-        scores, index = zip(*(self._shortlist(summaries, *chunk) for chunk in chunks), strict=True)
-        blocks = torch.cat(index)
-        bias = prior_bias(torch.cat(scores), blocks >= 0, config.top_k, self.floor) / config.sigma
+        size = max(SHORTLIST, config.top_k)
+        scores, blocks = _shortlist(scaled, summaries, candidates, max(size, self.observed))
+        if self.observer:
+            self.observer(self, scores.detach(), blocks)
+        bias = prior_bias(scores[:, :size], blocks >= 0, config.top_k, self.floor) / config.sigma
         return Selection(candidates.starts, config.block_size, blocks[:, : config.top_k], bias)
 
-    def _shortlist(
-        self, summaries: Tensor, queries: Tensor, first: Tensor, end: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The best candidates' scores and indices, each [T, M], in descending order; -1 pads the indices."""
-        size = max(SHORTLIST, self.config.top_k)
-        low, high = int(first.min()), int(end.max())
-        scores = F.pad(queries @ summaries[low:high].T, (0, max(0, size - (high - low))))
-        block = torch.arange(low, low + scores.shape[1], device=scores.device)
-        hidden = (block < first[:, None]) | (block >= end[:, None])
-        best, column = scores.detach().masked_fill(hidden, -torch.inf).topk(size)
-        absent = best == -torch.inf
-        # Indexing, unlike gather, does not keep the whole score matrix for the backward pass.
-        kept = scores[torch.arange(len(scores), device=scores.device)[:, None], column]
-        return kept.masked_fill(absent, torch.finfo(kept.dtype).min), (column + low).masked_fill(absent, -1)
+
+def _shortlist(
+    queries: Tensor, summaries: Tensor, candidates: Candidates, size: int
+) -> tuple[Tensor, Tensor]:
+    """The best candidates' scores and indices, each [T, size], in descending order; -1 pads the indices."""
+    chunk = CUDA_QUERY_CHUNK if queries.is_cuda else QUERY_CHUNK
+    chunks = zip(*(x.split(chunk) for x in (queries, candidates.first, candidates.end)), strict=True)
+    scores, index = zip(*(_best(summaries, size, *chunk) for chunk in chunks), strict=True)
+    return torch.cat(scores), torch.cat(index)
+
+
+def _best(summaries: Tensor, size: int, queries: Tensor, first: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
+    low, high = int(first.min()), int(end.max())
+    scores = F.pad(queries @ summaries[low:high].T, (0, max(0, size - (high - low))))
+    block = torch.arange(low, low + scores.shape[1], device=scores.device)
+    hidden = (block < first[:, None]) | (block >= end[:, None])
+    best, column = scores.detach().masked_fill(hidden, -torch.inf).topk(size)
+    absent = best == -torch.inf
+    # Indexing, unlike gather, does not keep the whole score matrix for the backward pass.
+    kept = scores[torch.arange(len(scores), device=scores.device)[:, None], column]
+    return kept.masked_fill(absent, torch.finfo(kept.dtype).min), (column + low).masked_fill(absent, -1)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from ucr.attention.cache import Cache
 from ucr.attention.layout import Layout, PageTracker
 from ucr.attention.positions import Rotary
 from ucr.attention.rules import block_starts, key_ranges, page_gate
+from ucr.attention.shards import Shards
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
@@ -22,6 +24,7 @@ class Decoder(nn.Module):
         super().__init__()
         self.config = config
         self.backend = "auto"  # of the attention operator: auto, reference, tiled or triton
+        self.checkpointing = False  # keep only each layer's input, and compute the rest again in backward
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = RMSNorm(config.hidden_size, config.norm_eps)
@@ -63,9 +66,12 @@ class Decoder(nn.Module):
             raise InputError(f"image_features has shape {tuple(features.shape)}; the prompt needs {wanted}")
         return x.index_put((is_image,), features.to(x))
 
-    def forward(self, x: Tensor, layout: Layout) -> Tensor:
-        """A packed row of embeddings [T, C] -> its final hidden states [T, C]."""
-        return self._run(x, layout, key_ranges(self.config.attention, layout), cache=None)
+    def forward(self, x: Tensor, layout: Layout, shards: Shards | None = None) -> Tensor:
+        """A packed row of embeddings [T, C] -> its final hidden states [T, C].
+
+        With `shards`, x and the result are this rank's tokens, and `layout` is still the whole row's.
+        """
+        return self._run(x, layout, key_ranges(self.config.attention, layout), None, shards)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
@@ -116,17 +122,23 @@ class Decoder(nn.Module):
         is_image = (ids == self.config.image_token) & (layout.index < length)
         return self.logits(self(self.embed(ids, is_image, image_features), layout))
 
-    def _run(self, x: Tensor, layout: Layout, ranges: Tensor, cache: Cache | None) -> Tensor:
+    def _run(
+        self, x: Tensor, layout: Layout, ranges: Tensor, cache: Cache | None, shards: Shards | None = None
+    ) -> Tensor:
         config, attention = self.config, self.config.attention
-        rotary_of = partial(Rotary.of, layout, attention.positions, theta=config.rope_theta, dtype=x.dtype)
+        mine = layout[shards.mine] if shards else layout
+        rotary_of = partial(Rotary.of, mine, attention.positions, theta=config.rope_theta, dtype=x.dtype)
         rotary = router_rotary = rotary_of(config.head_dim)
         candidates = None
         if attention.rule == "srswa":
             starts = cache.block_starts if cache else block_starts(attention, layout)
-            candidates = page_gate(attention, layout, starts)
+            candidates = page_gate(attention, mine, starts)
             if attention.router_dim != config.head_dim:
                 router_rotary = rotary_of(attention.router_dim)
-        context = Context(rotary, Ranges(ranges), router_rotary, candidates, cache, self.backend)
+        context = Context(
+            rotary, Ranges(ranges), router_rotary, candidates, cache, self.backend, shards or Shards([len(x)])
+        )
+        recompute = self.checkpointing and torch.is_grad_enabled()
         for layer in self.layers:
-            x = layer(x, context)
+            x = checkpoint(layer, x, context, use_reentrant=False) if recompute else layer(x, context)
         return self.norm(x)

@@ -1,6 +1,7 @@
 """The layers of the decoder. Rows are packed, so there is no batch dimension: T tokens of width C."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 import torch.nn.functional as F
@@ -12,6 +13,7 @@ from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
 from ucr.attention.positions import Rotary
 from ucr.attention.rules import Candidates
+from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
@@ -28,6 +30,7 @@ class Context:
     candidates: Candidates | None  # None unless the rule is SR-SWA
     cache: Cache | None
     backend: str
+    shards: Shards  # of the row. The ranges are those of all its tokens, and the rest is this shard's.
 
 
 class RMSNorm(nn.Module):
@@ -90,7 +93,7 @@ class Attention(nn.Module):
             self.router.load_state_dict(old.state_dict())
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        heads = (len(x), -1, self.head_dim)
+        heads, shards = (len(x), -1, self.head_dim), context.shards
         q = context.rotary(self.q_proj(x).view(heads))  # [T, heads, D]
         k = context.rotary(self.k_proj(x).view(heads))  # [T, kv_heads, D]
         v = self.v_proj(x).view(heads)
@@ -104,10 +107,17 @@ class Attention(nn.Module):
                 summaries = context.cache.store_router_keys(self.index, keys, self.router.summarise)
             else:
                 in_block = torch.arange(self.router.config.block_size, device=x.device)
-                summaries = self.router.summarise(keys[context.candidates.starts[:, None] + in_block])
+                summaries = self.router.summarise(
+                    shards.gather(keys)[context.candidates.starts[:, None] + in_block]
+                )
             selection = self.router.select(queries, summaries, context.candidates)
+            # All heads share a query's selection, so gathering it also sums the bias gradient over them.
+            selection = replace(
+                selection, index=shards.gather(selection.index), bias=shards.gather(selection.bias)
+            )
 
-        return self.o_proj(attention(q, k, v, context.ranges, selection, backend=context.backend).flatten(1))
+        attend = partial(attention, ranges=context.ranges, selection=selection, backend=context.backend)
+        return self.o_proj(shards.attend(attend, q, k, v).flatten(1))
 
 
 class Layer(nn.Module):

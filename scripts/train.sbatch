@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# From the checkout, with out= and data= on a file system that all nodes share:
+#   sbatch --nodes=16 scripts/train.sbatch +exp=srswa_128k data=DIR out=DIR
+# Submitting the same line again, on any number of nodes that fits the layout, resumes the run.
+#SBATCH --job-name=ucr
+#SBATCH --ntasks-per-node=1
+#SBATCH --gpus-per-node=8
+#SBATCH --exclusive
+#SBATCH --requeue
+#SBATCH --open-mode=append
+#SBATCH --signal=TERM@600
+set -euo pipefail
+
+source "${VENV:-.venv}/bin/activate"
+first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
+
+# Ten minutes before the time limit, Slurm sends SIGTERM. torchrun passes it on, and would kill the ranks
+# 30 seconds later, which is too soon for them to finish their step and save.
+srun torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu --shutdown-timeout=570 \
+  --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" --rdzv-endpoint="$first_node:29500" \
+  -m train "$@"

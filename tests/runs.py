@@ -1,0 +1,76 @@
+"""Training runs for tests. Under torchrun it does several, since a launch costs more than a run."""
+
+import json
+import socket
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
+
+from support import python, read_metrics
+from train import loop, ranks
+from train.config import TrainConfig
+from ucr.errors import InputError
+from ucr.settings import CONFIGS, build
+
+SMALL = [
+    "+exp=smoke",
+    "synthetic_pages=8",
+    "trainer.rows_per_step=2",
+    "trainer.max_steps=3",
+    "wandb.mode=disabled",
+]
+
+
+def configure(*overrides):
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = compose("train", list(overrides))
+    return build(TrainConfig, OmegaConf.to_container(config, resolve=True), "config")
+
+
+def train(out, *overrides):
+    loop.train(configure(*SMALL, f"out={out}", *overrides))
+    return read_metrics(Path(out))
+
+
+def interrupted(out, *overrides, at_step):
+    real = loop.take_step
+
+    def take_step(*arguments):
+        if arguments[-1] == at_step:
+            raise KeyboardInterrupt
+        return real(*arguments)
+
+    with patch.object(loop, "take_step", take_step), pytest.raises(KeyboardInterrupt):
+        train(out, *overrides)
+
+
+def assert_same_run(a, b, tolerance):
+    for key in ("step", "tokens", "loss", "balance_loss", "grad_norm"):
+        assert [row[key] for row in a] == pytest.approx([row[key] for row in b], abs=tolerance), key
+
+
+def torchrun(count, *arguments, cwd):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    options = [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    return python("-m", "torch.distributed.run", *options, *arguments, cwd=cwd, GLOO_SOCKET_IFNAME="lo")
+
+
+def on_ranks(count, folder, runs):
+    """`runs` maps names to overrides. `stop=N` interrupts a run, and each rank's error goes to a file."""
+    torchrun(count, __file__, json.dumps(runs), cwd=folder)
+
+
+if __name__ == "__main__":
+    for name, overrides in json.loads(sys.argv[1]).items():
+        try:
+            if overrides[-1].startswith("stop="):
+                interrupted(name, *overrides[:-1], at_step=int(overrides[-1][5:]))
+            else:
+                train(name, *overrides)
+        except InputError as error:
+            Path(f"{name}.error{ranks.rank()}").write_text(str(error))

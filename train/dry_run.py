@@ -1,0 +1,73 @@
+"""`dry_run=true`: the model on the meta device, and what training it would take. Nothing is written."""
+
+from accelerate import init_empty_weights
+from rich.console import Console
+from rich.table import Table
+
+from data_synth.dataset import load_dataset
+from train.config import TrainConfig
+from train.costs import estimate_memory
+from train.engines import uses_deepspeed
+from train.preflight import check_layout
+from train.preparing import adapt_model, choose_weights
+from ucr.model.base import Model
+from ucr.model.loading import load_without_weights, new_model
+from ucr.model.sources import is_at_hand, is_preset
+
+# These share one architecture, apart from what `adapt_model` adds, so nothing has to be downloaded.
+PRESET_OF = dict.fromkeys(
+    ("baidu/Unlimited-OCR", "baidu/Unlimited-OCR-2", "deepseek-ai/DeepSeek-OCR"), "unlimited"
+)
+
+
+def meta_model(config: TrainConfig) -> Model:
+    source = config.model if is_at_hand(config.model) else PRESET_OF.get(config.model, config.model)
+    with init_empty_weights(include_buffers=False):
+        model = new_model(source) if is_preset(source) else load_without_weights(source)
+        choose_weights(model, config, adapt_model(model, config))
+    return model
+
+
+def dry_run(config: TrainConfig) -> None:
+    trainer, parallel = config.trainer, config.parallel
+    ranks = config.cluster.gpus or max(parallel.ep, parallel.sp)
+    check_layout(config, ranks)
+    model, zero = meta_model(config), uses_deepspeed(config)
+    weights = list(model.parameters())
+    memory = estimate_memory(model, config, ranks, zero)
+    step_tokens, total = trainer.rows_per_step * trainer.row_tokens, sum(memory.values()) / 1e9
+
+    table = Table(show_header=False, box=None, title=f"{config.name}: dry run", title_justify="left")
+    table.add_row("model", f"{config.model}; attention {model.config.decoder.attention}")
+    table.add_row("parameters", f"{sum(x.numel() for x in weights):,}")
+    table.add_row("  trained", f"{sum(x.numel() for x in weights if x.requires_grad):,}")
+    table.add_row(
+        "engine",
+        f"{f'DeepSpeed ZeRO-{trainer.zero_stage}' if zero else 'plain PyTorch'}, {trainer.precision}",
+    )
+    table.add_row(
+        "layout", f"{ranks} ranks: {ranks // parallel.sp} rows at once, SP {parallel.sp}, EP {parallel.ep}"
+    )
+    accumulation = trainer.rows_per_step * parallel.sp // ranks
+    table.add_row(
+        "a step", f"{trainer.rows_per_step} rows of {trainer.row_tokens:,} tokens, {accumulation} a rank"
+    )
+    table.add_row(
+        "steps", f"{trainer.max_steps:,}, which hold up to {trainer.max_steps * step_tokens:,} tokens"
+    )
+    for source in config.sources:
+        sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in load_dataset(source.path).items())
+        table.add_row("data", f"{source.path}, weight {source.weight:g}: {sizes}")
+    table.add_row("estimated memory per GPU", f"{total:.2f} GB of {config.cluster.memory_gb:g}")
+    for name, size in memory.items():
+        table.add_row(f"  {name}", f"{size / 1e9:.2f} GB")
+
+    console = Console(markup=False, highlight=False)
+    console.print(table)
+    console.print(
+        "The memory is an estimate, of tensors alone, with full rows and an even load on the experts."
+    )
+    if any(x.requires_grad for x in model.encoder.parameters()):
+        console.print("It leaves out the activations of an encoder that learns.")
+    if total > 0.85 * config.cluster.memory_gb:
+        console.print("That may not fit: raise parallel.sp or parallel.ep, or lower trainer.row_tokens.")

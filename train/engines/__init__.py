@@ -1,0 +1,34 @@
+"""What turns gradients into updates: DeepSpeed, or plain PyTorch where that is missing or not wanted."""
+
+import math
+from importlib.util import find_spec
+
+from train.config import OptimizerConfig, TrainConfig
+from train.engines.base import Engine
+from train.engines.plain import TorchEngine
+from train.engines.zero import DeepSpeedEngine
+from train.loss import NextToken
+from ucr.errors import InputError
+
+__all__ = ["DeepSpeedEngine", "Engine", "TorchEngine", "learning_rate", "make_engine", "uses_deepspeed"]
+
+
+def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
+    """For `step` from 1: linear warm-up, and cosine decay once the share `hold` of the run is done."""
+    decayed = max(0.0, ((step - 1) / steps - config.hold) / (1 - config.hold))
+    return config.lr * min(1.0, step / max(1, config.warmup_steps)) * (1 + math.cos(math.pi * decayed)) / 2
+
+
+def uses_deepspeed(config: TrainConfig) -> bool:
+    wanted, is_muon = config.trainer.engine, config.optimizer.name == "muon"
+    installed = find_spec("deepspeed") is not None
+    if not installed and (wanted == "deepspeed" or config.parallel.ep > 1):
+        key = "trainer.engine=deepspeed" if wanted == "deepspeed" else "parallel.ep"
+        raise InputError(f"{key} needs DeepSpeed; install ucr's extra `train`")
+    if wanted == "deepspeed" and is_muon:
+        raise InputError("optimizer.name=muon does not run under DeepSpeed; use trainer.engine=torch")
+    return wanted != "torch" and installed and not is_muon
+
+
+def make_engine(objective: NextToken, config: TrainConfig) -> Engine:
+    return (DeepSpeedEngine if uses_deepspeed(config) else TorchEngine)(objective, config)

@@ -1,0 +1,65 @@
+"""What a run asks of an engine. Its state is told per weight of the plain model, whatever the layout."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from train.loss import NextToken
+
+# The fp32 master under "weight", and what the optimiser keeps for it under the optimiser's own keys.
+WeightState = dict[str, Tensor]
+
+
+class Engine(ABC):
+    """A step is `module` and `backward` for each row, then one `update`. Ranks' gradients are summed."""
+
+    name: str
+    module: nn.Module  # to call
+    masters: dict[str, Tensor]  # what the optimisers update, by the name of its weight
+    optimizers: list[torch.optim.Optimizer]
+
+    def __init__(self, objective: NextToken) -> None:
+        self.objective = objective
+        self.weights = {name: x for name, x in objective.named_parameters() if x.requires_grad}
+        self.shapes = {name: weight.shape for name, weight in self.weights.items()}
+
+    @abstractmethod
+    def backward(self, loss: Tensor, is_last_row: bool) -> None: ...
+
+    @abstractmethod
+    def update(self, lr: float) -> float:
+        """Return the gradient's norm before clipping. The weights change only if it is finite."""
+
+    @abstractmethod
+    def load_format_1(self, folder: Path) -> None:
+        """Load a checkpoint in the engine's own format, which fits only the layout that wrote it."""
+
+    def state(self, name: str) -> WeightState:
+        """All ranks ask for the same names in the same order."""
+        master = self.masters[name]
+        return {"weight": master.detach()} | self._optimizer_of(master).state.get(master, {})
+
+    @torch.no_grad()
+    def restore(self, name: str, state: WeightState) -> None:
+        master = self.masters[name]
+        master.copy_(state["weight"])
+        self.weights[name].copy_(master)
+        moments = {key: x if key == "step" else x.to(master) for key, x in state.items() if key != "weight"}
+        self._optimizer_of(master).state[master] = moments
+
+    @contextmanager
+    def whole_model(self) -> Iterator[None]:
+        """Within this, each rank can run or save the model without the others. All ranks enter."""
+        yield
+
+    def _optimizer_of(self, master: Tensor) -> torch.optim.Optimizer:
+        return next(o for o in self.optimizers if any(x is master for x in o.param_groups[0]["params"]))
+
+    def _set_lr(self, lr: float) -> None:
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = lr

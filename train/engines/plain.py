@@ -1,0 +1,71 @@
+"""Data-parallel training in plain PyTorch. In bf16, gradients add up on fp32 masters."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+from train.config import TrainConfig
+from train.engines.base import Engine
+from train.loss import NextToken
+from train.muon import Muon
+
+
+class TorchEngine(Engine):
+    name = "plain PyTorch"
+
+    def __init__(self, objective: NextToken, config: TrainConfig) -> None:
+        super().__init__(objective)
+        self.module, self.clip, self.masters = objective, config.optimizer.clip, dict(self.weights)
+        if config.trainer.precision == "bf16":
+            self.masters = {name: x.detach().to(torch.float32, copy=True) for name, x in self.weights.items()}
+            for weight in objective.parameters():
+                weight.data = weight.data.bfloat16()
+        # Muon is for the matrices inside layers. Embeddings, norms, gates and stacked experts take AdamW.
+        optimizer = config.optimizer
+        matrices = {
+            name: weight
+            for name, weight in self.masters.items()
+            if optimizer.name == "muon"
+            and weight.ndim == 2
+            and ".layers." in name
+            and name.endswith("weight")
+            if ".gate." not in name
+        }
+        others = [weight for name, weight in self.masters.items() if name not in matrices]
+        shared: dict[str, Any] = {"lr": optimizer.lr, "weight_decay": optimizer.weight_decay}
+        self.optimizers = [torch.optim.AdamW([{"params": others}], betas=optimizer.betas, **shared)]
+        if matrices:
+            self.optimizers.append(Muon(matrices.values(), momentum=optimizer.betas[0], **shared))
+
+    def backward(self, loss: Tensor, is_last_row: bool) -> None:
+        loss.backward()
+        for weight, master in zip(self.weights.values(), self.masters.values(), strict=True):
+            if master is not weight and weight.grad is not None:
+                master.grad = weight.grad.float() if master.grad is None else master.grad.add_(weight.grad)
+                weight.grad = None
+
+    @torch.no_grad()
+    def update(self, lr: float) -> float:
+        if dist.get_world_size() > 1:
+            for master in self.masters.values():
+                master.grad = torch.zeros_like(master) if master.grad is None else master.grad.contiguous()
+                dist.all_reduce(master.grad)
+        norm = nn.utils.clip_grad_norm_(self.masters.values(), self.clip)
+        self._set_lr(lr)
+        for optimizer in self.optimizers:
+            if norm.isfinite():
+                optimizer.step()
+            optimizer.zero_grad()
+        for weight, master in zip(self.weights.values(), self.masters.values(), strict=True):
+            weight.copy_(master)
+        return float(norm)
+
+    def load_format_1(self, folder: Path) -> None:
+        self.module.load_state_dict(load_file(folder / "weights"), strict=False)  # frozen ones were not saved
+        states = torch.load(folder / "optimizers", map_location="cpu", weights_only=True)
+        for optimizer, state in zip(self.optimizers, states, strict=True):
+            optimizer.load_state_dict(state)

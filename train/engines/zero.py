@@ -1,0 +1,140 @@
+"""Training under DeepSpeed: ZeRO, with AutoEP for expert parallelism."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor, nn
+
+from train.config import TrainConfig
+from train.engines.base import Engine, WeightState
+from train.engines.experts import Place, autoep_settings, expert_places, plain_blocks, route_in_fp32
+from train.loss import NextToken
+
+MOMENTS = ("exp_avg", "exp_avg_sq")
+BUCKET = 2**24  # elements; DeepSpeed's default takes 2 GB
+
+
+class DeepSpeedEngine(Engine):
+    def __init__(self, objective: NextToken, config: TrainConfig) -> None:
+        super().__init__(objective)
+        os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed reads it even when no launcher has set it
+        os.environ.setdefault("DS_ACCELERATOR", "cuda" if torch.cuda.is_available() else "cpu")
+        import deepspeed
+
+        logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
+        warnings.filterwarnings(
+            "ignore", "`torch.distributed.*is deprecated", FutureWarning
+        )  # DeepSpeed's calls
+        # On a CPU, DeepSpeed would spend minutes compiling collectives that gloo already has.
+        deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+
+        decoder, self._stage = objective.model.decoder, config.trainer.zero_stage
+        self.name, settings = f"DeepSpeed ZeRO-{self._stage}", _settings(config)
+        weights: list[nn.Parameter] | None = list(self.weights.values())
+        if config.parallel.ep > 1:
+            settings["expert_parallel"] = autoep_settings(decoder, config.parallel.ep)
+            objective.config = decoder.layers[-1].mlp.config  # type: ignore[union-attr]
+            # AutoEP makes new parameters, which DeepSpeed must collect itself. The old ones are let go.
+            weights, self.weights = None, {}
+        self.deepspeed = deepspeed.initialize(model=objective, model_parameters=weights, config=settings)[0]
+        self.module = self.deepspeed
+        route_in_fp32(decoder)
+        self._places = {name: Place([weight]) for name, weight in objective.named_parameters()}
+        self._places |= {f"model.decoder.{name}": place for name, place in expert_places(decoder).items()}
+        self.optimizers = [getattr(self.deepspeed.optimizer, "optimizer", self.deepspeed.optimizer)]
+        if not self._stage:
+            self.masters = dict(zip(self.weights, self.optimizers[0].param_groups[0]["params"], strict=True))
+
+    def backward(self, loss: Tensor, is_last_row: bool) -> None:
+        # DeepSpeed averages over rows and ranks, but each loss is already its share of the step's.
+        self.deepspeed.backward(loss * dist.get_world_size() * self.deepspeed.gradient_accumulation_steps())
+        if not is_last_row:
+            self.deepspeed.step()  # only counts the row
+
+    def update(self, lr: float) -> float:
+        self._set_lr(lr)
+        if self._stage:  # ZeRO measures the norm, and skips the step if that is not finite
+            self.deepspeed.step()
+            return float(self.deepspeed.get_global_grad_norm())
+        norm = nn.utils.get_total_norm([x.grad for x in self.weights.values() if x.grad is not None])
+        if norm.isfinite():
+            self.deepspeed.step()
+        return float(norm)
+
+    def state(self, name: str) -> WeightState:
+        if not self._stage:
+            return super().state(name)
+        from deepspeed.utils import safe_get_full_fp32_param, safe_get_full_optimizer_state
+
+        self._link_moments()
+        place = self._places[name]
+        state = {"weight": place.join([safe_get_full_fp32_param(part) for part in place.parts])}
+        for key in MOMENTS:
+            state[key] = place.join([safe_get_full_optimizer_state(part, key) for part in place.parts])
+        return state | {"step": next(iter(self.optimizers[0].state.values()))["step"]}
+
+    @torch.no_grad()
+    def restore(self, name: str, state: WeightState) -> None:
+        if not self._stage:
+            return super().restore(name, state)
+        from deepspeed.utils import safe_set_full_fp32_param, safe_set_full_optimizer_state
+
+        place, optimizer = self._places[name], self.optimizers[0]
+        if "step" in state and not optimizer.state:  # AdamW would make room only in its first step
+            for flat in (flat for group in optimizer.param_groups for flat in group["params"]):
+                optimizer.state[flat] = {key: torch.zeros_like(flat) for key in MOMENTS}
+                optimizer.state[flat]["step"] = state["step"].clone()
+            self._link_moments()
+        for key in filter(state.__contains__, ("weight", *MOMENTS)):
+            for part, value in zip(place.parts, place.split(state[key]), strict=True):
+                if key == "weight":
+                    part.copy_(value)
+                    safe_set_full_fp32_param(part, value)
+                else:
+                    safe_set_full_optimizer_state(part, value, key)
+
+    @contextmanager
+    def whole_model(self) -> Iterator[None]:
+        with plain_blocks(self.objective.model.decoder):
+            yield
+
+    def _link_moments(self) -> None:
+        """ZeRO ties each weight to its moments once, when only its first parameter group has any."""
+        self.deepspeed.optimizer._hp_optimizer_states_linked = False
+        self.deepspeed.optimizer._lazy_init_hp_params_optimizer_state()
+
+    def load_format_1(self, folder: Path) -> None:
+        from deepspeed.runtime.fp16.loss_scaler import LossScaler
+        from deepspeed.runtime.zero.config import ZeroStageEnum
+        from deepspeed.utils.tensor_fragment import fragment_address
+
+        # DeepSpeed would unpickle anything, and a run's folder may come from someone else.
+        self.deepspeed.checkpoint_engine.load = partial(torch.load, weights_only=True)
+        with torch.serialization.safe_globals([LossScaler, ZeroStageEnum, fragment_address]):
+            path, _ = self.deepspeed.load_checkpoint(folder, "deepspeed", load_module_strict=False)
+        if path is None:
+            raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
+
+
+def _settings(config: TrainConfig) -> dict[str, Any]:
+    trainer, optimizer = config.trainer, config.optimizer
+    adamw = {"lr": optimizer.lr, "betas": optimizer.betas, "weight_decay": optimizer.weight_decay}
+    settings = {
+        "train_micro_batch_size_per_gpu": 1,
+        "gradient_accumulation_steps": trainer.rows_per_step * config.parallel.sp // dist.get_world_size(),
+        "optimizer": {"type": "AdamW", "params": adamw | {"torch_adam": True}},
+        "gradient_clipping": optimizer.clip,
+        "bf16": {"enabled": trainer.precision == "bf16"},
+        "zero_optimization": {"stage": trainer.zero_stage, "reduce_bucket_size": BUCKET},
+    }
+    if trainer.fp32_gradients and trainer.precision == "bf16":
+        settings["data_types"] = {"grad_accum_dtype": "fp32"}
+    return settings

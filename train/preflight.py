@@ -1,0 +1,39 @@
+"""Before anything slow: what a run lacks, and whether its ranks can be laid out as asked."""
+
+from train.config import TrainConfig
+from ucr.errors import InputError
+from ucr.model.sources import is_at_hand
+
+
+def check_layout(config: TrainConfig, ranks: int) -> None:
+    for key, size in vars(config.parallel).items():
+        if ranks % size:
+            raise InputError(
+                f"parallel.{key}={size} needs a multiple of {size} ranks, not {ranks}; launch it with "
+                f"`torchrun --nproc-per-node {size} -m train ...`, or set parallel.{key}=1"
+            )
+    if config.trainer.rows_per_step % (rows_at_once := ranks // config.parallel.sp):
+        raise InputError(
+            f"trainer.rows_per_step={config.trainer.rows_per_step} cannot be shared by {ranks} ranks; "
+            f"make it a multiple of {rows_at_once}"
+        )
+    if config.trainer.fp32_gradients and config.trainer.precision == "bf16" and not config.trainer.zero_stage:
+        raise InputError("trainer.fp32_gradients needs trainer.zero_stage=1 or 2; choose one")
+
+
+def check_means(config: TrainConfig, has_gpu: bool) -> None:
+    """A recipe that is meant for GPUs names all that is missing at once, and downloads nothing till then."""
+    if not config.cluster.gpus:
+        return
+    missing = []
+    if not has_gpu:
+        missing.append(f"a GPU (it is meant for {config.cluster.gpus}; cluster.gpus=0 runs it without)")
+    if not (config.sources or config.synthetic_pages):
+        missing.append("data (data=DIR, from `python -m data_synth`)")
+    if missing and not is_at_hand(config.model):
+        missing.append(f"the weights ({config.model} is not here yet; or give model=DIR)")
+    if missing:
+        raise InputError(
+            f"{config.name} lacks {' and '.join(missing)}. Add +scale=nano to run it in miniature on a CPU, "
+            "or dry_run=true to see its layout and memory"
+        )

@@ -1,0 +1,78 @@
+"""One optimiser step."""
+
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import torch.distributed as dist
+from torch import Tensor
+
+from train import ranks
+from train.batches import Row, Totals
+from train.config import TrainConfig
+from train.costs import Arithmetic, peak_flops, peak_memory
+from train.engines import Engine, learning_rate
+from train.sieve import Sieve
+from train.stream import Planned, SampleStream
+from ucr.errors import InputError
+
+
+def take_step(
+    config: TrainConfig, engine: Engine, stream: SampleStream, sieve: Sieve, arithmetic: Arithmetic, step: int
+) -> dict[str, Any]:
+    """Returns the step's figures, which are the same on all ranks apart from times and memory."""
+    started, sp = time.perf_counter(), config.parallel.sp
+    # Every rank plans the whole step, so the totals need no communication.
+    rows = [stream.next_row() for _ in range(config.trainer.rows_per_step)]
+    totals = Totals.of([sample for row in rows for sample in row])
+    mine = rows[ranks.rank() // sp :: ranks.world_size() // sp]
+    if sieve.needs_calibration:
+        sieve.calibrate(lambda: [engine.objective(_load(stream, row), totals)[0] for row in mine])
+    sieve.prepare(step - 1)
+
+    sums: dict[str, Tensor] = {}
+    counts = sieve.new_sums()
+    for row in mine:
+        with sieve.watch(counts):  # not around backward, which may run the layers again
+            objective, figures = engine.module(_load(stream, row), totals)
+        engine.backward(objective, is_last_row=row is mine[-1])
+        sums = {name: share.detach().float() + sums.get(name, 0) for name, share in figures.items()}
+    for total in sums.values():
+        dist.all_reduce(total)
+    lr = learning_rate(config.optimizer, step, config.trainer.max_steps)
+    is_finite = all(total.isfinite().all() for total in sums.values())
+    if not (is_finite and math.isfinite(grad_norm := engine.update(lr))):
+        raise InputError(
+            f"the {'gradient' if is_finite else 'loss'} is not finite at step {step}, so the weights were "
+            "left as they were; lower optimizer.lr, in a new out="
+        )
+
+    found: dict[str, Any] = {name: total.tolist() for name, total in sums.items()} | sieve.finish_step(counts)
+    if "expert_load" in sums:
+        found["expert_load_max"] = float(sums["expert_load"].max())
+        found["idle_experts"] = int((sums["expert_load"] == 0).sum())
+    decoder = engine.objective.model.decoder
+    keys = found.pop("keys_in_ranges", 0) + found.get("sieve_blocks", 0) * decoder.config.attention.block_size
+    seconds, weight = time.perf_counter() - started, decoder.embed_tokens.weight
+    capacity = seconds * ranks.world_size() * peak_flops(weight.device, weight.dtype)
+    return {
+        "step": step,
+        **found,
+        **asdict(totals),
+        "row_fill": totals.tokens / (len(rows) * config.trainer.row_tokens),
+        "skipped_samples": stream.skipped,
+        "lr": lr,
+        "grad_norm": grad_norm,
+        "seconds": round(seconds, 4),
+        "tokens_per_second": round(totals.tokens / seconds, 1),
+        "mfu": round(arithmetic.flops(totals, keys) / capacity, 4),
+        "peak_memory_gb": round(max(ranks.gather(peak_memory(weight.device))) / 1e9, 3),
+    }
+
+
+def _load(stream: SampleStream, planned: Sequence[Planned]) -> Row:
+    with ranks.together():
+        row = stream.load(planned)
+    return row
