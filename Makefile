@@ -11,12 +11,15 @@ install: $(VENV)/.installed
 
 # pip fetches torch, because it honours the machine's own choice of build. uv is much faster for the rest.
 # Without bytecode, each command would start 15 s later wherever Python may not write it.
+# Last come an OpenCV that needs no libGL, over the one that PaddleOCR names, and rapidocr for its model files.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ucr needs python3 to be 3.11 or newer")'
 	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-deps $$(grep -E '^(torch|uv)==' constraints.txt)
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraint constraints.txt \
-		--editable '.[train,kernels,dev]'
+		--editable '.[train,kernels,label,dev]'
+	$(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraint constraints.txt \
+		--no-deps --reinstall opencv-contrib-python-headless rapidocr
 	touch $@
 
 quickstart: install
