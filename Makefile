@@ -35,9 +35,9 @@ quickstart: install
 	@$(EVALUATE) || { test $$? = 1 && test $(OUT)/eval/metrics.json -nt $(OUT)/model/config.json; }
 	@printf '%s\n' 'Model:  $(OUT)/model, with metrics.jsonl, loss.png and wandb/ beside it' '' \
 		'Next, after `source $(VENV)/bin/activate`:' \
-		'  parse with it       ucr parse $(OUT)/eval/documents/marathon-000.tiff --model $(OUT)/model -o out' \
+		'  parse with it       ucr parse $(OUT)/eval/suite/images/marathon-000 --model $(OUT)/model -o out' \
 		'  parse a real PDF    ucr parse paper.pdf -o out' \
-		'  try longer books    python -m eval bench=marathon bench.min_pages=100 bench.max_pages=100' \
+		'  try longer books    python -m eval bench=marathon' \
 		'  try another rule    python -m train +exp=nano_srswa attention=rswa model=$(OUT)/base/model data=$(OUT)/data'
 
 # The trained model that the tests use.

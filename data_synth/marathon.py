@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -42,6 +42,9 @@ class Marathon:
     min_pages: PositiveInt | None = None
     max_pages: PositiveInt | None = None
     style: Literal["prose", "nano", "a4"] = "prose"
+    # Whether prose keeps its $ and #. The official rules take them for formulas and headings, and may then
+    # pair a skipped line with pages of text.
+    signs: bool | None = True
 
     def __post_init__(self) -> None:
         if self.min_pages and self.max_pages and self.min_pages > self.max_pages:
@@ -57,7 +60,7 @@ class Marathon:
 
     def write(self, folder: Path, workers: int | None = None) -> Path:
         """Make what is missing of the suite in `folder`, and return the file of its ground truth."""
-        recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style")}
+        recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style", "signs")}
         manifest = {"format_version": FORMAT_VERSION, "generated": True, "recipe": recipe}
         _claim(folder, manifest)
         suite = Marathon(documents=self.documents, **recipe)  # a subclass's fields need not reach the workers
@@ -83,7 +86,11 @@ class Marathon:
             shortest, self.max_pages or max(shortest, min(SHORTEST + 10 * (index + 1), LONGEST))
         )
         if self.style == "prose":
-            return {"language": "english"}, (nano.ProseSheet(nano.compose(rng)) for _ in range(pages))
+            signs = {} if self.signs else str.maketrans("$#", "+/")
+            composed = (
+                (replace(b, text=b.text.translate(signs)) for b in nano.compose(rng)) for _ in range(pages)
+            )
+            return {"language": "english"}, (nano.ProseSheet(tuple(blocks)) for blocks in composed)
         from data_synth.typeset import Printing, seeded_volume  # scoring a suite that exists needs no fonts
 
         name = f"marathon/{self.style}/{self.seed}/{index}"

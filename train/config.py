@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from eval.config import WandbConfig
 from ucr.errors import InputError
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
@@ -75,12 +76,6 @@ class GenerationConfig:
     data: Path | None = None
     samples: PositiveInt = 16
     max_pages: PositiveInt = 4
-
-
-@dataclass(frozen=True, kw_only=True)
-class WandbConfig:
-    mode: Literal["offline", "online", "disabled"]
-    project: str
 
 
 @dataclass(frozen=True)

@@ -10,20 +10,27 @@ from train.costs import estimate_memory
 from train.engines import uses_deepspeed
 from train.preflight import check_layout
 from train.preparing import adapt_model, choose_weights
+from ucr.attention.config import AttentionConfig
+from ucr.model.adapting import adapt
 from ucr.model.base import Model
 from ucr.model.loading import load_without_weights, new_model
 from ucr.model.sources import is_at_hand, is_preset
 
-# These share one architecture, apart from what `adapt_model` adds, so nothing has to be downloaded.
-PRESET_OF = dict.fromkeys(
-    ("baidu/Unlimited-OCR", "baidu/Unlimited-OCR-2", "deepseek-ai/DeepSeek-OCR"), "unlimited"
-)
+# These differ from the preset `unlimited` only in their attention, so nothing has to be downloaded.
+RELEASED = {
+    "deepseek-ai/DeepSeek-OCR": AttentionConfig(rule="full"),
+    "baidu/Unlimited-OCR": AttentionConfig(rule="rswa"),
+    "baidu/Unlimited-OCR-2": AttentionConfig(rule="srswa", positions="page2d"),
+}
 
 
 def meta_model(config: TrainConfig) -> Model:
-    source = config.model if is_at_hand(config.model) else PRESET_OF.get(config.model, config.model)
+    source = config.model
     with init_empty_weights(include_buffers=False):
-        model = new_model(source) if is_preset(source) else load_without_weights(source)
+        if source in RELEASED and not is_at_hand(source):
+            adapt(model := new_model("unlimited"), RELEASED[source])
+        else:
+            model = new_model(source) if is_preset(source) else load_without_weights(source)
         choose_weights(model, config, adapt_model(model, config))
     return model
 
@@ -46,7 +53,7 @@ def dry_run(config: TrainConfig) -> None:
         f"{f'DeepSpeed ZeRO-{trainer.zero_stage}' if zero else 'plain PyTorch'}, {trainer.precision}",
     )
     table.add_row(
-        "layout", f"{ranks} ranks: {ranks // parallel.sp} rows at once, SP {parallel.sp}, EP {parallel.ep}"
+        "layout", f"ranks {ranks}, SP {parallel.sp}, EP {parallel.ep}; rows at once {ranks // parallel.sp}"
     )
     accumulation = trainer.rows_per_step * parallel.sp // ranks
     table.add_row(

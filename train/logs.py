@@ -2,10 +2,8 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic_core import to_jsonable_python
 
+from eval.tracking import start_wandb
 from train import ranks
 from train.config import TrainConfig
 from ucr.console import console, progress_bar
@@ -45,7 +44,9 @@ class _WrittenLogs(Logs):
                     line for line in _read(config.out / name) if steps_done and line["step"] <= steps_done
                 ]
                 write_text(config.out / name, "".join(json.dumps(line) + "\n" for line in kept))
-        if run := _start_wandb(config):
+        if run := start_wandb(
+            config.wandb, config.out, config.name, to_jsonable_python(config), job_type="train"
+        ):
             stack.enter_context(run)
         self._run, self._bar = run, stack.enter_context(progress_bar())
         self._task = self._bar.add_task(config.name, total=self._steps, completed=steps_done, note="steps")
@@ -105,25 +106,6 @@ def _read(path: Path) -> list[dict[str, Any]]:
     """Without a last line that a kill cut short."""
     lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
     return [json.loads(line) for line in lines if line.endswith("\n")]
-
-
-def _start_wandb(config: TrainConfig) -> Any:
-    if config.wandb.mode == "disabled":
-        return None
-    if not getattr(find_spec("wandb"), "origin", None):  # a folder of runs named wandb is not it
-        log.warning("W&B is not installed, so figures go only to metrics.jsonl; install ucr's extra `train`")
-        return None
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    import wandb
-
-    return wandb.init(
-        project=config.wandb.project,
-        name=config.name,
-        mode=config.wandb.mode,
-        dir=config.out,
-        config=to_jsonable_python(config),
-        settings=wandb.Settings(silent=config.wandb.mode == "offline", console="off"),
-    )
 
 
 def _plot(out: Path, title: str) -> None:

@@ -6,4 +6,5 @@ seed: 0
 documents: 3
 min_pages: null # null: 103 to 300 pages
 max_pages: null
+signs: null # true keeps $ and # in prose, which the scorer takes for formulas and headings
 cdm: true

@@ -16,15 +16,16 @@ from ucr.errors import InputError
 log = logging.getLogger(__name__)
 
 # What `auto` and null stand for when predictions do not say how they were made.
-UNRECORDED = {"style": "prose", "min_pages": 20, "max_pages": 24}
+UNRECORDED = {"style": "prose", "min_pages": 20, "max_pages": 24, "signs": True}
 
 
 def open_generated(bench: BenchConfig, config: EvalConfig, model: str | None) -> Suite:
     if config.predictions is not None:
         bench = _as_predicted(bench, config.predictions)
-    elif bench.style == "auto":
+    else:
         assert model is not None
-        bench = replace(bench, style=style_for(model))  # type: ignore[arg-type]
+        style = style_for(model) if bench.style == "auto" else bench.style
+        bench = replace(bench, style=style, signs=bool(bench.signs))  # type: ignore[arg-type]
     marathon = Marathon(**{field.name: getattr(bench, field.name) for field in fields(Marathon)})
     path = marathon.write(config.out / "suite", workers=config.workers if config.workers > 1 else 0)
     profile = PROFILES["marathon"]

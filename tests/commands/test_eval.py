@@ -25,14 +25,11 @@ def run(out, bench=BENCH, model=None, predictions=None, blank_control=False):
 
 @pytest.mark.slow
 def test_nano_meets_the_quickstart_target_and_fails_on_blank_pages(tmp_path):
-    # Three documents, as in the quickstart. The first has a page on which nano loops.
-    bench = replace(BENCH, seed=7, documents=3, min_pages=20, max_pages=20)
+    # Three documents, as in the quickstart.
+    bench = replace(BENCH, seed=7, documents=3, min_pages=20, max_pages=20, signs=False)
     code, summary = run(tmp_path, bench, model=str(NANO), blank_control=True)
     assert (code, summary["pages_in"], summary["pages_out"]) == (0, 60, 60)
-    assert summary["plain_edit"] <= 0.05
-    # In the second, the official rules pair two skipped lines with all that lies between two dollar signs.
-    first, _, third = json.loads((tmp_path / "metrics.json").read_text())["documents"]
-    assert max(first["text_edit"], third["text_edit"]) <= 0.05
+    assert summary["text_edit"] <= 0.05 and summary["plain_edit"] <= 0.05
     assert summary["blank_text_edit"] > 0.7
     assert (
         run(tmp_path / "again", bench, predictions=tmp_path / "predictions")[1]["text_edit"]

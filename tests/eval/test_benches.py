@@ -156,7 +156,7 @@ def test_a_folder_of_ones_own(run, tmp_path):
 
 
 def test_marathon_takes_auto_and_null_from_the_record(run, tmp_path):
-    made = {"name": "marathon", "seed": 0, "min_pages": 1, "max_pages": 2, "style": "prose"}
+    made = {"name": "marathon", "seed": 0, "min_pages": 1, "max_pages": 2, "style": "prose", "signs": True}
     write_text(
         tmp_path / "marathon-000.md",
         markdown(BenchConfig(documents=1, **made).ground_truth()["marathon-000"]),

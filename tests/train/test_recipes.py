@@ -198,7 +198,7 @@ def test_every_recipe_runs_in_miniature_and_exports(tmp_path, name):
 def test_a_dry_run_needs_no_weights(capsys, tmp_path):
     dry_run(configure("+exp=srswa_128k", f"out={tmp_path / 'run'}", "dry_run=true", "cluster.gpus=64"))
     printed = capsys.readouterr().out
-    assert re.search(r"parameters +3,339,4\d\d,\d{3}", printed) and "32 rows at once, SP 2, EP 8" in printed
+    assert re.search(r"parameters +3,339,4\d\d,\d{3}", printed) and "SP 2, EP 8; rows at once 32" in printed
     assert "estimate" in printed and not any(tmp_path.iterdir())
 
 
