@@ -3,7 +3,7 @@
 import json
 import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
@@ -12,7 +12,7 @@ from pydantic import NonNegativeInt
 from pydantic_core import to_jsonable_python
 
 from data_synth.dataset import DROPPED, PAGE, check_out, write_samples, write_split
-from data_synth.join import Entry, Joining, is_held_out, join
+from data_synth.join import EDITION, Entry, Joining, is_held_out, join
 from data_synth.report import REPORT, write_report
 from data_synth.rows import Dropped, PageRow, row_blocks
 from data_synth.tokens import Tokens, load_tokens
@@ -32,9 +32,16 @@ class Job(Joining):
 
 
 def assemble(
-    items: Iterable[PageRow | Dropped], joining: Joining, out: Path, origin: Mapping[str, Any] | None = None
+    items: Iterable[PageRow | Dropped],
+    joining: Joining,
+    out: Path,
+    origin: Mapping[str, Any] | None = None,
+    held_out: Container[str] | None = None,
 ) -> int:
-    """Returns the exit code. `origin` goes into the manifest, and is read once `items` has ended."""
+    """Returns the exit code. `origin` goes into the manifest, and is read once `items` has ended.
+
+    `held_out` names the documents of the split `eval`, in place of drawing them.
+    """
     check_out(out)
     tokens = load_tokens(joining.model, joining.separator)
     with replace_folder(out, stale="eval") as partial:
@@ -43,7 +50,10 @@ def assemble(
             digest = write_split(partial / "pages", intake.rows(items), PAGE)
         if not intake.entries:
             raise InputError(f"no page is left ({_tally(intake.dropped) or 'none was found'}); check inputs=")
-        splits = {name: join(part, joining, intake.budget) for name, part in _split(intake.entries, joining)}
+        splits = {
+            name: join(part, joining, intake.budget)
+            for name, part in _split(intake.entries, joining, held_out)
+        }
         recipe = {k: v for k, v in to_jsonable_python(joining).items() if k not in ("out", "workers")}
         manifest = {
             "recipe": recipe,
@@ -122,8 +132,14 @@ class _Intake:
             show_error(dropped.detail if named else f"{dropped.source}: {dropped.detail or dropped.reason}")
 
 
-def _split(entries: list[Entry], joining: Joining) -> Iterator[tuple[str, list[Entry]]]:
-    held_out = {name for name in {entry.document for entry in entries} if is_held_out(name, joining)}
+def _split(
+    entries: list[Entry], joining: Joining, given: Container[str] | None
+) -> Iterator[tuple[str, list[Entry]]]:
+    held_out = set()
+    for document in {entry.document for entry in entries}:
+        name = document.partition(EDITION)[0]
+        if is_held_out(name, joining.seed, joining.eval_share) if given is None else name in given:
+            held_out.add(document)
     train = [entry for entry in entries if entry.document not in held_out]
     yield "train", train or entries
     if train and held_out:

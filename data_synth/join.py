@@ -12,12 +12,14 @@ from data_synth.rows import PageRow, row_blocks
 from ucr.document import Block
 from ucr.errors import InputError
 
+EDITION = "#edition="  # after a document's name: other pages or labels of the same content
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Joining:
-    """How pages become samples. `configs/data_synth.yaml` says what each field does."""
+    """How pages become samples. `configs/joining.yaml` says what each field does."""
 
     seed: int
     single_share: Share
@@ -43,9 +45,9 @@ class Entry(NamedTuple):
     tokens: int  # that it adds to a sample of several pages
 
 
-def is_held_out(document: str, joining: Joining) -> bool:
+def is_held_out(document: str, seed: int, eval_share: float) -> bool:
     """It depends on nothing but the document and the seed, so shards and later, larger sets agree."""
-    return Random(f"split/{joining.seed}/{document}").random() < joining.eval_share
+    return Random(f"split/{seed}/{document}").random() < eval_share
 
 
 def join(entries: Sequence[Entry], joining: Joining, budget: int | None) -> list[list[int]]:

@@ -1,9 +1,9 @@
 """Merging data sets, such as the shards of a labelling job, and joining their pages anew."""
 
-import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
@@ -12,12 +12,10 @@ from pydantic import Field
 
 from data_synth.assemble import Job, assemble
 from data_synth.dataset import DROPPED, MANIFEST, load_dataset, read_manifest, read_rows, stream_rows
-from data_synth.join import Share
+from data_synth.join import EDITION, Share, is_held_out
 from data_synth.rows import Dropped, PageRow, read_dropped
 from ucr.console import progress_bar
 from ucr.errors import InputError
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,22 +30,34 @@ class Settings(Job):
 S = TypeVar("S", bound=Settings)
 
 
-def run(settings: Settings) -> int:
-    settings, folders = inherit(settings), find_sets(settings.inputs)
+def run(given: Settings) -> int:
+    settings, folders = inherit(given), find_sets(given.inputs)
 
     def items() -> Iterator[PageRow | Dropped]:
-        seen: set[tuple[str, int, str]] = set()
+        seen: dict[tuple[str, int], bytes] = {}
         with progress_bar() as bar:
             task = bar.add_task("joining", total=len(read_sets(settings.inputs)), note="pages")
             for folder in folders:
                 yield from (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
+                editions: dict[str, str] = {}
                 for row in stream_rows(folder):
-                    page = (row["document"], row["number"], row["labeller"])
-                    yield Dropped(row["source"], "in an earlier input") if page in seen else row
-                    seen.add(page)
                     bar.advance(task)
+                    # Another printing or labelling of a document shares its split, but no neighbours.
+                    document, content = row["document"], _content(row)
+                    name = editions.get(document) or document
+                    while seen.get((name, row["number"]), content) != content:
+                        name = editions[document] = name + f"{EDITION}{content.hex()[:8]}"
+                    is_copy = (name, row["number"]) in seen
+                    seen[name, row["number"]] = content
+                    yield (
+                        Dropped(row["source"], "in an earlier input") if is_copy else row | {"document": name}
+                    )
 
-    return assemble(items(), settings, settings.out, origin(settings.inputs))
+    return assemble(items(), settings, settings.out, origin(settings.inputs), held_out(given))
+
+
+def _content(row: PageRow) -> bytes:
+    return blake2b(row["image"]["bytes"] + repr(row["blocks"]).encode(), digest_size=8).digest()
 
 
 def find_sets(inputs: Path | list[Path]) -> list[Path]:
@@ -88,16 +98,26 @@ def origin(inputs: Path | list[Path]) -> dict[str, Any]:
 
 
 def inherit(settings: S) -> S:
+    """Fill the keys that are null from the inputs' recipes."""
     recipes = [read_manifest(folder)["recipe"] for folder in find_sets(settings.inputs)]
-    inherited = {}
-    if settings.consecutive_share is None:
-        inherited["consecutive_share"] = max(recipe.get("consecutive_share", 0) for recipe in recipes)
-    for key in ("seed", "eval_share"):
-        values = {recipe.get(key, 0) for recipe in recipes}
-        if getattr(settings, key) is None:
-            inherited[key] = max(values)
-        if values != {inherited.get(key, getattr(settings, key))} and any(
-            r.get("eval_share") for r in recipes
-        ):
-            log.warning(f"{key} is not that of every input, so documents may move between train and eval")
-    return replace(settings, **inherited)
+    unset = [key for key in ("seed", "eval_share", "consecutive_share") if getattr(settings, key) is None]
+    return replace(settings, **{key: max(recipe.get(key, 0) for recipe in recipes) for key in unset})
+
+
+def held_out(settings: Settings) -> set[str] | None:
+    """The documents that any input holds out. None if `eval_share` is given, which draws them anew."""
+    if settings.eval_share is not None:
+        return None
+    names: set[str] = set()
+    for folder in find_sets(settings.inputs):
+        data, recipe = load_dataset(folder), read_manifest(folder)["recipe"]
+        documents = [name.partition(EDITION)[0] for name in data["pages"]["document"]]
+        if "eval" in data:
+            names |= {documents[page] for pages in data["eval"]["pages"] for page in pages}
+        else:  # such as a shard, too small for a split of its own
+            names |= {
+                x
+                for x in set(documents)
+                if is_held_out(x, recipe.get("seed", 0), recipe.get("eval_share", 0))
+            }
+    return names

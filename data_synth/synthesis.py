@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
@@ -36,6 +37,8 @@ class Recipe(Joining, Printing):
         super().__post_init__()
         if self.document_pages[0] > self.document_pages[1]:
             raise InputError(f"document_pages={list(self.document_pages)} must be [fewest,most]; swap them")
+        if self.inputs == []:
+            raise InputError("inputs= is empty; name Markdown files, or leave it out for seeded content")
         if not self.columns:
             raise InputError("columns is empty; list the counts to draw from, as in columns=[1,2]")
         a4_only = ["scanned_share", "chinese_share", "fonts"]
@@ -63,11 +66,17 @@ def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
     work, parts = _plan(recipe, out)
 
     def items() -> Iterator[PageRow | Dropped]:
+        names: dict[str, str] = {}  # of the documents
         total, unit = (len(parts), "files") if recipe.inputs else (recipe.pages, "pages")
         with progress_bar() as bar:
             task = bar.add_task("typesetting", total=total, note=unit)
             processes = min(workers, len(parts)) * (len(parts) > 1)
             for batch in in_order(partial(work, printing, recipe.seed), parts, processes):
+                first = batch[0]
+                if recipe.inputs and isinstance(first, dict):
+                    name = first["source"].rpartition("#")[0]
+                    if (original := names.setdefault(first["document"], name)) != name:
+                        batch = [Dropped(name, "copy of a file", f"the same as {original}")]
                 yield from batch
                 bar.advance(task, 1 if recipe.inputs else sum(isinstance(item, dict) for item in batch))
 
@@ -102,4 +111,6 @@ def _is_there_in_format_1(recipe: Settings) -> bool:
     """Writing the same pages in a later format would keep the runs that train on them from resuming."""
     if not (recipe.out / MANIFEST).exists() or (manifest := read_manifest(recipe.out))["format_version"] > 1:
         return False
-    return recipe == Settings(**manifest["recipe"], out=recipe.out, workers=recipe.workers)
+    with suppress(TypeError, InputError):  # a recipe of the user's own
+        return recipe == Settings(**manifest["recipe"], out=recipe.out, workers=recipe.workers)
+    return False

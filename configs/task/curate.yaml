@@ -1,9 +1,11 @@
 # @package _global_
 # The four steps are HPD-Parsing's. It published no thresholds: all of these are ours. See docs/curation.md.
+defaults: [/joining, _self_]
+
 task: curate
 inputs: ??? # a data set, a folder of them, or [A,B]
-seed: null # null keeps the inputs' own, so that no document changes its split
-eval_share: null
+seed: null # null keeps the inputs' own
+eval_share: null # null leaves every document in its split
 consecutive_share: null
 
 skip_filters: [] # such as [unlabelled_ink,backward_order]

@@ -1,4 +1,6 @@
 # @package _global_
+defaults: [/joining, _self_]
+
 task: label
 inputs: ??? # a PDF or an image, a folder that is searched recursively, or [A,B]
 labeller: ppocr # ppocr, structure (PP-StructureV3), vl (PaddleOCR-VL), or the folder or hub id of a model

@@ -1,4 +1,6 @@
 # @package _global_
+defaults: [/joining, _self_]
+
 task: typeset
 style: prose # single nano pages of titles and paragraphs; nano and a4 are documents that flow across pages
 inputs: null # Markdown files, or folders of them, in place of seeded content

@@ -20,6 +20,7 @@ __all__ = ["Settings", "run"]
 
 
 def run(settings: Settings) -> int:
+    held_out = merge.held_out(settings)
     settings, folders = merge.inherit(settings), merge.find_sets(settings.inputs)
     check_out(settings.out)
     work = settings.out / WORK
@@ -48,4 +49,4 @@ def run(settings: Settings) -> int:
             with suppress(OSError):  # it stays if it holds readings
                 work.rmdir()
 
-    return assemble(items(), settings, settings.out, origin)
+    return assemble(items(), settings, settings.out, origin, held_out)

@@ -21,6 +21,14 @@ from ucr.errors import InputError
 # Fonts are named by strings, which the caches below hash and compare several times faster than paths.
 BUNDLED, CJK_FONT = f"{matplotlib.get_data_path()}/fonts/ttf/", str(FONT_PATH)
 SIMPLIFIED_CHINESE = 2  # its place in the font collection
+_SPELLINGS = (
+    (r"\\([lg]e)(?![a-zA-Z])", r"\\\1q"),
+    (r"\\(?:[bB]igg?[lr]?|displaystyle|limits|nonumber)(?![a-zA-Z])", " "),
+    (r"\\tfrac(?![a-zA-Z])", r"\\frac"),
+    (r"\\frac(\d)(\d)", r"\\frac{\1}{\2}"),
+    (r"\\(math[a-z]+) +(\w)", r"\\\1{\2}"),
+    (r"\\tag\{([^{}]*)\}", r"\\qquad(\\mathrm{\1})"),
+)
 MAX_FORMULA, MAX_NESTING = 1000, 8  # the parser's time grows quickly with both
 
 
@@ -96,7 +104,7 @@ class OutlineFace:
             raise Unsettable(f"the maths fonts have no {strange[0]!r}")
         font = FontProperties(size=self.size, math_fontfamily=self.maths)
         try:
-            drawn = _maths_parser().parse(f"${latex}$", 72, font)
+            drawn = _maths_parser().parse(f"${_in_mathtext(latex)}$", 72, font)
         except (ValueError, RecursionError):
             raise Unsettable(f"matplotlib's mathtext cannot draw {latex!r:.60}") from None
         ink = Image.fromarray(np.asarray(drawn.image))
@@ -105,6 +113,13 @@ class OutlineFace:
             raise Unsettable(f"the formula {latex!r:.60} shows nothing")
         extent = (box[0], top + box[1], box[2], top + box[3])
         return Stamp(ink.width, extent, lambda canvas, x, y: canvas.paste("black", (x, y + top), ink))
+
+
+def _in_mathtext(latex: str) -> str:
+    """Common spellings that mathtext lacks, as ones that look the same."""
+    for pattern, replacement in _SPELLINGS:
+        latex = re.sub(pattern, replacement, latex)
+    return latex
 
 
 def check_font(path: Path) -> None:

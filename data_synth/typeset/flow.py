@@ -1,5 +1,6 @@
 """Pagination. Blocks are cut into strips, and the strips fill one column after another."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, pairwise
@@ -9,7 +10,7 @@ from typing import Any
 from data_synth.typeset.design import Design
 from data_synth.typeset.faces import Face
 from data_synth.typeset.figures import figure
-from data_synth.typeset.lines import set_lines
+from data_synth.typeset.lines import printable, set_lines
 from data_synth.typeset.marks import Mark, Strip, Unsettable, shifted
 from data_synth.typeset.tables import frame, set_table
 from ucr.document import Block
@@ -17,6 +18,7 @@ from ucr.document.blocks import FIGURES
 from ucr.document.maths import bare
 
 MIN_TABLE_ROWS = 3  # on each side of a break, the header included
+VERBATIM = ("code", "algorithm")
 LINKED = ("text", "table")  # the labels that Unlimited-OCR-2 can continue in a later block
 
 
@@ -113,7 +115,8 @@ class _Flow:
         for strip in strips:
             marks += shifted(strip.marks, 0, y)
             y += strip.height
-        text = "".join(strip.text for strip in strips).strip()
+        text = "".join(strip.text for strip in strips)
+        text = text.lstrip("\n") if item.block.label in VERBATIM else text.strip()
         if item.block.label == "table":
             marks, text = marks + frame(strips), f"<table>{text}</table>"
         left = design.margins[0] + self.column * (design.column_width + design.gutter)
@@ -137,7 +140,9 @@ def _items(
     for block in blocks:
         width = design.text_width if is_first and _is_banner(block) else design.column_width
         try:
-            item = _item(Block(block.label, block.text, level=block.level), design, width, rng)
+            item = _item(
+                Block(block.label, printable(block.text, design.body), level=block.level), design, width, rng
+            )
             if not item.strips:
                 raise Unsettable("it is empty")
             if _height(item.head) + max(strip.height for strip in item.strips) > design.column_height:
@@ -165,8 +170,9 @@ def _item(block: Block, design: Design, width: int, rng: Random) -> _Item:
         return _Item(block, lines, keep=design.keep_lines, face=design.body)
 
     level, indent = (block.level or 1) - 1, 0
-    if block.label in ("code", "algorithm"):
-        lines = set_lines(block.text.expandtabs(4).strip(), design.code, width, verbatim=True)
+    if block.label in VERBATIM:
+        code = re.sub(r"\n{3,}", "\n\n", "\n".join(map(str.rstrip, block.text.expandtabs(4).splitlines())))
+        lines = set_lines(code.strip("\n"), design.code, width, verbatim=True)
     elif block.label == "title":
         indent = design.title_indents[min(level, len(design.title_indents) - 1)]
         lines = set_lines(text, design.titles[min(level, len(design.titles) - 1)], width - indent)
@@ -178,7 +184,7 @@ def _item(block: Block, design: Design, width: int, rng: Random) -> _Item:
         if _height(lines) > design.column_height:  # it has to be cut, and only text can be linked
             return _item(Block("text", text), design, width, rng)
     lines = [replace(line, marks=shifted(line.marks, indent, 0)) for line in lines]
-    return _Item(block, lines, keep=len(lines))
+    return _Item(block, lines, keep=len(lines) if _height(lines) <= design.column_height else 1)
 
 
 def _figure(design: Design, width: int, rng: Random) -> Strip:

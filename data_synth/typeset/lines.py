@@ -1,11 +1,12 @@
 """Breaking text into lines: greedily, at white space and between Chinese characters."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from data_synth.typeset.faces import Face
+from data_synth.typeset.faces import Face, GridFace
 from data_synth.typeset.marks import Mark, Stamp, Strip, Unsettable
 
 Alignment = Literal["left", "centre", "right", "justify"]
@@ -17,6 +18,8 @@ _OPENING, _CLOSING = "（《“「", "，。、；：？！）》”」"
 _WIDE_UNIT = rf"[{_OPENING}]*+[{_WIDE}][{_CLOSING}]*+"
 _UNIT = re.compile(rf"(\s*+)({_WIDE_UNIT}|(?:{_MATHS}|(?!{_WIDE_UNIT})\S)++)")
 _CODE_UNIT = re.compile(r"(\s*+)(\S++)")
+_INVISIBLE = dict.fromkeys([0xAD, 0x200B, 0x2060, 0xFE0F, 0xFEFF])
+_TYPEWRITTEN = str.maketrans({"‘": "'", "’": "'", "“": '"', "”": '"', "–": "-", "—": "--", "…": "..."})
 _MAX_STRETCH = 0.6  # of the line height, in one gap; a line that needs more stays ragged
 
 
@@ -39,16 +42,24 @@ def set_lines(
     """The strips' texts add up to `text`. Only `verbatim` text keeps its line breaks and shows dollars."""
     lines: list[Strip] = []
     placed: list[tuple[float, _Unit]] = []
-    x = float(indent)
+    x, above = float(indent), 0
     for unit in _units(text, face, width - indent, verbatim):
         breaks = unit.before.count("\n")
         gap = len(unit.before.rpartition("\n")[2]) * face.space
         if placed and (breaks or x + gap + unit.width > width):
-            lines.append(_line(placed, face, width - x, align))
+            lines.append(_line(placed, face, width - x, align, above))
+            above = (breaks > 1) * (face.ascent + face.descent)  # a blank line
             placed, x, gap = [], 0, gap if breaks else 0
         placed.append((min(x + gap, width - unit.width), unit))
         x = placed[-1][0] + unit.width
-    return [*lines, _line(placed, face, width - x, "left" if align == "justify" else align)] if placed else []
+    last = "left" if align == "justify" else align
+    return [*lines, _line(placed, face, width - x, last, above)] if placed else []
+
+
+def printable(text: str, face: Face) -> str:
+    """Text as it will be drawn, so that the label holds nothing that the page does not show."""
+    text = unicodedata.normalize("NFC", text).translate(_INVISIBLE)
+    return text.translate(_TYPEWRITTEN) if isinstance(face, GridFace) else text
 
 
 def widths(text: str, face: Face) -> tuple[float, float]:
@@ -76,13 +87,13 @@ def _units(text: str, face: Face, width: int, verbatim: bool) -> Iterator[_Unit]
             raise Unsettable(f"{chunk!r:.60} is wider than its column")
 
 
-def _line(placed: list[tuple[float, _Unit]], face: Face, slack: float, align: Alignment) -> Strip:
+def _line(placed: list[tuple[float, _Unit]], face: Face, slack: float, align: Alignment, above: int) -> Strip:
     stretch = slack / max(len(placed) - 1, 1) if align == "justify" else 0
     if stretch > _MAX_STRETCH * (face.ascent + face.descent):
         stretch = 0
     start = {"centre": slack / 2, "right": slack}.get(align, 0)
     extents = [stamp.extent for _, unit in placed for stamp in unit.stamps if not stamp.word]
-    baseline = max([face.ascent, *(-extent[1] for extent in extents)])
+    baseline = above + max([face.ascent, *(-extent[1] for extent in extents)])
     marks = []
     for index, (x, unit) in enumerate(placed):
         x += start + index * stretch

@@ -1,6 +1,7 @@
 """A table as strips. Rows that a cell spans are one strip, so a page break never cuts a cell."""
 
 import html
+import re
 from dataclasses import dataclass
 from itertools import accumulate, count, pairwise
 
@@ -11,6 +12,8 @@ from data_synth.typeset.marks import Mark, Strip, Unsettable, rectangle, shifted
 from ucr.document.tables import TAG, Cell, read_table, write_table
 
 MAX_COLUMNS = 40
+_SCRIPT = re.compile(r"<(su[pb])>([\w+-]{1,20})</\1>", re.A)
+_BREAK = re.compile(r"</?(br|p|div|li|tr|td|th)\b", re.I)
 
 
 @dataclass(frozen=True)
@@ -62,10 +65,18 @@ def _place(rows: list[list[Cell]], design: Design) -> list[list[_Placed]]:
                 raise Unsettable(f"a table may have {MAX_COLUMNS} columns, and no cells that overlap")
             spanned = range(index, min(index + cell.rowspan, len(rows)))
             free_from[column : columns.stop] = [spanned.stop] * len(columns)
-            text = " ".join(html.unescape(TAG.sub(lambda tag: " " * ("br" in tag[0]), cell.html)).split())
+            text = " ".join(html.unescape(TAG.sub(_shown, _SCRIPT.sub(_as_maths, cell.html))).split())
             placed[-1].append(_Placed(spanned, columns, text, design.strong if cell.header else design.small))
             column = columns.stop
     return placed
+
+
+def _shown(tag: re.Match[str]) -> str:
+    return " " if _BREAK.match(tag[0]) else ""
+
+
+def _as_maths(script: re.Match[str]) -> str:
+    return f"${'^' if script[1] == 'sup' else '_'}{{{script[2]}}}$"
 
 
 def _column_widths(cells: list[_Placed], design: Design, width: int) -> list[int]:

@@ -2,17 +2,22 @@ import json
 import os
 import shutil
 from dataclasses import replace
+from importlib import import_module
 
 import datasets
 import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 
 from data_synth import dataset, merge, synthesis
+from data_synth.__main__ import TASKS
 from data_synth.dataset import DROPPED, load_dataset, read_manifest, read_rows, stream_rows
 from data_synth.rows import read_dropped
 from data_synth.synthesis import Recipe, synthesise
 from data_synth.workers import in_order
 from support import ROOT, python
 from ucr import InputError
+from ucr.settings import build
 
 FORMAT_1 = ROOT / "tests/data/formats/data_set_v1"
 JOINING = {"single_share": 0.5, "min_pages": 2, "max_pages": 3}
@@ -55,10 +60,12 @@ def test_a_set_of_many_files_opens_with_datasets(tmp_path, monkeypatch):
 
 def test_merging_keeps_every_page_once_and_in_its_split(tmp_path):
     shards = [tmp_path / "all" / f"shard-{index}-of-2" for index in range(2)]
-    synthesise(replace(RECIPE, seed=3), shards[0])
+    synthesise(replace(RECIPE, seed=3, document_pages=(5, 5)), shards[0])
     with pytest.raises(InputError, match="shard=1 has not finished"):
         joined(tmp_path / "all", tmp_path / "out")
-    synthesise(replace(RECIPE, seed=3, pages=60), shards[1])  # begins with the same documents
+    synthesise(
+        replace(RECIPE, seed=3, document_pages=(5, 5), pages=60), shards[1]
+    )  # begins with the same documents
     data = joined(tmp_path / "all", tmp_path / "out")
     assert len(data["pages"]) == 60 and held_out(data) == held_out(load_dataset(shards[1]))
     assert [drop.reason for drop in read_dropped(tmp_path / "out" / DROPPED)] == ["in an earlier input"] * 30
@@ -70,11 +77,34 @@ def test_a_bad_markdown_file_is_reported_and_the_rest_is_kept(tmp_path):
     for name, content in contents.items():
         (tmp_path / name).write_bytes(content)
     assert synthesise(replace(RECIPE, inputs=tmp_path), tmp_path / "out") == 1
-    first, copy = load_dataset(tmp_path / "out")["pages"]
-    assert [block["text"] for block in first["blocks"]] == ["Title", "Some words."]
-    assert (copy["source"], copy["document"]) == (f"{tmp_path.name}/d.MD#page=1", first["document"])
-    dropped = [(drop.source[-4:], drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)]
-    assert dropped == [("b.md", True), ("c.md", False)]
+    (page,) = load_dataset(tmp_path / "out")["pages"]
+    assert [block["text"] for block in page["blocks"]] == ["Title", "Some words."]
+    dropped = [
+        (drop.source[-4:], drop.reason, drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)
+    ]
+    assert dropped == [
+        ("b.md", "unreadable file", True),
+        ("c.md", "empty file", False),
+        ("d.MD", "copy of a file", False),
+    ]
+
+
+def test_merging_other_seeds_and_printings_moves_and_splices_nothing(tmp_path):
+    recipes = {"a": RECIPE, "b": replace(RECIPE, seed=1), "turned": replace(RECIPE, rotated_share=1)}
+    for name, recipe in recipes.items():
+        synthesise(replace(recipe, blank_share=0), tmp_path / name)
+    data = joined([tmp_path / name for name in recipes], tmp_path / "out")
+    assert len({(row["document"], row["number"]) for row in data["pages"]}) == 90
+    wanted = held_out(load_dataset(tmp_path / "a")) | held_out(load_dataset(tmp_path / "b"))
+    assert {name.partition("#")[0] for name in held_out(data)} == wanted != held_out(data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", sorted(ROOT.glob("configs/recipe/*.yaml")), ids=lambda path: path.stem)
+def test_every_recipe_fits_its_task(path):
+    with initialize_config_dir(str(ROOT / "configs"), version_base="1.3"):
+        config = OmegaConf.to_container(compose("data_synth", [f"+recipe={path.stem}"]))
+    assert build(import_module(TASKS[config.pop("task")]).Settings, config, "config").out
 
 
 @pytest.mark.slow

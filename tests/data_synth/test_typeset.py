@@ -152,6 +152,15 @@ def test_markdown_keeps_its_text_and_what_cannot_be_drawn_is_named():
         assert wanted in reason
 
 
+def test_common_latex_is_drawn_and_labels_hold_only_what_is_seen():
+    source = "At $5, set `$HOME`.\n\n$$ a \\tag{1} $$\n\n"
+    source += "If $a \\le \\tfrac12 \\big(\\mathbb R\\big)$ co\xadop 10<sup>3</sup>."
+    volume = volume_of("own", read_markdown(source), A4)
+    assert pages_of(volume)[0].blocks[2].text.endswith("coop 10$^{3}$.") and not volume.refused
+    (page,) = pages_of(volume_of("own", [Block("code", "  it’s\n\n\n\nb")], NANO))
+    assert (page.blocks[0].text, page.blocks[0].box[3]) == ("  it's\n\nb", 1000 * 4 // nano.ROWS)
+
+
 LABELS = st.sampled_from(["text", "title", "list_item", "code", "table", "equation", "image_caption"])
 PARTS = ["a", "word ", "\n", "  ", "x" * 70, "$", "中", "<tr>", "<td>", "<th rowspan=3>", "<td colspan=9>"]
 TEXTS = st.lists(st.sampled_from(PARTS), max_size=60).map("".join)

@@ -44,7 +44,7 @@ def text(content):
             '<div><img src="x"><h2>T</h2>c<!-- no --></div>',
             [Block("image"), Block("title", "T", level=2), text("c")],
         ),
-        ("> a List<T> km<sup>2</sup>\n\n***", [text("a List<T> km2")]),
+        ("> a List<T> km<sup>2</sup>\n\n***", [text("a List<T> km$^{2}$")]),
         ("\ufeff---\r\ntitle: x\r\n---\r\na\r\nb\r\n", [text("a b")]),
         (" \n", []),
     ],

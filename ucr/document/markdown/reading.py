@@ -75,6 +75,8 @@ def _inline_maths(state: StateInline, silent: bool) -> bool:
     match = MATHS.match(state.src, state.pos, state.posMax)
     if not match or match.lastgroup in ("escaped", "bracketed"):  # inside a line, \[1\] is a citation
         return False
+    if "`" in match[0]:  # it has run into a code span
+        return False
     if not silent:
         dollars = "$$" if match.lastgroup == "display" else "$"
         state.push("maths", "", 0).content = dollars + " ".join(match[match.lastgroup or 0].split()) + dollars
@@ -128,6 +130,11 @@ def _inline(node: SyntaxTreeNode) -> str:
                 "".join(pieces[max(index - 1, 0) : index])[-1:] + "".join(pieces[index + 1 : index + 2])[:1]
             )
             pieces[index] = " " if is_spaced(*around) else ""
+    for index, (opening, inside, closing) in enumerate(zip(tokens, tokens[1:], tokens[2:], strict=False)):
+        script = {"<sup></sup>": "^", "<sub></sub>": "_"}.get(opening.content + closing.content)
+        if script and opening.type == "html_inline" and re.fullmatch(r"[\w+-]+", inside.content, re.A):
+            inside.type = "maths"
+            inside.content = pieces[index + 1] = f"${script}{{{inside.content}}}$"
     formulas = [token.content for token in tokens if token.type == "maths"]
     if [match[0] for match in MATHS.finditer("".join(pieces)) if match[0][0] == "$"] != formulas:
         # Plain dollar signs keep their backslash only where they would be taken for maths.
