@@ -3,14 +3,17 @@
 A checkpoint has a safetensors file for each trained weight of the plain model, so any layout can load it.
 """
 
+import fcntl
+import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, TextIO
 
 import torch
 import torch.distributed as dist
@@ -28,6 +31,8 @@ from ucr.errors import InputError
 from ucr.files import make_folder, read_json, write_json
 from ucr.model.base import Model
 from ucr.settings import build
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -58,6 +63,30 @@ def fingerprints(model: Model, data: Sequence[Path]) -> dict[str, str]:
         "data set": b"".join((folder / MANIFEST).read_bytes() for folder in data),
     }
     return {name: sha256(content).hexdigest()[:8] for name, content in contents.items()}
+
+
+@contextmanager
+def claim(out: Path) -> Iterator[None]:
+    """Keep a second launch out of a run's folder. The lock ends with the process, however that ends."""
+    with ExitStack() as stack:
+        with ranks.together():
+            if ranks.rank() == 0:
+                lock = stack.enter_context((make_folder(out) / ".lock").open("w"))
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise InputError(
+                        f"another launch is training in {out}; stop it, or choose another out="
+                    ) from None
+                except OSError as error:
+                    log.warning("%s cannot be locked (%s), so launch only one run in it", out, error.strerror)
+                stack.callback(_unlock, lock)
+        yield
+
+
+def _unlock(lock: TextIO) -> None:
+    with suppress(OSError):  # explicitly, since a forked child may still hold the file open
+        fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def began_in_format_1(out: Path) -> bool:
@@ -123,7 +152,7 @@ class Checkpoints:
             state = load_file(folder / f"{name}.safetensors")
             if state["weight"].shape != shape:
                 raise InputError(f"{folder}: {name} has another shape than the model's; choose another out=")
-            self._engine.restore(name, {key: value.clone() for key, value in state.items()})
+            self._engine.restore(name, state)  # mapped, so a rank reads only the parts that it holds
 
     def _read_record(self, path: Path) -> tuple[int, Progress]:
         if not path.exists():
@@ -149,7 +178,7 @@ class Checkpoints:
             for key, was in settings.items()
             if was != self._settings.get(key) and not key.startswith(free)
         ]
-        if changed and progress.step:
+        if changed and (progress.step or (self._out / "metrics.jsonl").exists()):
             raise InputError(
                 f"{self._out} holds a run that differs in {', '.join(changed)}; "
                 "choose another out=, or delete that run"
@@ -162,6 +191,7 @@ class Checkpoints:
             if ranks.rank() == 0:
                 for folder in [self._folder(progress.step)] * bool(progress.step) + [self._out]:
                     write_json(folder / RECORD, record | {"progress": asdict(progress)})
+                    _sync(folder / RECORD, folder)
 
 
 def _write(state: dict[str, torch.Tensor], path: Path) -> None:
@@ -169,8 +199,16 @@ def _write(state: dict[str, torch.Tensor], path: Path) -> None:
         save_file(state, path)
     except SafetensorError as error:
         raise InputError(f"{path}: {error}; free some space, and run the same command again") from None
-    with path.open("rb") as file:
-        os.fsync(file.fileno())  # before the record that names it, in case the node goes down
+    _sync(path)
+
+
+def _sync(*paths: Path) -> None:
+    """Onto the disk before the last checkpoint is removed, in case the node goes down."""
+    for path in paths:
+        descriptor = os.open(path, os.O_RDONLY)
+        with suppress(OSError):  # some file systems cannot sync a folder
+            os.fsync(descriptor)
+        os.close(descriptor)
 
 
 def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -22,6 +22,7 @@ from ucr.errors import InputError
 from ucr.files import replace_file
 from ucr.model.base import Model
 
+THREADS = 8  # that decode images; torchrun leaves torch itself only one
 PAGES_AT_ONCE = 16  # that are held as pixels; a long row has hundreds
 
 Page = tuple[Image.Image, int]  # with the number of pages in its prompt, on which its views depend
@@ -69,7 +70,7 @@ class Features:
 
     def _encode(self, pages: Sequence[Page]) -> list[Tensor]:
         model, parts = self._model, []
-        with ThreadPoolExecutor(torch.get_num_threads()) as threads:
+        with ThreadPoolExecutor(THREADS) as threads:
             decoded = list(zip(threads.map(_decode, (image for image, _ in pages)), pages, strict=True))
         # Neighbours in prompts of as many pages are prepared alike, so they can share passes of the encoder.
         for in_prompt, run in groupby(decoded, key=lambda pair: pair[1][1]):

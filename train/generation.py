@@ -76,7 +76,7 @@ class Generation:
 
     def _decode(self, samples: Samples, index: int) -> _Result:
         model, config = self._model, self._model.config
-        sample = samples.read(index, self._config.max_pages)
+        sample = samples.read(index, self._config.max_pages if config.multi_page_instruction else 1)
         # Twice the longest page, or a model that loops would take 20,000 steps over each.
         cap = 2 * max(len(model.target([page])) for page in sample.blocks) + 64
         model.reconfigure(replace(config, max_page_tokens=min(cap, config.max_page_tokens)))

@@ -33,6 +33,9 @@ class Logs:
     def evaluation(self, step: int, figures: dict[str, Any]) -> None:
         pass
 
+    def has_evaluation(self, step: int) -> bool:
+        return False
+
 
 class _WrittenLogs(Logs):
     def __init__(self, config: TrainConfig, steps_done: int, stack: ExitStack) -> None:
@@ -86,6 +89,9 @@ class _WrittenLogs(Logs):
             self._run.log(
                 logged | {"eval/predictions": wandb.Table(["reference", "prediction"], rows)}, step=step
             )
+
+    def has_evaluation(self, step: int) -> bool:
+        return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:
         with (self._out / name).open("a", encoding="utf-8") as file:

@@ -12,7 +12,7 @@ import torch
 from data_synth.dataset import read_manifest
 from data_synth.marathon import TRAINING_DATA
 from train import ranks
-from train.checkpoints import Checkpoints, Progress, began_in_format_1, fingerprints
+from train.checkpoints import Checkpoints, Progress, began_in_format_1, claim, fingerprints
 from train.config import Source, TrainConfig
 from train.costs import Arithmetic
 from train.engines import Engine, make_engine
@@ -41,10 +41,16 @@ TERMINATED = 128 + signal.SIGTERM
 
 def train(config: TrainConfig) -> int:
     """Returns the exit code, which is that of SIGTERM if the run was stopped and saved."""
+    check_layout(config, ranks.world_size())
+    device = ranks.join_ranks().device
+    with claim(config.out):
+        return _train(config, device)
+
+
+def _train(config: TrainConfig, device: torch.device) -> int:
     # Sharp attention fills the gradients with denormal numbers, on which a CPU is many times slower.
     torch.set_flush_denormal(True)
-    check_layout(config, ranks.world_size())
-    trainer, device = config.trainer, ranks.join_ranks().device
+    trainer = config.trainer
     if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
     sources = config.sources or [Source(training_set(config))]
@@ -80,19 +86,28 @@ def train(config: TrainConfig) -> int:
     _announce_start(config, model, engine, done)
 
     with open_logs(config, done.step) as logs, _sigterm() as terminated:
-        if not done.step and generation.is_due(0, trainer.max_steps):
-            logs.evaluation(0, generation.run(engine))
-        for step in range(done.step + 1, trainer.max_steps + 1):
-            logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
-            sieve.prepare(step)
-            stops = any(ranks.gather(terminated.is_set())) and step < trainer.max_steps
-            if not stops and generation.is_due(step, trainer.max_steps):
+        step, saved = done.step, done.step
+        is_evaluated = any(ranks.gather(logs.has_evaluation(step)))
+
+        def stops() -> bool:
+            return any(ranks.gather(terminated.is_set()))
+
+        while True:
+            # After the save, so that an evaluation that fails or is cut short costs no step.
+            if not is_evaluated and generation.is_due(step, trainer.max_steps) and not stops():
                 logs.evaluation(step, generation.run(engine))
-            if stops or step % trainer.save_every == 0 or step == trainer.max_steps:
-                checkpoints.save(Progress(step, stream.state, sieve.state))
-            if stops:
+            if stops():
+                if step > saved:
+                    checkpoints.save(Progress(step, stream.state, sieve.state))
                 log.warning(f"stopped by SIGTERM, and saved after step {step}; the same command goes on")
                 return TERMINATED
+            if step >= trainer.max_steps:
+                break
+            step, is_evaluated = step + 1, False
+            logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
+            sieve.prepare(step)
+            if step % trainer.save_every == 0 or step == trainer.max_steps:
+                checkpoints.save(Progress(saved := step, stream.state, sieve.state))
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
             _write_model(model, config, manifests)

@@ -46,7 +46,8 @@ def take_step(
     if not (is_finite and math.isfinite(grad_norm := engine.update(lr))):
         raise InputError(
             f"the {'gradient' if is_finite else 'loss'} is not finite at step {step}, so the weights were "
-            "left as they were; lower optimizer.lr, in a new out="
+            "left as they were; lower optimizer.lr, in a new out=. "
+            "With trainer.max_steps set to the last saved step, this run writes a model to start from"
         )
 
     found: dict[str, Any] = {name: total.tolist() for name, total in sums.items()} | sieve.finish_step(counts)

@@ -9,11 +9,11 @@ from safetensors.torch import load_file
 from data_synth.dataset import save_dataset, stream_rows
 from runs import SMALL, assert_same_run, configure, interrupted, on_ranks, train
 from support import ROOT, read_metrics
-from train.engines import make_engine
-from train.engines.experts import autoep_settings, route_in_fp32
+from train.engines import make_engine, zero
+from train.engines.experts import autoep_settings
 from train.loss import NextToken
 from train.ranks import join_ranks
-from ucr.model.loading import load_model, new_model, save_model
+from ucr.model.loading import new_model, save_model
 
 pytestmark = pytest.mark.slow
 
@@ -65,7 +65,9 @@ def assert_same_model(a, b):
     found, wanted = (load_file(run / "model/model.safetensors") for run in (a, b))
     assert found.keys() == wanted.keys()
     for name, weight in wanted.items():
-        assert (found[name] - weight).abs().median() < 1e-5 or "k_proj.bias" in name or "qkv" in name, name
+        assert (found[name] - weight).abs().quantile(0.9) < 1e-4 or "k_proj.bias" in name or "qkv" in name, (
+            name
+        )
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -95,35 +97,23 @@ def test_other_layouts_on_two_ranks(tmp_path):
     run_beside_one_process(tmp_path, 2, cases)
 
 
-def test_autoep_routes_bf16_tokens_as_inference_does():
+def test_autoep_routes_bf16_tokens_as_inference_does(monkeypatch):
     join_ranks()
-    objective = NextToken(new_model("nano"))
-    make_engine(
-        objective, configure(*SMALL, "out=x", "trainer.precision=bf16")
-    )  # sets DeepSpeed up for a CPU
-    import deepspeed
-
-    decoder, x = objective.model.decoder, torch.randn(1, 4000, 96).bfloat16()
-    wanted, objective.config = decoder.layers[1].mlp.gate(x), decoder.layers[1].mlp.config
-    settings = {
-        "train_batch_size": 1,
-        "bf16": {"enabled": True},
-        "expert_parallel": autoep_settings(decoder, 1),
-    }
-    settings |= {
-        "optimizer": {"type": "AdamW", "params": {"torch_adam": True}},
-        "zero_optimization": {"stage": 1},
-    }
-    deepspeed.initialize(model=objective, config=settings)
+    objective, x = NextToken(new_model("nano").bfloat16()), torch.randn(1, 4000, 96).bfloat16()
+    decoder = objective.model.decoder
+    wanted = decoder.layers[1].mlp.gate(x)
+    monkeypatch.setattr(zero, "autoep_settings", lambda decoder, _: autoep_settings(decoder, 1))  # one rank
+    settings = configure(*SMALL, "out=x", EP, "trainer.precision=bf16", "trainer.fp32_gradients=true")
+    assert make_engine(objective, settings).deepspeed.communication_data_type == torch.float32
 
     def misrouted():
         return (decoder.layers[1].mlp.router(x[0])[1].sort().values != wanted[2].sort().values).any(1).sum()
 
-    assert misrouted() > 0
-    route_in_fp32(decoder)
     assert misrouted() == 0
     # The weights are the softmax's own, where DeepSpeed's classic layer would make them sum to 1.
     torch.testing.assert_close(decoder.layers[1].mlp.router(x[0])[0].sum(1), wanted[1].sum(1))
+    del decoder.layers[1].mlp.router.gate.forward  # back to AutoEP's own
+    assert misrouted() > 0
 
 
 def test_four_ranks_with_replicated_experts(tmp_path):
@@ -162,7 +152,9 @@ def test_resuming_at_another_world_size_evaluating_and_failing_together(tmp_path
     )
     assert [row["step"] for row in found] == [0, 1] and found[0] == alone[0]
     assert_same_run(read_metrics(tmp_path / "bf16"), train(tmp_path / "fp32", *TINY), 0.03)
-    assert load_model(tmp_path / "bf16").decoder.layers[1].mlp.experts.down_proj.shape[0] == 4
+    name = "checkpoints/step-3/model.decoder.layers.1.mlp.experts.down_proj.safetensors"
+    found, wanted = (load_file(tmp_path / run / name)["exp_avg"] for run in ("bf16", "fp32"))
+    assert (found - wanted).norm() < 0.1 * wanted.norm()  # the gradients of all experts, over all steps
 
     errors = {path.name: path.read_text() for path in tmp_path.glob("*.error*")}
     assert sorted(errors) == ["damaged.error0", "damaged.error1", "diverged.error0", "diverged.error1"]

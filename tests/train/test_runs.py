@@ -14,6 +14,8 @@ from safetensors.torch import load_file
 
 from runs import SMALL, assert_same_run, interrupted, train
 from support import NANO, ROOT, read_metrics
+from train.checkpoints import claim
+from train.generation import Generation
 from train.loss import NextToken
 from ucr.errors import InputError
 from ucr.model.loading import load_model, new_model, save_model
@@ -21,6 +23,7 @@ from ucr.model.loading import load_model, new_model, save_model
 pytestmark = pytest.mark.slow
 
 FORMATS = ROOT / "tests/data/formats"
+SCORES = {"edit_distance": 1, "loop_rate": 0, "early_stop_rate": 0, "predictions": []}
 TINY = (f"model={FORMATS / 'runs_v1/base'}", "synthetic_pages=5")  # 8 channels wide
 
 
@@ -94,6 +97,21 @@ def test_a_run_that_diverges_stops_without_a_model(tmp_path):
     with pytest.raises(InputError, match="not finite"):
         train(tmp_path, "optimizer.lr=1e30", "trainer.engine=torch", "attention=rswa")
     assert not (tmp_path / "model").exists()
+
+
+def test_a_second_launch_is_refused_and_a_failed_evaluation_costs_no_step(tmp_path, monkeypatch):
+    with claim(tmp_path), pytest.raises(InputError, match="another launch is training"):
+        train(tmp_path, *TINY)
+    settings, results = (
+        (*TINY, "trainer.engine=torch", "eval.every=9", "eval.samples=1"),
+        [SCORES, None, SCORES],
+    )
+    monkeypatch.setattr(Generation, "run", lambda *_: {**results.pop(0)})
+    with pytest.raises(TypeError):
+        train(tmp_path, *settings)
+    steps = read_metrics(tmp_path)
+    assert train(tmp_path, *settings) == steps
+    assert [json.loads(line)["step"] for line in (tmp_path / "eval.jsonl").read_text().splitlines()] == [0, 3]
 
 
 def test_files_that_are_no_run_are_left_alone(tmp_path):

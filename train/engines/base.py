@@ -48,7 +48,11 @@ class Engine(ABC):
         master = self.masters[name]
         master.copy_(state["weight"])
         self.weights[name].copy_(master)
-        moments = {key: x if key == "step" else x.to(master) for key, x in state.items() if key != "weight"}
+        moments = {
+            key: x.clone() if key == "step" else x.to(master, copy=True)
+            for key, x in state.items()
+            if key != "weight"
+        }
         self._optimizer_of(master).state[master] = moments
 
     @contextmanager

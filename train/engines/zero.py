@@ -137,4 +137,5 @@ def _settings(config: TrainConfig) -> dict[str, Any]:
     }
     if trainer.fp32_gradients and trainer.precision == "bf16":
         settings["data_types"] = {"grad_accum_dtype": "fp32"}
+        settings["communication_data_type"] = "fp32"  # or the sum over the ranks is still taken in bf16
     return settings

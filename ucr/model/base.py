@@ -155,5 +155,5 @@ class Model(nn.Module, ABC):
         if pages == 1:
             return self.config.instruction
         if self.config.multi_page_instruction is None:
-            raise InputError(f"this model reads one page at a time, not {pages}; use single-page samples")
+            raise InputError(f"this model reads one page at a time, not {pages}; train it with split=pages")
         return self.config.multi_page_instruction

@@ -1,6 +1,7 @@
 """The adapter of the Unlimited family."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -64,7 +65,9 @@ class Unlimited(Model):
         return self.encoder.token_count(self.views.global_size, self.views.tile_size, grid)
 
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
-        overviews = self.encoder(pixel_values([global_view(image, self.views) for image in images]))
+        with ThreadPoolExecutor(8) as threads:  # so that a GPU does not wait for one core to resize
+            views = list(threads.map(lambda image: global_view(image, self.views), images))
+        overviews = self.encoder(pixel_values(views))
         pages = []
         for image, overview in zip(images, overviews, strict=True):
             grid = tile_grid(image.size, self.views, pages_in_prompt)
