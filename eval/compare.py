@@ -41,6 +41,8 @@ def read_run(path: Path) -> Run:
         bench, label = stored["bench"], {"path": str(path), "model": stored["model"]}
         keys = ("seed", "min_pages", "max_pages", "style") if bench["generated"] else ("sha256",)
         truth = {key: ({"style": "prose"} | bench)[key] for key in ("name", *keys)}
+        if truth.get("style") == "prose":
+            truth["signs"] = bench.get("signs") is not False
         if stored["format_version"] == 1:
             plain = {d["name"]: {"plain_edit": (float(d["text_edit"]), 1.0)} for d in stored["documents"]}
             return Run(label, truth, None, plain)

@@ -12,7 +12,8 @@ from ucr.document.dialects import get_dialect
 NGRAMS = (20, 35)
 # A loop is this many characters, in which a piece stands at least so many times back to back.
 LOOP_LENGTH, LOOP_REPEATS, LONGEST_PIECE = 150, 5, 2000
-LOST = 0.9  # a page's edit distance from which it counts as lost. Unrelated text scores about 0.8.
+LOST = 0.9  # a page's edit distance from which it counts as lost.
+UNRELATED = 0.7  # the matcher pairs leftovers whatever they say, and such text scores about 0.8
 
 _PROBE = 16
 _MARKUP = re.compile(r"</?[a-z][^<>]{0,200}>|!\[[^\]\n]{0,200}\]\([^)\n]{0,200}\)")
@@ -62,12 +63,17 @@ def looping_pages(markdown: str, parsed: Document | None, reference: str, pages:
     return min(sum(loops(text) > 0 for text in texts), pages)
 
 
-def page_edits(pairs: Iterable[Pair], pages: int, kinds: Container[str]) -> list[float | None]:
-    """The pooled edit distance of the pairs that start on each page. None for a page without any."""
+def page_edits(
+    pairs: Iterable[Pair], pages: int, kinds: Container[str], unrelated: float = 1
+) -> list[float | None]:
+    """The pooled edit distance of the pairs that start on each page. None for a page without any.
+
+    A pair that is further apart than `unrelated` counts as wholly wrong.
+    """
     edits, lengths = Counter[int | None](), Counter[int | None]()
     for pair in pairs:
         if pair.kind in kinds:
-            edits[pair.page] += pair.edits
+            edits[pair.page] += pair.edits if pair.edits <= unrelated * pair.length else pair.length
             lengths[pair.page] += pair.length
     return [edits[page] / lengths[page] if lengths[page] else None for page in range(1, pages + 1)]
 

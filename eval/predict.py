@@ -57,7 +57,7 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
         place = f"rank {ranks.rank()}, " * (ranks.world_size() > 1) + f"{number}/{len(mine)}"
         try:
             _decode(model, job.input, job.folder, f"{place} {job.input.name[-32:]}")
-        except InputError as error:
+        except (InputError, torch.OutOfMemoryError) as error:  # or every resume would end at this document
             errors.append(f"{job.input.name}: {error}")
             show_error(errors[-1])
     return [error for found in ranks.gather(errors) for error in found]

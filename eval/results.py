@@ -42,7 +42,7 @@ def score_case(case: Case, profile: Profile, folder: Path) -> Result:
         parsed, foreign = None, str(error)
     score = score_unit(case.unit, text, profile)
 
-    content = long.page_edits(score.pairs, case.pages, CONTENT)
+    content = long.page_edits(score.pairs, case.pages, CONTENT, long.UNRELATED)
     lost = long.lost_pages(content, parsed)
     loops = long.looping_pages(text, parsed, "".join(block.content for block in case.unit.blocks), case.pages)
     figures = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}

@@ -1,6 +1,7 @@
 """An evaluation, from its settings to `metrics.json` and `report.html`."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,7 +19,7 @@ from eval.scoring import read_markdown
 from eval.summary import tabulate
 from eval.tracking import log_metrics
 from ucr.errors import InputError
-from ucr.files import make_folder, write_json
+from ucr.files import lock_folder, read_json, write_json
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,20 @@ def evaluate(config: EvalConfig) -> int:
     if config.predictions and not config.predictions.is_dir():
         raise InputError(f"{config.predictions}: no such folder; name the one that holds the predictions")
 
-    make_folder(config.out)
+    _check_replaceable(config.out)
+    with lock_folder(config.out):
+        return _evaluate(config, model)
+
+
+def _check_replaceable(out: Path) -> None:
+    taken = [path for path in (out / "metrics.json", out / "report.html") if path.exists()]
+    with suppress(InputError):
+        if not taken or {"format_version", "bench"} <= read_json(out / "metrics.json").keys():
+            return
+    raise InputError(f"{taken[0]} is not from an evaluation; move it, or choose another out=")
+
+
+def _evaluate(config: EvalConfig, model: str | None) -> int:
     suite = open_bench(config, model)
     formulas = Formulas(suite, config.bench.cdm)
     failed = model is not None and _run_model(model, suite, config)
@@ -51,6 +65,9 @@ def evaluate(config: EvalConfig) -> int:
     cases = [case for case in suite.cases if as_empty or case.input.name not in missing]
     results = formulas.add_to(score_cases(cases, suite.profile, folder, config.workers))
 
+    if len(cases) < len(suite.cases) and suite.description.get("whole"):
+        title = f"{len(cases):,} of {len(suite.cases):,} documents, by the rules of {suite.title}"
+        suite = replace(suite, title=title, description=suite.description | {"whole": False})
     record = read_record(folder)
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,

@@ -3,8 +3,6 @@
 A checkpoint has a safetensors file for each trained weight of the plain model, so any layout can load it.
 """
 
-import fcntl
-import logging
 import os
 import shutil
 from collections.abc import Iterator, Sequence
@@ -13,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TextIO
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -28,11 +26,9 @@ from train.engines import Engine
 from train.sieve import SieveState
 from train.stream import StreamState
 from ucr.errors import InputError
-from ucr.files import make_folder, read_json, write_json
+from ucr.files import lock_folder, make_folder, read_json, write_json
 from ucr.model.base import Model
 from ucr.settings import build
-
-log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
@@ -67,26 +63,11 @@ def fingerprints(model: Model, data: Sequence[Path]) -> dict[str, str]:
 
 @contextmanager
 def claim(out: Path) -> Iterator[None]:
-    """Keep a second launch out of a run's folder. The lock ends with the process, however that ends."""
     with ExitStack() as stack:
         with ranks.together():
             if ranks.rank() == 0:
-                lock = stack.enter_context((make_folder(out) / ".lock").open("w"))
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    raise InputError(
-                        f"another launch is training in {out}; stop it, or choose another out="
-                    ) from None
-                except OSError as error:
-                    log.warning("%s cannot be locked (%s), so launch only one run in it", out, error.strerror)
-                stack.callback(_unlock, lock)
+                stack.enter_context(lock_folder(out))
         yield
-
-
-def _unlock(lock: TextIO) -> None:
-    with suppress(OSError):  # explicitly, since a forked child may still hold the file open
-        fcntl.flock(lock, fcntl.LOCK_UN)
 
 
 def began_in_format_1(out: Path) -> bool:

@@ -1,15 +1,18 @@
 """Atomic writes: a reader, or a run that was killed, sees the old content or the new and never a part."""
 
 import json
+import logging
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from ucr.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def make_folder(path: Path) -> Path:
@@ -29,6 +32,24 @@ def replace_file(path: Path) -> Iterator[Path]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def lock_folder(path: Path) -> Iterator[None]:
+    """Keep a second launch out of a folder. The lock ends with the process, however that ends."""
+    with (make_folder(path) / ".lock").open("w") as file, ExitStack() as held:
+        try:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            held.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child may keep the file open
+        except BlockingIOError:
+            raise InputError(
+                f"another launch is working in {path}; stop it, or choose another out="
+            ) from None
+        except (ImportError, OSError) as error:
+            log.warning("%s cannot be locked (%s), so launch only one run in it", path, error)
+        yield
 
 
 def write_text(path: Path, text: str) -> None:

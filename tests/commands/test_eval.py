@@ -93,6 +93,20 @@ def test_several_workers_give_the_same_scores(tmp_path):
     assert summary["text_edit"] > 0
 
 
+def test_looping_in_place_of_the_later_pages_loses_them(tmp_path):
+    bench = replace(BENCH, min_pages=6, max_pages=6)
+    pages = bench.ground_truth()["marathon-000"].pages
+    write_text(tmp_path / "marathon-000.md", markdown(Document(pages[:1] + pages[1:2] * 20)))
+    summary = run(tmp_path, bench, predictions=tmp_path)[1]
+    assert (summary["pages_lost"], summary["early_stop_rate"]) == (4, 1)
+
+
+def test_a_file_of_the_user_is_not_overwritten(tmp_path):
+    write_json(tmp_path / "metrics.json", {"mine": 1})
+    with pytest.raises(InputError, match=r"metrics\.json is not from an evaluation"):
+        run(tmp_path, predictions=tmp_path)
+
+
 def test_the_newest_model_is_the_default(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="make quickstart"):

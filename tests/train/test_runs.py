@@ -100,7 +100,7 @@ def test_a_run_that_diverges_stops_without_a_model(tmp_path):
 
 
 def test_a_second_launch_is_refused_and_a_failed_evaluation_costs_no_step(tmp_path, monkeypatch):
-    with claim(tmp_path), pytest.raises(InputError, match="another launch is training"):
+    with claim(tmp_path), pytest.raises(InputError, match="another launch is working"):
         train(tmp_path, *TINY)
     settings, results = (
         (*TINY, "trainer.engine=torch", "eval.every=9", "eval.samples=1"),

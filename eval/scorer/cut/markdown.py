@@ -96,7 +96,7 @@ def _paragraphs(text: str, profile: Profile) -> Iterator[Element]:
         # Quirk: separators are not counted, so text drifts ahead of the formulas and tables.
         start, end = end, end + len(piece)
         content = "\n".join(filter(None, map(str.strip, piece.split("\n"))))
-        if content.startswith("<table") and content.endswith("</table>"):
+        if not profile.revised and content.startswith("<table") and content.endswith("</table>"):
             yield Element("table", start, end, content)
         elif not profile.revised and content.startswith("$") and content.endswith("$"):
             if content.replace("$", "").strip():

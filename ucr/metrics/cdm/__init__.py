@@ -76,6 +76,7 @@ class CDM:
             for start in range(0, len(group), BATCH):
                 glyphs |= self._typeset(group[start : start + BATCH])
                 on_progress(len(glyphs), total)
+        on_progress(total, total)
         return glyphs
 
     def _typeset(self, batch: list[tuple[str, Coloured]]) -> dict[str, list[Glyph]]:
