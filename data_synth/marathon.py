@@ -67,7 +67,9 @@ class Marathon:
         indices = range(self.documents)
         if missing := [i for i in indices if not (_part(folder, i).exists() and _images(folder, i).exists())]:
             processes = min(cores() if workers is None else workers, len(missing)) * (self.style == "a4")
-            with progress_bar() as bar:
+            bar = progress_bar()
+            bar.disable = self.style != "a4" and len(missing) < 10  # that takes seconds
+            with bar:
                 task = bar.add_task("typesetting marathon", total=len(missing), note="documents")
                 for _ in in_order(partial(suite._write_document, folder), missing, processes):
                     bar.advance(task)

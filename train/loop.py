@@ -20,7 +20,14 @@ from train.generation import Generation
 from train.logs import open_logs
 from train.loss import NextToken
 from train.preflight import check_layout
-from train.preparing import adapt_model, base_model, choose_kernels, choose_weights, merge_lora
+from train.preparing import (
+    adapt_model,
+    base_model,
+    choose_kernels,
+    choose_weights,
+    chosen_attention,
+    merge_lora,
+)
 from train.reading_aids import Glyphs, Pointer
 from train.samples import Samples
 from train.sieve import Sieve
@@ -53,13 +60,14 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     trainer = config.trainer
     if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
-    sources = config.sources or [Source(training_set(config))]
-    manifests = [read_manifest(source.path) for source in sources]
     is_format_1 = began_in_format_1(config.out)
 
     # Only the large models that recipes for GPUs train are short of room for fp32 on their way to bf16.
     in_bf16 = trainer.precision == "bf16" and device.type == "cuda" and not is_format_1
     model = base_model(config, device, torch.bfloat16 if in_bf16 else torch.float32)
+    chosen_attention(model, config)  # so that a bad key is refused before any data is made
+    sources = config.sources or [Source(training_set(config))]
+    manifests = [read_manifest(source.path) for source in sources]
     _take_separator(model, manifests)
     new = adapt_model(model, config)
     choose_kernels(model, trainer)

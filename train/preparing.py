@@ -41,11 +41,14 @@ def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) ->
     return load_model(config.model, device=device, dtype=dtype)
 
 
+def chosen_attention(model: Model, config: TrainConfig) -> AttentionConfig:
+    changes = {key: value for key, value in config.attention.items() if value is not None}
+    return build(AttentionConfig, asdict(model.config.decoder.attention) | changes, "attention")
+
+
 def adapt_model(model: Model, config: TrainConfig) -> set[Component]:
     """Put the model under the run's rule, and return the components that have new weights."""
-    changes = {key: value for key, value in config.attention.items() if value is not None}
-    old = model.config.decoder.attention
-    attention = build(AttentionConfig, asdict(old) | changes, "attention")
+    old, attention = model.config.decoder.attention, chosen_attention(model, config)
     new: set[Component] = {"routers"} if attention.rule == "srswa" != old.rule else set()
     if tokens := adapt(model, attention, dialect=config.dialect, context=config.context):
         log.info("new tokens: %s", " ".join(tokens))

@@ -60,7 +60,7 @@ def test_linked_figures_are_saved(tmp_path):
         ("data_synth pagse=3", "unknown config key 'pagse'"),
         ("data_synth +pagse=3", "unknown key 'pagse'"),
         ("data_synth pages=many", "pages='many'"),
-        ("data_synth +recipe=nope", "choose one of nano"),
+        ("data_synth +recipe=nope", "choose one of a4, curate"),
         ("data_synth recipe=nano", "+recipe=NAME"),
         ("data_synth pages", "pages"),
         ("data_synth pages=1 out=broken/..", "not a data set"),

@@ -42,7 +42,7 @@ def run(tmp_path, rows=None, code=0, **keys):
     if rows is not None:
         assemble(rows, JOINING, tmp_path / "in")
     config = {}
-    for name in ("data_synth", "task/curate"):
+    for name in ("data_synth", "joining", "task/curate"):
         config |= yaml.safe_load((CONFIGS / f"{name}.yaml").read_text())
     config = {key: value for key, value in config.items() if key not in ("defaults", "hydra", "task")}
     config |= {"inputs": tmp_path / "in", "out": tmp_path / "out", "workers": 0} | keys
