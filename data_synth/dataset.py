@@ -145,6 +145,11 @@ def load_dataset(folder: Path) -> DatasetDict:
     return data
 
 
+def held_out_rows(data: DatasetDict) -> list[int]:
+    """The rows of `pages` that the split `eval` refers to."""
+    return [page for pages in data["eval"]["pages"] for page in pages] if "eval" in data else []
+
+
 def read_rows(pages: datasets.Dataset) -> datasets.Dataset:
     """The split `pages` with its images left encoded, so that its rows are those of `page_row`."""
     return pages.cast_column("image", datasets.Image(decode=False))

@@ -11,7 +11,15 @@ from datasets import Dataset, concatenate_datasets
 from pydantic import Field
 
 from data_synth.assemble import Job, assemble
-from data_synth.dataset import DROPPED, MANIFEST, load_dataset, read_manifest, read_rows, stream_rows
+from data_synth.dataset import (
+    DROPPED,
+    MANIFEST,
+    held_out_rows,
+    load_dataset,
+    read_manifest,
+    read_rows,
+    stream_rows,
+)
 from data_synth.join import EDITION, Share, is_held_out
 from data_synth.rows import Dropped, PageRow, read_dropped
 from ucr.console import progress_bar
@@ -38,7 +46,7 @@ def run(given: Settings) -> int:
         with progress_bar() as bar:
             task = bar.add_task("joining", total=len(read_sets(settings.inputs)), note="pages")
             for folder in folders:
-                yield from (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
+                yield from dropped_before(folder)
                 editions: dict[str, str] = {}
                 for row in stream_rows(folder):
                     bar.advance(task)
@@ -54,6 +62,11 @@ def run(given: Settings) -> int:
                     )
 
     return assemble(items(), settings, settings.out, origin(settings.inputs), held_out(given))
+
+
+def dropped_before(folder: Path) -> Iterator[Dropped]:
+    """What an input left out. A failure was its own run's, and does not set this one's exit code."""
+    return (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
 
 
 def _content(row: PageRow) -> bytes:
@@ -113,7 +126,7 @@ def held_out(settings: Settings) -> set[str] | None:
         data, recipe = load_dataset(folder), read_manifest(folder)["recipe"]
         documents = [name.partition(EDITION)[0] for name in data["pages"]["document"]]
         if "eval" in data:
-            names |= {documents[page] for pages in data["eval"]["pages"] for page in pages}
+            names |= {documents[page] for page in held_out_rows(data)}
         else:  # such as a shard, too small for a split of its own
             names |= {
                 x

@@ -1,15 +1,13 @@
 """Scoring a folder of predictions: the official metrics of each document, and those of long outputs."""
 
 import logging
-from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from data_synth.workers import in_order
 from eval import long
 from eval.benches import Case, Suite
 from eval.cache import cache_folder
@@ -75,13 +73,10 @@ def score_case(case: Case, profile: Profile, folder: Path) -> Result:
 
 def score_cases(cases: Sequence[Case], profile: Profile, folder: Path, workers: int) -> list[Result]:
     results = []
-    with ExitStack() as stack:
-        apply: Callable[..., Any] = map
-        if workers > 1:  # spawned, because a fork of torch's or the progress bar's threads can hang
-            apply = stack.enter_context(ProcessPoolExecutor(workers, get_context("spawn"))).map
-        bar = stack.enter_context(progress_bar())
+    work = partial(score_case, profile=profile, folder=folder)
+    with progress_bar() as bar:
         task = bar.add_task("scoring", total=len(cases), note="documents" if profile.documents else "pages")
-        for result in apply(partial(score_case, profile=profile, folder=folder), cases):
+        for result in in_order(work, cases, workers if workers > 1 else 0):
             results.append(result)
             bar.advance(task)
     if unread := [result.details["unread_json"] for result in results if "unread_json" in result.details]:

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 from PIL import Image
 
-from data_synth.dataset import load_dataset, read_rows
+from data_synth.dataset import held_out_rows, load_dataset, read_rows
 from data_synth.join import sample_blocks
 from train.batches import Sample
 from ucr.errors import InputError
@@ -27,8 +27,7 @@ class Samples:
         self._images = read_rows(data["pages"]).select_columns(["image", "source"])
         self._samples, self._singles = data[split], None
         if split == "pages":  # each page is a sample, unless it is held out
-            held_out = [page for pages in data["eval"]["pages"] for page in pages] if "eval" in data else []
-            self._singles = np.setdiff1d(np.arange(len(data[split])), held_out)
+            self._singles = np.setdiff1d(np.arange(len(data[split])), held_out_rows(data))
         self._order: tuple[str, Sequence[int] | np.ndarray] = ("", [])
 
     def __len__(self) -> int:

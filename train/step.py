@@ -30,7 +30,7 @@ def take_step(
     mine = rows[ranks.rank() // sp :: ranks.world_size() // sp]
     if sieve.needs_calibration:
         sieve.calibrate(lambda: [engine.objective(_load(stream, row), totals)[0] for row in mine])
-    sieve.prepare(step - 1)
+        sieve.prepare(step - 1)
 
     sums: dict[str, Tensor] = {}
     counts = sieve.new_sums()

@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 
 from data_synth import merge
 from data_synth.assemble import assemble
@@ -12,8 +11,8 @@ from data_synth.curate.ledger import Ledger
 from data_synth.curate.readers import Reader
 from data_synth.curate.settings import Settings
 from data_synth.curate.steps import Curation
-from data_synth.dataset import DROPPED, WORK, check_out
-from data_synth.rows import Dropped, PageRow, read_dropped
+from data_synth.dataset import WORK, check_out
+from data_synth.rows import Dropped, PageRow
 from ucr.files import make_folder
 
 __all__ = ["Settings", "run"]
@@ -35,7 +34,7 @@ def run(settings: Settings) -> int:
 
     def items() -> Iterator[PageRow | Dropped]:
         for folder in folders:
-            yield from (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
+            yield from merge.dropped_before(folder)
         scratch = work / "scratch"
         shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
         try:
