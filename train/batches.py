@@ -60,7 +60,7 @@ class Row:
         for sample in samples:
             ids += sample.prompt + sample.target
             labels += [IGNORE] * (len(sample.prompt) - 1) + sample.target + [IGNORE]
-        layouts = [decoder.tracker(sample.prompt).extend(sample.prompt + sample.target) for sample in samples]
+        layouts = [decoder.lay_out(sample.prompt, sample.target) for sample in samples]
         layout = Layout.pack(layouts).to(decoder.device)
         tokens = torch.tensor(ids, device=decoder.device)
         is_image = (tokens == decoder.config.image_token) & (layout.index < layout.prompt_end)

@@ -1,25 +1,34 @@
-"""Where each token stands: in which sample, on which page, and how far into that page."""
+"""Where each token stands: in which sample and branch, on which page, and how far into that page."""
 
 from collections import Counter
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, fields
 from itertools import accumulate
 
+import numpy as np
 import torch
 from torch import Tensor
+
+Place = tuple[int, ...]  # one token's fields of a Layout
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Some tokens of a row. Every field has shape [T], and indices count from the start of the row."""
+    """Some tokens of a row. Every field has shape [T], and indices count from the start of the row.
+
+    A sample's trunk is its prompt and its output or, if it forks, its layout branch. The children follow.
+    """
 
     index: Tensor  # t
     start: Tensor  # the first token of its sample
     prompt_end: Tensor  # one past its sample's prompt, which is the reference of R-SWA
     page: Tensor  # g, from 1; 0 is no page (BOS, the instruction)
-    offset: Tensor  # u, the number of earlier tokens of the sample with the same page
+    offset: Tensor  # u, the number of earlier tokens with the same page that its branch has or inherits
     image_start: Tensor  # its page's image tokens lie in [image_start, image_end), which may be empty
     image_end: Tensor
+    branch_start: Tensor  # a child's <CHILD>; in the trunk, `start`
+    fork: Tensor  # a child inherits the trunk before this index, where its <FORK> is; in the trunk, `start`
 
     def __len__(self) -> int:
         return len(self.index)
@@ -29,6 +38,19 @@ class Layout:
 
     def to(self, device: torch.device) -> "Layout":
         return Layout(*(getattr(self, field.name).to(device) for field in fields(self)))
+
+    @property
+    def is_child(self) -> Tensor:
+        return self.branch_start != self.start
+
+    @property
+    def position(self) -> Tensor:
+        """In its sample. A <CHILD> takes the position of its <FORK>, so branches overlap."""
+        return self.index - self.branch_start + self.fork - self.start
+
+    @staticmethod
+    def of(places: Sequence[Place]) -> "Layout":
+        return Layout(*torch.from_numpy(np.array(places, dtype=np.int64).T.copy()))
 
     @staticmethod
     def pack(samples: Sequence["Layout"]) -> "Layout":
@@ -45,37 +67,51 @@ class Layout:
 
 
 class PageTracker:
-    """Lays out one sample as it grows, by counting page markers.
+    """Lays out one branch as it grows, by counting page markers. A shallow copy goes on by itself.
 
     A marker belongs to the page that it opens. The count starts again after the last image token, so the
-    k-th generated marker and the text after it belong to the page of the k-th image.
+    k-th generated marker and the text after it belong to the page of the k-th image. A later chunk of a
+    document begins with the end of `context_page`, and both counts go on from there.
     """
 
-    def __init__(self, prompt: Sequence[int], image_token: int, page_token: int | None) -> None:
+    def __init__(
+        self, prompt: Sequence[int], image_token: int, page_token: int | None, context_page: int = 0
+    ) -> None:
         self.prompt_length = len(prompt)
-        self.length = 0
-        self._page_token = page_token
-        self._page = 0
-        self._page_sizes: Counter[int] = Counter()
-        self._images: dict[int, tuple[int, int]] = {}
+        self.length = self.branch_start = self.fork = 0  # `length` is the index of the next token
+        self.page = max(context_page - 1, 0)
+        self.images: dict[int, tuple[int, int]] = {}  # the span of each page's image tokens
+        self._page_token, self._context_page, self._offset = page_token, context_page, 0
         self._images_end = 0
-        page = 0
-        for index, token in enumerate(prompt):
-            page += token == page_token
+        pages = list(accumulate((token == page_token for token in prompt), initial=self.page))[1:]
+        for index, (token, page) in enumerate(zip(prompt, pages, strict=True)):
             if token == image_token:
                 self._images_end = index + 1
                 if page:
-                    self._images[page] = (self._images.get(page, (index,))[0], index + 1)
+                    self.images[page] = (self.images.get(page, (index,))[0], index + 1)
+        self._page_sizes = Counter(pages[: self._images_end])
+
+    def advance(self, token: int) -> Place:
+        index, is_output = self.length, self.length >= self._images_end
+        if index == self._images_end:
+            self.page, self._offset = self._context_page, self._page_sizes[self._context_page]
+        if token == self._page_token:
+            self.page += 1
+            self._offset = self._page_sizes[self.page] if is_output else 0
+        self.length += 1
+        self._offset += 1
+        image = self.images.get(self.page, (0, 0))
+        return index, 0, self.prompt_length, self.page, self._offset - 1, *image, self.branch_start, self.fork
 
     def extend(self, tokens: Sequence[int]) -> Layout:
-        """The layout of the sample's next tokens. The first ones are those of the prompt."""
-        rows = []
-        for index, token in enumerate(tokens, self.length):
-            if index == self._images_end:
-                self._page = 0
-            self._page += token == self._page_token
-            image = self._images.get(self._page, (0, 0))
-            rows.append((index, 0, self.prompt_length, self._page, self._page_sizes[self._page], *image))
-            self._page_sizes[self._page] += 1
-        self.length += len(tokens)
-        return Layout(*torch.tensor(rows).T.contiguous())
+        """The layout of the branch's next tokens. The trunk's first ones are those of the prompt."""
+        return Layout.of([self.advance(token) for token in tokens])
+
+    def child(self, first_index: int) -> "PageTracker":
+        """The branch that a <FORK> as the next token starts. It stays on this page."""
+        child = copy(self)
+        if self.length == self._images_end:
+            child.page, child._offset = self._context_page, self._page_sizes[self._context_page]
+        child.fork, child._page_token = self.length, None
+        child.length = child.branch_start = first_index
+        return child

@@ -20,7 +20,7 @@ class Rotary:
         pairs = dim // 2
         steps = torch.arange(pairs, dtype=torch.float32, device=layout.index.device)
         if positions == "absolute":
-            angles = (layout.index - layout.start)[:, None] * (1 / theta ** (steps / pairs))
+            angles = layout.position[:, None] * (1 / theta ** (steps / pairs))
         else:
             # The last pair goes to the page, and the others are spread over the whole spectrum again.
             in_page = layout.offset[:, None] * (1 / theta ** (steps[:-1] / (pairs - 1)))

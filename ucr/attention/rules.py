@@ -16,12 +16,25 @@ def reference_end(config: AttentionConfig, layout: Layout) -> Tensor:
     return layout.prompt_end if config.rule == "rswa" else layout.start
 
 
+def trunk_end(layout: Layout) -> Tensor:
+    """One past the last token of the trunk that each query may read [T]."""
+    return layout.fork.where(layout.is_child, layout.index + 1)
+
+
 def key_ranges(config: AttentionConfig, layout: Layout) -> Tensor:
-    """Half-open ranges [T, 2, 2] for each query: the reference, then the window."""
-    end = layout.index + 1
-    border = torch.minimum(reference_end(config, layout), end)
-    window_start = torch.maximum(border, end - config.window)
-    return torch.stack([layout.start, border, window_start, end], dim=-1).view(-1, 2, 2)
+    """Half-open ranges [T, R, 2] for each query: the reference, the trunk's window, and a child's own.
+
+    A child keeps what the trunk read just before its <FORK>, so its header never slides out of view.
+    """
+    end, reference = trunk_end(layout), reference_end(config, layout)
+    border = torch.minimum(reference, end)
+    bounds = [layout.start, border, torch.maximum(border, end - config.window), end]
+    if (is_child := layout.is_child).any():
+        own = layout.branch_start
+        if config.rule != "full":
+            own = own.maximum(layout.index + 1 - config.window)
+        bounds += [own, (layout.index + 1).where(is_child, own)]
+    return torch.stack(bounds, dim=-1).view(len(layout), -1, 2)
 
 
 @dataclass(frozen=True)
@@ -34,8 +47,8 @@ class Candidates:
 
 
 def block_starts(config: AttentionConfig, layout: Layout) -> Tensor:
-    """The first tokens of the blocks that these tokens complete. Each sample is cut from its own start."""
-    completes = (layout.index - layout.start + 1) % config.block_size == 0
+    """The first tokens of the blocks that these tokens complete. Each trunk is cut from its own start."""
+    completes = ((layout.index - layout.start + 1) % config.block_size == 0) & ~layout.is_child
     return layout.index[completes] + 1 - config.block_size
 
 
@@ -43,7 +56,7 @@ def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candid
     """Remote blocks that hold image tokens of the query's page or, if there is none, all remote blocks."""
     sample_first = torch.searchsorted(starts, layout.start)
     # A block is remote once its first token has left the window.
-    remote_end = torch.searchsorted(starts, layout.index - config.window, right=True).maximum(sample_first)
+    remote_end = torch.searchsorted(starts, trunk_end(layout) - config.window).maximum(sample_first)
     if not config.page_gate:
         return Candidates(starts, sample_first, remote_end)
     own_first = sample_first + (layout.image_start - layout.start) // config.block_size

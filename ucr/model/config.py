@@ -1,9 +1,9 @@
 """What a model is, apart from its weights and tokenizer. A saved model's `config.json` holds this."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from ucr.attention.config import AttentionConfig
 from ucr.errors import InputError
@@ -22,6 +22,19 @@ class MoeConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class MtpConfig:
+    mlp_size: PositiveInt
+    depth: PositiveInt = 6  # K, the length of the chains that it is trained on
+    gate: Annotated[float, Field(ge=0, le=1)] = 0.3  # δ: a chain goes on while its probability is above this
+
+
+@dataclass(frozen=True, kw_only=True)
+class ForkConfig:
+    fork_token: NonNegativeInt
+    child_token: NonNegativeInt
+
+
+@dataclass(frozen=True, kw_only=True)
 class DecoderConfig:
     vocab_size: PositiveInt
     hidden_size: PositiveInt
@@ -34,10 +47,13 @@ class DecoderConfig:
     attention: AttentionConfig = field(default_factory=AttentionConfig)
     rope_theta: PositiveFloat = 10000.0
     norm_eps: PositiveFloat = 1e-6
+    qk_norm: bool = False
     tied_embeddings: bool = False
+    mtp: MtpConfig | None = None
     context: PositiveInt  # the most tokens in a sample, prompt and output together
     image_token: NonNegativeInt
     page_token: NonNegativeInt | None = None  # None where the page marker is ordinary text, or absent
+    forks: ForkConfig | None = None  # None: the output is one sequence
 
     def __post_init__(self) -> None:
         attention = self.attention

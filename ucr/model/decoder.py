@@ -1,7 +1,9 @@
 """One Llama-style decoder for every family and every attention rule."""
 
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -16,6 +18,7 @@ from ucr.attention.shards import Shards
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
+from ucr.model.mtp import DraftBlock
 from ucr_kernels import Ranges, resolve_backend
 
 
@@ -30,6 +33,9 @@ class Decoder(nn.Module):
         self.norm = RMSNorm(config.hidden_size, config.norm_eps)
         tied = config.tied_embeddings
         self.lm_head = None if tied else nn.Linear(config.hidden_size, config.vocab_size, bias=False)
+        self.mtp = (
+            DraftBlock(config.hidden_size, config.mtp.mlp_size, config.norm_eps) if config.mtp else None
+        )
         # transformers' MoE block leaves its gate and its stacked experts uninitialised.
         for name, weight in self.named_parameters():
             if ".experts." in name or ".gate." in name:
@@ -83,6 +89,23 @@ class Decoder(nn.Module):
             raise InputError(f"page2d positions need the token <PAGE> ({config.page_token}) in the prompt")
         return PageTracker(prompt, config.image_token, config.page_token)
 
+    def lay_out(self, prompt: Sequence[int], output: Sequence[int]) -> Layout:
+        """A whole sample. A forked output is the layout branch and then each child, from its <CHILD> on."""
+        layout_branch, forks = self.tracker(prompt), self.config.forks
+        cuts = [index for index, token in enumerate(output) if forks and token == forks.child_token]
+        trunk, *contents = (output[start:end] for start, end in pairwise([0, *cuts, len(output)]))
+        rows, parents = [layout_branch.advance(token) for token in prompt], []
+        for token in trunk:
+            if forks and token == forks.fork_token:
+                parents.append(copy(layout_branch))
+            rows.append(layout_branch.advance(token))
+        if len(contents) > len(parents):
+            raise InputError(f"the output has {len(contents)} <CHILD> tokens and only {len(parents)} <FORK>")
+        for parent, content in zip(parents, contents, strict=False):
+            child = parent.child(first_index=len(rows))
+            rows += map(child.advance, content)
+        return Layout.of(rows)
+
     def prefill(self, prompt: list[int], image_features: Tensor | None) -> tuple[Tensor, Cache]:
         """The hidden states [T, C] of a prompt, and a cache from which `step` goes on."""
         cache = Cache(self.config.attention, self.config.layers, self.tracker(prompt))
@@ -118,7 +141,7 @@ class Decoder(nn.Module):
         if cached:
             hidden, cache = self.prefill(tokens[:length], image_features)
             return self.logits(torch.cat([hidden, *(self.step(token, cache) for token in tokens[length:])]))
-        layout = self.tracker(tokens[:length]).extend(tokens).to(self.device)
+        layout = self.lay_out(tokens[:length], tokens[length:]).to(self.device)
         is_image = (ids == self.config.image_token) & (layout.index < length)
         return self.logits(self(self.embed(ids, is_image, image_features), layout))
 

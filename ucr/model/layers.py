@@ -79,6 +79,9 @@ class Attention(nn.Module):
         self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
         self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
         self.o_proj = nn.Linear(config.heads * config.head_dim, width, bias=False)
+        self.q_norm, self.k_norm = (
+            RMSNorm(config.head_dim, config.norm_eps) if config.qk_norm else nn.Identity() for _ in "qk"
+        )
         self.router: Router | None = None
         self.switch_rule(config.attention)
 
@@ -94,8 +97,8 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         heads, shards = (len(x), -1, self.head_dim), context.shards
-        q = context.rotary(self.q_proj(x).view(heads))  # [T, heads, D]
-        k = context.rotary(self.k_proj(x).view(heads))  # [T, kv_heads, D]
+        q = context.rotary(self.q_norm(self.q_proj(x).view(heads)))  # [T, heads, D]
+        k = context.rotary(self.k_norm(self.k_proj(x).view(heads)))  # [T, kv_heads, D]
         v = self.v_proj(x).view(heads)
         if context.cache:
             k, v = context.cache.store(self.index, k, v)
