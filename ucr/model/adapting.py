@@ -7,8 +7,11 @@ from torch import Tensor, nn
 
 from ucr.attention.config import AttentionConfig
 from ucr.document import get_dialect
+from ucr.errors import InputError
 from ucr.model.base import PAGE, Model
+from ucr.model.config import MtpConfig
 from ucr.model.decoder import Decoder
+from ucr.model.mtp import DraftBlock
 
 ROW_MULTIPLE = 64  # a vocabulary grows to a multiple of this, which keeps the output head on tensor cores
 
@@ -41,7 +44,22 @@ def adapt(
         config = replace(config, page_separator=None)
     model.reconfigure(replace(config, decoder=decoder))
     model.switch_attention(attention)
+    if decoder.forks and config.dialect != "hpd":
+        model.switch_forks(False)
     return added
+
+
+def switch_mtp(model: Model, mtp: MtpConfig | None) -> None:
+    """Give `model` a draft block, or take it away. One that is there already keeps its weights."""
+    decoder, config = model.decoder, model.config.decoder
+    if mtp is None:
+        decoder.mtp = None
+    elif config.mtp is None:
+        block = DraftBlock(config.hidden_size, mtp.mlp_size, config.norm_eps)
+        decoder.mtp = block.to(decoder.embed_tokens.weight)
+    elif config.mtp.mlp_size != mtp.mlp_size:
+        raise InputError(f"mtp.mlp_size must stay {config.mtp.mlp_size}, as it was trained")
+    model.reconfigure(replace(model.config, decoder=replace(config, mtp=mtp)))
 
 
 @torch.no_grad()

@@ -12,9 +12,10 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 
 from ucr.attention.config import AttentionConfig
-from ucr.document import Block, get_dialect
+from ucr.document import Block, Dialect, get_dialect
+from ucr.document.dialects.hpd import Hpd, branches
 from ucr.errors import InputError
-from ucr.model.config import ModelConfig, ViewConfig
+from ucr.model.config import ForkConfig, ModelConfig, ViewConfig
 from ucr.model.decoder import Decoder
 from ucr.model.layers import Attention
 from ucr.model.weights import StoredTensors
@@ -46,7 +47,7 @@ class Model(nn.Module, ABC):
         super().__init__()
         self.config = config
         self.tokenizer = tokenizer
-        self.dialect = get_dialect(config.dialect)
+        self.dialect = self.writer_of(config.dialect)
         self.decoder = Decoder(config.decoder)
 
     @staticmethod
@@ -101,9 +102,13 @@ class Model(nn.Module, ABC):
         """This model's config if it wrote `dialect`, with the prompt that its family has for that."""
         return replace(self.config, dialect=dialect)
 
+    def writer_of(self, dialect: str) -> Dialect:
+        """The dialect as this family spells it."""
+        return get_dialect(dialect)
+
     def reconfigure(self, config: ModelConfig) -> None:
         """Take a config that the modules fit already."""
-        self.dialect = get_dialect(config.dialect)
+        self.dialect = self.writer_of(config.dialect)
         self.config, self.decoder.config = config, config.decoder
 
     def switch_attention(self, attention: AttentionConfig) -> None:
@@ -113,6 +118,17 @@ class Model(nn.Module, ABC):
             if isinstance(module, Attention):
                 module.switch_rule(attention)
         self.reconfigure(replace(self.config, decoder=config))
+
+    def switch_forks(self, on: bool) -> None:
+        """Write a layout branch and a child for each block, or else one sequence."""
+        fork, child = map(self.tokenizer.token_to_id, ("<FORK>", "<CHILD>"))
+        if on and (self.config.dialect != Hpd.name or fork is None or child is None):
+            raise InputError(
+                f"forks need the dialect hpd and its tokens, and this model writes {self.config.dialect}; "
+                "train it with dialect=hpd"
+            )
+        forks = ForkConfig(fork_token=fork, child_token=child) if on else None
+        self.reconfigure(replace(self.config, decoder=replace(self.config.decoder, forks=forks)))
 
     def switch_separator(self, separator: str) -> None:
         """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""
@@ -139,17 +155,23 @@ class Model(nn.Module, ABC):
         return pages > 1 or self.config.decoder.page_token is not None
 
     def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
-        """The tokens that the model should write for these pages, with the end token."""
-        dialect, marker = self.dialect, self.page_marker
+        """The tokens that the model should write for these pages, with the end token.
+
+        With forks they are the layout branch and then each child from its <CHILD> on, each with an end token.
+        """
+        dialect, marker, decoder = self.dialect, self.page_marker, self.config.decoder
+        if dialect.name == Hpd.name and any(x in b.text for p in pages for b in p for x in dialect.tokens):
+            raise InputError(f"the text holds one of {', '.join(dialect.tokens)}; remove it from the label")
         text = dialect.write(pages) if self.marks_pages(len(pages)) else dialect.write_page(pages[0])
+        text, *children = branches(text) if decoder.forks else [text]
         if marker:  # a dialect that has none of its own is for one page, which the page token then opens
             text = text.replace(dialect.page_marker, marker) if dialect.page_marker else marker + text
-        tokens = self.tokenize(text)
-        decoder = self.config.decoder
+        end = self.config.eos_token
+        tokens = [token for branch in (text, *children) for token in (*self.tokenize(branch), end)]
         stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
-        if stray_marker or self.config.eos_token in tokens:
+        if stray_marker or tokens.count(end) > 1 + len(children):
             raise InputError("the text holds the model's page marker or end token; remove it from the label")
-        return [*tokens, self.config.eos_token]
+        return tokens
 
     def instruction(self, pages: int) -> str:
         if pages == 1:

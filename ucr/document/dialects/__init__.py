@@ -2,12 +2,13 @@
 
 from ucr.document.dialects.base import Dialect
 from ucr.document.dialects.doctags import DocTags
+from ucr.document.dialects.hpd import Hpd
 from ucr.document.dialects.unlimited import Unlimited1, Unlimited2
 from ucr.errors import InputError
 
 __all__ = ["Dialect", "get_dialect"]
 
-_DIALECTS = {dialect.name: dialect for dialect in (Unlimited1(), Unlimited2(), DocTags())}
+_DIALECTS = {dialect.name: dialect for dialect in (Unlimited1(), Unlimited2(), DocTags(), Hpd())}
 
 
 def get_dialect(name: str) -> Dialect:

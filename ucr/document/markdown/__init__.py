@@ -6,6 +6,7 @@ from ucr.document.blocks import Box, Page
 from ucr.document.dialects import get_dialect
 from ucr.document.markdown.clean import crop_box, write_clean
 from ucr.document.markdown.grouping import crop_name, link_cut_paragraphs
+from ucr.document.markdown.hpd import write_hpd
 from ucr.document.markdown.official import v1_crop_names, write_v1, write_v2
 from ucr.errors import InputError
 
@@ -17,11 +18,13 @@ def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str
         return write_v1(pages)
     linked = get_dialect(dialect).has_links
     if style == "official":
-        return write_v2(pages, join_titles=linked)
+        return write_hpd(pages) if dialect == "hpd" else write_v2(pages, join_titles=linked)
     return write_clean(pages if linked else link_cut_paragraphs(pages), figures, join_titles=linked)
 
 
 def list_crops(pages: Sequence[Page], dialect: str, style: str) -> list[tuple[str, int, Box]]:
+    if (dialect, style) == ("hpd", "official"):  # which links no figure
+        return []
     numbered = _is_official_v1(dialect, style)
     crops = []
     for index, page in enumerate(pages):

@@ -10,6 +10,8 @@ from PIL.Image import Image
 from tokenizers import Tokenizer
 from torch import Tensor
 
+from ucr.document import Dialect
+from ucr.document.dialects.hpd import Hpd
 from ucr.errors import InputError
 from ucr.model.base import Model, Release, Size
 from ucr.model.config import ModelConfig, ViewConfig
@@ -35,10 +37,19 @@ class Unlimited(Model):
     def views(self) -> ViewConfig:
         return self.config.views or ViewConfig()
 
+    def writer_of(self, dialect: str) -> Dialect:
+        # As in Unlimited-OCR-2, whose headers these models know, and of which nano's tokenizer has pieces.
+        return Hpd(before_box="") if dialect == Hpd.name else super().writer_of(dialect)
+
     def config_for(self, dialect: str) -> ModelConfig:
-        if dialect not in released.PROMPTS:
-            raise InputError(f"this model has no prompt for {dialect}; use {' or '.join(released.PROMPTS)}")
         config = self.config
+        if dialect == Hpd.name:  # no prompt is released for it, so the model keeps its own
+            several = config.multi_page_instruction or released.PROMPTS["unlimited-2"][1]
+            return replace(config, dialect=dialect, multi_page_instruction=several)
+        if dialect not in released.PROMPTS:
+            raise InputError(
+                f"this model has no prompt for {dialect}; use {', '.join(released.PROMPTS)} or hpd"
+            )
         if dialect != config.dialect:
             config = replace(config, views=replace(self.views, max_tiles=released.MAX_TILES[dialect]))
         elif config.multi_page_instruction is not None:  # DeepSeek-OCR has v1's dialect, and not its prompt
