@@ -25,8 +25,8 @@ MARGIN = 1  # cells
 LINE_LENGTH = COLUMNS - 2 * MARGIN
 
 
-def compose(rng: Random) -> tuple[Block, ...]:
-    """A page's blocks, with a blank line between them."""
+def compose(rng: Random, lengths: tuple[int, int] = (30, 160)) -> tuple[Block, ...]:
+    """A page's blocks, with a blank line between them. A paragraph's length is drawn from `lengths`."""
     blocks: list[Block] = []
     row, bottom = MARGIN, ROWS - MARGIN - rng.choice((0, 0, 0, 1, 2))
     while row < bottom:
@@ -35,7 +35,7 @@ def compose(rng: Random) -> tuple[Block, ...]:
         if is_title:
             lines = [prose.title(rng, rng.randint(12, LINE_LENGTH))]
         else:
-            lines = _wrap(prose.paragraph(rng, rng.randint(30, 160)))[: bottom - row]
+            lines = _wrap(prose.paragraph(rng, rng.randint(*lengths)))[: bottom - row]
         box = (
             GRID * MARGIN // COLUMNS,
             GRID * row // ROWS,
@@ -45,6 +45,13 @@ def compose(rng: Random) -> tuple[Block, ...]:
         blocks.append(Block("title" if is_title else "text", " ".join(lines), box, 1 if is_title else None))
         row += len(lines) + 1
     return tuple(blocks)
+
+
+def compose_notes(rng: Random) -> tuple[Block, ...]:
+    """A page of six or seven short blocks, which is as many as it holds."""
+    while len(blocks := compose(rng, (12, 45))) < 6:
+        pass
+    return blocks
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,7 @@ class Recipe(Joining, Printing):
             raise InputError("columns is empty; list the counts to draw from, as in columns=[1,2]")
         a4_only = ["scanned_share", "chinese_share", "fonts"]
         unused = {"a4": [], "nano": a4_only, "prose": [*a4_only, "inputs", "rotated_share", "repeated_share"]}
+        unused["notes"] = unused["prose"]
         if given := [key for key in unused[self.style] if getattr(self, key)]:
             raise InputError(f"{given[0]} does not apply to style={self.style}; use +recipe=a4")
 
@@ -86,7 +87,7 @@ def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
 def _plan(recipe: Recipe, out: Path) -> tuple[Callable[[Printing, int, Any], batches.Batch], list[Any]]:
     if recipe.inputs:
         return batches.markdown_document, _markdown_files(recipe.inputs, out)
-    if recipe.style == "prose":
+    if recipe.style in ("prose", "notes"):
         pages = range(recipe.pages)
         return batches.prose_pages, [pages[start : start + PROSE_BATCH] for start in pages[::PROSE_BATCH]]
     rng, left = Random(f"lengths/{recipe.seed}"), recipe.pages

@@ -2,7 +2,9 @@
 defaults: [/joining, _self_]
 
 task: typeset
-style: prose # single nano pages of titles and paragraphs; nano and a4 are documents that flow across pages
+# prose and notes are single nano pages, of a few paragraphs or of six or seven short ones;
+# nano and a4 are documents that flow across pages
+style: prose
 inputs: null # Markdown files, or folders of them, in place of seeded content
 pages: 1000 # of seeded content
 document_pages: [4, 24] # the fewest and the most in a seeded document

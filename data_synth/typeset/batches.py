@@ -18,10 +18,11 @@ Batch = list[PageRow | Dropped]
 
 
 def prose_pages(printing: Printing, seed: int, indices: Iterable[int]) -> Batch:
+    name, compose = ("notes", nano.compose_notes) if printing.style == "notes" else ("nano", nano.compose)
     rows: Batch = []
     for index in indices:
-        rng = Random(source := f"nano/{seed}/{index}")
-        blocks = () if rng.random() < printing.blank_share else nano.compose(rng)
+        rng = Random(source := f"{name}/{seed}/{index}")
+        blocks = () if rng.random() < printing.blank_share else compose(rng)
         rows.append(page_row(nano.render(blocks), blocks, source, LABELLER, tags=() if blocks else ["blank"]))
     return rows
 

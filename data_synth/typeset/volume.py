@@ -28,7 +28,7 @@ REPEATED_SHARE = 0.03
 class Printing:
     """`configs/task/typeset.yaml` says what each field does."""
 
-    style: Literal["prose", "nano", "a4"] = "prose"
+    style: Literal["prose", "notes", "nano", "a4"] = "prose"
     blank_share: Share = 0.0
     repeated_share: Share | None = None
     rotated_share: Share = 0.0
