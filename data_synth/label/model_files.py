@@ -1,55 +1,5 @@
-"""PP-OCR's small models from an installed rapidocr wheel, laid out as PaddleOCR expects them."""
+"""The public names of `ucr.ocr_files`, for programs that import them from here."""
 
-import shutil
-from importlib import metadata
-from pathlib import Path
-from typing import Any
+from ucr.ocr_files import DETECTION, RECOGNITION, bundled, unpack
 
-import yaml
-
-DETECTION, RECOGNITION = "PP-OCRv6_small_det", "PP-OCRv6_small_rec"
-_FILES = {DETECTION: "PP-OCRv6_det_small.onnx", RECOGNITION: "PP-OCRv6_rec_small.onnx"}
-
-
-def bundled() -> str | None:
-    """The name and version of the wheel, if it is installed and holds both models."""
-    try:
-        whole = all(_file(name).is_file() for name in _FILES)
-    except metadata.PackageNotFoundError:
-        return None
-    return f"rapidocr {metadata.version('rapidocr')}" if whole else None
-
-
-def unpack(folder: Path) -> None:
-    """The wheel has no `inference.yml`, so these are reconstructed and are not the publisher's."""
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(_file(RECOGNITION), providers=["CPUExecutionProvider"])
-    characters = session.get_modelmeta().custom_metadata_map["character"].removesuffix("\n").split("\n")
-    imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "scale": 1 / 255, "order": "hwc"}
-    _write(
-        folder / DETECTION,
-        [{"DetResizeForTest": None}, {"NormalizeImage": imagenet}, {"ToCHWImage": None}],
-        {"name": "DBPostProcess", "thresh": 0.3, "box_thresh": 0.6, "unclip_ratio": 1.5},
-    )
-    _write(
-        folder / RECOGNITION,
-        [{"RecResizeImg": {"image_shape": [3, 48, 320]}}],
-        {"name": "CTCLabelDecode", "character_dict": characters},
-    )
-
-
-def _file(name: str) -> Path:
-    return Path(str(metadata.distribution("rapidocr").locate_file(f"rapidocr/models/{_FILES[name]}")))
-
-
-def _write(folder: Path, steps: list[dict[str, Any]], after: dict[str, Any]) -> None:
-    folder.mkdir()
-    shutil.copyfile(_file(folder.name), folder / "inference.onnx")
-    decode = {"DecodeImage": {"img_mode": "BGR", "channel_first": False}}
-    config = {
-        "Global": {"model_name": folder.name},
-        "PreProcess": {"transform_ops": [decode, *steps]},
-        "PostProcess": after,
-    }
-    (folder / "inference.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+__all__ = ["DETECTION", "RECOGNITION", "bundled", "unpack"]

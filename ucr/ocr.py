@@ -1,0 +1,162 @@
+"""Starting PaddleOCR, and reading a page's lines with PP-OCR: for drafts, and for the labeller."""
+
+import logging
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from ucr import ocr_files
+from ucr.errors import InputError
+
+DOWNLOAD = "download"
+_INSTALL = "in ucr's folder, run `make install` or `pip install '.[label]'`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """`configs/task/label.yaml` says what each field does."""
+
+    model_files: str | None = None
+    engine: str | None = None
+    device: str | None = None
+
+
+def line_reader() -> Callable[[Image], str]:
+    """Load PP-OCR. The result gives a page's text, a paragraph a line; the paragraphs are in no set order."""
+    release("the OCR draft")
+    with starting("the OCR draft") as paddleocr:
+        pipeline = line_pipeline(paddleocr, Options())
+
+    def read(image: Image) -> str:
+        result = predict(pipeline, image.convert("RGB"))
+        return _running_text(result["rec_texts"], np.array(result["rec_boxes"]).reshape(-1, 4))
+
+    return read
+
+
+def _running_text(texts: Sequence[str], boxes: np.ndarray) -> str:
+    """Each line goes on from the one just above it, since PP-OCR lists the lines of two columns in turn."""
+    paragraphs: list[str] = []
+    ends = np.empty_like(boxes)  # [paragraphs, 4]: the box of the last line of each
+    for line in np.argsort(boxes[:, 1], kind="stable"):
+        if not (text := texts[line].strip()):
+            continue
+        (left, top, right, bottom), last = boxes[line], ends[: len(paragraphs)]
+        above = (last[:, 0] < right) & (last[:, 2] > left) & (abs(top - last[:, 3]) < 0.8 * (bottom - top))
+        index = int(above.argmax()) if above.any() else len(paragraphs)
+        if index == len(paragraphs):
+            paragraphs.append(text)
+        elif paragraphs[index].endswith("-") and text[0].islower():
+            paragraphs[index] = paragraphs[index][:-1] + text
+        else:
+            paragraphs[index] += " " + text
+        ends[index] = boxes[line]
+    return "\n".join(paragraphs)
+
+
+def release(purpose: str) -> str:
+    """PaddleOCR's name and version. `purpose` is what needs it, for the error."""
+    try:
+        return f"PaddleOCR {metadata.version('paddleocr')}"
+    except metadata.PackageNotFoundError:
+        raise InputError(f"{purpose} needs PaddleOCR; {_INSTALL}") from None
+
+
+@contextmanager
+def starting(purpose: str) -> Iterator[Any]:
+    """Import PaddleOCR with its telemetry off, and explain a failure to build a pipeline."""
+    # Both are read on import.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ.setdefault("PADDLE_PDX_DISABLE_MODEL_SOURCE_CHECK", "True")
+    try:
+        import paddleocr
+
+        logging.getLogger("paddlex").setLevel(logging.WARNING)
+        yield paddleocr
+    except InputError:
+        raise
+    except Exception as error:  # PaddleX raises plain Exception when no download works
+        cause = f"{error.__cause__ or error}".strip().split("\n")[0]
+        if "libGL" in cause:
+            fix = "run `pip install --force-reinstall --no-deps opencv-contrib-python-headless==4.10.0.84`"
+        else:
+            fix = "docs/labelling.md lists the packages and model files that it needs"
+        raise InputError(f"{purpose} did not start ({cause:.300}); {fix}") from None
+
+
+def line_pipeline(paddleocr: Any, options: Options) -> Any:
+    if not wheel(options):
+        return _line_pipeline(paddleocr, local_files(options), options)
+    with TemporaryDirectory() as folder:
+        ocr_files.unpack(Path(folder))
+        return _line_pipeline(paddleocr, Path(folder), options)
+
+
+def local_files(options: Options) -> Path | None:
+    if options.model_files in (None, DOWNLOAD):
+        return None
+    if not (folder := Path(str(options.model_files)).expanduser()).is_dir():
+        raise InputError(f"model_files={folder}: no such folder; name one that holds a folder for each model")
+    return folder
+
+
+def wheel(options: Options) -> str | None:
+    """The wheel whose models PP-OCR will use, if any."""
+    wanted = options.model_files is None and options.engine in (None, "onnxruntime")
+    return ocr_files.bundled() if wanted else None
+
+
+def find_model(folder: Path, stage: str) -> tuple[str, Path]:
+    """The name and folder of the detection or the recognition model."""
+    pattern = rf"(.+(?<!_seal)_{stage})(?:_onnx|_infer|_safetensors)?"
+    found = [(match[1], path) for path in folder.iterdir() if (match := re.fullmatch(pattern, path.name))]
+    if len(found) != 1:
+        raise InputError(
+            f"model_files={folder} holds {len(found)} folders with a name such as PP-OCRv6_medium_{stage}; "
+            "give it exactly one"
+        )
+    return found[0]
+
+
+def _line_pipeline(paddleocr: Any, folder: Path | None, options: Options) -> Any:
+    arguments: dict[str, Any] = {"engine": options.engine or "onnxruntime"}
+    if folder:
+        for stage, key in (("det", "text_detection"), ("rec", "text_recognition")):
+            name, path = find_model(folder, stage)
+            arguments |= {f"{key}_model_name": name, f"{key}_model_dir": str(path)}
+            if not (path / "inference.onnx").exists():
+                arguments["engine"] = options.engine
+    if arguments["engine"] == "onnxruntime":
+        # The work is shared among processes, and an arena would keep the memory of the largest page.
+        arguments["engine_config"] = {"intra_op_num_threads": 1, "enable_cpu_mem_arena": False}
+    return paddleocr.PaddleOCR(
+        use_doc_orientation_classify=False,
+        use_doc_unwarping=False,
+        use_textline_orientation=False,
+        text_det_box_thresh=0.4,  # at 0.6, a line with a fraction in it can be lost whole
+        # On a CPU, padding lines to one width costs more than a batch saves.
+        text_recognition_batch_size=1 if options.device in (None, "cpu") else None,
+        device=options.device,
+        **arguments,
+    )
+
+
+def bgr(image: Image) -> np.ndarray:
+    return np.ascontiguousarray(np.asarray(image)[:, :, ::-1])
+
+
+def predict(pipeline: Any, image: Image) -> dict[str, Any]:
+    try:
+        (result,) = pipeline.predict(bgr(image))
+    except Exception as error:  # each engine and OpenCV have their own classes
+        raise InputError(f"PaddleOCR failed ({type(error).__name__}: {error!s:.200})") from None
+    return result.json["res"]
