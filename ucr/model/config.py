@@ -79,7 +79,7 @@ class ViewConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    family: Literal["unlimited", "idefics3"]
+    family: Literal["unlimited", "idefics3", "internvl"]
     decoder: DecoderConfig
     vision: dict[str, Any]  # arguments of transformers' config of the vision tower
     views: ViewConfig | None = None  # None where the family's processor decides

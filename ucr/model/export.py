@@ -87,6 +87,14 @@ def _departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
         found.append(f"will compute other logits: attention {seen.decoder.attention}, and not {attention}")
     elif attention.rule == "srswa" and attention.top_k > SHORTLIST:
         found.append(f"may compute other logits: the released sieve shortlists only {SHORTLIST} blocks")
+    if ours.decoder.qk_norm != seen.decoder.qk_norm:
+        found.append(f"will compute other logits: it has qk_norm={ours.decoder.qk_norm}")
+    if ours.decoder.forks and not seen.decoder.forks:
+        found.append("do not fork: they will write the layout, and no block's content")
+    if ours.decoder.mtp and not seen.decoder.mtp:
+        found.append("do not draft: they will skip the tensors of the draft block, or refuse them if strict")
+    elif seen.decoder.mtp and not ours.decoder.mtp:
+        found.append("may ask for a draft block, which it does not have")
     if views := _difference(asdict(ours), asdict(seen)).get("views"):
         found.append(f"will prepare images in another way, unless they are given {_listed(views)}")
     if prompt := _difference(_prompting(ours), _prompting(seen)):

@@ -9,16 +9,17 @@ from typing import Any, TypeVar
 import torch
 from accelerate import init_empty_weights
 from huggingface_hub.errors import StrictDataclassError
-from tokenizers import Tokenizer
 from torch import nn
 
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json
 from ucr.model.base import Model
-from ucr.model.config import DecoderConfig, ImageMode, ModelConfig
+from ucr.model.config import ImageMode, ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.idefics3 import Idefics3
+from ucr.model.internvl.model import InternVL
 from ucr.model.sources import locate, read_preset
+from ucr.model.tokenizer_files import read_tokenizer
 from ucr.model.unlimited.model import Unlimited
 from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
 from ucr.model.weights import Checkpoint, save_weights
@@ -26,7 +27,9 @@ from ucr.settings import build
 
 FORMAT_VERSION = 1
 EXTRA_KEY = "ucr"  # of an exported config.json, for what the released fields cannot say
-FAMILIES: dict[str, type[Model]] = {"unlimited": Unlimited, "idefics3": Idefics3}
+FAMILIES: dict[str, type[Model]] = {"unlimited": Unlimited, "idefics3": Idefics3, "internvl": InternVL}
+# Of the decoder. They are saved only if set, so that a model without them keeps its files and their digest.
+OPTIONAL_KEYS = ("qk_norm", "mtp", "forks")
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -37,8 +40,12 @@ def load_model(
     device: str | torch.device | None = None,
     dtype: torch.dtype | None = None,
     image_mode: ImageMode | None = None,
+    forks: bool | None = None,
 ) -> Model:
-    """Load a folder or a hub id, by default onto CUDA in bf16 if there is a GPU and else in fp32."""
+    """Load a folder or a hub id, by default onto CUDA in bf16 if there is a GPU and else in fp32.
+
+    `forks` chooses forked or serial output. By default it is as the checkpoint was saved.
+    """
     target = choose_device(device)
     folder = locate(source)
     config = read_config(folder)
@@ -46,12 +53,16 @@ def load_model(
         if config.views is None:
             raise InputError(f"{source} has one way to prepare images; leave the image mode out")
         config = replace(config, views=replace(config.views, mode=image_mode))
+    if forks and not config.decoder.forks and config.family != "internvl":
+        raise InputError(f"{source} was not trained with forks; leave them off, or train it with them")
     family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
-    tokenizer = _read_tokenizer(folder / "tokenizer.json", config.decoder)
+    tokenizer = read_tokenizer(folder, config.decoder)
     try:
         model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
     except StrictDataclassError as error:  # transformers checks the fields of the vision tower
         raise InputError(f"{folder / 'config.json'}: {error}; correct it") from None
+    if forks is not None and forks != bool(config.decoder.forks):
+        model.switch_forks(forks)
     tensors = model.stored_tensors()
     checkpoint.check(tensors, family.unused_tensors)
     checkpoint.load(tensors)
@@ -62,7 +73,7 @@ def load_without_weights(source: str | Path) -> Model:
     """A model whose parameters take no memory, for its prompts and targets."""
     folder = locate(source)
     config = read_config(folder)
-    tokenizer = _read_tokenizer(folder / "tokenizer.json", config.decoder)
+    tokenizer = read_tokenizer(folder, config.decoder)
     with init_empty_weights(include_buffers=False):
         return FAMILIES[config.family](config, tokenizer, folder)
 
@@ -97,10 +108,14 @@ def new_model(preset: str) -> Model:
 
 
 def save_model(model: Model, folder: Path) -> None:
+    fields = asdict(model.config)
+    for key in OPTIONAL_KEYS:
+        if not fields["decoder"][key]:
+            del fields["decoder"][key]
     with replace_folder(folder) as partial:
         model.save_assets(partial)
         save_weights(model.stored_tensors(), partial)
-        write_json(partial / "config.json", {"format_version": FORMAT_VERSION, **asdict(model.config)})
+        write_json(partial / "config.json", {"format_version": FORMAT_VERSION, **fields})
 
 
 def read_config(folder: Path) -> ModelConfig:
@@ -131,7 +146,9 @@ def choose_device(name: str | torch.device | None) -> torch.device:
 
 
 def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
-    model_type = released.get("model_type")
+    # HPD-Parsing's own model_type is unconfirmed, so it is known by its keys.
+    is_hpd = {"llm_config", "fork_token_id"} <= released.keys()
+    model_type = InternVL.model_types[0] if is_hpd else released.get("model_type")
     for family in FAMILIES.values():
         if model_type in family.model_types:
             try:
@@ -144,7 +161,7 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
                 raise InputError(f"{path}: a value has the wrong type ({error}); restore the file") from None
     raise InputError(
         f"{path}: model_type {model_type!r} is not supported; "
-        "use Unlimited-OCR, DeepSeek-OCR or granite-docling"
+        "use Unlimited-OCR, DeepSeek-OCR, HPD-Parsing or granite-docling"
     )
 
 
@@ -152,24 +169,6 @@ def _merged(base: Any, changes: Any) -> Any:
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
     return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-
-
-def _read_tokenizer(path: Path, config: DecoderConfig) -> Tokenizer:
-    try:
-        tokenizer = Tokenizer.from_file(str(path))
-    except Exception as error:  # the library raises nothing narrower
-        raise InputError(f"{path}: {error}; copy the checkpoint's own tokenizer.json there") from None
-    ids = tokenizer.get_vocab()  # processors add tokens past the embeddings, which are never used
-    if (
-        tokenizer.get_vocab_size(with_added_tokens=False) > config.vocab_size
-        or ids.get("<image>", config.image_token) != config.image_token
-        or config.page_token not in (None, ids.get("<PAGE>"))
-    ):
-        raise InputError(f"{path}: its ids are not those of config.json; copy the checkpoint's own there")
-    # A tokenizer.json may carry the settings of its last training run.
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
 
 
 def _allocate(construct: Callable[[], M], device: torch.device, dtype: torch.dtype | None) -> M:

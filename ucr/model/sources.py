@@ -60,7 +60,9 @@ def _cached(repo: str) -> Path | None:
 def _snapshot(repo: str, **options: Any) -> Path:
     from huggingface_hub import snapshot_download
 
-    return Path(snapshot_download(repo, allow_patterns=["*.json", "*.safetensors", "*.jinja"], **options))
+    wanted = ["*.json", "*.safetensors", "*.jinja"]
+    # HPD-Parsing's P-MTP/ is 644 MB that its main file holds too.
+    return Path(snapshot_download(repo, allow_patterns=wanted, ignore_patterns=["P-MTP/*"], **options))
 
 
 def _download(repo: str) -> Path:

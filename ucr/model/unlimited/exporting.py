@@ -1,16 +1,19 @@
 """A model of the Unlimited family in the released form: v2's under SR-SWA, and v1's under any other rule."""
 
 import math
+import re
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import torch
+import torch.nn.functional as F
 from accelerate import init_empty_weights
 from torch import Tensor
 
 from ucr.attention.config import of_layer
 from ucr.model.base import Release
 from ucr.model.config import DecoderConfig, ModelConfig, MoeConfig
+from ucr.model.tokenizer_files import tokenizer_files
 from ucr.model.unlimited.released import ASSUMED_DECODER, ASSUMED_SPARSE
 from ucr.model.weights import StoredTensors
 
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from ucr.model.unlimited.model import Unlimited
 
 PAD_TOKEN = "<｜▁pad▁｜>"
+DRAFT_INPUT = "model.mtp.fc.weight"
 
 # Fields that the released files have and that change no result, with their released values.
 IDLE_DECODER = {
@@ -58,7 +62,8 @@ def released_form(model: "Unlimited") -> Release:
     if config.decoder.attention.rule == "srswa":
         fields |= {"model_type": "unlimited-ocr", "sliding_window": None}
         fields["sparse_attention_config"] = _sparse_fields(model)
-    return Release(config, fields, tensors | _unused_tensors(model, tensors), _tokenizer_files(model))
+    files = tokenizer_files(model.config, model.tokenizer, PAD_TOKEN)
+    return Release(config, fields, tensors | _unused_tensors(model, tensors), files)
 
 
 def _widened(model: "Unlimited") -> tuple[ModelConfig, StoredTensors]:
@@ -78,10 +83,16 @@ def _widened(model: "Unlimited") -> tuple[ModelConfig, StoredTensors]:
     config = replace(model.config, decoder=replace(new, norm_eps=old.norm_eps * share))
     with torch.random.fork_rng(devices=[]), init_empty_weights():
         wanted = type(model)(config, model.tokenizer, None).stored_tensors()
+    # The norms of q and k keep their width, so it is their input that follows the new eps.
+    scaled = r"(\.norm|_layernorm|pre_fc_norm_\w+" + r"|\.self_attn\.[qk]_proj" * old.qk_norm + r")\.weight$"
+    for name in model.decoder_tensors(model.decoder):
+        if re.search(scaled, name):
+            tensors[name] = [part * share**0.5 for part in tensors[name]]
+    if old.mtp:  # its input is two states side by side
+        halves = tensors[DRAFT_INPUT][0].unflatten(1, (2, -1))
+        tensors[DRAFT_INPUT] = [F.pad(halves, (0, width - old.hidden_size)).flatten(1)]
     for name, parts in tensors.items():
-        is_norm = name == "model.norm.weight" or name.endswith("_layernorm.weight")
-        scaled = [part * share**0.5 for part in parts] if is_norm else parts
-        tensors[name] = [_padded(part, like) for part, like in zip(scaled, wanted[name], strict=True)]
+        tensors[name] = [_padded(part, like) for part, like in zip(parts, wanted[name], strict=True)]
     return config, tensors
 
 
@@ -196,16 +207,3 @@ def _unused_tensors(model: "Unlimited", tensors: StoredTensors) -> StoredTensors
         if ".dash_router." in name and not name.endswith(".head_cls"):
             unused[name.replace(".dash_router.", ".indexer.")] = [torch.zeros_like(parts[0])]
     return unused
-
-
-def _tokenizer_files(model: "Unlimited") -> dict[str, Any]:
-    config, tokenizer = model.config, model.tokenizer
-    bos, eos = tokenizer.id_to_token(config.bos_token), tokenizer.id_to_token(config.eos_token)
-    pad = eos if tokenizer.token_to_id(PAD_TOKEN) is None else PAD_TOKEN
-    special = {"bos_token": bos, "eos_token": eos, "pad_token": pad}
-    settings = {
-        "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
-        "model_max_length": config.decoder.context,
-        "clean_up_tokenization_spaces": False,
-    }
-    return {"tokenizer_config.json": settings | special, "special_tokens_map.json": special}

@@ -1,0 +1,55 @@
+"""HPD-Parsing's tiling. Unlike stock InternVL's, it looks at a page's area before its shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from PIL import Image
+from pydantic import PositiveInt
+from torch import Tensor
+
+from ucr.errors import InputError
+from ucr.model.config import ViewConfig
+from ucr.model.unlimited.views import Grid, tiles
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+SHAPE_TOLERANCE = 0.2  # between the aspect ratios of a page and of a grid that fits it
+SHORTLIST = 3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tiling:
+    side: PositiveInt = 448
+    min_tiles: PositiveInt = 1
+    max_tiles: PositiveInt = 24  # with a thumbnail the grid may have one more, as in the released code
+    thumbnail: bool = True
+
+    def __post_init__(self) -> None:
+        if self.min_tiles > self.max_tiles:
+            raise InputError(f"at least {self.min_tiles} tiles and at most {self.max_tiles}; correct either")
+
+    def grid(self, size: tuple[int, int]) -> Grid:
+        """Of the three fitting grids whose area is nearest to the page's, the nearest in shape."""
+        width, height = size
+
+        def shape_error(grid: Grid) -> float:
+            return abs(width / height - grid[0] / grid[1])
+
+        counts = range(self.min_tiles, self.max_tiles + self.thumbnail + 1)
+        grids = [(c, count // c) for count in counts for c in range(1, count + 1) if count % c == 0]
+        grids = [grid for grid in grids if shape_error(grid) <= SHAPE_TOLERANCE] or grids
+        grids.sort(key=lambda grid: abs(width * height - self.side**2 * grid[0] * grid[1]))
+        return min(grids[:SHORTLIST], key=shape_error)
+
+    def count(self, size: tuple[int, int]) -> int:
+        """The tiles of a page, with the thumbnail."""
+        columns, rows = self.grid(size)
+        return columns * rows + (self.thumbnail and columns * rows > 1)
+
+    def pixel_values(self, image: Image.Image) -> Tensor:
+        """An RGB page -> [tiles, 3, side, side], row by row and then the thumbnail."""
+        views = tiles(image, self.grid(image.size), ViewConfig(tile_size=self.side))
+        if len(views) < self.count(image.size):
+            views.append(image.resize((self.side, self.side), Image.Resampling.BICUBIC))
+        pixels = torch.from_numpy(np.stack(views)) / 255
+        return ((pixels - torch.tensor(MEAN)) / torch.tensor(STD)).permute(0, 3, 1, 2)
