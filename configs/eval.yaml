@@ -12,6 +12,16 @@ device: null # by default a GPU if there is one; under torchrun, each rank's own
 dtype: null # float32 or bfloat16; by default bfloat16 on CUDA, else float32
 image_mode: null # Unlimited family: one view a page (base), or tiles too (gundam); by default the model's
 blank_control: false # also give the model blank pages, and score that against the first document
+decoding: # as the options of `ucr parse`
+  chunk_pages: null # pages in a prompt; 0 is one piece; by default 10 under SR-SWA, else what fits the context
+  reuse: true # SR-SWA: start a chunk from the KV of its border pages
+  no_repeat: 0 # ban repeated n-grams of this n; Baidu's scores use 35
+  no_repeat_window: null # by default 128 tokens for one page, and 1024 for several
+  max_forks: 256 # a page
+  draft: auto # none, text, ocr or mtp. This key and those below change only speed and memory.
+  batch: 16
+  branches: 64
+  memory_gb: null
 
 missing: official # a missing prediction is scored as `empty`, or left out (`skip`); official: as the bench does
 workers: 1 # processes that score, and that typeset A4 documents for marathon

@@ -1,12 +1,13 @@
 """The settings of an evaluation. `configs/eval.yaml` gives their defaults and says what each one does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, PlainValidator, PositiveInt, TypeAdapter
 
 from data_synth.marathon import Marathon
+from ucr.engine.options import Decoding
 from ucr.errors import InputError
 from ucr.model.config import ImageMode
 
@@ -74,6 +75,7 @@ class EvalConfig:
     blank_control: bool
     dtype: Literal["float32", "bfloat16"] | None = None
     image_mode: ImageMode | None = None
+    decoding: Decoding = field(default_factory=Decoding)
     missing: Literal["official", "empty", "skip"] = "official"
     workers: PositiveInt = 1
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None

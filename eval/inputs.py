@@ -1,7 +1,5 @@
 """All that a model is given of a document: the files that hold its pixels."""
 
-import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +8,7 @@ from PIL import Image, ImageOps
 
 from ucr.document import Pages, read_pages
 from ucr.errors import InputError
+from ucr.files import digest_files
 
 
 @dataclass(frozen=True)
@@ -46,15 +45,6 @@ class Input:
         return digest_files(path for part in parts for path in part if path.is_file())
 
 
-def digest_files(paths: Iterable[Path]) -> str:
-    """SHA-256 of the files' bytes, one after another."""
-    digest = hashlib.sha256()
-    for path in paths:
-        with path.open("rb") as file:
-            hashlib.file_digest(file, lambda: digest)
-    return digest.hexdigest()
-
-
 class _InputPages(Pages):
     """Several files are opened only as their pages are read, so a damaged one costs only its page."""
 
@@ -66,3 +56,9 @@ class _InputPages(Pages):
     def __getitem__(self, index: int) -> Image.Image:
         image = self._whole[index] if self._whole else read_pages(self._input.files[index])[0]
         return Image.new("RGB", image.size, "white") if self._input.blank else image
+
+    def text(self, index: int) -> str:
+        return ""  # a text layer would make the times of benches with and without one differ
+
+    def digest(self) -> str:
+        return f"{self._input.digest()} {self._input.dpi} {self._input.blank}"

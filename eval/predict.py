@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,17 +12,19 @@ import torch
 
 from eval import ranks
 from eval.config import EvalConfig
-from eval.inputs import Input, digest_files
+from eval.inputs import Input
 from eval.record import resume
 from ucr.console import show_error
+from ucr.engine.jobs import Converter, model_digest
+from ucr.engine.jobs import Job as ParseJob
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
-from ucr.engine.parse import REREADS, parse_with_progress
+from ucr.engine.options import Decoding
+from ucr.engine.reading import REREADS
 from ucr.errors import InputError
 from ucr.files import replace_folder
 from ucr.model.base import Model
 from ucr.model.loading import load_model
-from ucr.model.sources import locate
-from ucr.output import check_replaceable, write_document
+from ucr.output import check_replaceable
 
 log = logging.getLogger(__name__)
 
@@ -45,22 +47,35 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
     pending = []
     if ranks.rank() == 0:
         log.info("%s: %s", source, model.decoder.describe())
-        run = describe(model, source) | {"bench": bench}
+        run = describe(model, source, config.decoding) | {"bench": bench}
         for folder in dict.fromkeys(job.folder for job in jobs):
             wanted = set(resume(folder, run, [job.input for job in jobs if job.folder == folder]))
             pending += [job for job in jobs if job.folder == folder and job.input in wanted]
         if len(pending) < len(jobs):
             log.info("resuming: %d of %d documents are done", len(jobs) - len(pending), len(jobs))
 
-    errors, mine = [], share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
-    for number, job in enumerate(mine, 1):
-        place = f"rank {ranks.rank()}, " * (ranks.world_size() > 1) + f"{number}/{len(mine)}"
-        try:
-            _decode(model, job.input, job.folder, f"{place} {job.input.name[-32:]}")
-        except (InputError, torch.OutOfMemoryError) as error:  # or every resume would end at this document
-            errors.append(f"{job.input.name}: {error}")
-            show_error(errors[-1])
+    mine = share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
+    errors = _convert(model, model_digest(source), config.decoding, mine)
     return [error for found in ranks.gather(errors) for error in found]
+
+
+def _convert(model: Model, digest: str | None, decoding: Decoding, mine: Sequence[Job]) -> list[str]:
+    """Returns the errors. Out of memory, it goes on one by one, so that only the cause is lost."""
+    work = {ParseJob(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
+    converter, errors = Converter(model, digest, decoding, "official"), []
+    try:
+        converter.run(list(work))
+    except torch.OutOfMemoryError as error:
+        if len(work) == 1:
+            errors.append(f"{mine[0].input.name}: {error}")
+            show_error(errors[-1])
+            return errors
+    for outcome in converter.outcomes:
+        del work[outcome.job]
+        errors += [outcome.error] if outcome.error else []
+    for job in work.values():
+        errors += _convert(model, digest, replace(decoding, batch=1), [job])
+    return errors
 
 
 def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
@@ -74,16 +89,16 @@ def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
     return shares
 
 
-def describe(model: Model, source: str) -> dict[str, Any]:
+def describe(model: Model, source: str, decoding: Decoding | None = None) -> dict[str, Any]:
     """All that decides what the model writes, as it reads back from JSON."""
-    config, folder = model.config, locate(source)
-    files = sorted(path for path in folder.iterdir() if path.suffix in (".safetensors", ".json", ".jinja"))
+    config = model.config
     description = {
         "model": source,
-        "model_sha256": digest_files(files),
+        "model_sha256": model_digest(source),
         "prompt": {"one_page": config.instruction, "several_pages": config.multi_page_instruction},
         "decoding": {
             "method": "greedy, with the page guard",
+            **(decoding or Decoding()).deciding(),
             "max_page_tokens": config.max_page_tokens,
             "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": REREADS},
             "attention": asdict(config.decoder.attention),
@@ -104,10 +119,6 @@ def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
         check_replaceable(folder, path.stem)
     # Another model's predictions for further documents would be scored as this one's.
     with replace_folder(folder, stale=r"marathon-\d+(\.md|\.json)|ucr-run\.json") as partial:
-        for path in files:
-            _decode(model, Input(path.stem, (path,)), partial, path.stem)
-
-
-def _decode(model: Model, source: Input, folder: Path, label: str) -> None:
-    images = source.open()
-    write_document(parse_with_progress(model, images, label), images, folder, source.name, "official")
+        inputs = [Input(path.stem, (path,)) for path in files]
+        if errors := _convert(model, None, Decoding(), [Job(x, partial, len(x.open())) for x in inputs]):
+            raise InputError(errors[0])

@@ -7,11 +7,12 @@ from ucr.errors import InputError
 
 if TYPE_CHECKING:
     from ucr.document import Block, Document, Page, read_pages
+    from ucr.engine.options import Decoding
     from ucr.engine.parse import parse
     from ucr.model.decoder import Decoder
     from ucr.model.loading import load_model
 
-__all__ = ["Block", "Decoder", "Document", "InputError", "Page", "load_model", "parse", "read_pages"]
+__all__ = ["Block", "Decoder", "Decoding", "Document", "InputError", "Page", "load_model", "parse", "read_pages"]
 
 # Imported on first use, so that `ucr --help` and scoring do not wait for torch.
 _MODULES = {
@@ -19,6 +20,7 @@ _MODULES = {
     "Document": "ucr.document",
     "Page": "ucr.document",
     "read_pages": "ucr.document",
+    "Decoding": "ucr.engine.options",
     "parse": "ucr.engine.parse",
     "Decoder": "ucr.model.decoder",
     "load_model": "ucr.model.loading",

@@ -1,12 +1,14 @@
 """The `ucr` command. Heavy imports wait until the arguments have been checked."""
 
 import logging
+from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from ucr.console import show_error, show_logs
+from ucr.engine.options import Decoding, Draft
 from ucr.errors import InputError
 from ucr.files import make_folder
 from ucr.model.config import ImageMode
@@ -14,6 +16,14 @@ from ucr.model.sources import DEFAULT_MODEL
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _option(panel: str, text: str, min: float | None = None) -> Any:
+    return typer.Option(help=text, min=min, rich_help_panel=panel)
+
+
+_decoding = partial(_option, "Decoding")
+_speed = partial(_option, "Speed (the output stays the same)")
 
 
 @app.callback()
@@ -42,47 +52,82 @@ def parse(
     dtype: Annotated[
         Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
     ] = None,
+    boxes: Annotated[bool, typer.Option("--boxes", help="Draw the blocks, in OUT/<stem>_pages/.")] = False,
+    chunk_pages: Annotated[
+        int | None,
+        _decoding("Pages in a prompt; 0 is one piece. By default 10 under SR-SWA, else what fits.", min=0),
+    ] = None,
+    reuse: Annotated[bool, _decoding("SR-SWA: start a chunk from the KV of its border pages.")] = True,
+    forks: Annotated[
+        bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
+    ] = None,
+    max_forks: Annotated[int, _decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
+    no_repeat: Annotated[int, _decoding("Ban repeated n-grams of this n. Baidu's scores use 35.", min=0)] = 0,
+    no_repeat_window: Annotated[
+        int | None, _decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
+    ] = None,
+    draft: Annotated[
+        Draft,
+        _speed(
+            "Guess tokens and verify them: from a PDF's text layer and the output so far (text), "
+            "from a PaddleOCR pass (ocr), with the model's P-MTP head (mtp), or text and mtp (auto)."
+        ),
+    ] = "auto",
+    batch: Annotated[int, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
+    memory_gb: Annotated[
+        float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
+    ] = None,
 ) -> None:
-    """Convert documents to OUT/<stem>.md and OUT/<stem>.json.
+    """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
 
     Exit code 0: complete. 1: some page or input failed. 2: bad usage, or no input could be read.
     """
     from ucr.document import parse_page_ranges, read_pages
-    from ucr.output import check_replaceable, output_stems, write_document
+    from ucr.output import check_replaceable, output_stems
 
-    numbers = None if pages is None else parse_page_ranges(pages)
-    loaded, written, complete = None, 0, 0
+    decoding = Decoding(
+        chunk_pages=chunk_pages,
+        reuse=reuse,
+        no_repeat=no_repeat,
+        no_repeat_window=no_repeat_window,
+        max_forks=max_forks,
+        draft=draft,
+        batch=batch,
+        memory_gb=memory_gb,
+    )
+    numbers, readable = None if pages is None else parse_page_ranges(pages), []
     for path, stem in zip(inputs, output_stems(inputs), strict=True):
+        open_pages = partial(read_pages, path, pages=numbers, password=password, dpi=dpi)
         try:
-            images = read_pages(path, pages=numbers, password=password, dpi=dpi)
+            # A folder holds no file open, and would repeat its warnings.
+            opener = cache(open_pages) if path.is_dir() else open_pages
+            count = len(opener())
             check_replaceable(out, stem)
+            readable.append((str(path), opener, count, out, stem))
         except InputError as error:
             show_error(error)
-            continue
-        if loaded is None:
-            import torch
+    if not readable:
+        raise typer.Exit(2)
 
-            from ucr.engine.parse import parse_with_progress
-            from ucr.model.loading import load_model
+    import torch
 
-            make_folder(out)
-            loaded = load_model(
-                model, device=device, dtype=getattr(torch, dtype or "", None), image_mode=image_mode
-            )
-            log.info("%s: %s", model, loaded.decoder.describe())
-        try:
-            document = parse_with_progress(loaded, images, path.name)
-            log.info("wrote %s", write_document(document, images, out, stem, style))
-        except InputError as error:
-            show_error(f"{path}: {error}")
-            continue
-        if forced := document.stats["forced_tokens"]:
-            log.info("%s: the page guard overruled the model at %d tokens", path, forced)
-        failed = [f"{page.number} ({page.status})" for page in document.pages if page.status != "ok"]
-        if failed:
-            show_error(f"{path}: incomplete pages: {', '.join(failed)}")
-        written += 1
-        complete += not failed
+    from ucr.engine.jobs import Converter, Job, model_digest
+    from ucr.model.loading import load_model
+
+    make_folder(out)
+    precision = getattr(torch, dtype or "", None)
+    loaded = load_model(model, device=device, dtype=precision, image_mode=image_mode, forks=forks)
+    log.info("%s: %s", model, loaded.decoder.describe())
+    converter = Converter(loaded, model_digest(model), decoding, style, boxes)
+    try:
+        outcomes = converter.run([Job(*fields) for fields in readable])
+    except torch.OutOfMemoryError:
+        raise InputError("the device is out of memory; lower --memory-gb, and the run will go on") from None
+    for outcome in outcomes:
+        if outcome.incomplete:
+            show_error(f"{outcome.job.name}: incomplete pages: {', '.join(outcome.incomplete)}")
+    written = [outcome for outcome in outcomes if not outcome.error]
+    complete = sum(not outcome.incomplete for outcome in written)
     raise typer.Exit(0 if complete == len(inputs) else 1 if written else 2)
 
 

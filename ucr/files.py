@@ -1,10 +1,11 @@
 """Atomic writes: a reader, or a run that was killed, sees the old content or the new and never a part."""
 
+import hashlib
 import json
 import logging
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,20 @@ def lock_folder(path: Path) -> Iterator[None]:
             held.callback(fcntl.flock, file, fcntl.LOCK_UN)  # a forked child may keep the file open
         except BlockingIOError:
             raise InputError(
-                f"another launch is working in {path}; stop it, or choose another out="
+                f"another launch is working in {path}; stop it, or choose another folder"
             ) from None
         except (ImportError, OSError) as error:
             log.warning("%s cannot be locked (%s), so launch only one run in it", path, error)
         yield
+
+
+def digest_files(paths: Iterable[Path]) -> str:
+    """SHA-256 of the files' bytes, one after another."""
+    digest = hashlib.sha256()
+    for path in paths:
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -8,10 +8,11 @@ from PIL import Image
 
 from eval.benches.suite import Case, Suite, check_folder
 from eval.config import FolderConfig
-from eval.inputs import Input, digest_files
+from eval.inputs import Input
 from eval.scorer import PROFILES, unit_from_markdown
 from eval.scoring import read_markdown
 from ucr.errors import InputError
+from ucr.files import digest_files
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,9 @@ import yaml
 from eval.benches.sources import SOURCES
 from eval.benches.suite import Case, Suite, check_folder
 from eval.config import PublishedConfig
-from eval.inputs import Input, digest_files
+from eval.inputs import Input
 from eval.scorer import PROFILES, load_ground_truth
+from ucr.files import digest_files
 
 log = logging.getLogger(__name__)
 

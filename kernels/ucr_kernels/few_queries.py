@@ -8,8 +8,9 @@ from torch import Tensor
 from ucr_kernels.runs import key_runs
 from ucr_kernels.visibility import Ranges, Selection, in_ranges
 
-MAX_QUERIES = 32
+MAX_QUERIES = 128
 MAX_COPIED = 2**18  # elements of k in the ranges; beyond this, patches that read them in place are cheaper
+MAX_SPREAD = 1.5  # gaps between ranges are masked and not cut out, up to this many keys per key in a range
 
 
 def applies(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> bool:
@@ -43,8 +44,11 @@ def _consecutive(keys: np.ndarray) -> bool:
 
 
 def _range_keys(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The keys in any query's ranges [N], and what to add to their logits [Tq, N]."""
-    keys = np.concatenate([np.arange(start, end) for start, end in key_runs(bounds, len(bounds)).spans])
+    """Keys that cover all queries' ranges [N], and what to add to their logits [Tq, N]."""
+    spans = key_runs(bounds, len(bounds)).spans
+    if spans[-1, 1] - spans[0, 0] <= MAX_SPREAD * np.diff(spans).sum():
+        spans = spans.ravel()[None, [0, -1]]
+    keys = np.concatenate([np.arange(start, end) for start, end in spans])
     return keys, np.where(in_ranges(bounds, keys), np.float32(0), np.float32(-np.inf))
 
 

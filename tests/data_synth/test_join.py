@@ -12,12 +12,12 @@ from data_synth.join import Entry, Joining, join, join_pages, sample_blocks
 from data_synth.rows import page_row
 from data_synth.synthesis import Recipe, synthesise
 from data_synth.tokens import NanoTokens, load_tokens
+from dictation import dictate
 from support import NANO, random_nano
 from train.samples import Samples
 from ucr import Block
-from ucr.engine.generate import Generation
-from ucr.engine.guard import PageGuard
-from ucr.engine.parse import _split_pages
+from ucr.document import Pages
+from ucr.engine.parse import Reader
 from ucr.model.loading import load_model, save_model
 
 V1 = Joining(seed=0, single_share=0.9, min_pages=2, max_pages=50)
@@ -100,7 +100,7 @@ def test_tokens_without_torch_are_those_of_nano(stored):
 
 
 @pytest.mark.parametrize("separator", ["<PAGE>", "<page>"])
-def test_a_separator_is_trained_saved_and_read_back(separator, tmp_path):
+def test_a_separator_is_trained_saved_and_read_back(separator, tmp_path, monkeypatch):
     pages = [[Block("text", "one", (1, 2, 3, 4))], [Block("text", "two", (1, 2, 3, 4))]]
     model = random_nano("rswa")
     with_token = model.target(pages)
@@ -114,7 +114,8 @@ def test_a_separator_is_trained_saved_and_read_back(separator, tmp_path):
     model.switch_separator(separator)
     save_model(model, tmp_path / "model")
     model = load_model(tmp_path / "model")
-    *tokens, eos = model.target(pages)
-    assert model.detokenize(tokens).count(separator) == 2
-    bodies = _split_pages(model, Generation(tokens, True, 0), PageGuard(2, 900, eos, None))
-    assert [list(model.dialect.parse_page(body)) for body, _ in bodies] == pages
+    text = model.detokenize(model.target(pages)[:-1])
+    assert text.count(separator) == 2
+    dictate(monkeypatch, model, text)
+    document = Reader(model).read(Pages.of([Image.new("RGB", (9, 9))] * 2))
+    assert [list(page.blocks) for page in document.pages] == pages

@@ -7,24 +7,17 @@ import pytest
 import ucr
 from data_synth import nano
 from data_synth.marathon import write_tiff
+from dictation import changed, dictate
 from eval.scoring import page_text
 from support import NANO, nano_file, random_nano
-from ucr.engine import parse as parse_module
-from ucr.engine.generate import Generation
-from ucr.engine.guard import PageGuard
-from ucr.engine.loops import is_looping, retraced
 from ucr.metrics import edit_distance
-
-
-def with_decoder(model, **changes):
-    model.decoder.config = replace(model.config.decoder, **changes)
-    model.config = replace(model.config, decoder=model.decoder.config)
-    return model
 
 
 def test_nano_reads_unseen_pages(tmp_path):
     truth = nano_file(tmp_path / "book.tiff", 9)[2:]
-    document = ucr.parse(tmp_path / "book.tiff", model=NANO, pages=range(3, 10))
+    document = ucr.parse(
+        tmp_path / "book.tiff", model=NANO, pages=range(3, 10), decoding=ucr.Decoding(draft="none")
+    )
     assert [(page.number, page.status) for page in document.pages] == [(n, "ok") for n in range(3, 10)]
     assert edit_distance(*("\n".join(map(page_text, pages)) for pages in (document.pages, truth))) < 0.05
     assert document.stats["decode_steps"] == document.stats["tokens"] + 1
@@ -47,15 +40,34 @@ def test_a_model_that_babbles_still_gives_every_page(tmp_path):
     assert [page.status for page in ucr.parse(tmp_path / "book.tiff", model).pages] == ["truncated"] * 3
 
 
-def test_the_context_limit(tmp_path):
+def test_one_piece_that_is_too_long_is_refused(tmp_path):
     nano_file(tmp_path / "book.tiff", 2)
-    model = with_decoder(ucr.load_model(NANO), context=600)
-    assert [page.status for page in ucr.parse(tmp_path / "book.tiff", model).pages] == [
-        "truncated",
-        "missing",
-    ]
-    with pytest.raises(ucr.InputError, match="--pages"):
-        ucr.parse(tmp_path / "book.tiff", with_decoder(model, context=500))
+    model = changed(ucr.load_model(NANO), {"context": 500})
+    with pytest.raises(ucr.InputError, match=r"2 pages take 550 tokens.*--pages"):
+        ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0))
+
+
+def test_rswa_reads_in_windows_that_fit_its_context(tmp_path, monkeypatch):
+    nano_file(tmp_path / "book.tiff", 5)
+    model = changed(random_nano("rswa"), {"context": 800}, max_page_tokens=50)
+    dictate(monkeypatch, model, "<PAGE>1<PAGE>2", "<PAGE>3<PAGE>4", "<PAGE>5")
+    pages = ucr.parse(tmp_path / "book.tiff", model).pages
+    assert [(page.raw, page.status) for page in pages] == [(text, "ok") for text in "12345"]
+
+
+def test_a_page_that_meets_the_end_of_the_context_gets_a_prompt_of_its_own(tmp_path, monkeypatch):
+    nano_file(tmp_path / "book.tiff", 3)
+    model, long = changed(random_nano("rswa"), {"context": 850}), " ".join(map(str, range(200)))
+    dictate(monkeypatch, model, f"<PAGE>1<PAGE>{long}", f"<PAGE>{long}", f"<PAGE>{long[:99]}")
+    pages = ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0)).pages
+    assert (
+        [(page.raw, page.status) for page in pages]
+        == [
+            ("1", "ok"),
+            (long[:299].strip(), "truncated"),  # it came first in its prompt, and still did not fit
+            (long[:99].strip(), "ok"),
+        ]
+    )
 
 
 def test_a_damaged_page_does_not_shift_the_others(tmp_path):
@@ -74,64 +86,16 @@ def test_a_damaged_page_does_not_shift_the_others(tmp_path):
         ("<PAGE>a\n<PAGE>b", [("a", "ok"), ("b", "ok")]),
         ("x<PAGE>a<PAGE>b<PAGE>c", [("xa", "ok"), ("bc", "ok")]),
         ("<PAGE><PAGE>b", [("", "ok"), ("b", "ok")]),
-        ("<PAGE>a", [("a", "ok"), ("", "missing")]),
+        ("<PAGE>a", [("a", "ok"), ("anew", "ok")]),
     ],
 )
 def test_pages_are_found_in_the_text_where_the_marker_is_no_token(tmp_path, monkeypatch, text, pages):
     nano_file(tmp_path / "book.tiff", 2)
-    model = with_decoder(random_nano("rswa"), page_token=None)
-    monkeypatch.setattr(parse_module, "generate", lambda *_: Generation(model.tokenize(text), True, 0))
+    model = changed(random_nano("rswa"), {"page_token": None})
+    dictate(monkeypatch, model, text, "anew")
     assert [(page.raw, page.status) for page in ucr.parse(tmp_path / "book.tiff", model).pages] == pages
 
 
 def test_the_command_line_starts_without_torch():
     program = "import sys, ucr.cli; ucr.Document; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
-
-
-def test_loops_are_plain_text_that_repeats_at_length():
-    assert is_looping([*range(50), *[1, 2, 3] * 90], markup=())
-    assert not is_looping([*range(300), *[1, 2, 3] * 80], markup=())
-    assert not is_looping([1, 2, 3] * 300, markup={3})
-    assert is_looping([1, 2, 3] * 600, markup={3})
-
-
-def test_blocks_that_go_over_the_same_ground_are_a_loop_and_equal_lines_are_not():
-    lines = [ucr.Block("text", "yes / no", (50, top, 900, top + 20)) for top in range(0, 980, 20)]
-    again = [ucr.Block("text", f"{n}.", (50 + n, 955, 900, 975)) for n in range(9)]
-    assert (retraced(lines), retraced(lines + again)) == (0, 9)
-    assert retraced([ucr.Block("image", "", (0, 0, 1000, 1000)), *lines]) == 0
-
-
-@pytest.mark.parametrize(
-    ("second", "status", "texts"),
-    [
-        ("<BLOCK>text[0, 600, 1000, 1000]<FORK>two", "ok", ["one", "two"]),
-        ("<BLOCK>image[0, 0, 900, 400]<FORK>\n<BLOCK>image[0, 600, 900, 900]<FORK>", "ok", ["one", ""]),
-        ("", "truncated", ["one", "lo" * 128]),
-        ("lo" * 999, "truncated", ["one", "lo" * 128]),
-    ],
-    ids=["finishes", "takes the erased part for a picture", "sees nothing", "loops again"],
-)
-def test_after_a_loop_the_rest_of_the_page_is_read_again(tmp_path, monkeypatch, second, status, texts):
-    nano_file(tmp_path / "page.tiff", 1)
-    model, shown = with_decoder(random_nano("full"), page_token=None), []
-    model.config = replace(model.config, multi_page_instruction=None)
-    first = "<BLOCK>text[0, 0, 1000, 500]<FORK>one\n<BLOCK>text[0, 500, 1000, 600]<FORK>" + "lo" * 128
-    script = iter([*model.tokenize(first), *model.tokenize(second), model.config.eos_token])
-    monkeypatch.setattr(PageGuard, "choose", lambda *_: next(script))
-    encode = model.encode
-    monkeypatch.setattr(model, "encode", lambda images, pages: shown.extend(images) or encode(images, pages))
-
-    document = ucr.parse(tmp_path / "page.tiff", model)
-    (page,) = document.pages
-    assert (page.status, [block.text for block in page.blocks], document.stats["rereads"]) == (
-        status,
-        texts,
-        1,
-    )
-    halves = (0, 0, 256, 128), (0, 130, 256, 256)
-    assert [[x.crop(half).convert("L").getextrema()[0] < 255 for half in halves] for x in shown] == [
-        [True, True],
-        [False, True],
-    ]

@@ -10,11 +10,10 @@ from PIL import Image
 from eval.benches import sources
 from eval.benches.published import open_published
 from eval.config import BenchConfig, EvalConfig, FolderConfig, PublishedConfig
-from eval.inputs import digest_files
 from eval.record import RECORD
 from eval.scoring import markdown
 from ucr import InputError
-from ucr.files import write_json, write_text
+from ucr.files import digest_files, write_json, write_text
 from ucr.settings import build
 
 TEXT = "The quick brown fox jumps over the lazy dog."

@@ -13,6 +13,7 @@ from eval.inputs import Input
 from eval.record import RECORD, resume
 from support import NANO, nano_pages, python
 from ucr import Document, InputError, load_model
+from ucr.engine import jobs
 from ucr.files import write_json, write_text
 
 BENCH = BenchConfig(name="marathon", seed=0, documents=3, min_pages=1, max_pages=1)
@@ -67,19 +68,19 @@ def test_resumed_and_on_two_ranks_equal_one_unbroken_run(run, tmp_path, monkeypa
     assert unbroken["run"]["prompt"]["several_pages"] == "Multi page parsing."
     assert unbroken["run"]["decoding"]["attention"]["rule"] == "srswa"
 
-    decoded, decode = [], predict._decode
+    decoded, write = [], jobs.write_document
 
-    def killed_at_the_second(model, source, *rest):
-        decoded.append(source.name[-1])
+    def killed_at_the_second(document, images, folder, stem, *rest, **options):
+        decoded.append(stem[-1])
         if len(decoded) == 2:
             raise KeyboardInterrupt
-        decode(model, source, *rest)
+        return write(document, images, folder, stem, *rest, **options)
 
-    monkeypatch.setattr(predict, "_decode", killed_at_the_second)
+    monkeypatch.setattr(jobs, "write_document", killed_at_the_second)
     with pytest.raises(KeyboardInterrupt):
         run(BENCH, model=str(NANO))
     run(BENCH, model=str(NANO))
-    assert (decoded, written(tmp_path / "out/predictions")) == (list("0112"), wanted)
+    assert (sorted(decoded), written(tmp_path / "out/predictions")) == (sorted(f"012{decoded[1]}"), wanted)
 
     changed = shutil.copytree(NANO, tmp_path / "changed")
     write_json(

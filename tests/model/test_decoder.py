@@ -7,9 +7,9 @@ from safetensors.torch import load_file
 import ucr
 from support import GOLDENS, RULES
 from ucr.attention.config import AttentionConfig
-from ucr.model.config import DecoderConfig
+from ucr.model.config import DecoderConfig, ForkConfig
 
-IMAGE, PAGE = 18, 19
+FORK, CHILD, IMAGE, PAGE = 16, 17, 18, 19
 
 
 def golden_errors(version, cached=False, **changes):
@@ -40,7 +40,7 @@ def small_decoder(rule):
 
 
 def text(length):
-    return torch.randint(IMAGE, (length,)).tolist()
+    return torch.randint(FORK, (length,)).tolist()
 
 
 @pytest.mark.parametrize("cached", [False, True])
@@ -84,15 +84,38 @@ def test_cached_decoding_through_the_triton_kernels(rule):
     torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("rule", "rows"), [("rswa", 22 + 10), ("swa", 10)])
-@torch.no_grad()
-def test_the_cache_stops_growing(rule, rows):
+@pytest.mark.parametrize("rule", RULES)
+def test_cached_branches_equal_the_packed_pass(rule):
     decoder = small_decoder(rule)
+    decoder.config = replace(decoder.config, forks=ForkConfig(fork_token=FORK, child_token=CHILD))
+    prompt = [0, PAGE, *[IMAGE] * 21, PAGE, *[IMAGE] * 30, 1]
+    trunk = [PAGE, FORK, *text(25), FORK, 3, PAGE, 4, FORK, *text(9)]
+    ids = prompt + trunk + [token for length in (40, 0, 13) for token in (CHILD, *text(length))]
+    arguments = {"prompt_length": len(prompt), "image_features": torch.randn(51, 16)}
+    cached = decoder.score(ids, **arguments, cached=True)
+    decoder.backend = "reference"
+    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_a_prompt_in_pieces_equals_one_pass(monkeypatch, rule):
+    monkeypatch.setattr("ucr.model.decoder.PIECE", 17)
+    decoder, ids = small_decoder(rule), [0, PAGE, *[IMAGE] * 41, PAGE, *[IMAGE] * 30, 1, PAGE, *text(9)]
+    arguments = {"prompt_length": 75, "image_features": torch.randn(71, 16)}
+    cached = decoder.score(ids, **arguments, cached=True)
+    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize(("rule", "frames"), [("rswa", 6 + 4), ("swa", 4)])
+@torch.no_grad()
+def test_the_cache_stops_growing(rule, frames):
+    decoder, sizes = small_decoder(rule), []
     _, cache = decoder.prefill([0, PAGE] + [IMAGE] * 20, torch.randn(20, 16))
     for token in text(200):
         decoder.step(token, cache)
-    assert cache.rows == rows
-    assert cache.nbytes == rows * 2 * 2 * 2 * 8 * 4  # K and V, layers, KV heads, head size, float32
+        sizes.append(cache.nbytes)
+    assert cache.rows == 4 * frames  # those of the reference, and those that a window of 10 straddles
+    assert len({*sizes}) == 1
 
 
 @pytest.mark.parametrize(

@@ -1,108 +1,191 @@
-"""The KV cache of one sample. Under SWA and R-SWA the window is a ring, so the cache stops growing."""
+"""The KV cache of one prompt and all its branches. It keeps a row only while the rule can read it.
 
-from collections.abc import Callable
+Tokens are indexed as in a packed row: the trunk from 0, and each child far beyond it. A table maps each
+block of indices to a frame of `block_size` rows, so children share their prefix and freed rows are reused.
+"""
 
+from collections.abc import Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import count
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ucr.attention.config import AttentionConfig
 from ucr.attention.layout import Layout, PageTracker
-from ucr.attention.rules import block_starts, key_ranges, reference_end
+from ucr.attention.router_state import RouterState
+from ucr.attention.rules import key_ranges, selectable
+from ucr.attention.sieve import Router
+
+CHILD_STRIDE = 2**24  # blocks between the indices of two branches
+SPARE_FRAMES = 3  # for a window that straddles frames, and for drafts
 
 
+@dataclass(frozen=True)
 class Rows:
-    """Rows [N, ...] written at given slots. The storage grows in steps, and never beyond `limit`."""
+    """Some tokens' state in all layers, outside a cache. The keys are rotated already."""
 
-    def __init__(self, limit: int | None = None) -> None:
-        self.limit = limit
-        self.count = 0
-        self.storage = torch.empty(0)
+    keys: Tensor  # [layers, N, kv_heads, D]
+    values: Tensor
+    router_keys: Tensor  # [layers, N, router_dim]
 
-    def write(self, slots: Tensor | slice, values: Tensor, count: int) -> Tensor:
-        """Store `values`, after which `count` rows are in use, and return those rows."""
-        if count > len(self.storage) or not self.count:
-            capacity = self.limit or count + count // 8 + 64
-            heads, width = values.shape[1:]
-            # On a CPU, a head's rows are read fastest when adjacent. Triton would copy them in that order.
-            grown = (
-                values.new_empty(heads, capacity, width).transpose(0, 1)
-                if values.is_cpu
-                else values.new_empty(capacity, heads, width)
-            )
-            if self.count:
-                grown[: self.count] = self.storage[: self.count]
-            self.storage = grown
-        self.storage[slots] = values
-        self.count = count
-        return self.storage[:count]
-
-
-class LayerCache:
-    def __init__(self, limit: int | None) -> None:
-        self.keys, self.values, self.summaries = Rows(limit), Rows(limit), Rows()
-        self.open_block = torch.empty(0)  # router keys [< block_size, D] that have no summary yet
+    @property
+    def nbytes(self) -> int:
+        return self.keys.nbytes + self.values.nbytes + self.router_keys.nbytes
 
 
 class Cache:
-    """Takes the whole prompt first and then one token at a time: `advance`, then `store` for each layer."""
+    """Feeding tokens only writes rows. They count once their branch advances, so drafts need no undoing."""
 
-    def __init__(self, config: AttentionConfig, layers: int, tracker: PageTracker) -> None:
-        self.config = config
-        self.tracker = tracker
-        # SR-SWA keeps every row, because a fallback query may select any earlier block.
-        limit = {"swa": config.window, "rswa": tracker.prompt_length + config.window}.get(config.rule)
-        self.limit = limit
-        self.layers = [LayerCache(limit) for _ in range(layers)]
-        self.block_starts = torch.empty(0, dtype=torch.long)
-        self._slots = torch.empty(0, dtype=torch.long)
-        self._is_prefill = True
+    def __init__(self, config: AttentionConfig, trunk: PageTracker, layers: int, row: Tensor) -> None:
+        """`row` [kv_heads, D] has the shape, type and device of one token's keys."""
+        self.config, self.trunk, self.branches = config, trunk, [trunk]
+        self.keys = [row.new_zeros(0, *row.shape) for _ in range(layers)]
+        self.values = list(self.keys)
+        self.router = RouterState(config, layers, row.device) if config.rule == "srswa" else None
+        # SR-SWA frees blocks only on this promise, since a marker too many would open the whole past.
+        self.stays_in_pages = False
+        self.pinned = np.empty(0, dtype=np.int64)  # indices in the prompt that `take` will be asked for
+        self.peak_bytes = 0
+        self._frames: dict[int, int] = {}  # by block
+        self._free: list[int] = []  # a heap, so that rows stay close together
+        self._runs = _runs([], 1)
+        self._children = count(1)
 
     @property
     def rows(self) -> int:
-        """The tokens that the cache holds."""
-        return min(self.tracker.length, self.limit or self.tracker.length)
+        """Those in use."""
+        return len(self._frames) * self.config.block_size
 
     @property
     def nbytes(self) -> int:
         """The memory that is allocated, router state included."""
-        return sum(
-            layer.open_block.nbytes
-            + sum(x.storage.nbytes for x in (layer.keys, layer.values, layer.summaries))
-            for layer in self.layers
-        )
+        return sum(x.nbytes for x in self.keys + self.values) + (self.router.nbytes if self.router else 0)
 
-    def advance(self, tokens: list[int], device: torch.device) -> tuple[Layout, Tensor]:
-        """The layout of the next tokens, and their key ranges [T, R, 2] in the rows that `store` returns."""
-        self._is_prefill = self.tracker.length == 0
-        if len(tokens) != (self.tracker.prompt_length if self._is_prefill else 1):
-            raise ValueError("a cache takes the whole prompt first, and then one token at a time")
-        layout = self.tracker.extend(tokens).to(device)
-        ranges = key_ranges(self.config, layout)
-        self._slots = layout.index
-        if self.limit:
-            fixed = reference_end(self.config, layout)
-            ring = fixed + (layout.index - fixed) % self.config.window
-            self._slots = ring.where(layout.index >= fixed, layout.index)[-self.limit :]
-            if not self._is_prefill:
-                ranges = ranges.new_tensor([[[0, self.rows]]])  # the ring holds just what the rule reads
-        if self.config.rule == "srswa":
-            self.block_starts = torch.cat([self.block_starts.to(device), block_starts(self.config, layout)])
-        return layout, ranges
+    def fork(self) -> PageTracker:
+        """The child of a <FORK> that is the trunk's next token. Nothing is copied."""
+        self.branches.append(self.trunk.child(next(self._children) * CHILD_STRIDE * self.config.block_size))
+        return self.branches[-1]
 
-    def store(self, layer: int, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Keep the new keys and values [T, heads, D], and return all that the new queries can read."""
-        state, kept = self.layers[layer], slice(-len(self._slots), None)
-        all_keys = state.keys.write(self._slots, keys[kept], self.rows)
-        all_values = state.values.write(self._slots, values[kept], self.rows)
-        return (keys, values) if self._is_prefill else (all_keys, all_values)
+    def close(self, child: PageTracker) -> None:
+        self.branches.remove(child)
 
-    def store_router_keys(self, layer: int, keys: Tensor, summarise: Callable[[Tensor], Tensor]) -> Tensor:
-        """Keep the new router keys [T, D], and return the summaries [B, D] of all complete blocks."""
-        state, size = self.layers[layer], self.config.block_size
-        state.open_block = torch.cat([state.open_block.to(keys.device), keys])
-        blocks = len(self.block_starts)
-        if (new := blocks - state.summaries.count) or self._is_prefill:
-            complete = state.open_block[: new * size].view(new, size, keys.shape[1])
-            state.summaries.write(slice(blocks - new, blocks), summarise(complete)[:, None], blocks)
-            state.open_block = state.open_block[new * size :].clone()
-        return state.summaries.storage[:blocks, 0]
+    def reserve(self) -> None:
+        """Make room for the prompt and a window at once."""
+        rows = self.config.window + self.trunk.prompt_length * (self.config.rule != "swa")
+        frames = -(-rows // self.config.block_size) + SPARE_FRAMES
+        if frames > len(self._frames) + len(self._free):
+            self._resize(frames)
+
+    def make_room(self, index: np.ndarray) -> np.ndarray:
+        """The rows [T] for tokens that are about to be fed."""
+        size = self.config.block_size
+        blocks = set((index // size).tolist())
+        if not blocks <= self._frames.keys():
+            self._release()
+            new = sorted(blocks - self._frames.keys())
+            used = len(self._frames) + len(new)
+            is_sparse = len(self._free) - len(new) > used + 4 * SPARE_FRAMES
+            if len(new) > len(self._free) or (is_sparse and self.trunk.length > self.trunk.prompt_length):
+                self._resize(used + used // 8 + SPARE_FRAMES)
+            self._frames |= {block: heappop(self._free) for block in new}
+            self._runs = _runs(sorted(self._frames.items()), size)
+        if self.router and (in_trunk := int((index < CHILD_STRIDE * size).sum())):
+            self.router.make_room(self.trunk.length, in_trunk, self.pinned)
+            self.peak_bytes = max(self.peak_bytes, self.nbytes)
+        return self.rows_of(index)
+
+    def rows_of(self, index: np.ndarray) -> np.ndarray:
+        start, _, shift = self._runs
+        return index + shift[start.searchsorted(index, side="right") - 1]
+
+    def ranges_of(self, bounds: np.ndarray) -> np.ndarray:
+        """Ranges of indices [T, R, 2] -> ranges of rows [T, R', 2]. One that crosses frames may be split."""
+        start, end, shift = self._runs[:, :, None]
+        pieces = (np.minimum(np.maximum(bounds[:, :, None], start), end) + shift).reshape(len(bounds), -1, 2)
+        is_empty = pieces[..., 0] >= pieces[..., 1]
+        filled_first = is_empty.argsort(axis=1, kind="stable")[:, : (~is_empty).sum(1).max()]
+        return pieces[np.arange(len(bounds))[:, None], filled_first]
+
+    def take(self, index: np.ndarray) -> Rows:
+        """A copy of rows that are pinned or in the trunk's window."""
+        assert self.router, "only SR-SWA reuses rows"
+        rows = torch.from_numpy(self.rows_of(index))
+        keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
+        return Rows(keys, values, self.router.keys_of(index))
+
+    def put(self, tokens: Sequence[int], rows: Rows, routers: Sequence[Router]) -> None:
+        """Append rows to the trunk, as if these tokens had been fed. Their blocks are pooled afresh."""
+        assert self.router, "only SR-SWA reuses rows"
+        places = torch.from_numpy(self.make_room(self.trunk.length + np.arange(len(tokens))))
+        for layer, router in enumerate(routers):
+            self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]
+            self.router.store(router, rows.router_keys[layer])
+        self.trunk.extend(tokens)
+
+    def _release(self) -> None:
+        config, size, trunk = self.config, self.config.block_size, self.trunk
+        upcoming = Layout.of([copy(branch).advance(-1) for branch in self.branches])
+        spans = key_ranges(config, upcoming).view(-1, 2).tolist()
+        spans.append([trunk.length - config.window, trunk.length])  # the next chunk takes a whole window
+        if config.rule == "srswa":
+            may_free = self.stays_in_pages and trunk.length >= trunk.prompt_length
+            spans.append(selectable(config, upcoming, trunk.images) if may_free else (0, trunk.length))
+        kept = set((self.pinned // size).tolist()).union(*_blocks(spans, size))
+        for block in self._frames.keys() - kept:
+            heappush(self._free, self._frames.pop(block))
+
+    def _resize(self, frames: int) -> None:
+        """Move the rows in use to the front of new storage, a tensor at a time so that the peak stays low."""
+        size, blocks = self.config.block_size, sorted(self._frames)
+        moves = _runs(list(enumerate(self._frames[block] for block in blocks)), size).T.tolist()
+        for tensors in (self.keys, self.values):
+            for layer, x in enumerate(tensors):
+                heads, width = x.shape[1:]
+                # A CPU reads a head's rows fastest when adjacent. Triton would copy them in that order.
+                # Zeros, since a masked row is still multiplied.
+                new = (
+                    x.new_zeros(heads, frames * size, width).transpose(0, 1)
+                    if x.is_cpu
+                    else x.new_zeros(frames * size, heads, width)
+                )
+                self.peak_bytes = max(self.peak_bytes, self.nbytes + new.nbytes)
+                for start, end, shift in moves:
+                    new[start:end] = x[start + shift : end + shift]
+                tensors[layer] = new
+        self._frames = dict(zip(blocks, count()))
+        self._free = list(range(len(blocks), frames))
+        self._runs = _runs(list(self._frames.items()), size)
+
+
+def most_bytes(
+    config: AttentionConfig, prompt: int, output: int, children: int, budget: int, row: int
+) -> int:
+    """What a cache of `row` bytes a row may come to, with so many children that share `budget` tokens."""
+    spare = SPARE_FRAMES * config.block_size
+    if config.rule == "full" or (config.rule == "srswa" and not config.page_gate):
+        rows = (prompt + output + bool(children) * budget + children * spare) * 9 // 8
+    else:
+        rows = prompt + config.window + config.block_size
+        if children:  # each has two windows
+            rows = (rows + children * (2 * config.window + spare)) * 9 // 8
+    # Beside the rows are the routers' state and, while the storage is replaced, one tensor more.
+    return (rows + spare) * row * 6 // 5
+
+
+def _runs(table: Sequence[tuple[int, int]], size: int) -> np.ndarray:
+    """Ascending pairs (block, frame) -> the start, end and shift [3, runs] of rows that stay adjacent."""
+    runs: list[list[int]] = []
+    for block, frame in table:
+        if runs and runs[-1][1:] == [block, frame - block]:
+            runs[-1][1] += 1
+        else:
+            runs.append([block, block + 1, frame - block])
+    return np.array(runs, dtype=np.int64).reshape(-1, 3).T * size
+
+
+def _blocks(spans: Iterable[Sequence[int]], size: int) -> list[range]:
+    return [range(start // size, -(-end // size)) for start, end in spans if start < end]

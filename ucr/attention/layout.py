@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 Place = tuple[int, ...]  # one token's fields of a Layout
+Span = tuple[int, int]  # half-open
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class PageTracker:
         self.prompt_length = len(prompt)
         self.length = self.branch_start = self.fork = 0  # `length` is the index of the next token
         self.page = max(context_page - 1, 0)
-        self.images: dict[int, tuple[int, int]] = {}  # the span of each page's image tokens
+        self.images: dict[int, Span] = {}  # each page's image tokens
         self._page_token, self._context_page, self._offset = page_token, context_page, 0
         self._images_end = 0
         pages = list(accumulate((token == page_token for token in prompt), initial=self.page))[1:]

@@ -1,12 +1,13 @@
 """The rules: the key ranges that a query reads, and the blocks that SR-SWA may add to them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ucr.attention.config import AttentionConfig
-from ucr.attention.layout import Layout
+from ucr.attention.layout import Layout, Span
 
 
 def reference_end(config: AttentionConfig, layout: Layout) -> Tensor:
@@ -63,3 +64,17 @@ def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candid
     own_end = torch.searchsorted(starts, layout.image_end).minimum(remote_end)
     has_own = own_first < own_end
     return Candidates(starts, own_first.where(has_own, sample_first), own_end.where(has_own, remote_end))
+
+
+def selectable(config: AttentionConfig, layout: Layout, images: Mapping[int, Span]) -> Span:
+    """The part of the trunk whose blocks these output tokens, and any after them, may still select.
+
+    `images` gives each page's image tokens. No later token may open a page past the last of them.
+    """
+    pages, whole = layout.page.tolist(), (0, int(trunk_end(layout).max()))
+    if not config.page_gate or not {*pages} <= images.keys():
+        return whole
+    last_start, last_end = images[max(images)]
+    # Until a block of the last page is remote, its queries would fall back to the whole past.
+    is_remote = last_start - last_start % config.block_size < trunk_end(layout).min() - config.window
+    return (images[min(pages)][0], last_end) if is_remote else whole

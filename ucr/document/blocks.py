@@ -55,8 +55,34 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Forced:
+    """A token that a guard put in the place of the model's own choice."""
+
+    at: int  # its index among the page's tokens
+    token: str
+    wanted: str | None  # None: the model was not asked
+    rule: str
+
+
+@dataclass(frozen=True)
 class Page:
     number: int  # in its file, from 1
     blocks: tuple[Block, ...] = ()
     raw: str = ""  # what the model wrote, without the page marker
     status: str = "ok"
+    forced: tuple[Forced, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "number": self.number,
+            "status": self.status,
+            "raw": self.raw,
+            "blocks": [block.to_dict() for block in self.blocks],
+            "forced": [asdict(token) for token in self.forced],
+        }
+
+    @classmethod
+    def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        blocks = tuple(map(Block.from_dict, value["blocks"]))
+        forced = tuple(Forced(**token) for token in value.get("forced", ()))
+        return cls(value["number"], blocks, value["raw"], value["status"], forced)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from ucr.document.blocks import Block, Box, Page
+from ucr.document.blocks import Box, Page
 from ucr.document.dialects import get_dialect
 from ucr.document.markdown import list_crops, write_markdown
 from ucr.errors import InputError
@@ -17,6 +17,7 @@ class Document:
     pages: tuple[Page, ...]
     stats: dict[str, int | float] = field(default_factory=dict)
     dialect: str = "unlimited-2"
+    job: str | None = None  # a fingerprint of the input, the model and the options that made it
 
     @classmethod
     def from_raw(cls, text: str, dialect: str = "unlimited-2") -> Self:
@@ -38,15 +39,8 @@ class Document:
         return {
             "format_version": FORMAT_VERSION,
             "dialect": self.dialect,
-            "pages": [
-                {
-                    "number": page.number,
-                    "status": page.status,
-                    "raw": page.raw,
-                    "blocks": [block.to_dict() for block in page.blocks],
-                }
-                for page in self.pages
-            ],
+            "job": self.job,
+            "pages": [page.to_dict() for page in self.pages],
             "stats": dict(self.stats),
         }
 
@@ -58,11 +52,8 @@ class Document:
                     f"format_version {value['format_version']} is newer than {FORMAT_VERSION}, "
                     "the last that this ucr reads; upgrade ucr"
                 )
-            pages = tuple(
-                Page(page["number"], tuple(map(Block.from_dict, page["blocks"])), page["raw"], page["status"])
-                for page in value["pages"]
-            )
-            return cls(pages, dict(value["stats"]), get_dialect(value["dialect"]).name)
+            pages = tuple(map(Page.from_dict, value["pages"]))
+            return cls(pages, dict(value["stats"]), get_dialect(value["dialect"]).name, value.get("job"))
         except (KeyError, TypeError) as error:
             cause = f"no key {error}" if isinstance(error, KeyError) else error
             raise InputError(f"not a parse JSON ({cause}); use a file that `ucr parse` wrote") from None

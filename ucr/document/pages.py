@@ -1,20 +1,24 @@
 """The pages of a PDF, an image or a folder of images, as upright RGB images made on demand."""
 
+import hashlib
+import json
 import logging
 import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pypdfium2 as pdfium
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from ucr.errors import InputError
+from ucr.files import digest_files
 
 MAX_PIXELS = 80_000_000  # an A0 poster at 144 dpi has 32 million
 MAX_PAGE_NUMBER = 100_000
@@ -31,14 +35,18 @@ class _Source(NamedTuple):
 
     size: Callable[[], tuple[float, float]]
     render: Callable[[], Image.Image]
+    text: Callable[[], str] = str
 
 
 class Pages:
     """A lazy sequence of page images. Indexing renders a page, and raises InputError if it is damaged."""
 
-    def __init__(self, numbers: list[int], sources: Sequence[_Source]) -> None:
+    def __init__(
+        self, numbers: list[int], sources: Sequence[_Source], origin: tuple[Path, int] | None = None
+    ) -> None:
+        """`origin` is the file or folder, and the dpi."""
         self.numbers = numbers
-        self._sources = sources
+        self._sources, self._origin = sources, origin
 
     @staticmethod
     def of(images: Sequence[Image.Image]) -> "Pages":
@@ -54,6 +62,20 @@ class Pages:
 
     def __iter__(self) -> Iterator[Image.Image]:
         return (self[index] for index in range(len(self)))
+
+    def text(self, index: int) -> str:
+        """A PDF page's text layer as running text, which may be wrong or empty."""
+        return self._sources[self.numbers[index] - 1].text()
+
+    def digest(self) -> str:
+        """SHA-256 of all that decides the pixels."""
+        if self._origin:
+            path, dpi = self._origin
+            files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
+            parts = [dpi, *((file.name * path.is_dir(), digest_files([file])) for file in files)]
+        else:
+            parts = [(image.size, hashlib.sha256(image.tobytes()).hexdigest()) for image in self]
+        return hashlib.sha256(json.dumps([self.numbers, parts]).encode()).hexdigest()
 
 
 def read_pages(
@@ -80,7 +102,7 @@ def read_pages(
         width, height = sources[number - 1].size()
         if width * height > MAX_PIXELS:
             raise InputError(f"{path}: page {number}, at {width:.0f} x {height:.0f}, {_too_large()}")
-    return Pages(numbers, sources)
+    return Pages(numbers, sources, (path, dpi))
 
 
 def parse_page_ranges(text: str) -> list[int]:
@@ -166,7 +188,17 @@ def _pdf(path: Path, password: str | None, dpi: int) -> list[_Source]:
         except (pdfium.PdfiumError, ValueError):
             raise InputError(f"{path}: page {index + 1} is damaged; copy or download it again") from None
 
-    return [_Source(partial(size, index), partial(render, index)) for index in range(len(pdf))]
+    def text(index: int) -> str:
+        try:
+            with closing(pdf[index]) as page, closing(page.get_textpage()) as layer:
+                lines = layer.get_text_range()
+        except (pdfium.PdfiumError, ValueError):
+            return ""
+        # PDFium marks a hyphen that it takes for a line break's with one of these.
+        words = re.sub(r"[\x02\ufffe\xad]\s*", "", lines).split()
+        return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
+
+    return [_Source(*(partial(x, index) for x in (size, render, text))) for index in range(len(pdf))]
 
 
 def _frames(path: Path) -> list[_Source]:

@@ -1,1 +1,1 @@
-"""From pages to a Document: greedy decoding through the cache, under the page guard."""
+"""From pages to a Document. Batched prompts, forked branches and drafts all go through one step."""

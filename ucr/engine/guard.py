@@ -1,38 +1,90 @@
-"""The page-count guard: the model writes as many pages as it was given, and none runs past the cap."""
+"""Choosing a branch's tokens. The no-repeat rule applies first and the page guard last, so the guard wins."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 
+class Overruled(NamedTuple):
+    at: int  # among the tokens that the guard has chosen
+    token: int
+    wanted: int | None  # None: the model was not asked
+    rule: str
+
+
 @dataclass
 class PageGuard:
-    """Chooses each token greedily, within the rules. Without a page token the output counts as one page."""
+    """Greedy choice, within the rules: as many pages as were given, none past the cap, no n-gram twice."""
 
     pages: int
     cap: int  # tokens a page
     eos_token: int
-    page_token: int | None
+    page_token: int | None  # None: the guard can only end the output
+    no_repeat: int = 0  # n
+    window: int = 0  # the tokens in which an n-gram may not recur
     opened: int = 0  # markers written so far
-    forced: int = 0  # tokens that were not the model's first choice
-    capped: set[int] = field(default_factory=set)  # pages that were cut off, from 0
-    _length: int = 0  # tokens since the last marker
+    length: int = 0  # tokens since the last marker
+    overruled: list[Overruled] = field(default_factory=list)
+    _chosen: int = 0
+    _cut: str | None = None
+    _history: str = ""  # a character for each token, so that str.find does the search
 
-    def choose(self, logits: Tensor) -> int:
-        """[vocab] -> the next token."""
-        best = token = int(logits.argmax())
+    def cut(self, rule: str, *, is_final: bool = False) -> None:
+        """End the page at the next token, and with `is_final` the whole output."""
+        self._cut = rule
+        if is_final:
+            self.pages = self.opened
+
+    def choose(self, logits: Tensor, best: int | None = None) -> int:
+        """[vocab] -> the next token. `best` is the argmax, where the caller has it."""
+        wanted = token = int(logits.argmax()) if best is None else best
         marker = self.page_token if self.opened < self.pages else None  # None: no page is left to open
-        if best == self.eos_token and marker is not None:
-            token = int(logits.index_fill(0, logits.new_tensor(best, dtype=torch.long), -torch.inf).argmax())
+        repeats, rule = self._repeats(), ""
+        banned = repeats + [self.eos_token] * (marker is not None)
+        if token in banned:
+            rule = "no_repeat" if token in repeats else "page_count"
+            allowed = logits.index_fill(0, logits.new_tensor(banned, dtype=torch.long), -torch.inf)
+            token = int(allowed.argmax())
+            if token in banned:  # nothing is left
+                self._cut = "no_repeat"
+        if (cut := self._cut or (self.length >= self.cap and "cap")) and (
+            token in banned or token not in (self.eos_token, self.page_token)
+        ):
+            token, rule = self.eos_token if marker is None else marker, cut
         if token == self.page_token and marker is None:
             # Under SR-SWA a page cannot see that it is the last, so a marker too many is a normal ending.
-            best = token = self.eos_token
-        if self._length >= self.cap and token not in (self.eos_token, self.page_token):
-            self.capped.add(max(self.opened - 1, 0))
-            token = self.eos_token if marker is None else marker
-
-        self.forced += token != best
-        self.opened += token == self.page_token
-        self._length = 0 if token == self.page_token else self._length + 1
+            token = self.eos_token
+        if rule:
+            self.overruled.append(Overruled(self._chosen, token, wanted, rule))
+        self.record([token])
         return token
+
+    def record(self, tokens: Iterable[int]) -> None:
+        """Count tokens as written."""
+        for token in tokens:
+            self.remember([token])
+            self._chosen += 1
+            self.length += 1
+            if token == self.page_token:
+                self.turn_page()
+
+    def remember(self, tokens: Iterable[int]) -> None:
+        """Add tokens to the history of the no-repeat rule."""
+        if self.no_repeat:
+            self._history = (self._history + "".join(map(chr, tokens)))[-self.window :]
+
+    def turn_page(self) -> None:
+        self.opened, self.length, self._cut = self.opened + 1, 0, None
+
+    def _repeats(self) -> list[int]:
+        """The tokens that would complete an n-gram which lies in the window."""
+        history, found = self._history, []
+        if not 0 < self.no_repeat <= len(history):
+            return []
+        prefix, at = history[len(history) - self.no_repeat + 1 :], -1
+        while (at := history.find(prefix, at + 1, len(history) - 1)) >= 0:
+            found.append(ord(history[at + len(prefix)]))
+        return found

@@ -1,6 +1,7 @@
 """Noticing that greedy decoding has fallen into a cycle, and what is then left of the page to read."""
 
-from collections.abc import Container, Sequence
+import re
+from collections.abc import Callable, Sequence
 
 from PIL import Image, ImageDraw
 
@@ -8,25 +9,54 @@ from ucr.document import Block
 from ucr.document.blocks import FIGURES, Box, to_pixels
 
 SPAN = 256  # tokens that must repeat exactly
-LONGEST_PERIOD = 64
-MARKUP_SPAN = 1536  # the same with markup, which is more than a page's honest table of equal cells
+CYCLES = 6  # and how often
+LONGEST_PERIOD = 256
+TABLE_SPAN, TABLE_CYCLES = 1536, 120  # the same in a table: more equal cells or rows than a page has room for
+REPEATED = 8  # cycles of blocks with the same text
+REPEATED_TEXT = 1024  # characters that they must hold, so that a form's equal lines pass
+LONGEST_BLOCK_PERIOD = 8
 RETRACED = 8  # blocks in a row that lie on earlier ones
 BOX_SLACK = 2  # thousandths of the page, by which a model's box may miss its ink
 
+_CELL = re.compile(r"<t[dhr][ >]|<[a-z]cel>|<nl>")  # in HTML or OTSL
+_CONTAINERS = FIGURES | {"list", "image_block"}
 
-def is_looping(tokens: Sequence[int], markup: Container[int]) -> bool:
-    """Whether the output ends in a cycle. Tables repeat honestly, so one with `markup` must be longer."""
-    span = MARKUP_SPAN if any(token in markup for token in tokens[-SPAN:]) else SPAN
-    tail = tokens[-span:]
-    return len(tail) == span and any(tail[n:] == tail[:-n] for n in range(1, LONGEST_PERIOD + 1))
+
+def is_looping(tokens: Sequence[int], spell: Callable[[Sequence[int]], str]) -> bool:
+    """Whether the tokens end in a cycle. Tables repeat honestly, so theirs must be long."""
+    written = "".join(map(chr, tokens))
+    before = written.rfind(written[-SPAN:], -SPAN - LONGEST_PERIOD, -1)
+    if before < 0:
+        return False
+    period = len(written) - SPAN - before
+    span = max(TABLE_SPAN, TABLE_CYCLES * period) if _CELL.search(spell(tokens[-SPAN:])) else CYCLES * period
+    tail = written[-span:]
+    return len(tail) == span and tail[period:] == tail[:-period]
+
+
+def looped_blocks(blocks: Sequence[Block]) -> int:
+    """How many blocks at the end belong to a loop whose coordinates change, so that no tokens repeat."""
+    on_others = retraced(blocks)
+    return max(repeated(blocks), on_others if on_others >= RETRACED else 0)
+
+
+def repeated(blocks: Sequence[Block]) -> int:
+    """How many blocks at the end say the same as those before them, if that is too many to be honest."""
+    texts = [block.text for block in reversed(blocks)]
+    for period in range(1, LONGEST_BLOCK_PERIOD + 1):
+        pairs = list(zip(texts, texts[period:], strict=False))
+        count = next((index for index, (a, b) in enumerate(pairs) if a != b), len(pairs))
+        if count >= REPEATED * period and sum(map(len, texts[:count])) >= REPEATED_TEXT:
+            return count
+    return 0
 
 
 def retraced(blocks: Sequence[Block]) -> int:
-    """How many blocks at the end have no place of their own. Their numbers change, so no tokens repeat."""
+    """How many blocks at the end have no place of their own."""
     count = 0
     for index in reversed(range(len(blocks))):
         box = blocks[index].box
-        earlier = (block.box for block in blocks[:index] if block.box and block.label not in FIGURES)
+        earlier = (block.box for block in blocks[:index] if block.box and block.label not in _CONTAINERS)
         if box is None or not any(2 * _area(box, other) >= _area(box, box) for other in earlier):
             break
         count += 1

@@ -1,6 +1,6 @@
 """One Llama-style decoder for every family and every attention rule."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import pairwise
@@ -10,16 +10,19 @@ import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from ucr.attention.cache import Cache
+from ucr.attention.cache import Cache, Rows
+from ucr.attention.keys import CachedKeys, Feed, RowKeys
 from ucr.attention.layout import Layout, PageTracker
 from ucr.attention.positions import Rotary
-from ucr.attention.rules import block_starts, key_ranges, page_gate
 from ucr.attention.shards import Shards
+from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
 from ucr.model.mtp import DraftBlock
-from ucr_kernels import Ranges, resolve_backend
+from ucr_kernels import resolve_backend
+
+PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
 
 
 class Decoder(nn.Module):
@@ -57,6 +60,12 @@ class Decoder(nn.Module):
     def device(self) -> torch.device:
         return self.embed_tokens.weight.device
 
+    @property
+    def row_bytes(self) -> int:
+        """Of one token's keys and values in all layers."""
+        config = self.config
+        return 2 * config.layers * config.kv_heads * config.head_dim * self.norm.weight.element_size()
+
     def describe(self) -> str:
         """For the log: the rule, and the kernels that will run it."""
         dtype = str(self.embed_tokens.weight.dtype).removeprefix("torch.")
@@ -77,46 +86,73 @@ class Decoder(nn.Module):
 
         With `shards`, x and the result are this rank's tokens, and `layout` is still the whole row's.
         """
-        return self._run(x, layout, key_ranges(self.config.attention, layout), None, shards)
+        return self._run(x, RowKeys(self.config.attention, layout, shards or Shards([len(x)]), self.backend))
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
         return (self.lm_head(hidden) if self.lm_head else hidden @ self.embed_tokens.weight.T).float()
 
-    def tracker(self, prompt: Sequence[int]) -> PageTracker:
+    def tracker(self, prompt: Sequence[int], context_page: int = 0) -> PageTracker:
         config = self.config
         if config.attention.positions == "page2d" and config.page_token not in prompt:
             raise InputError(f"page2d positions need the token <PAGE> ({config.page_token}) in the prompt")
-        return PageTracker(prompt, config.image_token, config.page_token)
+        return PageTracker(prompt, config.image_token, config.page_token, context_page)
 
     def lay_out(self, prompt: Sequence[int], output: Sequence[int]) -> Layout:
         """A whole sample. A forked output is the layout branch and then each child, from its <CHILD> on."""
         layout_branch, forks = self.tracker(prompt), self.config.forks
-        cuts = [index for index, token in enumerate(output) if forks and token == forks.child_token]
-        trunk, *contents = (output[start:end] for start, end in pairwise([0, *cuts, len(output)]))
+        trunk, *contents = self._branches(output)
         rows, parents = [layout_branch.advance(token) for token in prompt], []
         for token in trunk:
             if forks and token == forks.fork_token:
                 parents.append(copy(layout_branch))
             rows.append(layout_branch.advance(token))
-        if len(contents) > len(parents):
-            raise InputError(f"the output has {len(contents)} <CHILD> tokens and only {len(parents)} <FORK>")
         for parent, content in zip(parents, contents, strict=False):
             child = parent.child(first_index=len(rows))
             rows += map(child.advance, content)
         return Layout.of(rows)
 
+    def new_cache(self, prompt: Sequence[int], context_page: int = 0) -> Cache:
+        config = self.config
+        row = self.norm.weight.new_empty(config.kv_heads, config.head_dim)
+        return Cache(config.attention, self.tracker(prompt, context_page), config.layers, row)
+
+    def feed(self, feeds: Sequence[Feed], x: Tensor | None = None) -> Tensor:
+        """One pass over the next tokens of some branches -> hidden states [T, C]. x is their embeddings."""
+        if x is None:
+            tokens = [token for feed in feeds for token in feed.tokens]
+            x = self.embed_tokens(torch.tensor(tokens, device=self.device))
+        return self._run(x, CachedKeys(self.config.attention, feeds, self.device, self.backend))
+
+    def append(
+        self, cache: Cache, tokens: Sequence[int], image_features: Tensor | None = None
+    ) -> Iterator[Tensor]:
+        """Feed tokens to the trunk for good, and yield the hidden states [T, C] of each piece."""
+        ids = torch.tensor(tokens, dtype=torch.long, device=self.device)
+        is_image = ids == self.config.image_token
+        is_image[max(cache.trunk.prompt_length - cache.trunk.length, 0) :] = False
+        x = self.embed(ids, is_image, image_features)
+        cache.reserve()
+        for at in range(0, len(tokens), PIECE):
+            hidden = self.feed([Feed(cache, cache.trunk, tokens[at : at + PIECE])], x[at : at + PIECE])
+            cache.trunk.extend(tokens[at : at + PIECE])
+            yield hidden
+
+    def adopt(self, cache: Cache, tokens: Sequence[int], rows: Rows) -> None:
+        """Append tokens whose rows another cache has computed."""
+        cache.put(tokens, rows, [module for module in self.modules() if isinstance(module, Router)])
+
     def prefill(self, prompt: list[int], image_features: Tensor | None) -> tuple[Tensor, Cache]:
         """The hidden states [T, C] of a prompt, and a cache from which `step` goes on."""
-        cache = Cache(self.config.attention, self.config.layers, self.tracker(prompt))
-        ids = torch.tensor(prompt, device=self.device)
-        x = self.embed(ids, ids == self.config.image_token, image_features)
-        return self._run(x, *cache.advance(prompt, self.device), cache), cache
+        cache = self.new_cache(prompt)
+        return torch.cat([*self.append(cache, prompt, image_features)]), cache
 
-    def step(self, token: int, cache: Cache) -> Tensor:
-        """Feed one token, and return its hidden state [1, C]."""
-        x = self.embed_tokens.weight[token : token + 1]
-        return self._run(x, *cache.advance([token], self.device), cache)
+    def step(self, token: int, cache: Cache, branch: PageTracker | None = None) -> Tensor:
+        """Feed one token, by default to the trunk, and return its hidden state [1, C]."""
+        branch = branch or cache.trunk
+        hidden = self.feed([Feed(cache, branch, [token])])
+        branch.advance(token)
+        return hidden
 
     @torch.no_grad()
     def score(
@@ -139,28 +175,39 @@ class Decoder(nn.Module):
             )
         tokens = ids.tolist()
         if cached:
-            hidden, cache = self.prefill(tokens[:length], image_features)
-            return self.logits(torch.cat([hidden, *(self.step(token, cache) for token in tokens[length:])]))
+            return self.logits(self._stepwise(tokens[:length], tokens[length:], image_features))
         layout = self.lay_out(tokens[:length], tokens[length:]).to(self.device)
         is_image = (ids == self.config.image_token) & (layout.index < length)
         return self.logits(self(self.embed(ids, is_image, image_features), layout))
 
-    def _run(
-        self, x: Tensor, layout: Layout, ranges: Tensor, cache: Cache | None, shards: Shards | None = None
-    ) -> Tensor:
+    def _branches(self, output: Sequence[int]) -> list[Sequence[int]]:
+        forks = self.config.forks
+        cuts = [index for index, token in enumerate(output) if forks and token == forks.child_token]
+        branches = [output[start:end] for start, end in pairwise([0, *cuts, len(output)])]
+        if forks and len(cuts) > (opened := branches[0].count(forks.fork_token)):
+            raise InputError(f"the output has {len(cuts)} <CHILD> tokens and only {opened} <FORK>")
+        return branches
+
+    def _stepwise(self, prompt: list[int], output: list[int], image_features: Tensor | None) -> Tensor:
+        prefilled, cache = self.prefill(prompt, image_features)
+        hidden, forks, (trunk, *contents) = [prefilled], self.config.forks, self._branches(output)
+        for token in trunk:
+            if forks and token == forks.fork_token:
+                cache.fork()
+            hidden.append(self.step(token, cache))
+        for child, content in zip(cache.branches[1:], contents, strict=False):
+            hidden += [self.step(token, cache, child) for token in content]
+        return torch.cat(hidden)
+
+    def _run(self, x: Tensor, keys: RowKeys | CachedKeys) -> Tensor:
         config, attention = self.config, self.config.attention
-        mine = layout[shards.mine] if shards else layout
-        rotary_of = partial(Rotary.of, mine, attention.positions, theta=config.rope_theta, dtype=x.dtype)
-        rotary = router_rotary = rotary_of(config.head_dim)
-        candidates = None
-        if attention.rule == "srswa":
-            starts = cache.block_starts if cache else block_starts(attention, layout)
-            candidates = page_gate(attention, mine, starts)
-            if attention.router_dim != config.head_dim:
-                router_rotary = rotary_of(attention.router_dim)
-        context = Context(
-            rotary, Ranges(ranges), router_rotary, candidates, cache, self.backend, shards or Shards([len(x)])
+        rotary_of = partial(
+            Rotary.of, keys.layout, attention.positions, theta=config.rope_theta, dtype=x.dtype
         )
+        rotary = router_rotary = rotary_of(config.head_dim)
+        if attention.rule == "srswa" and attention.router_dim != config.head_dim:
+            router_rotary = rotary_of(attention.router_dim)
+        context = Context(rotary, router_rotary, keys)
         recompute = self.checkpointing and torch.is_grad_enabled()
         for layer in self.layers:
             x = checkpoint(layer, x, context, use_reentrant=False) if recompute else layer(x, context)

@@ -1,7 +1,6 @@
 """The layers of the decoder. Rows are packed, so there is no batch dimension: T tokens of width C."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
@@ -9,15 +8,12 @@ from torch import Tensor, nn
 from transformers import UnlimitedOcrTextConfig
 from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOcrTextMoe
 
-from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
+from ucr.attention.keys import CachedKeys, Route, RowKeys
 from ucr.attention.positions import Rotary
-from ucr.attention.rules import Candidates
-from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
-from ucr_kernels import Ranges, attention
 
 
 @dataclass(frozen=True)
@@ -25,12 +21,8 @@ class Context:
     """What all layers of one forward pass share."""
 
     rotary: Rotary
-    ranges: Ranges
     router_rotary: Rotary
-    candidates: Candidates | None  # None unless the rule is SR-SWA
-    cache: Cache | None
-    backend: str
-    shards: Shards  # of the row. The ranges are those of all its tokens, and the rest is this shard's.
+    keys: RowKeys | CachedKeys
 
 
 class RMSNorm(nn.Module):
@@ -96,31 +88,12 @@ class Attention(nn.Module):
             self.router.load_state_dict(old.state_dict())
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        heads, shards = (len(x), -1, self.head_dim), context.shards
+        heads = (len(x), -1, self.head_dim)
         q = context.rotary(self.q_norm(self.q_proj(x).view(heads)))  # [T, heads, D]
         k = context.rotary(self.k_norm(self.k_proj(x).view(heads)))  # [T, kv_heads, D]
         v = self.v_proj(x).view(heads)
-        if context.cache:
-            k, v = context.cache.store(self.index, k, v)
-
-        selection = None
-        if self.router and context.candidates:
-            queries, keys = self.router(x, context.router_rotary)
-            if context.cache:
-                summaries = context.cache.store_router_keys(self.index, keys, self.router.summarise)
-            else:
-                in_block = torch.arange(self.router.config.block_size, device=x.device)
-                summaries = self.router.summarise(
-                    shards.gather(keys)[context.candidates.starts[:, None] + in_block]
-                )
-            selection = self.router.select(queries, summaries, context.candidates)
-            # All heads share a query's selection, so gathering it also sums the bias gradient over them.
-            selection = replace(
-                selection, index=shards.gather(selection.index), bias=shards.gather(selection.bias)
-            )
-
-        attend = partial(attention, ranges=context.ranges, selection=selection, backend=context.backend)
-        return self.o_proj(shards.attend(attend, q, k, v).flatten(1))
+        route = Route(self.router, *self.router(x, context.router_rotary)) if self.router else None
+        return self.o_proj(context.keys.attend(self.index, q, k, v, route).flatten(1))
 
 
 class Layer(nn.Module):

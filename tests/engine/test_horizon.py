@@ -1,0 +1,136 @@
+"""Chunks against a dense, teacher-forced computation of the layout that the paper describes."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from engine.prompts import CHILD, EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
+
+import ucr
+from dictation import changed
+from eval.scoring import page_text
+from support import NANO, nano_file
+from ucr.attention.layout import Layout
+from ucr.engine.generation import Generation
+from ucr.engine.guard import PageGuard
+from ucr.metrics import edit_distance
+
+WINDOW, BLOCK = 10, 4
+SIZES = {1: 21, 2: 30, 3: 19, 4: 26, 5: 22, 6: 17}
+
+
+@torch.no_grad()
+def dense(decoder, rows, prompt_length):
+    """Rows are (embedding or the inputs of all layers, page, offset, is an image). Returns the logits, and
+    rows that stand for the same keys: a layer's input and position decide those.
+    """
+    spans = {}
+    for index, (_, page, _, is_image) in enumerate(rows):
+        if is_image:
+            spans[page] = (spans.get(page, (index,))[0], index + 1)
+    places = [(i, 0, prompt_length, g, u, *spans.get(g, (0, 0)), 0, 0) for i, (_, g, u, _) in enumerate(rows)]
+    inputs = []
+
+    def substitute(layer, arguments):
+        x = arguments[0].clone()
+        for index, (state, *_) in enumerate(rows):
+            if state.ndim == 2:
+                x[index] = state[len(inputs)]
+        inputs.append(x)
+        return x, arguments[1]
+
+    hooks = [layer.register_forward_pre_hook(substitute) for layer in decoder.layers]
+    decoder.backend = "reference"
+    logits = decoder.logits(decoder(torch.stack([x.view(-1, 96)[0] for x, *_ in rows]), Layout.of(places)))
+    decoder.backend = "auto"
+    for hook in hooks:
+        hook.remove()
+    return logits, [(state, *row[1:]) for state, row in zip(torch.stack(inputs, 1), rows, strict=True)]
+
+
+@pytest.mark.parametrize("chunk", [1, 2, 3, 5])
+def test_chunks_equal_a_dense_computation(monkeypatch, chunk):
+    model, seen, choose = chatty("srswa"), [], PageGuard.choose
+    monkeypatch.setattr(PageGuard, "choose", lambda g, x, best: seen.append(x) or choose(g, x, best))
+    embed, images = model.decoder.embed_tokens.weight.detach(), {g: features(n, g) for g, n in SIZES.items()}
+    carry, head, tail = None, [], []
+    for first in range(1, 7, chunk):
+        own = range(first, min(first + chunk, 7))
+        new = range(first + (first > 1), min(own.stop + 1, 7))
+        prompt, x = page_prompt(SIZES[g] for g in new), torch.cat([embed[:0], *(images[g] for g in new)])
+        prompt = [*carry.head_tokens, *prompt, *carry.tail_tokens] if carry else [0, *prompt, 9]
+        seen.clear()
+        done = decoded(Generation(model, PLAIN, prompt, x, len(own), carry=carry))
+
+        rows = head or [(embed[0], 0, 0, False)]
+        for g in new:
+            rows += [(embed[PAGE], g, 0, False), *((x, g, u, True) for u, x in enumerate(images[g], 1))]
+        rows += tail if carry else [(embed[9], 0, 1, False)]
+        length, page, offset = len(rows), first - 1, 2
+        for token in done.trunk.tokens:
+            page += token == PAGE
+            offset = SIZES[page] + 1 if token == PAGE else offset
+            rows.append((embed[token], page, offset, False))
+            offset += 1
+        logits, rows = dense(model.decoder, rows, length)
+        torch.testing.assert_close(torch.stack(seen), logits[length - (not carry) :], atol=2e-4, rtol=0)
+
+        carry = done.carry
+        assert (carry is None) == (own.stop == 7)
+        if carry:
+            in_prompt = [index for index, row in enumerate(rows[:length]) if row[1] == own[-1] and row[3]]
+            end = in_prompt[-1] + 1
+            look_ahead = SIZES[own.stop] + 1
+            head = [rows[in_prompt[0] - 1], *rows[end - WINDOW - end % BLOCK : end + look_ahead]]
+            tail = [row for row in rows[length:] if row[1] == own[-1]][1:][-WINDOW:]
+    assert len(done.pages) == len(own)
+
+
+@pytest.fixture(autouse=True)
+def clean_endings(monkeypatch):
+    """A chunk that is cut off hands nothing on, so the random model is made to end its pages in time."""
+    choose = PageGuard.choose
+
+    def in_time(guard, logits, best):
+        is_due = guard.cap == 70 and guard.length > 25
+        return choose(guard, logits, (PAGE if guard.page_token else EOS) if is_due else best)
+
+    monkeypatch.setattr(PageGuard, "choose", in_time)
+
+
+def test_no_reuse_from_a_page_that_is_too_short_or_was_cut_off():
+    model = chatty("srswa")
+    assert decoded(generation(model, (30, 30), pages=1)).carry
+    assert not decoded(generation(model, (9, 30), pages=1)).carry
+    assert not decoded(generation(model, (30, 30), replace(PLAIN, reuse=False), pages=1)).carry
+    cut = decoded(generation(changed(model, max_page_tokens=1), (30, 30), pages=1))
+    assert (cut.pages[0].status, cut.carry) == ("truncated", None)
+
+
+def test_forks_and_drafts_go_through_chunks():
+    model = chatty("srswa", forks=True, depth=2)
+    changed(model, {"mtp": replace(model.config.decoder.mtp, gate=0)})
+
+    def second_chunk(decoding):
+        carry = decoded(generation(model, (30, 25, 28), decoding, pages=2)).carry
+        prompt = [*carry.head_tokens, PAGE, *[IMAGE] * 20, *carry.tail_tokens]
+        done = decoded(Generation(model, decoding, prompt, features(20), 2, carry=carry))
+        return [page.raw for page in done.pages]
+
+    plain = second_chunk(PLAIN)
+    assert model.detokenize([CHILD]) in "".join(plain)
+    assert second_chunk(replace(PLAIN, draft="mtp")) == plain
+
+
+@pytest.mark.slow
+def test_nano_reads_in_chunks_in_constant_memory_and_encodes_each_page_once(tmp_path, monkeypatch):
+    truth, model, encoded = nano_file(tmp_path / "book.tiff", 13), ucr.load_model(NANO), []
+    encode = model.encode
+    monkeypatch.setattr(model, "encode", lambda images, n: encoded.extend(images) or encode(images, n))
+    decoding = ucr.Decoding(chunk_pages=3)
+    document = ucr.parse(tmp_path / "book.tiff", model, decoding=decoding)
+    assert ({page.status for page in document.pages}, len(encoded)) == ({"ok"}, 13)
+    assert edit_distance(*("\n".join(map(page_text, pages)) for pages in (document.pages, truth))) < 0.05
+    assert [x.number for x in document.pages if x.forced and x.forced[0].rule == "chunk"] == [4, 7, 10, 13]
+    short = ucr.parse(tmp_path / "book.tiff", model, pages=range(1, 8), decoding=decoding)
+    assert document.stats["peak_kv_bytes"] < 1.05 * short.stats["peak_kv_bytes"]

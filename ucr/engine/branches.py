@@ -1,0 +1,75 @@
+"""A page while it is written: a stretch of the trunk, and the children that it forked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from torch import Tensor
+
+from ucr.attention.layout import PageTracker
+from ucr.engine.guard import Overruled, PageGuard
+
+CUTS = ("cap", "loop", "forks", "budget")  # the rules that lose text
+
+
+@dataclass(eq=False)
+class Branch:
+    tracker: PageTracker  # stands before `pending`
+    guard: PageGuard
+    pending: int  # chosen, and not yet fed
+    page: "OpenPage"
+    tokens: list[int] = field(default_factory=list)  # chosen, without the end token
+    hidden: Tensor | None = None  # the state [C] that chose `pending`
+    place: int = 0  # how far it has come in the page's text
+    is_live: bool = True
+    ended: bool = False  # by the model's own choice
+
+    def overruled(self, start: int, end: int) -> list[Overruled]:
+        """Among tokens[start:end], counted from `start`."""
+        return [x._replace(at=x.at - start) for x in self.guard.overruled if start <= x.at < end]
+
+
+@dataclass(eq=False)
+class OpenPage:
+    index: int  # in the prompt
+    start: int  # in the trunk's tokens. They end with the marker of the next page, if there is one.
+    end: int | None = None  # None while the trunk is on this page
+    children: list[Branch] = field(default_factory=list)
+    is_cut: bool = False
+
+    @property
+    def is_finished(self) -> bool:
+        return self.end is not None and not any(child.is_live for child in self.children)
+
+    def allowance(self, budget: int) -> int:
+        """The length to which children are cut, the longest first, so that together they keep the budget.
+
+        It only falls as they grow, and ends the same in whatever order they ran.
+        """
+        lengths = sorted(len(child.tokens) for child in self.children)
+        left = budget
+        for index, length in enumerate(lengths):
+            if length > (share := left // (len(lengths) - index)):
+                return share
+            left -= length
+        return budget
+
+
+def splice(
+    trunk: Sequence[int],
+    overruled: Sequence[Overruled],
+    children: Sequence[tuple[Sequence[int], Sequence[Overruled]]],
+    fork_token: int,
+    child_token: int,
+) -> tuple[list[int], list[Overruled]]:
+    """Replace the i-th <FORK> by <CHILD> and the i-th child. What was overruled moves with its token."""
+    tokens: list[int] = []
+    moved, places, contents = [], [], iter(children)
+    for token in trunk:
+        places.append(len(tokens))
+        if token != fork_token:
+            tokens.append(token)
+        elif content := next(contents, None):
+            moved += [x._replace(at=x.at + len(tokens) + 1) for x in content[1]]
+            tokens += [child_token, *content[0]]
+    places.append(len(tokens))  # of the end token
+    return tokens, sorted(moved + [x._replace(at=places[x.at]) for x in overruled], key=lambda x: x.at)

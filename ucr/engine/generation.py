@@ -1,0 +1,255 @@
+"""One prompt while it is decoded: it takes verified tokens, forks children, and gives out finished pages."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ucr.attention.cache import Cache, most_bytes
+from ucr.document import Forced
+from ucr.engine.branches import CUTS, Branch, OpenPage, splice
+from ucr.engine.drafts import Lookup
+from ucr.engine.guard import Overruled, PageGuard
+from ucr.engine.horizon import Carry, border, has_horizon
+from ucr.engine.loops import is_looping, looped_blocks
+from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, Decoding
+from ucr.model.base import Model
+
+CHECK_EVERY = 32  # tokens of a page or a child between two looks for a loop
+MARKER_TOKENS = 16  # at most spell a page marker that is ordinary text
+
+
+@dataclass(frozen=True)
+class Written:
+    """A finished page."""
+
+    raw: str
+    status: str
+    forced: tuple[Forced, ...]
+    tokens: int
+    steps: int  # since the page before it was finished
+    script: list[int]  # the trunk's tokens, if they led on to another page
+
+
+class Generation:
+    """`pages` are the prompt's own; one more image in it is a look-ahead page.
+
+    It may finish with fewer, but never with none. `scripts` are those of first pages that an earlier run
+    wrote. `texts` gives what a page probably says, for drafts. `on_step` is called after each step.
+    """
+
+    trunk: Branch
+    cache: Cache
+
+    def __init__(
+        self,
+        model: Model,
+        decoding: Decoding,
+        prompt: list[int],
+        features: Tensor | None,
+        pages: int,
+        *,
+        carry: Carry | None = None,
+        scripts: Sequence[list[int]] = (),
+        texts: Callable[[int], str] = lambda _: "",
+        on_step: Callable[["Generation"], None] = lambda _: None,
+    ) -> None:
+        self.model, self.decoding, self.prompt, self.page_count = model, decoding, prompt, pages
+        self.carry = carry  # from the chunk before until `start`, and for the next one after the end
+        self.texts, self.on_step, self.lookup = texts, on_step, Lookup(model)
+        self.pages: list[Written] = []
+        self.children: list[Branch] = []
+        self.steps = self.tokens = self.peak_bytes = self._steps_given = 0
+        self._features, self._scripts = features, scripts
+        self._open = deque([OpenPage(len(scripts), sum(map(len, scripts)))])
+        # Where the page marker is ordinary text, it is found in the decoded output.
+        self._text_marker = None
+        if model.config.decoder.page_token is None and model.marks_pages(pages):
+            self._text_marker = model.page_marker
+        self._last_script = scripts[-1] if scripts else []
+
+    @property
+    def branches(self) -> list[Branch]:
+        """Those that are live, the children first."""
+        children = [child for page in self._open for child in page.children if child.is_live]
+        return children + [self.trunk] * self.trunk.is_live
+
+    @property
+    def is_done(self) -> bool:
+        return not self._open
+
+    def most_bytes(self) -> int:
+        """That its cache may come to."""
+        config, decoder = self.model.config, self.model.decoder
+        output = min(self.page_count * config.max_page_tokens, config.decoder.context - len(self.prompt))
+        children = self.decoding.branches if config.decoder.forks else 0
+        attention, row = config.decoder.attention, decoder.row_bytes
+        return most_bytes(attention, len(self.prompt), output, children, config.max_page_tokens, row)
+
+    def start(self) -> None:
+        """Fill the cache, up to the token that the first step feeds."""
+        decoder, carry, marker = self.model.decoder, self.carry, self.model.config.decoder.page_token
+        self.cache = cache = decoder.new_cache(self.prompt, carry.page if carry else 0)
+        cache.stays_in_pages, self.carry = True, None
+        last_page = self.page_count + (carry.page if carry else 0)
+        if self.decoding.reuse and has_horizon(self.model.config) and last_page + 1 in cache.trunk.images:
+            cache.pinned = border(cache, last_page)
+        guard, given = self._guard(self.page_count, marker), [t for script in self._scripts for t in script]
+        if carry:
+            assert marker is not None
+            head, tail_tokens, tail = len(carry.head_tokens), carry.tail_tokens, carry.tail
+            decoder.adopt(cache, carry.head_tokens, carry.head)
+            del carry  # so that its rows are gone before the cache takes its full size
+            deque(decoder.append(cache, self.prompt[head : -len(tail_tokens) or None], self._features), 0)
+            decoder.adopt(cache, tail_tokens, tail)
+            guard.remember(tail_tokens)
+            guard.overruled.append(Overruled(0, marker, None, "chunk"))
+            unfed, self._features = (given := given or [marker]), None
+        else:
+            unfed = self.prompt + given
+        deque(decoder.append(cache, unfed[:-1], self._features), 0)
+        guard.record(given)
+        if self._scripts:
+            guard.opened, guard.length = len(self._scripts) + 1, 0
+        self.trunk, self._features = Branch(cache.trunk, guard, unfed[-1], self._open[0], given), None
+
+    def usable(self, branch: Branch, draft: Sequence[int]) -> list[int]:
+        """A draft, up to the first token that the branch would never be fed."""
+        config, guard = self.model.config, branch.guard
+        markers = guard.pages - guard.opened
+        for count, token in enumerate(draft := draft[: self._room(branch) - 1]):
+            markers -= token == guard.page_token
+            if markers < 0 or token == config.eos_token or token >= config.decoder.vocab_size:
+                return list(draft[:count])
+        return list(draft)
+
+    def verify(self, branch: Branch, draft: list[int], logits: Tensor, best: Sequence[int]) -> int:
+        """Take the logits [1 + draft, vocab] of the pending token and a draft; return how many of it held."""
+        for row, guess in enumerate([*draft, None]):
+            branch.tracker.advance(branch.pending)
+            branch.pending = branch.guard.choose(logits[row], best[row])
+            self._take(branch)
+            if not branch.is_live or branch.pending != guess:
+                break
+        return row
+
+    def end_step(self) -> None:
+        self.steps += 1
+        for page in self._open:
+            allowance = page.allowance(self.model.config.max_page_tokens)
+            for child in page.children:
+                if child.is_live and len(child.tokens) > allowance:
+                    self._stop(child)
+        while self._open and self._open[0].is_finished:
+            self.pages.append(self._written(self._open.popleft()))
+        self.peak_bytes = self.cache.peak_bytes
+        if self.is_done:
+            trunk, pages = self.trunk, len(self._scripts) + len(self.pages)
+            if len(self.cache.pinned) and trunk.ended and pages == self.page_count:
+                last_page = trunk.tokens[len(trunk.tokens) - trunk.guard.length + 1 :]
+                self.carry = Carry.of(self.cache, self.prompt, last_page)
+            del self.cache
+        self.on_step(self)
+
+    def _guard(self, pages: int, marker: int | None) -> PageGuard:
+        config, decoding = self.model.config, self.decoding
+        is_alone = self.page_count == 1 and len(self.cache.trunk.images) <= 1  # without border pages
+        window = decoding.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
+        return PageGuard(pages, config.max_page_tokens, config.eos_token, marker, decoding.no_repeat, window)
+
+    def _room(self, branch: Branch) -> int:
+        """Tokens that the context still has for a branch, its pending one included."""
+        tracker = branch.tracker
+        return self.model.config.decoder.context - (tracker.length - tracker.branch_start + tracker.fork)
+
+    def _take(self, branch: Branch) -> None:
+        """Act on the token that a branch has just chosen."""
+        token, guard, page = branch.pending, branch.guard, branch.page
+        last = guard.overruled[-1] if guard.overruled else None
+        is_cut = last is not None and last.at == len(branch.tokens) and last.rule in CUTS
+        page.is_cut |= is_cut
+        if token == guard.eos_token:
+            branch.ended = not is_cut
+            return self._stop(branch)
+        branch.tokens.append(token)
+        self.tokens += 1
+        if self._room(branch) <= 1:
+            return self._run_out(branch)
+        if branch is self.trunk:
+            self._turn_or_fork(token)
+        if guard.length and guard.length % CHECK_EVERY == 0 and self._loops(branch):
+            page.is_cut = True
+            # The loop would stay in the next page's window. A chunk is cheap to begin again without it.
+            guard.cut("loop", is_final=has_horizon(self.model.config) and self.decoding.chunk_pages != 0)
+
+    def _turn_or_fork(self, token: int) -> None:
+        trunk, forks, page = self.trunk, self.model.config.decoder.forks, self.trunk.page
+        guard = trunk.guard
+        if self._text_marker and guard.opened < guard.pages:
+            recent = self.model.detokenize(trunk.tokens[-min(guard.length, MARKER_TOKENS) :])
+            if self._text_marker in recent:
+                guard.turn_page()
+        if guard.opened > page.index + 1:  # text before the first marker stays with the first page
+            page.end, trunk.place = len(trunk.tokens), 0
+            trunk.page = OpenPage(page.index + 1, page.end)
+            self._open.append(trunk.page)
+        elif forks and token == forks.fork_token:
+            if len(page.children) == self.decoding.max_forks:
+                page.is_cut = True
+                return guard.cut("forks")
+            page.children.append(Branch(self.cache.fork(), self._guard(0, None), forks.child_token, page))
+            self.children.append(page.children[-1])
+
+    def _loops(self, branch: Branch) -> bool:
+        model, tokens = self.model, branch.tokens[-branch.guard.length :]
+        if is_looping(tokens, model.detokenize):
+            return True
+        return branch is self.trunk and bool(
+            looped_blocks(model.dialect.parse_page(model.detokenize(tokens))[:-1])
+        )
+
+    def _stop(self, branch: Branch) -> None:
+        branch.is_live = False
+        if branch is self.trunk:
+            branch.page.end = len(branch.tokens)
+        else:
+            self.cache.close(branch.tracker)
+
+    def _run_out(self, branch: Branch) -> None:
+        """The context is full. A page that did not have it to itself is left to the next prompt."""
+        page = branch.page
+        page.is_cut = True
+        self._stop(branch)
+        if branch is self.trunk and page.index > len(self._scripts):
+            for child in filter(lambda child: child.is_live, page.children):
+                self._stop(child)
+            self._open.pop()
+
+    def _written(self, page: OpenPage) -> Written:
+        model, trunk, config = self.model, self.trunk, self.model.config
+        script = trunk.tokens[page.start : page.end]
+        leads_on = page is not trunk.page
+        tokens, overruled = script, trunk.overruled(page.start, page.start + len(script) + (not leads_on))
+        if forks := config.decoder.forks:
+            allowance, children = page.allowance(config.max_page_tokens), []
+            for child in page.children:
+                records = child.overruled(0, allowance + (len(child.tokens) <= allowance))
+                if len(child.tokens) > allowance:
+                    page.is_cut = True
+                    records.append(Overruled(allowance, config.eos_token, child.tokens[allowance], "budget"))
+                children.append((child.tokens[:allowance], records))
+            tokens, overruled = splice(script, overruled, children, forks.fork_token, forks.child_token)
+        raw = model.detokenize([token for token in tokens if token != config.decoder.page_token])
+        if marker := self._text_marker:  # a token may spell the marker's end and more
+            lead = model.detokenize(self._last_script).rpartition(marker)[2]
+            raw = lead + (raw.rpartition(marker)[0] if leads_on else raw).replace(marker, "")
+        forced = tuple(
+            Forced(
+                at, model.detokenize([token]), None if wanted is None else model.detokenize([wanted]), rule
+            )
+            for at, token, wanted, rule in overruled
+        )
+        steps, self._steps_given, self._last_script = self.steps - self._steps_given, self.steps, script
+        status = "truncated" if page.is_cut else "ok"
+        return Written(raw.strip(), status, forced, len(tokens), steps, script if leads_on else [])

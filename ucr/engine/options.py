@@ -1,0 +1,39 @@
+"""How to decode. It imports no torch, so that commands check their arguments at once."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from ucr.errors import InputError
+
+Draft = Literal["auto", "none", "text", "ocr", "mtp"]
+CHUNK_PAGES = 10  # W, as released
+ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    # These decide what is written.
+    chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: 10 under SR-SWA, else what fits.
+    reuse: bool = True  # a chunk of SR-SWA starts from the border pages' KV
+    no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
+    no_repeat_window: PositiveInt | None = None  # None: by the number of pages
+    max_forks: PositiveInt = 256  # a page
+
+    # These change only the speed and the memory, up to rounding.
+    draft: Draft = "auto"
+    batch: PositiveInt = 16  # prompts at a time
+    branches: PositiveInt = 64  # in one step
+    memory_gb: PositiveFloat | None = None  # for all caches. None: most of a GPU's free memory, else 4.
+
+    def __post_init__(self) -> None:
+        if self.no_repeat > (window := self.no_repeat_window or ONE_PAGE_WINDOW):
+            raise InputError(
+                f"no n-gram of {self.no_repeat} fits {window} tokens; raise the no-repeat window"
+            )
+
+    def deciding(self) -> dict[str, Any]:
+        """The options on which the output depends."""
+        speed = ("draft", "batch", "branches", "memory_gb")
+        return {name: value for name, value in asdict(self).items() if name not in speed}
