@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import torch
 import transformers
+from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import ucr
@@ -70,6 +71,57 @@ def small_granite(folder):
     model = ucr.load_model(folder, device="cpu")
     model.reconfigure(replace(model.config, max_page_tokens=5))
     return model
+
+
+@torch.no_grad()
+def write_small_hpd(folder):
+    """A checkpoint in HPD-Parsing's released form. Returns the model of transformers that has its weights."""
+    special = ["<|endoftext|>", "<|im_start|>", "<|im_end|>", "<img>", "</img>", "<IMG_CONTEXT>"]
+    text = {"model_type": "qwen3", "vocab_size": 265, "hidden_size": 24, "intermediate_size": 40}
+    text |= {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16}
+    text |= {"max_position_embeddings": 1024, "rope_theta": 1e6, "eos_token_id": 2, "bos_token_id": 0}
+    vision = {"hidden_size": 16, "intermediate_size": 20, "num_hidden_layers": 2, "num_attention_heads": 2}
+    vision |= {"image_size": 32, "patch_size": 8, "hidden_act": "gelu", "layer_norm_eps": 1e-6}
+    config = transformers.InternVLConfig(
+        text_config=dict(text),
+        vision_config=vision | {"attention_bias": True},
+        image_token_id=5,
+        tie_word_embeddings=False,
+    )
+    theirs = transformers.InternVLForConditionalGeneration(config).eval()
+    for weight in theirs.parameters():  # so that no two norms or scales are alike
+        weight.add_(0.2 * torch.randn_like(weight))
+
+    tower, projector = theirs.model.vision_tower, theirs.model.multi_modal_projector
+    modules = {"language_model.model": theirs.model.language_model, "language_model.lm_head": theirs.lm_head}
+    modules |= {"mlp1.0": projector.layer_norm, "mlp1.1": projector.linear_1, "mlp1.3": projector.linear_2}
+    modules["vision_model.embeddings.patch_embedding"] = tower.embeddings.patch_embeddings.projection
+    weights = {
+        "vision_model.embeddings.class_embedding": tower.embeddings.cls_token,
+        "vision_model.embeddings.position_embedding": tower.embeddings.position_embeddings,
+    }
+    for index, layer in enumerate(tower.encoder.layer):
+        at, attention = f"vision_model.encoder.layers.{index}.", layer.attention
+        modules |= {at + "norm1": layer.layernorm_before, at + "norm2": layer.layernorm_after}
+        modules |= {at + "attn.proj": attention.projection_layer, at + "mlp": layer.mlp}
+        weights |= {at + "ls1": layer.lambda_1, at + "ls2": layer.lambda_2}
+        for kind in ("weight", "bias"):
+            parts = [attention.get_parameter(f"{x}_proj.{kind}") for x in "qkv"]
+            weights[f"{at}attn.qkv.{kind}"] = torch.cat(parts)
+    for prefix, module in modules.items():
+        weights |= module.state_dict(prefix=f"{prefix}.")
+    draft = {"pre_fc_norm_hidden": [24], "pre_fc_norm_embedding": [24], "norm": [24], "fc": [24, 48]}
+    draft |= {f"layers.0.mlp.{x}_proj": [24, 40] if x == "down" else [40, 24] for x in ("gate", "up", "down")}
+    weights |= {f"language_model.mtp.{name}.weight": torch.randn(shape) for name, shape in draft.items()}
+
+    fields = {"model_type": "internvl_chat", "llm_config": text, "vision_config": vision}
+    fields |= {"force_image_size": 32, "min_dynamic_patch": 1, "max_dynamic_patch": 5, "use_thumbnail": True}
+    fields |= {"image_token_id": 5, "fork_token_id": 7, "child_token_id": 8}
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps(fields))
+    byte_tokenizer([*special, "<BLOCK>", "<FORK>", "<CHILD>"]).save(str(folder / "tokenizer.json"))
+    save_file(weights, folder / "model.safetensors")
+    return theirs
 
 
 @torch.no_grad()

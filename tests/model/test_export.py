@@ -17,8 +17,8 @@ from model.small_models import RSWA, SRSWA, logits, read_config_json, small_gran
 from support import NANO, nano_pages, random_nano
 from ucr.cli import app
 from ucr.model import export as export_module
-from ucr.model.adapting import adapt
-from ucr.model.config import ViewConfig
+from ucr.model.adapting import adapt, switch_mtp
+from ucr.model.config import MtpConfig, ViewConfig
 from ucr.model.export import export_model
 from ucr.model.loading import config_of, read_config, save_model
 from ucr.model.unlimited.model import Unlimited
@@ -49,6 +49,7 @@ def leaves(fields, prefix=""):
 @torch.no_grad()
 def logits_of_transformers(kind, folder, prompt, **pixels):
     theirs, info = kind.from_pretrained(folder, output_loading_info=True, trust_remote_code=False)
+    info["unexpected_keys"] = [name for name in info["unexpected_keys"] if ".mtp." not in name]
     assert not any(info.values()), info
     output = theirs(input_ids=torch.tensor([prompt]), **pixels, use_cache=True)
     found = [output.logits[0]]
@@ -168,6 +169,55 @@ def test_granite(tmp_path):
 
     export_model(small_v1(), folder)
     assert not (folder / "chat_template.jinja").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["unlimited", "idefics3"])
+@torch.no_grad()
+def test_forks_and_the_draft_block_come_back(family, tmp_path):
+    model = small_v1() if family == "unlimited" else small_granite(tmp_path / "base")
+    adapt(model, model.config.decoder.attention, dialect="hpd")
+    model.switch_forks(True)
+    switch_mtp(model, MtpConfig(mlp_size=24, depth=3, gate=0.1))
+    for weight in model.decoder.mtp.parameters():
+        weight.add_(0.2 * torch.randn_like(weight))
+    save_model(model, tmp_path / "saved")
+    warnings = " ".join(export_model(model, tmp_path / "out"))
+    assert "do not fork" in warnings and "do not draft" in warnings
+
+    def drafted(decoder):
+        """The embeddings are small enough for eps to count."""
+        states = decoder.embed_tokens(torch.tensor(ANSWER)) * 1e-3
+        return decoder.logits(decoder.mtp(states, states.flip(0)))
+
+    for folder in (tmp_path / "saved", tmp_path / "out"):
+        for decoder in (ucr.load_model(folder, device="cpu").decoder, ucr.Decoder.from_pretrained(folder)):
+            assert (decoder.config.forks, decoder.config.mtp) == (
+                model.decoder.config.forks,
+                model.decoder.config.mtp,
+            )
+            torch.testing.assert_close(drafted(decoder), drafted(model.decoder), atol=1e-4, rtol=0)
+    assert ucr.load_model(tmp_path / "out", forks=False).config.decoder.forks is None
+
+    if family == "unlimited":
+        kind, pixels = (
+            transformers.UnlimitedOcrForConditionalGeneration,
+            {"pixel_values": pixel_values(PAGES)},
+        )
+        pages = PAGES
+    else:
+        kind, pages = transformers.AutoModelForImageTextToText, PAGES[:1]
+        pixels = model.processor.image_processor(pages, return_tensors="pt")
+    found = logits_of_transformers(kind, tmp_path / "out", model.prompt([x.size for x in pages]), **pixels)
+    torch.testing.assert_close(found, logits(model, pages, ANSWER), atol=2e-4, rtol=1e-5)
+
+
+def test_norms_of_q_and_k_survive_the_padding(tmp_path):
+    model = reshaped(qk_norm=True, norm_eps=0.1)
+    assert any("qk_norm" in warning for warning in export_model(model, tmp_path))
+    again = ucr.load_model(tmp_path, device="cpu")
+    assert again.config.decoder.hidden_size > model.config.decoder.hidden_size
+    torch.testing.assert_close(*(logits(x, PAGES[:1], ANSWER) for x in (again, model)), atol=1e-5, rtol=0)
 
 
 def test_only_what_the_released_fields_cannot_say_is_kept_apart(tmp_path):

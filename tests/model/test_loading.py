@@ -33,6 +33,13 @@ def test_a_saved_model_loads_unchanged(tmp_path):
     assert_same_weights(ucr.Decoder.from_pretrained(tmp_path / "model"), model.decoder)
 
 
+def test_a_model_without_forks_is_saved_without_their_keys_and_cannot_fork(folder):
+    save_model(random_nano("rswa"), folder)
+    assert not {"forks", "mtp", "qk_norm"} & {*json.loads((folder / "config.json").read_text())["decoder"]}
+    with pytest.raises(ucr.InputError, match="not trained with forks"):
+        ucr.load_model(folder, forks=True)
+
+
 def test_shards(folder):
     weights = load_file(NANO / "model.safetensors")
     (folder / "model.safetensors").unlink()

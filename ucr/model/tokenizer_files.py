@@ -32,8 +32,8 @@ def read_tokenizer(folder: Path, config: DecoderConfig) -> Tokenizer:
 def tokenizer_files(config: ModelConfig, tokenizer: Tokenizer, pad: str) -> dict[str, Any]:
     """What transformers wants beside tokenizer.json. Without the token `pad`, the end token pads."""
     bos, eos = tokenizer.id_to_token(config.bos_token), tokenizer.id_to_token(config.eos_token)
-    pad = eos if tokenizer.token_to_id(pad) is None else pad
-    special = {"bos_token": bos, "eos_token": eos, "pad_token": pad}
+    lacks_pad = tokenizer.token_to_id(pad) is None
+    special = {"bos_token": bos, "eos_token": eos, "pad_token": eos if lacks_pad else pad}
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
         "model_max_length": config.decoder.context,

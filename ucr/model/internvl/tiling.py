@@ -51,5 +51,5 @@ class Tiling:
         views = tiles(image, self.grid(image.size), ViewConfig(tile_size=self.side))
         if len(views) < self.count(image.size):
             views.append(image.resize((self.side, self.side), Image.Resampling.BICUBIC))
-        pixels = torch.from_numpy(np.stack(views)) / 255
+        pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])) / 255
         return ((pixels - torch.tensor(MEAN)) / torch.tensor(STD)).permute(0, 3, 1, 2)
