@@ -6,16 +6,18 @@ defaults:
 name: train
 out: outputs/${name}-${hydra:runtime.choices.attention} # the same command resumes the run in it
 model: nano # a preset (random weights), a folder or a hub id
-dialect: null # unlimited-1 or unlimited-2, with its prompt and tokens; null keeps the model's
+dialect: null # unlimited-1, unlimited-2 or hpd, with its prompt and tokens; null keeps the model's
+forks: null # the dialect hpd with a child for each block (true), or in one sequence (false); null keeps the model's
 context: null # raises the model's context to so many tokens
 data: null # a data set from `python -m data_synth`, or a list: '[{path:A,weight:3},{path:B,weight:1}]'
 split: train # `pages` takes each page as a sample of its own
+tags: [] # train only on samples that have a page with one of these, such as 'difficulty:hard'
 synthetic_pages: 0 # without `data`, typeset this many nano pages
 synthetic_mix: short # 1 to 3 pages a sample; or v1, or long (one fills a row), with as many pages as they need
 seed: 0
-# encoder (= vision + projector), decoder, or its embeddings, attention, routers, mlp, gates, experts and head
+# encoder (= vision + projector); decoder, or its embeddings, attention, routers, mlp, gates, experts and head; mtp
 freeze: [encoder] # as in both papers
-objective: next_token # glyphs and pointer are aids for nano's base stage
+objective: next_token # or grpo; glyphs and pointer are aids for nano's base stage
 export: false # also write out/export/, in the released format
 dry_run: false # only print the parameters, the layout and an estimate of the memory
 
@@ -61,6 +63,18 @@ lora:
   alpha: 32
   experts: false # adapt the routed experts too
 
+mtp: # the draft block of P-MTP. It learns with the decoder, or alone under freeze=[encoder,decoder].
+  depth: null # K, the tokens that it learns to draft; null keeps the model's, and 0 removes the block
+  mlp_size: null # of a new block; by default the decoder's
+  gate: null # drafting goes on while a chain is likelier than this; by default it is set from the final loss
+  lr_scale: 1.0 # times optimizer.lr; the P-MTP paper has 5
+
+grpo: # objective=grpo. A row is then the readings of one case, and trainer.row_tokens limits the case.
+  group: 8 # readings of each case
+  temperature: 1.0
+  cdm: true # reward formulas by CDM where TeX is installed; otherwise by edit distance
+  weights: {layout: 1.0, count: 1.0, text: 1.0, table: 1.0, formula: 1.0} # of the advantages
+
 eval: # by generation: before the first step, every so many, and after the last
   every: 0
   data: null # by default the split `eval` of `data`
@@ -81,6 +95,7 @@ hydra:
         python -m train +exp=srswa_128k dry_run=true
         python -m train +exp=srswa_128k +scale=nano trainer.max_steps=1
 
-      Experiments: rswa_32k, srswa_64k, srswa_128k and lora; smoke; and the quickstart's stages
-      nano_encoder, nano_base and nano_srswa. +scale=nano, after +exp, shrinks any of them to a CPU.
+      Experiments: rswa_32k, srswa_64k, srswa_128k and lora; HPD-Parsing's stages hpd_serial, hpd_fork
+      and hpd_rl, and the same with nano_ in front; smoke; and the quickstart's stages nano_encoder,
+      nano_base and nano_srswa. +scale=nano, after +exp, shrinks any of them to a CPU.
       attention=full|swa|rswa|srswa switches the rule; a null below keeps the model's own value.

@@ -12,11 +12,14 @@ from data_synth import nano
 from data_synth.marathon import write_tiff
 from train.batches import Row, Sample
 from ucr.document import Page
+from ucr.model.adapting import adapt, switch_mtp
+from ucr.model.config import MtpConfig
 from ucr.model.loading import new_model
 
 ROOT = Path(__file__).parent.parent
 GOLDENS = ROOT / "tests/data/goldens"
 NANO = ROOT / "tests/data/nano"
+NANO_HPD = ROOT / "tests/data/nano_hpd"
 RULES = ("full", "swa", "rswa", "srswa")
 
 
@@ -25,6 +28,14 @@ def random_nano(rule, **attention):
     model = new_model("nano")
     settings = {"positions": "page2d" if rule == "srswa" else "absolute", "top_k": 5} | attention
     model.switch_attention(replace(model.config.decoder.attention, rule=rule, **settings))
+    return model
+
+
+def random_hpd(rule, forks=True, depth=0, **attention):
+    model = random_nano(rule, **attention)
+    adapt(model, model.config.decoder.attention, dialect="hpd")
+    model.switch_forks(forks)
+    switch_mtp(model, MtpConfig(mlp_size=32, depth=depth) if depth else None)
     return model
 
 
@@ -45,8 +56,8 @@ def nano_row(model, *documents):
     samples = []
     for pages, pictures in zip(documents, images, strict=True):
         blocks = [page.blocks for page in pages]
-        prompt = model.prompt([picture.size for picture in pictures])
-        samples.append(Sample([page.number for page in pages], blocks, prompt, model.target(blocks)))
+        sizes = [picture.size for picture in pictures]
+        samples.append(Sample.of(model, [page.number for page in pages], blocks, sizes))
     return Row.pack(model, samples, images)
 
 

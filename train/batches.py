@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ucr.attention.layout import Layout
 from ucr.document import Block
-from ucr.model.base import Model
+from ucr.model.base import Model, Size
 
 IGNORE = -100
 
@@ -30,10 +30,22 @@ class Sample:
     prompt: list[int]
     target: list[int]  # tokenised apart from the prompt, so that no token spans the two
     tags: frozenset[str] = frozenset()  # of any of its pages
+    child_token: int | None = None  # where the target is forked
+
+    @staticmethod
+    def of(model: Model, pages: list[int], blocks: list[list[Block]], sizes: Sequence[Size]) -> "Sample":
+        forks = model.config.decoder.forks
+        child_token = forks.child_token if forks else None
+        return Sample(pages, blocks, model.prompt(sizes), model.target(blocks), child_token=child_token)
+
+    @property
+    def labels(self) -> list[int]:
+        """The target, without each <CHILD>, which is injected and never chosen."""
+        return [IGNORE if token == self.child_token else token for token in self.target]
 
     @property
     def supervised(self) -> int:
-        return len(self.target)
+        return len(self.target) - self.labels.count(IGNORE)
 
     @property
     def page_count(self) -> int:
@@ -59,7 +71,7 @@ class Row:
         decoder, ids, labels = model.decoder, [], []
         for sample in samples:
             ids += sample.prompt + sample.target
-            labels += [IGNORE] * (len(sample.prompt) - 1) + sample.target + [IGNORE]
+            labels += [IGNORE] * (len(sample.prompt) - 1) + sample.labels + [IGNORE]
         layouts = [decoder.lay_out(sample.prompt, sample.target) for sample in samples]
         layout = Layout.pack(layouts).to(decoder.device)
         tokens = torch.tensor(ids, device=decoder.device)

@@ -12,7 +12,8 @@ from ucr.errors import InputError
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Component = Literal[
     "encoder", "vision", "projector",
-    "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head"
+    "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head",
+    "mtp",
 ]  # fmt: skip
 
 
@@ -71,6 +72,31 @@ class LoraConfig:
 
 
 @dataclass(frozen=True, kw_only=True)
+class DraftConfig:
+    depth: NonNegativeInt | None = None
+    mlp_size: PositiveInt | None = None
+    gate: Annotated[float, Field(ge=0, le=1)] | None = None
+    lr_scale: PositiveFloat = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardWeights:
+    layout: NonNegativeFloat = 1.0
+    count: NonNegativeFloat = 1.0
+    text: NonNegativeFloat = 1.0
+    table: NonNegativeFloat = 1.0
+    formula: NonNegativeFloat = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class GrpoConfig:
+    group: Annotated[int, Field(ge=2)] = 8
+    temperature: PositiveFloat = 1.0
+    cdm: bool = True
+    weights: RewardWeights = field(default_factory=RewardWeights)
+
+
+@dataclass(frozen=True, kw_only=True)
 class GenerationConfig:
     every: NonNegativeInt = 0
     data: Path | None = None
@@ -95,12 +121,14 @@ class TrainConfig:
     seed: NonNegativeInt
     attention: dict[str, Any]  # fields of AttentionConfig; None keeps the model's value
     freeze: tuple[Component, ...]
-    objective: Literal["next_token", "glyphs", "pointer"]
+    objective: Literal["next_token", "glyphs", "pointer", "grpo"]
     trainer: TrainerConfig
     optimizer: OptimizerConfig
     wandb: WandbConfig
     synthetic_mix: Literal["short", "v1", "long"] = "short"
-    dialect: Literal["unlimited-1", "unlimited-2"] | None = None
+    dialect: Literal["unlimited-1", "unlimited-2", "hpd"] | None = None
+    tags: tuple[str, ...] = ()
+    forks: bool | None = None
     context: PositiveInt | None = None
     export: bool = False
     dry_run: bool = False
@@ -108,20 +136,28 @@ class TrainConfig:
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
     sieve: SieveConfig = field(default_factory=SieveConfig)
     lora: LoraConfig = field(default_factory=LoraConfig)
+    mtp: DraftConfig = field(default_factory=DraftConfig)
+    grpo: GrpoConfig = field(default_factory=GrpoConfig)
     eval: GenerationConfig = field(default_factory=GenerationConfig)
 
     def __post_init__(self) -> None:
         # A recipe for GPUs is told of everything that it lacks at once, by `preflight`.
         if not (self.sources or self.synthetic_pages or self.cluster.gpus or self.dry_run):
             raise InputError("data is not set; give data=DIR, or try +exp=smoke, which makes its own")
-        if "encoder" in self.freeze and ("decoder" in self.freeze or self.objective == "glyphs"):
+        is_all_frozen = "decoder" in self.freeze and not self.mtp.depth
+        if "encoder" in self.freeze and (is_all_frozen or self.objective == "glyphs"):
             raise InputError(f"freeze={list(self.freeze)} leaves nothing to train; freeze less")
-        trainer, ep, is_aid = self.trainer, self.parallel.ep > 1, self.objective != "next_token"
+        trainer, ep, is_aid = self.trainer, self.parallel.ep > 1, self.objective in ("glyphs", "pointer")
         for is_unsupported, message in [
             (ep and trainer.engine == "torch", "parallel.ep needs DeepSpeed; use trainer.engine=auto"),
             (ep and self.optimizer.name == "muon", "parallel.ep needs optimizer.name=adamw"),
             (ep and not trainer.zero_stage, "parallel.ep needs trainer.zero_stage=1 or 2 to clip gradients"),
             (ep and self.lora.rank, "LoRA does not run with parallel.ep; set parallel.ep=1"),
+            (ep and self.mtp.lr_scale != 1, "mtp.lr_scale does not run with parallel.ep; set it to 1"),
+            (
+                self.is_rl and self.parallel.sp > 1,
+                "objective=grpo does not run with parallel.sp; set it to 1",
+            ),
             (self.lora.experts and not self.lora.rank, "lora.experts needs a rank; set lora.rank=16"),
             (self.lora.rank and "decoder" in self.freeze, "LoRA trains the decoder; take it out of freeze"),
             (
@@ -136,6 +172,15 @@ class TrainConfig:
         ]:
             if is_unsupported:
                 raise InputError(message)
+
+    @property
+    def is_rl(self) -> bool:
+        return self.objective == "grpo"
+
+    @property
+    def longest_row(self) -> int:
+        """In GRPO `row_tokens` limits a case, and a row holds a group of its readings."""
+        return self.trainer.row_tokens * (self.grpo.group if self.is_rl else 1)
 
     @property
     def sources(self) -> list[Source]:

@@ -12,7 +12,8 @@ import torch
 
 from train.batches import Totals
 from train.config import TrainConfig
-from train.loss import LOGIT_CHUNK
+from train.logits import LOGIT_CHUNK
+from train.loss import trains_drafts
 from ucr.model.base import Model
 from ucr.model.config import DecoderConfig
 from ucr.model.unlimited.encoder import PATCHES_PER_PASS, SCORES_PER_PASS
@@ -39,7 +40,11 @@ class Arithmetic:
             per_token += (4 + 2 * weight.requires_grad) * weight.numel() * used * (weight.ndim > 1)
         head = (decoder.lm_head or decoder.embed_tokens).weight
         per_key = 12 * config.layers * config.heads * config.head_dim
-        return Arithmetic(per_token, (4 + 2 * head.requires_grad) * head.numel(), per_key)
+        per_supervised = (4 + 2 * head.requires_grad) * head.numel()
+        if decoder.mtp and config.mtp and trains_drafts(decoder):
+            block = sum(weight.numel() for weight in decoder.mtp.parameters() if weight.ndim > 1)
+            per_supervised += config.mtp.depth * (per_supervised + 6 * block)
+        return Arithmetic(per_token, per_supervised, per_key)
 
     def flops(self, totals: Totals, keys_per_query: float) -> float:
         per_token = self.per_token + self.per_key * keys_per_query
@@ -72,7 +77,7 @@ def peak_memory(device: torch.device) -> int:
 def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bool) -> dict[str, float]:
     """Bytes of tensors on each rank at the peak, if rows are full and the experts' load is even."""
     trainer, decoder = config.trainer, model.config.decoder
-    size, tokens = 2 if trainer.precision == "bf16" else 4, trainer.row_tokens / config.parallel.sp
+    size, tokens = 2 if trainer.precision == "bf16" else 4, config.longest_row / config.parallel.sp
     held = learning = 0.0  # by one rank
     for name, weight in model.named_parameters():
         share = weight.numel() / (config.parallel.ep if ".experts." in name else 1)
@@ -87,6 +92,13 @@ def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bo
     layers = [_saved_by_layer(decoder, index, size) * tokens for index in range(decoder.layers)]
     inputs = decoder.layers * tokens * decoder.hidden_size * size
     kept = inputs if trainer.activation_checkpointing else sum(layers)
+    if decoder.mtp and trains_drafts(model.decoder):  # as if every token were supervised
+        block = decoder.hidden_size * (12 + 7 * size) + 4 * decoder.mtp.mlp_size * size
+        kept += (
+            decoder.mtp.depth
+            * tokens
+            * (2 * decoder.hidden_size * size if trainer.activation_checkpointing else block)
+        )
     # One thing at a time is worked on: a layer in backward, a chunk of logits, or the encoder's pass.
     in_backward = max(layers) * (trainer.activation_checkpointing + 0.3)
     logits = 3 * 4 * min(LOGIT_CHUNK, tokens) * decoder.vocab_size

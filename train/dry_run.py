@@ -13,8 +13,12 @@ from train.preparing import adapt_model, choose_weights
 from ucr.attention.config import AttentionConfig
 from ucr.model.adapting import adapt
 from ucr.model.base import Model
+from ucr.model.config import ModelConfig
+from ucr.model.internvl.model import PROMPT_TOKENS, InternVL
 from ucr.model.loading import load_without_weights, new_model
-from ucr.model.sources import is_at_hand, is_preset
+from ucr.model.sources import is_at_hand, is_preset, read_preset
+from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
+from ucr.settings import build
 
 # These differ from the preset `unlimited` only in their attention, so nothing has to be downloaded.
 RELEASED = {
@@ -22,6 +26,7 @@ RELEASED = {
     "baidu/Unlimited-OCR": AttentionConfig(rule="rswa"),
     "baidu/Unlimited-OCR-2": AttentionConfig(rule="srswa", positions="page2d"),
 }
+HPD_SHAPED = ("PaddlePaddle/HPD-Parsing", "OpenGVLab/InternVL3_5-1B")
 
 
 def meta_model(config: TrainConfig) -> Model:
@@ -29,6 +34,9 @@ def meta_model(config: TrainConfig) -> Model:
     with init_empty_weights(include_buffers=False):
         if source in RELEASED and not is_at_hand(source):
             adapt(model := new_model("unlimited"), RELEASED[source])
+        elif source == "hpd" or (source in HPD_SHAPED and not is_at_hand(source)):
+            (tokenizer := nano_tokenizer()).add_special_tokens(list(PROMPT_TOKENS))
+            model = InternVL(build(ModelConfig, read_preset("hpd"), "preset hpd"), tokenizer, None)
         else:
             model = new_model(source) if is_preset(source) else load_without_weights(source)
         choose_weights(model, config, adapt_model(model, config))
@@ -42,10 +50,13 @@ def dry_run(config: TrainConfig) -> None:
     model, zero = meta_model(config), uses_deepspeed(config)
     weights = list(model.parameters())
     memory = estimate_memory(model, config, ranks, zero)
-    step_tokens, total = trainer.rows_per_step * trainer.row_tokens, sum(memory.values()) / 1e9
+    step_tokens, total = trainer.rows_per_step * config.longest_row, sum(memory.values()) / 1e9
 
     table = Table(show_header=False, box=None, title=f"{config.name}: dry run", title_justify="left")
     table.add_row("model", f"{config.model}; attention {model.config.decoder.attention}")
+    if (decoder := model.config.decoder).forks or decoder.mtp:
+        drafts = f"P-MTP of depth {decoder.mtp.depth}" if decoder.mtp else "no draft block"
+        table.add_row("output", f"{'forked' if decoder.forks else 'serial'}, {drafts}")
     table.add_row("parameters", f"{sum(x.numel() for x in weights):,}")
     table.add_row("  trained", f"{sum(x.numel() for x in weights if x.requires_grad):,}")
     table.add_row(
@@ -57,7 +68,7 @@ def dry_run(config: TrainConfig) -> None:
     )
     accumulation = trainer.rows_per_step * parallel.sp // ranks
     table.add_row(
-        "a step", f"{trainer.rows_per_step} rows of {trainer.row_tokens:,} tokens, {accumulation} a rank"
+        "a step", f"{trainer.rows_per_step} rows of {config.longest_row:,} tokens, {accumulation} a rank"
     )
     table.add_row(
         "steps", f"{trainer.max_steps:,}, which hold up to {trainer.max_steps * step_tokens:,} tokens"

@@ -1,6 +1,8 @@
 """Evaluation by generation during a run. The loss can fall while a model learns to loop or to stop early."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
@@ -30,6 +32,8 @@ class _Result:
     pages: int
     loops: int
     stopped_early: bool
+    tokens: int
+    steps: int
 
 
 class Generation:
@@ -59,32 +63,36 @@ class Generation:
 
     def run(self, engine: Engine) -> dict[str, Any]:
         """All ranks call this."""
-        results, modes = {}, {module: module.training for module in self._model.modules()}
-        with engine.whole_model(), ranks.together():
-            self._model.eval()
+        results = {}
+        with engine.decoding():
             for number in range(ranks.rank(), len(self._chosen), ranks.world_size()):
                 results[number] = self._decode(*self._chosen[number])
-        for module, mode in modes.items():
-            module.training = mode
         found = [result for _, result in sorted(x for part in ranks.gather(results) for x in part.items())]
         return {
             "edit_distance": fmean(edit_distance(x.prediction, x.reference) for x in found),
             "loop_rate": sum(x.loops for x in found) / sum(x.pages for x in found),
             "early_stop_rate": fmean(x.stopped_early for x in found),
+            "tokens_per_step": sum(x.tokens for x in found) / max(1, sum(x.steps for x in found)),
             "predictions": [{"reference": x.reference, "prediction": x.prediction} for x in found[:SHOWN]],
         }
 
     def _decode(self, samples: Samples, index: int) -> _Result:
         model, config = self._model, self._model.config
         sample = samples.read(index, self._config.max_pages if config.multi_page_instruction else 1)
-        # Twice the longest page, or a model that loops would take 20,000 steps over each.
-        cap = 2 * max(len(model.target([page])) for page in sample.blocks) + 64
-        model.reconfigure(replace(config, max_page_tokens=min(cap, config.max_page_tokens)))
-        try:
+        with page_cap(model, sample):
             parsed = Reader(model).read(Pages.of(samples.images(sample)))
-        finally:
-            model.reconfigure(config)
         return _result(parsed, _as_written(model, sample))
+
+
+@contextmanager
+def page_cap(model: Model, sample: Sample) -> Iterator[None]:
+    """Twice the sample's longest page, or a model that loops would take 20,000 steps over each."""
+    config, cap = model.config, 2 * max(len(model.target([page])) for page in sample.blocks) + 64
+    model.reconfigure(replace(config, max_page_tokens=min(cap, config.max_page_tokens)))
+    try:
+        yield
+    finally:
+        model.reconfigure(config)
 
 
 def _as_written(model: Model, sample: Sample) -> list[Page]:
@@ -104,4 +112,6 @@ def _result(parsed: Document, truth: list[Page]) -> _Result:
         len(truth),
         looping_pages(prediction, parsed, reference, len(truth)),
         stopped_early,
+        int(parsed.stats["tokens"]),
+        int(parsed.stats["decode_steps"]),
     )

@@ -56,6 +56,8 @@ class _WrittenLogs(Logs):
 
     def step(self, figures: dict[str, Any]) -> None:
         step, load = figures["step"], figures.pop("expert_load", None)
+        for depth, share in enumerate(figures.pop("mtp_accuracy", ()), start=1):
+            figures[f"mtp_accuracy_{depth}"] = share
         self._append(STEPS, figures)
         if self._run:
             import wandb
@@ -63,6 +65,8 @@ class _WrittenLogs(Logs):
             histogram = {"expert_load": wandb.Histogram(np.ravel(load), num_bins=16)} if load else {}
             self._run.log(figures | histogram, step=step)
         note = f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
+        if "reward" in figures:
+            note = f"reward {figures['reward']:.4f}"
         self._bar.update(self._task, completed=step, note=f"steps, {note}")
         if (
             not console.is_terminal and step % max(10, min(100, self._steps // 10)) == 0
@@ -84,7 +88,7 @@ class _WrittenLogs(Logs):
             import wandb
 
             rows = [[pair["reference"], pair["prediction"]] for pair in figures["predictions"]]
-            logged = {f"eval/{key}": figures[key] for key in SCORES}
+            logged = {f"eval/{key}": figures[key] for key in (*SCORES, "tokens_per_step")}
             logged |= {f"eval/{key}_at_step_{first['step']}": first[key] for key in SCORES}
             self._run.log(
                 logged | {"eval/predictions": wandb.Table(["reference", "prediction"], rows)}, step=step
@@ -108,6 +112,12 @@ def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Logs]:
     _plot(config.out, config.name)
 
 
+def final_mean(out: Path, key: str) -> float:
+    """Of a figure, over the last twentieth of the steps."""
+    values = [line[key] for line in _read(out / STEPS) if key in line] or [0.0]
+    return float(np.mean(values[-1 - len(values) // 20 :]))
+
+
 def _read(path: Path) -> list[dict[str, Any]]:
     """Without a last line that a kill cut short."""
     lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
@@ -117,10 +127,11 @@ def _read(path: Path) -> list[dict[str, Any]]:
 def _plot(out: Path, title: str) -> None:
     rows, evaluations = _read(out / STEPS), _read(out / EVALUATIONS)
     figure = Figure(figsize=(11 if evaluations else 6, 3.5), layout="constrained")
+    key, scale = ("reward", "linear") if rows and "reward" in rows[0] else ("loss", "log")
     axes = figure.add_subplot(
-        1, 1 + bool(evaluations), 1, title=title, xlabel="step", ylabel="loss", yscale="log"
+        1, 1 + bool(evaluations), 1, title=title, xlabel="step", ylabel=key, yscale=scale
     )
-    axes.plot([row["step"] for row in rows], [row["loss"] for row in rows], linewidth=1)
+    axes.plot([row["step"] for row in rows], [row[key] for row in rows], linewidth=1)
     axes.grid(alpha=0.3)
     if evaluations:
         axes = figure.add_subplot(1, 2, 2, title="held-out pages, by generation", xlabel="step")

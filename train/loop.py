@@ -4,6 +4,7 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from threading import Event, current_thread, main_thread
 from typing import Any
 
@@ -15,10 +16,12 @@ from train import ranks
 from train.checkpoints import Checkpoints, Progress, began_in_format_1, claim, fingerprints
 from train.config import Source, TrainConfig
 from train.costs import Arithmetic
+from train.drafts import confidence_gate
 from train.engines import Engine, make_engine
 from train.generation import Generation
-from train.logs import open_logs
-from train.loss import NextToken
+from train.grpo import Grpo
+from train.logs import final_mean, open_logs
+from train.loss import NextToken, trains_drafts
 from train.preflight import check_layout
 from train.preparing import (
     adapt_model,
@@ -36,6 +39,7 @@ from train.stream import SampleStream
 from train.synthetic import training_set
 from ucr.errors import InputError
 from ucr.files import write_json
+from ucr.model.adapting import switch_mtp
 from ucr.model.base import Model
 from ucr.model.export import export_model
 from ucr.model.loading import save_model
@@ -73,17 +77,16 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     choose_kernels(model, trainer)
     inputs = fingerprints(model, [source.path for source in sources])
     choose_weights(model, config, new)
-    sets = [(Samples(model, source.path, config.split), source.weight) for source in sources]
-    stream = SampleStream(
-        model, sets, trainer.row_tokens, 1 if is_format_1 else trainer.lookahead, config.seed
-    )
+    sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
+    lookahead = 1 if is_format_1 else trainer.lookahead
+    stream = SampleStream(model, sets, trainer.row_tokens, lookahead, config.seed, packs=not config.is_rl)
     generation, sieve, arithmetic = (
         Generation(model, config),
         Sieve(model, config.sieve),
         Arithmetic.of(model),
     )
     _announce(config, model)
-    objective = OBJECTIVES[config.objective](model)
+    objective = Grpo(model, config.grpo) if config.is_rl else OBJECTIVES[config.objective](model)
     objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
     engine = make_engine(objective, config)
     checkpoints = Checkpoints(config, engine, inputs)
@@ -134,6 +137,9 @@ def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
 
 def _write_model(model: Model, config: TrainConfig, manifests: list[dict[str, Any]]) -> None:
     merge_lora(model)
+    if (mtp := model.config.decoder.mtp) and trains_drafts(model.decoder) and config.mtp.gate is None:
+        loss = final_mean(config.out, "loss") + final_mean(config.out, "mtp_loss")
+        switch_mtp(model, replace(mtp, gate=round(confidence_gate(loss, mtp.depth), 3)))
     save_model(model, folder := config.out / "model")
     write_json(
         folder / TRAINING_DATA, manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}

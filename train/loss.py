@@ -1,4 +1,4 @@
-"""The papers' objective: next-token cross-entropy, plus the balance loss of the MoE layers."""
+"""The papers' objective: next-token cross-entropy, the MoE balance loss, and the draft block's loss."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -6,18 +6,16 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
-import torch.nn.functional as F
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from train.batches import IGNORE, Row, Totals
+from train.drafts import draft_sums
 from train.features import Features
+from train.logits import losses_and_hits
 from ucr.attention.rules import key_ranges
 from ucr.attention.shards import Shards
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
-
-LOGIT_CHUNK = 4096  # tokens; the logits of a whole row would be T x vocabulary
 
 
 class NextToken(nn.Module):
@@ -36,21 +34,13 @@ class NextToken(nn.Module):
         decoder, shards = self.model.decoder, Shards.of(len(row.ids), self.group)
         mine = shards.mine
         before, inside = int(row.is_image[: mine.start].sum()), int(row.is_image[mine].sum())
-        x = decoder.embed(
-            row.ids[mine], row.is_image[mine], self.image_features(row)[before : before + inside]
-        )
+        x = decoder.embed(row.ids[mine], row.is_image[mine], self.features(row)[before : before + inside])
         with _gate_logits(decoder) as routes:
             hidden = decoder(x, row.layout, shards)
 
-        labels = row.labels[mine]
-        supervised = labels != IGNORE
-        chunks = zip(
-            hidden[supervised].split(LOGIT_CHUNK), labels[supervised].split(LOGIT_CHUNK), strict=True
-        )
-        sums = [checkpoint(_loss_and_hits, decoder, *chunk, use_reentrant=False) for chunk in chunks]
-        loss, accuracy = torch.stack(sums).sum(0) / totals.supervised_tokens
+        loss, figures = self.token_loss(row, hidden, shards, totals)
         spans = key_ranges(decoder.config.attention, row.layout[mine]).diff()
-        figures = {"loss": loss, "accuracy": accuracy, "keys_in_ranges": spans.sum() / totals.tokens}
+        figures["keys_in_ranges"] = spans.sum() / totals.tokens
         if not (routes and (moe := decoder.config.moe)):
             return loss, figures
 
@@ -62,6 +52,28 @@ class NextToken(nn.Module):
         # [MoE layers, experts], and 1 everywhere if the load is even
         figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
         return loss + moe.balance_weight * figures["balance_loss"], figures
+
+    def features(self, row: Row) -> Tensor:
+        """[image tokens, C], of the whole row."""
+        return self.image_features(row)
+
+    def token_loss(
+        self, row: Row, hidden: Tensor, shards: Shards, totals: Totals
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The part of the objective that reads this rank's final states [t, C]."""
+        decoder, labels, count = self.model.decoder, row.labels[shards.mine], totals.supervised_tokens
+        supervised = labels != IGNORE
+        losses, hits = losses_and_hits(decoder, hidden := hidden[supervised], labels[supervised])
+        figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
+        if not trains_drafts(decoder):
+            return figures["loss"], figures
+        loss, right = draft_sums(decoder, hidden, losses, row.labels, shards)
+        figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
+        return figures["loss"] + figures["mtp_loss"], figures
+
+
+def trains_drafts(decoder: Decoder) -> bool:
+    return decoder.mtp is not None and decoder.mtp.fc.weight.requires_grad
 
 
 def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor, shards: Shards | None = None) -> Tensor:
@@ -80,13 +92,6 @@ def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor, shards: Shards
     if shards and shards.group:
         dist.all_reduce(load, group=shards.group)
     return (load * mean_by_sample(logits.softmax(-1))).sum()
-
-
-def _loss_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> Tensor:
-    logits = decoder.logits(hidden)
-    return torch.stack(
-        [F.cross_entropy(logits, labels, reduction="sum"), (logits.argmax(-1) == labels).sum()]
-    )
 
 
 @contextmanager

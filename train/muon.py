@@ -3,11 +3,11 @@
 `torch.optim.Muon` does that in bfloat16, which takes half of a nano step on a CPU without bfloat16 units.
 """
 
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 QUINTIC = (3.4445, -4.7750, 2.0315)  # the published coefficients
 ITERATIONS = 5
@@ -15,7 +15,7 @@ ADAMW_RMS = 0.2  # updates are scaled to the size of AdamW's, so that the two sh
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, matrices: Iterable[Tensor], lr: float, momentum: float, weight_decay: float) -> None:
+    def __init__(self, matrices: ParamsT, lr: float, momentum: float, weight_decay: float) -> None:
         super().__init__(matrices, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
 
     @torch.no_grad()

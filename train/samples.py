@@ -1,7 +1,8 @@
 """One data set as a model's samples. Its files are mapped, and only the rows asked for are read."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 from random import Random
 
@@ -18,7 +19,8 @@ LARGE = 10**6  # samples, past which Python's shuffle takes seconds and hundreds
 
 
 class Samples:
-    def __init__(self, model: Model, folder: Path, split: str) -> None:
+    def __init__(self, model: Model, folder: Path, split: str, tags: Collection[str] = ()) -> None:
+        """With `tags`, only the samples that have a page with one of them."""
         data = load_dataset(folder)
         if split not in data or not len(data[split]):
             raise InputError(f"{folder} has no samples in split={split}; it has {', '.join(data)}")
@@ -28,10 +30,25 @@ class Samples:
         self._samples, self._singles = data[split], None
         if split == "pages":  # each page is a sample, unless it is held out
             self._singles = np.setdiff1d(np.arange(len(data[split])), held_out_rows(data))
+        if tags:
+            self._keep(tags)
         self._order: tuple[str, Sequence[int] | np.ndarray] = ("", [])
 
     def __len__(self) -> int:
         return len(self._samples if self._singles is None else self._singles)
+
+    def _keep(self, tags: Collection[str]) -> None:
+        is_tagged = np.array([any(tag in tags for tag in found) for found in self._labels["tags"]])
+        if self._singles is None:
+            kept = [index for index, pages in enumerate(self._samples["pages"]) if is_tagged[pages].any()]
+            self._samples = self._samples.select(kept, keep_in_memory=True)
+        else:
+            self._singles = self._singles[is_tagged[self._singles]]
+        if not len(self):
+            raise InputError(
+                f"{self.folder} has no page tagged {' or '.join(tags)} in split={self._split}; "
+                "grade it with `python -m data_synth +recipe=curate checkpoint=MODEL`, or set tags=[]"
+            )
 
     def shuffled(self, position: int, seed: int) -> int:
         """The index at a position that counts through the epochs, each of which has its own order."""
@@ -55,8 +72,8 @@ class Samples:
             if not all(min(row["width"] or 0, row["height"] or 0) > 0 for row in rows):
                 raise InputError("a page has no width or height; make the set again")
             blocks, tags = sample_blocks(rows), frozenset(tag for row in rows for tag in row["tags"])
-            prompt = self._model.prompt([(row["width"], row["height"]) for row in rows])
-            return Sample(pages[:max_pages], blocks, prompt, self._model.target(blocks), tags)
+            sizes = [(row["width"], row["height"]) for row in rows]
+            return replace(Sample.of(self._model, pages[:max_pages], blocks, sizes), tags=tags)
         except InputError as error:
             raise InputError(f"{name} (from {rows[0]['source']}): {error}") from None
 

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from random import Random
 from typing import Any
 
 import torch.distributed as dist
@@ -14,6 +15,8 @@ from train.batches import Row, Totals
 from train.config import TrainConfig
 from train.costs import Arithmetic, peak_flops, peak_memory
 from train.engines import Engine, learning_rate
+from train.grpo import Grpo
+from train.grpo.rewards import summarise
 from train.sieve import Sieve
 from train.stream import Planned, SampleStream
 from ucr.errors import InputError
@@ -27,17 +30,22 @@ def take_step(
     # Every rank plans the whole step, so the totals need no communication.
     rows = [stream.next_row() for _ in range(config.trainer.rows_per_step)]
     totals = Totals.of([sample for row in rows for sample in row])
-    mine = rows[ranks.rank() // sp :: ranks.world_size() // sp]
+    mine = range(len(rows))[ranks.rank() // sp :: ranks.world_size() // sp]
+    load: Callable[[int], Row] = lambda number: _load(stream, rows[number])  # noqa: E731
+    rewards: dict[str, float] = {}
+    if isinstance(engine.objective, Grpo):
+        groups, totals, rewards = _roll_out(engine, {n: load(n) for n in mine}, f"{config.seed}/{step}")
+        load = groups.__getitem__
     if sieve.needs_calibration:
-        sieve.calibrate(lambda: [engine.objective(_load(stream, row), totals)[0] for row in mine])
+        sieve.calibrate(lambda: [engine.objective(load(number), totals)[0] for number in mine])
         sieve.prepare(step - 1)
 
     sums: dict[str, Tensor] = {}
     counts = sieve.new_sums()
-    for row in mine:
+    for number in mine:
         with sieve.watch(counts):  # not around backward, which may run the layers again
-            objective, figures = engine.module(_load(stream, row), totals)
-        engine.backward(objective, is_last_row=row is mine[-1])
+            objective, figures = engine.module(load(number), totals)
+        engine.backward(objective, is_last_row=number == mine[-1])
         sums = {name: share.detach().float() + sums.get(name, 0) for name, share in figures.items()}
     for total in sums.values():
         dist.all_reduce(total)
@@ -60,9 +68,10 @@ def take_step(
     capacity = seconds * ranks.world_size() * peak_flops(weight.device, weight.dtype)
     return {
         "step": step,
+        **rewards,
         **found,
         **asdict(totals),
-        "row_fill": totals.tokens / (len(rows) * config.trainer.row_tokens),
+        "row_fill": totals.tokens / (len(rows) * config.longest_row),
         "skipped_samples": stream.skipped,
         "lr": lr,
         "grad_norm": grad_norm,
@@ -71,6 +80,26 @@ def take_step(
         "mfu": round(arithmetic.flops(totals, keys) / capacity, 4),
         "peak_memory_gb": round(max(ranks.gather(peak_memory(weight.device))) / 1e9, 3),
     }
+
+
+def _roll_out(
+    engine: Engine, cases: dict[int, Row], seed: str
+) -> tuple[dict[int, Row], Totals, dict[str, float]]:
+    """This rank's groups by their row's number, and the totals and mean rewards of all ranks.
+
+    Each case has a seed of its own, so its readings depend neither on the ranks nor on a resume.
+    """
+    grpo, groups, rewards = engine.objective, {}, []
+    assert isinstance(grpo, Grpo)
+    with engine.decoding():
+        for number, case in cases.items():
+            groups[number], found = grpo.roll_out(case, Random(f"{seed}/{number}").getrandbits(63))
+            rewards += found
+    sizes = [
+        Planned(0, 0, len(x), x.supervised, x.page_count) for row in groups.values() for x in row.samples
+    ]
+    totals = Totals.of([size for part in ranks.gather(sizes) for size in part])
+    return groups, totals, summarise(reward for part in ranks.gather(rewards) for reward in part)
 
 
 def _load(stream: SampleStream, planned: Sequence[Planned]) -> Row:

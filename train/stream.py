@@ -48,8 +48,10 @@ class SampleStream:
         row_tokens: int,
         lookahead: int,
         seed: int,
+        packs: bool = True,
     ) -> None:
-        self._model, self._seed = model, seed
+        """Unless it `packs`, a row is one sample."""
+        self._model, self._seed, self._packs = model, seed, packs
         self._sources, self._weights = zip(*sources, strict=True)
         self._row_tokens, self._limit = row_tokens, min(row_tokens, model.config.decoder.context)
         # A window wider than the data would let one sample wait in it twice.
@@ -73,7 +75,7 @@ class SampleStream:
         while True:
             self._refill()
             fitting = [sample for sample in self._waiting if sample.tokens <= room]
-            if not fitting:
+            if not fitting or (row and not self._packs):
                 return row
             row.append(max(fitting, key=len) if row else fitting[0])
             self._waiting.remove(row[-1])

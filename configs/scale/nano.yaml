@@ -2,6 +2,7 @@
 # Shrinks an experiment to a CPU and keeps its row length. Give it after +exp.
 model: nano
 data: null
+tags: []
 synthetic_pages: 64
 trainer:
   rows_per_step: 1

@@ -9,8 +9,10 @@ from ucr.attention.config import AttentionConfig
 from ucr.attention.layout import Layout, PageTracker
 from ucr.attention.rules import block_starts, key_ranges, page_gate
 from ucr.errors import InputError
+from ucr.model.config import DecoderConfig, ForkConfig
+from ucr.model.decoder import Decoder
 
-TEXT, IMAGE, PAGE = 0, 1, 2
+TEXT, IMAGE, PAGE, FORK, CHILD = range(5)
 
 
 def sample(images, texts):
@@ -84,6 +86,51 @@ def test_page_gate_in_a_packed_row(row, size, more, gated):
             assert found.tolist() == (own if own and gated else list(remote))
             assert (layout.page[at + t], layout.offset[at + t]) == (page[t], page[:t].count(page[t]))
         at += len(tokens)
+
+
+@st.composite
+def forked(draw):
+    """A prompt, a layout branch over two pages, and a child's length for each <FORK>."""
+    prompt, _ = sample(draw(st.tuples(st.integers(1, 12), st.integers(1, 12))), [])
+    headers = st.lists(st.sampled_from([TEXT, TEXT, FORK]), max_size=10)
+    trunk = [*prompt, PAGE, *draw(headers), PAGE, *draw(headers)]
+    return prompt, trunk, [draw(st.integers(1, 12)) for _ in range(trunk.count(FORK))]
+
+
+@given(st.lists(forked(), min_size=1, max_size=2), st.sampled_from(RULES), st.integers(2, 12))
+def test_branches_in_a_packed_row(row, rule, window):
+    config = AttentionConfig(rule=rule, window=window, block_size=2)
+    sizes = dict.fromkeys(["hidden_size", "layers", "heads", "kv_heads", "head_dim", "mlp_size"], 2)
+    tokens = {
+        "image_token": IMAGE,
+        "page_token": PAGE,
+        "forks": ForkConfig(fork_token=FORK, child_token=CHILD),
+    }
+    decoder, layouts = Decoder(DecoderConfig(**sizes, **tokens, vocab_size=5, context=999)), []
+    for prompt, trunk, lengths in row:
+        children = [token for length in lengths for token in [CHILD] + [PAGE] * (length - 1)]  # no page turn
+        layouts.append(decoder.lay_out(prompt, trunk[len(prompt) :] + children))
+    layout, at = Layout.pack(layouts), 0
+    ranges, gate = (
+        key_ranges(config, layout).tolist(),
+        page_gate(config, layout, block_starts(config, layout)),
+    )
+
+    for prompt, trunk, lengths in row:
+        page, reference = page_numbers(prompt, trunk), {"full": 999, "rswa": len(prompt)}.get(rule, 0)
+        # For each token: the last of the trunk that it has or inherits, and its place in its child, if any.
+        forks = [t for t, token in enumerate(trunk) if token == FORK]
+        places = [(t, -1) for t in range(len(trunk))]
+        places += [(fork - 1, i) for fork, length in zip(forks, lengths, strict=True) for i in range(length)]
+        for t, (last, own) in enumerate(places, start=at):
+            wanted = [at + j for j in range(last + 1) if j < reference or last - j < window]
+            wanted += [t - back for back in range(own, -1, -1) if rule == "full" or back < window]
+            assert [j for bounds in ranges[t] for j in range(*bounds)] == wanted
+            assert (layout.position[t], layout.page[t]) == (last + own + 1, page[last])
+            assert layout.offset[t] == page[:last].count(page[last]) + own + 1
+            blocks = [gate.starts[gate.first[x] : gate.end[x]].tolist() for x in (t, at + last)]
+            assert blocks[0] == blocks[1] and all(at <= start <= at + last - window for start in blocks[0])
+        at += len(places)
 
 
 def test_a_window_shorter_than_a_block_is_refused():

@@ -6,10 +6,10 @@ from accelerate import init_empty_weights
 from PIL import Image
 
 import ucr
+from dictation import changed, dictate
 from model.small_models import RSWA, SRSWA, byte_tokenizer, logits, small_deepseek, small_granite, small_v1
-from ucr.engine import parse as parse_module
-from ucr.engine.generate import Generation
-from ucr.model.adapting import adapt
+from ucr.model.adapting import adapt, switch_mtp
+from ucr.model.config import MtpConfig
 from ucr.model.loading import new_model, read_config, save_model
 from ucr.model.unlimited.model import Unlimited
 
@@ -46,7 +46,7 @@ def test_a_model_without_a_page_token_runs_under_srswa(model, tmp_path, monkeypa
 
     PAGE.save(tmp_path / "page.png")
     assert [page.status for page in ucr.parse(tmp_path / "page.png", again).pages] == ["truncated"]
-    monkeypatch.setattr(parse_module, "generate", lambda *_: Generation(target[:-1], True, 0))
+    dictate(monkeypatch, changed(again, max_page_tokens=99), again.detokenize(target[:-1]))
     assert ucr.parse(tmp_path / "page.png", again).pages == (ucr.Page(1, BLOCKS, raw),)
 
 
@@ -63,6 +63,27 @@ def test_new_tokens_are_the_means_of_their_pieces(rows, grown):
         assert len(module.weight) == model.config.decoder.vocab_size == grown
         assert torch.equal(module.weight[:259], before[:259])
         assert torch.equal(module.weight[259:262], torch.stack([before[ids].mean(0) for ids in pieces]))
+
+
+def test_any_family_learns_forks_and_drafts(model, tmp_path):
+    assert adapt(model, SRSWA, dialect="hpd") == ["<PAGE>", "<BLOCK>", "<FORK>", "<CHILD>"]
+    model.switch_forks(True)
+    switch_mtp(model, MtpConfig(mlp_size=8))
+    target = model.target([BLOCKS])
+    assert model.detokenize(target).endswith("500, 500]<FORK><eos><CHILD>Some words<eos>")
+    save_model(model, tmp_path / "saved")
+    again = ucr.load_model(tmp_path / "saved", device="cpu")
+    assert (again.config, again.target([BLOCKS])) == (model.config, target)
+    assert torch.equal(again.decoder.mtp.fc.weight, model.decoder.mtp.fc.weight)
+    with pytest.raises(ucr.InputError, match="must stay 8"):
+        switch_mtp(model, MtpConfig(mlp_size=16))
+
+
+def test_a_model_that_leaves_hpd_stops_forking():
+    adapt(model := small_v1(), RSWA, dialect="hpd")
+    model.switch_forks(True)
+    adapt(model, RSWA, dialect="unlimited-2")
+    assert model.config.decoder.forks is None and model.target([BLOCKS]).count(model.config.eos_token) == 1
 
 
 def test_deepseek_takes_several_pages_with_v1s_prompt():

@@ -3,7 +3,7 @@ import torch
 import torch.nn.functional as F
 
 from support import RULES, nano_pages, nano_row, random_nano
-from train import loss as loss_module
+from train import logits as logits_module
 from train.batches import Totals
 from train.loss import NextToken, balance_loss
 from train.reading_aids import Glyphs, Pointer
@@ -69,7 +69,7 @@ def test_a_training_step_through_the_triton_kernels(rule):
 
 
 def test_the_chunked_loss_is_the_cross_entropy_of_the_target(monkeypatch):
-    monkeypatch.setattr(loss_module, "LOGIT_CHUNK", 50)
+    monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 50)
     model = random_nano("srswa")
     row = nano_row(model, nano_pages(2))
     (sample,), start = row.samples, len(row.samples[0].prompt)

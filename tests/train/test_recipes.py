@@ -10,9 +10,9 @@ from safetensors.torch import load_file
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from runs import SMALL, assert_same_run, configure, train
-from support import NANO, ROOT, nano_pages, nano_row, python, random_nano, read_metrics
+from support import NANO, ROOT, nano_pages, nano_row, python, random_hpd, random_nano, read_metrics
+from train import logits as logits_module
 from train import loop
-from train import loss as loss_module
 from train.batches import Totals
 from train.config import SieveConfig
 from train.dry_run import dry_run
@@ -39,7 +39,7 @@ def test_the_components_divide_the_model():
     parts = {name: pattern for name, pattern in COMPONENTS.items() if name not in ("encoder", "decoder")}
     owners = [
         [part for part in parts if re.search(parts[part], name)]
-        for name, _ in random_nano("srswa").named_parameters()
+        for name, _ in random_hpd("srswa", depth=1).named_parameters()
     ]
     assert all(len(found) == 1 for found in owners) and {found[0] for found in owners} == {*parts}
 
@@ -92,7 +92,7 @@ def test_activation_checkpointing_changes_no_gradient():
 
 @pytest.mark.slow
 def test_no_tensor_grows_faster_than_the_row(monkeypatch):
-    monkeypatch.setattr(loss_module, "LOGIT_CHUNK", 64)
+    monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 64)
     monkeypatch.setattr(sieve_module, "QUERY_CHUNK", 64)
     model, shapes = load_model(ROOT / "tests/data/formats/runs_v1/base").train(), set()
     model.switch_attention(replace(model.config.decoder.attention, rule="srswa", positions="page2d", top_k=4))
@@ -195,11 +195,28 @@ def test_every_recipe_runs_in_miniature_and_exports(tmp_path, name):
 
 
 @pytest.mark.slow
+def test_the_stages_of_hpd_run_in_miniature_one_after_another(tmp_path):
+    short = ["trainer.row_tokens=1200", "trainer.max_steps=1", "eval.every=0", "wandb.mode=disabled"]
+    model = "nano"
+    for name, key in (
+        ("hpd_serial", "mtp_accuracy_6"),
+        ("hpd_fork", "mtp_loss"),
+        ("hpd_rl", "reward_layout"),
+    ):
+        out = tmp_path / name
+        loop.train(configure(f"+exp={name}", "+scale=nano", f"model={model}", f"out={out}", *short))
+        decoder = load_model(model := out / "model").config.decoder
+        assert key in read_metrics(out)[0] and decoder.mtp and bool(decoder.forks) == (name != "hpd_serial")
+
+
+@pytest.mark.slow
 def test_a_dry_run_needs_no_weights(capsys, tmp_path):
     dry_run(configure("+exp=srswa_128k", f"out={tmp_path / 'run'}", "dry_run=true", "cluster.gpus=64"))
     printed = capsys.readouterr().out
     assert re.search(r"parameters +3,339,4\d\d,\d{3}", printed) and "SP 2, EP 8; rows at once 32" in printed
     assert "estimate" in printed and not any(tmp_path.iterdir())
+    dry_run(configure("+exp=hpd_rl", "model=hpd", f"out={tmp_path / 'run'}", "dry_run=true"))
+    assert re.search(r"forked, P-MTP of depth 6\s+parameters +1,071,912,960", capsys.readouterr().out)
 
 
 @pytest.mark.slow

@@ -1,17 +1,28 @@
 """What a run asks of an engine. Its state is told per weight of the plain model, whatever the layout."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from train import ranks
+from train.config import TrainConfig
 from train.loss import NextToken
 
 # The fp32 master under "weight", and what the optimiser keeps for it under the optimiser's own keys.
 WeightState = dict[str, Tensor]
+
+
+def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list[dict[str, Any]]:
+    """One group, or two if the draft block learns at its own rate."""
+    groups: dict[float, list[Tensor]] = {}
+    for name, weight in weights.items():
+        groups.setdefault(config.mtp.lr_scale if ".mtp." in name else 1, []).append(weight)
+    return [{"params": x, "lr_scale": scale} for scale, x in groups.items()] or [{"params": []}]
 
 
 class Engine(ABC):
@@ -60,10 +71,21 @@ class Engine(ABC):
         """Within this, each rank can run or save the model without the others. All ranks enter."""
         yield
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Within this, each rank decodes on its own. All ranks enter."""
+        modes = {module: module.training for module in self.objective.modules()}
+        with self.whole_model(), ranks.together(), torch.no_grad():
+            self.objective.eval()
+            yield
+        for module, mode in modes.items():
+            module.training = mode
+
     def _optimizer_of(self, master: Tensor) -> torch.optim.Optimizer:
-        return next(o for o in self.optimizers if any(x is master for x in o.param_groups[0]["params"]))
+        groups = ((optimizer, group) for optimizer in self.optimizers for group in optimizer.param_groups)
+        return next(optimizer for optimizer, group in groups if any(x is master for x in group["params"]))
 
     def _set_lr(self, lr: float) -> None:
         for optimizer in self.optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = lr
+                group["lr"] = lr * group.get("lr_scale", 1)

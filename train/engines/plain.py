@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from train.config import TrainConfig
-from train.engines.base import Engine
+from train.engines.base import Engine, parameter_groups
 from train.loss import NextToken
 from train.muon import Muon
 
@@ -31,15 +31,19 @@ class TorchEngine(Engine):
             for name, weight in self.masters.items()
             if optimizer.name == "muon"
             and weight.ndim == 2
-            and ".layers." in name
+            and (".layers." in name or ".mtp." in name)
             and name.endswith("weight")
             if ".gate." not in name
         }
-        others = [weight for name, weight in self.masters.items() if name not in matrices]
+        others = {name: weight for name, weight in self.masters.items() if name not in matrices}
         shared: dict[str, Any] = {"lr": optimizer.lr, "weight_decay": optimizer.weight_decay}
-        self.optimizers = [torch.optim.AdamW([{"params": others}], betas=optimizer.betas, **shared)]
+        self.optimizers = [
+            torch.optim.AdamW(parameter_groups(others, config), betas=optimizer.betas, **shared)
+        ]
         if matrices:
-            self.optimizers.append(Muon(matrices.values(), momentum=optimizer.betas[0], **shared))
+            self.optimizers.append(
+                Muon(parameter_groups(matrices, config), momentum=optimizer.betas[0], **shared)
+            )
 
     def backward(self, loss: Tensor, is_last_row: bool) -> None:
         loss.backward()

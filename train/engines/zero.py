@@ -14,7 +14,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from train.config import TrainConfig
-from train.engines.base import Engine, WeightState
+from train.engines.base import Engine, WeightState, parameter_groups
 from train.engines.experts import Place, autoep_settings, expert_places, plain_blocks, route_in_fp32
 from train.loss import NextToken
 
@@ -38,7 +38,8 @@ class DeepSpeedEngine(Engine):
 
         decoder, self._stage = objective.model.decoder, config.trainer.zero_stage
         self.name, settings = f"DeepSpeed ZeRO-{self._stage}", _settings(config)
-        weights: list[nn.Parameter] | None = list(self.weights.values())
+        weights: list[dict[str, Any]] | None = parameter_groups(self.weights, config)
+        order = [id(weight) for group in weights or () for weight in group["params"]]
         if config.parallel.ep > 1:
             settings["expert_parallel"] = autoep_settings(decoder, config.parallel.ep)
             objective.config = decoder.layers[-1].mlp.config  # type: ignore[union-attr]
@@ -51,7 +52,10 @@ class DeepSpeedEngine(Engine):
         self._places |= {f"model.decoder.{name}": place for name, place in expert_places(decoder).items()}
         self.optimizers = [getattr(self.deepspeed.optimizer, "optimizer", self.deepspeed.optimizer)]
         if not self._stage:
-            self.masters = dict(zip(self.weights, self.optimizers[0].param_groups[0]["params"], strict=True))
+            # The draft block's weights may have a group of their own, so they come in another order.
+            name_of = {id(weight): name for name, weight in self.weights.items()}
+            masters = (x for group in self.optimizers[0].param_groups for x in group["params"])
+            self.masters = dict(zip(map(name_of.__getitem__, order), masters, strict=True))
 
     def backward(self, loss: Tensor, is_last_row: bool) -> None:
         # DeepSpeed averages over rows and ranks, but each loss is already its share of the step's.

@@ -121,13 +121,15 @@ class Model(nn.Module, ABC):
 
     def switch_forks(self, on: bool) -> None:
         """Write a layout branch and a child for each block, or else one sequence."""
-        fork, child = map(self.tokenizer.token_to_id, ("<FORK>", "<CHILD>"))
-        if on and (self.config.dialect != Hpd.name or fork is None or child is None):
-            raise InputError(
-                f"forks need the dialect hpd and its tokens, and this model writes {self.config.dialect}; "
-                "train it with dialect=hpd"
-            )
-        forks = ForkConfig(fork_token=fork, child_token=child) if on else None
+        forks = None
+        if on:
+            fork, child = map(self.tokenizer.token_to_id, ("<FORK>", "<CHILD>"))
+            if self.config.dialect != Hpd.name or fork is None or child is None:
+                raise InputError(
+                    f"forks need the dialect hpd and its tokens, and this model writes "
+                    f"{self.config.dialect}; train it with dialect=hpd"
+                )
+            forks = ForkConfig(fork_token=fork, child_token=child)
         self.reconfigure(replace(self.config, decoder=replace(self.config.decoder, forks=forks)))
 
     def switch_separator(self, separator: str) -> None:

@@ -1,0 +1,66 @@
+"""P-MTP's progressive loss. A row has T tokens, of which this rank has N supervised ones; the depth is K.
+
+q(t, k) is the probability that depth k of the chain from t gives to the label at t + k. Depth 0 is the
+decoder. The paper's equations were not at hand: docs/hpd.md says which details are reconstructed.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from train.batches import IGNORE
+from train.logits import losses_and_hits
+from ucr.attention.shards import Shards
+from ucr.model.decoder import Decoder
+
+GATE_BASE, GATE_SENSITIVITY = 0.3, 2.0  # published; the second is λ
+
+
+def chain_labels(labels: Tensor, depth: int) -> Tensor:
+    """[T] -> [T, K + 1]. A chain stops at the first IGNORE, which ends every branch and every sample."""
+    ahead = F.pad(labels, (0, depth), value=IGNORE).unfold(0, depth + 1, 1)
+    return ahead.where((ahead == IGNORE).cumsum(1) == 0, IGNORE)
+
+
+def progressive_weights(losses: Tensor) -> Tensor:
+    """-log q [T, K + 1] -> ω₁ω₂ [T, K + 1]: how likely the chain is to get so far, times how likely the
+    same label is from each nearer start."""
+    path = losses.cumsum(1) - losses
+    nearer = torch.zeros_like(losses)
+    for k in range(1, losses.shape[1]):
+        nearer[:-1, k] = nearer[1:, k - 1] + losses[1:, k - 1]
+    return (-path - nearer).exp()
+
+
+def draft_sums(
+    decoder: Decoder, hidden: Tensor, losses: Tensor, labels: Tensor, shards: Shards
+) -> tuple[Tensor, Tensor]:
+    """The weighted loss of depths 1 to K, and the chains [K] that are right so far. Both are sums.
+
+    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's supervised tokens; `labels` is [T].
+    """
+    block, config = decoder.mtp, decoder.config.mtp
+    assert block and config
+    chains = chain_labels(labels, config.depth)[shards.mine]
+    supervised = chains[:, 0] != IGNORE
+    chains, by_depth, hits = chains[supervised], [losses], []
+    for fed, wanted in zip(chains.T, chains.T[1:], strict=False):
+        inputs = hidden, decoder.embed_tokens(fed.clamp(min=0))
+        hidden = checkpoint(block, *inputs, use_reentrant=False) if decoder.checkpointing else block(*inputs)
+        loss, hit = losses_and_hits(decoder, hidden, wanted)
+        by_depth.append(loss)
+        hits.append(hit)
+    losses = torch.stack(by_depth, 1)
+    with torch.no_grad():  # or the model could lower its loss by lowering the weights
+        placed = losses.new_zeros(len(supervised), config.depth + 1).index_put((supervised,), losses)
+        # ω₂ reads up to K tokens on, which another rank may have.
+        weights = progressive_weights(shards.gather(placed))[shards.mine][supervised]
+    return (weights * losses)[:, 1:].sum(), torch.stack(hits).cumprod(0).sum(1)
+
+
+def confidence_gate(loss: float, depth: int) -> float:
+    """The paper's δ for a model that has converged to this loss."""
+    return math.exp(min(0.0, math.log(GATE_BASE) + GATE_SENSITIVITY * loss / depth))

@@ -1,0 +1,51 @@
+"""GRPO with one update for each batch of rollouts. The policy ratio is then 1, and needs no clipping."""
+
+from dataclasses import replace
+
+from torch import Tensor
+
+from train.batches import IGNORE, Row, Totals
+from train.config import GrpoConfig
+from train.grpo.rewards import Reward, Rewards
+from train.grpo.rollouts import Rollout, advantages, sample_readings
+from train.logits import losses_and_hits
+from train.loss import NextToken
+from ucr.attention.shards import Shards
+from ucr.model.base import Model
+
+
+class Grpo(NextToken):
+    """A row is the group of one case. Its log-probabilities come from the packed forked pass, because the
+    spliced text is no sequence that the model ever read."""
+
+    def __init__(self, model: Model, config: GrpoConfig) -> None:
+        super().__init__(model)
+        self.settings, self.rewards = config, Rewards(config.cdm)
+
+    def roll_out(self, case: Row, seed: int) -> tuple[Row, list[Reward]]:
+        """A row of one labelled sample -> a row of sampled readings of it, and their rewards."""
+        model, config, (sample,) = self.model, self.settings, case.samples
+        features = self.image_features(case).detach()
+        readings = sample_readings(model, sample, features, config.group, config.temperature, seed)
+        rewards = self.rewards([reading.blocks for reading in readings], sample.blocks)
+        credits = zip(readings, advantages(readings, rewards, config), strict=True)
+        rollouts = [Rollout.credited(model, sample, *credit) for credit in credits]
+        return Row.pack(model, rollouts, [*case.images] * config.group), rewards
+
+    def features(self, row: Row) -> Tensor:
+        return self.image_features(replace(row, images=row.images[:1])).repeat(len(row.samples), 1)
+
+    def token_loss(
+        self, row: Row, hidden: Tensor, shards: Shards, totals: Totals
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        credits: list[float] = []
+        for sample in row.samples:
+            assert isinstance(sample, Rollout)
+            credits += [x for x, chosen in zip(sample.advantages, sample.chosen, strict=True) if chosen]
+        chosen = row.labels != IGNORE
+        # The head is linear, so this divides the logits.
+        cooled = hidden[chosen] / self.settings.temperature
+        losses, hits = losses_and_hits(self.model.decoder, cooled, row.labels[chosen])
+        sums = {"loss": losses, "accuracy": hits, "policy_loss": losses * losses.new_tensor(credits)}
+        figures = {name: x.sum() / max(totals.supervised_tokens, 1) for name, x in sums.items()}
+        return figures["policy_loss"], figures

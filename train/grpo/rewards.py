@@ -1,0 +1,151 @@
+"""How good a forked reading is: a layout and a count reward for its layout branch, and one for each child."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import fmean
+
+import numpy as np
+from rapidfuzz.distance import Levenshtein
+from scipy.optimize import linear_sum_assignment
+
+from data_synth.curate.disagreement import disagreement
+from eval.cache import cache_folder
+from ucr.document import Block
+from ucr.document.maths import bare
+from ucr.metrics import edit_distance
+from ucr.metrics.cdm import CDM, NoTex
+
+log = logging.getLogger(__name__)
+
+MIN_OVERLAP = 0.25  # below which a header is not taken to mean a true block
+WRONG_LABEL = 0.5  # the share of its overlap that such a header earns
+
+Blocks = Sequence[Sequence[Block]]  # of each page
+Place = tuple[int, int]  # a page, and a block on it
+
+
+@dataclass(frozen=True)
+class Content:
+    """The reward for one true block that has content."""
+
+    name: str  # text, table, formula_cdm or formula_edit
+    value: float
+    read_by: Place | None  # None where the layout branch missed it
+
+
+@dataclass(frozen=True)
+class Reward:
+    """Every value is from 0 to 1."""
+
+    layout: float
+    count: float
+    contents: list[Content]  # in the order of the true blocks
+
+    @property
+    def mean(self) -> float:
+        """Of the layout, the count and the mean content."""
+        return fmean([self.layout, self.count, fmean([x.value for x in self.contents] or [self.count])])
+
+
+def summarise(rewards: Iterable[Reward]) -> dict[str, float]:
+    """The means to log. A kind of content that no page has is left out."""
+    values: dict[str, list[float]] = {}
+    for reward in rewards:
+        parts = [("layout", reward.layout), ("count", reward.count)]
+        values.setdefault("reward", []).append(reward.mean)
+        for name, value in parts + [(x.name, x.value) for x in reward.contents]:
+            values.setdefault(f"reward_{name}", []).append(value)
+    return {name: fmean(found) for name, found in values.items()}
+
+
+class Rewards:
+    def __init__(self, use_cdm: bool = True) -> None:
+        self._use_cdm = use_cdm
+
+    def __call__(self, readings: Sequence[Blocks], truth: Blocks) -> list[Reward]:
+        """Several readings of the same pages, whose formulas are typeset in one run of TeX."""
+        wanted = {(p, i): b for p, page in enumerate(truth) for i, b in enumerate(page) if b.text}
+        matches = [[match(*page) for page in zip(x, truth, strict=True)] for x in readings]
+        # For each reading and true block: the place of the block that reads it, and that block's text.
+        found = [
+            {(p, i): ((p, j), x[p][j].text) for p, page in enumerate(pairs) for j, i, _ in page}
+            for x, pairs in zip(readings, matches, strict=True)
+        ]
+        texts = {(block, x[place][1]) for x in found for place, block in wanted.items() if place in x}
+        scores, rewards = self._score(texts), []
+        for reading, pairs, read in zip(readings, matches, found, strict=True):
+            contents = [
+                Content(self._name(block), scores[block, read[place][1]], read[place][0])
+                if place in read
+                else Content(self._name(block), 0.0, None)
+                for place, block in wanted.items()
+            ]
+            layout = fmean(map(layout_reward, reading, truth, pairs))
+            rewards.append(Reward(layout, fmean(map(count_reward, reading, truth)), contents))
+        return rewards
+
+    @cached_property
+    def _cdm(self) -> CDM | None:
+        try:
+            return CDM(cache=cache_folder("cdm")) if self._use_cdm else None
+        except NoTex as error:
+            log.warning("formulas are rewarded by edit distance, as formula_edit, and not by CDM: %s", error)
+            return None
+
+    def _name(self, block: Block) -> str:
+        if block.label == "equation":
+            return "formula_cdm" if self._cdm else "formula_edit"
+        return "table" if block.label == "table" else "text"
+
+    def _score(self, pairs: set[tuple[Block, str]]) -> dict[tuple[Block, str], float]:
+        """The true label chooses the measure, so a wrong label costs the layout branch and not the child."""
+        scores, formulas = {}, []
+        for block, text in pairs:
+            if (name := self._name(block)) == "formula_cdm":
+                formulas.append((block, text))
+            elif name == "text":
+                scores[block, text] = 1 - edit_distance(text, block.text)
+            else:  # TEDS, or the edit distance of LaTeX without white space
+                scores[block, text] = 1 - disagreement([replace(block, text=text)], [block])
+        if formulas and self._cdm:
+            values = self._cdm([(bare(block.text), bare(text)) for block, text in formulas])
+            scores |= zip(formulas, values, strict=True)
+        return scores
+
+
+def match(read: Sequence[Block], true: Sequence[Block]) -> list[tuple[int, int, float]]:
+    """The pairs of indices with the most overlap in all, each with its overlap, in the order of `read`."""
+    overlaps = np.array([[_overlap(a, b) for b in true] for a in read]).reshape(len(read), len(true))
+    pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
+    return [(int(j), int(i), float(overlaps[j, i])) for j, i in pairs if overlaps[j, i] >= MIN_OVERLAP]
+
+
+def layout_reward(read: Sequence[Block], true: Sequence[Block], pairs: list[tuple[int, int, float]]) -> float:
+    """The mean overlap, where a missing or surplus block has none, times the agreement of the order."""
+    earned = sum(x * (1 if _kind(read[j]) == _kind(true[i]) else WRONG_LABEL) for j, i, x in pairs)
+    order = [i for _, i, _ in pairs]
+    most = max(len(read), len(true))
+    return earned / most * Levenshtein.normalized_similarity(order, sorted(order)) if most else 1.0
+
+
+def count_reward(read: Sequence[Block], true: Sequence[Block]) -> float:
+    """1 if both have as many blocks of each kind, and 0 if they share none."""
+    shared = (Counter(map(_kind, read)) & Counter(map(_kind, true))).total()
+    return shared / max(len(read), len(true)) if read or true else 1.0
+
+
+def _kind(block: Block) -> tuple[str, bool]:
+    """Whether to fork is the layout branch's decision too."""
+    return block.label, bool(block.text)
+
+
+def _overlap(read: Block, true: Block) -> float:
+    """Intersection over union. A label without a box can only be recognised by its text."""
+    if not (true.box and read.box):
+        return 0.0 if true.box else 1 - edit_distance(read.text, true.text)
+    corners = [*map(max, read.box[:2], true.box[:2]), *map(min, read.box[2:], true.box[2:])]
+    shared, a, b = (max(x[2] - x[0], 0) * max(x[3] - x[1], 0) for x in (corners, read.box, true.box))
+    return shared / (a + b - shared) if shared else float(read.box == true.box)

@@ -1,0 +1,26 @@
+"""The output head in chunks, because the logits of a whole row would be T x vocabulary."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from ucr.model.decoder import Decoder
+
+LOGIT_CHUNK = 4096  # tokens
+
+
+def losses_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """States [N, C] -> the cross-entropy [N] of the labels [N], and whether each is the best token [N].
+
+    A label that is IGNORE has no loss and is no hit.
+    """
+    chunks = zip(hidden.split(LOGIT_CHUNK), labels.split(LOGIT_CHUNK), strict=True)
+    found = [checkpoint(_of_chunk, decoder, *chunk, use_reentrant=False) for chunk in chunks]
+    losses, hits = map(torch.cat, zip(*found, strict=True))
+    return losses, hits
+
+
+def _of_chunk(decoder: Decoder, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    logits = decoder.logits(hidden)
+    return F.cross_entropy(logits, labels, reduction="none"), logits.argmax(-1) == labels
