@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ucr.document.pages import natural_order
+from ucr.document.readers.images import natural_order
 from ucr.errors import InputError
 
 

@@ -1,22 +1,16 @@
 """Links for paragraphs and tables that a column or a page break cut, where the labels have none."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from data_synth.rows import Dropped, PageRow, row_blocks
 from ucr.document import Block
-from ucr.document.blocks import FURNITURE
-from ucr.document.markdown.clean import is_spaced
-from ucr.document.markdown.grouping import FLOATS, LETTERED_ITEM, is_next_column, runs_on
-from ucr.document.tables import read_table
+from ucr.document.markdown.inference import FLOATS, cut_table, is_next_column
+from ucr.document.markdown.words import LETTERED_ITEM, is_spaced, runs_on
 
 GROUND_TRUTH = "ground truth"  # the tag of pages whose links are known, and are not to be guessed
 
-_MARGINAL = FURNITURE | {"page_footnote", "aside_text"}
-_CONTINUED = re.compile(r"\bcont(?:inued|'d|\.)|续", re.I)
 _LONG = 120  # letters; no label, byline or line of a list is as long
-_LOW = 700  # a table that ends above this had room to go on
 
 
 def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
@@ -67,11 +61,8 @@ def _link(before: PageRow, after: PageRow) -> None:
     if ends and starts and _is_cut(first[ends[-1]], second[starts[0]]):
         join(ends[-1], starts[0])
 
-    ends, starts = ([i for i, b in enumerate(page) if b.label not in _MARGINAL] for page in (first, second))
-    if starts and second[starts[0]].label != "table" and _CONTINUED.search(second[starts[0]].text[:_LONG]):
-        starts.pop(0)
-    if ends and starts and _is_one_table(first[ends[-1]], second[starts[0]], upright):
-        join(ends[-1], starts[0])
+    if halves := cut_table(first, second, upright):
+        join(*halves)
 
 
 def _is_cut(start: Block, rest: Block) -> bool:
@@ -85,16 +76,3 @@ def _is_cut(start: Block, rest: Block) -> bool:
     return (
         unfinished and len(line) >= (_LONG if spaced else _LONG // 4) and not LETTERED_ITEM.match(rest.text)
     )
-
-
-def _is_one_table(start: Block, rest: Block, upright: bool) -> bool:
-    if not (start.label == rest.label == "table" and _columns(start) == _columns(rest) > 0):
-        return False
-    if not (upright and start.box and rest.box):
-        return True
-    widths = [box[2] - box[0] for box in (start.box, rest.box)]
-    return start.box[3] >= _LOW and min(widths) >= 0.85 * max(widths)
-
-
-def _columns(table: Block) -> int:
-    return max((sum(cell.colspan for cell in row.cells) for row in read_table(table.text).rows), default=0)

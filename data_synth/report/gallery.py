@@ -12,17 +12,11 @@ from data_synth.report.census import Census, Trait
 from data_synth.report.reading import fetch
 from data_synth.rows import PageRow, row_blocks, row_image
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, FURNITURE
+from ucr.document.drawing import colour_of
 
 PAGES = 8
 MAX_CANDIDATES = 200
 MAX_SIDE = 1000  # pixels
-COLOURS = (
-    {"text": "#1565c0", "title": "#c62828", "table": "#2e7d32", "equation": "#8e24aa"}
-    | dict.fromkeys(FIGURES, "#e65100")
-    | dict.fromkeys(FURNITURE, "#6d6d6d")
-)
-OTHER_COLOUR = "#00796b"
 
 
 @dataclass(frozen=True)
@@ -41,7 +35,7 @@ def overlays(folder: Path, census: Census, rng: Random) -> list[Overlay]:
             row,
             rows[row],
             _picture(rows[row]),
-            [(block, COLOURS.get(block.label, OTHER_COLOUR)) for block in row_blocks(rows[row])],
+            [(block, colour_of(block)) for block in row_blocks(rows[row])],
         )
         for row in chosen
     ]

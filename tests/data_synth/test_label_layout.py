@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
-from data_synth.label.layout.paragraphs import join_lines
 from data_synth.label.links import link_columns, link_pages
 from data_synth.label.results import LineResult
 from data_synth.rows import Dropped, page_row, row_blocks
 from ucr.document import Block
+from ucr.document.markdown.words import join_lines
 from ucr.errors import InputError
 
 FONT = ImageFont.load_default(12)

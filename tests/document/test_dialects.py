@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ucr.document import Block, Document, Page, get_dialect
+from ucr.document import Block, Document, Forced, Page, get_dialect
 from ucr.document.dialects import otsl
 from ucr.errors import InputError
 
-DIALECTS = ["unlimited-1", "unlimited-2", "doctags"]
+DIALECTS = ["unlimited-1", "unlimited-2", "doctags", "hpd"]
 BOX = (10, 20, 30, 40)
 LOC = "<loc_5><loc_10><loc_15><loc_20>"
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
@@ -23,6 +23,7 @@ tables = st.just(Block("table", '<table><tr><td colspan="2">a &lt; b</td></tr></
 equations = st.just(Block("equation", "$$ a < b $$", BOX))
 links = st.sampled_from([{"continues": True}, {"appends": True}, {"merges": True}])
 BLOCKS = {
+    "hpd": plain | tables | titles,
     "unlimited-1": plain | tables,
     "unlimited-2": plain
     | tables
@@ -146,6 +147,14 @@ def test_conversion_uses_the_labels_and_delimiters_of_the_target():
     assert (
         document.to_raw("unlimited-1") == "<PAGE><|det|>text<|/det|>- a\n<|det|>equation<|/det|>\\[\nx\n\\]"
     )
+
+
+def test_json_keeps_forced_tokens_and_the_job_and_opens_without_them():
+    document = Document((Page(1, forced=(Forced(3, "<PAGE>", None, "pages"),)),), job="abc")
+    stored = json.loads(json.dumps(document.to_dict()))
+    assert Document.from_dict(stored) == document
+    del stored["job"], stored["joined"], stored["dropped"], stored["pages"][0]["forced"]
+    assert Document.from_dict(stored) == Document((Page(1),))
 
 
 def test_json_keeps_numbers_statuses_and_stats():

@@ -99,6 +99,10 @@ def test_clean_writes_each_kind_of_block():
         ("state-of-", "the art", "state-of-the art"),
         ("state-", "of-the-art", "state-of-the-art"),
         ("Navier-", "Stokes", "Navier-Stokes"),
+        ("mit unterschiedli-", "chem Rand", "mit unterschiedlichem Rand"),
+        ("die „Über-", "deckung“", "die „Überdeckung“"),
+        ("die Zariski-Topo-", "logie", "die Zariski-Topologie"),
+        ("die Ein-", "und Ausgabe", "die Ein- und Ausgabe"),
         ("a dash -", "so", "a dash - so"),
         ("人工智", "能", "人工智能"),
         ("한국어", "문서", "한국어 문서"),
@@ -124,6 +128,13 @@ def test_clean_joins_tables_and_drops_the_repeated_header():
         ([[Block("text", CUT)], [Block("equation", "x"), Block("text", "the middle")]], False),
         ([[Block("text", CUT)], [], [Block("text", "the middle")]], False),
         ([[Block("text", CUT)], [Block("text", "The middle")]], False),
+        ([[Block("text", CUT)], [Block("text", "Europe's middle")]], True),
+        ([[Block("text", CUT + " der")], [Block("text", "Menge middle")]], True),
+        ([[Block("text", CUT + " Hausdorff-")], [Block("text", "Raum middle")]], True),
+        ([[Block("text", CUT + " Europe")], [Block("text", "Asia's middle")]], False),
+        ([[Block("text", "人工智能" * 10)], [Block("text", "技术 middle")]], True),
+        ([[Block("text", "人工智能" * 10 + "。")], [Block("text", "技术 middle")]], False),
+        ([[Block("list_item", f"- {CUT}")], [Block("text", "the middle")]], True),
         ([[Block("text", CUT)], [Block("text", "b) the middle")]], False),
         ([[Block("text", CUT + ".")], [Block("text", "the middle")]], False),
     ],
@@ -142,7 +153,7 @@ def test_nothing_is_joined_over_a_gap_and_failed_pages_leave_a_note():
     pages = (Page(4, start, status="truncated"), Page(5, rest), Page(6, status="missing"))
     assert Document(pages, dialect="doctags").to_markdown().strip().split("\n\n") == [
         CUT,
-        "> **Page 4 is incomplete: the model reached its token limit.**",
+        "> **Page 4 is incomplete: the model looped or reached its token limit.**",
         "the middle",
         "> **Page 6 is missing: the model never reached it.**",
     ]
@@ -191,7 +202,7 @@ MARKERS = [
     ],
     *["<|det|>", "<|/det|>", "<|ref|>", "<|/ref|>", "<doctag>", "<page_break>", "<otsl>", "</otsl>", "<nl>"],
     *["<fcel>", "<lcel>", "<ucel>", "<xcel>", "<code>", "<caption>", "<picture>", "<formula>", "<title>"],
-    *["<list_item>", "<ordered_list>", "</ordered_list>", "<loc_7>", "<loc_"],
+    *["<list_item>", "<ordered_list>", "</ordered_list>", "<loc_7>", "<loc_", "<CHILD>", "\\left"],
 ]
 seeded = settings(derandomize=True, deadline=None, max_examples=200, database=None)
 
@@ -218,11 +229,14 @@ def test_escaped_prose_reads_as_it_was_written(text):
     assert Rendered(clean([Block("text", f"x{text}")])).text.split() == f"x{text}".split()
 
 
-@pytest.mark.parametrize("dialect", ["unlimited-1", "unlimited-2", "doctags"])
+@pytest.mark.parametrize("dialect", ["unlimited-1", "unlimited-2", "doctags", "hpd"])
 @seeded
 @given(jumbles([*MARKUP, *MARKERS, *[" 中 "] * 10], 30))
 def test_garbage_is_converted_and_no_word_is_lost(dialect, raw):
     parsed = Document.from_raw(raw, dialect)
     assert sum(block.text.count("中") for page in parsed.pages for block in page.blocks) == raw.count("中")
-    assert parsed.to_markdown("official").count("中") == raw.count("中")
+    kept = parsed.to_markdown("official").count("中")
+    assert (
+        kept <= raw.count("中") if dialect == "hpd" else kept == raw.count("中")
+    )  # it cuts at stray markers
     assert not Rendered(parsed.to_markdown()).tags & {"a", "script"}

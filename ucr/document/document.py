@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from ucr.document.blocks import Box, Page
 from ucr.document.dialects import get_dialect
-from ucr.document.markdown import list_crops, write_markdown
+from ucr.document.markdown import describe_clean, list_crops, write_markdown
 from ucr.errors import InputError
 
 FORMAT_VERSION = 1
@@ -31,7 +31,7 @@ class Document:
         return get_dialect(dialect or self.dialect).write([page.blocks for page in self.pages])
 
     def to_markdown(self, style: str = "clean", *, figures: str = "") -> str:
-        """`clean` is for readers, and links crops in the folder `figures`. `official` is for benchmarks."""
+        """`clean` is for readers and `official` for benchmarks. Crops are linked in the folder `figures`."""
         return write_markdown(self.pages, self.dialect, style, figures)
 
     def to_dict(self) -> dict[str, Any]:
@@ -41,6 +41,7 @@ class Document:
             "dialect": self.dialect,
             "job": self.job,
             "pages": [page.to_dict() for page in self.pages],
+            **describe_clean(self.pages, self.dialect),
             "stats": dict(self.stats),
         }
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 MAX_SPAN = 1000
 
@@ -98,6 +98,32 @@ def join_rows(fragments: Sequence[Table]) -> list[Row]:
             repeated += 1
         rows += fragment.rows[repeated:]
     return rows
+
+
+def count_columns(html: str) -> int:
+    return max((sum(cell.colspan for cell in row.cells) for row in read_table(html).rows), default=0)
+
+
+def has_new_header(start: Table, rest: Table) -> bool:
+    """A model may mark any first row as a header, so one that holds a number is taken for data."""
+    first, top = start.rows[0], rest.rows[0]
+    marked = any(cell.header for cell in top.cells) and all(c.header or not c.html for c in top.cells)
+    if _row_key(first) == _row_key(top) or not marked:
+        return False
+    return not _has_number(top) or (_has_number(first) and any(cell.header for cell in first.cells))
+
+
+def without_false_header(rest: Table) -> Table:
+    """A later fragment, with its first row as data if that is all marked as a header but holds numbers."""
+    if not (rest.rows and _has_number(rest.rows[0])):
+        return rest
+    if not all(cell.header or not cell.html for cell in rest.rows[0].cells):
+        return rest
+    return replace(rest, rows=[Row([replace(c, header=False) for c in rest.rows[0].cells]), *rest.rows[1:]])
+
+
+def _has_number(row: Row) -> bool:
+    return any(re.fullmatch(r"\W*+\d[\d\W]*+", text) for text in _row_key(row))
 
 
 def _row_key(row: Row) -> list[str]:

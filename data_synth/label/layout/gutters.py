@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ImageFont
 
 from data_synth.label.layout.lines import Rectangle, long_runs, window
-from ucr.document.markdown.clean import is_spaced
+from ucr.document.markdown.words import is_spaced
 
 Reread = Callable[[np.ndarray], str]  # the text within four corners
 

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import ndimage
 
-from ucr.document.markdown.clean import is_spaced
+from ucr.document.markdown.words import is_spaced
 
 Rectangle = tuple[float, float, float, float]
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from data_synth.label.content import title_level
 from data_synth.label.layout.lines import Body, Line
-from ucr.document.markdown.clean import is_spaced
+from ucr.document.markdown.words import is_spaced, join_lines
 
 MARKER = re.compile(r"(?P<bullet>[•●▪■◦○◆►✓]\s*+|[-–*·]\s++)|(?:\d{1,2}[.)]|\(\w{1,3}\))\s++")
 CAPTION = re.compile(
@@ -15,22 +15,6 @@ CAPTION = re.compile(
 )
 _LEADER = re.compile(r"(?:[.·…] ?){3}")  # of a table of contents
 _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
-
-
-def join_lines(texts: Sequence[str], compounds: str = "") -> str:
-    """A hyphen at the end of a line goes, unless the text `compounds` spells the word with it."""
-    parts = list(texts[:1])
-    for before, text in pairwise(texts):
-        word, ending = before.rpartition(" ")[2], re.split(r"[^\w-]", text, maxsplit=1)[0]
-        stem = word[:-1].lstrip("([\"'“‘")
-        if word.endswith("-") and word[-2:-1].isalnum():
-            broken = stem.isalpha() and not stem.isupper() and ending.isalpha() and ending[0].islower()
-            if broken and f"{stem}-{ending}".lower() not in compounds:
-                parts[-1] = parts[-1][:-1]
-        elif is_spaced(before[-1], text[0]) and not (word[-1] in "/—" and len(word) > 1):
-            parts.append(" ")
-        parts.append(text)
-    return "".join(parts)
 
 
 def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator[Line]:

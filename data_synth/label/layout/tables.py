@@ -11,7 +11,8 @@ import numpy as np
 from scipy import ndimage
 
 from data_synth.label.layout.lines import Line, Rectangle, rows_of, strips_of
-from data_synth.label.layout.paragraphs import MARKER, join_lines
+from data_synth.label.layout.paragraphs import MARKER
+from ucr.document.markdown.words import join_lines
 from ucr.document.tables import Cell, write_table
 
 _MIN_ROWS = 3

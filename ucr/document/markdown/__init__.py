@@ -1,12 +1,14 @@
 """Markdown in two styles, and the figures that it links."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from ucr.document.blocks import Box, Page
+from ucr.document.blocks import FIGURES, FURNITURE, Box, Page
 from ucr.document.dialects import get_dialect
 from ucr.document.markdown.clean import crop_box, write_clean
-from ucr.document.markdown.grouping import crop_name, link_cut_paragraphs
+from ucr.document.markdown.grouping import crop_name, places_of
 from ucr.document.markdown.hpd import write_hpd
+from ucr.document.markdown.inference import find_structure
 from ucr.document.markdown.official import v1_crop_names, write_v1, write_v2
 from ucr.errors import InputError
 
@@ -15,11 +17,25 @@ STYLES = ("clean", "official")
 
 def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str) -> str:
     if _is_official_v1(dialect, style):
-        return write_v1(pages)
-    linked = get_dialect(dialect).has_links
+        return write_v1(pages, figures)
     if style == "official":
-        return write_hpd(pages) if dialect == "hpd" else write_v2(pages, join_titles=linked)
-    return write_clean(pages if linked else link_cut_paragraphs(pages), figures, join_titles=linked)
+        linked = get_dialect(dialect).has_links
+        return write_hpd(pages) if dialect == "hpd" else write_v2(pages, figures, join_titles=linked)
+    return write_clean(pages, dialect, figures)
+
+
+def describe_clean(pages: Sequence[Page], dialect: str) -> dict[str, Any]:
+    """Which blocks the clean style joins and drops, each by its page's number and its index there."""
+    structure, places = find_structure(pages, dialect), places_of(pages)
+    named = [{"page": pages[page].number, "block": position} for page, position in places]
+    return {
+        "joined": [
+            [named[member] | {"inferred": places[member] in structure.inferred} for member in group.members]
+            for group in structure.groups
+            if len(group.members) > 1
+        ],
+        "dropped": [named[group.members[0]] for group in structure.groups if group.first.label in FURNITURE],
+    }
 
 
 def list_crops(pages: Sequence[Page], dialect: str, style: str) -> list[tuple[str, int, Box]]:
@@ -31,7 +47,8 @@ def list_crops(pages: Sequence[Page], dialect: str, style: str) -> list[tuple[st
         names = v1_crop_names(index, len(pages))
         for block in page.blocks:
             name = next(names) if numbered and block.label == "image" else None
-            if (box := crop_box(block)) and (name or not numbered):
+            linked = style == "clean" or (name if numbered else block.label in FIGURES)
+            if linked and (box := crop_box(block)):
                 crops.append((name or crop_name(page.number, box), page.number, box))
     return list(dict.fromkeys(crops))
 

@@ -1,36 +1,39 @@
 """Markdown for a reader: whole paragraphs and tables, no running headers, and nothing active."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import pairwise
-from urllib.parse import quote
 
 from ucr.document.blocks import FIGURES, FURNITURE, Block, Box, Page
 from ucr.document.markdown.escaping import escape_latex, escape_text, fence, sanitise_cell
-from ucr.document.markdown.grouping import Group, crop_name, group_blocks
+from ucr.document.markdown.grouping import Group, crop_name, image_link, places_of
+from ucr.document.markdown.inference import find_structure
+from ucr.document.markdown.mending import mend_latex, mend_text
+from ucr.document.markdown.outline import with_depths
+from ucr.document.markdown.words import compounds_in, join_lines
 from ucr.document.maths import bare
-from ucr.document.tables import join_rows, read_table, write_table
+from ucr.document.tables import join_rows, read_table, without_false_header, write_table
 
 _NOTES = {
-    "truncated": "is incomplete: the model reached its token limit",
+    "truncated": "is incomplete: the model looped or reached its token limit",
     "missing": "is missing: the model never reached it",
     "unreadable": "is missing: it could not be rendered",
 }
-_COMPOUND = re.compile(r"\b\w++(?:-\w++)++")
+_UNREAD = ("table", "equation")  # shown as a crop where the model gave only the box
 _BULLET = re.compile(r"^(?:[•▪●◦] *+|[·*] ++)", re.M)
 _ITEM = re.compile(r" *+(?:-|\d{1,9}[.)]) ")
 
 
-def write_clean(pages: Sequence[Page], figures: str, *, join_titles: bool) -> str:
+def write_clean(pages: Sequence[Page], dialect: str, figures: str) -> str:
+    structure = find_structure(pages, dialect)
+    body = [group for group in structure.groups if group.first.label not in FURNITURE]
     groups: list[list[Group]] = [[] for _ in pages]
-    for group in group_blocks(pages, join_titles=join_titles):
-        groups[group.page].append(group)
-    writer = _Writer(pages, figures)
+    for group, first in zip(body, with_depths([group.first for group in body]), strict=True):
+        groups[group.page].append(replace(group, first=first))
+    writer = _Writer(pages, figures, mends=dialect == "doctags")
     for page, on_page in zip(pages, groups, strict=True):
         for group in on_page:
-            for item in filter(None, writer.items(group, page.number)):
+            for item in filter(None, writer.items(group)):
                 writer.add(item, group.first.level if group.first.label == "list_item" else 1)
         if page.status != "ok":
             note = _NOTES.get(page.status) or f"may be incomplete: {_one_line(page.status)}"
@@ -39,17 +42,17 @@ def write_clean(pages: Sequence[Page], figures: str, *, join_titles: bool) -> st
 
 
 def crop_box(block: Block) -> Box | None:
-    """The region to cut out of the page, if the block is a figure that has one."""
-    box = block.box
-    return box if block.label in FIGURES and box and box[0] < box[2] and box[1] < box[3] else None
+    """The region to cut out of the page, if the block is shown as a picture."""
+    box, pictured = block.box, block.label in FIGURES or (block.label in _UNREAD and not block.text)
+    return box if pictured and box and box[0] < box[2] and box[1] < box[3] else None
 
 
 class _Writer:
-    def __init__(self, pages: Sequence[Page], figures: str) -> None:
+    def __init__(self, pages: Sequence[Page], figures: str, *, mends: bool) -> None:
         self.parts: list[str] = []  # separators and items in turn
-        self._folder = quote(figures.rstrip("/") + "/", errors="surrogateescape") if figures else ""
-        words = (word for page in pages for b in page.blocks for word in _COMPOUND.findall(b.text.lower()))
-        self._hyphenated = {pair for word in words for pair in pairwise(word.split("-"))}
+        self._blocks = [(pages[page].number, pages[page].blocks[at]) for page, at in places_of(pages)]
+        self._compounds = compounds_in(block.text for _, block in self._blocks)
+        self._figures, self._mends = figures, mends
         self._list_depth = 0
         self._titled = False
 
@@ -59,13 +62,17 @@ class _Writer:
         self.parts += ["\n" if depth and self._list_depth else "\n\n", "    " * (depth - 1) + item]
         self._list_depth = depth
 
-    def items(self, group: Group, page_number: int) -> Iterator[str]:
-        label = group.first.label
-        if box := crop_box(group.first):
-            yield f"![]({self._folder}{crop_name(page_number, box)})"
-        if label in FURNITURE or not group.texts:
+    def items(self, group: Group) -> Iterator[str]:
+        for number, block in (self._blocks[member] for member in group.members):
+            if box := crop_box(block):
+                yield image_link(self._figures, crop_name(number, box))
+                if block.label in _UNREAD:
+                    yield f"> **The model did not read this {block.label} on page {number}.**"
+        if not group.texts:
             return
-        text = self._join(group.texts)
+        label, text = group.first.label, join_lines(group.texts, self._compounds)
+        if self._mends and label not in ("table", "code", "equation"):
+            text = mend_text(text)
         if label == "table":
             yield from _table(group.texts)
         elif label == "title":
@@ -75,34 +82,11 @@ class _Writer:
         elif label == "code":
             yield fence(text)
         elif label == "equation" and "$" not in (latex := bare(text)) and not latex.startswith("\\["):
-            yield latex and f"$$ {escape_latex(latex)} $$"
+            yield latex and f"$$ {escape_latex(mend_latex(latex))} $$"
         elif label == "algorithm":
             yield escape_text(text).replace("\n", "  \n")
         else:
             yield escape_text(_BULLET.sub("- ", text))
-
-    def _join(self, texts: Sequence[str]) -> str:
-        parts = [texts[0]]
-        for start, rest in pairwise(texts):
-            word = start.rpartition(" ")[2]
-            if word.endswith("\xad") or self._is_broken(word, rest):
-                parts[-1] = start[:-1]
-            elif not (word[-2:-1].isalnum() and word[-1] in "-–—/") and is_spaced(start[-1], rest[0]):
-                parts.append(" ")
-            parts.append(rest)
-        return "".join(parts)
-
-    def _is_broken(self, word: str, rest: str) -> bool:
-        """Whether the typesetter added the hyphen that ends `word`: the document never spells it so."""
-        stem, ending = word[:-1].lstrip("([\"'“‘"), re.match(r"\w*+(?!-)", rest)
-        if not (word.endswith("-") and stem.isalpha() and ending and ending[0][:1].islower()):
-            return False
-        return not stem.isupper() and (stem.lower(), ending[0].lower()) not in self._hyphenated
-
-
-def is_spaced(*characters: str) -> bool:
-    """Chinese and Japanese put no space between words. Korean, though as wide, does."""
-    return not any(unicodedata.east_asian_width(c) in "WF" and not "가" <= c <= "힣" for c in characters)
 
 
 def _one_line(text: str) -> str:
@@ -112,6 +96,6 @@ def _one_line(text: str) -> str:
 def _table(texts: Sequence[str]) -> Iterator[str]:
     fragments = [read_table(text) for text in texts]
     yield from (escape_text(fragment.outside) for fragment in fragments)
-    if rows := join_rows(fragments):
+    if rows := join_rows([fragments[0], *map(without_false_header, fragments[1:])]):
         cells = ([replace(cell, html=sanitise_cell(cell.html)) for cell in row.cells] for row in rows)
         yield write_table(cells, newline="\n")

@@ -30,7 +30,7 @@ _LINKING_MACRO = re.compile(r"\\(?=href|url|includegraphics)")
 
 _CELL_TAGS = {"b", "i", "em", "strong", "u", "s", "sub", "sup", "br", "table", "tbody", "tr", "td", "th"}
 _NOT_A_CELL_TAG = re.compile(rf"<(?!/?(?:{'|'.join(_CELL_TAGS)})(?:\s++\w++=[^<>]*+|\s*+/?)>)", re.I)
-_SCRIPT = re.compile(r"\$([_^])\{([\w,*+-]++)\}\$")
+_SCRIPT = re.compile(r"\$([_^])\{((?:[^\W_]|[,*+=()∈√−-])++)\}\$")
 _CELL_CLEANER = nh3.Cleaner(
     tags=_CELL_TAGS, attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
 )
@@ -44,13 +44,21 @@ def escape_text(text: str) -> str:
         parts.append(_escape_prose(text[position : match.start()]))
         if match.lastgroup == "escaped":
             parts.append(match[0])
+        elif _SCRIPT.fullmatch(match[0]) and "*" not in match[0]:  # which would be emphasis
+            parts.append(_script_as_html(match[0]))
         elif latex := escape_latex(match[match.lastgroup or 0]):
             dollars = "$$" if match.lastgroup in ("display", "bracketed") else "$"
             parts.append(dollars + latex + dollars)
         else:
             parts.append(_escape_prose(match[0]))
         position = match.end()
-    return _LINE_START.sub(r"\\", "".join([*parts, _escape_prose(text[position:])]))
+    text = "".join([*parts, _escape_prose(text[position:])])
+    return _LINE_START.sub(r"\\", text.replace("</sub><sub>", "").replace("</sup><sup>", ""))
+
+
+def _script_as_html(text: str) -> str:
+    """Few viewers typeset a formula that touches a word, as in km$^{2}$, or that stands inside HTML."""
+    return _SCRIPT.sub(lambda m: f"<sup>{m[2]}</sup>" if m[1] == "^" else f"<sub>{m[2]}</sub>", text)
 
 
 def _escape_prose(text: str) -> str:
@@ -65,8 +73,7 @@ def escape_latex(latex: str) -> str:
 
 def sanitise_cell(html: str) -> str:
     """Keep plain formatting. Any other tag is shown as text, because in `$a<b$` it is text."""
-    # Few viewers typeset maths inside HTML, so the commonest formulas, as in km$^{2}$, become HTML too.
-    html = _SCRIPT.sub(lambda m: f"<sup>{m[2]}</sup>" if m[1] == "^" else f"<sub>{m[2]}</sub>", html)
+    html = _script_as_html(html)
     # A blank line would end the table's HTML, and what follows it would be read as Markdown.
     return " ".join(_CELL_CLEANER.clean(_NOT_A_CELL_TAG.sub("&lt;", html)).split())
 

@@ -1,17 +1,15 @@
 """Which blocks are one paragraph, title or table. Both styles of Markdown write these groups."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from urllib.parse import quote
 
-from ucr.document.blocks import FIGURES, FURNITURE, Block, Box, Page
+from ucr.document.blocks import Block, Box, Page
+
+Place = tuple[int, int]  # the index of a page, and of a block on it
 
 _PLACEHOLDERS = ("[non-text]", "[unreadable]", "[image]", "[figure]")
 _MERGEABLE = {"text", "title"}
-# What may stand between the two halves of a paragraph.
-FLOATS = FIGURES | FURNITURE | {"table", "image_caption", "image_footnote", "page_footnote", "aside_text"}
-LETTERED_ITEM = re.compile(r"(?:[a-z]|[ivx]{2,4})[.)] ")
-_MIN_CUT_LENGTH = 30  # anything shorter is as likely a label, a date or a byline
 
 
 @dataclass(frozen=True)
@@ -22,8 +20,14 @@ class Group:
     members: list[int] = field(default_factory=list)  # its blocks' indices among all the document's
 
 
-def group_blocks(pages: Sequence[Page], *, join_titles: bool) -> list[Group]:
-    """Follow the links of Unlimited-OCR-2. With `join_titles`, neighbours of one level are one title."""
+def places_of(pages: Sequence[Page]) -> list[Place]:
+    return [(index, position) for index, page in enumerate(pages) for position in range(len(page.blocks))]
+
+
+def group_blocks(
+    pages: Sequence[Page], *, join_titles: bool, links: Iterable[tuple[Place, Place]] = ()
+) -> list[Group]:
+    """Follow the blocks' links and `links`. With `join_titles`, neighbours of one level are one title."""
     placed = [(index, block) for index, page in enumerate(pages) for block in page.blocks]
     parents = list(range(len(placed)))
 
@@ -36,6 +40,10 @@ def group_blocks(pages: Sequence[Page], *, join_titles: bool) -> list[Group]:
     def link(earlier: int, later: int) -> None:
         first, second = sorted((root(earlier), root(later)))
         parents[second] = first
+
+    indices = {place: index for index, place in enumerate(places_of(pages))}
+    for start, rest in links:
+        link(indices[start], indices[rest])
 
     open_ends: dict[str, int] = {}
     for index, (page, block) in enumerate(placed):
@@ -58,35 +66,9 @@ def group_blocks(pages: Sequence[Page], *, join_titles: bool) -> list[Group]:
     return list(groups.values())
 
 
-def link_cut_paragraphs(pages: Sequence[Page]) -> list[Page]:
-    """Add the links that a model without them would have written, where the evidence is clear."""
-    blocks = [list(page.blocks) for page in pages]
-    last: tuple[int, int] | None = None  # page and position of the paragraph that may go on
-    for index, page in enumerate(pages):
-        before = pages[index - 1]
-        if last and (last[0] != index - 1 or before.status != "ok" or before.number != page.number - 1):
-            last = None
-        for position, block in enumerate(page.blocks):
-            if last and block.label == "text":
-                start = blocks[last[0]][last[1]]
-                at_break = last[0] != index or is_next_column(start.box, block.box)
-                if at_break and runs_on(start.text, block.text):
-                    blocks[last[0]][last[1]] = replace(start, continues=True)
-                    blocks[index][position] = replace(block, appends=True)
-            if block.label not in FLOATS:
-                last = (index, position) if block.label == "text" else None
-    return [replace(page, blocks=tuple(linked)) for page, linked in zip(pages, blocks, strict=True)]
-
-
-def is_next_column(start: Box | None, rest: Box | None) -> bool:
-    return bool(start and rest and rest[0] >= start[2] - 10 and rest[1] < start[3])
-
-
-def runs_on(start: str, rest: str) -> bool:
-    """Whether `start` stops inside a sentence, and `rest` begins inside one."""
-    if len(start) < _MIN_CUT_LENGTH or LETTERED_ITEM.match(rest):
-        return False
-    return start[-1] in "，、" or ((start[-1].isalnum() or start[-1] in ",-\xad") and rest[:1].islower())
+def image_link(folder: str, name: str) -> str:
+    prefix = quote(folder.rstrip("/") + "/", errors="surrogateescape") if folder else ""
+    return f"![]({prefix}{name})"
 
 
 def crop_name(page_number: int, box: Box) -> str:

@@ -10,18 +10,21 @@ from itertools import count
 
 from ucr.document.blocks import FIGURES, Page
 from ucr.document.dialects.unlimited import BOX, STRAY_MARKER
-from ucr.document.markdown.grouping import Group, crop_name, group_blocks
+from ucr.document.markdown.grouping import Group, crop_name, group_blocks, image_link
 from ucr.document.tables import join_rows, read_table
 
 _SPAN = re.compile(r'\b(colspan|rowspan)="[^"\d]*+(\d*+)[^"]*+"')
 _BOX_LINE = re.compile(rf"^[ \t]*+{BOX}[ \t]*+$", re.M)
 
 
-def write_v1(pages: Sequence[Page]) -> str:
+def write_v1(pages: Sequence[Page], figures: str) -> str:
     bodies = []
     for index, page in enumerate(pages):
         names = v1_crop_names(index, len(pages))
-        lines = (f"![]({next(names)})\n{b.text}" if b.label == "image" else b.text for b in page.blocks)
+        lines = (
+            f"{image_link(figures, next(names))}\n{b.text}" if b.label == "image" else b.text
+            for b in page.blocks
+        )
         bodies.append(_replace_latex("\n".join(lines)))
     return bodies[0] if len(bodies) == 1 else "\n".join(f"<PAGE>\n{body.strip()}" for body in bodies)
 
@@ -31,16 +34,18 @@ def v1_crop_names(page_index: int, page_count: int) -> Iterator[str]:
     return (f"images/{prefix}{number}.jpg" for number in count())
 
 
-def write_v2(pages: Sequence[Page], *, join_titles: bool) -> str:
+def write_v2(pages: Sequence[Page], figures: str, *, join_titles: bool) -> str:
     groups = group_blocks(pages, join_titles=join_titles)
-    items = (_tidy_heading(item) for group in groups for item in _items(group, pages[group.page].number))
+    items = (
+        _tidy_heading(item) for group in groups for item in _items(group, pages[group.page].number, figures)
+    )
     return _single_root(_clean_up("\n\n".join(filter(None, items))))
 
 
-def _items(group: Group, page_number: int) -> list[str]:
+def _items(group: Group, page_number: int, figures: str) -> list[str]:
     first, texts = group.first, group.texts
     if first.label in FIGURES and first.box:
-        return [f"![]({crop_name(page_number, first.box)})", *texts]
+        return [image_link(figures, crop_name(page_number, first.box)), *texts]
     if first.label == "title":
         return ["#" * (first.level or 1) + " " + " ".join(texts)]
     if first.label == "table" and len(texts) > 1:

@@ -12,8 +12,8 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from ucr.document.blocks import Block
-from ucr.document.markdown.clean import is_spaced
 from ucr.document.markdown.escaping import MATHS
+from ucr.document.markdown.words import is_spaced
 from ucr.document.tables import Cell, read_table, write_table
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*+\n[\w-]++:.*?\n(?:---|\.\.\.)[ \t]*+$", re.S | re.M)

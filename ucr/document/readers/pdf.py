@@ -1,0 +1,86 @@
+"""The pages of a PDF, drawn by PDFium."""
+
+import re
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from unicodedata import normalize
+
+import pypdfium2 as pdfium
+from PIL import Image
+
+from ucr.document.readers.base import MAX_PAGES, Source, check_count
+from ucr.errors import InputError
+
+# PDFium keeps every object that it has parsed, a scan's pixels too, until the document is closed.
+PAGES_PER_OPENING = 16
+# It marks a hyphen that it takes for a line break's with one of these.
+_LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
+
+
+def read_pdf(path: Path, password: str | None, dpi: int) -> list[Source]:
+    pdf = _Pdf(path, password, dpi / 72)
+    check_count(path, len(pdf), MAX_PAGES)
+    return [Source(*(partial(x, i) for x in (pdf.size, pdf.render, pdf.text))) for i in range(len(pdf))]
+
+
+class _Pdf:
+    def __init__(self, path: Path, password: str | None, scale: float) -> None:
+        self._path, self._password, self._scale = path, password, scale
+        self._version, self._document, self._loaded = self._on_disk(), self._open(), 0
+
+    def __len__(self) -> int:
+        return len(self._document)
+
+    def size(self, index: int) -> tuple[float, float]:
+        try:
+            width, height = self._document.get_page_size(index)
+        except pdfium.PdfiumError:
+            return 0, 0  # rendering will report this page, and the others can still be read
+        return width * self._scale, height * self._scale
+
+    def render(self, index: int) -> Image.Image:
+        try:
+            with closing(self._page(index)) as page:
+                return page.render(scale=self._scale).to_pil().convert("RGB")
+        except (pdfium.PdfiumError, ValueError):
+            raise InputError(
+                f"{self._path}: page {index + 1} is damaged; copy or download it again"
+            ) from None
+
+    def text(self, index: int) -> str:
+        try:
+            with closing(self._page(index)) as page, closing(page.get_textpage()) as layer:
+                lines = layer.get_text_range()
+        except (pdfium.PdfiumError, ValueError):
+            return ""
+        words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], lines).split()
+        return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
+
+    def _page(self, index: int) -> pdfium.PdfPage:
+        self._loaded += 1
+        if self._loaded % PAGES_PER_OPENING == 0:
+            with suppress(OSError, InputError):  # a file that was moved or replaced stays open as it was
+                if self._on_disk() == self._version:
+                    old, self._document = self._document, self._open()
+                    old.close()
+        return self._document[index]
+
+    def _on_disk(self) -> tuple[int, int, int]:
+        status = self._path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    def _open(self) -> pdfium.PdfDocument:
+        try:
+            document = pdfium.PdfDocument(self._path, password=self._password)
+            document.init_forms()  # or filled-in fields would be drawn empty
+        except pdfium.PdfiumError as error:
+            if error.err_code == pdfium.raw.FPDF_ERR_PASSWORD:
+                wrong = self._password
+                cause = "the password is wrong; check it" if wrong else "it is locked; give its password"
+            elif error.err_code == pdfium.raw.FPDF_ERR_SECURITY:
+                cause = "its kind of encryption is not supported; save an unprotected copy"
+            else:
+                cause = "it is truncated or damaged; copy or download it again"
+            raise InputError(f"{self._path}: cannot open this PDF: {cause}") from None
+        return document
