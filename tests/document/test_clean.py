@@ -136,6 +136,7 @@ def test_formulas_can_be_typeset(latex, mended):
     ("text", "written"),
     [
         ("U$_{i}$$_{∈}$$_{I}$ in R$^{n}$ and $x_{1}$", "U<sub>i∈I</sub> in R<sup>n</sup> and $x_{1}$"),
+        ("red \x1b[31m", "red \ufffd[31m"),
         ("R ¨ AUME \u0338 = \uf638 , also a, . . . , b .", "RÄUME ≠ ∅, also a, . . . , b."),
     ],
 )

@@ -87,6 +87,7 @@ def test_v2_page_markers_and_newlines():
     [
         "```markdown\n<PAGE><BLOCK>title<LEVEL2>[10, 20, 30, 40]<FORK>A\n```",
         "< /page 1 >< block > TITLE [10，20，30，40，50] </level 2} < fork >A<｜end▁of▁sentence｜>",
+        "<BLOCK>title<LEVEL2>[10,\xa020,\u300030, 40]<FORK>A",
         "<PAGE><|det|>title<LEVEL2[10,20,30,40]A",
     ],
 )

@@ -77,6 +77,7 @@ def test_clean_writes_each_kind_of_block():
         Block("code", "```\n<b>"),
         Block("table", "<table><tr><td onclick='x'>km$^{2}$ if $a<b$</td></tr></table>"),
         Block("text", "[Non-Text]"),
+        Block("page_footnote", "$^{1}$A\nnote"),
         Block("page_number", "7"),
     ]
     assert clean(blocks).split("\n\n") == [
@@ -86,6 +87,7 @@ def test_clean_writes_each_kind_of_block():
         "$$ x< y $$",
         "````\n```\n<b>\n````",
         "<table>\n<tr><td>km<sup>2</sup> if $a&lt;b$</td></tr>\n</table>",
+        "> <sup>1</sup>A\n> note",
     ]
 
 
@@ -187,7 +189,24 @@ class Rendered(HTMLParser):
 MARKUP = [
     *["<img src=x>", "<script>", "<a href=x>", "<b onclick=x>", "<!--", "<x:y>", "<", "1@a.b>", "&lt;"],
     *["![a](x)", "[a](x)", "[a]", "[a]: x", "]", "(x)", "`", "```", "~~~", "\\", "*", "_", "#", "|", "---"],
-    *["$", "$$", "\\(", "\\)", "\\[", "\\]", "\n", "\n\n", "\r", " ", "    ", "- ", "> ", "1. ", "a"],
+    *[
+        "$",
+        "$$",
+        "$^{a}$",
+        "\\(",
+        "\\)",
+        "\\[",
+        "\\]",
+        "\n",
+        "\n\n",
+        "\r",
+        " ",
+        "    ",
+        "- ",
+        "> ",
+        "1. ",
+        "a",
+    ],
     *["<table>", "</table>", "<tr>", "<td>", "</td>", "<td onclick=x colspan=2>"],
 ]
 MARKERS = [
@@ -211,7 +230,9 @@ def jumbles(pieces, size):
     return st.lists(st.sampled_from(pieces), max_size=size).map("".join)
 
 
-LABELS = st.sampled_from(["text", "title", "table", "equation", "code", "list_item", "algorithm", "image"])
+LABELS = st.sampled_from(
+    ["text", "page_footnote", "title", "table", "equation", "code", "list_item", "algorithm", "image"]
+)
 
 
 @seeded

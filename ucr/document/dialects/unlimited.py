@@ -100,9 +100,7 @@ class Unlimited2(_Unlimited):
         rf"(^|{FORK})[ \t]*+(?:<\|det\|>)?(?=(?:cross_|append_)?(?:{_LABELS})\s*+(?:{LEVEL}\s*+)?{BOX})",
         re.I | re.M,
     )
-    _HEAD = re.compile(
-        rf"{BLOCK}\s*+([a-z_]++)\s*+({LEVEL})?\s*+({BOX})?\s*+({LEVEL})?\s*+(?:{FORK})?", re.I | re.A
-    )
+    _HEAD = re.compile(rf"{BLOCK}\s*+([a-z_]++)\s*+({LEVEL})?\s*+({BOX})?\s*+({LEVEL})?\s*+(?:{FORK})?", re.I)
     _MERGE = re.compile(MERGE, re.I)
 
     def _write_block(self, block: Block) -> str:

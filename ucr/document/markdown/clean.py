@@ -20,6 +20,7 @@ _NOTES = {
     "unreadable": "is missing: it could not be rendered",
 }
 _UNREAD = ("table", "equation")  # shown as a crop where the model gave only the box
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")  # a terminal would obey some of them
 _BULLET = re.compile(r"^(?:[•▪●◦] *+|[·*] ++)", re.M)
 _ITEM = re.compile(r" *+(?:-|\d{1,9}[.)]) ")
 
@@ -38,7 +39,7 @@ def write_clean(pages: Sequence[Page], dialect: str, figures: str) -> str:
         if page.status != "ok":
             note = _NOTES.get(page.status) or f"may be incomplete: {_one_line(page.status)}"
             writer.add(f"> **Page {page.number} {note}.**")
-    return "".join(writer.parts[1:]) + "\n" if writer.parts else ""
+    return _CONTROL.sub("\ufffd", "".join(writer.parts[1:])) + "\n" if writer.parts else ""
 
 
 def crop_box(block: Block) -> Box | None:
@@ -83,6 +84,8 @@ class _Writer:
             yield fence(text)
         elif label == "equation" and "$" not in (latex := bare(text)) and not latex.startswith("\\["):
             yield latex and f"$$ {escape_latex(mend_latex(latex))} $$"
+        elif label == "page_footnote":  # set apart, because without pages it stands amid the text
+            yield "> " + escape_text(text).replace("\n", "\n> ")
         elif label == "algorithm":
             yield escape_text(text).replace("\n", "  \n")
         else:

@@ -30,7 +30,7 @@ _LINKING_MACRO = re.compile(r"\\(?=href|url|includegraphics)")
 
 _CELL_TAGS = {"b", "i", "em", "strong", "u", "s", "sub", "sup", "br", "table", "tbody", "tr", "td", "th"}
 _NOT_A_CELL_TAG = re.compile(rf"<(?!/?(?:{'|'.join(_CELL_TAGS)})(?:\s++\w++=[^<>]*+|\s*+/?)>)", re.I)
-_SCRIPT = re.compile(r"\$([_^])\{((?:[^\W_]|[,*+=()∈√−-])++)\}\$")
+_SCRIPT = re.compile(r"\$([_^])\{((?:[^\W_]|[,*+=()∀-⋿-])++)\}\$")
 _CELL_CLEANER = nh3.Cleaner(
     tags=_CELL_TAGS, attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
 )

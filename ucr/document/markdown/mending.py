@@ -9,7 +9,7 @@ _OPENER = {"}": "{", "\\end": "\\begin", "\\right": "\\left"}
 # granite-docling learnt these from the text layers of PDFs that TeX made.
 _GLYPHS = {"\uf638": "∅", "\u0338 =": "≠", "\u0338=": "≠", "↦→": "↦"}
 _UMLAUT = re.compile(r" ?¨ ?([aouAOU])")
-_LOOSE = re.compile(r"(?<=[^\s.,\\]) (?=[.,](?: (?!\.)|$))")
+_LOOSE = re.compile(r"(?<=[^\s.,\\]) (?=,(?!\S)|\.(?: (?!\.)|$))")
 
 
 def mend_latex(latex: str) -> str:

@@ -21,7 +21,9 @@ _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 def read_pdf(path: Path, password: str | None, dpi: int) -> list[Source]:
     pdf = _Pdf(path, password, dpi / 72)
     check_count(path, len(pdf), MAX_PAGES)
-    return [Source(*(partial(x, i) for x in (pdf.size, pdf.render, pdf.text))) for i in range(len(pdf))]
+    return [
+        Source(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i)) for i in range(len(pdf))
+    ]
 
 
 class _Pdf:
