@@ -1,11 +1,12 @@
 VENV ?= .venv
 PYTHON ?= $(VENV)/bin/python
 OUT ?= outputs/quickstart
+HPD ?= outputs/hpd
 # DATA_ARGS, TRAIN_ARGS and EVAL_ARGS reach the quickstart's stages, and TEST_ARGS reaches pytest.
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart fixture test test-fast lint constraints
+.PHONY: install quickstart hpd fixture fixture-hpd test test-fast lint constraints
 
 install: $(VENV)/.installed
 
@@ -43,6 +44,23 @@ quickstart: install
 # The trained model that the tests use.
 fixture: quickstart
 	cp $(OUT)/model/* tests/data/nano/
+
+# HPD-Parsing's three stages in miniature, from the quickstart's model (docs/hpd.md).
+HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'
+hpd: quickstart
+	$(PYTHON) -m data_synth +recipe=notes out=$(HPD)/notes
+	$(PYTHON) -m data_synth +recipe=hard out=$(HPD)/hard
+	$(PYTHON) -m train +exp=nano_hpd_serial model=$(OUT)/model $(HPD_DATA) out=$(HPD)/serial $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=nano_hpd_fork model=$(HPD)/serial/model $(HPD_DATA) out=$(HPD)/fork $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=nano_hpd_settle model=$(HPD)/fork/model $(HPD_DATA) out=$(HPD)/settle $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=nano_hpd_rl model=$(HPD)/settle/model data=$(HPD)/hard out=$(HPD)/rl $(TRAIN_ARGS)
+	$(PYTHON) benchmarks/forks.py --serial $(HPD)/serial/model --forked $(HPD)/settle/model
+	$(PYTHON) benchmarks/rewards.py --before $(HPD)/settle/model --after $(HPD)/rl/model --data $(HPD)/hard
+
+fixture-hpd: hpd
+	$(PYTHON) -c "import pathlib, ucr; from ucr.model.loading import save_model; \
+		save_model(ucr.load_model('$(HPD)/settle/model').bfloat16(), pathlib.Path('$(HPD)/bf16'))"
+	cp $(HPD)/bf16/* tests/data/nano_hpd/
 
 test: install
 	$(PYTHON) -m pytest -n 2 --dist worksteal $(TEST_ARGS)

@@ -21,7 +21,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
     parser.add_argument("--serial", default="outputs/hpd/serial/model", help="the first stage's model")
-    parser.add_argument("--forked", default="outputs/hpd/fork/model", help="the second or third stage's")
+    parser.add_argument("--forked", default="outputs/hpd/settle/model", help="the second or third stage's")
+    parser.add_argument("--peer", help="a further model to read them, such as tests/data/nano")
     parser.add_argument("--documents", type=int, default=20, help="read one at a time")
     parser.add_argument("--pages", type=int, default=4, help="in each document")
     parser.add_argument("--seed", type=int, default=0, help="of the pages; none is a training set's")
@@ -35,10 +36,12 @@ def main() -> None:
         "forks": (forked, Decoding(draft="none")),
         "both": (forked, Decoding(draft="mtp")),
     }
+    if args.peer:
+        modes["peer"] = (ucr.load_model(args.peer), Decoding(draft="none"))
     rng = Random(f"benchmarks/forks/{args.seed}")
     found: dict[str, list[tuple[float, ...]]] = {name: [] for name in modes}
     with progress_bar() as bar:
-        for _ in bar.track(range(1 + args.documents), description="documents"):
+        for _ in bar.track(range(1 + args.documents), task_id=bar.add_task("reading", note="documents")):
             truth = [nano.compose_notes(rng) for _ in range(args.pages)]
             images = Pages.of([nano.render(blocks).convert("RGB") for blocks in truth])
             for name, (model, decoding) in modes.items():  # in turn, so that all meet the same load

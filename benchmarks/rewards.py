@@ -22,7 +22,9 @@ def rewards_by_case(source: str, args: argparse.Namespace) -> list[dict[str, flo
         args.readings if args.temperature else 1,
     )
     with progress_bar() as bar:
-        for index in bar.track(range(min(len(samples), args.cases)), description=source):
+        for index in bar.track(
+            range(min(len(samples), args.cases)), task_id=bar.add_task(source, note="cases")
+        ):
             case = samples.read(index)
             features = model.encode([image.convert("RGB") for image in samples.images(case)], case.page_count)
             readings = sample_readings(model, case, features, count, args.temperature, seed=index)
@@ -34,7 +36,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--before", default="outputs/hpd/fork/model", help="the second stage's model")
+    parser.add_argument("--before", default="outputs/hpd/settle/model", help="the second stage's model")
     parser.add_argument("--after", default="outputs/hpd/rl/model", help="the third stage's")
     parser.add_argument("--data", type=Path, default="outputs/hpd/hard", help="a data set")
     parser.add_argument("--split", default="eval", help="which neither model was trained on")

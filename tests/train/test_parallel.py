@@ -8,7 +8,7 @@ from safetensors.torch import load_file
 
 from data_synth.dataset import save_dataset, stream_rows
 from runs import SMALL, assert_same_run, configure, interrupted, on_ranks, train
-from support import ROOT, read_metrics
+from support import NANO_HPD, ROOT, read_metrics
 from train.engines import make_engine, zero
 from train.engines.experts import autoep_settings
 from train.loss import NextToken
@@ -95,6 +95,18 @@ def test_other_layouts_on_two_ranks(tmp_path):
         "lora": ([*TINY, "lora.rank=2", "lora.experts=true"], [[SP]]),
     }
     run_beside_one_process(tmp_path, 2, cases)
+
+
+def test_forks_drafts_and_grpo_on_two_ranks(tmp_path):
+    trained = [f"model={NANO_HPD}", "trainer.max_steps=2", "trainer.row_tokens=1200", "optimizer.lr=1e-4"]
+    cases = {
+        "drafts": (trained, [[EP, SP], ["trainer.zero_stage=2"]]),
+        "grpo": ([*trained, "objective=grpo", "grpo.group=2", "split=pages", "trainer.max_steps=1"], [[EP]]),
+    }
+    run_beside_one_process(tmp_path, 2, cases)
+    for key, name in (("mtp_loss", "drafts"), ("mtp_accuracy_2", "drafts"), ("reward", "grpo")):
+        found, wanted = ([row[key] for row in read_metrics(tmp_path / x)] for x in (f"{name}-0", name))
+        assert found == pytest.approx(wanted, abs=1e-4)
 
 
 def test_autoep_routes_bf16_tokens_as_inference_does(monkeypatch):

@@ -84,7 +84,9 @@ def sample_readings(
     model: Model, case: Sample, features: Tensor, count: int, temperature: float, seed: int
 ) -> list[Reading]:
     """`features` [image tokens, C] are the case's. At temperature 0 the readings are greedy."""
-    decoding, generator = Decoding(draft="none"), torch.Generator(model.decoder.device).manual_seed(seed)
+    # Drafts are verified against samples, so they change the speed and not the distribution.
+    decoding = Decoding(draft="mtp" if model.decoder.mtp else "none")
+    generator = torch.Generator(model.decoder.device).manual_seed(seed)
     with page_cap(model, case):
         group = [Generation(model, decoding, case.prompt, features, case.page_count) for _ in range(count)]
         Engine(model, decoding, temperature=temperature, generator=generator).decode(group)
