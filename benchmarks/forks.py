@@ -57,7 +57,8 @@ def main() -> None:
     means = {
         name: [fmean(x) / args.pages for x in zip(*rows[1:], strict=True)] for name, rows in found.items()
     }
-    print(f"{forked.decoder.describe()}\nMeans a page, of {args.documents} documents of {args.pages} pages")
+    print(f"serial: {serial.decoder.describe()}\nforked: {forked.decoder.describe()}")
+    print(f"Means a page, of {args.documents} documents of {args.pages} pages")
     print("".join(f"{x:>15}" for x in ("", "tokens", "steps", "fewer", "seconds", "faster", "edit distance")))
     _, serial_steps, serial_seconds, _ = means["serial"]
     for name, (tokens, steps, seconds, distance) in means.items():

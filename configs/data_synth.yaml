@@ -19,6 +19,7 @@ hydra:
         import      read saved PaddleOCR JSON, benchmark ground truth, or a JSONL of images and Markdown
         a4, nano    typeset seeded content, or the Markdown files in inputs=
         quickstart  nano pages of prose only; smoke is a few of them
+        notes, hard nano pages on which `make hpd` trains forks
         join, long  merge data sets and join their pages anew, by page count or up to max_tokens
         curate      remove duplicates, filter, grade, relabel and balance a data set
         marathon    write the generated suite of long documents, in place of a data set
