@@ -118,7 +118,7 @@ def parse(
     precision = getattr(torch, dtype or "", None)
     loaded = load_model(model, device=device, dtype=precision, image_mode=image_mode, forks=forks)
     log.info("%s: %s", model, loaded.decoder.describe())
-    converter = Converter(loaded, model_digest(model), decoding, style, boxes)
+    converter = Converter(loaded, model_digest(model), decoding, style, boxes=boxes, crops=True)
     try:
         outcomes = converter.run([Job(*fields) for fields in readable])
     except torch.OutOfMemoryError:

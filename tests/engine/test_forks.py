@@ -2,6 +2,7 @@ import pytest
 from engine.prompts import PLAIN, chatty, decoded, generation
 
 from dictation import changed, dictate
+from ucr.engine.memory import row_bytes
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
 
@@ -26,7 +27,7 @@ def test_a_child_shares_its_prefix():
     model = chatty("full", forks=True)
     done = decoded(generation(model, (900,)))
     assert len(done.children) > 1
-    assert done.peak_bytes < 1.5 * 900 * model.decoder.row_bytes
+    assert done.peak_bytes < 1.5 * 900 * row_bytes(model)
 
 
 def test_children_go_first_within_the_limit(monkeypatch):

@@ -87,3 +87,12 @@ def test_after_a_loop_the_rest_of_the_page_is_read_again(tmp_path, monkeypatch, 
         [True, True],
         [False, True],
     ]
+
+
+@pytest.mark.parametrize(
+    ("rest", "status"), [("", "empty_table"), ("<BLOCK>table[0, 9, 99, 99]<FORK><table></table>", "ok")]
+)
+def test_a_table_that_is_left_empty_is_no_success(tmp_path, monkeypatch, rest, status):
+    nano_file(tmp_path / "page.tiff", 1)
+    dictate(monkeypatch, model := random_nano("swa"), f"<PAGE><BLOCK>table[0, 0, 99, 99]<FORK>{rest}")
+    assert ucr.parse(tmp_path / "page.tiff", model).pages[0].status == status

@@ -109,7 +109,8 @@ def test_srswa_frees_rows_and_writes_what_it_would_with_all_of_them(monkeypatch,
     decoded(freed)
     monkeypatch.setattr(Cache, "_release", lambda _: None)
     assert output(decoded(generation(model, sizes))) == output(freed)
-    assert held[0][0] > 1200 > 5 * held[-1][0] or (forks and held[-1][0] < 450)
+    assert held[0][0] > 6 * 200
+    assert held[-1][0] < 2.3 * 200  # a page's rows go at the first new block after it
     assert held[-1][1] < 0.55 * held[0][1]
 
 

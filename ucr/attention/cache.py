@@ -161,21 +161,6 @@ class Cache:
         self._runs = _runs(list(self._frames.items()), size)
 
 
-def most_bytes(
-    config: AttentionConfig, prompt: int, output: int, children: int, budget: int, row: int
-) -> int:
-    """What a cache of `row` bytes a row may come to, with so many children that share `budget` tokens."""
-    spare = SPARE_FRAMES * config.block_size
-    if config.rule == "full" or (config.rule == "srswa" and not config.page_gate):
-        rows = (prompt + output + bool(children) * budget + children * spare) * 9 // 8
-    else:
-        rows = prompt + config.window + config.block_size
-        if children:  # each has two windows
-            rows = (rows + children * (2 * config.window + spare)) * 9 // 8
-    # Beside the rows are the routers' state and, while the storage is replaced, one tensor more.
-    return (rows + spare) * row * 6 // 5
-
-
 def _runs(table: Sequence[tuple[int, int]], size: int) -> np.ndarray:
     """Ascending pairs (block, frame) -> the start, end and shift [3, runs] of rows that stay adjacent."""
     runs: list[list[int]] = []

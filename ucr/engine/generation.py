@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ucr.attention.cache import Cache, most_bytes
+from ucr.attention.cache import Cache
 from ucr.document import Forced
 from ucr.engine.branches import CUTS, Branch, OpenPage, splice
 from ucr.engine.drafts import Lookup
 from ucr.engine.guard import Overruled, PageGuard
 from ucr.engine.horizon import Carry, border, has_horizon
 from ucr.engine.loops import is_looping, looped_blocks
+from ucr.engine.memory import most_bytes
 from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, Decoding
 from ucr.model.base import Model
 
@@ -80,12 +81,7 @@ class Generation:
         return not self._open
 
     def most_bytes(self) -> int:
-        """That its cache may come to."""
-        config, decoder = self.model.config, self.model.decoder
-        output = min(self.page_count * config.max_page_tokens, config.decoder.context - len(self.prompt))
-        children = self.decoding.branches if config.decoder.forks else 0
-        attention, row = config.decoder.attention, decoder.row_bytes
-        return most_bytes(attention, len(self.prompt), output, children, config.max_page_tokens, row)
+        return most_bytes(self.model, len(self.prompt), self.page_count, self.decoding.branches)
 
     def start(self) -> None:
         """Fill the cache, up to the token that the first step feeds."""
@@ -103,6 +99,7 @@ class Generation:
             del carry  # so that its rows are gone before the cache takes its full size
             deque(decoder.append(cache, self.prompt[head : -len(tail_tokens) or None], self._features), 0)
             decoder.adopt(cache, tail_tokens, tail)
+            cache.peak_bytes += tail.nbytes  # these rows waited beside it
             guard.remember(tail_tokens)
             guard.overruled.append(Overruled(0, marker, None, "chunk"))
             unfed, self._features = (given := given or [marker]), None

@@ -53,13 +53,16 @@ def model_digest(source: str | Path) -> str:
 
 
 class Converter:
-    """`digest` names the model's weights. Without one, nothing that an earlier run left is used."""
+    """`digest` names the model's weights; without one, nothing that an earlier run left is used.
+
+    `style` and `pictures` are for `write_document`.
+    """
 
     def __init__(
-        self, model: Model, digest: str | None, decoding: Decoding, style: str, boxes: bool = False
+        self, model: Model, digest: str | None, decoding: Decoding, style: str, **pictures: bool
     ) -> None:
         self.model, self.digest, self.decoding = model, digest, decoding
-        self.style, self.boxes = style, boxes
+        self.style, self.pictures = style, pictures
         self.outcomes: list[Outcome] = []
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
@@ -118,7 +121,7 @@ class Converter:
     def _finish(self, job: Job, images: Pages, result: Callable[[], Document], work: Path) -> None:
         try:
             document = result()
-            path = write_document(document, images, job.folder, job.stem, self.style, **({"boxes": True} if self.boxes else {}))
+            path = write_document(document, images, job.folder, job.stem, self.style, **self.pictures)
         except InputError as error:
             return self._fail(job, error)
         for folder in work.glob("[0-9a-f]" * 16):

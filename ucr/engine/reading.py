@@ -15,7 +15,7 @@ from ucr.document import Document, Page, Pages
 from ucr.engine.generation import Generation, Written
 from ucr.engine.horizon import Carry, has_horizon
 from ucr.engine.journal import Entry, Journal
-from ucr.engine.loops import erase, is_empty, looped_blocks
+from ucr.engine.loops import erase, has_empty_table, is_empty, looped_blocks
 from ucr.engine.options import CHUNK_PAGES, Decoding
 from ucr.engine.scheduler import Task
 from ucr.errors import InputError
@@ -220,6 +220,8 @@ class Reading:
         return Entry(page, stats, written.script)
 
     def _add(self, index: int, entry: Entry) -> None:
+        if entry.page.status == "ok" and has_empty_table(entry.page.blocks):
+            entry = replace(entry, page=replace(entry.page, status="empty_table"))
         if self.journal:
             self.journal.add(entry)
         self.entries[index] = replace(entry, script=[])

@@ -12,15 +12,13 @@ from ucr.attention.keys import Feed
 from ucr.engine.branches import Branch
 from ucr.engine.drafts import Guess, chains
 from ucr.engine.generation import Generation
+from ucr.engine.memory import default_budget
 from ucr.engine.options import Decoding
 from ucr.errors import InputError
 from ucr.model.base import Model
 from ucr.settings import build
 
 log = logging.getLogger(__name__)
-
-CPU_MEMORY = 4e9
-GPU_SHARE = 0.7  # of its free memory; the rest is for activations
 
 Task = Iterator[Generation]  # each is finished before the next is asked for
 
@@ -45,9 +43,7 @@ class Engine:
         self.temperature, self.generator = temperature, generator
         if decoding.draft == "mtp" and not self.decoder.mtp:
             raise InputError("this model has no P-MTP head to draft with; use the draft auto")
-        device = self.decoder.device
-        free = GPU_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else CPU_MEMORY
-        self.budget = decoding.memory_gb * 1e9 if decoding.memory_gb else free
+        self.budget = decoding.memory_gb * 1e9 if decoding.memory_gb else default_budget(self.decoder.device)
         self._has_warned = False
 
     def decode(self, generations: Iterable[Generation]) -> None:

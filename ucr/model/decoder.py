@@ -60,12 +60,6 @@ class Decoder(nn.Module):
     def device(self) -> torch.device:
         return self.embed_tokens.weight.device
 
-    @property
-    def row_bytes(self) -> int:
-        """Of one token's keys and values in all layers."""
-        config = self.config
-        return 2 * config.layers * config.kv_heads * config.head_dim * self.norm.weight.element_size()
-
     def describe(self) -> str:
         """For the log: the rule, and the kernels that will run it."""
         dtype = str(self.embed_tokens.weight.dtype).removeprefix("torch.")

@@ -1,0 +1,62 @@
+"""Whether a long document costs more memory or accuracy than a short one: `ucr parse` on generated pages.
+
+python benchmarks/book.py --pages 1000 --short 100
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+from random import Random
+from statistics import fmean
+from tempfile import TemporaryDirectory
+
+from data_synth import nano
+from eval.scoring import page_text
+from ucr import Document, Page
+from ucr.files import read_json
+from ucr.metrics import edit_distance
+
+
+def parse(book: Path, pages: int, model: str) -> tuple[Document, int]:
+    """The result, and the peak resident memory of its process in bytes."""
+    out = book.with_name(f"out-{pages}")
+    options = ["--model", model, "--pages", f"1-{pages}", "--out", str(out)]
+    process = subprocess.Popen([sys.executable, "-m", "ucr", "parse", str(book), *options])
+    _, _, usage = os.wait4(process.pid, 0)
+    resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return Document.from_dict(read_json(out / "book.json")), resident
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--model", default="tests/data/nano")
+    parser.add_argument("--pages", type=int, default=1000)
+    parser.add_argument("--short", type=int, default=100)
+    arguments = parser.parse_args()
+    short, rng = arguments.short, Random("book")
+    truth = [Page(number + 1, nano.compose(rng)) for number in range(arguments.pages)]
+    with TemporaryDirectory() as folder:
+        (book := Path(folder, "book")).mkdir()
+        for page in truth:
+            nano.render(page.blocks).save(book / f"{page.number}.png")
+        runs = [parse(book, pages, arguments.model) for pages in (short, arguments.pages)]
+
+    for document, resident in runs:
+        distances = [
+            edit_distance(*map(page_text, pair)) for pair in zip(document.pages, truth, strict=False)
+        ]
+        print(
+            f"{len(document.pages)} pages, {sum(page.status == 'ok' for page in document.pages)} ok; "
+            f"edit distance {fmean(distances[:short]):.4f} on the first {short}, "
+            f"{fmean(distances[-short:]):.4f} on the last, {fmean(distances):.4f} on all; "
+            f"peak KV {document.stats['peak_kv_bytes']:,} B; resident {resident / 1e6:.0f} MB"
+        )
+    (few, few_resident), (many, many_resident) = runs
+    kv = many.stats["peak_kv_bytes"] / few.stats["peak_kv_bytes"]
+    print(f"long / short: peak KV {kv:.3f}, resident memory {many_resident / few_resident:.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""How well the drafters guess. That verifying changes nothing is tested with the scheduler."""
+
+from dataclasses import replace
+from random import Random
+
+import pytest
+import torch
+
+import ucr
+from data_synth import nano
+from dictation import changed
+from engine.prompts import chatty
+from support import NANO, nano_pages, random_nano
+from ucr.document import Pages
+from ucr.engine.drafts import Lookup, chains
+from ucr.engine.parse import Reader
+
+
+def replay(model, lookup, output, page_text):
+    """The steps that writing `output` takes, and how many of them are fed a draft."""
+    tokens, written, place, steps, drafted = model.tokenize(output), 1, 0, 0, 0
+    while written < len(tokens):
+        draft = []
+        if guess := lookup.guess(tokens[:written], page_text, place):
+            lookup.judge(guess, tokens[written])
+            draft, place = guess.tokens, guess.place
+        held = next((n for n, x in enumerate(draft) if [x] != tokens[written + n :][:1]), len(draft))
+        written, steps, drafted = written + held + 1, steps + 1, drafted + bool(draft)
+    return steps, drafted
+
+
+def test_a_wrong_text_layer_is_given_up_and_a_right_one_taken_up_again():
+    model, rng = random_nano("full"), Random(0)
+    right, wrong = ("".join(rng.choices("abcdefghijkl", k=3000)) for _ in range(2))
+    lookup = Lookup(model)
+    steps, drafted = replay(model, lookup, right, wrong)
+    assert drafted < 0.02 * steps
+    assert replay(model, lookup, right, right)[0] < 3000 / 25
+
+
+def test_the_output_so_far_is_a_draft():
+    model = random_nano("full")
+    table = "".join(f"<tr><td>{n}</td><td>Layoff, permanent</td><td>Los Angeles</td></tr>" for n in range(20))
+    assert replay(model, Lookup(model), table, "")[0] < len(table) / 4
+
+
+@torch.no_grad()
+def test_a_chain_ends_where_its_probability_falls_to_the_gate():
+    model = chatty("full", depth=3)
+    decoder, hidden = model.decoder, torch.randn(2, 96)
+    state, token, confidence, chain = hidden[:1], torch.tensor([20]), [1.0], []
+    for _ in range(6):
+        state = decoder.mtp(state, decoder.embed_tokens(token))
+        probability, token = decoder.logits(state).softmax(-1).max(-1)
+        confidence.append(confidence[-1] * float(probability))
+        chain.append(int(token))
+    for gate, length in [(0, 6), (confidence[2] * 0.99, 2), (confidence[2] * 1.01, 1), (1, 0)]:
+        changed(model, {"mtp": replace(decoder.config.mtp, gate=gate)})
+        assert chains(decoder, hidden, [20, 21])[0] == chain[:length]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("draft", ["auto", "ocr"])
+def test_nano_writes_the_same_in_fewer_steps(monkeypatch, draft):
+    (page,), model = nano_pages(1), ucr.load_model(NANO)
+    images, text = Pages.of([nano.render(page.blocks)]), " ".join(block.text for block in page.blocks)
+    if draft == "ocr":
+        monkeypatch.setattr("ucr.engine.reading._ocr", lambda: lambda _: text)
+    else:
+        monkeypatch.setattr(images, "text", lambda _: text.replace("e", "c", 3))
+    plain, drafted = (Reader(model, decoding=ucr.Decoding(draft=x)).read(images) for x in ("none", draft))
+    assert drafted.pages == plain.pages
+    assert drafted.stats["decode_steps"] < plain.stats["decode_steps"] / 3
