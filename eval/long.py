@@ -82,7 +82,7 @@ def lost_pages(edits: Sequence[float | None], parsed: Document | None) -> list[i
     """Pages whose content is nowhere in the prediction, and those that the parser never reached."""
     lost = {number for number, edit in enumerate(edits, 1) if edit is not None and edit >= LOST}
     if parsed is not None:
-        written = {page.number for page in parsed.pages if page.status in ("ok", "truncated")}
+        written = {page.number for page in parsed.pages if page.is_written}
         lost |= set(range(1, len(edits) + 1)) - written
     return sorted(lost)
 

@@ -63,7 +63,7 @@ def score_case(case: Case, profile: Profile, folder: Path) -> Result:
     }
     if parsed is not None:
         complete = {page.number for page in parsed.pages if page.status == "ok"}
-        details["pages_out"] = sum(page.status in ("ok", "truncated") for page in parsed.pages)
+        details["pages_out"] = sum(page.is_written for page in parsed.pages)
         details["incomplete_pages"] = [n for n in range(1, case.pages + 1) if n not in complete]
         details["stats"] = parsed.stats
     elif foreign:

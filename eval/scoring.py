@@ -66,7 +66,7 @@ def score_document(name: str, truth: Document, folder: Path) -> DocumentScore:
         name,
         text_edit,
         pages_in=len(truth.pages),
-        pages_out=sum(page.status in ("ok", "truncated") for page in prediction.pages),
+        pages_out=sum(page.is_written for page in prediction.pages),
         incomplete_pages=[page.number for page in pages if page.status != "ok"],
         page_edits=[
             edit_distance(page_text(a), page_text(b)) for a, b in zip(pages, truth.pages, strict=True)

@@ -12,7 +12,17 @@ if TYPE_CHECKING:
     from ucr.model.decoder import Decoder
     from ucr.model.loading import load_model
 
-__all__ = ["Block", "Decoder", "Decoding", "Document", "InputError", "Page", "load_model", "parse", "read_pages"]
+__all__ = [
+    "Block",
+    "Decoder",
+    "Decoding",
+    "Document",
+    "InputError",
+    "Page",
+    "load_model",
+    "parse",
+    "read_pages",
+]
 
 # Imported on first use, so that `ucr --help` and scoring do not wait for torch.
 _MODULES = {

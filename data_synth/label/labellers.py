@@ -64,7 +64,7 @@ def _read_with_model(model: "Model", image: Image) -> Labels:
 
     (page,) = Reader(model).read(Pages.of([image])).pages
     if page.status != "ok":
-        raise InputError(f"the model left the page {page.status}; try another labeller=")
+        raise InputError(f"the model did not finish the page ({page.status}); try another labeller=")
     # It saw no other page, so its links between pages are guesses. They are found again from both sides.
     blocks = [replace(block, continues=False, appends=False) for block in page.blocks]
     return Labels(link_columns(blocks))

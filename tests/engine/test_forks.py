@@ -1,7 +1,7 @@
 import pytest
-from engine.prompts import PLAIN, chatty, decoded, generation
 
 from dictation import changed, dictate
+from engine.prompts import PLAIN, chatty, decoded, generation
 from ucr.engine.memory import row_bytes
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from engine.prompts import CHILD, EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
 
 import ucr
 from dictation import changed
+from engine.prompts import CHILD, EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
 from eval.scoring import page_text
 from support import NANO, nano_file
 from ucr.attention.layout import Layout

@@ -5,9 +5,9 @@ from random import Random
 
 import pytest
 import torch
-from engine.prompts import CHILD, EOS, FORK, PAGE, PLAIN, chatty, decoded, features, generation, output
 
 from dictation import changed
+from engine.prompts import CHILD, EOS, FORK, PAGE, PLAIN, chatty, decoded, features, generation, output
 from support import RULES
 from ucr.attention import keys
 from ucr.attention.cache import Cache

@@ -72,6 +72,11 @@ class Page:
     status: str = "ok"
     forced: tuple[Forced, ...] = ()
 
+    @property
+    def is_written(self) -> bool:
+        """Whether the model wrote it, if only in part."""
+        return self.status not in ("missing", "unreadable")
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "number": self.number,
