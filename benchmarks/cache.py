@@ -7,6 +7,7 @@ nothing in the cache, and it is told what to write, so that every page has the s
 import argparse
 import gc
 from dataclasses import replace
+from typing import Any
 from unittest.mock import patch
 
 import torch
@@ -28,8 +29,9 @@ LINE = "0123456789abcdefghijklmnopqrstuvwxyz"  # repeated, so that drafts shorte
 def released_shape() -> Model:
     nano = new_model("nano")
     attention = AttentionConfig(rule="srswa", positions="page2d")
-    shape = {"layers": 12, "heads": 10, "kv_heads": 10, "head_dim": 128, "attention": attention, "moe": None}
-    config = replace(nano.config, decoder=replace(nano.config.decoder, **shape), max_page_tokens=20_000)
+    shape: dict[str, Any] = {"layers": 12, "heads": 10, "kv_heads": 10, "head_dim": 128, "moe": None}
+    decoder = replace(nano.config.decoder, attention=attention, **shape)
+    config = replace(nano.config, decoder=decoder, max_page_tokens=20_000)
     return type(nano)(config, nano.tokenizer, None).bfloat16()
 
 
@@ -55,7 +57,7 @@ def middle_chunk(model: Model) -> tuple[int, int]:
     first = Generation(model, decoding, [0, *page * 2, 9], features(2), 1)
     Engine(model, decoding).decode([first])
     assert first.carry
-    prompt = first.carry.head_tokens + page * CHUNK_PAGES + first.carry.tail_tokens
+    prompt = first.carry.prompt(page * CHUNK_PAGES)
     middle = Generation(model, decoding, prompt, features(CHUNK_PAGES), CHUNK_PAGES, carry=first.carry)
     first.carry, middle.on_step = None, watch
     Engine(model, decoding).decode([middle])

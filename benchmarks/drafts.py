@@ -11,6 +11,7 @@ import torch
 
 import ucr
 from ucr.document import parse_page_ranges
+from ucr.engine.options import Draft
 from ucr.model.sources import DEFAULT_MODEL
 
 
@@ -22,6 +23,7 @@ def main() -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL)
     parser.add_argument("--drafts", nargs="+", default=["auto"], choices=["auto", "text", "ocr", "mtp"])
     arguments = parser.parse_args()
+    drafts: list[Draft] = ["none", *arguments.drafts]
     model = ucr.load_model(arguments.model)
     for number in arguments.pages:
         # Encoded once, since that is the same work for every draft.
@@ -30,7 +32,7 @@ def main() -> None:
         with patch.object(model, "encode", return_value=features):
             runs = {
                 draft: ucr.parse(arguments.file, model, pages=[number], decoding=ucr.Decoding(draft=draft))
-                for draft in ("none", *arguments.drafts)
+                for draft in drafts
             }
         plain = runs["none"]
         if plain.stats["rereads"]:

@@ -114,7 +114,7 @@ def describe(model: Model, source: str, decoding: Decoding | None = None) -> dic
 
 
 def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
-    """Write `<stem>.md` and `<stem>.json` for each file, as `ucr parse --style official` does."""
+    """Write `<stem>.md` and `<stem>.json` for each file, in the official style."""
     for path in files:
         check_replaceable(folder, path.stem)
     # Another model's predictions for further documents would be scored as this one's.

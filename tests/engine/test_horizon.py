@@ -1,18 +1,22 @@
 """Chunks against a dense, teacher-forced computation of the layout that the paper describes."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 import torch
 
 import ucr
+from data_synth import nano
 from dictation import changed
-from engine.prompts import CHILD, EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
+from engine.prompts import EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
 from eval.scoring import page_text
-from support import NANO, nano_file
+from support import NANO, NANO_HPD, nano_file
 from ucr.attention.layout import Layout
+from ucr.document import Pages
 from ucr.engine.generation import Generation
 from ucr.engine.guard import PageGuard
+from ucr.engine.parse import Reader
 from ucr.metrics import edit_distance
 
 WINDOW, BLOCK = 10, 4
@@ -58,7 +62,7 @@ def test_chunks_equal_a_dense_computation(monkeypatch, chunk):
         own = range(first, min(first + chunk, 7))
         new = range(first + (first > 1), min(own.stop + 1, 7))
         prompt, x = page_prompt(SIZES[g] for g in new), torch.cat([embed[:0], *(images[g] for g in new)])
-        prompt = [*carry.head_tokens, *prompt, *carry.tail_tokens] if carry else [0, *prompt, 9]
+        prompt = carry.prompt(prompt) if carry else [0, *prompt, 9]
         seen.clear()
         done = decoded(Generation(model, PLAIN, prompt, x, len(own), carry=carry))
 
@@ -107,19 +111,24 @@ def test_no_reuse_from_a_page_that_is_too_short_or_was_cut_off():
     assert (cut.pages[0].status, cut.carry) == ("truncated", None)
 
 
+def test_an_image_token_in_the_text_tail_is_no_image():
+    model = chatty("srswa")
+    carry = replace(decoded(generation(model, (30, 30), pages=1)).carry, tail_tokens=[9, IMAGE, 9])
+    assert max(model.decoder.tracker(carry.prompt([]), carry.page).images.values())[1] == len(
+        carry.head_tokens
+    )
+
+
+@pytest.mark.slow
 def test_forks_and_drafts_go_through_chunks():
-    model = chatty("srswa", forks=True, depth=2)
-    changed(model, {"mtp": replace(model.config.decoder.mtp, gate=0)})
-
-    def second_chunk(decoding):
-        carry = decoded(generation(model, (30, 25, 28), decoding, pages=2)).carry
-        prompt = [*carry.head_tokens, PAGE, *[IMAGE] * 20, *carry.tail_tokens]
-        done = decoded(Generation(model, decoding, prompt, features(20), 2, carry=carry))
-        return [page.raw for page in done.pages]
-
-    plain = second_chunk(PLAIN)
-    assert model.detokenize([CHILD]) in "".join(plain)
-    assert second_chunk(replace(PLAIN, draft="mtp")) == plain
+    rng, model = Random(0), ucr.load_model(NANO_HPD)
+    images = Pages.of([nano.render(nano.compose(rng)) for _ in range(3)])
+    plain, drafted = (
+        Reader(model, decoding=ucr.Decoding(chunk_pages=1, draft=x)).read(images) for x in ("none", "mtp")
+    )
+    assert drafted.pages == plain.pages
+    assert [("<CHILD>" in x.raw, x.forced[0].rule) for x in plain.pages[1:]] == [(True, "chunk")] * 2
+    assert drafted.stats["decode_steps"] < 0.8 * plain.stats["decode_steps"]
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from data_synth import nano
-from dictation import changed
+from dictation import changed, dictate
 from engine.prompts import chatty
 from support import NANO, nano_file, nano_pages, python
 from ucr.cli import app
@@ -86,6 +86,7 @@ def test_a_change_is_noticed_and_a_finished_document_is_not_read_again(tmp_path,
         convert(model, tmp_path, **settings)
     result = convert(model, tmp_path, **settings | change)
     assert added == [1, 1, 2]
+    assert len([*tmp_path.glob("book.partial/*/page-*.json")]) == 1  # the other run's
     monkeypatch.setattr(Generation, "start", None)
     assert convert(model, tmp_path, **settings | change) == result
 
@@ -101,6 +102,25 @@ def test_a_damaged_journal_costs_only_time(tmp_path, monkeypatch, name):
     (path,) = (tmp_path / "out").glob(f"book.partial/*/{name}")
     path.write_bytes(path.read_bytes()[:50])
     assert convert(model, tmp_path / "out") == unbroken
+
+
+def test_a_blank_page_at_the_end_of_a_chunk_hands_on_no_text(tmp_path, monkeypatch):
+    dictate(monkeypatch, model := chatty("srswa"), "<PAGE>", "", "", "three")
+    stop_after(monkeypatch, 2)
+    with pytest.raises(KeyboardInterrupt):
+        convert(model, tmp_path, IMAGES[:3], decoding=Decoding(chunk_pages=1))
+    pages, *_ = convert(model, tmp_path, IMAGES[:3], decoding=Decoding(chunk_pages=1))
+    assert [(page["raw"], len(page["forced"])) for page in pages] == [("", 0), ("", 1), ("three", 1)]
+
+
+def test_a_resumed_page_that_meets_the_end_of_the_context_is_put_off_too(tmp_path, monkeypatch):
+    model, text = changed(chatty("rswa"), {"context": 600}, max_page_tokens=900), "".join(map(str, range(40)))
+    dictate(monkeypatch, model, "<PAGE>1<PAGE>", text, f"<PAGE>{text}")
+    stop_after(monkeypatch, 1)
+    with pytest.raises(KeyboardInterrupt):
+        convert(model, tmp_path, IMAGES[:2], decoding=Decoding(chunk_pages=0))
+    pages, *_ = convert(model, tmp_path, IMAGES[:2], decoding=Decoding(chunk_pages=0))
+    assert [(page["raw"], page["status"]) for page in pages] == [("1", "ok"), (text, "ok")]
 
 
 def test_an_incomplete_result_exits_1_and_names_its_pages(tmp_path):

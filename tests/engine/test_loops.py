@@ -44,6 +44,7 @@ def test_text_that_repeats_under_new_boxes_is_a_loop():
     assert (looped_blocks(blocks[:12]), looped_blocks(blocks)) == (0, 18)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "chunk_pages", "texts"),
     [
@@ -61,6 +62,7 @@ def test_a_loop_costs_only_its_page(tmp_path, monkeypatch, rule, chunk_pages, te
     assert [[(x.at, x.rule) for x in page.forced] for page in pages] == [[], [(288, "loop")], []]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("second", "status", "texts"),
     [

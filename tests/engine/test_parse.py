@@ -9,10 +9,11 @@ from data_synth import nano
 from data_synth.marathon import write_tiff
 from dictation import changed, dictate
 from eval.scoring import page_text
-from support import NANO, nano_file, random_nano
+from support import NANO, nano_file, random_hpd, random_nano
 from ucr.metrics import edit_distance
 
 
+@pytest.mark.slow
 def test_nano_reads_unseen_pages(tmp_path):
     truth = nano_file(tmp_path / "book.tiff", 9)[2:]
     document = ucr.parse(
@@ -55,19 +56,30 @@ def test_rswa_reads_in_windows_that_fit_its_context(tmp_path, monkeypatch):
     assert [(page.raw, page.status) for page in pages] == [(text, "ok") for text in "12345"]
 
 
-def test_a_page_that_meets_the_end_of_the_context_gets_a_prompt_of_its_own(tmp_path, monkeypatch):
-    nano_file(tmp_path / "book.tiff", 3)
-    model, long = changed(random_nano("rswa"), {"context": 850}), " ".join(map(str, range(200)))
-    dictate(monkeypatch, model, f"<PAGE>1<PAGE>{long}", f"<PAGE>{long}", f"<PAGE>{long[:99]}")
+LONG = ",".join(map(str, range(20)))
+
+
+@pytest.mark.parametrize(
+    ("script", "raws"),
+    [
+        ([f"<PAGE>1<PAGE>{LONG}", f"<PAGE>{LONG}"], ["1", LONG]),
+        ([f"<PAGE>{LONG}", f"<PAGE>{LONG}", "<PAGE>2"], [LONG, "2"]),
+        (["<PAGE>1<PAGE><FORK>", LONG, "<PAGE><FORK>", LONG], ["1", f"<CHILD>{LONG}"]),
+    ],
+    ids=["a later page", "the first page", "a child"],
+)
+def test_a_page_that_meets_the_end_of_the_context_gets_a_new_prompt(tmp_path, monkeypatch, script, raws):
+    nano_file(tmp_path / "book.tiff", 2)
+    dictate(monkeypatch, model := changed(random_hpd("rswa"), {"context": 570}), *script)
     pages = ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0)).pages
-    assert (
-        [(page.raw, page.status) for page in pages]
-        == [
-            ("1", "ok"),
-            (long[:299].strip(), "truncated"),  # it came first in its prompt, and still did not fit
-            (long[:99].strip(), "ok"),
-        ]
-    )
+    assert [(page.raw, page.status) for page in pages] == [(raw, "ok") for raw in raws]
+
+
+def test_a_page_that_does_not_fit_the_context_alone_is_cut(tmp_path, monkeypatch):
+    nano_file(tmp_path / "page.tiff", 1)
+    dictate(monkeypatch, model := changed(random_nano("rswa"), {"context": 290}), f"<PAGE>{LONG}")
+    (page,) = ucr.parse(tmp_path / "page.tiff", model).pages
+    assert (page.raw, page.status, page.forced[0].rule) == (LONG[:13], "truncated", "context")
 
 
 def test_a_damaged_page_does_not_shift_the_others(tmp_path):

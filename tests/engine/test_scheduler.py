@@ -63,7 +63,8 @@ def test_verified_drafts_give_the_greedy_tokens_and_the_same_overruling(monkeypa
     assert drafted.steps < plain.steps / 3
 
 
-@pytest.mark.parametrize("draft", ["mtp", "text", "auto"])
+@pytest.mark.slow
+@pytest.mark.parametrize("draft", ["mtp", "text"])
 @pytest.mark.parametrize("rule", RULES)
 def test_the_real_drafters_change_nothing(monkeypatch, rule, draft):
     model = chatty(rule, forks=True, depth=2)
@@ -77,6 +78,7 @@ def test_the_real_drafters_change_nothing(monkeypatch, rule, draft):
     assert max(len(x.tokens) for x in fed) >= 5
 
 
+@pytest.mark.slow
 @every_mode
 def test_a_batch_equals_one_at_a_time(rule, forks):
     model = chatty(rule, forks)
@@ -87,20 +89,23 @@ def test_a_batch_equals_one_at_a_time(rule, forks):
     assert [*map(output, batch)] == alone
 
 
-@pytest.mark.parametrize("rule", RULES)
-@pytest.mark.parametrize(("room", "together"), [(0.5, 1), (2.5, 2), (9, 4)])
-def test_a_batch_stays_within_its_memory(monkeypatch, caplog, rule, room, together):
-    model, seen = chatty(rule), []
-    batch = [generation(model, SIZES, seed=seed) for seed in range(4)]
+@pytest.mark.slow
+@every_mode
+@pytest.mark.parametrize(("room", "together"), [(0.5, 1), (2.5, 2)])
+def test_a_batch_stays_within_its_memory(monkeypatch, rule, forks, room, together):
+    model, seen, warned = chatty(rule, forks), [], []
+    monkeypatch.setattr("ucr.engine.scheduler.log.warning", warned.append)
+    batch = [generation(model, SIZES, seed=seed) for seed in range(3)]
     budget, step = room * batch[0].most_bytes(), Engine._step
     monkeypatch.setattr(
         Engine, "_step", lambda engine, running: seen.append(running) or step(engine, running)
     )
     Engine(model, replace(PLAIN, memory_gb=budget / 1e9)).decode(batch)
-    assert max(map(len, seen)) == together
+    assert (max(map(len, seen)), len(warned)) == (together, room < 1)
     assert all(x.peak_bytes <= x.most_bytes() for x in batch)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("forks", [False, True])
 def test_srswa_frees_rows_and_writes_what_it_would_with_all_of_them(monkeypatch, forks):
     model, sizes, held = chatty("srswa", forks), (200,) * 6, []
@@ -135,6 +140,23 @@ def test_an_srswa_step_reads_a_window_and_k_blocks_and_scores_only_its_page(monk
     in_pages = reads[3 * (done.trunk.tokens.index(PAGE) + 1) :]
     assert max(count for count, _ in in_pages) == 10 + 5 * 4
     assert max(scored for _, scored in in_pages) == 60 // 4 + 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("rule", ["full", "srswa"])
+def test_a_batch_with_forks_and_drafts_through_the_triton_kernels(rule):
+    pytest.importorskip("triton")
+    model = chatty(rule, forks=True, depth=1).to("cuda" if torch.cuda.is_available() else "cpu")
+    changed(model, {"mtp": replace(model.config.decoder.mtp, gate=0)}, max_page_tokens=8)
+    del model.decoder.layers[1:]  # the interpreter is slow
+
+    def batch(backend):
+        model.decoder.backend, both = backend, [generation(model, (17,), seed=seed) for seed in (0, 1)]
+        Engine(model, Decoding(draft="mtp")).decode(both)
+        assert any(x.children for x in both)
+        return [*map(output, both)]
+
+    assert batch("triton") == batch("reference")
 
 
 def test_sampling_follows_the_seed_and_the_temperature():

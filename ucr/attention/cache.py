@@ -106,9 +106,15 @@ class Cache:
         """Ranges of indices [T, R, 2] -> ranges of rows [T, R', 2]. One that crosses frames may be split."""
         start, end, shift = self._runs[:, :, None]
         pieces = (np.minimum(np.maximum(bounds[:, :, None], start), end) + shift).reshape(len(bounds), -1, 2)
+        assert np.diff(pieces).clip(0).sum() == np.diff(bounds).clip(0).sum(), "a row was freed too early"
         is_empty = pieces[..., 0] >= pieces[..., 1]
-        filled_first = is_empty.argsort(axis=1, kind="stable")[:, : (~is_empty).sum(1).max()]
-        return pieces[np.arange(len(bounds))[:, None], filled_first]
+        filled = int((~is_empty).sum(1).max())
+        # A power of two, because Triton compiles its kernels anew for each number of ranges.
+        ranges = np.zeros((len(bounds), 1 << (filled - 1).bit_length(), 2), dtype=np.int64)
+        ranges[:, :filled] = pieces[
+            np.arange(len(bounds))[:, None], is_empty.argsort(1, "stable")[:, :filled]
+        ]
+        return ranges
 
     def take(self, index: np.ndarray) -> Rows:
         """A copy of rows that are pinned or in the trunk's window."""
@@ -120,6 +126,8 @@ class Cache:
     def put(self, tokens: Sequence[int], rows: Rows, routers: Sequence[Router]) -> None:
         """Append rows to the trunk, as if these tokens had been fed. Their blocks are pooled afresh."""
         assert self.router, "only SR-SWA reuses rows"
+        if not tokens:
+            return
         places = torch.from_numpy(self.make_room(self.trunk.length + np.arange(len(tokens))))
         for layer, router in enumerate(routers):
             self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]

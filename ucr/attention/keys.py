@@ -88,7 +88,8 @@ class CachedKeys:
             gate = page_gate(config, layout, torch.arange(0, int(trunk_end(layout).max()), self._size))
             first, end = gate.first.numpy(), gate.end.numpy()
 
-        self._parts, at, ranks = [], 0, []
+        self._parts: list[_Part] = []
+        at, ranks = 0, list[np.ndarray]()
         for cache, own in groupby(feeds, key=lambda feed: feed.cache):
             start, trunk = at, slice(0, 0)
             for feed in own:
@@ -100,7 +101,7 @@ class CachedKeys:
             blocks = slice(int(first[tokens].min()), int(end[tokens].max()))
             starts = cache.rows_of(np.arange(blocks.start, blocks.stop) * self._size)
             # The routers score all parts' candidates as one list.
-            first[tokens] += (shift := sum(map(len, ranks)) - blocks.start)
+            first[tokens] += (shift := sum(rank.size for rank in ranks) - blocks.start)
             end[tokens] += shift
             ranks.append(starts.argsort().argsort())
             arrays = rows, cache.ranges_of(bounds[tokens]), np.sort(starts)

@@ -36,8 +36,8 @@ class Written:
 class Generation:
     """`pages` are the prompt's own; one more image in it is a look-ahead page.
 
-    It may finish with fewer, but never with none. `scripts` are those of first pages that an earlier run
-    wrote. `texts` gives what a page probably says, for drafts. `on_step` is called after each step.
+    It may finish with fewer, or if it has several, with none. `scripts` are those of first pages that an
+    earlier run wrote. `texts` gives what a page probably says, for drafts. `on_step` follows each step.
     """
 
     trunk: Branch
@@ -123,6 +123,8 @@ class Generation:
 
     def verify(self, branch: Branch, draft: list[int], logits: Tensor, best: Sequence[int]) -> int:
         """Take the logits [1 + draft, vocab] of the pending token and a draft; return how many of it held."""
+        if not branch.is_live:  # its page was put off earlier in this step
+            return 0
         for row, guess in enumerate([*draft, None]):
             branch.tracker.advance(branch.pending)
             branch.pending = branch.guard.choose(logits[row], best[row])
@@ -214,14 +216,18 @@ class Generation:
             self.cache.close(branch.tracker)
 
     def _run_out(self, branch: Branch) -> None:
-        """The context is full. A page that did not have it to itself is left to the next prompt."""
+        """The context is full. A page that did not have it to itself is put off to the next prompt."""
         page = branch.page
-        page.is_cut = True
-        self._stop(branch)
-        if branch is self.trunk and page.index > len(self._scripts):
-            for child in filter(lambda child: child.is_live, page.children):
-                self._stop(child)
-            self._open.pop()
+        if self.page_count == 1:
+            page.is_cut = True
+            branch.guard.overruled.append(
+                Overruled(len(branch.tokens), branch.guard.eos_token, None, "context")
+            )
+            return self._stop(branch)
+        for other in self.branches:
+            if other.page.index >= page.index:
+                self._stop(other)
+        self._open = deque(earlier for earlier in self._open if earlier.index < page.index)
 
     def _written(self, page: OpenPage) -> Written:
         model, trunk, config = self.model, self.trunk, self.model.config
@@ -233,7 +239,7 @@ class Generation:
             for child in page.children:
                 records = child.overruled(0, allowance + (len(child.tokens) <= allowance))
                 if len(child.tokens) > allowance:
-                    page.is_cut = True
+                    page.is_cut, child.ended = True, False
                     records.append(Overruled(allowance, config.eos_token, child.tokens[allowance], "budget"))
                 children.append((child.tokens[:allowance], records))
             tokens, overruled = splice(script, overruled, children, forks.fork_token, forks.child_token)

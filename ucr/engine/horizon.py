@@ -46,6 +46,10 @@ class Carry:
         rows = cache.take(cache.pinned), cache.take(np.arange(end - len(tail), end))
         return cls(cache.trunk.page, head_tokens, rows[0], tail, rows[1])
 
+    def prompt(self, new_pages: list[int]) -> list[int]:
+        """The next chunk's. It only leaves room for D, in which an image token would count as an image."""
+        return self.head_tokens + new_pages + [-1] * len(self.tail_tokens)
+
     @property
     def nbytes(self) -> int:
         return self.head.nbytes + self.tail.nbytes

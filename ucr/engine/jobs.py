@@ -12,7 +12,7 @@ from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+from rich.progress import BarColumn, Progress, TextColumn
 
 from ucr.console import console, show_error
 from ucr.document import Document, Pages
@@ -105,7 +105,11 @@ class Converter:
         if reading.entries:
             log.info("%s: resuming, with %d of %d pages done", job.name, len(reading.entries), job.pages)
         elif any(work.glob("*/page-*.json")):
-            log.warning("%s: the input, the model or an option has changed, so it is read anew", job.name)
+            log.warning(
+                "%s is read anew: %s holds pages of another input, model or options, and is kept",
+                job.name,
+                work,
+            )
         progress.skip(job, len(reading.entries))
         yield from reading.tasks()
 
@@ -124,10 +128,10 @@ class Converter:
             path = write_document(document, images, job.folder, job.stem, self.style, **self.pictures)
         except InputError as error:
             return self._fail(job, error)
-        for folder in work.glob("[0-9a-f]" * 16):
-            shutil.rmtree(folder)
+        if document.job:
+            shutil.rmtree(work / document.job[:16], ignore_errors=True)
         (work / ".lock").unlink(missing_ok=True)
-        with suppress(OSError):  # anything else in it is the user's
+        with suppress(OSError):  # it may hold the pages of a run with other options
             work.rmdir()
         log.info("wrote %s", path)
         if forced := document.stats.get("forced_tokens"):
@@ -153,11 +157,10 @@ class _Progress:
         self._total, self._done, self._skipped, self._tokens = sum(job.pages for job in jobs), 0, 0, 0
         self._shown: dict[Job, tuple[int, int]] = {}
         self._started = self._logged = time.perf_counter()
-        text = (TextColumn(f"{{task.{name}}}", markup=False) for name in ("description", "fields[note]"))
-        columns = next(text), BarColumn(bar_width=24), MofNCompleteColumn(), next(text)
-        self._bar = Progress(*columns, console=console, refresh_per_second=2)
-        name = Path(jobs[0].name).name[-32:] if len(jobs) == 1 else f"{len(jobs)} documents"
-        self._task = self._bar.add_task(name, total=self._total, note="pages")
+        title, note = (TextColumn(f"{{task.{key}}}", markup=False) for key in ("description", "fields[note]"))
+        self._bar = Progress(title, BarColumn(bar_width=24), note, console=console, refresh_per_second=2)
+        name = Path(jobs[0].name).name[-20:] if len(jobs) == 1 else f"{len(jobs)} documents"
+        self._task = self._bar.add_task(name, total=self._total, note="")
 
     def __enter__(self) -> "_Progress":
         self._bar.start()
@@ -174,12 +177,12 @@ class _Progress:
         old_pages, old_tokens = self._shown.get(job, (0, 0))
         self._shown[job], now = (pages, tokens), time.perf_counter()
         self._done, self._tokens = self._done + pages - old_pages, self._tokens + tokens - old_tokens
-        note = f"pages, {self._tokens:,} tokens"
+        note = f"{self._done}/{self._total} pages, {self._tokens:,} tokens"
         if rate := (self._done - self._skipped) / (now - self._started):
             note += (
-                f", {rate:.3g} pages/s, {timedelta(seconds=round((self._total - self._done) / rate))} left"
+                f", {rate:.2g} pages/s, {timedelta(seconds=round((self._total - self._done) / rate))} left"
             )
         self._bar.update(self._task, completed=self._done, note=note)
         if not console.is_terminal and now - self._logged > LOG_EVERY:
             self._logged = now
-            log.info("%d/%d %s", self._done, self._total, note)
+            log.info("%s", note)

@@ -48,6 +48,7 @@ class Reading:
         self.error: InputError | None = None
         self._sizes: dict[int, Size | None] = {}  # None: unreadable
         self._started = time.perf_counter()
+        self._ocr = _ocr() if decoding.draft == "ocr" else None
 
     def tasks(self) -> Iterator[Task]:
         """A multi-page model reads its chunks in turn. Any other reads each page by itself."""
@@ -85,16 +86,17 @@ class Reading:
         if not (image := self._render(index)):
             return
         text = self._text(index, image)
-        entry, ended = yield from self._read_image(index, image, text)
-        page, stats, erased = entry.page, Counter(entry.stats), 0
+        entry, generation = yield from self._read_image(index, image, text)
+        page, stats, erased, has_cut_child = entry.page, Counter(entry.stats), 0, False
         for _ in range(REREADS):
             finished = page.blocks[:-1]
             finished = finished[: len(finished) - looped_blocks(finished)]
-            if ended or not any(block.box for block in finished[erased:]):
+            if generation.trunk.ended or not any(block.box for block in finished[erased:]):
                 break
             log.warning("page %d: the model looped or ran out of tokens; reading the rest again", page.number)
+            has_cut_child |= not all(child.ended for child in generation.children)  # its block is kept
             shown = erase(image, finished)
-            rest, ended = yield from self._read_image(index, shown, text)
+            rest, generation = yield from self._read_image(index, shown, text)
             peak = max(stats["peak_kv_bytes"], rest.stats["peak_kv_bytes"])
             forced = page.forced + tuple(replace(x, at=x.at + stats["tokens"]) for x in rest.page.forced)
             stats.update(rest.stats, rereads=1)
@@ -103,20 +105,20 @@ class Reading:
             if not found:  # nothing shows that the unfinished block was imagined, so it stays
                 break
             raw, erased = f"{page.raw}\n{rest.page.raw}", len(finished)
-            page = replace(page, blocks=finished + found, raw=raw, status=rest.page.status)
+            status = page.status if has_cut_child else rest.page.status
+            page = replace(page, blocks=finished + found, raw=raw, status=status)
         self._add(index, Entry(page, dict(stats), []))
 
     def _read_image(
         self, index: int, image: Image, text: str
-    ) -> Generator[Generation, None, tuple[Entry, bool]]:
-        """Returns the page, and whether the model ended it."""
+    ) -> Generator[Generation, None, tuple[Entry, Generation]]:
         prompt = self._checked(self.model.prompt([image.size]), 1)
         features, on_step = self.model.encode([image], 1), self._follow([])
         generation = Generation(
             self.model, self.decoding, prompt, features, 1, texts=lambda _: text, on_step=on_step
         )
         yield generation
-        return self._entry(index, generation.pages[0], generation), generation.trunk.ended
+        return self._entry(index, generation.pages[0], generation), generation
 
     def _read_in_chunks(self) -> Task:
         start, carry = self.journal.chunk(self.model.decoder.device) if self.journal else (0, None)
@@ -129,6 +131,8 @@ class Reading:
             )
             generation, carry = self._chunk(own, ahead, carry, scripts), None
             yield generation
+            if not (scripts or generation.pages):  # the first page needs the whole context
+                yield (generation := self._chunk(own[:1], [], None, []))
             read, carry = len(scripts) + len(generation.pages), generation.carry
             start, generation.carry = own[read - 1] + 1, None
             if read < len(own):
@@ -166,10 +170,8 @@ class Reading:
         sizes, in_prompt = [size for index in new if (size := self._sizes[index])], len(new) + 2 * bool(carry)
         if carry:
             assert decoder.page_token is not None
-            prompt = list(carry.head_tokens)
-            for size in sizes:
-                prompt += [decoder.page_token] + [decoder.image_token] * model.image_tokens(size, in_prompt)
-            prompt += carry.tail_tokens
+            images = ([decoder.image_token] * model.image_tokens(size, in_prompt) for size in sizes)
+            prompt = carry.prompt([token for image in images for token in (decoder.page_token, *image)])
         else:
             prompt = self._checked(model.prompt(sizes), len(sizes))
         features = torch.cat([model.encode([self.images[i]], in_prompt) for i in new]) if new else None
@@ -242,9 +244,13 @@ class Reading:
 
     def _text(self, index: int, image: Image | None = None) -> str:
         """What the page probably says, for drafts."""
-        if self.decoding.draft == "ocr":
-            return _ocr()(image or self.images[index])
-        return self.images.text(index) if self.decoding.draft in ("auto", "text") else ""
+        if not self._ocr:
+            return self.images.text(index) if self.decoding.draft in ("auto", "text") else ""
+        try:
+            return self._ocr(image or self.images[index])
+        except InputError as error:
+            log.warning("page %d is read without a draft: %s", self.images.numbers[index], error)
+            return ""
 
 
 @cache
