@@ -42,6 +42,8 @@ FREE_KEYS = (
 # The values that a run of format 1 had for keys that it did not know.
 FORMAT_1_SETTINGS = {"parallel.ep": 1, "trainer.fp32_gradients": False, "lora.rank": 0, "dialect": None}
 FORMAT_1_SETTINGS |= {"context": None, "sieve.anneal_from": None, "sieve.controller": False}
+# Likewise for the keys that a run of either format may be older than.
+LATER_SETTINGS: dict[str, Any] = {"forks": None, "mtp.depth": None, "tags": []}
 
 
 @dataclass(frozen=True)
@@ -156,7 +158,7 @@ class Checkpoints:
             raise InputError(f"{path}: not a run that this ucr reads; upgrade ucr or choose another out=")
         changed = [
             f"{key} (was {was}, now {self._settings.get(key)})"
-            for key, was in settings.items()
+            for key, was in (LATER_SETTINGS | settings).items()
             if was != self._settings.get(key) and not key.startswith(free)
         ]
         if changed and (progress.step or (self._out / "metrics.jsonl").exists()):

@@ -15,6 +15,7 @@ from data_synth.curate.disagreement import disagreement
 from eval.cache import cache_folder
 from ucr.document import Block
 from ucr.document.maths import bare
+from ucr.errors import InputError
 from ucr.metrics import edit_distance
 from ucr.metrics.cdm import CDM, NoTex
 
@@ -111,7 +112,10 @@ class Rewards:
             else:  # TEDS, or the edit distance of LaTeX without white space
                 scores[block, text] = 1 - disagreement([replace(block, text=text)], [block])
         if formulas and self._cdm:
-            values = self._cdm([(bare(block.text), bare(text)) for block, text in formulas])
+            try:
+                values = self._cdm([(bare(block.text), bare(text)) for block, text in formulas])
+            except NoTex as error:  # the Chinese fonts are checked only once a formula needs them
+                raise InputError(f"{error}; or set grpo.cdm=false") from None
             scores |= zip(formulas, values, strict=True)
         return scores
 
