@@ -50,12 +50,13 @@ HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'
 hpd: quickstart
 	$(PYTHON) -m data_synth +recipe=notes out=$(HPD)/notes
 	$(PYTHON) -m data_synth +recipe=hard out=$(HPD)/hard
+	$(PYTHON) -m data_synth +recipe=hard seed=8 pages=200 eval_share=0 out=$(HPD)/unseen
 	$(PYTHON) -m train +exp=nano_hpd_serial model=$(OUT)/model $(HPD_DATA) out=$(HPD)/serial $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=nano_hpd_fork model=$(HPD)/serial/model $(HPD_DATA) out=$(HPD)/fork $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=nano_hpd_settle model=$(HPD)/fork/model $(HPD_DATA) out=$(HPD)/settle $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=nano_hpd_rl model=$(HPD)/settle/model data=$(HPD)/hard out=$(HPD)/rl $(TRAIN_ARGS)
 	$(PYTHON) benchmarks/forks.py --serial $(HPD)/serial/model --forked $(HPD)/settle/model
-	$(PYTHON) benchmarks/rewards.py --before $(HPD)/settle/model --after $(HPD)/rl/model --data $(HPD)/hard
+	$(PYTHON) benchmarks/rewards.py --before $(HPD)/settle/model --after $(HPD)/rl/model --data $(HPD)/unseen
 
 fixture-hpd: hpd
 	$(PYTHON) -c "import pathlib, ucr; from ucr.model.loading import save_model; \

@@ -9,7 +9,7 @@ freeze: [encoder, embeddings, attention, routers, mlp, gates, experts]
 grpo:
   weights: {table: 0.0} # it never writes one, so their ranking is noise
 trainer:
-  max_steps: 40
+  max_steps: 100
   save_every: 20
   row_tokens: 2560
   rows_per_step: 4
