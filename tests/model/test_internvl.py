@@ -196,6 +196,12 @@ def test_the_base_model_has_neither_forks_nor_a_draft_block(folder):
     assert (config.decoder.forks, config.decoder.mtp, config.instruction) == (None, None, "document parsing.")
 
 
+def test_a_model_without_the_markers_is_given_them_for_training(folder):
+    model = ucr.load_model(folder, forks=False)
+    model.tokenizer = type(model.tokenizer).from_str(model.tokenizer.to_str().replace("<CHILD>", "<OTHER>"))
+    assert adapt(model, model.config.decoder.attention, dialect="hpd") == ["<CHILD>"]
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

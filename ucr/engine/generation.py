@@ -30,6 +30,7 @@ class Written:
     forced: tuple[Forced, ...]
     tokens: int
     steps: int  # since the page before it was finished
+    seconds: float  # likewise
     script: list[int]  # the trunk's tokens, if they led on to another page
 
 
@@ -62,6 +63,7 @@ class Generation:
         self.pages: list[Written] = []
         self.children: list[Branch] = []
         self.steps = self.tokens = self.peak_bytes = self._steps_given = 0
+        self.seconds = 0.0  # of the engine's time, since the last page
         self._features, self._scripts = features, scripts
         self._open = deque([OpenPage(len(scripts), sum(map(len, scripts)))])
         # Where the page marker is ordinary text, it is found in the decoded output.
@@ -254,5 +256,6 @@ class Generation:
             for at, token, wanted, rule in overruled
         )
         steps, self._steps_given, self._last_script = self.steps - self._steps_given, self.steps, script
+        seconds, self.seconds = self.seconds, 0.0
         status = "truncated" if page.is_cut else "ok"
-        return Written(raw.strip(), status, forced, len(tokens), steps, script if leads_on else [])
+        return Written(raw.strip(), status, forced, len(tokens), steps, seconds, script if leads_on else [])

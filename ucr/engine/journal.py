@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True)
 class Entry:
     page: Page
-    stats: dict[str, int]
+    stats: dict[str, float]
     script: list[int]  # see `Written`
 
 

@@ -1,8 +1,6 @@
 """One document as the engine's tasks. Every page that goes in comes out, with a status."""
 
 import logging
-import time
-from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from functools import cache
@@ -25,7 +23,7 @@ log = logging.getLogger(__name__)
 
 REREADS = 2  # further passes over what is left of a page that was cut off
 PAGE_OUTPUT = 1200  # tokens that a page is expected to take, when planning how many fit the context
-SUMS = ("tokens", "decode_steps", "forced_tokens", "rereads")
+SUMS = ("tokens", "decode_steps", "forced_tokens", "rereads", "seconds")
 
 
 class Reading:
@@ -47,12 +45,10 @@ class Reading:
         self.is_done = False
         self.error: InputError | None = None
         self._sizes: dict[int, Size | None] = {}  # None: unreadable
-        self._started = time.perf_counter()
         self._ocr = _ocr() if decoding.draft == "ocr" else None
 
     def tasks(self) -> Iterator[Task]:
         """A multi-page model reads its chunks in turn. Any other reads each page by itself."""
-        self._started = time.perf_counter()
         unread = [index for index in range(len(self.images)) if index not in self.entries]
         if self.model.config.multi_page_instruction is None and unread:
             tasks = [self._read_alone(index) for index in unread]
@@ -76,9 +72,8 @@ class Reading:
         if self.error:
             raise self.error
         entries = [self.entries[index] for index in range(len(self.images))]
-        stats: dict[str, int | float] = {key: sum(x.stats.get(key, 0) for x in entries) for key in SUMS}
-        stats["peak_kv_bytes"] = max((x.stats.get("peak_kv_bytes", 0) for x in entries), default=0)
-        stats["seconds"] = round(time.perf_counter() - self._started, 2)
+        stats = _total([x.stats for x in entries])
+        stats["seconds"] = round(stats["seconds"], 2)
         return Document(tuple(x.page for x in entries), stats, self.model.config.dialect)
 
     def _read_alone(self, index: int) -> Task:
@@ -87,7 +82,7 @@ class Reading:
             return
         text = self._text(index, image)
         entry, generation = yield from self._read_image(index, image, text)
-        page, stats, erased, has_cut_child = entry.page, Counter(entry.stats), 0, False
+        page, stats, erased, has_cut_child = entry.page, entry.stats, 0, False
         for _ in range(REREADS):
             finished = page.blocks[:-1]
             finished = finished[: len(finished) - looped_blocks(finished)]
@@ -97,17 +92,15 @@ class Reading:
             has_cut_child |= not all(child.ended for child in generation.children)  # its block is kept
             shown = erase(image, finished)
             rest, generation = yield from self._read_image(index, shown, text)
-            peak = max(stats["peak_kv_bytes"], rest.stats["peak_kv_bytes"])
-            forced = page.forced + tuple(replace(x, at=x.at + stats["tokens"]) for x in rest.page.forced)
-            stats.update(rest.stats, rereads=1)
-            stats["peak_kv_bytes"], page = peak, replace(page, forced=forced)
+            forced = page.forced + tuple(replace(x, at=x.at + int(stats["tokens"])) for x in rest.page.forced)
+            stats, page = _total([stats, rest.stats, {"rereads": 1}]), replace(page, forced=forced)
             found = tuple(block for block in rest.page.blocks if not is_empty(shown, block))
             if not found:  # nothing shows that the unfinished block was imagined, so it stays
                 break
             raw, erased = f"{page.raw}\n{rest.page.raw}", len(finished)
             status = page.status if has_cut_child else rest.page.status
             page = replace(page, blocks=finished + found, raw=raw, status=status)
-        self._add(index, Entry(page, dict(stats), []))
+        self._add(index, Entry(page, stats, []))
 
     def _read_image(
         self, index: int, image: Image, text: str
@@ -214,6 +207,7 @@ class Reading:
         blocks = self.model.dialect.parse_page(written.raw)
         page = Page(self.images.numbers[index], blocks, written.raw, written.status, written.forced)
         stats = {
+            "seconds": written.seconds,
             "tokens": written.tokens,
             "decode_steps": written.steps,
             "forced_tokens": sum(x.wanted is not None for x in written.forced),
@@ -251,6 +245,11 @@ class Reading:
         except InputError as error:
             log.warning("page %d is read without a draft: %s", self.images.numbers[index], error)
             return ""
+
+
+def _total(parts: list[dict[str, float]]) -> dict[str, float]:
+    sums = {key: sum(part.get(key, 0) for part in parts) for key in SUMS}
+    return sums | {"peak_kv_bytes": max((part.get("peak_kv_bytes", 0) for part in parts), default=0)}
 
 
 @cache

@@ -1,6 +1,7 @@
 """Continuous batching. A step schedules branches, feeds each a token and a draft, and commits what held."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -54,6 +55,7 @@ class Engine:
         """A task is begun only when there is room for it, and those that were begun go first."""
         fresh, running = iter(tasks), dict[Generation, Task]()
         waiting: deque[tuple[Generation, Task]] = deque()
+        clock = time.perf_counter()
         while True:
             while self._has_room(running):
                 while not waiting and (task := next(fresh, None)):
@@ -64,6 +66,9 @@ class Engine:
                 generation.start()
             if not running:
                 return
+            before, clock = clock, time.perf_counter()
+            for generation in running:  # in shares, so that the times of a batch add up to the time it took
+                generation.seconds += (clock - before) / len(running)
             self._step(list(running))
             for done in [generation for generation in running if generation.is_done]:
                 task = running.pop(done)

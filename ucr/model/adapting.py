@@ -29,6 +29,8 @@ def adapt(
     if dialect:
         if dialect != config.dialect:
             wanted += get_dialect(dialect).tokens
+        elif dialect == "hpd":  # a plain InternVL is loaded with this dialect, and lacks its markers
+            wanted += [token for token in get_dialect(dialect).tokens if token != PAGE]
         config = model.config_for(dialect)
     added = [token for token in dict.fromkeys(wanted) if model.tokenizer.token_to_id(token) is None]
     if added:

@@ -28,7 +28,7 @@ _SYNONYMS = {
 _OUR_LABEL = {theirs: ours for ours, synonyms in _SYNONYMS.items() for theirs in synonyms.split()}
 _HEADER = re.compile(
     rf"{BLOCK}\s*+([a-z_]*+)\s*+({LEVEL})?\s*+({BOX})?\s*+({MERGE})?\s*+(?:{FORK}\s*+)?(?:{CHILD})?",
-    re.I | re.A,
+    re.I,
 )
 _CONTENT = re.compile(r"<CHILD>(.*?)(?=<BLOCK>|<PAGE>|\Z)", re.S)
 _NUMBER = re.compile(r"-?\d+")
