@@ -55,6 +55,8 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
             log.info("resuming: %d of %d documents are done", len(jobs) - len(pending), len(jobs))
 
     mine = share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
+    if ranks.world_size() > 1:
+        log.info("rank %d has %d of the documents", ranks.rank(), len(mine))
     errors = _convert(model, model_digest(source), config.decoding, mine)
     return [error for found in ranks.gather(errors) for error in found]
 

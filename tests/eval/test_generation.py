@@ -100,7 +100,7 @@ def test_resumed_and_on_two_ranks_equal_one_unbroken_run(run, tmp_path, monkeypa
         *launch.split(), "-m", "eval", *keys.split(), f"model={NANO}", cwd=tmp_path, GLOO_SOCKET_IFNAME="lo"
     )
     assert written(tmp_path / "ranks/predictions") == wanted
-    assert "rank 1, 1/1 marathon-001" in done.stderr
+    assert "rank 1 has 1 of the documents" in done.stderr
     assert done.stdout.count("Report:") == 1
 
 
