@@ -1,6 +1,16 @@
 """Attention over key ranges and selected blocks, as dense reference, tiled PyTorch and Triton."""
 
-from ucr_kernels.dispatch import attention, resolve_backend
+from ucr_kernels.dispatch import attention, cached_attention, resolve_backend
+from ucr_kernels.step import Blocks, Step, Storage
 from ucr_kernels.visibility import Ranges, Selection
 
-__all__ = ["Ranges", "Selection", "attention", "resolve_backend"]
+__all__ = [
+    "Blocks",
+    "Ranges",
+    "Selection",
+    "Step",
+    "Storage",
+    "attention",
+    "cached_attention",
+    "resolve_backend",
+]

@@ -2,12 +2,13 @@
 
 import importlib
 import logging
-from functools import cache
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from ucr_kernels import reference, tiled
+from ucr_kernels.step import Blocks, Step, prompt_by_prompt
 from ucr_kernels.visibility import Ranges, Selection
 
 logger = logging.getLogger(__name__)
@@ -41,6 +42,29 @@ def attention(
 
         return triton_backend.attention(q, k, v, ranges, selection)
     return tiled.attention(q, k, v, ranges, selection)
+
+
+def cached_attention(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    step: Step,
+    layer: int,
+    blocks: Blocks | None = None,
+    *,
+    backend: str = "auto",
+) -> Tensor:
+    """Write the step's k and v [T, Hkv, D] into a layer of its caches, then attend there with q [T, H, D].
+
+    It has no gradient. Apart from their channels, q, k and v may have any strides.
+    """
+    backend = resolve_backend(backend, q.device)
+    if backend == "triton":
+        from ucr_kernels import triton_step
+
+        if step.longest <= triton_step.MAX_TOKENS:
+            return triton_step.attention(q, k, v, step, layer, blocks)
+    return prompt_by_prompt(partial(attention, backend=backend), q, k, v, step, layer, blocks)
 
 
 def resolve_backend(backend: str, device: torch.device) -> str:

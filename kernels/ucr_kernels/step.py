@@ -1,0 +1,96 @@
+"""What one step of decoding reads: the caches of any number of prompts, each where it lies."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ucr_kernels.visibility import Ranges, Selection
+
+
+class Storage:
+    """One prompt's keys and values: for each layer two tensors [rows, Hkv, D] with the same strides."""
+
+    def __init__(self, keys: Sequence[Tensor], values: Sequence[Tensor]) -> None:
+        self.keys, self.values = list(keys), list(values)
+        pairs = list(zip(keys, values, strict=True))
+        if any(k.stride() != v.stride() or k.stride(2) != 1 for k, v in pairs):
+            raise ValueError("keys and values must have the same strides, and adjacent channels")
+        self.addresses = np.array([(k.data_ptr(), v.data_ptr(), *k.stride()[:2]) for k, v in pairs])
+
+
+class Blocks(NamedTuple):
+    """What each token of a step selects in one layer."""
+
+    rows: Tensor  # int64 [T, K]: the first row of each block in the token's cache; -1 is no block
+    bias: Tensor  # float32 [T, K]
+    size: int
+
+
+@dataclass(frozen=True)
+class Step:
+    """T tokens of P prompts, each prompt's adjacent. Build it with `of`, and share it among the layers.
+
+    Kernels reach the caches through `addresses`, so a launch depends on nothing but the shapes of these
+    int64 tensors. Tokens from `offsets[-1]` on are padding: they write nothing, and their output is zero.
+    """
+
+    storages: Sequence[Storage]
+    addresses: Tensor  # [layers, P, 4]: keys, values, and in elements the strides of a row and of a head
+    offsets: Tensor  # [P + 1]: where each prompt's tokens begin
+    rows: Tensor  # [T]: where each token's key and value are written
+    bounds: Tensor  # [T, R, 2]: the rows that it reads, as in `Ranges`
+    longest: int  # no prompt has more tokens
+
+    @staticmethod
+    def of(
+        storages: Sequence[Storage], offsets: Sequence[int], rows: np.ndarray, bounds: np.ndarray
+    ) -> "Step":
+        """Checks on the host what the kernels take on trust."""
+        counts = np.diff(offsets)
+        if len(counts) != len(storages) or offsets[0] or not offsets[-1] <= len(rows) == len(bounds):
+            raise ValueError(
+                "a step needs offsets from 0 for each storage, and rows and bounds for each token"
+            )
+        capacity = np.repeat([len(storage.keys[0]) for storage in storages], counts)
+        written, read = rows[: offsets[-1]], bounds[: offsets[-1]]
+        if min(written.min(), read.min()) < 0 or (np.maximum(written + 1, read.max((1, 2))) > capacity).any():
+            raise ValueError("a row or a range lies outside its cache")
+        addresses = np.stack([storage.addresses for storage in storages], axis=1)
+        device = storages[0].keys[0].device
+        arrays = (np.ascontiguousarray(x, dtype=np.int64) for x in (addresses, offsets, rows, bounds))
+        addresses_, offsets_, rows_, bounds_ = (torch.from_numpy(x).to(device) for x in arrays)
+        return Step(storages, addresses_, offsets_, rows_, bounds_, int(counts.max()))
+
+    @cached_property
+    def _prompts(self) -> list[tuple[Storage, slice, Ranges]]:
+        offsets = self.offsets.tolist()
+        spans = zip(self.storages, map(slice, offsets, offsets[1:]), strict=True)
+        return [(storage, tokens, Ranges(self.bounds[tokens])) for storage, tokens in spans]
+
+
+def prompt_by_prompt(
+    attend: Callable[[Tensor, Tensor, Tensor, Ranges, Selection | None], Tensor],
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    step: Step,
+    layer: int,
+    blocks: Blocks | None,
+) -> Tensor:
+    """A step as one call of the row operator for each prompt. This is its specification."""
+    out = torch.zeros_like(q)
+    for storage, tokens, ranges in step._prompts:
+        keys, values, selection = storage.keys[layer], storage.values[layer], None
+        keys[step.rows[tokens]], values[step.rows[tokens]] = k[tokens], v[tokens]
+        if blocks:
+            rows = blocks.rows[tokens]
+            starts = rows[rows >= 0].unique()
+            index = torch.searchsorted(starts, rows.contiguous()).where(rows >= 0, -1)
+            selection = Selection(starts, blocks.size, index, blocks.bias[tokens])
+        out[tokens] = attend(q[tokens], keys, values, ranges, selection)
+    return out
