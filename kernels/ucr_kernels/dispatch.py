@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from ucr_kernels import reference, tiled
+from ucr_kernels.native import attention as native
 from ucr_kernels.step import Blocks, Step, prompt_by_prompt
 from ucr_kernels.visibility import Ranges, Selection
 
@@ -64,6 +65,8 @@ def cached_attention(
 
         if step.longest <= triton_step.MAX_TOKENS:
             return triton_step.attention(q, k, v, step, layer, blocks)
+    if backend == "tiled" and native.applies(q):
+        return native.cached_attention(q, k, v, step, layer, blocks)
     return prompt_by_prompt(partial(attention, backend=backend), q, k, v, step, layer, blocks)
 
 

@@ -17,9 +17,14 @@ class Storage:
 
     def __init__(self, keys: Sequence[Tensor], values: Sequence[Tensor]) -> None:
         self.keys, self.values = list(keys), list(values)
-        pairs = list(zip(keys, values, strict=True))
+        self.locate()
+
+    def locate(self) -> None:
+        """Call this after replacing any of the tensors."""
+        pairs = list(zip(self.keys, self.values, strict=True))
         if any(k.stride() != v.stride() or k.stride(2) != 1 for k, v in pairs):
             raise ValueError("keys and values must have the same strides, and adjacent channels")
+        self.rows = min(len(x) for pair in pairs for x in pair)
         self.addresses = np.array([(k.data_ptr(), v.data_ptr(), *k.stride()[:2]) for k, v in pairs])
 
 
@@ -44,6 +49,7 @@ class Step:
     offsets: Tensor  # [P + 1]: where each prompt's tokens begin
     rows: Tensor  # [T]: where each token's key and value are written
     bounds: Tensor  # [T, R, 2]: the rows that it reads, as in `Ranges`
+    tokens: int  # offsets[-1]
     longest: int  # no prompt has more tokens
 
     @staticmethod
@@ -56,15 +62,15 @@ class Step:
             raise ValueError(
                 "a step needs offsets from 0 for each storage, and rows and bounds for each token"
             )
-        capacity = np.repeat([len(storage.keys[0]) for storage in storages], counts)
+        capacity = np.repeat([storage.rows for storage in storages], counts)
         written, read = rows[: offsets[-1]], bounds[: offsets[-1]]
         if min(written.min(), read.min()) < 0 or (np.maximum(written + 1, read.max((1, 2))) > capacity).any():
             raise ValueError("a row or a range lies outside its cache")
-        addresses = np.stack([storage.addresses for storage in storages], axis=1)
+        addresses = np.array([storage.addresses for storage in storages]).swapaxes(0, 1)
         device = storages[0].keys[0].device
         arrays = (np.ascontiguousarray(x, dtype=np.int64) for x in (addresses, offsets, rows, bounds))
         addresses_, offsets_, rows_, bounds_ = (torch.from_numpy(x).to(device) for x in arrays)
-        return Step(storages, addresses_, offsets_, rows_, bounds_, int(counts.max()))
+        return Step(storages, addresses_, offsets_, rows_, bounds_, offsets[-1], int(counts.max()))
 
     @cached_property
     def _prompts(self) -> list[tuple[Storage, slice, Ranges]]:

@@ -1,0 +1,114 @@
+"""Launches of the kernels that read weights. Nothing here has a gradient."""
+
+import struct
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ucr_kernels.native.build import library
+
+FORMATS = {"float32": 4, "bfloat16": 2, "int8": 1}  # with their bytes
+GROUP = 64  # inputs that share a scale in int8
+
+
+class Matrix:
+    """A packed copy of float32 weights [outputs, depth] that share their input, side by side.
+
+    Weights that bfloat16 holds exactly, as it does those of most checkpoints, are kept so: a product then reads
+    half the memory and gives the same float32 result. `int8` rounds the weights and the inputs, and does not.
+    Under `swiglu` there are two weights, and the result is silu(x @ first.T) * (x @ second.T).
+    """
+
+    def __init__(
+        self,
+        weights: Sequence[Tensor],
+        bias: Tensor | None = None,
+        *,
+        swiglu: bool = False,
+        int8: bool = False,
+    ) -> None:
+        kernels, self.depth = library(), weights[0].shape[1]
+        weights = [_checked(weight.detach(), len(weight), self.depth) for weight in weights]
+        self.sizes = [len(weight) for weight in weights]
+        if swiglu and (bias is not None or self.sizes != [self.sizes[0]] * 2):
+            raise ValueError("swiglu takes two weights of one shape, and no bias")
+        self.outputs = self.sizes[0] if swiglu else sum(self.sizes)
+
+        width = kernels.panel_width()
+        rows = [weight.data_ptr() + 4 * self.depth * np.arange(len(weight)) for weight in weights]
+        if swiglu:
+            by_panel = np.hstack([_in_panels(part, width // 2) for part in rows])
+        else:
+            by_panel = _in_panels(np.concatenate(rows), width)
+
+        exact = (kernels.is_bfloat16(weight.data_ptr(), weight.numel()) for weight in weights)
+        self.format = "int8" if int8 else "bfloat16" if all(exact) else "float32"
+        panel_bytes = (self.depth + -self.depth % GROUP * int8) * width * FORMATS[self.format]
+        self._panels = weights[0].new_empty(len(by_panel) * panel_bytes, dtype=torch.uint8)
+        self._scales = weights[0].new_empty(by_panel.size * int8)
+        self._bias = None if bias is None else F.pad(_checked(bias.detach(), self.outputs), (0, width))
+        self._fields = struct.pack(
+            "8q",
+            *map(_address, (self._panels, self._scales, self._bias)),
+            *(self.outputs, self.depth, panel_bytes),
+            *(list(FORMATS).index(self.format), swiglu),
+        )
+        kernels.pack(self._fields, by_panel.ctypes.data, len(by_panel), torch.get_num_threads())
+        self._linear = kernels.linear
+
+    @property
+    def nbytes(self) -> int:
+        return self._panels.nbytes
+
+    def __call__(self, x: Tensor) -> Tensor:
+        """[T, depth] -> [T, outputs]"""
+        rows = x.shape[0]
+        x, out = _checked(x, rows, self.depth), x.new_empty(rows, self.outputs)
+        self._linear(self._fields, x.data_ptr(), rows, out.data_ptr(), torch.get_num_threads())
+        return out
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    """[T, C] -> [T, C]"""
+    rows, width = x.shape
+    x, weight, out = _checked(x, rows, width), _checked(weight, width), x.new_empty(rows, width)
+    library().rms_norm(
+        x.data_ptr(), weight.data_ptr(), out.data_ptr(), rows, width, eps, torch.get_num_threads()
+    )
+    return out
+
+
+def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
+    """Tokens [T, C] -> the sum [T, C] of their `chosen` SwiGLU experts [T, K], weighted by `shares` [T, K].
+
+    `gate_up` is [E, 2 * size, C], and `down` is [E, C, size].
+    """
+    (tokens, top_k), (count, width, size) = chosen.shape, down.shape
+    index = np.ascontiguousarray(chosen.numpy(), dtype=np.int64)
+    if not 0 <= index.min() <= index.max() < count:
+        raise ValueError(f"the chosen experts must lie in 0..{count - 1}")
+    x, shares, out = _checked(x, tokens, width), _checked(shares, tokens, top_k), x.new_empty(tokens, width)
+    gate_up, down = _checked(gate_up, count, 2 * size, width), _checked(down, count, width, size)
+    pointers = index.ctypes.data, *map(_address, (x, shares, gate_up, down, out))
+    library().experts(*pointers, tokens, top_k, count, width, size, torch.get_num_threads())
+    return out
+
+
+def _checked(x: Tensor, *shape: int) -> Tensor:
+    if x.shape != shape or x.dtype is not torch.float32 or not x.is_cpu:
+        raise ValueError(
+            f"expected float32 {list(shape)} on the CPU, got {x.dtype} {list(x.shape)} on {x.device}"
+        )
+    return x.contiguous()
+
+
+def _address(x: Tensor | None) -> int:
+    return 0 if x is None else x.data_ptr()
+
+
+def _in_panels(rows: np.ndarray, width: int) -> np.ndarray:
+    """[N] -> [panels, width]. The last row fills the last panel, and its extra outputs are dropped."""
+    return np.pad(rows, (0, -len(rows) % width), mode="edge").reshape(-1, width)
