@@ -66,6 +66,9 @@ def parse(
     no_repeat_window: Annotated[
         int | None, _decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
     ] = None,
+    int8: Annotated[
+        bool, _decoding("On a CPU, multiply in 8 bits. About twice as fast; a few characters may differ.")
+    ] = False,
     draft: Annotated[
         Draft,
         _speed(
@@ -91,6 +94,7 @@ def parse(
         no_repeat=no_repeat,
         no_repeat_window=no_repeat_window,
         max_forks=max_forks,
+        int8=int8,
         draft=draft,
         batch=batch,
         memory_gb=memory_gb,

@@ -11,6 +11,7 @@ from engine.prompts import CHILD, EOS, FORK, PAGE, PLAIN, chatty, decoded, featu
 from support import RULES
 from ucr.attention import keys
 from ucr.attention.cache import Cache
+from ucr.attention.sieve import Router
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
 from ucr.errors import InputError
@@ -127,15 +128,22 @@ def test_without_the_page_gate_nothing_is_freed():
 
 
 def test_an_srswa_step_reads_a_window_and_k_blocks_and_scores_only_its_page(monkeypatch):
-    model, reads, attention = chatty("srswa"), [], keys.attention
+    model, reads, scored = chatty("srswa"), [], []
+    attention, select = keys.cached_attention, Router.select
 
-    def spy(q, k, v, ranges, selection, backend):
+    def spy(q, k, v, step, layer, blocks, backend):
         if len(q) == 1:
-            blocks = int((selection.index >= 0).sum())
-            reads.append((int(ranges.bounds.diff().clamp(min=0).sum()) + 4 * blocks, len(selection.starts)))
-        return attention(q, k, v, ranges, selection, backend=backend)
+            count = int(step.bounds.diff().clamp(min=0).sum()) + 4 * int((blocks.rows >= 0).sum())
+            reads.append((count, scored[-1]))
+        return attention(q, k, v, step, layer, blocks, backend=backend)
 
-    monkeypatch.setattr(keys, "attention", spy)
+    def count_candidates(router, queries, summaries, candidates):
+        scored.append(int((candidates.starts >= 0).sum()))
+        assert len(summaries) <= scored[-1] + keys.CANDIDATES
+        return select(router, queries, summaries, candidates)
+
+    monkeypatch.setattr(keys, "cached_attention", spy)
+    monkeypatch.setattr(Router, "select", count_candidates)
     done = decoded(generation(model, (60,) * 8))
     in_pages = reads[3 * (done.trunk.tokens.index(PAGE) + 1) :]
     assert max(count for count, _ in in_pages) == 10 + 5 * 4

@@ -5,7 +5,6 @@ block of indices to a frame of `block_size` rows, so children share their prefix
 """
 
 from collections.abc import Iterable, Sequence
-from copy import copy
 from dataclasses import dataclass
 from heapq import heappop, heappush
 from itertools import count
@@ -17,8 +16,10 @@ from torch import Tensor
 from ucr.attention.config import AttentionConfig
 from ucr.attention.layout import Layout, PageTracker
 from ucr.attention.router_state import RouterState
+from ucr.attention.row_map import RowMap
 from ucr.attention.rules import key_ranges, selectable
 from ucr.attention.sieve import Router
+from ucr_kernels import Storage
 
 CHILD_STRIDE = 2**24  # blocks between the indices of two branches
 SPARE_FRAMES = 3  # for a window that straddles frames, and for drafts
@@ -43,8 +44,8 @@ class Cache:
     def __init__(self, config: AttentionConfig, trunk: PageTracker, layers: int, row: Tensor) -> None:
         """`row` [kv_heads, D] has the shape, type and device of one token's keys."""
         self.config, self.trunk, self.branches = config, trunk, [trunk]
-        self.keys = [row.new_zeros(0, *row.shape) for _ in range(layers)]
-        self.values = list(self.keys)
+        self.storage = Storage(*[[row.new_zeros(0, *row.shape)] * layers] * 2)
+        self.keys, self.values = self.storage.keys, self.storage.values
         self.router = RouterState(config, layers, row.device) if config.rule == "srswa" else None
         # SR-SWA frees blocks only on this promise, since a marker too many would open the whole past.
         self.stays_in_pages = False
@@ -52,7 +53,7 @@ class Cache:
         self.peak_bytes = 0
         self._frames: dict[int, int] = {}  # by block
         self._free: list[int] = []  # a heap, so that rows stay close together
-        self._runs = _runs([], 1)
+        self.runs = _runs([], 1)
         self._children = count(1)
 
     @property
@@ -80,10 +81,17 @@ class Cache:
         if frames > len(self._frames) + len(self._free):
             self._resize(frames)
 
-    def make_room(self, index: np.ndarray) -> np.ndarray:
-        """The rows [T] for tokens that are about to be fed."""
-        size = self.config.block_size
-        blocks = set((index // size).tolist())
+    def make_room(self, feeds: Iterable[tuple[PageTracker, int]]) -> None:
+        """For so many next tokens of these branches."""
+        size, blocks = self.config.block_size, set[int]()
+        for branch, tokens in feeds:
+            blocks.update(range(branch.length // size, (branch.length + tokens - 1) // size + 1))
+            if (
+                self.router
+                and branch is self.trunk
+                and self.router.make_room(branch.length, tokens, self.pinned)
+            ):
+                self.peak_bytes = max(self.peak_bytes, self.nbytes)
         if not blocks <= self._frames.keys():
             self._release()
             new = sorted(blocks - self._frames.keys())
@@ -92,34 +100,12 @@ class Cache:
             if len(new) > len(self._free) or (is_sparse and self.trunk.length > self.trunk.prompt_length):
                 self._resize(used + used // 8 + SPARE_FRAMES)
             self._frames |= {block: heappop(self._free) for block in new}
-            self._runs = _runs(sorted(self._frames.items()), size)
-        if self.router and (in_trunk := int((index < CHILD_STRIDE * size).sum())):
-            self.router.make_room(self.trunk.length, in_trunk, self.pinned)
-            self.peak_bytes = max(self.peak_bytes, self.nbytes)
-        return self.rows_of(index)
-
-    def rows_of(self, index: np.ndarray) -> np.ndarray:
-        start, _, shift = self._runs
-        return index + shift[start.searchsorted(index, side="right") - 1]
-
-    def ranges_of(self, bounds: np.ndarray) -> np.ndarray:
-        """Ranges of indices [T, R, 2] -> ranges of rows [T, R', 2]. One that crosses frames may be split."""
-        start, end, shift = self._runs[:, :, None]
-        pieces = (np.minimum(np.maximum(bounds[:, :, None], start), end) + shift).reshape(len(bounds), -1, 2)
-        assert np.diff(pieces).clip(0).sum() == np.diff(bounds).clip(0).sum(), "a row was freed too early"
-        is_empty = pieces[..., 0] >= pieces[..., 1]
-        filled = int((~is_empty).sum(1).max())
-        # A power of two, because Triton compiles its kernels anew for each number of ranges.
-        ranges = np.zeros((len(bounds), 1 << (filled - 1).bit_length(), 2), dtype=np.int64)
-        ranges[:, :filled] = pieces[
-            np.arange(len(bounds))[:, None], is_empty.argsort(1, "stable")[:, :filled]
-        ]
-        return ranges
+            self.runs = _runs(sorted(self._frames.items()), size)
 
     def take(self, index: np.ndarray) -> Rows:
         """A copy of rows that are pinned or in the trunk's window."""
         assert self.router, "only SR-SWA reuses rows"
-        rows = torch.from_numpy(self.rows_of(index))
+        rows = torch.from_numpy(RowMap([self.runs]).rows_of(0, index))
         keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
         return Rows(keys, values, self.router.keys_of(index))
 
@@ -128,15 +114,16 @@ class Cache:
         assert self.router, "only SR-SWA reuses rows"
         if not tokens:
             return
-        places = torch.from_numpy(self.make_room(self.trunk.length + np.arange(len(tokens))))
-        for layer, router in enumerate(routers):
+        self.make_room([(self.trunk, len(tokens))])
+        places = torch.from_numpy(RowMap([self.runs]).rows_of(0, self.trunk.length + np.arange(len(tokens))))
+        for layer in range(len(routers)):
             self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]
-            self.router.store(router, rows.router_keys[layer])
+        self.router.store(routers, rows.router_keys)
         self.trunk.extend(tokens)
 
     def _release(self) -> None:
         config, size, trunk = self.config, self.config.block_size, self.trunk
-        upcoming = Layout.of([copy(branch).advance(-1) for branch in self.branches])
+        upcoming = Layout.of([branch.ahead([-1])[0] for branch in self.branches])
         spans = key_ranges(config, upcoming).view(-1, 2).tolist()
         spans.append([trunk.length - config.window, trunk.length])  # the next chunk takes a whole window
         if config.rule == "srswa":
@@ -164,9 +151,10 @@ class Cache:
                 for start, end, shift in moves:
                     new[start:end] = x[start + shift : end + shift]
                 tensors[layer] = new
+        self.storage.locate()
         self._frames = dict(zip(blocks, count()))
         self._free = list(range(len(blocks), frames))
-        self._runs = _runs(list(self._frames.items()), size)
+        self.runs = _runs(list(self._frames.items()), size)
 
 
 def _runs(table: Sequence[tuple[int, int]], size: int) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Where a pass finds its keys: in its own packed row, or in the caches of the prompts that it continues."""
 
 from collections.abc import Sequence
-from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +13,15 @@ from torch import Tensor
 
 from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
-from ucr.attention.layout import Layout, PageTracker
+from ucr.attention.layout import Layout, PageTracker, Place
+from ucr.attention.router_state import RouterState
+from ucr.attention.row_map import RowMap
 from ucr.attention.rules import Candidates, block_starts, key_ranges, page_gate, trunk_end
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
-from ucr_kernels import Ranges, Selection, attention
+from ucr_kernels import Blocks, Ranges, Step, attention, cached_attention
+
+CANDIDATES = 32  # a pass scores a multiple of this many blocks
 
 
 class Route(NamedTuple):
@@ -61,75 +65,93 @@ class Feed(NamedTuple):
     tokens: Sequence[int]
 
 
-@dataclass
-class _Part:
-    """One cache's share of a pass."""
+class _Trunk(NamedTuple):
+    """The tokens that a pass feeds to one trunk under SR-SWA."""
 
-    cache: Cache
-    tokens: slice
-    trunk: slice  # the trunk's, among the tokens of the pass
-    rows: Tensor
-    ranges: Ranges
-    blocks: slice  # the candidates of its tokens
-    starts: Tensor  # their rows, ascending
+    state: RouterState
+    tokens: slice  # among those of the pass
+    blocks: slice  # the candidates of its cache's tokens
+    at: int  # where these begin among those of the pass
 
 
 class CachedKeys:
-    """Prefill, decoding and verifying drafts, for any number of prompts. A cache's feeds must be adjacent."""
+    """Prefill, decoding and verifying drafts, for any number of prompts. A cache's feeds must be adjacent.
+
+    The host plans here and tidies up in `finish`. In between, a decode step only launches work of fixed shapes.
+    """
 
     def __init__(
         self, config: AttentionConfig, feeds: Sequence[Feed], device: torch.device, backend: str
     ) -> None:
-        layout = Layout.of([place for feed in feeds for place in map(copy(feed.branch).advance, feed.tokens)])
-        self.layout, self._backend, self._size = layout.to(device), backend, config.block_size
-        index, bounds = layout.index.numpy(), key_ranges(config, layout).numpy()
-        first, end = np.zeros((2, len(index)), dtype=np.int64)
-        if config.rule == "srswa":  # every trunk starts at 0, so one list of blocks serves them all
-            gate = page_gate(config, layout, torch.arange(0, int(trunk_end(layout).max()), self._size))
-            first, end = gate.first.numpy(), gate.end.numpy()
+        caches, offsets, trunks = list[Cache](), [0], list[slice]()
+        places: list[Place] = []
+        for cache, own in groupby(feeds, key=attrgetter("cache")):
+            sizes, trunk = [], slice(0, 0)
+            for _, branch, tokens in own:
+                if branch is cache.trunk:
+                    trunk = slice(len(places), len(places) + len(tokens))
+                places += branch.ahead(tokens)
+                sizes.append((branch, len(tokens)))
+            cache.make_room(sizes)
+            caches.append(cache)
+            offsets.append(len(places))
+            trunks.append(trunk)
 
-        self._parts: list[_Part] = []
-        at, ranks = 0, list[np.ndarray]()
-        for cache, own in groupby(feeds, key=lambda feed: feed.cache):
-            start, trunk = at, slice(0, 0)
-            for feed in own:
-                at += len(feed.tokens)
-                if feed.branch is cache.trunk:
-                    trunk = slice(at - len(feed.tokens), at)
-            tokens = slice(start, at)
-            rows = cache.make_room(index[tokens])
-            blocks = slice(int(first[tokens].min()), int(end[tokens].max()))
-            starts = cache.rows_of(np.arange(blocks.start, blocks.stop) * self._size)
-            # The routers score all parts' candidates as one list.
-            first[tokens] += (shift := sum(rank.size for rank in ranks) - blocks.start)
-            end[tokens] += shift
-            ranks.append(starts.argsort().argsort())
-            arrays = rows, cache.ranges_of(bounds[tokens]), np.sort(starts)
-            on_device = [torch.from_numpy(x).to(device) for x in arrays]
-            part = _Part(cache, tokens, trunk, on_device[0], Ranges(on_device[1]), blocks, on_device[2])
-            self._parts.append(part)
-        arrays = np.concatenate([*ranks, [-1]]), first, end
-        self._rank, *span = (torch.from_numpy(x).to(device) for x in arrays)
-        self._candidates = Candidates(self._rank[:0], *span)
+        layout, row_map = Layout.of(places), RowMap([cache.runs for cache in caches])
+        owners = np.arange(len(caches)).repeat(np.diff(offsets))
+        rows = row_map.rows_of(owners, layout.index.numpy())
+        bounds = row_map.ranges_of(owners, key_ranges(config, layout).numpy())
+        self._step = Step.of([cache.storage for cache in caches], offsets, rows, bounds)
+        self.layout, self._backend, self._size = layout.to(device), backend, config.block_size
+        self._routes: list[Route] = []
+        self._early: list[_Trunk] = []  # long feeds, which select blocks that they complete themselves
+        self._late: list[_Trunk] = []
+        if config.rule != "srswa":
+            return
+
+        # Every trunk starts at 0, so one list of blocks serves the gate of them all.
+        gate = page_gate(config, layout, torch.arange(0, int(trunk_end(layout).max()), self._size))
+        first, end = gate.first.numpy(), gate.end.numpy()
+        low, high = np.minimum.reduceat(first, offsets[:-1]), np.maximum.reduceat(end, offsets[:-1])
+        # The routers score all caches' candidates as one list, padded so that its length seldom changes.
+        ends, summaries = (high - low).cumsum(), []
+        for cache, trunk, start, stop, at in zip(
+            caches, trunks, *(x.tolist() for x in (low, high, ends)), strict=True
+        ):
+            assert cache.router
+            summaries.append(cache.router.summaries[:, start:stop])
+            if trunk.stop:
+                when = self._early if stop * self._size > cache.trunk.length else self._late
+                when.append(_Trunk(cache.router, trunk, slice(start, stop), at - (stop - start)))
+        layers, _, width = summaries[0].shape
+        padding = summaries[0].new_zeros(layers, CANDIDATES - ends[-1] % CANDIDATES, width)
+        self._summaries = torch.cat([*summaries, padding], dim=1)
+        shift, whose = ends - high, np.arange(len(caches)).repeat(high - low)
+        starts = np.full(
+            self._summaries.shape[1], -1
+        )  # as rows. The last is padding, and stands for no block.
+        starts[: len(whose)] = row_map.rows_of(whose, (np.arange(len(whose)) - shift[whose]) * self._size)
+        arrays = starts, first + shift[owners], end + shift[owners]
+        self._candidates = Candidates(*(torch.from_numpy(x).to(device) for x in arrays))
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
         """q and the result are [T, heads, D]; k and v are [T, kv_heads, D]."""
-        chosen, outputs = route and self._select(route), []
-        for part in self._parts:
-            tokens, keys, values = part.tokens, part.cache.keys[layer], part.cache.values[layer]
-            keys[part.rows], values[part.rows] = k[tokens], v[tokens]
-            selection = Selection(part.starts, self._size, *(x[tokens] for x in chosen)) if chosen else None
-            outputs.append(attention(q[tokens], keys, values, part.ranges, selection, backend=self._backend))
-        return torch.cat(outputs)
+        blocks = route and self._select(route)
+        return cached_attention(q, k, v, self._step, layer, blocks, backend=self._backend)
 
-    def _select(self, route: Route) -> tuple[Tensor, Tensor]:
-        """Each query's blocks among its part's `starts`, and their bias, both [T, K]."""
-        summaries = []
-        for part in self._parts:
-            state = part.cache.router
-            assert state
-            if part.trunk.stop:
-                state.store(route.router, route.keys[part.trunk])
-            summaries.append(state.summaries[route.router.layer, part.blocks])
-        selection = route.router.select(route.queries, torch.cat(summaries), self._candidates)
-        return self._rank[selection.index], selection.bias
+    def finish(self) -> None:
+        """Store the routers' keys, after the last layer."""
+        if self._late:
+            routers, _, keys = zip(*self._routes, strict=True)
+            stacked = torch.stack(keys)
+            for trunk in self._late:
+                trunk.state.store(routers, stacked[:, trunk.tokens])
+
+    def _select(self, route: Route) -> Blocks:
+        router, summaries = route.router, self._summaries[route.router.layer]
+        self._routes.append(route)
+        for state, tokens, blocks, at in self._early:
+            state.store([router], route.keys[None, tokens])
+            summaries[at : at + blocks.stop - blocks.start] = state.summaries[router.layer, blocks]
+        selection = router.select(route.queries, summaries, self._candidates)
+        return Blocks(selection.starts[selection.index], selection.bias, self._size)

@@ -104,6 +104,13 @@ class PageTracker:
         image = self.images.get(self.page, (0, 0))
         return index, 0, self.prompt_length, self.page, self._offset - 1, *image, self.branch_start, self.fork
 
+    def ahead(self, tokens: Sequence[int]) -> list[Place]:
+        """Where these tokens would stand. The branch stays where it is."""
+        before = self.length, self.page, self._offset
+        places = [self.advance(token) for token in tokens]
+        self.length, self.page, self._offset = before
+        return places
+
     def extend(self, tokens: Sequence[int]) -> Layout:
         """The layout of the branch's next tokens. The trunk's first ones are those of the prompt."""
         return Layout.of([self.advance(token) for token in tokens])

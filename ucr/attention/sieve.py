@@ -112,18 +112,27 @@ def _shortlist(
 ) -> tuple[Tensor, Tensor]:
     """The best candidates' scores and indices, each [T, size], in descending order; -1 pads the indices."""
     chunk = CUDA_QUERY_CHUNK if queries.is_cuda else QUERY_CHUNK
-    chunks = zip(*(x.split(chunk) for x in (queries, candidates.first, candidates.end)), strict=True)
-    scores, index = zip(*(_best(summaries, size, *chunk) for chunk in chunks), strict=True)
+    if len(queries) <= chunk:  # as in a decode step, which must not wait for the device
+        return _best(queries, summaries, candidates.first, candidates.end, size)
+    scores, index = [], []
+    for part, first, end in zip(
+        *(x.split(chunk) for x in (queries, candidates.first, candidates.end)), strict=True
+    ):
+        low, high = int(first.min()), int(end.max())
+        best, column = _best(part, summaries[low:high], first - low, end - low, size)
+        scores.append(best)
+        index.append(column.where(column < 0, column + low))
     return torch.cat(scores), torch.cat(index)
 
 
-def _best(summaries: Tensor, size: int, queries: Tensor, first: Tensor, end: Tensor) -> tuple[Tensor, Tensor]:
-    low, high = int(first.min()), int(end.max())
-    scores = F.pad(queries @ summaries[low:high].T, (0, max(0, size - (high - low))))
-    block = torch.arange(low, low + scores.shape[1], device=scores.device)
+def _best(queries: Tensor, summaries: Tensor, first: Tensor, end: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    scores = queries @ summaries.T
+    if (missing := size - scores.shape[1]) > 0:
+        scores = F.pad(scores, (0, missing))
+    block = torch.arange(scores.shape[1], device=scores.device)
     hidden = (block < first[:, None]) | (block >= end[:, None])
     best, column = scores.detach().masked_fill(hidden, -torch.inf).topk(size)
     absent = best == -torch.inf
     # Indexing, unlike gather, does not keep the whole score matrix for the backward pass.
     kept = scores[torch.arange(len(scores), device=scores.device)[:, None], column]
-    return kept.masked_fill(absent, torch.finfo(kept.dtype).min), (column + low).masked_fill(absent, -1)
+    return kept.masked_fill(absent, torch.finfo(kept.dtype).min), column.masked_fill(absent, -1)

@@ -20,6 +20,7 @@ class Decoding:
     no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
     no_repeat_window: PositiveInt | None = None  # None: by the number of pages
     max_forks: PositiveInt = 256  # a page
+    int8: bool = False  # on a CPU, round the linear layers' weights and inputs
 
     # These change only the speed and the memory, up to rounding.
     draft: Draft = "auto"
@@ -36,4 +37,7 @@ class Decoding:
     def deciding(self) -> dict[str, Any]:
         """The options on which the output depends."""
         speed = ("draft", "batch", "branches", "memory_gb")
-        return {name: value for name, value in asdict(self).items() if name not in speed}
+        options = {name: value for name, value in asdict(self).items() if name not in speed}
+        if not self.int8:  # so that results which were stored without this option still count as current
+            del options["int8"]
+        return options

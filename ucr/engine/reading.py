@@ -106,7 +106,7 @@ class Reading:
         self, index: int, image: Image, text: str
     ) -> Generator[Generation, None, tuple[Entry, Generation]]:
         prompt = self._checked(self.model.prompt([image.size]), 1)
-        features, on_step = self.model.encode([image], 1), self._follow([])
+        features, on_step = self._encode(image, 1), self._follow([])
         generation = Generation(
             self.model, self.decoding, prompt, features, 1, texts=lambda _: text, on_step=on_step
         )
@@ -167,7 +167,7 @@ class Reading:
             prompt = carry.prompt([token for image in images for token in (decoder.page_token, *image)])
         else:
             prompt = self._checked(model.prompt(sizes), len(sizes))
-        features = torch.cat([model.encode([self.images[i]], in_prompt) for i in new]) if new else None
+        features = torch.cat([self._encode(self.images[i], in_prompt) for i in new]) if new else None
         return Generation(
             model,
             self.decoding,
@@ -179,6 +179,10 @@ class Reading:
             texts=cache(lambda page: self._text(own[page])),
             on_step=self._follow(own[len(scripts) :]),
         )
+
+    def _encode(self, image: Image, pages_in_prompt: int) -> torch.Tensor:
+        with self.model.decoder.products.encoding():
+            return self.model.encode([image], pages_in_prompt)
 
     def _checked(self, prompt: list[int], pages: int) -> list[int]:
         if len(prompt) >= (context := self.model.config.decoder.context):

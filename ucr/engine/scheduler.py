@@ -50,9 +50,12 @@ class Engine:
     def decode(self, generations: Iterable[Generation]) -> None:
         self.run(iter([generation]) for generation in generations)
 
-    @torch.inference_mode()
     def run(self, tasks: Iterable[Task]) -> None:
         """A task is begun only when there is room for it, and those that were begun go first."""
+        with self.decoder.packed(int8=self.decoding.int8):
+            self._run(tasks)
+
+    def _run(self, tasks: Iterable[Task]) -> None:
         fresh, running = iter(tasks), dict[Generation, Task]()
         waiting: deque[tuple[Generation, Task]] = deque()
         clock = time.perf_counter()

@@ -1,6 +1,7 @@
 """One Llama-style decoder for every family and every attention rule."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from itertools import pairwise
@@ -20,7 +21,8 @@ from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
 from ucr.model.mtp import DraftBlock
-from ucr_kernels import resolve_backend
+from ucr.model.products import Packed, Products
+from ucr_kernels import native, resolve_backend
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
 
@@ -31,6 +33,7 @@ class Decoder(nn.Module):
         self.config = config
         self.backend = "auto"  # of the attention operator: auto, reference, tiled or triton
         self.checkpointing = False  # keep only each layer's input, and compute the rest again in backward
+        self.products = Products()
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = RMSNorm(config.hidden_size, config.norm_eps)
@@ -66,6 +69,20 @@ class Decoder(nn.Module):
         backend = resolve_backend(self.backend, self.device)
         return f"attention {self.config.attention}; {backend} kernels on {self.device} in {dtype}"
 
+    @contextmanager
+    def packed(self, *, int8: bool = False) -> Iterator[None]:
+        """Inference on weights that stay as they are. In float32 on a CPU, they are packed for it meanwhile."""
+        weight, before = self.norm.weight, self.products
+        can_pack = weight.is_cpu and weight.dtype == torch.float32 and native.is_available()
+        if int8 and not can_pack:
+            raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
+        self.products = Packed(int8=int8) if can_pack else before
+        try:
+            with torch.inference_mode():
+                yield
+        finally:
+            self.products = before
+
     def embed(self, ids: Tensor, is_image: Tensor, image_features: Tensor | None) -> Tensor:
         """Tokens [T] -> [T, C]. The features [image tokens, C] replace the image tokens, in order."""
         x = self.embed_tokens(ids)
@@ -84,7 +101,7 @@ class Decoder(nn.Module):
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
-        return (self.lm_head(hidden) if self.lm_head else hidden @ self.embed_tokens.weight.T).float()
+        return self.products.head(hidden, self.lm_head or self.embed_tokens).float()
 
     def tracker(self, prompt: Sequence[int], context_page: int = 0) -> PageTracker:
         config = self.config
@@ -116,7 +133,10 @@ class Decoder(nn.Module):
         if x is None:
             tokens = [token for feed in feeds for token in feed.tokens]
             x = self.embed_tokens(torch.tensor(tokens, device=self.device))
-        return self._run(x, CachedKeys(self.config.attention, feeds, self.device, self.backend))
+        keys = CachedKeys(self.config.attention, feeds, x.device, self.backend)
+        hidden = self._run(x, keys)
+        keys.finish()
+        return hidden
 
     def append(
         self, cache: Cache, tokens: Sequence[int], image_features: Tensor | None = None
@@ -201,8 +221,8 @@ class Decoder(nn.Module):
         rotary = router_rotary = rotary_of(config.head_dim)
         if attention.rule == "srswa" and attention.router_dim != config.head_dim:
             router_rotary = rotary_of(attention.router_dim)
-        context = Context(rotary, router_rotary, keys)
+        context = Context(rotary, router_rotary, keys, self.products)
         recompute = self.checkpointing and torch.is_grad_enabled()
         for layer in self.layers:
             x = checkpoint(layer, x, context, use_reentrant=False) if recompute else layer(x, context)
-        return self.norm(x)
+        return self.products.norm(self.norm, x)

@@ -14,6 +14,7 @@ from ucr.attention.positions import Rotary
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
+from ucr.model.products import Products
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Context:
     rotary: Rotary
     router_rotary: Rotary
     keys: RowKeys | CachedKeys
+    products: Products
 
 
 class RMSNorm(nn.Module):
@@ -72,7 +74,7 @@ class Attention(nn.Module):
         self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
         self.o_proj = nn.Linear(config.heads * config.head_dim, width, bias=False)
         self.q_norm, self.k_norm = (
-            RMSNorm(config.head_dim, config.norm_eps) if config.qk_norm else nn.Identity() for _ in "qk"
+            RMSNorm(config.head_dim, config.norm_eps) if config.qk_norm else None for _ in "qk"
         )
         self.router: Router | None = None
         self.switch_rule(config.attention)
@@ -88,12 +90,13 @@ class Attention(nn.Module):
             self.router.load_state_dict(old.state_dict())
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        heads = (len(x), -1, self.head_dim)
-        q = context.rotary(self.q_norm(self.q_proj(x).view(heads)))  # [T, heads, D]
-        k = context.rotary(self.k_norm(self.k_proj(x).view(heads)))  # [T, kv_heads, D]
-        v = self.v_proj(x).view(heads)
-        route = Route(self.router, *self.router(x, context.router_rotary)) if self.router else None
-        return self.o_proj(context.keys.attend(self.index, q, k, v, route).flatten(1))
+        projected = context.products.linear(x, self.q_proj, self.k_proj, self.v_proj)
+        q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in projected)  # [T, (kv_)heads, D]
+        if self.q_norm and self.k_norm:
+            q, k = self.q_norm(q), self.k_norm(k)
+        route = Route(router, *router(x, context.router_rotary)) if (router := self.router) else None
+        attended = context.keys.attend(self.index, context.rotary(q), context.rotary(k), v, route)
+        return context.products.linear(attended.flatten(1), self.o_proj)[0]
 
 
 class Layer(nn.Module):
@@ -107,5 +110,6 @@ class Layer(nn.Module):
         self.mlp = moe_block(width, moe) if moe and index >= moe.dense_layers else Mlp(width, config.mlp_size)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        x = x + self.self_attn(self.input_layernorm(x), context)
-        return x + self.mlp(self.post_attention_layernorm(x)[None])[0]  # the MoE block expects a batch
+        products = context.products
+        x = x + self.self_attn(products.norm(self.input_layernorm, x), context)
+        return x + products.mlp(self.mlp, products.norm(self.post_attention_layernorm, x))

@@ -1,0 +1,135 @@
+"""How a pass multiplies by its weights: through the modules, or through copies packed for this CPU."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from transformers.models.unlimited_ocr.modeling_unlimited_ocr import (
+    UnlimitedOcrTextExperts,
+    UnlimitedOcrTextMoe,
+)
+
+from ucr_kernels import Ranges, attention, native
+
+FEW_TOKENS = 256  # beyond this, PyTorch's grouped products are faster for the routed experts
+
+
+class Products:
+    """By calling the modules, as training does. Inputs are [T, C]."""
+
+    def norm(self, norm: Any, x: Tensor) -> Tensor:
+        return norm(x)
+
+    def linear(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
+        return [linear(x) for linear in linears]
+
+    def mlp(self, mlp: Any, x: Tensor) -> Tensor:
+        return mlp(x[None])[0]  # the MoE block expects a batch
+
+    def head(self, x: Tensor, module: Any) -> Tensor:
+        """`module` is the output head, or the embeddings to which it is tied."""
+        return x @ module.weight.T if isinstance(module, nn.Embedding) else module(x)
+
+    def encoding(self) -> AbstractContextManager[Any]:
+        """The context in which a vision tower runs."""
+        return nullcontext()
+
+
+class Packed(Products):
+    """Float32 inference on a CPU. A weight is packed at its first use, and must not change afterwards.
+
+    A module that has been replaced or hooked, as by a LoRA adapter, is called as it is.
+    """
+
+    def __init__(self, *, int8: bool = False) -> None:
+        self._int8 = int8
+        self._matrices: dict[Any, native.Matrix | None] = {}
+
+    def norm(self, norm: Any, x: Tensor) -> Tensor:
+        return native.rms_norm(x, norm.weight, norm.eps) if _is_plain(norm) else norm(x)
+
+    def linear(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
+        if not (matrix := self._matrix(linears)):
+            return super().linear(x, *linears)
+        return matrix(x).split_with_sizes(matrix.sizes, 1) if len(linears) > 1 else [matrix(x)]
+
+    def mlp(self, mlp: Any, x: Tensor) -> Tensor:
+        if _is_plain(mlp):
+            if type(mlp) is UnlimitedOcrTextMoe:
+                return self._moe(mlp, x)
+            if hasattr(mlp, "gate_proj") and (
+                gated := self._matrix((mlp.gate_proj, mlp.up_proj), swiglu=True)
+            ):
+                return self.linear(gated(x), mlp.down_proj)[0]
+        return super().mlp(mlp, x)
+
+    def head(self, x: Tensor, module: Any) -> Tensor:
+        return (
+            self._product(x, module.weight)
+            if _is_plain(module, nn.Linear, nn.Embedding)
+            else super().head(x, module)
+        )
+
+    @contextmanager
+    def encoding(self) -> Iterator[None]:
+        # The towers are transformers' modules, so their calls are taken over and their code is left alone.
+        with _Rerouted({F.linear: self._product, F.scaled_dot_product_attention: _attention}):
+            yield
+
+    def _moe(self, block: Any, x: Tensor) -> Tensor:
+        _, shares, chosen = block.gate(x)
+        experts, shared = block.experts, self.mlp(block.shared_experts, x)
+        if len(x) > FEW_TOKENS or not _is_plain(experts, UnlimitedOcrTextExperts):
+            return shared + experts(x, chosen, shares)
+        return shared + native.experts(x, chosen, shares, experts.gate_up_proj, experts.down_proj)
+
+    def _matrix(self, linears: tuple[Any, ...], *, swiglu: bool = False) -> native.Matrix | None:
+        if linears not in self._matrices:
+            is_plain = all(_is_plain(linear, nn.Linear) and linear.bias is None for linear in linears)
+            self._matrices[linears] = (
+                native.Matrix([x.weight for x in linears], swiglu=swiglu, int8=self._int8)
+                if is_plain
+                else None
+            )
+        return self._matrices[linears]
+
+    def _product(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """As `F.linear`."""
+        if not isinstance(weight, nn.Parameter):  # it may be another tensor at the next call
+            return F.linear(input, weight, bias)
+        if not (matrix := self._matrices.get(id(weight))):
+            matrix = self._matrices[id(weight)] = native.Matrix([weight], bias, int8=self._int8)
+        return matrix(input.reshape(-1, matrix.depth)).view(*input.shape[:-1], matrix.outputs)
+
+
+def _is_plain(module: nn.Module, *types: type) -> bool:
+    is_changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
+    return not is_changed and (not types or type(module) in types)
+
+
+class _Rerouted(TorchFunctionMode):
+    def __init__(self, routes: dict[Any, Callable[..., Tensor]]) -> None:
+        self._routes = routes
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return self._routes.get(func, func)(*args, **(kwargs or {}))
+
+
+def _attention(
+    q: Tensor, k: Tensor, v: Tensor, *more: Any, scale: float | None = None, **options: Any
+) -> Tensor:
+    """As `F.scaled_dot_product_attention`, on [views, heads, T, D]. Only the plain case is ours."""
+    is_plain = not more and not any(torch.is_tensor(option) or option for option in options.values())
+    if not (
+        is_plain and q.ndim == 4 and q.shape == k.shape == v.shape and scale in (None, q.shape[3] ** -0.5)
+    ):
+        return F.scaled_dot_product_attention(q, k, v, *more, scale=scale, **options)
+    views, _, tokens, _ = q.shape
+    starts = torch.arange(views * tokens) // tokens * tokens
+    ranges = Ranges(torch.stack([starts, starts + tokens], dim=1)[:, None])
+    q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
+    return attention(q, k, v, ranges).unflatten(0, (views, tokens)).transpose(1, 2)
