@@ -1,30 +1,45 @@
-"""Plans and launches for the Triton kernels. Importing this module imports Triton."""
+"""The row operator in Triton: plans and launches. Importing this module imports Triton.
 
-import math
-from collections.abc import Callable
-from typing import Any
+The ranges come first, and give a complete softmax. The selected blocks then widen it.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-import triton
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from triton import cdiv
 
-from ucr_kernels import triton_kernels as kernels
-from ucr_kernels.runs import Runs, key_runs, query_runs
+from ucr_kernels.runs import Visits, key_visits, query_visits
+from ucr_kernels.triton_blocks import add_shares, blocks_backward, blocks_forward, merge_shares
+from ucr_kernels.triton_launch import Tiling, launch, tilings_for, width
+from ucr_kernels.triton_ranges import deltas, ranges_backward, ranges_forward
 from ucr_kernels.visibility import Ranges, Selection
 
-DTYPES = (torch.float32, torch.float16, torch.bfloat16)
-MAX_HEAD_SIZE = 256
-MIN_DOT = 16  # the shortest side that tl.dot accepts
+SHARE_BYTES = 2**29  # shares are K times the size of q, so beyond this the KV heads take turns
+STREAMED = 4096  # elements in a tile of the kernels that multiply no matrices
+
+
+class Choosers(NamedTuple):
+    """A selection turned round: block b was chosen at `pairs[offsets[b] : offsets[b + 1]]`. All int32."""
+
+    starts: Tensor  # [B]
+    offsets: Tensor  # [B + 1]
+    pairs: Tensor  # [Tq * K], places in the flattened `index`
+    index: Tensor  # [Tq, K]
+
+    @staticmethod
+    def of(selection: Selection) -> "Choosers":
+        """Stays on the device, and never waits for it."""
+        starts, index = selection.starts.int().contiguous(), selection.index.int().contiguous()
+        chosen, pairs = index.flatten().sort(stable=True)
+        blocks = torch.arange(len(starts) + 1, dtype=torch.int32, device=index.device)
+        return Choosers(starts, torch.searchsorted(chosen, blocks, out_int32=True), pairs.int(), index)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:
-    if q.dtype not in DTYPES or q.shape[2] > MAX_HEAD_SIZE:
-        raise ValueError(
-            f"the triton backend takes float32, float16 or bfloat16 heads of up to {MAX_HEAD_SIZE}, "
-            f"not {q.dtype} heads of {q.shape[2]}; use 'tiled'"
-        )
     bias = None if selection is None else selection.bias.float().contiguous()
     return _Attention.apply(q.contiguous(), k.contiguous(), v.contiguous(), bias, ranges, selection)
 
@@ -40,118 +55,117 @@ class _Attention(torch.autograd.Function):
         ranges: Ranges,
         selection: Selection | None,
     ) -> Tensor:
-        config = _config(q, k, ranges)
-        tile = config["TILE"]
-        unions = _unions(selection, bias, tile)
-        out, lse = torch.empty_like(q), q.new_empty(q.shape[:2], dtype=torch.float32)
-        _launch(
-            kernels.forward,
-            (triton.cdiv(len(q), tile), q.shape[1]),
-            *(q, k, v, out, lse, *ranges._plan(_visits, key_runs, q.device, tile), *unions, len(q)),
-            BLOCK=_block_size(selection),
-            **config,
-        )
-        ctx.save_for_backward(q, k, v, bias, out, lse, *unions)
-        ctx.ranges, ctx.selection = ranges, selection
+        (queries, heads, _), tilings, shape = q.shape, tilings_for(q), _shape(q, k, ranges)
+        out, lse = torch.empty_like(q), q.new_empty(heads, queries, dtype=torch.float32)
+        bounds, tiling = ranges._plan(_on_device, q.device), tilings.ranges_forward
+        jobs, spans = ranges._plan(_jobs, key_visits, q.device, tiling.tile, tiling.step)
+        arguments = (q, k, v, out, lse, bounds, jobs, spans, queries)
+        launch(ranges_forward, (len(jobs), heads), *arguments, **shape | tiling.options)
+
+        ctx.ranges, ctx.choosers = ranges, None
+        if selection is not None and len(selection.starts) and selection.index.numel():
+            ctx.block_size, ctx.choosers = selection.block_size, Choosers.of(selection)
+            *by_block, index = ctx.choosers
+            options = shape | _block_options(tilings.blocks_forward, selection.block_size, index)
+            for turn, shares in _turns(q, k, options):
+                share_lse = lse.new_empty(shares.shape[1], len(shares))
+                grid = (len(selection.starts), shares.shape[1], options["PARTS"])
+                launch(
+                    blocks_forward,
+                    grid,
+                    q,
+                    k,
+                    v,
+                    shares,
+                    share_lse,
+                    bounds,
+                    *by_block,
+                    bias,
+                    *turn,
+                    **options,
+                )
+                _stream(merge_shares, shares.shape[1], options, out, lse, shares, share_lse, index, *turn)
+        ctx.save_for_backward(q, k, v, bias, out, lse)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        q, k, v, bias, out, lse, *unions = ctx.saved_tensors
-        ranges, selection, grad = ctx.ranges, ctx.selection, grad.contiguous()
-        config, block = _config(q, k, ranges), _block_size(selection)
-        tile = config["TILE"]
+        q, k, v, bias, out, lse = ctx.saved_tensors
+        ranges, grad, delta = ctx.ranges, grad.contiguous(), torch.empty_like(lse)
+        (queries, heads, _), tilings, shape = q.shape, tilings_for(q), _shape(q, k, ranges)
+        _stream(deltas, heads, shape, out, grad, delta, queries)
 
-        dq, delta = torch.empty_like(q), torch.empty_like(lse)
-        visits = ranges._plan(_visits, key_runs, q.device, tile)
-        _launch(
-            kernels.backward_queries,
-            (triton.cdiv(len(q), tile), q.shape[1]),
-            *(q, k, v, out, grad, lse, delta, dq, *visits, *unions, len(q)),
-            BLOCK=block,
-            **config,
-        )
-
-        # With blocks, a second kernel adds to these, so they are rounded only after it.
-        dk, dv = (torch.empty_like(x, dtype=torch.float32 if block else x.dtype) for x in (k, v))
-        bounds, *runs = ranges._plan(_visits, query_runs, q.device, tile, len(k))
-        shared = (q, k, v, grad, lse, delta, dk, dv, bounds)
-        grid = (triton.cdiv(len(k), tile), k.shape[1])
-        _launch(kernels.backward_ranges, grid, *shared, *runs, len(k), **config)
-        if not block:
+        dq, dk, dv = map(torch.empty_like, (q, k, v))
+        bounds, tiling = ranges._plan(_on_device, q.device), tilings.ranges_backward
+        of_keys = ranges._plan(_jobs, query_visits, q.device, tiling.tile, tiling.step, len(k))
+        of_queries = ranges._plan(_jobs, key_visits, q.device, tiling.tile, tiling.step)
+        inputs, grid = (q, k, v, grad, lse, delta), (cdiv(max(queries, len(k)), tiling.tile), heads, 2)
+        arguments = (*inputs, dq, dk, dv, bounds, *of_keys, *of_queries, queries, len(k))
+        launch(ranges_backward, grid, *arguments, **shape | tiling.options)
+        if ctx.choosers is None:
             return dq, dk, dv, None if bias is None else torch.zeros_like(bias), None, None
 
-        part = min(tile, max(MIN_DOT, triton.next_power_of_2(block)))
-        parts, blocks = triton.cdiv(block, part), len(selection.starts)
-        chosen, pairs = selection.index.flatten().sort(stable=True)
-        d_bias = bias.new_zeros(*bias.shape, parts * q.shape[1])
-        _launch(
-            kernels.backward_blocks,
-            (blocks, k.shape[1], parts),
-            *(*shared, selection.starts.int().contiguous(), _offsets(chosen, blocks), pairs.int()),
-            *(bias, d_bias, bias.shape[1]),
-            BLOCK=block,
-            PART=part,
-            **config,
-        )
-        return dq, dk.to(k.dtype), dv.to(v.dtype), d_bias.sum(-1), None, None
+        *by_block, index = ctx.choosers
+        options = shape | _block_options(tilings.blocks_backward, ctx.block_size, index)
+        d_bias = bias.new_zeros(heads, *bias.shape, options["PARTS"])
+        for turn, shares in _turns(q, k, options):
+            grid = (len(ctx.choosers.starts), shares.shape[1] * k.shape[1] // heads, options["PARTS"])
+            arguments = (*inputs, shares, dk, dv, d_bias, bounds, *by_block, bias, *turn)
+            launch(blocks_backward, grid, *arguments, **options)
+            _stream(add_shares, shares.shape[1], options, dq, shares, index, *turn)
+        return dq, dk, dv, d_bias.sum((0, 3)), None, None
 
 
-def _config(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
-    """The arguments and launch options that all kernels share. Nothing is tuned at run time."""
+def _shape(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
     _, heads, size = q.shape
-    width = max(MIN_DOT, triton.next_power_of_2(size))
+    per_query = ranges.bounds.shape[1]
     return {
         "scale": size**-0.5,
         "H": heads,
         "HKV": k.shape[1],
         "D": size,
-        "R": ranges.bounds.shape[1],
-        "WIDTH": width,
-        # At most 16 KiB a tile of vectors, which keeps every kernel within shared memory.
-        "TILE": min(64, 2**14 // (width * q.element_size())),
-        "num_warps": 8 if width > 64 else 4,
-        "num_stages": 2,
+        "WIDTH": width(size),
+        "R": per_query,
     }
 
 
-def _launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **config: Any) -> None:
-    with torch.cuda.device_of(
-        arguments[0]
-    ):  # Triton launches on the current device, wherever the tensors are
-        kernel[grid](*arguments, **config)
+def _block_options(tiling: Tiling, block_size: int, index: Tensor) -> dict[str, int]:
+    tile = min(tiling.tile, width(block_size))
+    blocks = {"BLOCK": block_size, "TOP_K": index.shape[1], "PARTS": cdiv(block_size, tile)}
+    return tiling._replace(tile=tile).options | blocks
 
 
-def _block_size(selection: Selection | None) -> int:
-    """0 if there is no block to select."""
-    return selection.block_size if selection is not None and len(selection.starts) else 0
+def _turns(q: Tensor, k: Tensor, options: dict[str, Any]) -> Iterator[tuple[tuple[int, int, int], Tensor]]:
+    """For each turn: the number of queries, its first head and its number of heads; and room for shares."""
+    queries, heads, size = q.shape
+    group, shares = heads // k.shape[1], queries * options["TOP_K"] * options["PARTS"]
+    at_once = min(heads, group * max(1, SHARE_BYTES // (shares * group * size * q.element_size())))
+    room = q.new_empty(shares * at_once * size)
+    for first in range(0, heads, at_once):
+        count = min(at_once, heads - first)
+        yield (queries, first, count), room[: shares * count * size].view(shares, count, size)
 
 
-def _visits(bounds: np.ndarray, runs: Callable[..., Runs], device: torch.device, *sizes: int) -> list[Tensor]:
-    """The bounds, then the offsets and spans of the runs, on the device."""
-    return [
-        torch.from_numpy(x.astype(np.int32, order="C")).to(device) for x in (bounds, *runs(bounds, *sizes))
-    ]
+def _stream(kernel: Any, heads: int, options: dict[str, Any], *arguments: Any) -> None:
+    """Launch a kernel that passes once over the queries, which its first argument has."""
+    tile = STREAMED // options["WIDTH"]
+    options = options | {"TILE": tile, "num_warps": 4, "num_stages": 1}
+    launch(kernel, (cdiv(len(arguments[0]), tile), heads), *arguments, **options)
 
 
-def _unions(selection: Selection | None, bias: Tensor | None, tile: int) -> tuple[Tensor | None, ...]:
-    """The blocks that any query of a tile selects, tile after tile, U in all.
-
-    Returns where each tile's blocks begin [tiles + 1], their first keys [U], and their bias for each query
-    of the tile [U, tile], which is -inf where the query did not select the block.
-    """
-    if selection is None or bias is None or not _block_size(selection):
-        return None, None, None
-    blocks = len(selection.starts)
-    query, slot = torch.nonzero(selection.index >= 0, as_tuple=True)
-    members, member = torch.unique(query // tile * blocks + selection.index[query, slot], return_inverse=True)
-    table = bias.new_full((len(members), tile), -math.inf)
-    table[member, query % tile] = bias[query, slot]
-    offsets = _offsets(members // blocks, triton.cdiv(len(bias), tile))
-    return offsets, selection.starts[members % blocks].int(), table
+def _on_device(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array.astype(np.int32, order="C")).to(device)
 
 
-def _offsets(owners: Tensor, count: int) -> Tensor:
-    """Where each of 0..count begins in the sorted `owners`."""
-    return torch.searchsorted(owners, torch.arange(count + 1, device=owners.device), out_int32=True)
+def _jobs(
+    bounds: np.ndarray, plan: Callable[..., Visits], device: torch.device, *sizes: int
+) -> tuple[Tensor, Tensor]:
+    """Jobs [tiles, 5] and Spans, as `triton_ranges` reads them. The longest start first."""
+    whole, masked = plan(bounds, *sizes)
+    after = masked.offsets + len(whole.spans)
+    jobs = np.stack(
+        [np.arange(len(after) - 1), whole.offsets[:-1], whole.offsets[1:], after[:-1], after[1:]], 1
+    )
+    order = np.argsort(-(whole.lengths + masked.lengths), kind="stable")
+    return _on_device(jobs[order], device), _on_device(np.concatenate([whole.spans, masked.spans]), device)

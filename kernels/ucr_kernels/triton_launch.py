@@ -1,0 +1,87 @@
+"""The sizes of the Triton kernels' tiles, and their launch. Nothing is tuned at run time.
+
+The sizes for 16-bit heads of up to 128 are the largest that compile without spilling registers.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+DTYPES = (torch.float32, torch.float16, torch.bfloat16)
+MAX_HEAD_SIZE = 256
+MIN_DOT = 16  # the shortest side that tl.dot accepts
+
+
+class Gpu(NamedTuple):
+    capability: int  # 80 for an A800, 90 for an H100
+    processors: int
+
+
+class Tiling(NamedTuple):
+    """A program owns `tile` queries or keys, and visits `step` of the others at a time."""
+
+    tile: int
+    step: int
+    warps: int
+    stages: int
+
+    @property
+    def options(self) -> dict[str, int]:
+        return {"TILE": self.tile, "STEP": self.step, "num_warps": self.warps, "num_stages": self.stages}
+
+
+class Tilings(NamedTuple):
+    ranges_forward: Tiling
+    ranges_backward: Tiling
+    blocks_forward: Tiling  # for these two, a smaller block makes a smaller tile
+    blocks_backward: Tiling
+    step: Tiling  # and here, fewer tokens do
+
+
+@cache
+def gpu(device: torch.device) -> Gpu:
+    if device.type != "cuda":  # the interpreter runs one program at a time
+        return Gpu(80, 1)
+    properties = torch.cuda.get_device_properties(device)
+    return Gpu(10 * properties.major + properties.minor, properties.multi_processor_count)
+
+
+def width(size: int) -> int:
+    """The side of a matrix product that holds `size` channels, keys or queries."""
+    return max(MIN_DOT, 1 << (size - 1).bit_length())
+
+
+def tilings(dtype: torch.dtype, head_size: int, capability: int) -> Tilings:
+    if dtype not in DTYPES or head_size > MAX_HEAD_SIZE:
+        raise ValueError(
+            f"the triton backend takes float32, float16 or bfloat16 heads of up to {MAX_HEAD_SIZE}, "
+            f"not {dtype} heads of {head_size}; use 'tiled'"
+        )
+    if dtype == torch.float32 or head_size > 128:  # these only have to fit in shared memory
+        side = min(64, 2**14 // (width(head_size) * dtype.itemsize))
+        return Tilings(*[Tiling(side, side, 8 if head_size > 64 else 4, 2)] * 5)
+    return Tilings(
+        ranges_forward=Tiling(128, 64, 8, 3),
+        ranges_backward=Tiling(128, 64 if capability == 90 else 32, 8, 3),
+        blocks_forward=Tiling(64, 64, 4, 3),
+        blocks_backward=Tiling(32, 64, 8, 3),
+        step=Tiling(64, 64, 4, 2),
+    )
+
+
+def tilings_for(q: Tensor) -> Tilings:
+    return tilings(q.dtype, q.shape[2], gpu(q.device).capability)
+
+
+def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
+    """Of `options`, a kernel gets Triton's own and the constants that it declares."""
+    options = {name: x for name, x in options.items() if name in kernel.arg_names or name.startswith("num_")}
+    run(kernel, grid, arguments, options | {"enable_fp_fusion": True})  # Triton is changing its default
+
+
+def run(kernel: Any, grid: tuple[int, ...], arguments: tuple[Any, ...], options: dict[str, Any]) -> None:
+    # Triton launches on the current device, wherever the tensors are.
+    with torch.cuda.device_of(arguments[0]):
+        kernel[grid](*arguments, **options)

@@ -1,0 +1,252 @@
+# mypy: allow-untyped-defs
+# ruff: noqa: ANN001, ANN202 (Triton reads annotations as argument types)
+"""A step of decoding in three launches: write the new rows, attend in splits, merge the splits.
+
+Nothing is planned on the host, and no launch depends on what a tensor holds, so a CUDA graph can replay a
+step after its tensors have been overwritten. A program takes a few adjacent tokens of one prompt with all
+query heads of one KV head, and finds the keys that they read as it goes. Forks and drafts thus load what
+they share once. When that makes too few programs to fill the GPU, a cache's rows are dealt out to several
+splits, STEP at a time.
+"""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from ucr_kernels.step import Blocks, Step
+from ucr_kernels.triton_launch import MIN_DOT, gpu, launch, tilings_for, width
+from ucr_kernels.triton_tiles import (
+    FLOOR,
+    dot,
+    end_softmax,
+    in_ranges,
+    load,
+    new_softmax,
+    softmax_step,
+    store,
+)
+
+MAX_TOKENS = 4096  # of one prompt. A longer prefill repays the plans of the row kernels.
+MAX_SPLITS = 32
+PROGRAMS = 4  # for each multiprocessor, to hide the latency of memory
+NOWHERE = tl.constexpr(2**30)  # past every row of a cache
+SEARCHED = tl.constexpr(128)  # prompts at a time
+
+
+def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None) -> Tensor:
+    """As `cached_attention`. Of `step.longest`, only whether its queries fit the smallest tile matters."""
+    tiling = tilings_for(q).step
+    _check(q, k, v, step, layer)
+    (tokens, heads, size), kv_heads, prompts = q.shape, k.shape[1], len(step.offsets) - 1
+    group = heads // kv_heads
+    if step.longest * group <= MIN_DOT:
+        tiling = tiling._replace(tile=MIN_DOT, warps=4)
+    tiling = tiling._replace(tile=max(tiling.tile, width(group)))
+    per_tile = tiling.tile // group
+    tiles = (tokens + prompts * (per_tile - 1)) // per_tile
+    splits = min(MAX_SPLITS, triton.cdiv(PROGRAMS * gpu(q.device).processors, tiles * kv_heads))
+
+    caches, shape = (step.addresses[layer], step.offsets, prompts), {"D": size, "WIDTH": width(size)}
+    launch(
+        step_write, (tokens, kv_heads), k, v, *k.stride()[:2], *v.stride()[:2], step.rows, *caches, **shape
+    )
+
+    shares = q.new_empty(tokens, heads, splits, size, dtype=torch.float32)
+    lse = shares.new_empty(tokens, heads, splits)
+    rows, bias = (blocks.rows.contiguous(), blocks.bias.contiguous()) if blocks else (None, None)
+    top_k, block = (blocks.rows.shape[1], blocks.size) if blocks else (0, 1)
+    launch(
+        step_attend,
+        (tiles, kv_heads, splits),
+        *(q, *q.stride()[:2], shares, lse, step.bounds, rows, bias, *caches, size**-0.5),
+        **shape | tiling.options,
+        H=heads,
+        GROUP=group,
+        R=step.bounds.shape[1],
+        SLOTS=triton.next_power_of_2(max(step.bounds.shape[1], top_k)),
+        TOP_K=top_k,
+        BLOCK=block,
+        PART=min(tiling.step, width(block)),
+    )
+
+    out = q.new_empty(q.shape)
+    launch(
+        step_merge, (tokens, heads), out, shares, lse, step.offsets, prompts, splits, **shape, MOST=MAX_SPLITS
+    )
+    return out
+
+
+def _check(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int) -> None:
+    """The kernels follow raw addresses, so a mismatch would corrupt memory."""
+    if k.shape != v.shape or not len(q) == len(k) == len(step.rows) or q.shape[1] % k.shape[1]:
+        shapes = [list(x.shape) for x in (q, k, v)]
+        raise ValueError(
+            f"q must be [T, H, D], and k and v [T, Hkv, D], with T={len(step.rows)}; got {shapes}"
+        )
+    for x in (k, v, *(storage.keys[layer] for storage in step.storages)):
+        if (x.dtype, x.device, x.shape[1:]) != (q.dtype, q.device, (k.shape[1], q.shape[2])):
+            raise ValueError(
+                "k, v and the caches must have the same heads, and q's dtype, device and head size"
+            )
+    if any(x.stride(2) != 1 for x in (q, k, v)):
+        raise ValueError("q, k and v must have adjacent channels")
+
+
+@triton.jit(do_not_specialize=["prompts"])
+def step_write(
+    K, V, k_token, k_head, v_token, v_head, Rows, Addresses, Offsets, prompts,
+    D: tl.constexpr, WIDTH: tl.constexpr,
+):  # fmt: skip
+    token, head = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
+    prompt = _prompt_of(Offsets, prompts, token, 1)
+    if prompt < prompts:
+        keys, values, pitch = _cache(Addresses + 4 * prompt, head, K, False)
+        channels = tl.arange(0, WIDTH)
+        places, ok = tl.load(Rows + token) * pitch + channels, channels < D
+        tl.store(keys + places, tl.load(K + token * k_token + head * k_head + channels, ok), ok)
+        tl.store(values + places, tl.load(V + token * v_token + head * v_head + channels, ok), ok)
+
+
+@triton.jit(do_not_specialize=["prompts"])
+def step_attend(
+    Q, q_token, q_head, Shares, Lse, Bounds, BlockRows, Bias, Addresses, Offsets, prompts, scale,
+    H: tl.constexpr, GROUP: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr,
+    SLOTS: tl.constexpr, TOP_K: tl.constexpr, BLOCK: tl.constexpr, PART: tl.constexpr,
+    TILE: tl.constexpr, STEP: tl.constexpr,
+):  # fmt: skip
+    """Writes the softmax over one split's keys to Shares [T, H, splits, D] and Lse [T, H, splits]."""
+    tile, kv_head, per_tile = tl.program_id(0), tl.program_id(1), TILE // GROUP
+    prompt = _prompt_of(Offsets, prompts, tile, per_tile)
+    if prompt == prompts:
+        return
+    begin, end = tl.load(Offsets + prompt).to(tl.int32), tl.load(Offsets + prompt + 1).to(tl.int32)
+    begin += (tile - _first_tile(begin, prompt, per_tile)) * per_tile
+    if begin >= end:
+        return
+    tokens = begin + tl.arange(0, TILE) // GROUP
+    heads = kv_head * GROUP + tl.arange(0, TILE) % GROUP
+    ok = tokens < tl.minimum(end, begin + per_tile)
+    q = load(Q + tokens.to(tl.int64) * q_token + heads.to(tl.int64) * q_head, ok, D, WIDTH)
+
+    # Wide loads need addresses that the compiler knows to be aligned, and only the table can tell.
+    Address = Addresses + 4 * prompt
+    strides = (tl.load(Address + 2) | tl.load(Address + 3)) * (Q.dtype.element_ty.primitive_bitwidth // 8)
+    if (tl.load(Address) | tl.load(Address + 1) | strides) % 16 == 0:
+        keys, values, pitch = _cache(Address, kv_head, Q, True)
+        out, lse = _attend(
+            q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
+            D, WIDTH, R, SLOTS, TOP_K, BLOCK, PART, TILE, STEP,
+        )  # fmt: skip
+    else:
+        keys, values, pitch = _cache(Address, kv_head, Q, False)
+        out, lse = _attend(
+            q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
+            D, WIDTH, R, SLOTS, TOP_K, BLOCK, 16, TILE, 16,
+        )  # fmt: skip
+    shares = (tokens.to(tl.int64) * H + heads) * tl.num_programs(2) + tl.program_id(2)
+    store(Shares + shares * D, out, ok, D, WIDTH)
+    tl.store(Lse + shares, lse, ok)
+
+
+@triton.jit(do_not_specialize=["prompts", "splits"])
+def step_merge(
+    Out, Shares, Lse, Offsets, prompts, splits, D: tl.constexpr, WIDTH: tl.constexpr, MOST: tl.constexpr
+):
+    token, split, channels = tl.program_id(0), tl.arange(0, MOST), tl.arange(0, WIDTH)
+    query = token.to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
+    ok = (split < splits) & (token < tl.load(Offsets + prompts))  # padding has no shares, and gets zeros
+    lse = tl.load(Lse + query * splits + split, ok, -float("inf"))
+    weights = tl.exp2(lse - tl.maximum(tl.max(lse), FLOOR))
+    shares = load(Shares + (query * splits + split) * D, ok, D, WIDTH)
+    out = tl.sum(shares * weights[:, None], 0) / tl.maximum(tl.sum(weights), 1.0)
+    tl.store(Out + query * D + channels, out, channels < D)
+
+
+@triton.jit
+def _attend(
+    q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
+    D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr, SLOTS: tl.constexpr, TOP_K: tl.constexpr,
+    BLOCK: tl.constexpr, PART: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
+):  # fmt: skip
+    split, splits = tl.program_id(2), tl.num_programs(2)
+    slots, own = tl.arange(0, SLOTS)[None, :], tokens.to(tl.int64)[:, None]
+    out, total, peak = new_softmax(TILE, WIDTH)
+
+    # From here on, the rows of this split are numbered without gaps.
+    Ranges, has_range = Bounds + (own * R + slots) * 2, ok[:, None] & (slots < R)
+    starts = _dealt_before(tl.load(Ranges, has_range, 0).to(tl.int32), STEP)
+    ends = _dealt_before(tl.load(Ranges + 1, has_range, 0).to(tl.int32), STEP)
+    starts = tl.where(starts < ends, starts, NOWHERE)
+    begin = tl.min(starts)
+    while begin < NOWHERE:
+        # In a run, every row is read, and a token has at most one range: two comparisons make its mask.
+        low = tl.min(starts, 1)
+        is_next = starts == low[:, None]
+        high = tl.max(tl.where(is_next, ends, 0), 1)
+        end = tl.minimum(tl.max(tl.where(low == begin, high, 0)), tl.min(tl.where(is_next, NOWHERE, starts)))
+        high = tl.minimum(high, end)
+        for first in range(begin, end, STEP):
+            dealt = first + tl.arange(0, STEP)
+            places = ((dealt // STEP * splits + split) * STEP + dealt % STEP).to(tl.int64) * pitch
+            k, v = load(keys + places, dealt < end, D, WIDTH), load(values + places, dealt < end, D, WIDTH)
+            seen = (dealt[None, :] >= low[:, None]) & (dealt[None, :] < high[:, None])
+            products = tl.where(seen, dot(q, tl.trans(k)), -float("inf"))
+            out, total, peak = softmax_step(out, total, peak, products, v, scale)
+        starts = tl.where(ends > end, tl.maximum(starts, end), NOWHERE)
+        begin = tl.min(starts)
+
+    if TOP_K > 0:
+        has_block = ok[:, None] & (slots < TOP_K)
+        blocks = tl.load(BlockRows + own * TOP_K + slots, has_block, -1).to(tl.int32)
+        blocks = tl.where((blocks >= 0) & (blocks // BLOCK % splits == split), blocks, NOWHERE)
+        biases = tl.load(Bias + own * TOP_K + slots, has_block, 0.0).to(tl.float32) / scale
+        block = tl.min(blocks)
+        while block < NOWHERE:  # each block once, for all tokens that chose it
+            bias = tl.max(tl.where(blocks == block, biases, -float("inf")), 1)
+            for part in range(0, BLOCK, PART):
+                within = part + tl.arange(0, PART)
+                rows, row_ok = block + within, within < BLOCK
+                k = load(keys + rows.to(tl.int64) * pitch, row_ok, D, WIDTH)
+                v = load(values + rows.to(tl.int64) * pitch, row_ok, D, WIDTH)
+                seen = row_ok[None, :] & ~in_ranges(Bounds, tokens[:, None], ok[:, None], rows[None, :], R)
+                products = tl.where(seen, dot(q, tl.trans(k)) + bias[:, None], -float("inf"))
+                out, total, peak = softmax_step(out, total, peak, products, v, scale)
+            block = tl.min(tl.where(blocks > block, blocks, NOWHERE))
+    return end_softmax(out, total, peak)
+
+
+@triton.jit
+def _dealt_before(row, STEP: tl.constexpr):
+    """How many of the rows before this one belong to this program's split."""
+    turn = STEP * tl.num_programs(2)
+    return row // turn * STEP + tl.minimum(tl.maximum(row % turn - tl.program_id(2) * STEP, 0), STEP)
+
+
+@triton.jit
+def _cache(Address, head, Like, ALIGNED: tl.constexpr):
+    """Where one head's keys and values begin, and the elements from row to row."""
+    keys, values = tl.load(Address), tl.load(Address + 1)
+    pitch, head_pitch = tl.load(Address + 2), tl.load(Address + 3)
+    if ALIGNED:  # this changes no value, but proves the alignment
+        keys, values = keys // 16 * 16, values // 16 * 16
+        run = 128 // Like.dtype.element_ty.primitive_bitwidth
+        pitch, head_pitch = pitch // run * run, head_pitch // run * run
+    return keys.to(Like.dtype) + head * head_pitch, values.to(Like.dtype) + head * head_pitch, pitch
+
+
+@triton.jit
+def _first_tile(offset, prompt, per_tile):
+    """Leaves room for a short last tile in each earlier prompt, so that no running sum is needed."""
+    return (offset + prompt * (per_tile - 1)) // per_tile
+
+
+@triton.jit
+def _prompt_of(Offsets, prompts, tile, per_tile):
+    """`prompts` for a tile of padding."""
+    prompt = 0
+    for first in range(1, prompts + 1, SEARCHED):
+        later = first + tl.arange(0, SEARCHED)
+        offsets = tl.load(Offsets + later, later <= prompts, NOWHERE).to(tl.int32)
+        prompt += tl.sum(((later <= prompts) & (_first_tile(offsets, later, per_tile) <= tile)).to(tl.int32))
+    return prompt
