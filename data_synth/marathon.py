@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from random import Random
 from typing import Any, Literal
@@ -45,10 +46,17 @@ class Marathon:
     # Whether prose keeps its $ and #. The official rules take them for formulas and headings, and may then
     # pair a skipped line with pages of text.
     signs: bool | None = True
+    repeats: PositiveInt = 1  # how often each page stands in a row
 
     def __post_init__(self) -> None:
         if self.min_pages and self.max_pages and self.min_pages > self.max_pages:
             raise InputError(f"bench.min_pages={self.min_pages} is above bench.max_pages={self.max_pages}")
+
+    @property
+    def recipe(self) -> dict[str, Any]:
+        """All that decides a document. `repeats` is left out where it is 1, as in stored suites."""
+        recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style", "signs")}
+        return recipe | ({"repeats": self.repeats} if self.repeats > 1 else {})
 
     def ground_truth(self) -> dict[str, Document]:
         """The documents by name. Their generators are seeded apart from those of any training page."""
@@ -60,7 +68,7 @@ class Marathon:
 
     def write(self, folder: Path, workers: int | None = None) -> Path:
         """Make what is missing of the suite in `folder`, and return the file of its ground truth."""
-        recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style", "signs")}
+        recipe = self.recipe
         manifest = {"format_version": FORMAT_VERSION, "generated": True, "recipe": recipe}
         _claim(folder, manifest)
         suite = Marathon(documents=self.documents, **recipe)  # a subclass's fields need not reach the workers
@@ -87,6 +95,15 @@ class Marathon:
         pages = rng.randint(
             shortest, self.max_pages or max(shortest, min(SHORTEST + 10 * (index + 1), LONGEST))
         )
+        attributes, sheets = self._sheets(index, rng, -(-pages // self.repeats))
+        if self.repeats > 1 and self.style != "prose":  # the neighbour of a cut item is now its own copy
+            sheets = (
+                replace(sheet, pieces=[x.relinked(continues=False, appends=False) for x in sheet.pieces])
+                for sheet in sheets
+            )
+        return attributes, islice((sheet for sheet in sheets for _ in range(self.repeats)), pages)
+
+    def _sheets(self, index: int, rng: Random, pages: int) -> tuple[dict[str, str], Iterable[Any]]:
         if self.style == "prose":
             signs = {} if self.signs else str.maketrans("$#", "+/")
             composed = (

@@ -7,4 +7,5 @@ documents: 3
 min_pages: null # null: 103 to 300 pages
 max_pages: null
 signs: null # true keeps $ and # in prose, which the scorer takes for formulas and headings
+repeats: 1 # each page stands so many times in a row, identical to the pixel
 cdm: true

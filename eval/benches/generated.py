@@ -1,7 +1,7 @@
 """`marathon`, the generated suite, which is scored by MarathonDocBench's rules."""
 
 import logging
-from dataclasses import asdict, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 
 from data_synth.marathon import Marathon, style_for, write_tiff
@@ -39,9 +39,8 @@ def open_generated(bench: BenchConfig, config: EvalConfig, model: str | None) ->
         files = tuple(path.parent / image for image in unit.images)
         whole = markdown(documents[unit.stem]) if documents else None
         cases.append(Case(Input(unit.stem, files), unit, len(files), whole))
-    settings = {"name": bench.name} | asdict(marathon)
-    description = settings | {"generated": True}
-    del settings["documents"]  # a longer suite begins with the shorter one
+    settings = {"name": bench.name} | marathon.recipe  # a longer suite begins with the shorter one
+    description = settings | {"documents": marathon.documents, "generated": True}
     return Suite(f"marathon (generated, {marathon.style} pages)", profile, cases, description, settings)
 
 
@@ -54,11 +53,11 @@ def _as_predicted(bench: BenchConfig, predictions: Path) -> BenchConfig:
             values = " ".join(f"bench.{key}={UNRECORDED[key]}" for key in unset)
             log.info("%s has no %s to say which documents it predicts, so: %s", predictions, RECORD, values)
         return replace(bench, **{key: UNRECORDED[key] for key in unset})  # type: ignore[arg-type]
-    made = record["bench"]
+    made = {"repeats": 1} | record["bench"]
     if made["name"] != bench.name:
         raise InputError(f"{predictions} holds predictions for {made['name']}; give bench={made['name']}")
     bench = replace(bench, **{key: made[key] for key in unset})
-    if wrong := [key for key in ("seed", *UNRECORDED) if getattr(bench, key) != made[key]]:
+    if wrong := [key for key in ("seed", "repeats", *UNRECORDED) if getattr(bench, key) != made[key]]:
         values = " ".join(f"bench.{key}={'null' if made[key] is None else made[key]}" for key in wrong)
         raise InputError(f"{predictions} holds predictions for other documents; give {values}")
     return bench

@@ -58,6 +58,18 @@ def test_only_what_is_missing_or_outdated_is_made(tmp_path):
         small.write(tmp_path)
 
 
+@pytest.mark.parametrize("style", ["prose", "nano"])
+def test_repeated_pages_are_identical_and_cut_nothing(tmp_path, style):
+    plain = Marathon(seed=0, documents=1, min_pages=8, max_pages=8, style=style)
+    plain.write(tmp_path, workers=0)
+    (repeated := replace(plain, repeats=3)).write(tmp_path, workers=0)
+    images = [(tmp_path / f"images/marathon-000/page_{n}.png").read_bytes() for n in range(1, 9)]
+    pages = [page.blocks for page in repeated.ground_truth()["marathon-000"].pages]
+    for items in (images, pages):
+        assert [items.index(item) for item in items] == [0, 0, 0, 3, 3, 3, 6, 6]
+    assert not any(block.continues or block.appends for blocks in pages for block in blocks)
+
+
 def test_the_style_suits_the_model(tmp_path):
     shutil.copy(NANO / "config.json", tmp_path)
     assert style_for(str(tmp_path)) == "prose"
