@@ -84,6 +84,7 @@ eval: # by generation: before the first step, every so many, and after the last
 wandb:
   mode: offline # online needs an account; or disabled
   project: ucr
+  group: null
 
 hydra:
   help:
@@ -94,6 +95,7 @@ hydra:
         python -m train +exp=lora data=DIR
         python -m train +exp=srswa_128k dry_run=true
         python -m train +exp=srswa_128k +scale=nano trainer.max_steps=1
+        python -m train -m +sweep=smoke    (with --help: the sweeps, and their keys)
 
       Experiments: rswa_32k, srswa_64k, srswa_128k and lora; HPD-Parsing's stages hpd_serial, hpd_fork
       and hpd_rl, and the same with nano_ in front; smoke; and the quickstart's stages nano_encoder,

@@ -19,49 +19,61 @@ from ucr.settings import CONFIGS, build
 
 T = TypeVar("T")
 
+BAD_INPUT = (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError)
 _TEXT_KEYS = (
-    "out|data|model|predictions|inputs|images|password|separator|labeller|model_files|checkpoint"
+    "out|report|data|model|predictions|inputs|images|password|separator|labeller|model_files|checkpoint"
     r"|bench\.(?:ground_truth|images)|eval\.data|trainer\.feature_cache"
 )
 
 
 def run(name: str, schema: type[T], job: Callable[[T], int | None]) -> None:
     """Compose `configs/<name>.yaml`, hand it to `job` as a `schema`, and exit with its code."""
+    sys.exit(launch(name, sys.argv[1:], lambda config: job(checked(schema, config, name))))
+
+
+def checked(schema: type[T], config: DictConfig, name: str) -> T:
+    if missing := sorted(OmegaConf.missing_keys(config)):
+        raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
+    return build(schema, OmegaConf.to_container(config, resolve=True), "config")
+
+
+def launch(
+    name: str, arguments: list[str], job: Callable[[DictConfig], int | None], config_name: str | None = None
+) -> int:
+    """Have Hydra run `job` as the command `name`, and return the exit code."""
     codes = [0]
 
     @contextmanager
     def report_errors() -> Iterator[None]:
         try:
             yield
-        except (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError) as error:
-            show_error(_one_line(error, name))
+        except BAD_INPUT as error:
+            show_error(one_line(error, name))
             codes.append(2)
 
     def task(config: DictConfig) -> None:
         with report_errors():  # here too, or Hydra adds a line of its own
-            if missing := sorted(OmegaConf.missing_keys(config)):
-                raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
             show_logs()
-            codes.append(job(build(schema, OmegaConf.to_container(config, resolve=True), "config")) or 0)
+            codes.append(job(config) or 0)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints errors itself, and exits with 1
-    sys.argv[1:] = map(_quote_path, sys.argv[1:])
+    sys.argv[1:] = map(quote_path, arguments)
     try:
         with report_errors():
-            hydra.main(config_path=str(CONFIGS), config_name=name, version_base="1.3")(task)()
+            hydra.main(config_path=str(CONFIGS), config_name=config_name or name, version_base="1.3")(task)()
     except KeyboardInterrupt:
         show_error("interrupted")
-        sys.exit(130)
-    sys.exit(max(codes))
+        return 130
+    return max(codes)
 
 
-def _quote_path(argument: str) -> str:
+def quote_path(argument: str) -> str:
     """Hydra would read `out=2024` as a number and refuse `out=données`. Lists and sweeps stay its own."""
     path = re.fullmatch(rf"({_TEXT_KEYS})=(?!null$)([^,'\"\[{{]+)", argument)
     return f"{path[1]}='{path[2]}'" if path else argument
 
 
-def _one_line(error: Exception, name: str) -> str:
+def one_line(error: Exception, name: str) -> str:
     if isinstance(error, InputError) or (
         isinstance(error, OSError) and not isinstance(error, HydraException)
     ):

@@ -43,6 +43,8 @@ def read_run(path: Path) -> Run:
         truth = {key: ({"style": "prose"} | bench)[key] for key in ("name", *keys)}
         if truth.get("style") == "prose":
             truth["signs"] = bench.get("signs") is not False
+        if bench["generated"]:
+            truth["repeats"] = bench.get("repeats", 1)
         if stored["format_version"] == 1:
             plain = {d["name"]: {"plain_edit": (float(d["text_edit"]), 1.0)} for d in stored["documents"]}
             return Run(label, truth, None, plain)
@@ -109,9 +111,7 @@ def bootstrap(
     totals = np.array([[[d.get(m, (0, 0)) for m in shared] for d in side] for side in (before, after)], float)
     count = len(before)
     totals = totals.reshape(2, count, len(shared), 2)  # [run, document, metric, numerator and denominator]
-    # How often each document is drawn, the same for both runs. The first row is the sample itself.
-    draws = np.random.default_rng(SEED).multinomial(count, np.full(count, 1 / count), RESAMPLES)
-    sums = np.tensordot(np.vstack([np.ones(count), draws]), totals, (1, 1))  # [resample, run, metric, 2]
+    sums = np.tensordot(draws(count), totals, (1, 1))  # [resample, run, metric, 2]
     with np.errstate(invalid="ignore"):  # a resample may hold no table, say
         values = dict(zip(shared, np.moveaxis(sums[..., 0] / sums[..., 1], 2, 0), strict=True))
     support = dict(zip(shared, (totals[..., 1] > 0).all(axis=0).sum(axis=0).tolist(), strict=True))
@@ -120,13 +120,24 @@ def bootstrap(
             [1 - values[part] if lower_is_better(part) else values[part] for part in overall], axis=0
         )
         values, support["overall"] = {"overall": 100 * mean} | values, count
-    return {metric: _difference(metric, value, support[metric]) for metric, value in values.items()}
+    return {metric: difference(metric, value, support[metric]) for metric, value in values.items()}
 
 
-def _difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any]:
+def draws(count: int, seed: int = SEED) -> np.ndarray:
+    """How often each of `count` things is drawn [resample, count]. The first row is the sample itself."""
+    drawn = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    return np.vstack([np.ones(count), drawn])
+
+
+def interval(values: np.ndarray) -> list[float]:
+    """Of a figure for each row of `draws`."""
+    return np.nanquantile(values[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+
+
+def difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any]:
     """`values` is [resample, run]."""
     differences = (values[:, 1] - values[:, 0]).round(12)
-    low, high = np.nanquantile(differences[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+    low, high = interval(differences)
     if not np.nan_to_num(differences).any():
         verdict = "same"
     elif documents < FEWEST_DOCUMENTS:

@@ -63,6 +63,7 @@ def _listed(value: Any) -> Any:
 class WandbConfig:
     mode: Literal["offline", "online", "disabled"] = "disabled"
     project: str = "ucr"
+    group: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +77,11 @@ class EvalConfig:
     dtype: Literal["float32", "bfloat16"] | None = None
     image_mode: ImageMode | None = None
     decoding: Decoding = field(default_factory=Decoding)
+    page_by_page: bool = False
     missing: Literal["official", "empty", "skip"] = "official"
     workers: PositiveInt = 1
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None
+    report: Path | None = None
     wandb: WandbConfig = WandbConfig()
 
     def __post_init__(self) -> None:
@@ -88,3 +91,5 @@ class EvalConfig:
             raise InputError("compare= takes two runs, as in 'compare=[outputs/base,outputs/tuned]'")
         if self.compare and (self.model or self.predictions):
             raise InputError("compare= reads two finished runs; leave model= and predictions= out")
+        if self.report and (self.model or self.predictions or self.compare):
+            raise InputError("report= reads a sweep; leave model=, predictions= and compare= out")

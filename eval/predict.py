@@ -44,6 +44,8 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
     model = load_model(
         source, device=ranks.local_device(config.device), dtype=dtype, image_mode=config.image_mode
     )
+    if config.page_by_page:
+        model.reconfigure(replace(model.config, multi_page_instruction=None))
     pending = []
     if ranks.rank() == 0:
         log.info("%s: %s", source, model.decoder.describe())

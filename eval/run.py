@@ -17,6 +17,7 @@ from eval.results import Formulas, score_cases
 from eval.scorer import find_prediction, score_unit
 from eval.scoring import read_markdown
 from eval.summary import tabulate
+from eval.sweeps import report
 from eval.tracking import log_metrics
 from ucr.errors import InputError
 from ucr.files import lock_folder, read_json, write_json
@@ -29,6 +30,8 @@ BLANK = "blank"
 
 def evaluate(config: EvalConfig) -> int:
     """Returns the exit code: 1 if some page is incomplete, or the model could not be run on some document."""
+    if config.report:
+        return report(config.report, config.out) if ranks.rank() == 0 else 0
     model = None if config.predictions or config.compare else config.model or newest_model()
     if ranks.rank() > 0:  # the further ranks only decode
         if model is not None:

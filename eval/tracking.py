@@ -25,6 +25,7 @@ def start_wandb(settings: WandbConfig, out: Path, name: str, config: dict[str, A
     try:
         return wandb.init(
             project=settings.project,
+            group=settings.group,
             name=name,
             job_type=job_type,
             mode=settings.mode,

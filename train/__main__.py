@@ -1,3 +1,5 @@
+import sys
+
 from data_synth.command import run
 from train.config import TrainConfig
 from train.preflight import check_means
@@ -19,4 +21,8 @@ def main(config: TrainConfig) -> int:
 
 
 if __name__ == "__main__":
+    if any(argument.startswith("+sweep=") for argument in sys.argv[1:]):
+        from train.sweeps import sweep
+
+        sys.exit(sweep(sys.argv[1:]))
     run("train", TrainConfig, main)

@@ -15,13 +15,12 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from pydantic_core import to_jsonable_python
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 from data_synth.dataset import MANIFEST
 from train import ranks
-from train.config import TrainConfig
+from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
 from train.engines import Engine
 from train.sieve import SieveState
 from train.stream import StreamState
@@ -32,13 +31,6 @@ from ucr.settings import build
 
 FORMAT_VERSION = 2
 RECORD = "run.json"
-# A run may go on with other values of these. The first decide how a step is computed, and not what.
-LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
-FREE_KEYS = (
-    *("out", "name", "export", "wandb.", "eval.", "cluster."),
-    *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
-    *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache"),
-)
 # The values that a run of format 1 had for keys that it did not know.
 FORMAT_1_SETTINGS = {"parallel.ep": 1, "trainer.fp32_gradients": False, "lora.rank": 0, "dialect": None}
 FORMAT_1_SETTINGS |= {"context": None, "sieve.anneal_from": None, "sieve.controller": False}
@@ -84,7 +76,7 @@ class Checkpoints:
     def __init__(self, config: TrainConfig, engine: Engine, inputs: dict[str, str]) -> None:
         self._engine, self._out, self._keep = engine, config.out, config.trainer.keep_checkpoints
         self._began_in = 1 if began_in_format_1(config.out) else FORMAT_VERSION
-        self._settings = dict(_flatten(to_jsonable_python(config))) | inputs
+        self._settings = flatten(config) | inputs
         self._settings |= {"trainer.engine": engine.name, "ranks": dist.get_world_size()}
 
     def resume(self) -> Progress:
@@ -192,11 +184,3 @@ def _sync(*paths: Path) -> None:
         with suppress(OSError):  # some file systems cannot sync a folder
             os.fsync(descriptor)
         os.close(descriptor)
-
-
-def _flatten(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _flatten(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value

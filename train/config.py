@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic_core import to_jsonable_python
 
 from eval.config import WandbConfig
 from ucr.errors import InputError
@@ -15,6 +16,13 @@ Component = Literal[
     "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head",
     "mtp",
 ]  # fmt: skip
+# A run may go on with other values of these. The first decide how a step is computed, and not what.
+LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
+FREE_KEYS = (
+    *("out", "name", "export", "wandb.", "eval.", "cluster."),
+    *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
+    *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -186,3 +194,11 @@ class TrainConfig:
     def sources(self) -> list[Source]:
         entries = [self.data] if isinstance(self.data, Path) else self.data or []
         return [entry if isinstance(entry, Source) else Source(entry) for entry in entries]
+
+
+def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
+    """A config's values as JSON has them, by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in to_jsonable_python(config).items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+    return flat

@@ -2,7 +2,7 @@
 
 from train.config import TrainConfig
 from ucr.errors import InputError
-from ucr.model.sources import is_at_hand
+from ucr.model.sources import is_at_hand, is_preset, locate
 
 
 def check_layout(config: TrainConfig, ranks: int) -> None:
@@ -37,3 +37,17 @@ def check_means(config: TrainConfig, has_gpu: bool) -> None:
             f"{config.name} lacks {' and '.join(missing)}. Add +scale=nano to run it in miniature on a CPU, "
             "or dry_run=true to see its layout and memory"
         )
+
+
+def check_inputs(config: TrainConfig, setup: str | None) -> None:
+    """For a run that will start later, or on another machine. `setup` is the command that makes them."""
+    from data_synth.dataset import read_manifest  # here, because `datasets` takes a second to import
+
+    check_means(config, has_gpu=True)
+    try:
+        if not is_preset(config.model):
+            locate(config.model)  # and so a download is made once, and not by every trial
+        for source in config.sources:
+            read_manifest(source.path)
+    except InputError as error:
+        raise InputError(f"{error}. The defaults come from `{setup}`" if setup else str(error)) from None

@@ -13,7 +13,7 @@ class Table(NamedTuple):
 
 
 def lower_is_better(metric: str) -> bool:
-    return metric.endswith(("_edit", "_rate"))
+    return metric.endswith(("_edit", "_rate", "_ms", "_mb", "_per_page"))
 
 
 def show(value: Any, key: str = "", sign: str = "") -> str:
@@ -30,7 +30,7 @@ def show(value: Any, key: str = "", sign: str = "") -> str:
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def _label(metric: str) -> str:
+def label(metric: str) -> str:
     return f"{metric} {'↓' if lower_is_better(metric) else '↑'}"
 
 
@@ -47,7 +47,7 @@ def scores(metrics: dict[str, Any], models: int | None = None) -> Table:
         theirs = [figures.get(key) for figures in published.values()]
         # The reports give edit distances to three places.
         cells = [f"{x:.3f}" if x is not None and lower_is_better(key) else show(x, key) for x in theirs]
-        rows.append([_label(key), measured, *cells])
+        rows.append([label(key), measured, *cells])
     return Table(["metric", "measured", *(f"published: {model}" for model in published)], rows)
 
 
@@ -93,7 +93,7 @@ def differences(comparison: dict[str, Any]) -> Table:
     for key, row in comparison["metrics"].items():
         interval = " to ".join(show(end, key, "+") for end in row["interval"] or ()) or "-"
         values = [show(row["before"], key), show(row["after"], key), show(row["difference"], key, "+")]
-        rows.append([_label(key), *values, interval, row["verdict"]])
+        rows.append([label(key), *values, interval, row["verdict"]])
     interval = f"{comparison['bootstrap']['confidence']:.0%} interval"
     return Table(["metric", "before", "after", "difference", interval, "verdict"], rows)
 

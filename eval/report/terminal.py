@@ -13,36 +13,36 @@ WORST_DOCUMENTS = 10
 
 
 def print_summary(metrics: dict[str, Any], out: Path) -> None:
-    console = _console()
+    console = output()
     console.print(metrics["bench"]["title"], style="bold", soft_wrap=True)
-    console.print(_table(tables.scores(metrics, models=1)))
-    console.print(_table(tables.long_outputs(metrics)))
+    console.print(draw(tables.scores(metrics, models=1)))
+    console.print(draw(tables.long_outputs(metrics)))
     if metrics["summary"]["pages_in"] > metrics["summary"]["documents"]:
-        console.print(_table(tables.records(metrics["by_length"])))
+        console.print(draw(tables.records(metrics["by_length"])))
     lines = [*tables.notes(metrics), f"Scores: {out / 'metrics.json'}", f"Report: {out / 'report.html'}"]
     console.print("\n".join(lines), soft_wrap=True)
 
 
 def print_comparison(comparison: dict[str, Any], out: Path) -> None:
-    console, worse = _console(), tables.worse(comparison, metrics=1)
+    console, worse = output(), tables.worse(comparison, metrics=1)
     bench = comparison["bench"]["name"] + " (generated)" * comparison["bench"]["generated"]
     runs = f"before: {comparison['before']['path']}\nafter:  {comparison['after']['path']}"
     console.print(f"{bench}, {comparison['documents']:,} documents in both runs\n{runs}", soft_wrap=True)
-    console.print(_table(tables.differences(comparison)))
+    console.print(draw(tables.differences(comparison)))
     console.print(f"Documents that got worse: {len(worse.rows):,}")
     if worse.rows:
-        console.print(_table(worse._replace(rows=worse.rows[:WORST_DOCUMENTS])))
+        console.print(draw(worse._replace(rows=worse.rows[:WORST_DOCUMENTS])))
     console.print(f"Figures: {out / 'comparison.json'}\nReport:  {out / 'comparison.html'}", soft_wrap=True)
 
 
-def _console() -> Console:
+def output() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:  # a log file has room, and a folded figure cannot be searched for
         console.width = 140
     return console
 
 
-def _table(table: tables.Table) -> Table:
+def draw(table: tables.Table) -> Table:
     columns = (
         Column(name, justify="right" if n else "left", overflow="fold")
         for n, name in enumerate(table.columns)

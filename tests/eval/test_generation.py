@@ -56,6 +56,19 @@ def test_only_predictions_that_fit_the_run_are_kept_and_none_is_lost(tmp_path):
         pending(RUN, [Input("notes", inputs[0].files)])
 
 
+@pytest.mark.slow
+def test_page_by_page_reads_identical_pages_identically_in_one_page_of_cache(run, tmp_path):
+    bench = replace(BENCH, documents=1, min_pages=2, max_pages=2, repeats=2)
+    _, metrics = run(bench, model=str(NANO), page_by_page=True)
+    first, second = written(tmp_path / "out/predictions")["marathon-000"][1]
+    assert first["raw"] == second["raw"] and metrics["summary"]["text_edit"] < 0.1
+    assert metrics["summary"]["peak_kv_bytes"] < 2 * 273 * (
+        3 * 2 * 144 * 4
+    )  # image tokens, and a row's bytes
+    with pytest.raises(InputError, match=r"give bench\.repeats=2"):
+        run(replace(bench, repeats=1), predictions=tmp_path / "out/predictions", out=tmp_path / "other")
+
+
 def test_ranks_get_about_as_many_pages():
     jobs = [predict.Job(None, None, pages) for pages in (10, 300, 20, 150, 140)]
     assert [[job.pages for job in share] for share in predict.share(jobs, 2)] == [[300, 10], [150, 140, 20]]

@@ -1,0 +1,16 @@
+about: The four rules, from one page to far beyond the trained length.
+setup: make quickstart
+train: [+exp=ablation]
+# In one piece, without drafts and in equal batches, so that a step's time depends only on rule and length.
+eval: [decoding.chunk_pages=0, decoding.draft=none, decoding.batch=2]
+variants:
+  full: {train: [attention=full]}
+  full_page2d: {train: [attention=full, attention.positions=page2d]} # SR-SWA's positions without its sparsity
+  swa: {train: [attention=swa]}
+  rswa: {train: [attention=rswa]}
+  srswa: {train: [attention=srswa]}
+seeds: [0, 1, 2]
+pages: [1, 4, 12, 32]
+documents: 2
+fewest_pages: 8
+figures: [text_edit, lost_page_rate, step_ms, kv_mb]

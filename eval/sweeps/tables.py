@@ -1,0 +1,85 @@
+"""A sweep's tables, as text. A line break in a cell comes before its interval."""
+
+import re
+from dataclasses import asdict
+from typing import Any
+
+from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
+from eval.report.tables import Table, label, records
+from eval.sweeps.intervals import Estimate, estimate, paired
+from eval.sweeps.results import COSTS, Results
+
+
+def sections(results: Results) -> dict[str, Table]:
+    """By their titles: a table for each length of document, and one of the trainings."""
+    found = {title(results, pages): _table(results, pages) for pages in results.lengths}
+    return found | {"Training": records(map(asdict, results.trainings))}
+
+
+def title(results: Results, pages: int | None) -> str:
+    documents = max(scores.documents for scores in results.scores if scores.pages == pages)
+    return _counted(documents, "document") + (f" of {_counted(pages, 'page')}" if pages else "")
+
+
+def notes(results: Results) -> list[str]:
+    """All that a reader must know before quoting a figure."""
+    benches, devices = (
+        ", ".join(sorted({getattr(x, key) for x in results.scores})) for key in ("bench", "device")
+    )
+    drawn = "seeds and documents"
+    if len({scores.seed for scores in results.scores}) == 1:
+        drawn = "documents. With one seed, they leave out how much trainings vary"
+    found = [
+        f"Bench: {benches}. Device: {devices}.",
+        f"In brackets are {CONFIDENCE:.0%} intervals, from resampling {drawn}.",
+    ]
+    if any(scores.documents < FEWEST_DOCUMENTS for scores in results.scores):
+        found.append(f"Those of fewer than {FEWEST_DOCUMENTS} documents are too narrow, and give no verdict.")
+    if results.missing:
+        found.append(f"Not finished, and left out: {', '.join(results.missing)}.")
+    return found
+
+
+def markdown(results: Results, sections: dict[str, Table], notes: list[str], plot: str) -> str:
+    parts = [f"# {_text(results.name)}", _text(results.about), f"![The figures below]({plot})"]
+    variants = [[name, " ".join(overrides) or "-"] for name, overrides in results.variants.items()]
+    settings = Table(["variant", "overrides"], [["all", " ".join(results.overrides)], *variants])
+    for heading, (columns, rows) in (sections | {"Settings": settings}).items():
+        lines = (" | ".join(map(_text, row)) for row in (columns, ["---"] * len(columns), *rows))
+        parts += [f"## {heading}", "\n".join(f"| {line} |" for line in lines)]
+    return "\n\n".join([*parts, "\n".join(f"- {_text(note)}" for note in notes)]) + "\n"
+
+
+def _table(results: Results, pages: int | None) -> Table:
+    baseline, first = next(iter(results.variants)), results.figures[0]
+    rows = []
+    for variant in results.variants:
+        seeds = results.of(variant, pages)
+        cells = [_cell(estimate(seeds, figure), figure) for figure in results.figures]
+        gap = None if variant == baseline else paired(results.of(baseline, pages), seeds, first)
+        rows.append([variant, str(len(seeds)), *cells, *_gap(gap, first)])
+    return Table(
+        ["variant", "seeds", *map(label, results.figures), f"{first} less {baseline}'s", "verdict"], rows
+    )
+
+
+def _gap(gap: dict[str, Any] | None, figure: str) -> list[str]:
+    if gap is None:
+        return ["-", "-"]
+    return [_cell(Estimate(gap["difference"], gap["interval"]), figure, "+"), gap["verdict"]]
+
+
+def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
+    if found is None:
+        return "-"
+    digits = 3 if figure not in COSTS or abs(found.value) < 1 else 2 if abs(found.value) < 10 else 1
+    value, *ends = (f"{x:{sign},.{digits}f}" for x in (found.value, *(found.interval or ())))
+    return f"{value}\n({' to '.join(ends)})" if ends else value
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\|<\[*`])", r"\\\1", text.replace("\n", " "))

@@ -1,0 +1,257 @@
+"""Planning and running sweeps. But for one test, a stand-in takes the place of each trial's processes."""
+
+import json
+import os
+import re
+import signal
+import sys
+import time
+from pathlib import Path
+from threading import Thread
+from types import SimpleNamespace
+
+import pytest
+import yaml
+from hydra import compose, initialize_config_dir
+
+from data_synth.command import checked
+from support import NANO, python
+from train.config import flatten
+from train.sweeps import sweep, trials
+from train.sweeps.plan import SweepConfig, plan_trials
+from ucr.files import lock_folder
+from ucr.settings import CONFIGS
+
+ABLATIONS = {"rules": 15, "sieve": 7, "horizon": 1, "repeats": 2, "forks": 2}  # and their trainings
+SMOKE = ["-m", "+sweep=smoke", "out=out"]
+STEPS = [
+    "rswa-seed0/train",
+    "rswa-seed0-1p",
+    "srswa-seed0/train",
+    "srswa-seed0-1p",
+    "srswa_no_drafts-seed0-1p",
+]
+# It does what the file `orders` says of its step, and notes in `calls` when it starts.
+STAND_IN = """
+import json, os, pathlib, sys, time
+name, out = sys.argv[1], pathlib.Path(sys.argv[2])
+order = json.load(open("orders")).get(name)
+print(name, file=open("calls", "a"), flush=True)
+if order == "crash":
+    sys.exit("MemoryError")
+while order == "hang" or (order == "meet" and open("calls").read().count("/train") < 2):
+    time.sleep(0.02)
+out.mkdir(parents=True, exist_ok=True)
+(out / "metrics.jsonl").write_text('{"step": 2, "tokens": 9, "loss": 1.5, "seconds": 0.1}')
+stats = {"seconds": 1, "decode_steps": 100, "peak_kv_bytes": 10**6}
+document = {"totals": {"text_edit": [0.25, 1]}, "stats": stats, "pages_in": 1}
+scores = {"documents": [document] * 2, "bench": {"title": "bench"}, "run": {"device": "cpu"}}
+scores["missing"] = {"documents": ["a"] * (order == "lose")}
+(out / "metrics.json").write_text(json.dumps(scores))
+sys.exit(order in ("cut", "lose"))
+"""
+
+
+def plan(name, *overrides, own=()):
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        config = compose("sweeping", [f"+sweep={name}", f"sweep.name={name}", *own])
+        return plan_trials(checked(SweepConfig, config, "train"), overrides)
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Gives the exit code, the steps that were started, and what was said."""
+
+    def command(step, ranks):
+        out = step.config.out
+        name = f"{out.parent.name}/train" if step.command == "train" else out.name
+        return [sys.executable, "-S", "-c", STAND_IN, name, str(out)]
+
+    def run(*arguments, orders=None):
+        Path("orders").write_text(json.dumps(orders or {}))
+        Path("calls").write_text("")
+        code = sweep(arguments)
+        return code, Path("calls").read_text().split(), capsys.readouterr().err
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["train"])
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # so that it is put back
+    monkeypatch.setattr(trials, "_command", command)
+    monkeypatch.setattr("data_synth.command.show_logs", lambda: None)  # it would outlast the test
+    monkeypatch.setattr("train.sweeps.command.show_logs", lambda: None)
+    monkeypatch.setattr("eval.sweeps.plots.plot", lambda *_: None)
+    return run
+
+
+def test_no_sweep_goes_untested():
+    assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {"smoke", *ABLATIONS}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ABLATIONS)
+def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
+    nano = plan(name)
+    large = plan(name, "+scale=3b", "model=big", "data=pages", own=["sweep.seeds=[0]", "sweep.pages=[4]"])
+    assert len(nano) == ABLATIONS[name]
+    assert [x.name for x in large] == [x.name for x in nano if x.name.endswith("seed0")]
+    for found, model, ranks in [(nano, "outputs/quickstart/base/model", 1), (large, "big", 8)]:
+        assert {(x.training.config.model, x.ranks) for x in found} == {(model, ranks)}
+        first = flatten(found[0].training.config)
+        varied = {k for x in found for k, value in flatten(x.training.config).items() if value != first[k]}
+        assert {key.partition(".")[0] for key in varied} <= {"attention", "forks", "seed", "name", "out"}
+    for small, big in zip(nano, large, strict=False):
+        assert small.training.config.attention == big.training.config.attention
+        assert big.training.config.trainer.row_tokens == 32768
+        assert (big.training.config.dialect == "hpd") == (name == "forks")
+
+
+def test_each_key_reaches_the_command_that_knows_it():
+    own = ["sweep.pages=[1,8]", "sweep.fewest_pages=6"]
+    rswa, srswa = plan(
+        "smoke", "trainer.max_steps=7", "bench.seed=3", "wandb.project=p", "model=2024", own=own
+    )
+    assert (rswa.training.config.trainer.max_steps, rswa.training.config.model) == (7, "2024")
+    assert {(x.config.wandb.project, x.config.wandb.group) for x in srswa.steps} == {("p", "smoke")}
+    with initialize_config_dir(str(CONFIGS), version_base="1.3"):
+        for step in srswa.steps[:2]:  # the process is given what was checked
+            values = compose(step.command, list(step.arguments))
+            assert checked(type(step.config), values, step.command) == step.config
+    configs = [step.config for step in srswa.evaluations.values()]
+    assert {(x.model, x.bench.seed) for x in configs} == {(str(srswa.training.config.out / "model"), 3)}
+    assert [(x.decoding.draft, x.bench.max_pages, x.bench.documents) for x in configs] == [
+        (draft, *length) for draft in ("auto", "none") for length in [(1, 6), (8, 2)]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["+sweep=rule"], "no config sweep/rule; choose one of forks, horizon"),
+        (["+sweep=repeats", "sweep.pages=[4]"], "no such folder.*come from `make quickstart`"),
+        (["+sweep=smoke", "data=nowhere"], "nowhere: no data set here"),
+        (["+sweep=smoke", "sweep.seed=1"], "unknown config key 'sweep.seed'"),
+        (["+sweep=smoke", "trainer.steps=1"], "variant rswa: unknown config key 'trainer.steps'"),
+        (["+sweep=smoke", "decoding.chunks=1"], "'decoding.chunks'; `python -m eval --help`"),
+        (["+sweep=smoke", "attention.window=wide"], "attention: window='wide'"),
+        (["+sweep=smoke", "attention=full"], "its variants differ in it"),
+        (["+sweep=smoke", "seed=1"], r"give sweep.seeds=\[0,1\]"),
+        (["+sweep=smoke", "optimizer.lr=1,2"], "give one value"),
+        (["+sweep=smoke", "decoding.draft=none"], "srswa and srswa_no_drafts are the same"),
+        (["+sweep=smoke", "bench=omnidocbench"], r"add 'sweep.pages=\[\]'"),
+        (["+sweep=smoke", "parallel.sp=2"], "parallel.sp=2 needs a multiple of 2 ranks"),
+        (["+sweep=smoke", "sweep.figures=[speed]"], "no figure speed; choose from text_edit"),
+        (["+sweep=smoke", "sweep.trial=full"], "choose one of rswa-seed0, srswa-seed0"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_runs(run, arguments, message):
+    code, calls, said = run("-m", *arguments)
+    assert (code, calls, Path("outputs").exists()) == (2, [], False)
+    assert re.search(message, said), said
+
+
+@pytest.mark.slow
+def test_a_failed_trial_is_named_and_only_what_is_left_runs_again(run):
+    orders = {"rswa-seed0/train": "crash", "srswa-seed0-1p": "lose", "srswa_no_drafts-seed0-1p": "cut"}
+    code, calls, said = run(*SMOKE, orders=orders)
+    assert (code, calls) == (1, [STEPS[0], *STEPS[2:]])
+    assert "error: trial rswa-seed0 failed: train exited with 1: MemoryError" in said
+    assert "error: trial srswa-seed0 failed: eval/srswa-seed0-1p exited with 1" in said
+    assert json.loads(Path("out/report/results.json").read_text())["missing"] == [STEPS[1], STEPS[3]]
+
+    # The scores of the last launch are still there, and must not pass for this one's.
+    assert run(*SMOKE, orders={STEPS[3]: "crash"})[:2] == (1, [*STEPS[:2], STEPS[3]])
+    assert run(*SMOKE)[:2] == (0, [STEPS[3]])
+    assert run(*SMOKE, "trainer.save_every=1", "wandb.mode=disabled")[:2] == (0, [])
+
+    code, calls, said = run(*SMOKE, "trainer.max_steps=3")
+    assert (code, calls) == (2, []) and "trainer.max_steps (was 2, now 3)" in said
+    assert "holds the sweep smoke" in run("+sweep=forks", "out=out")[2]
+    Path("out/srswa-seed0/train").rename("deleted")
+    assert run(*SMOKE)[:2] == (0, STEPS[2:])
+
+
+@pytest.mark.slow
+def test_sigterm_ends_the_running_step_and_starts_no_other(run):
+    def terminate():
+        for _ in range(3000):
+            if Path("calls").exists() and STEPS[1] in Path("calls").read_text():
+                return os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.02)
+
+    (thread := Thread(target=terminate)).start()
+    assert run(*SMOKE, orders={STEPS[1]: "hang"})[:2] == (143, STEPS[:2])
+    thread.join()
+    with lock_folder(Path("out/srswa-seed0")):  # as if another launch had this trial
+        assert run(*SMOKE)[:2] == (1, [STEPS[1]])
+
+
+@pytest.mark.slow
+def test_a_sweep_of_ones_own_runs_side_by_side(run):
+    Path("mine/sweep").mkdir(parents=True)
+    Path("mine/exp").mkdir()
+    Path("mine/exp/small.yaml").write_text(f"# @package _global_\nmodel: {NANO}\nsynthetic_pages: 2")
+    Path("mine/sweep/lr.yaml").write_text(
+        "train: [+exp=small]\nvariants: {low: {}, high: {train: [optimizer.lr=1e-2]}}"
+    )
+    orders = {"low-seed0/train": "meet", "high-seed0/train": "meet"}  # neither ends until both have begun
+    code, calls, _ = run("--config-dir", "mine", "+sweep=lr", "sweep.side_by_side=2", orders=orders)
+    assert (code, set(calls[:2]), set(calls[2:])) == (0, set(orders), {"low-seed0", "high-seed0"})
+    assert Path("outputs/sweeps/lr/report/results.md").exists()
+
+
+def agent_launches(file, monkeypatch):
+    """The command line and the variables with which W&B's own agent would start each point of the grid."""
+    agent = pytest.importorskip("wandb.wandb_agent")
+    content, launches = yaml.safe_load(file.read_text()), []
+    ((key, parameter),) = content["parameters"].items()
+    with monkeypatch.context() as patch:
+        patch.chdir(file.parent)
+        patch.setattr(os, "environ", {"WANDB_SWEEP_ID": "grid"})
+        patch.setattr(agent, "AgentProcess", lambda **given: launches.append(given) or SimpleNamespace())
+        state = {"_in_jupyter": False, "_function": None, "_forward_signals": False, "_run_processes": {}}
+        for number, value in enumerate(parameter["values"]):
+            order = {"run_id": f"run{number}", "program": content["program"], "args": {key: {"value": value}}}
+            agent.Agent._command_run(SimpleNamespace(_sweep_command=content["command"], **state), order)
+    return [
+        (
+            x["command"],
+            x["env"] | {"WANDB_SWEEP_PARAM_PATH": str(file.parent / x["env"]["WANDB_SWEEP_PARAM_PATH"])},
+        )
+        for x in launches
+    ]
+
+
+@pytest.mark.slow
+def test_the_agent_runs_the_same_steps(run, tmp_path, monkeypatch):
+    assert run(*SMOKE, "bench.seed=5", "dry_run=true")[:2] == (0, [])
+    calls = []
+    for command, _ in agent_launches(tmp_path / "out/wandb.yaml", monkeypatch):
+        assert command[:4] == ["/usr/bin/env", "python", "-m", "train"] and "wandb.mode=online" in command
+        calls += run(*command[4:])[1]
+    assert calls == STEPS
+    assert run(*SMOKE, "bench.seed=5")[:2] == (0, [])
+
+
+@pytest.mark.slow
+def test_smoke_with_one_trial_from_the_agent_and_one_from_submitit(run, tmp_path, monkeypatch):
+    pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
+    run(*SMOKE, "wandb.mode=offline", "dry_run=true")
+    command, variables = agent_launches(tmp_path / "out/wandb.yaml", monkeypatch)[0]
+    python(*command[2:], cwd=tmp_path, **variables)
+    runs = sorted(tmp_path.glob("out/rswa-seed0/**/offline-run-*/*.wandb"))
+    assert [path.name == "run-run0.wandb" for path in runs] == [False, False, True]  # eval, train, trial
+    assert all(b"smoke-out" in path.read_bytes() for path in runs)  # the group
+    assert b"rswa/1p/text_edit" in runs[2].read_bytes()
+
+    done = python("-m", "train", *SMOKE, "wandb.mode=disabled", "hydra/launcher=submitit_local", cwd=tmp_path)
+    assert "1 of 2 trials to run" in done.stderr and "srswa_no_drafts" in done.stdout
+    assert len(list(tmp_path.glob("out/.hydra/.submitit/*/*_result.pkl"))) == 1
+    results = json.loads((tmp_path / "out/report/results.json").read_text())
+    assert [(x["trial"], x["steps"]) for x in results["trainings"]] == [("rswa-seed0", 2), ("srswa-seed0", 2)]
+    assert [x["variant"] for x in results["scores"]] == ["rswa", "srswa", "srswa_no_drafts"]
+    for name in ("rswa", "srswa"):
+        model = json.loads((tmp_path / f"out/{name}-seed0/train/model/config.json").read_text())
+        assert model["decoder"]["attention"]["rule"] == name
+    summary = json.loads(next(tmp_path.glob("out/rswa-seed0/eval/*/metrics.json")).read_text())["summary"]
+    peaks = [peak for peak, _ in results["scores"][0]["totals"]["kv_mb"]]
+    assert max(peaks) == pytest.approx(summary["peak_kv_bytes"] / 1e6)

@@ -1,0 +1,198 @@
+"""From a sweep's definition to its trials. Each of their commands is checked here."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any
+
+from hydra import compose
+from omegaconf import DictConfig, OmegaConf
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from data_synth.command import BAD_INPUT, checked, one_line, quote_path
+from eval.config import EvalConfig
+from eval.sweeps.results import Evaluation, Manifest, check_figures
+from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
+from train.preflight import check_layout
+from ucr.attention.config import AttentionConfig
+from ucr.errors import InputError
+from ucr.settings import build
+
+Name = Annotated[str, Field(pattern=r"^[A-Za-z][\w.]*$")]  # it goes into paths and overrides
+
+SCHEMAS: dict[str, Any] = {"train": TrainConfig, "eval": EvalConfig}
+# These say where a step's result goes, or how it is computed. The others decide it.
+INCIDENTAL = {
+    "train": (*(key for key in FREE_KEYS if key != "trainer.max_steps"), *LAYOUT_KEYS),
+    "eval": ("out", "model", "workers", "wandb."),
+}
+TRAIN_KEYS = {x.name for x in fields(TrainConfig)}
+EVAL_KEYS = {x.name for x in fields(EvalConfig)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    train: tuple[str, ...] = ()
+    eval: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep(Variant):
+    """`configs/sweeping.yaml` says what each field does."""
+
+    name: str
+    about: str
+    setup: str | None
+    variants: Annotated[dict[Name, Variant], Field(min_length=1)]
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
+    pages: tuple[PositiveInt, ...]
+    documents: PositiveInt
+    fewest_pages: NonNegativeInt
+    figures: Annotated[tuple[str, ...], Field(min_length=1)]
+    trial: str | None
+    side_by_side: PositiveInt
+    ranks: PositiveInt | None
+
+    def __post_init__(self) -> None:
+        check_figures(self.figures)
+        for key in ("seeds", "pages"):
+            if len(set(values := getattr(self, key))) < len(values):
+                raise InputError(f"sweep.{key}={list(values)} has a value twice; give each once")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepConfig:
+    out: Path
+    dry_run: bool
+    sweep: Sweep
+
+
+@dataclass(frozen=True)
+class Step:
+    """One process: `python -m <command> <arguments>`."""
+
+    command: str
+    arguments: tuple[str, ...]
+    config: Any  # what they compose to
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return {k: v for k, v in flatten(self.config).items() if not k.startswith(INCIDENTAL[self.command])}
+
+
+@dataclass
+class Trial:
+    """A training, and all evaluations of its model."""
+
+    folder: Path
+    ranks: int
+    training: Step
+    evaluations: dict[Evaluation, Step] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def steps(self) -> list[Step]:
+        return [self.training, *self.evaluations.values()]
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def plan_trials(config: SweepConfig, overrides: Sequence[str], flags: Sequence[str] = ()) -> list[Trial]:
+    """The user's `overrides` go over the sweep's and under each variant's. `flags` are Hydra's own."""
+    sweep, trials = config.sweep, list[Trial]()
+    user = _share_out(sweep, overrides)
+    group = sweep.name if config.out.name == sweep.name else f"{sweep.name}-{config.out.name}"
+
+    # Composing is slow, so seeds and lengths share it.
+    composed = cache(lambda command, shared: compose(command, list(shared)))
+
+    def step(command: str, variant: str, own: dict[str, Any]) -> Step:
+        layers = [getattr(source, command) for source in (sweep, user, sweep.variants[variant])]
+        shared = {key_of(x): quote_path(x) for layer in layers for x in layer if key_of(x) not in own}
+        own = own if "wandb.group" in shared else own | {"wandb.group": group}
+        try:
+            values = deepcopy(composed(command, tuple(shared.values())))
+            for key, value in own.items():
+                OmegaConf.update(values, key, value)
+            arguments = (*shared.values(), *(f"{key}={value!r}" for key, value in own.items()), *flags)
+            return Step(command, arguments, _checked(command, values))
+        except BAD_INPUT as error:
+            raise InputError(f"variant {variant}: {one_line(error, command)}") from None
+
+    for seed in sweep.seeds:
+        for variant in sweep.variants:
+            folder = config.out / f"{variant}-seed{seed}"
+            training = step("train", variant, {"seed": seed, "name": folder.name, "out": f"{folder}/train"})
+            trial = next((x for x in trials if x.training.settings == training.settings), None)
+            if trial is None:
+                ranks = sweep.ranks or training.config.cluster.gpus or 1
+                check_layout(training.config, ranks)
+                trials.append(trial := Trial(folder, ranks, training))
+            for pages in sweep.pages or [None]:
+                out = trial.folder / "eval" / (folder.name + f"-{pages}p" * bool(pages))
+                paths = {"model": f"{trial.folder}/train/model", "out": str(out)}
+                evaluating = step("eval", variant, _length(sweep, pages) | paths)
+                for other, earlier in trial.evaluations.items():
+                    if earlier.settings == evaluating.settings:
+                        raise InputError(f"the variants {other.variant} and {variant} are the same; drop one")
+                where = (path.relative_to(config.out) for path in (trial.training.config.out, out))
+                trial.evaluations[Evaluation(variant, seed, pages, *where)] = evaluating
+    if sweep.trial not in (None, *(names := [trial.name for trial in trials])):
+        raise InputError(f"{sweep.name} has no trial {sweep.trial}; choose one of {', '.join(names)}")
+    return trials
+
+
+def manifest(sweep: Sweep, overrides: Sequence[str], trials: Sequence[Trial]) -> Manifest:
+    return Manifest(
+        name=sweep.name,
+        about=sweep.about,
+        overrides=[*sweep.train, *sweep.eval, *overrides],
+        variants={name: [*variant.train, *variant.eval] for name, variant in sweep.variants.items()},
+        figures=list(sweep.figures),
+        evaluations=[evaluation for trial in trials for evaluation in trial.evaluations],
+    )
+
+
+def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Variant:
+    """Each override goes to the command that knows its key, and `wandb.*` to both."""
+    taken = dict.fromkeys(("name", "predictions", "compare", "report"), "leave it out")
+    taken["seed"] = "give sweep.seeds=[0,1]"
+    if sweep.pages:
+        taken |= dict.fromkeys(("bench.min_pages", "bench.max_pages"), "give sweep.pages=[1,4]")
+        taken["bench.documents"] = "give sweep.documents"
+    varied = set.intersection(*({*map(key_of, (*x.train, *x.eval))} for x in sweep.variants.values()))
+    taken |= dict.fromkeys(varied, "its variants differ in it")
+    train, evaluate = [], []
+    for override in overrides:
+        if (key := key_of(override)) in taken:
+            raise InputError(f"the sweep {sweep.name} sets {key} itself; {taken[key]}")
+        if key == "bench" and sweep.pages and override != "bench=marathon":
+            raise InputError("only marathon's documents have a length to choose; add 'sweep.pages=[]'")
+        root = key.partition(".")[0]
+        if root in TRAIN_KEYS or root not in EVAL_KEYS:
+            train.append(override)
+        if root in EVAL_KEYS and root != "model":
+            evaluate.append(override)
+    return Variant(train=tuple(train), eval=tuple(evaluate))
+
+
+def _length(sweep: Sweep, pages: int | None) -> dict[str, int]:
+    if pages is None:
+        return {}
+    documents = max(sweep.documents, -(-sweep.fewest_pages // pages))
+    return {"bench.min_pages": pages, "bench.max_pages": pages, "bench.documents": documents}
+
+
+def _checked(command: str, values: DictConfig) -> Any:
+    config = checked(SCHEMAS[command], values, command)
+    if command == "train":  # whether the window holds a block is known only once the model is read
+        changes = {key: value for key, value in config.attention.items() if value is not None}
+        build(AttentionConfig, {"block_size": 1, "window": 2**31} | changes, "attention")
+    return config

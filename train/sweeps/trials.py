@@ -1,0 +1,130 @@
+"""Running a trial: a fresh process for each step that has not finished."""
+
+import logging
+import os
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from eval.sweeps.results import FORMAT_VERSION, RECORD, read_record
+from train.sweeps.plan import Step, Trial
+from ucr.errors import InputError
+from ucr.files import lock_folder, read_json, write_json
+
+log = logging.getLogger(__name__)
+
+LOG = "log.txt"
+# `wandb agent` names one run with these, and a trial's steps are runs of their own.
+AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH")
+
+
+def pending(trial: Trial) -> list[Step]:
+    """The steps that have not finished. One that finished with other settings is refused."""
+    finished, steps = read_record(trial.folder).finished, []
+    for step in trial.steps:
+        if (before := finished.get(_name(step))) is None or not step.config.out.exists():
+            if step is trial.training:
+                return trial.steps
+            steps.append(step)
+            continue
+        now = step.settings
+        if changed := [
+            f"{k} (was {was}, now {now.get(k)})" for k, was in before.items() if was != now.get(k)
+        ]:
+            raise InputError(
+                f"{step.config.out} was made with another {', '.join(changed)}; "
+                "choose another out=, or delete that folder"
+            )
+    return steps
+
+
+def run_trial(trial: Trial, stop: Event, defaults: Mapping[str, str]) -> None:
+    """A failure is logged and goes into the trial's record. `defaults` are for the environment."""
+    environment = {k: v for k, v in {**defaults, **os.environ}.items() if k not in AGENT_VARIABLES}
+    try:
+        with lock_folder(trial.folder):
+            _run_steps(trial, stop, environment)
+    except (InputError, OSError) as error:
+        log.warning("%s: %s", trial.name, error)
+
+
+def _run_steps(trial: Trial, stop: Event, environment: dict[str, str]) -> None:
+    steps = pending(trial)
+    finished: dict[str, Any] = {} if trial.training in steps else read_record(trial.folder).finished
+    finished = {name: x for name, x in finished.items() if name not in map(_name, steps)}
+    errors: list[str] = []
+
+    def save() -> None:
+        record = {"format_version": FORMAT_VERSION, "finished": finished, "errors": errors}
+        write_json(trial.folder / RECORD, record)
+
+    save()
+    for step in steps:
+        if stop.is_set():
+            return
+        started, scores = time.monotonic(), step.config.out / "metrics.json"
+        before = _written(scores)
+        code = _execute(_command(step, trial.ranks), trial.folder / LOG, stop, environment)
+        # An evaluation also exits with 1 if the model cut a page off, which is a result like any other.
+        if code == 0 or (step.command == "eval" and _written(scores) != before and _is_whole(scores)):
+            finished[_name(step)] = step.settings
+            took = timedelta(seconds=round(time.monotonic() - started))
+            log.info("%s: %s took %s", trial.name, _name(step), took)
+        elif not stop.is_set():
+            errors.append(f"{_name(step)} exited with {code}: {_last_words(trial.folder / LOG)}")
+            log.warning("%s: %s", trial.name, errors[-1])
+        save()
+        if _name(trial.training) not in finished:
+            return
+
+
+def _name(step: Step) -> str:
+    return "train" if step.command == "train" else f"eval/{step.config.out.name}"
+
+
+def _command(step: Step, ranks: int) -> list[str]:
+    torchrun = [
+        *("-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--shutdown-timeout=570"),
+        # On a free port, since trials may share a node.
+        *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
+    ]
+    return [sys.executable, *torchrun * (ranks > 1), "-m", step.command, *step.arguments]
+
+
+def _execute(command: list[str], log_file: Path, stop: Event, environment: dict[str, str]) -> int:
+    with log_file.open("a", encoding="utf-8") as file:
+        print(f"\n$ {shlex.join(command)}", file=file, flush=True)
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=environment
+        )
+        try:
+            while process.poll() is None and not stop.wait(0.1):
+                pass
+        finally:
+            process.terminate()  # a training saves before it exits
+            process.wait()
+    return process.returncode
+
+
+def _written(path: Path) -> int | None:
+    return path.stat().st_mtime_ns if path.exists() else None
+
+
+def _is_whole(scores: Path) -> bool:
+    with suppress(InputError, KeyError):
+        return not read_json(scores)["missing"]["documents"]
+    return False
+
+
+def _last_words(log_file: Path) -> str:
+    """The last process's own error, or else its last line."""
+    lines = log_file.read_text(encoding="utf-8", errors="replace").rpartition("\n$ ")[2].strip().splitlines()
+    errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
+    return (errors or lines[1:] or ["it printed nothing"])[-1]
