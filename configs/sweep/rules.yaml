@@ -9,6 +9,7 @@ variants:
   swa: {train: [attention=swa]}
   rswa: {train: [attention=rswa]}
   srswa: {train: [attention=srswa]}
+  srswa_chunks: {train: [attention=srswa], eval: [decoding.chunk_pages=10]} # as released
 seeds: [0, 1, 2]
 pages: [1, 4, 12, 32]
 documents: 2

@@ -32,9 +32,11 @@ def plot(results: Results, path: Path) -> None:
         else:
             _by_variant(axes, results, figure)
             axes.tick_params(labelleft=index % columns == 0)
+        if not any(below for scores in results.scores for _, below in scores.totals[figure]):
+            axes.text(0.5, 0.5, "no document has this figure", ha="center", transform=axes.transAxes)
     if has_lengths:
         canvas.legend(
-            *canvas.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False
+            *canvas.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=6, frameon=False
         )
     about = [results.scores[0].bench, *[title(results, results.lengths[0])] * (not has_lengths)]
     canvas.suptitle(f"{results.name}: {', '.join(about)}, with {CONFIDENCE:.0%} intervals", parse_math=False)
@@ -73,14 +75,19 @@ def _against_length(axes: Axes, results: Results, figure: str) -> None:
         )
         axes.yaxis.set_major_formatter("{x:g}")
     if axes.get_yscale() != "log":
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
 
 
 def _by_variant(axes: Axes, results: Results, figure: str) -> None:
+    values = []
     for index, variant in enumerate(results.variants):
         if found := estimate(results.of(variant, results.lengths[0]), figure):
             axes.plot(_ends(found), [index] * 2, color=f"C{index}", linewidth=2)
             axes.plot(found.value, index, "o", color=f"C{index}", clip_on=False)
+            values.append(found.value)
+    if _is_wide(values):
+        axes.set_xscale("symlog", linthresh=FLOOR, linscale=0.5)
+        axes.xaxis.set_major_formatter("{x:g}")
     axes.set_yticks(range(len(results.variants)), list(results.variants))
     axes.set_ylim(len(results.variants) - 0.5, -0.5)
     axes.set_xlim(0, 1.05 * axes.get_xlim()[1])

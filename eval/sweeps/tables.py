@@ -2,17 +2,20 @@
 
 import re
 from dataclasses import asdict
-from typing import Any
+from itertools import product
 
 from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
-from eval.report.tables import Table, label, records
+from eval.report.tables import Table, label, records, show
 from eval.sweeps.intervals import Estimate, estimate, paired
 from eval.sweeps.results import COSTS, Results
 
 
 def sections(results: Results) -> dict[str, Table]:
-    """By their titles: a table for each length of document, and one of the trainings."""
+    """By their titles: one for each length of document, the paired differences, and the trainings."""
     found = {title(results, pages): _table(results, pages) for pages in results.lengths}
+    baseline, figure = next(iter(results.variants)), results.figures[0]
+    if (differences := _differences(results, baseline, figure)).rows:
+        found[f"{figure}, minus that of {baseline}"] = differences
     return found | {"Training": records(map(asdict, results.trainings))}
 
 
@@ -35,6 +38,8 @@ def notes(results: Results) -> list[str]:
     ]
     if any(scores.documents < FEWEST_DOCUMENTS for scores in results.scores):
         found.append(f"Those of fewer than {FEWEST_DOCUMENTS} documents are too narrow, and give no verdict.")
+    if {"step_ms", "seconds_per_page"} & {*results.figures}:
+        found.append("Times are a document's share of its batch's, with encoding and prefill.")
     if results.missing:
         found.append(f"Not finished, and left out: {', '.join(results.missing)}.")
     return found
@@ -50,23 +55,39 @@ def markdown(results: Results, sections: dict[str, Table], notes: list[str], plo
     return "\n\n".join([*parts, "\n".join(f"- {_text(note)}" for note in notes)]) + "\n"
 
 
+def fitted(table: Table, width: int) -> list[Table]:
+    """In parts that are at most so wide, each with the first column."""
+    widths = [
+        3 + max(len(line) for cell in column for line in cell.split("\n"))
+        for column in zip(table.columns, *table.rows, strict=True)
+    ]
+    parts = [[0]]
+    for index in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[x] for x in (*parts[-1], index)) >= width:
+            parts.append([0])
+        parts[-1].append(index)
+    return [
+        Table([table.columns[x] for x in part], [[row[x] for x in part] for row in table.rows])
+        for part in parts
+    ]
+
+
 def _table(results: Results, pages: int | None) -> Table:
-    baseline, first = next(iter(results.variants)), results.figures[0]
     rows = []
     for variant in results.variants:
         seeds = results.of(variant, pages)
-        cells = [_cell(estimate(seeds, figure), figure) for figure in results.figures]
-        gap = None if variant == baseline else paired(results.of(baseline, pages), seeds, first)
-        rows.append([variant, str(len(seeds)), *cells, *_gap(gap, first)])
-    return Table(
-        ["variant", "seeds", *map(label, results.figures), f"{first} less {baseline}'s", "verdict"], rows
-    )
+        rows.append([variant, str(len(seeds)), *(_cell(estimate(seeds, x), x) for x in results.figures)])
+    return Table(["variant", "seeds", *map(label, results.figures)], rows)
 
 
-def _gap(gap: dict[str, Any] | None, figure: str) -> list[str]:
-    if gap is None:
-        return ["-", "-"]
-    return [_cell(Estimate(gap["difference"], gap["interval"]), figure, "+"), gap["verdict"]]
+def _differences(results: Results, baseline: str, figure: str) -> Table:
+    rows = []
+    for variant, pages in product(results.variants, results.lengths):
+        sides = results.of(baseline, pages), results.of(variant, pages)
+        if variant != baseline and (gap := paired(*sides, figure)):
+            cell = _cell(Estimate(gap["difference"], gap["interval"]), figure, "+")
+            rows.append([variant, show(pages), cell.replace("\n", " "), gap["verdict"]])
+    return Table(["variant", "pages", "difference", "verdict"], rows)
 
 
 def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
@@ -74,7 +95,7 @@ def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
         return "-"
     digits = 3 if figure not in COSTS or abs(found.value) < 1 else 2 if abs(found.value) < 10 else 1
     value, *ends = (f"{x:{sign},.{digits}f}" for x in (found.value, *(found.interval or ())))
-    return f"{value}\n({' to '.join(ends)})" if ends else value
+    return f"{value}\n({' to '.join(ends)})" if {*ends} - {value} else value
 
 
 def _counted(count: int, noun: str) -> str:

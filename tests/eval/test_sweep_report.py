@@ -5,9 +5,11 @@ import pytest
 from PIL import Image
 
 from eval.compare import bootstrap
+from eval.report.tables import Table
 from eval.sweeps import report
 from eval.sweeps.intervals import estimate, paired
 from eval.sweeps.results import Results, Scores, Training, read_results, write_results
+from eval.sweeps.tables import fitted
 from ucr import InputError
 
 EDITS = np.linspace(0.1, 0.8, 8)
@@ -68,12 +70,18 @@ def test_the_result_file_alone_gives_the_tables_and_plots(tmp_path, capsys, leng
     assert report(tmp_path / "kept.json", tmp_path / "out") == 1  # since one is missing
     assert read_results(tmp_path / "out/results.json") == results(*lengths)
     text = (tmp_path / "out/results.md").read_text()
-    assert text.count("| - | -0.100 (-0.100 to -0.100) | better |") == len(lengths)
-    assert "| a | 1 | 0.450 (0." in text and "| failed | 0 | - | - | - | - |" in text
+    assert text.count("| -0.100 | better |") == len(lengths)
+    assert "| a | 1 | 0.450 (0." in text and "| failed | 0 | - | - |" in text
     assert "\\<script>" in text
     assert "left out: failed-seed0" in capsys.readouterr().out
     colours = {colour[:3] for _, colour in Image.open(tmp_path / "out/results.png").getcolors(10**6)}
     assert {(31, 119, 180), (255, 127, 14)} <= colours  # of the two variants
+
+
+def test_a_wide_table_is_split_and_not_folded():
+    table = Table(["name", "one", "two", "three"], [["a", "1\n(0 to 2)", "2", "3"]])
+    assert fitted(table, 33) == [table]
+    assert [part.columns for part in fitted(table, 32)] == [["name", "one", "two"], ["name", "three"]]
 
 
 def test_other_files_are_refused_and_kept(tmp_path):

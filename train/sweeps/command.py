@@ -128,7 +128,8 @@ def _run(plan: Plan, arguments: Sequence[str]) -> int:
         log_trial(config, plan.trials[0])
     for trial in failed:
         errors = read_record(trial.folder).errors or ["it did not finish"]
-        show_error(f"trial {trial.name} failed: {errors[0]} (see {trial.folder / LOG})")
+        details = f" (see {path})" if (path := trial.folder / LOG).exists() else ""
+        show_error(f"trial {trial.name} failed: {errors[0]}{details}")
     return int(bool(failed))
 
 
@@ -168,5 +169,5 @@ def _submit(trials: dict[str, Trial], multirun: list[str]) -> int:
     try:
         return launch("train", multirun, lambda job: run_trial(trials[job.sweep.trial], Event(), {}), PRIMARY)
     except RuntimeError as error:  # submitit's, as for a job that was cancelled or ran out of time
-        log.warning("the launcher gave up, and other jobs may still be running: %s", str(error).strip())
+        log.warning("the launcher gave up, and has cancelled no job: %s", str(error).strip())
         return 0
