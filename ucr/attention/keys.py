@@ -77,7 +77,7 @@ class _Trunk(NamedTuple):
 class CachedKeys:
     """Prefill, decoding and verifying drafts, for any number of prompts. A cache's feeds must be adjacent.
 
-    The host plans here and tidies up in `finish`. In between, a decode step only launches work of fixed shapes.
+    The host plans here and tidies up in `finish`. In between, a decode step has fixed shapes.
     """
 
     def __init__(

@@ -26,7 +26,7 @@ class RouterState:
         return self.summaries.nbytes + self._keys.nbytes
 
     def make_room(self, start: int, tokens: int, pinned: np.ndarray) -> bool:
-        """For the trunk's tokens from `start` on, which replace any fed there before. True if it allocated."""
+        """For the trunk's tokens from `start` on, which replace any fed there before. True if it grew."""
         is_full = start + tokens > self._end
         if is_full:
             layers, blocks, width = self.summaries.shape

@@ -113,7 +113,8 @@ class Engine:
         hidden = self.decoder.feed(feeds)
         del feeds  # they hold the caches, which are freed as generations end
         logits = self._perturbed(self.decoder.logits(hidden))
-        best, at = logits.argmax(-1).tolist(), 0
+        # On a CPU, NumPy's argmax is twenty times as fast.
+        best, at = (logits.numpy() if logits.is_cpu else logits).argmax(-1).tolist(), 0
         for (generation, branch), guess, draft in zip(scheduled, guesses, drafts, strict=True):
             rows = slice(at, at + 1 + len(draft))
             if guess:

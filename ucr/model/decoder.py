@@ -71,7 +71,7 @@ class Decoder(nn.Module):
 
     @contextmanager
     def packed(self, *, int8: bool = False) -> Iterator[None]:
-        """Inference on weights that stay as they are. In float32 on a CPU, they are packed for it meanwhile."""
+        """Inference on weights that stay as they are. In float32 on a CPU, they are packed meanwhile."""
         weight, before = self.norm.weight, self.products
         can_pack = weight.is_cpu and weight.dtype == torch.float32 and native.is_available()
         if int8 and not can_pack:

@@ -29,7 +29,8 @@ class Idefics3Encoder(nn.Module):
 
     def forward(self, tiles: Tensor) -> Tensor:
         """Tiles [V, 3, side, side] -> features [V * tokens per tile, C]."""
-        tiles = tiles.to(next(self.parameters()))
+        # Otherwise the patches' channels would lie far apart in every layer's residual.
+        tiles = tiles.to(next(self.parameters())).contiguous(memory_format=torch.channels_last)
         return self.connector(self.vision_model(tiles).last_hidden_state).flatten(0, 1)
 
 
@@ -150,5 +151,12 @@ class Idefics3(Model):
 
     def encode(self, images: Sequence[Image.Image], pages_in_prompt: int) -> Tensor:
         prepared = (self.processor.image_processor([image], return_tensors="pt") for image in images)
-        # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
-        return torch.cat([self.encoder(tile[None]) for page in prepared for tile in page["pixel_values"][0]])
+        features, blank = [], dict[tuple[float, ...], Tensor]()  # by colour
+        for tile in (tile for page in prepared for tile in page["pixel_values"][0]):
+            colour = tuple(tile[:, 0, 0].tolist())
+            is_blank = bool((tile == tile[:, :1, :1]).all())
+            # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
+            features.append(blank[colour] if is_blank and colour in blank else self.encoder(tile[None]))
+            if is_blank:
+                blank[colour] = features[-1]
+        return torch.cat(features)

@@ -77,7 +77,7 @@ class Packed(Products):
     @contextmanager
     def encoding(self) -> Iterator[None]:
         # The towers are transformers' modules, so their calls are taken over and their code is left alone.
-        with _Rerouted({F.linear: self._product, F.scaled_dot_product_attention: _attention}):
+        with _Rerouted({F.linear: self._product, F.gelu: _gelu, F.scaled_dot_product_attention: _attention}):
             yield
 
     def _moe(self, block: Any, x: Tensor) -> Tensor:
@@ -117,6 +117,10 @@ class _Rerouted(TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return self._routes.get(func, func)(*args, **(kwargs or {}))
+
+
+def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    return native.gelu_tanh(input) if approximate == "tanh" else F.gelu(input)
 
 
 def _attention(

@@ -9,6 +9,7 @@
 namespace {
 
 constexpr int CHUNK = 96;         // keys
+constexpr int AHEAD = 12;         // keys that are fetched before their use
 constexpr int SINGLE_COST = 3;    // of a query by itself, in lanes
 constexpr i64 SPLIT_KEYS = 192;   // a tile is split over threads only into parts of this many keys or more
 constexpr float LOWEST = -1e38f;  // finite, since a query may see nothing in its first chunk
@@ -202,6 +203,7 @@ class Tile {
     const float* v = value_rows + keys.start * stride;
     float weights[M][CHUNK], decay[M], *out = &sums[query * size];
     for (i64 j = 0; j < count; j += 4) {
+      for (i64 n = j; n < j + 4; n++) prefetch(k + (n + AHEAD) * stride, size), prefetch(v + n * stride, size);
       with_count<4>(count - j, [&](auto width) {
         inner_products<M, width()>(
             size, [&](int m) { return q + m * size; }, [&](int n) { return k + (j + n) * stride; },
@@ -284,7 +286,8 @@ class Tile {
     for (i64 j = 0; j < count; j += HEIGHT) {
       with_count<HEIGHT>(count - j, [&](auto height) {
         vec tile[height()][N] = {};
-        const float* k = key_rows + (keys.start + j) * stride;
+        const float *k = key_rows + (keys.start + j) * stride, *v = value_rows + (keys.start + j) * stride;
+        for (int m = 0; m < height(); m++) prefetch(k + (m + AHEAD) * stride, size), prefetch(v + m * stride, size);
         outer_products(
             tile, size, [&](int m, i64 d) { return k[m * stride + d]; },
             [&](i64 d, int n) { return q[d * VECTORS + n]; });

@@ -18,6 +18,7 @@ FLAGS = ("-std=c++17", "-O3", "-ffp-contract=fast", "-fno-strict-aliasing", "-fo
 SIGNATURES = {  # p is a pointer, i an int64 and f a float
     "attend": "p",
     "experts": "ppppppiiiiii",
+    "gelu_tanh": "ppii",
     "is_bfloat16": "pi",
     "linear": "ppipi",
     "pack": "ppii",
@@ -43,7 +44,7 @@ def _library_or_none() -> ctypes.CDLL | None:
     except (OSError, subprocess.CalledProcessError) as error:
         lines = (getattr(error, "stderr", None) or str(error)).splitlines()
         logger.warning(
-            "Inference on this CPU uses plain PyTorch, which is slower, since the kernels did not compile (%s). "
+            "The CPU kernels did not compile (%s), so inference uses plain PyTorch, which is slower. "
             "Install g++, or name a C++ compiler with OpenMP in CXX.",
             next((line for line in lines if "error" in line), lines[0]),
         )

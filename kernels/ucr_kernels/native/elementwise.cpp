@@ -12,3 +12,11 @@ extern "C" void rms_norm(const float* x, const float* weight, float* out, i64 ro
     });
   }
 }
+
+extern "C" void gelu_tanh(const float* x, float* out, i64 count, i64 threads) {
+  auto gelu = [](vec x) { return x * sigmoid(x * (1.5957691216f + 0.0713548163f * x * x)); };
+  const i64 whole = count - count % LANES;
+#pragma omp parallel for num_threads(threads) if (count > THREADED)
+  for (i64 at = 0; at < whole; at += LANES) store(out + at, gelu(load(x + at)));
+  for (i64 at = whole; at < count; at++) out[at] = gelu(splat(x[at]))[0];
+}

@@ -15,8 +15,7 @@ namespace {
 enum Format : i64 { FLOAT32, BFLOAT16, INT8 };
 
 constexpr int GROUP = 64;    // int8 inputs that share a scale, so that an outlier blurs only its neighbours
-constexpr i64 ROWS = 32 * HEIGHT;  // of a task
-constexpr int AHEAD = 2048;  // bytes of a panel that are fetched before their use
+constexpr i64 ROWS = 12 * HEIGHT;  // of a task, so that they stay in the cache beside a panel
 
 struct Matrix {  // `linear.py` fills it
   char* panels;
@@ -86,10 +85,7 @@ INLINE void multiply(vec (&sums)[M][VECTORS], const Matrix& w, i64 panel, const 
 #pragma GCC unroll 1
     for (int k = 0; k < GROUP; k += 4, weights += 4 * WIDTH) {
       ivec row[VECTORS];
-      UNROLL for (int n = 0; n < VECTORS; n++) {
-        __builtin_prefetch(weights + n * sizeof(ivec) + AHEAD);
-        row[n] = load<ivec>(weights + n * sizeof(ivec));
-      }
+      UNROLL for (int n = 0; n < VECTORS; n++) row[n] = load<ivec>(weights + n * sizeof(ivec));
       UNROLL for (int m = 0; m < M; m++) {
         int32_t inputs = load<int32_t>(x[m * groups + g].inputs + k);
         UNROLL for (int n = 0; n < VECTORS; n++) tile[m][n] = dot4(tile[m][n], row[n], inputs);
@@ -110,25 +106,20 @@ INLINE void multiply(vec (&sums)[M][VECTORS], const Matrix& w, i64 panel, const 
   const vec* weights = (const vec*)(w.panels + panel * w.panel_bytes);
   const i64 depth = w.depth;
   auto input = [&](int m, i64 k) { return x[m * depth + k]; };
-  auto fetch = [&](i64 at) { return __builtin_prefetch((const char*)(weights + at) + AHEAD), weights[at]; };
   if (w.format == FLOAT32)
-    return outer_products(sums, depth, input, [&](i64 k, int n) { return fetch(k * VECTORS + n); });
+    return outer_products(sums, depth, input, [&](i64 k, int n) { return weights[k * VECTORS + n]; });
   // A bfloat16 is the upper half of a float32, and a lane holds those of two vectors.
   outer_products(sums, depth, input, [&](i64 k, int n) {
-    return n % 2 ? (vec)((ivec)weights[k * VECTORS / 2 + n / 2] & ~0xffff)
-                 : (vec)((ivec)fetch(k * VECTORS / 2 + n / 2) << 16);
+    ivec pairs = (ivec)weights[k * (VECTORS / 2) + n / 2];
+    return (vec)(n % 2 ? pairs & ~0xffff : pairs << 16);
   });
 }
 
 // One row of one panel, from its sums to `out`.
 INLINE void finish(vec* sums, const Matrix& w, i64 panel, float* out) {
   for (int n = 0; w.bias && n < VECTORS; n++) sums[n] += load(w.bias + panel * WIDTH + n * LANES);
-  i64 width = WIDTH;
-  if (w.swiglu) {
-    width /= 2;
-    for (int n = 0; n < VECTORS / 2; n++) sums[n] *= sigmoid(sums[n]) * sums[n + VECTORS / 2];
-  }
-  i64 at = panel * width, end = std::min(at + width, w.outputs);
+  for (int n = 0; w.swiglu && n < VECTORS / 2; n++) sums[n] *= sigmoid(sums[n]) * sums[n + VECTORS / 2];
+  i64 width = WIDTH >> w.swiglu, at = panel * width, end = std::min(at + width, w.outputs);
   for (; at + LANES <= end; at += LANES, sums++) store(out + at, *sums);
   for (int lane = 0; at < end; at++, lane++) out[at] = (*sums)[lane];
 }
@@ -184,7 +175,8 @@ extern "C" void pack(const Matrix& w, const float* const* rows, i64 panels, i64 
 
 // x [rows, depth] -> out [rows, outputs]
 extern "C" void linear(const Matrix& w, const float* x, i64 rows, float* out, i64 threads) {
-  const i64 depth = w.depth, groups = ceil_div(depth, GROUP), panels = ceil_div(w.outputs << w.swiglu, WIDTH);
+  const i64 depth = w.depth, groups = ceil_div(depth, GROUP), width = WIDTH >> w.swiglu;
+  const i64 panels = ceil_div(w.outputs, width);
   std::unique_ptr<Group[]> quantised(w.format == INT8 ? new Group[rows * groups] : nullptr);
 #pragma omp parallel num_threads(threads) if (rows * panels * WIDTH * depth > THREADED)
   {
@@ -197,6 +189,7 @@ extern "C" void linear(const Matrix& w, const float* x, i64 rows, float* out, i6
       for (i64 panel = 0; panel < panels; panel++)
         for (i64 row = first, end = std::min(first + ROWS, rows), height; row < end; row += height) {
           height = ceil_div(end - row, ceil_div(end - row, HEIGHT));  // even tiles: a low one waits for its sums
+          for (i64 m = row; m < row + height; m++) prefetch(out + m * w.outputs + panel * width, width);
           vec sums[HEIGHT][VECTORS];
           with_count<HEIGHT>(height, [&](auto m) {
             if (quantised)

@@ -1,4 +1,4 @@
-"""Launches of the kernels that read weights. Nothing here has a gradient."""
+"""Launches of the kernels of a layer besides attention. Nothing here has a gradient."""
 
 import struct
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ GROUP = 64  # inputs that share a scale in int8
 class Matrix:
     """A packed copy of float32 weights [outputs, depth] that share their input, side by side.
 
-    Weights that bfloat16 holds exactly, as it does those of most checkpoints, are kept so: a product then reads
+    Weights that bfloat16 holds exactly, as in most checkpoints, are kept so: a product then reads
     half the memory and gives the same float32 result. `int8` rounds the weights and the inputs, and does not.
     Under `swiglu` there are two weights, and the result is silu(x @ first.T) * (x @ second.T).
     """
@@ -78,6 +78,12 @@ def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     library().rms_norm(
         x.data_ptr(), weight.data_ptr(), out.data_ptr(), rows, width, eps, torch.get_num_threads()
     )
+    return out
+
+
+def gelu_tanh(x: Tensor) -> Tensor:
+    x, out = _checked(x, *x.shape), x.new_empty(x.shape)
+    library().gelu_tanh(x.data_ptr(), out.data_ptr(), x.numel(), torch.get_num_threads())
     return out
 
 

@@ -44,6 +44,11 @@ INLINE vec splat(float x) { return x - vec{}; }
 INLINE vec max(vec a, vec b) { return a > b ? a : b; }
 INLINE i64 ceil_div(i64 a, i64 b) { return (a + b - 1) / b; }
 
+// Asks for so many floats ahead of their use. The CPU's own guess stops at each page of memory.
+INLINE void prefetch(const float* from, i64 count) {
+  for (i64 at = 0; at < count; at += 16) __builtin_prefetch(from + at, 0, 2);
+}
+
 // Folds the lanes by halves.
 template <class V, class Fold>
 INLINE float reduce(V x, Fold fold) {
@@ -82,6 +87,7 @@ INLINE void with_count(i64 count, F f) {
 // sums[m][n] += the sum over k of the scalar a(m, k) times the vector b(k, n).
 template <int M, int N, class A, class B>
 INLINE void outer_products(vec (&sums)[M][N], i64 depth, A a, B b) {
+#pragma GCC unroll 2
   for (i64 k = 0; k < depth; k++) {
     vec row[N];
     UNROLL for (int n = 0; n < N; n++) row[n] = b(k, n);
