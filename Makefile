@@ -6,7 +6,7 @@ HPD ?= outputs/hpd
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart hpd fixture fixture-hpd test test-fast lint constraints
+.PHONY: install quickstart hpd fixture fixture-hpd test test-fast gpu lint constraints
 
 install: $(VENV)/.installed
 
@@ -68,6 +68,14 @@ test: install
 
 test-fast: install
 	$(PYTHON) -m pytest -n 2 -m 'not slow' $(TEST_ARGS)
+
+# The kernels' tests on CUDA, then their speed. As in a model, 12 layers share a layout or a mask.
+gpu: install
+	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit( \
+		f"make gpu needs an NVIDIA GPU and a CUDA build of torch; torch {torch.__version__} finds none")'
+	$(PYTHON) -m pytest tests/kernels -k cuda $(TEST_ARGS)
+	$(PYTHON) benchmarks/attention.py --device cuda --dtype bfloat16 --layers 12 --peers flex flash \
+		--tokens 8192 16384 32768 65536 131072 --json outputs/gpu/attention.json
 
 lint: install
 	$(VENV)/bin/ruff check
