@@ -150,7 +150,7 @@ def _turns(q: Tensor, k: Tensor, options: dict[str, Any]) -> Iterator[tuple[tupl
 def _stream(kernel: Any, heads: int, options: dict[str, Any], *arguments: Any) -> None:
     """Launch a kernel that passes once over the queries, which its first argument has."""
     tile = STREAMED // options["WIDTH"]
-    options = options | {"TILE": tile, "num_warps": 4, "num_stages": 1}
+    options = options | {"TILE": tile, "num_warps": 4, "num_stages": 1, "maxnreg": None}
     launch(kernel, (cdiv(len(arguments[0]), tile), heads), *arguments, **options)
 
 
@@ -163,9 +163,7 @@ def _jobs(
 ) -> tuple[Tensor, Tensor]:
     """Jobs [tiles, 5] and Spans, as `triton_ranges` reads them. The longest start first."""
     whole, masked = plan(bounds, *sizes)
-    after = masked.offsets + len(whole.spans)
-    jobs = np.stack(
-        [np.arange(len(after) - 1), whole.offsets[:-1], whole.offsets[1:], after[:-1], after[1:]], 1
-    )
-    order = np.argsort(-(whole.lengths + masked.lengths), kind="stable")
-    return _on_device(jobs[order], device), _on_device(np.concatenate([whole.spans, masked.spans]), device)
+    first, second = masked.offsets, whole.offsets + len(masked.spans)
+    jobs = np.stack([np.arange(len(first) - 1), first[:-1], first[1:], second[:-1], second[1:]], axis=1)
+    order = np.argsort(-(masked.lengths + whole.lengths), kind="stable")
+    return _on_device(jobs[order], device), _on_device(np.concatenate([masked.spans, whole.spans]), device)

@@ -1,5 +1,5 @@
 # mypy: allow-untyped-defs
-# ruff: noqa: ANN001, ANN201, ANN202 (Triton reads annotations as argument types)
+# ruff: noqa: ANN001, ANN201 (Triton reads annotations as argument types)
 """Attention over selected blocks, block by block. `triton_backend` plans and launches these kernels.
 
 A program owns TILE keys of a block, a part, and gathers just the queries that chose it, STEP at a time. So

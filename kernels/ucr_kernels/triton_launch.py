@@ -12,6 +12,7 @@ from torch import Tensor
 DTYPES = (torch.float32, torch.float16, torch.bfloat16)
 MAX_HEAD_SIZE = 256
 MIN_DOT = 16  # the shortest side that tl.dot accepts
+COMPILER_OPTIONS = ("num_warps", "num_stages", "maxnreg")
 
 
 class Gpu(NamedTuple):
@@ -29,7 +30,9 @@ class Tiling(NamedTuple):
 
     @property
     def options(self) -> dict[str, int]:
-        return {"TILE": self.tile, "STEP": self.step, "num_warps": self.warps, "num_stages": self.stages}
+        # Unless it is told that it may use all registers, ptxas spills a few to fit in one more program.
+        compiler = {"num_warps": self.warps, "num_stages": self.stages, "maxnreg": 255}
+        return {"TILE": self.tile, "STEP": self.step, **compiler}
 
 
 class Tilings(NamedTuple):
@@ -61,13 +64,13 @@ def tilings(dtype: torch.dtype, head_size: int, capability: int) -> Tilings:
         )
     if dtype == torch.float32 or head_size > 128:  # these only have to fit in shared memory
         side = min(64, 2**14 // (width(head_size) * dtype.itemsize))
-        return Tilings(*[Tiling(side, side, 8 if head_size > 64 else 4, 2)] * 5)
+        return Tilings(*[Tiling(side, side, 4, 2) if head_size <= 64 else Tiling(side, MIN_DOT, 8, 2)] * 5)
     return Tilings(
         ranges_forward=Tiling(128, 64, 8, 3),
-        ranges_backward=Tiling(128, 64 if capability == 90 else 32, 8, 3),
+        ranges_backward=Tiling(128, 64, 8, 2) if capability == 90 else Tiling(128, 32, 8, 3),
         blocks_forward=Tiling(64, 64, 4, 3),
-        blocks_backward=Tiling(32, 64, 8, 3),
-        step=Tiling(64, 64, 4, 2),
+        blocks_backward=Tiling(32, 32, 4, 3),
+        step=Tiling(32, 64, 8, 3),
     )
 
 
@@ -77,7 +80,7 @@ def tilings_for(q: Tensor) -> Tilings:
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
     """Of `options`, a kernel gets Triton's own and the constants that it declares."""
-    options = {name: x for name, x in options.items() if name in kernel.arg_names or name.startswith("num_")}
+    options = {name: x for name, x in options.items() if name in (*kernel.arg_names, *COMPILER_OPTIONS)}
     run(kernel, grid, arguments, options | {"enable_fp_fusion": True})  # Triton is changing its default
 
 

@@ -3,8 +3,8 @@
 """Flash attention over key ranges. `triton_backend` plans and launches these kernels.
 
 A program owns TILE queries (forward, dq) or TILE keys (dk, dv), and visits the other side STEP at a time.
-Its row of Jobs names the tile and two lists of Spans: those that are wholly visible, which take neither a
-mask nor a bounds check, and those that are partly visible. Nothing else is visited.
+Its row of Jobs names the tile and two lists of Spans: those that are partly visible, and those that are
+wholly visible, which take neither a mask nor a bounds check. Nothing else is visited.
 
 Vectors are contiguous [tokens, heads, D]. Lse and Delta are [H, queries].
 """
@@ -14,6 +14,7 @@ import triton.language as tl
 
 from ucr_kernels.triton_tiles import (
     LOG2_E,
+    adjacent,
     dot,
     end_softmax,
     in_ranges,
@@ -25,7 +26,7 @@ from ucr_kernels.triton_tiles import (
     vectors,
 )
 
-JOB = tl.constexpr(5)  # the tile, then where its whole spans begin and end, and where its masked ones do
+JOB = tl.constexpr(5)  # the tile, then where its masked spans begin and end, and where its whole ones do
 
 
 @triton.jit(do_not_specialize=["queries"])
@@ -36,28 +37,29 @@ def ranges_forward(
 ):  # fmt: skip
     Job, head = Jobs + JOB * tl.program_id(0), tl.program_id(1)
     kv_head = head // (H // HKV)
-    rows = tl.load(Job) * TILE + tl.arange(0, TILE)
+    rows = _owned(Job, TILE)
     row_ok = rows < queries
     q = load(vectors(Q, rows, head, H, D), row_ok, D, WIDTH)
     out, total, peak = new_softmax(TILE, WIDTH)
 
-    for masked in tl.static_range(2):
-        for span in range(tl.load(Job + 2 * masked + 1), tl.load(Job + 2 * masked + 2)):
+    for whole in tl.static_range(2):
+        for span in range(tl.load(Job + 2 * whole + 1), tl.load(Job + 2 * whole + 2)):
             end = tl.load(Spans + 2 * span + 1)
             for first in range(tl.load(Spans + 2 * span), end, STEP):
                 keys = first + tl.arange(0, STEP)
-                key_ok = (keys < end) | (masked == 0)
-                k = load(vectors(K, keys, kv_head, HKV, D), key_ok, D, WIDTH)
-                v = load(vectors(V, keys, kv_head, HKV, D), key_ok, D, WIDTH)
+                key_ok = (keys < end) | (whole == 1)
+                k = load(adjacent(K, first, kv_head, HKV, D, STEP), key_ok, D, WIDTH)
+                v = load(adjacent(V, first, kv_head, HKV, D, STEP), key_ok, D, WIDTH)
                 products = dot(q, tl.trans(k))
-                if masked:  # past this span's end the next may begin, and its keys must not count twice
+                if not whole:  # past this span's end the next may begin, and its keys must not count twice
                     seen = in_ranges(Bounds, rows[:, None], row_ok[:, None], keys[None, :], R)
                     products = tl.where(seen & key_ok[None, :], products, -float("inf"))
                 out, total, peak = softmax_step(out, total, peak, products, v, scale)
 
     out, lse = end_softmax(out, total, peak)
-    store(vectors(Out, rows, head, H, D), out, row_ok, D, WIDTH)
-    tl.store(scalars(Lse, rows, head, queries), lse, row_ok)
+    rows = _owned(Job, TILE)
+    store(vectors(Out, rows, head, H, D), out, rows < queries, D, WIDTH)
+    tl.store(scalars(Lse, rows, head, queries), lse, rows < queries)
 
 
 @triton.jit(do_not_specialize=["queries"])
@@ -103,34 +105,35 @@ def _key_gradients(
     TILE: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     """Works on transposed logits [keys, queries]."""
-    keys = tl.load(Job) * TILE + tl.arange(0, TILE)
+    keys = _owned(Job, TILE)
     key_ok = keys < key_count
     k = load(vectors(K, keys, kv_head, HKV, D), key_ok, D, WIDTH)
     v = load(vectors(V, keys, kv_head, HKV, D), key_ok, D, WIDTH)
     dk, dv = tl.zeros((TILE, WIDTH), tl.float32), tl.zeros((TILE, WIDTH), tl.float32)
 
-    for masked in tl.static_range(2):
+    for whole in tl.static_range(2):
         for member in range(H // HKV):
             head = kv_head * (H // HKV) + member
-            for span in range(tl.load(Job + 2 * masked + 1), tl.load(Job + 2 * masked + 2)):
+            for span in range(tl.load(Job + 2 * whole + 1), tl.load(Job + 2 * whole + 2)):
                 end = tl.load(Spans + 2 * span + 1)
                 for first in range(tl.load(Spans + 2 * span), end, STEP):
                     rows = first + tl.arange(0, STEP)
-                    row_ok = (rows < end) | (masked == 0)
-                    q = load(vectors(Q, rows, head, H, D), row_ok, D, WIDTH)
+                    row_ok = (rows < end) | (whole == 1)
+                    q = load(adjacent(Q, first, head, H, D, STEP), row_ok, D, WIDTH)
                     lse = tl.load(scalars(Lse, rows, head, queries), row_ok, 0.0)
                     products = dot(k, tl.trans(q))
-                    if masked:
+                    if not whole:
                         seen = in_ranges(Bounds, rows[None, :], row_ok[None, :], keys[:, None], R)
                         products = tl.where(seen, products, -float("inf"))
                     weights = tl.exp2(products * (scale * LOG2_E) - lse[None, :])
-                    d_out = load(vectors(DOut, rows, head, H, D), row_ok, D, WIDTH)
+                    d_out = load(adjacent(DOut, first, head, H, D, STEP), row_ok, D, WIDTH)
                     dv = dot(weights, d_out, dv)
                     delta = tl.load(scalars(Delta, rows, head, queries), row_ok, 0.0)
                     dk = dot(weights * (dot(v, tl.trans(d_out)) - delta[None, :]), q, dk)
 
-    store(vectors(DK, keys, kv_head, HKV, D), dk * scale, key_ok, D, WIDTH)
-    store(vectors(DV, keys, kv_head, HKV, D), dv, key_ok, D, WIDTH)
+    keys = _owned(Job, TILE)
+    store(vectors(DK, keys, kv_head, HKV, D), dk * scale, keys < key_count, D, WIDTH)
+    store(vectors(DV, keys, kv_head, HKV, D), dv, keys < key_count, D, WIDTH)
 
 
 @triton.jit
@@ -140,7 +143,7 @@ def _query_gradients(
     TILE: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     kv_head = head // (H // HKV)
-    rows = tl.load(Job) * TILE + tl.arange(0, TILE)
+    rows = _owned(Job, TILE)
     row_ok = rows < queries
     q = load(vectors(Q, rows, head, H, D), row_ok, D, WIDTH)
     d_out = load(vectors(DOut, rows, head, H, D), row_ok, D, WIDTH)
@@ -148,19 +151,26 @@ def _query_gradients(
     delta = tl.load(scalars(Delta, rows, head, queries), row_ok, 0.0)
     dq = tl.zeros((TILE, WIDTH), tl.float32)
 
-    for masked in tl.static_range(2):
-        for span in range(tl.load(Job + 2 * masked + 1), tl.load(Job + 2 * masked + 2)):
+    for whole in tl.static_range(2):
+        for span in range(tl.load(Job + 2 * whole + 1), tl.load(Job + 2 * whole + 2)):
             end = tl.load(Spans + 2 * span + 1)
             for first in range(tl.load(Spans + 2 * span), end, STEP):
                 keys = first + tl.arange(0, STEP)
-                key_ok = (keys < end) | (masked == 0)
-                k = load(vectors(K, keys, kv_head, HKV, D), key_ok, D, WIDTH)
-                v = load(vectors(V, keys, kv_head, HKV, D), key_ok, D, WIDTH)
+                key_ok = (keys < end) | (whole == 1)
+                k = load(adjacent(K, first, kv_head, HKV, D, STEP), key_ok, D, WIDTH)
+                v = load(adjacent(V, first, kv_head, HKV, D, STEP), key_ok, D, WIDTH)
                 products = dot(q, tl.trans(k))
-                if masked:
+                if not whole:
                     seen = in_ranges(Bounds, rows[:, None], row_ok[:, None], keys[None, :], R)
                     products = tl.where(seen & key_ok[None, :], products, -float("inf"))
                 weights = tl.exp2(products * (scale * LOG2_E) - lse[:, None])
                 dq = dot(weights * (dot(d_out, tl.trans(v)) - delta[:, None]), k, dq)
 
-    store(vectors(DQ, rows, head, H, D), dq * scale, row_ok, D, WIDTH)
+    rows = _owned(Job, TILE)
+    store(vectors(DQ, rows, head, H, D), dq * scale, rows < queries, D, WIDTH)
+
+
+@triton.jit
+def _owned(Job, TILE: tl.constexpr):
+    """The job's tokens. Volatile, or their addresses would fill registers from first load to last store."""
+    return tl.load(Job, volatile=True) * TILE + tl.arange(0, TILE)

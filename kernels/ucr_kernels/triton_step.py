@@ -1,5 +1,5 @@
 # mypy: allow-untyped-defs
-# ruff: noqa: ANN001, ANN202 (Triton reads annotations as argument types)
+# ruff: noqa: ANN001, ANN201, ANN202 (Triton reads annotations as argument types)
 """A step of decoding in three launches: write the new rows, attend in splits, merge the splits.
 
 Nothing is planned on the host, and no launch depends on what a tensor holds, so a CUDA graph can replay a
@@ -31,7 +31,7 @@ MAX_TOKENS = 4096  # of one prompt. A longer prefill repays the plans of the row
 MAX_SPLITS = 32
 PROGRAMS = 4  # for each multiprocessor, to hide the latency of memory
 NOWHERE = tl.constexpr(2**30)  # past every row of a cache
-SEARCHED = tl.constexpr(128)  # prompts at a time
+SEARCHED = 128  # prompts at a time
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None) -> Tensor:
@@ -47,7 +47,10 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
     tiles = (tokens + prompts * (per_tile - 1)) // per_tile
     splits = min(MAX_SPLITS, triton.cdiv(PROGRAMS * gpu(q.device).processors, tiles * kv_heads))
 
-    caches, shape = (step.addresses[layer], step.offsets, prompts), {"D": size, "WIDTH": width(size)}
+    caches, shape = (
+        (step.addresses[layer], step.offsets, prompts),
+        {"D": size, "WIDTH": width(size), "SEARCHED": SEARCHED},
+    )
     launch(
         step_write, (tokens, kv_heads), k, v, *k.stride()[:2], *v.stride()[:2], step.rows, *caches, **shape
     )
@@ -64,7 +67,6 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
         H=heads,
         GROUP=group,
         R=step.bounds.shape[1],
-        SLOTS=triton.next_power_of_2(max(step.bounds.shape[1], top_k)),
         TOP_K=top_k,
         BLOCK=block,
         PART=min(tiling.step, width(block)),
@@ -72,7 +74,16 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
 
     out = q.new_empty(q.shape)
     launch(
-        step_merge, (tokens, heads), out, shares, lse, step.offsets, prompts, splits, **shape, MOST=MAX_SPLITS
+        step_merge,
+        (tokens, heads),
+        out,
+        shares,
+        lse,
+        step.offsets,
+        prompts,
+        splits,
+        **shape,
+        MOST=width(MAX_SPLITS),
     )
     return out
 
@@ -96,10 +107,10 @@ def _check(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int) -> None:
 @triton.jit(do_not_specialize=["prompts"])
 def step_write(
     K, V, k_token, k_head, v_token, v_head, Rows, Addresses, Offsets, prompts,
-    D: tl.constexpr, WIDTH: tl.constexpr,
+    D: tl.constexpr, WIDTH: tl.constexpr, SEARCHED: tl.constexpr,
 ):  # fmt: skip
     token, head = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
-    prompt = _prompt_of(Offsets, prompts, token, 1)
+    prompt = _prompt_of(Offsets, prompts, token, 1, SEARCHED)
     if prompt < prompts:
         keys, values, pitch = _cache(Addresses + 4 * prompt, head, K, False)
         channels = tl.arange(0, WIDTH)
@@ -112,12 +123,12 @@ def step_write(
 def step_attend(
     Q, q_token, q_head, Shares, Lse, Bounds, BlockRows, Bias, Addresses, Offsets, prompts, scale,
     H: tl.constexpr, GROUP: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr,
-    SLOTS: tl.constexpr, TOP_K: tl.constexpr, BLOCK: tl.constexpr, PART: tl.constexpr,
-    TILE: tl.constexpr, STEP: tl.constexpr,
+    TOP_K: tl.constexpr, BLOCK: tl.constexpr, PART: tl.constexpr,
+    TILE: tl.constexpr, STEP: tl.constexpr, SEARCHED: tl.constexpr,
 ):  # fmt: skip
     """Writes the softmax over one split's keys to Shares [T, H, splits, D] and Lse [T, H, splits]."""
     tile, kv_head, per_tile = tl.program_id(0), tl.program_id(1), TILE // GROUP
-    prompt = _prompt_of(Offsets, prompts, tile, per_tile)
+    prompt = _prompt_of(Offsets, prompts, tile, per_tile, SEARCHED)
     if prompt == prompts:
         return
     begin, end = tl.load(Offsets + prompt).to(tl.int32), tl.load(Offsets + prompt + 1).to(tl.int32)
@@ -136,13 +147,13 @@ def step_attend(
         keys, values, pitch = _cache(Address, kv_head, Q, True)
         out, lse = _attend(
             q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
-            D, WIDTH, R, SLOTS, TOP_K, BLOCK, PART, TILE, STEP,
+            D, WIDTH, R, TOP_K, BLOCK, PART, TILE, STEP,
         )  # fmt: skip
     else:
         keys, values, pitch = _cache(Address, kv_head, Q, False)
         out, lse = _attend(
             q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
-            D, WIDTH, R, SLOTS, TOP_K, BLOCK, 16, TILE, 16,
+            D, WIDTH, R, TOP_K, BLOCK, 16, TILE, 16,
         )  # fmt: skip
     shares = (tokens.to(tl.int64) * H + heads) * tl.num_programs(2) + tl.program_id(2)
     store(Shares + shares * D, out, ok, D, WIDTH)
@@ -155,7 +166,9 @@ def step_merge(
 ):
     token, split, channels = tl.program_id(0), tl.arange(0, MOST), tl.arange(0, WIDTH)
     query = token.to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
-    ok = (split < splits) & (token < tl.load(Offsets + prompts))  # padding has no shares, and gets zeros
+    ok = split < tl.where(
+        token < tl.load(Offsets + prompts), splits, 0
+    )  # padding has no shares, and gets zeros
     lse = tl.load(Lse + query * splits + split, ok, -float("inf"))
     weights = tl.exp2(lse - tl.maximum(tl.max(lse), FLOOR))
     shares = load(Shares + (query * splits + split) * D, ok, D, WIDTH)
@@ -166,11 +179,11 @@ def step_merge(
 @triton.jit
 def _attend(
     q, keys, values, pitch, Bounds, BlockRows, Bias, tokens, ok, scale,
-    D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr, SLOTS: tl.constexpr, TOP_K: tl.constexpr,
+    D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr, TOP_K: tl.constexpr,
     BLOCK: tl.constexpr, PART: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     split, splits = tl.program_id(2), tl.num_programs(2)
-    slots, own = tl.arange(0, SLOTS)[None, :], tokens.to(tl.int64)[:, None]
+    slots, own = tl.arange(0, triton.next_power_of_2(R))[None, :], tokens.to(tl.int64)[:, None]
     out, total, peak = new_softmax(TILE, WIDTH)
 
     # From here on, the rows of this split are numbered without gaps.
@@ -197,6 +210,7 @@ def _attend(
         begin = tl.min(starts)
 
     if TOP_K > 0:
+        slots = tl.arange(0, triton.next_power_of_2(TOP_K))[None, :]
         has_block = ok[:, None] & (slots < TOP_K)
         blocks = tl.load(BlockRows + own * TOP_K + slots, has_block, -1).to(tl.int32)
         blocks = tl.where((blocks >= 0) & (blocks // BLOCK % splits == split), blocks, NOWHERE)
@@ -226,13 +240,12 @@ def _dealt_before(row, STEP: tl.constexpr):
 @triton.jit
 def _cache(Address, head, Like, ALIGNED: tl.constexpr):
     """Where one head's keys and values begin, and the elements from row to row."""
-    keys, values = tl.load(Address), tl.load(Address + 1)
-    pitch, head_pitch = tl.load(Address + 2), tl.load(Address + 3)
-    if ALIGNED:  # this changes no value, but proves the alignment
-        keys, values = keys // 16 * 16, values // 16 * 16
-        run = 128 // Like.dtype.element_ty.primitive_bitwidth
-        pitch, head_pitch = pitch // run * run, head_pitch // run * run
-    return keys.to(Like.dtype) + head * head_pitch, values.to(Like.dtype) + head * head_pitch, pitch
+    pitch, offset = tl.load(Address + 2), head * tl.load(Address + 3)
+    keys, values = tl.load(Address).to(Like.dtype) + offset, tl.load(Address + 1).to(Like.dtype) + offset
+    if ALIGNED:
+        keys, values = tl.multiple_of(keys, 16), tl.multiple_of(values, 16)
+        pitch = tl.multiple_of(pitch, 128 // Like.dtype.element_ty.primitive_bitwidth)
+    return keys, values, pitch
 
 
 @triton.jit
@@ -242,7 +255,7 @@ def _first_tile(offset, prompt, per_tile):
 
 
 @triton.jit
-def _prompt_of(Offsets, prompts, tile, per_tile):
+def _prompt_of(Offsets, prompts, tile, per_tile, SEARCHED: tl.constexpr):
     """`prompts` for a tile of padding."""
     prompt = 0
     for first in range(1, prompts + 1, SEARCHED):

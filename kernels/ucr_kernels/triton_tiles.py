@@ -21,6 +21,12 @@ def vectors(X, tokens, head, heads, D: tl.constexpr):
 
 
 @triton.jit
+def adjacent(X, first, head, HEADS: tl.constexpr, D: tl.constexpr, N: tl.constexpr):
+    """The same for N tokens from `first` on. One 64-bit offset serves them all, which saves registers."""
+    return X + (tl.cast(first, tl.int64) * HEADS + head) * D + tl.arange(0, N) * (HEADS * D)
+
+
+@triton.jit
 def scalars(X, tokens, head, length):
     """Where one head of each token lies in a contiguous [heads, length]."""
     return X + tl.cast(head, tl.int64) * length + tokens

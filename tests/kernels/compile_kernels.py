@@ -1,51 +1,88 @@
-"""Compile the kernels for a GPU that is not there: `compile_kernels.py CAPABILITY DTYPE HEAD_SIZE...`.
+"""Compile the kernels for a GPU that is not there: `compile_kernels.py CAPABILITY DTYPE HEAD_SIZE`.
 
 Runs the real backend with each launch replaced by a compilation, and prints a JSON line for each.
 """
 
+import io
 import json
+import re
 import sys
+from contextlib import redirect_stdout
 
+import numpy as np
 import torch
 import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
+from triton.runtime.jit import mangle_type
 
-from ucr_kernels import Ranges, Selection, triton_backend
-
-POINTERS = {torch.bfloat16: "*bf16", torch.float16: "*fp16", torch.float32: "*fp32", torch.int32: "*i32"}
+from ucr_kernels import Blocks, Ranges, Selection, Step, Storage, triton_backend, triton_launch, triton_step
 
 
-def compile_launch(kernel, grid, *arguments, num_warps, num_stages, **named):
-    values = dict(zip(kernel.arg_names, arguments, strict=False)) | named
+def specialise(kernel, values):
+    """What a real launch tells the compiler about the arguments."""
     signature, constants, hints = {}, {}, {}
     for parameter in kernel.params:
         name, value = parameter.name, values[parameter.name]
-        if parameter.is_constexpr or value is None:
+        is_known = isinstance(value, int) and not parameter.do_not_specialize
+        if parameter.is_constexpr or value is None or (is_known and value == 1):
             signature[name], constants[name] = "constexpr", value
-        elif torch.is_tensor(value):
-            signature[name] = POINTERS[value.dtype]
-            hints[(parameter.num,)] = [["tt.divisibility", 16]]  # as a real launch finds
-        else:
-            signature[name] = "fp32" if isinstance(value, float) else "i32"
-    compiled = triton.compile(
-        ASTSource(kernel, signature, constants, hints),
-        target=GPUTarget("cuda", int(sys.argv[1]), 32),
-        options={"num_warps": num_warps, "num_stages": num_stages},
-    )
+            continue
+        signature[name] = mangle_type(value)
+        if torch.is_tensor(value) or (is_known and value % 16 == 0):
+            hints[(parameter.num,)] = [["tt.divisibility", 16]]
+    return ASTSource(kernel, signature, constants, hints)
+
+
+def compile_launch(kernel, grid, arguments, options):
+    source = specialise(kernel, dict(zip(kernel.arg_names, arguments, strict=False)) | options)
+    with redirect_stdout(io.StringIO()) as log:  # of `ptxas -v`, which is silent if the result was cached
+        compiled = triton.compile(
+            source,
+            target=GPUTarget("cuda", triton_launch.gpu(None).capability, 32),
+            options={name: value for name, value in options.items() if name not in kernel.arg_names},
+        )
+    if not log.getvalue():
+        return
+    ptx = compiled.asm["ptx"]
     report = {
         "kernel": compiled.name,
+        "tile": options.get("TILE"),
         "shared": compiled.metadata.shared,
-        "tensor_cores": "mma." in compiled.asm["ptx"],
+        "registers": int(re.search(r"Used (\d+) registers", log.getvalue())[1]),
+        "spilled": int(re.search(r"(\d+) bytes spill stores", log.getvalue())[1]),
+        "tensor_cores": bool(re.search(r"\b(mma\.sync|wgmma\.mma_async)", ptx)),
+        "prefetches": "cp.async" in ptx,
+        "serialised": "Potential Performance Loss" in log.getvalue(),  # of asynchronous products
     }
-    print(json.dumps(report))
+    print(json.dumps(report), flush=True)
+
+
+def rows(dtype, size, heads, ranges, selects):
+    q, k = (torch.zeros(64, count, size, dtype=dtype, requires_grad=True) for count in heads)
+    bounds = torch.arange(2 * ranges).view(1, ranges, 2).expand(64, -1, -1)
+    blocks = Selection(torch.tensor([0]), 32, torch.zeros(64, 12, dtype=torch.long), torch.zeros(64, 12))
+    triton_backend.attention(q, k, k, Ranges(bounds), blocks if selects else None).backward(q)
+
+
+def step(dtype, size, heads, ranges, selects, tokens):
+    q, k = (torch.zeros(tokens, count, size, dtype=dtype) for count in heads)
+    plan = Step.of([Storage([k], [k])], [0, tokens], np.arange(tokens), np.zeros((tokens, ranges, 2)))
+    blocks = Blocks(torch.zeros(tokens, 12, dtype=torch.long), torch.zeros(tokens, 12), 32)
+    triton_step.attention(q, k, k, plan, 0, blocks if selects else None)
+
+
+def pretend(capability):
+    triton.knobs.nvidia.dump_ptxas_log = True
+    triton_launch.run = compile_launch
+    triton_launch.gpu = lambda device: triton_launch.Gpu(capability, 108)
 
 
 if __name__ == "__main__":
-    triton_backend._launch = compile_launch
-    blocks = Selection(torch.tensor([0]), 32, torch.zeros(64, 12, dtype=torch.long), torch.zeros(64, 12))
-    for size in map(int, sys.argv[3:]):
-        x = torch.zeros(64, 10, size, dtype=getattr(torch, sys.argv[2]), requires_grad=True)
-        for bounds, selection in (([[0, 8], [8, 64]], None), ([[0, 64]], blocks)):
-            ranges = Ranges(torch.tensor([bounds] * 64))
-            triton_backend.attention(x, x, x, ranges, selection).backward(x)
+    pretend(int(sys.argv[1]))
+    size = int(sys.argv[3])
+    # The released decoders' heads: Unlimited-OCR's of 128, and granite-docling's of 64.
+    shape = getattr(torch, sys.argv[2]), size, (10, 10) if size == 128 else (9, 3)
+    rows(*shape, ranges=2, selects=True)
+    step(*shape, ranges=2, selects=True, tokens=1)
+    step(*shape, ranges=8, selects=True, tokens=64)

@@ -91,6 +91,28 @@ def test_half_precision(target, dtype, selects):
 
 
 @every_target
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_a_reference_longer_than_a_tile(target, dtype):
+    assert_matches_reference(target, packed_bounds("rswa", [5, 800]), dtype=dtype)
+
+
+@every_target
+def test_many_ranges(target):
+    bounds = (torch.arange(40)[:, None] + 9 * torch.arange(16)).view(40, 8, 2)
+    selection = Selection(torch.tensor([3, 100]), 20, torch.tensor([[0], [1]] * 20), torch.ones(40, 1))
+    assert_matches_reference(target, bounds, selection, keys=180)
+
+
+@pytest.mark.parametrize("target", [x for x in TARGETS if x.values[0][0] == "triton"])
+def test_heads_that_take_turns(target, monkeypatch):
+    two_kv_heads = 2 * (40 * 3) * (2 * 16) * 4
+    monkeypatch.setattr("ucr_kernels.triton_backend.SHARE_BYTES", two_kv_heads)
+    assert_matches_reference(
+        target, packed_bounds("swa", [40], 9), packed_selection([40], 8, 3), heads=(6, 3)
+    )
+
+
+@every_target
 @pytest.mark.parametrize("blocks", [0, 2])
 def test_nothing_selected(target, blocks):
     selection = Selection(8 * torch.arange(blocks), 8, torch.full((21, 3), -1), torch.ones(21, 3))
@@ -199,8 +221,9 @@ def test_tiled_keeps_its_precision_under_autocast():
 @pytest.mark.parametrize("backend", ["tiled", "triton"])
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
 @pytest.mark.parametrize("rule", ["rswa", "swa"])
-def test_released_shape_on_cuda(backend, dtype, rule):
+@pytest.mark.parametrize(("heads", "size"), [((10, 10), 128), ((9, 3), 64)])
+def test_released_shapes_on_cuda(backend, dtype, rule, heads, size):
     lengths = [1500, 549]
     selection = packed_selection(lengths, 32, 12) if rule == "swa" else None
     bounds = packed_bounds(rule, lengths, 128)
-    assert_matches_reference((backend, "cuda"), bounds, selection, heads=(10, 10), size=128, dtype=dtype)
+    assert_matches_reference((backend, "cuda"), bounds, selection, heads=heads, size=size, dtype=dtype)
