@@ -7,8 +7,7 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from ucr_kernels import reference, tiled
-from ucr_kernels.native import attention as native
+from ucr_kernels import native, reference, tiled
 from ucr_kernels.step import Blocks, Step, prompt_by_prompt
 from ucr_kernels.visibility import Ranges, Selection
 

@@ -13,8 +13,13 @@ MAX_COPIED = 2**18  # elements of k in the ranges; beyond this, patches that rea
 MAX_SPREAD = 1.5  # gaps between ranges are masked and not cut out, up to this many keys per key in a range
 
 
-def applies(q: Tensor, k: Tensor, ranges: Ranges, selection: Selection | None) -> bool:
-    if len(q) > MAX_QUERIES or not q.is_cpu:
+def applies(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> bool:
+    inputs = (q, k, v) if selection is None else (q, k, v, selection.bias)
+    if (
+        len(q) > MAX_QUERIES
+        or not q.is_cpu
+        or (torch.is_grad_enabled() and any(x.requires_grad for x in inputs))
+    ):
         return False
     keys, _ = ranges._plan(_range_keys)
     return len(keys) * k.shape[1] * k.shape[2] <= MAX_COPIED or (selection is None and _consecutive(keys))

@@ -14,8 +14,7 @@ import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from ucr_kernels import few_queries
-from ucr_kernels.native import attention as native
+from ucr_kernels import few_queries, native
 from ucr_kernels.patches import Patch, cover_ranges, cover_selection
 from ucr_kernels.visibility import Ranges, Selection
 
@@ -23,12 +22,10 @@ LOG2_E = math.log2(math.e)
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:
-    inputs = (q, k, v) if selection is None else (q, k, v, selection.bias)
-    if not (torch.is_grad_enabled() and any(x.requires_grad for x in inputs)):
-        if native.applies(q):
-            return native.attention(q, k, v, ranges, selection)
-        if few_queries.applies(q, k, ranges, selection):
-            return few_queries.attention(q, k, v, ranges, selection)
+    if native.applies(q):
+        return native.attention(q, k, v, ranges, selection)
+    if few_queries.applies(q, k, v, ranges, selection):
+        return few_queries.attention(q, k, v, ranges, selection)
     patches = ranges._plan(cover_ranges, q.device)
     if selection is not None:
         patches = patches + cover_selection(ranges._host, selection, q.device)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ucr.attention.layout import Layout
+from ucr_kernels import native
 
 
 @dataclass(frozen=True)
@@ -30,4 +31,6 @@ class Rotary:
 
     def __call__(self, x: Tensor) -> Tensor:
         """[T, heads, D] -> [T, heads, D]"""
+        if native.applies(x):
+            return native.rotate(x, self.cos, self.signed_sin)
         return torch.addcmul(x * self.cos, x.roll(x.shape[-1] // 2, dims=-1), self.signed_sin)

@@ -3,7 +3,7 @@
 Shapes: T tokens, B blocks, C the model's width, D the router's width, M the shortlist.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -13,11 +13,13 @@ from torch import Tensor, nn
 from ucr.attention.config import AttentionConfig, of_layer
 from ucr.attention.positions import Rotary
 from ucr.attention.rules import Candidates
-from ucr_kernels import Selection
+from ucr_kernels import Selection, native
 
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
 QUERY_CHUNK = 512  # queries scored together, so that no [T, B] matrix exists
 CUDA_QUERY_CHUNK = 8192  # there, each chunk costs a wait for the device
+
+Project = Callable[[Tensor, nn.Module, nn.Module], Sequence[Tensor]]  # applies two linear layers at once
 
 
 class Entmax15(torch.autograd.Function):
@@ -58,6 +60,8 @@ class OffsetNorm(nn.Module):
         self.weight = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor) -> Tensor:
+        if native.applies(x):
+            return native.rms_norm(x, 1 + self.weight.float(), 1e-6)
         return F.rms_norm(x.float(), self.weight.shape, 1 + self.weight.float(), eps=1e-6).to(x.dtype)
 
 
@@ -84,9 +88,16 @@ class Router(nn.Module):
     def floor(self) -> float:
         return of_layer(self.config.floor, self.layer)
 
-    def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, hidden: Tensor, rotary: Rotary, project: Project | None = None
+    ) -> tuple[Tensor, Tensor]:
         """[T, C] -> router queries and keys, each [T, D] in float32."""
-        pair = torch.stack([self.q_norm(self.q_proj(hidden)), self.k_norm(self.k_proj(hidden))], dim=1)
+        q, k = (
+            project(hidden, self.q_proj, self.k_proj)
+            if project
+            else (self.q_proj(hidden), self.k_proj(hidden))
+        )
+        pair = torch.stack([self.q_norm(q), self.k_norm(k)], dim=1)
         queries, keys = rotary(pair).float().unbind(1)
         return queries, keys
 
@@ -100,6 +111,11 @@ class Router(nn.Module):
         config = self.config
         scaled = queries * (self.scale / config.router_dim)
         size = max(SHORTLIST, config.top_k)
+        if native.applies(scaled) and not self.observer:
+            index, bias = native.sieve(
+                scaled, summaries, candidates.first, candidates.end, size, config.top_k, self.floor
+            )
+            return Selection(candidates.starts, config.block_size, index, bias / config.sigma)
         scores, blocks = _shortlist(scaled, summaries, candidates, max(size, self.observed))
         if self.observer:
             self.observer(self, scores.detach(), blocks)

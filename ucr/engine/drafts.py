@@ -11,7 +11,8 @@ from ucr.model.decoder import Decoder
 
 MATCHES = (32, 16, 8, 5, 3)  # characters at the end of the output that are looked for, the longest first
 SURE = 16  # a match of this length gets a long draft
-LONG_DRAFT, SHORT_DRAFT = 31, 15  # tokens
+# Tokens of a short and a long draft, by whether it is from the page's text. The output repeats less far.
+DRAFT_TOKENS = {True: (15, 31), False: (5, 15)}
 CHARACTERS_A_TOKEN = 6  # more than most have
 RECALL = 512  # tokens of a branch's own output that are searched
 WORTHWHILE = 0.5  # at this rate of hits a draft gains a token, which pays for the wider step on a CPU
@@ -71,7 +72,7 @@ class Lookup:
             return None
         kind, at = max(matches, key=lambda match: (self._hit_rates[match[0]] >= WORTHWHILE, match[0][::-1]))
         (in_page, length), is_used = kind, self._hit_rates[kind] >= WORTHWHILE
-        count = (LONG_DRAFT if length >= SURE else SHORT_DRAFT) if is_used else 4
+        count = DRAFT_TOKENS[in_page][length >= SURE] if is_used else 4
         source = page_text if in_page else output
         draft = self._model.tokenize(source[at + length : at + length + count * CHARACTERS_A_TOKEN])[:count]
         return Guess(draft if is_used else [], draft[0], kind, at if in_page else place) if draft else None

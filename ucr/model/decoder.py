@@ -225,4 +225,4 @@ class Decoder(nn.Module):
         recompute = self.checkpointing and torch.is_grad_enabled()
         for layer in self.layers:
             x = checkpoint(layer, x, context, use_reentrant=False) if recompute else layer(x, context)
-        return self.products.norm(self.norm, x)
+        return self.norm(x)

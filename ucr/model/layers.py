@@ -15,6 +15,7 @@ from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
 from ucr.model.products import Products
+from ucr_kernels import native
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class RMSNorm(nn.Module):
         self.eps = eps
 
     def forward(self, x: Tensor) -> Tensor:
+        if native.applies(x):
+            return native.rms_norm(x, self.weight.float(), self.eps)
         # The weight applies after the cast back, which is how the released models round in bf16.
         return self.weight * F.rms_norm(x.float(), self.weight.shape, eps=self.eps).to(x.dtype)
 
@@ -94,7 +97,8 @@ class Attention(nn.Module):
         q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in projected)  # [T, (kv_)heads, D]
         if self.q_norm and self.k_norm:
             q, k = self.q_norm(q), self.k_norm(k)
-        route = Route(router, *router(x, context.router_rotary)) if (router := self.router) else None
+        router = self.router
+        route = Route(router, *router(x, context.router_rotary, context.products.exact)) if router else None
         attended = context.keys.attend(self.index, context.rotary(q), context.rotary(k), v, route)
         return context.products.linear(attended.flatten(1), self.o_proj)[0]
 
@@ -110,6 +114,5 @@ class Layer(nn.Module):
         self.mlp = moe_block(width, moe) if moe and index >= moe.dense_layers else Mlp(width, config.mlp_size)
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        products = context.products
-        x = x + self.self_attn(products.norm(self.input_layernorm, x), context)
-        return x + products.mlp(self.mlp, products.norm(self.post_attention_layernorm, x))
+        x = x + self.self_attn(self.input_layernorm(x), context)
+        return x + context.products.mlp(self.mlp, self.post_attention_layernorm(x))

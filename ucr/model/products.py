@@ -21,11 +21,12 @@ FEW_TOKENS = 256  # beyond this, PyTorch's grouped products are faster for the r
 class Products:
     """By calling the modules, as training does. Inputs are [T, C]."""
 
-    def norm(self, norm: Any, x: Tensor) -> Tensor:
-        return norm(x)
-
     def linear(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
         return [linear(x) for linear in linears]
+
+    def exact(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
+        """As `linear`, and never in int8: the sieve's prior magnifies any rounding."""
+        return self.linear(x, *linears)
 
     def mlp(self, mlp: Any, x: Tensor) -> Tensor:
         return mlp(x[None])[0]  # the MoE block expects a batch
@@ -49,13 +50,13 @@ class Packed(Products):
         self._int8 = int8
         self._matrices: dict[Any, native.Matrix | None] = {}
 
-    def norm(self, norm: Any, x: Tensor) -> Tensor:
-        return native.rms_norm(x, norm.weight, norm.eps) if _is_plain(norm) else norm(x)
-
     def linear(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
         if not (matrix := self._matrix(linears)):
             return super().linear(x, *linears)
         return matrix(x).split_with_sizes(matrix.sizes, 1) if len(linears) > 1 else [matrix(x)]
+
+    def exact(self, x: Tensor, *linears: nn.Module) -> Sequence[Tensor]:
+        return Products.linear(self, x, *linears) if self._int8 else self.linear(x, *linears)
 
     def mlp(self, mlp: Any, x: Tensor) -> Tensor:
         if _is_plain(mlp):

@@ -29,7 +29,7 @@ struct Span {
   i64 start, end;
 };
 
-struct Call {  // `attention.py` fills it
+struct Call {  // `attending.py` fills it
   Heads q, k, v, out;
   const Cache* caches;
   const i64 *offsets, *rows;

@@ -24,6 +24,8 @@ SIGNATURES = {  # p is a pointer, i an int64 and f a float
     "pack": "ppii",
     "panel_width": "",
     "rms_norm": "pppiifi",
+    "rotate": "ppppiiiii",
+    "sieve": "ppppppiiiifi",
 }
 
 

@@ -1,4 +1,4 @@
-"""Launches of the kernels of a layer besides attention. Nothing here has a gradient."""
+"""Packed weights for `linear.cpp`."""
 
 import struct
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ucr_kernels.native.build import library
+from ucr_kernels.native.operators import checked
 
 FORMATS = {"float32": 4, "bfloat16": 2, "int8": 1}  # with their bytes
 GROUP = 64  # inputs that share a scale in int8
@@ -31,7 +32,7 @@ class Matrix:
         int8: bool = False,
     ) -> None:
         kernels, self.depth = library(), weights[0].shape[1]
-        weights = [_checked(weight.detach(), len(weight), self.depth) for weight in weights]
+        weights = [checked(weight.detach(), len(weight), self.depth) for weight in weights]
         self.sizes = [len(weight) for weight in weights]
         if swiglu and (bias is not None or self.sizes != [self.sizes[0]] * 2):
             raise ValueError("swiglu takes two weights of one shape, and no bias")
@@ -49,7 +50,7 @@ class Matrix:
         panel_bytes = (self.depth + -self.depth % GROUP * int8) * width * FORMATS[self.format]
         self._panels = weights[0].new_empty(len(by_panel) * panel_bytes, dtype=torch.uint8)
         self._scales = weights[0].new_empty(by_panel.size * int8)
-        self._bias = None if bias is None else F.pad(_checked(bias.detach(), self.outputs), (0, width))
+        self._bias = None if bias is None else F.pad(checked(bias.detach(), self.outputs), (0, width))
         self._fields = struct.pack(
             "8q",
             *map(_address, (self._panels, self._scales, self._bias)),
@@ -66,49 +67,9 @@ class Matrix:
     def __call__(self, x: Tensor) -> Tensor:
         """[T, depth] -> [T, outputs]"""
         rows = x.shape[0]
-        x, out = _checked(x, rows, self.depth), x.new_empty(rows, self.outputs)
+        x, out = checked(x, rows, self.depth), x.new_empty(rows, self.outputs)
         self._linear(self._fields, x.data_ptr(), rows, out.data_ptr(), torch.get_num_threads())
         return out
-
-
-def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    """[T, C] -> [T, C]"""
-    rows, width = x.shape
-    x, weight, out = _checked(x, rows, width), _checked(weight, width), x.new_empty(rows, width)
-    library().rms_norm(
-        x.data_ptr(), weight.data_ptr(), out.data_ptr(), rows, width, eps, torch.get_num_threads()
-    )
-    return out
-
-
-def gelu_tanh(x: Tensor) -> Tensor:
-    x, out = _checked(x, *x.shape), x.new_empty(x.shape)
-    library().gelu_tanh(x.data_ptr(), out.data_ptr(), x.numel(), torch.get_num_threads())
-    return out
-
-
-def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
-    """Tokens [T, C] -> the sum [T, C] of their `chosen` SwiGLU experts [T, K], weighted by `shares` [T, K].
-
-    `gate_up` is [E, 2 * size, C], and `down` is [E, C, size].
-    """
-    (tokens, top_k), (count, width, size) = chosen.shape, down.shape
-    index = np.ascontiguousarray(chosen.numpy(), dtype=np.int64)
-    if not 0 <= index.min() <= index.max() < count:
-        raise ValueError(f"the chosen experts must lie in 0..{count - 1}")
-    x, shares, out = _checked(x, tokens, width), _checked(shares, tokens, top_k), x.new_empty(tokens, width)
-    gate_up, down = _checked(gate_up, count, 2 * size, width), _checked(down, count, width, size)
-    pointers = index.ctypes.data, *map(_address, (x, shares, gate_up, down, out))
-    library().experts(*pointers, tokens, top_k, count, width, size, torch.get_num_threads())
-    return out
-
-
-def _checked(x: Tensor, *shape: int) -> Tensor:
-    if x.shape != shape or x.dtype is not torch.float32 or not x.is_cpu:
-        raise ValueError(
-            f"expected float32 {list(shape)} on the CPU, got {x.dtype} {list(x.shape)} on {x.device}"
-        )
-    return x.contiguous()
 
 
 def _address(x: Tensor | None) -> int:

@@ -6,15 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ucr_kernels.native.build import is_available, library
+from ucr_kernels.native.build import library
 from ucr_kernels.step import Blocks, Step
 from ucr_kernels.visibility import Ranges, Selection
 
 _CALL = struct.Struct("26q")
-
-
-def applies(q: Tensor) -> bool:
-    return q.is_cpu and q.dtype == torch.float32 and is_available()
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:

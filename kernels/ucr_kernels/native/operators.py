@@ -1,0 +1,86 @@
+"""Launches of the kernels that keep no state. Each checks its shapes, since C++ takes them on trust."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ucr_kernels.native.build import is_available, library
+
+
+def applies(x: Tensor) -> bool:
+    """Whether these kernels can stand in for PyTorch on x. They have no gradients."""
+    return x.is_cpu and x.dtype is torch.float32 and not torch.is_grad_enabled() and is_available()
+
+
+def checked(x: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """x, contiguous."""
+    if x.shape != shape or x.dtype is not dtype or not x.is_cpu:
+        raise ValueError(
+            f"expected {dtype} {list(shape)} on the CPU, got {x.dtype} {list(x.shape)} on {x.device}"
+        )
+    return x.contiguous()
+
+
+def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
+    """Over the last dimension."""
+    *rows, width = x.shape
+    x, weight = checked(x, *rows, width), checked(weight, width)
+    return _launch("rms_norm", [x, weight, torch.empty_like(x)], x.numel() // width, width, eps)
+
+
+def gelu_tanh(x: Tensor) -> Tensor:
+    x = checked(x, *x.shape)
+    return _launch("gelu_tanh", [x, torch.empty_like(x)], x.numel())
+
+
+def rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
+    """x [T, heads, D] * cos + x with its halves swapped * signed_sin, both [T, 1, D]."""
+    tokens, heads, size = x.shape
+    if x.stride()[1:] != (size, 1) or not applies(x):
+        x = checked(x, tokens, heads, size)
+    tensors = [x, checked(cos, tokens, 1, size), checked(signed_sin, tokens, 1, size), x.new_empty(x.shape)]
+    return _launch("rotate", tensors, tokens, x.stride(0), heads, size)
+
+
+def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
+    """Tokens [T, C] -> the sum [T, C] of their `chosen` SwiGLU experts [T, K], weighted by `shares` [T, K].
+
+    `gate_up` is [E, 2 * size, C], and `down` is [E, C, size].
+    """
+    (tokens, top_k), (count, width, size) = chosen.shape, down.shape
+    inputs = (
+        _indices(chosen, count - 1, tokens, top_k),
+        checked(x, tokens, width),
+        checked(shares, tokens, top_k),
+    )
+    weights = checked(gate_up, count, 2 * size, width), checked(down, count, width, size)
+    return _launch(
+        "experts", [*inputs, *weights, x.new_empty(tokens, width)], tokens, top_k, count, width, size
+    )
+
+
+def sieve(
+    queries: Tensor, summaries: Tensor, first: Tensor, end: Tensor, shortlist: int, top_k: int, floor: float
+) -> tuple[Tensor, Tensor]:
+    """The best K of each query's summaries [first, end), padded with -1, and their centred log prior, both [T, K].
+
+    Queries are [T, D], and summaries [B, D]. The prior is the 1.5-entmax of the `shortlist` best products.
+    """
+    (tokens, width), blocks = queries.shape, summaries.shape[0]
+    inputs = checked(queries, tokens, width), checked(summaries, blocks, width)
+    spans, index = [_indices(x, blocks, tokens) for x in (first, end)], first.new_empty(tokens, top_k)
+    tensors = [*inputs, *spans, index, queries.new_empty(tokens, top_k)]
+    return index, _launch("sieve", tensors, tokens, width, max(shortlist, 1), top_k, floor)
+
+
+def _indices(x: Tensor, largest: int, *shape: int) -> Tensor:
+    x = checked(x, *shape, dtype=torch.int64)
+    if x.numpy().view(np.uint64).max(initial=0) > largest:
+        raise ValueError(f"indices must lie in 0..{largest}")
+    return x
+
+
+def _launch(kernel: str, tensors: list[Tensor], *numbers: float) -> Tensor:
+    """The last tensor is the result."""
+    getattr(library(), kernel)(*[x.data_ptr() for x in tensors], *numbers, torch.get_num_threads())
+    return tensors[-1]
