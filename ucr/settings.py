@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import TypeAdapter, ValidationError
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ucr.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 T = TypeVar("T")
 
@@ -16,6 +17,8 @@ CONFIGS = Path(__file__).resolve().parent.parent / "configs"
 
 def build(schema: type[T], values: Any, source: str | Path) -> T:
     """Check `values` against the dataclass `schema`. `source` says where they came from."""
+    from pydantic import TypeAdapter, ValidationError  # not above, which would slow `ucr --help`
+
     try:
         return TypeAdapter(schema).validate_python(values, extra="forbid")
     except ValidationError as errors:
@@ -32,7 +35,7 @@ def build(schema: type[T], values: Any, source: str | Path) -> T:
         raise InputError(f"{source}: {problem}") from None
 
 
-def field_error(errors: ValidationError) -> str:
+def field_error(errors: "ValidationError") -> str:
     """What is wrong with a record of a user's JSON file, by the path of its field."""
     error = errors.errors()[0]
     # A union's error is located in the name of a type, which is no part of the file.

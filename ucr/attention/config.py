@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from pydantic import PositiveFloat, PositiveInt
-
+from ucr.bounds import PositiveFloat, PositiveInt
 from ucr.errors import InputError
 
 PerLayer = PositiveFloat | tuple[PositiveFloat, ...]

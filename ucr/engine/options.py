@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
-
+from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
 from ucr.errors import InputError
 
 Draft = Literal["auto", "none", "text", "ocr", "mtp"]

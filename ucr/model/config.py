@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from annotated_types import Interval
 
 from ucr.attention.config import AttentionConfig
+from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from ucr.errors import InputError
 
 ImageMode = Literal["auto", "base", "gundam"]
@@ -25,7 +26,9 @@ class MoeConfig:
 class MtpConfig:
     mlp_size: PositiveInt
     depth: PositiveInt = 6  # K, the length of the chains that it is trained on
-    gate: Annotated[float, Field(ge=0, le=1)] = 0.3  # δ: a chain goes on while its probability is above this
+    gate: Annotated[float, Interval(ge=0, le=1)] = (
+        0.3  # δ: a chain goes on while its probability is above this
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

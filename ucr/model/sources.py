@@ -5,8 +5,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from ucr.errors import InputError
 from ucr.settings import CONFIGS
 
@@ -21,6 +19,8 @@ def is_preset(source: str | Path) -> bool:
 
 
 def read_preset(name: str) -> dict[str, Any]:
+    import yaml  # not above, which would slow `ucr --help`
+
     return yaml.safe_load((PRESETS / f"{name}.yaml").read_text(encoding="utf-8"))
 
 
