@@ -20,6 +20,7 @@ decoding: # as the options of `ucr parse`
   no_repeat: 0 # ban repeated n-grams of this n; Baidu's scores use 35
   no_repeat_window: null # by default 128 tokens for one page, and 1024 for several
   max_forks: 256 # a page
+  int8: false # on a CPU, multiply in 8 bits
   draft: auto # none, text, ocr or mtp. This key and those below change only speed and memory.
   batch: 16
   branches: 64

@@ -29,7 +29,7 @@ class Storage:
 
 
 class Blocks(NamedTuple):
-    """What each token of a step selects in one layer."""
+    """What each token of a step selects in one layer. The kernels trust the blocks to lie in its cache."""
 
     rows: Tensor  # int64 [T, K]: the first row of each block in the token's cache; -1 is no block
     bias: Tensor  # float32 [T, K]

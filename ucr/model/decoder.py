@@ -21,7 +21,7 @@ from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
 from ucr.model.mtp import DraftBlock
-from ucr.model.products import Packed, Products
+from ucr.model.products import Gathered, Packed, Products
 from ucr_kernels import native, resolve_backend
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
@@ -76,7 +76,7 @@ class Decoder(nn.Module):
         can_pack = weight.is_cpu and weight.dtype == torch.float32 and native.is_available()
         if int8 and not can_pack:
             raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
-        self.products = Packed(int8=int8) if can_pack else before
+        self.products = Packed(int8=int8) if can_pack else Products() if weight.is_cpu else Gathered()
         try:
             with torch.inference_mode():
                 yield

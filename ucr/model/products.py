@@ -1,4 +1,4 @@
-"""How a pass multiplies by its weights: through the modules, or through copies packed for this CPU."""
+"""How a pass multiplies by its weights: through the modules, or in a way that suits inference."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -15,7 +15,9 @@ from transformers.models.unlimited_ocr.modeling_unlimited_ocr import (
 
 from ucr_kernels import Ranges, attention, native
 
-FEW_TOKENS = 256  # beyond this, PyTorch's grouped products are faster for the routed experts
+# Beyond so many tokens, the routed experts take PyTorch's grouped products.
+IN_PLACE_TOKENS = 256
+GATHERED_TOKENS = 16  # each copies its experts, which at the released shape are 41 MB
 
 
 class Products:
@@ -40,6 +42,18 @@ class Products:
         return nullcontext()
 
 
+class Gathered(Products):
+    """Inference on a GPU. Before sm_90, PyTorch's grouped products wait for the device and launch expert by expert."""
+
+    def mlp(self, mlp: Any, x: Tensor) -> Tensor:
+        if len(x) > GATHERED_TOKENS or not _is_plain_moe(mlp):
+            return super().mlp(mlp, x)
+        _, shares, chosen = mlp.gate(x)
+        gate, up = (mlp.experts.gate_up_proj[chosen] @ x[:, None, :, None]).chunk(2, dim=2)  # [T, K, size, 1]
+        routed = (mlp.experts.down_proj[chosen] @ (F.silu(gate) * up))[..., 0]
+        return (routed * shares[..., None]).sum(1).to(x.dtype) + mlp.shared_experts(x)
+
+
 class Packed(Products):
     """Float32 inference on a CPU. A weight is packed at its first use, and must not change afterwards.
 
@@ -59,13 +73,13 @@ class Packed(Products):
         return Products.linear(self, x, *linears) if self._int8 else self.linear(x, *linears)
 
     def mlp(self, mlp: Any, x: Tensor) -> Tensor:
-        if _is_plain(mlp):
-            if type(mlp) is UnlimitedOcrTextMoe:
-                return self._moe(mlp, x)
-            if hasattr(mlp, "gate_proj") and (
-                gated := self._matrix((mlp.gate_proj, mlp.up_proj), swiglu=True)
-            ):
-                return self.linear(gated(x), mlp.down_proj)[0]
+        if len(x) <= IN_PLACE_TOKENS and _is_plain_moe(mlp):
+            (_, shares, chosen), experts = mlp.gate(x), mlp.experts
+            routed = native.experts(x, chosen, shares, experts.gate_up_proj, experts.down_proj)
+            return routed + self.mlp(mlp.shared_experts, x)
+        is_dense = hasattr(mlp, "gate_proj") and _is_plain(mlp)
+        if is_dense and (gated := self._matrix((mlp.gate_proj, mlp.up_proj), swiglu=True)):
+            return self.linear(gated(x), mlp.down_proj)[0]
         return super().mlp(mlp, x)
 
     def head(self, x: Tensor, module: Any) -> Tensor:
@@ -80,13 +94,6 @@ class Packed(Products):
         # The towers are transformers' modules, so their calls are taken over and their code is left alone.
         with _Rerouted({F.linear: self._product, F.gelu: _gelu, F.scaled_dot_product_attention: _attention}):
             yield
-
-    def _moe(self, block: Any, x: Tensor) -> Tensor:
-        _, shares, chosen = block.gate(x)
-        experts, shared = block.experts, self.mlp(block.shared_experts, x)
-        if len(x) > FEW_TOKENS or not _is_plain(experts, UnlimitedOcrTextExperts):
-            return shared + experts(x, chosen, shares)
-        return shared + native.experts(x, chosen, shares, experts.gate_up_proj, experts.down_proj)
 
     def _matrix(self, linears: tuple[Any, ...], *, swiglu: bool = False) -> native.Matrix | None:
         if linears not in self._matrices:
@@ -110,6 +117,10 @@ class Packed(Products):
 def _is_plain(module: nn.Module, *types: type) -> bool:
     is_changed = module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module)
     return not is_changed and (not types or type(module) in types)
+
+
+def _is_plain_moe(mlp: Any) -> bool:
+    return _is_plain(mlp, UnlimitedOcrTextMoe) and _is_plain(mlp.experts, UnlimitedOcrTextExperts)
 
 
 class _Rerouted(TorchFunctionMode):

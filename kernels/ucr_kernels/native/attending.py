@@ -1,4 +1,4 @@
-"""Launches of `attention.cpp`. The callers have checked shapes, ranges and blocks."""
+"""Launches of `attention.cpp`."""
 
 import struct
 
@@ -28,6 +28,15 @@ def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Select
 def cached_attention(
     q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None
 ) -> Tensor:
+    row = step.storages[0].keys[layer]
+    if not (
+        q.dtype == k.dtype == v.dtype == row.dtype
+        and k.shape == v.shape == (*step.rows.shape, *row.shape[1:])
+        and (q.shape[0], q.shape[1] % k.shape[1], q.shape[2]) == (k.shape[0], 0, k.shape[2])
+    ):
+        raise ValueError(
+            f"q {list(q.shape)} and k {list(k.shape)} in {q.dtype} do not fit this step's caches"
+        )
     caches = step.addresses[layer].data_ptr()
     out = _attend(q, k, v, caches, step.offsets, step.rows.data_ptr(), step.bounds, blocks)
     if step.tokens < len(q):

@@ -62,9 +62,10 @@ def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Te
 def sieve(
     queries: Tensor, summaries: Tensor, first: Tensor, end: Tensor, shortlist: int, top_k: int, floor: float
 ) -> tuple[Tensor, Tensor]:
-    """The best K of each query's summaries [first, end), padded with -1, and their centred log prior, both [T, K].
+    """The best K of each query's summaries [first, end), and their centred log prior, both [T, K].
 
-    Queries are [T, D], and summaries [B, D]. The prior is the 1.5-entmax of the `shortlist` best products.
+    -1 pads them. Queries are [T, D], and summaries [B, D].
+    The prior is the 1.5-entmax of the `shortlist` best products.
     """
     (tokens, width), blocks = queries.shape, summaries.shape[0]
     inputs = checked(queries, tokens, width), checked(summaries, blocks, width)

@@ -1,0 +1,136 @@
+"""Inference on packed weights equals the modules' own, and works without a compiler."""
+
+import logging
+
+import pytest
+import torch
+from peft import LoraConfig, inject_adapter_in_model
+
+import ucr
+from engine.prompts import chatty, decoded, features, generation, output, page_prompt
+from support import NANO, RULES, nano_file, random_nano
+from ucr.attention.keys import CachedKeys, Feed
+from ucr.metrics import edit_distance
+from ucr.model.products import Gathered
+from ucr_kernels import native
+from ucr_kernels.native import build
+
+PROMPT = [0, *page_prompt((40, 45)), 9]
+IDS = PROMPT + [3, *range(10, 50), 3, *range(60, 90)]
+
+
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    build._library_or_none.cache_clear()
+    yield
+    build._library_or_none.cache_clear()
+
+
+def logits(decoder):
+    return decoder.score(IDS, prompt_length=len(PROMPT), image_features=features(85), cached=True)
+
+
+def trained_logits(decoder):
+    """With gradients, and so with none of the compiled kernels."""
+    ids, layout = torch.tensor(IDS), decoder.lay_out(PROMPT, IDS[len(PROMPT) :])
+    return decoder.logits(decoder(decoder.embed(ids, ids == 2, features(85)), layout)).detach()
+
+
+@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("adapted", [False, True])
+def test_the_decoder(rule, adapted):
+    decoder = random_nano(rule).decoder
+    if adapted:
+        config = LoraConfig(target_modules=["v_proj", "up_proj"], init_lora_weights=False)
+        inject_adapter_in_model(config, decoder)
+    expected = trained_logits(decoder)
+    with decoder.packed():
+        torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
+        assert any(decoder.products._matrices.values())
+
+
+def test_experts_that_are_gathered_as_on_a_gpu():
+    decoder = random_nano("full").decoder
+    expected, decoder.products = trained_logits(decoder), Gathered()
+    torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
+
+
+def test_weights_may_change_between_two_runs():
+    decoder = random_nano("full").decoder
+    for _ in range(2):
+        expected = trained_logits(decoder)
+        with decoder.packed():
+            torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
+        decoder.lm_head.weight.data.neg_()
+
+
+def test_the_encoder(tmp_path, monkeypatch):
+    model, calls, attention = ucr.load_model(NANO), [], native.attention
+    nano_file(tmp_path / "pages.tiff", 2)
+    images = list(ucr.read_pages(tmp_path / "pages.tiff"))
+    expected = model.encode(images, 2).detach()
+    monkeypatch.setattr(native, "attention", lambda *x: calls.append(1) or attention(*x))
+    with model.decoder.packed(), model.decoder.products.encoding():
+        torch.testing.assert_close(model.encode(images, 2), expected, atol=1e-4, rtol=1e-4)
+    assert len(calls) == 2  # CLIP's layers. SAM's has a bias, and stays with PyTorch.
+
+
+@pytest.mark.slow
+def test_int8_reads_nearly_the_same(tmp_path):
+    nano_file(tmp_path / "page.tiff", 1)
+    model = ucr.load_model(NANO)
+    exact, rounded = (
+        ucr.parse(tmp_path / "page.tiff", model, decoding=ucr.Decoding(int8=x)) for x in (False, True)
+    )
+    assert edit_distance(exact.to_markdown(), rounded.to_markdown()) < 0.02
+    with model.decoder.packed(int8=True):
+        found = logits(model.decoder)
+    assert not torch.allclose(found, logits(model.decoder), atol=1e-3)
+
+
+def test_only_int8_marks_stored_results_as_its_own():
+    assert "int8" not in ucr.Decoding().deciding()
+    assert ucr.Decoding(int8=True).deciding()["int8"]
+
+
+def test_without_a_compiler_the_output_is_the_same_and_a_warning_says_so(request, monkeypatch):
+    model, warnings = chatty("srswa", forks=True), []
+    expected = output(decoded(generation(model, (30, 40))))
+    request.getfixturevalue("no_compiler")
+    monkeypatch.setattr(
+        logging.getLogger(build.__name__), "warning", lambda text, *x: warnings.append(text % x)
+    )
+    assert output(decoded(generation(model, (30, 40)))) == expected
+    assert len(warnings) == 1
+    assert "no-such-compiler" in warnings[0]
+    with pytest.raises(ucr.InputError, match="int8 needs"):
+        decoded(generation(model, (30,), ucr.Decoding(int8=True)))
+
+
+@pytest.mark.parametrize("rule", RULES)
+@torch.inference_mode()
+def test_a_planned_step_has_fixed_shapes_and_never_looks_at_a_tensor(rule, monkeypatch):
+    """Meta tensors have no contents, so whatever would wait for a GPU raises. The kernel has its own test."""
+    decoder, shapes = random_nano(rule).decoder.to("meta", torch.bfloat16), []
+
+    def attend(q, k, v, step, layer, blocks, backend):
+        tensors = q, k, v, step.addresses, step.offsets, step.rows, step.bounds, *(blocks or ())[:2]
+        shapes[-1].append([x.shape for x in tensors])
+        return q
+
+    monkeypatch.setattr("ucr.attention.keys.cached_attention", attend)
+    monkeypatch.setattr(type(decoder.layers[1].mlp.experts), "forward", None)  # it waits before sm_90
+    caches = [decoder.new_cache(PROMPT) for _ in range(2)]
+    for cache, length in zip(caches, (100, 120), strict=True):
+        cache.make_room([(cache.trunk, length)])
+        cache.trunk.extend(IDS[:length])
+    for token in range(10, 15):
+        feeds = [Feed(cache, cache.trunk, [token]) for cache in caches]
+        keys = CachedKeys(decoder.config.attention, feeds, decoder.device, "triton")
+        shapes.append([keys._summaries.shape] if rule == "srswa" else [])
+        with decoder.packed():
+            assert decoder.logits(decoder._run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
+        for cache in caches:
+            cache.trunk.advance(token)
+    assert all(step == shapes[0] for step in shapes)
