@@ -45,8 +45,8 @@ class Tilings(NamedTuple):
 
 @cache
 def gpu(device: torch.device) -> Gpu:
-    if device.type != "cuda":  # the interpreter runs one program at a time
-        return Gpu(80, 1)
+    if device.type != "cuda":  # the interpreter gains nothing from more programs
+        return Gpu(80, 0)
     properties = torch.cuda.get_device_properties(device)
     return Gpu(10 * properties.major + properties.minor, properties.multi_processor_count)
 

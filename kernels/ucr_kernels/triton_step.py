@@ -45,15 +45,11 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
     tiling = tiling._replace(tile=max(tiling.tile, width(group)))
     per_tile = tiling.tile // group
     tiles = (tokens + prompts * (per_tile - 1)) // per_tile
-    splits = min(MAX_SPLITS, triton.cdiv(PROGRAMS * gpu(q.device).processors, tiles * kv_heads))
+    splits = min(MAX_SPLITS, 1 + PROGRAMS * gpu(q.device).processors // (tiles * kv_heads))
 
-    caches, shape = (
-        (step.addresses[layer], step.offsets, prompts),
-        {"D": size, "WIDTH": width(size), "SEARCHED": SEARCHED},
-    )
-    launch(
-        step_write, (tokens, kv_heads), k, v, *k.stride()[:2], *v.stride()[:2], step.rows, *caches, **shape
-    )
+    caches = step.addresses[layer], step.offsets, prompts
+    shape = {"H": heads, "HKV": kv_heads, "D": size, "WIDTH": width(size), "SEARCHED": SEARCHED}
+    launch(step_write, (tokens,), k, v, *k.stride()[:2], *v.stride()[:2], step.rows, *caches, **shape)
 
     shares = q.new_empty(tokens, heads, splits, size, dtype=torch.float32)
     lse = shares.new_empty(tokens, heads, splits)
@@ -64,7 +60,6 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
         (tiles, kv_heads, splits),
         *(q, *q.stride()[:2], shares, lse, step.bounds, rows, bias, *caches, size**-0.5),
         **shape | tiling.options,
-        H=heads,
         GROUP=group,
         R=step.bounds.shape[1],
         TOP_K=top_k,
@@ -72,19 +67,10 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
         PART=min(tiling.step, width(block)),
     )
 
-    out = q.new_empty(q.shape)
-    launch(
-        step_merge,
-        (tokens, heads),
-        out,
-        shares,
-        lse,
-        step.offsets,
-        prompts,
-        splits,
-        **shape,
-        MOST=width(MAX_SPLITS),
-    )
+    out, most = q.new_empty(q.shape), triton.next_power_of_2(splits)
+    shape |= {"SPLITS": most, "TILE": triton.next_power_of_2(MAX_SPLITS) // most}
+    grid = (triton.cdiv(tokens * heads, shape["TILE"]),)
+    launch(step_merge, grid, out, shares, lse, step.offsets, prompts, tokens, splits, **shape)
     return out
 
 
@@ -107,16 +93,15 @@ def _check(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int) -> None:
 @triton.jit(do_not_specialize=["prompts"])
 def step_write(
     K, V, k_token, k_head, v_token, v_head, Rows, Addresses, Offsets, prompts,
-    D: tl.constexpr, WIDTH: tl.constexpr, SEARCHED: tl.constexpr,
+    HKV: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, SEARCHED: tl.constexpr,
 ):  # fmt: skip
-    token, head = tl.program_id(0).to(tl.int64), tl.program_id(1).to(tl.int64)
+    token, heads = tl.program_id(0).to(tl.int64), tl.arange(0, triton.next_power_of_2(HKV)).to(tl.int64)
     prompt = _prompt_of(Offsets, prompts, token, 1, SEARCHED)
     if prompt < prompts:
-        keys, values, pitch = _cache(Addresses + 4 * prompt, head, K, False)
-        channels = tl.arange(0, WIDTH)
-        places, ok = tl.load(Rows + token) * pitch + channels, channels < D
-        tl.store(keys + places, tl.load(K + token * k_token + head * k_head + channels, ok), ok)
-        tl.store(values + places, tl.load(V + token * v_token + head * v_head + channels, ok), ok)
+        keys, values, pitch = _cache(Addresses + 4 * prompt, heads, K, False)
+        place, ok = tl.load(Rows + token) * pitch, heads < HKV
+        store(keys + place, load(K + token * k_token + heads * k_head, ok, D, WIDTH), ok, D, WIDTH)
+        store(values + place, load(V + token * v_token + heads * v_head, ok, D, WIDTH), ok, D, WIDTH)
 
 
 @triton.jit(do_not_specialize=["prompts"])
@@ -160,20 +145,21 @@ def step_attend(
     tl.store(Lse + shares, lse, ok)
 
 
-@triton.jit(do_not_specialize=["prompts", "splits"])
+@triton.jit(do_not_specialize=["prompts", "tokens", "splits"])
 def step_merge(
-    Out, Shares, Lse, Offsets, prompts, splits, D: tl.constexpr, WIDTH: tl.constexpr, MOST: tl.constexpr
-):
-    token, split, channels = tl.program_id(0), tl.arange(0, MOST), tl.arange(0, WIDTH)
-    query = token.to(tl.int64) * tl.num_programs(1) + tl.program_id(1)
-    ok = split < tl.where(
-        token < tl.load(Offsets + prompts), splits, 0
-    )  # padding has no shares, and gets zeros
-    lse = tl.load(Lse + query * splits + split, ok, -float("inf"))
-    weights = tl.exp2(lse - tl.maximum(tl.max(lse), FLOOR))
-    shares = load(Shares + (query * splits + split) * D, ok, D, WIDTH)
-    out = tl.sum(shares * weights[:, None], 0) / tl.maximum(tl.sum(weights), 1.0)
-    tl.store(Out + query * D + channels, out, channels < D)
+    Out, Shares, Lse, Offsets, prompts, tokens, splits,
+    H: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, SPLITS: tl.constexpr, TILE: tl.constexpr,
+):  # fmt: skip
+    """A query is one head of a token. Padding has no shares, and gets zeros."""
+    queries = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
+    split, channels = tl.arange(0, SPLITS)[None, :], tl.arange(0, WIDTH)[None, None, :]
+    shares = queries[:, None] * splits + split
+    ok = (split < splits) & (queries[:, None] < tl.load(Offsets + prompts) * H)
+    lse = tl.load(Lse + shares, ok, -float("inf"))
+    weights = tl.exp2(lse - tl.maximum(tl.max(lse, 1), FLOOR)[:, None])
+    weights /= tl.maximum(tl.sum(weights, 1), 1.0)[:, None]
+    outs = tl.load(Shares + shares[:, :, None] * D + channels, ok[:, :, None] & (channels < D), 0.0)
+    store(Out + queries * D, tl.sum(outs * weights[:, :, None], 1), queries < tokens * H, D, WIDTH)
 
 
 @triton.jit
@@ -239,7 +225,7 @@ def _dealt_before(row, STEP: tl.constexpr):
 
 @triton.jit
 def _cache(Address, head, Like, ALIGNED: tl.constexpr):
-    """Where one head's keys and values begin, and the elements from row to row."""
+    """Where a head's keys and values begin, and the elements from row to row."""
     pitch, offset = tl.load(Address + 2), head * tl.load(Address + 3)
     keys, values = tl.load(Address).to(Like.dtype) + offset, tl.load(Address + 1).to(Like.dtype) + offset
     if ALIGNED:

@@ -50,7 +50,7 @@ def in_ranges(Bounds, queries, ok, keys, R: tl.constexpr):
     """Whether a key lies in one of a query's ranges. `queries` and `keys` broadcast against each other."""
     own = Bounds + queries.to(tl.int64) * (2 * R)
     seen = _in_range(own, ok, keys)
-    if R <= 3:  # all that a rule needs in a row; a cache may split them into too many to unroll
+    if R <= 4:  # enough for every rule in a row; a cache may split them into too many to unroll
         for r in tl.static_range(1, R):
             seen |= _in_range(own + 2 * r, ok, keys)
     else:

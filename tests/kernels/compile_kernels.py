@@ -81,8 +81,10 @@ def pretend(capability):
 if __name__ == "__main__":
     pretend(int(sys.argv[1]))
     size = int(sys.argv[3])
+    triton.knobs.nvidia.disable_ptxas_opt = sys.argv[2] == "float32"  # slow, and its spills are not checked
     # The released decoders' heads: Unlimited-OCR's of 128, and granite-docling's of 64.
     shape = getattr(torch, sys.argv[2]), size, (10, 10) if size == 128 else (9, 3)
     rows(*shape, ranges=2, selects=True)
-    step(*shape, ranges=2, selects=True, tokens=1)
     step(*shape, ranges=8, selects=True, tokens=64)
+    if shape[0].itemsize == 2:  # the small tile needs less memory, so only its registers are in question
+        step(*shape, ranges=2, selects=size == 128, tokens=1)

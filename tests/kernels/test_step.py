@@ -175,7 +175,10 @@ def prompts(draw):
 
 
 @every_target
-def test_any_step(target):
+def test_any_step(target, monkeypatch):
+    if target == ("triton", "cpu"):  # left to itself, the interpreter does not split
+        split(monkeypatch, 3)
+
     @settings(max_examples=6 if target == ("triton", "cpu") else 40, phases=[Phase.generate])
     @given(st.lists(prompts(), min_size=1, max_size=3), st.sampled_from([0, 7, 32]))
     def check(drawn, block):
@@ -184,12 +187,18 @@ def test_any_step(target):
     check()
 
 
+def split(monkeypatch, ways):
+    from ucr_kernels.triton_launch import Gpu
+
+    monkeypatch.setattr("ucr_kernels.triton_step.gpu", lambda device: Gpu(80, 10_000))
+    monkeypatch.setattr("ucr_kernels.triton_step.MAX_SPLITS", ways)
+
+
 @triton_targets
-@pytest.mark.parametrize("splits", [1, 3, 32])
-def test_any_number_of_splits(target, splits, monkeypatch):
-    monkeypatch.setattr("ucr_kernels.triton_step.PROGRAMS", 1000)
-    monkeypatch.setattr("ucr_kernels.triton_step.MAX_SPLITS", splits)
-    Case([forks(4, 2, prefix=300)], heads=(1, 1), block=8).check(target)
+@pytest.mark.parametrize("ways", [1, 2, 3, 32])
+def test_any_number_of_splits(target, ways, monkeypatch):
+    split(monkeypatch, ways)
+    Case([forks(4, 2, prefix=300), drafts(9, 1)], heads=(2, 1), block=8, padding=1).check(target)
 
 
 @triton_targets
@@ -231,6 +240,7 @@ def test_triton_launches_by_shapes_alone_and_never_waits(monkeypatch):
         launches[-1].append((kernel, grid, described, options))
 
     monkeypatch.setattr("ucr_kernels.triton_launch.run", record)
+    split(monkeypatch, 8)
     launches = []
     # Meta tensors have no contents, so any look at them raises.
     for case, device in zip(equal_shapes() * 2, ["cpu", "cpu", "meta", "meta"], strict=True):
