@@ -1,4 +1,5 @@
 """The operator in plain PyTorch, a patch at a time, with memory linear in length. This is the CPU path.
+In float32, `native` stands in for its forward pass.
 
 Forward keeps a running softmax per query; backward recomputes each patch's weights from the saved
 log-sum-exp. Logits are in base 2, because PyTorch's exp is many times slower on -inf and its exp2 is not.
@@ -23,42 +24,32 @@ LOG2_E = math.log2(math.e)
 
 def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:
     if native.applies(q):
-        return native.attention(q, k, v, ranges, selection)
+        return native.attention(q, k, v, ranges, selection)[0]
     if few_queries.applies(q, k, v, ranges, selection):
         return few_queries.attention(q, k, v, ranges, selection)
-    patches = ranges._plan(cover_ranges, q.device)
-    if selection is not None:
-        patches = patches + cover_selection(ranges._host, selection, q.device)
-    return _Attention.apply(q, k, v, None if selection is None else selection.bias, patches)
+    return _Attention.apply(q, k, v, None if selection is None else selection.bias, ranges, selection)
 
 
 class _Attention(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, patches: list[Patch]
+        ctx: Any,
+        q: Tensor,
+        k: Tensor,
+        v: Tensor,
+        bias: Tensor | None,
+        ranges: Ranges,
+        selection: Selection | None,
     ) -> Tensor:
-        queries, keys, values = (_head_major(x, k.shape[1]) for x in (q, k, v))
-        biases = _flat_bias(bias, queries)
-        result = queries.new_zeros(q.shape)
-        out = _head_major(result, len(keys))
-        # A finite floor, so that a query with no key in its first patch does not compute inf - inf.
-        peak = queries.new_full((*queries.shape[:3], 1), torch.finfo(queries.dtype).min)
-        total = torch.zeros_like(peak)
-        for patch in patches:
-            rows, columns, n = patch.rows, patch.keys, patch.products
-            logits = _logits(patch, _take(queries, rows, n), _take(keys, columns, n), biases)
-            old = peak[:, patch.tile]
-            new = _raised(old, logits.amax(-1, keepdim=True), patch)
-            decay = (old - new).exp2_()
-            old.copy_(new)
-            out[:, patch.tile].mul_(decay)
-            total[:, patch.tile].mul_(decay)
-            weights = logits.sub_(_take(peak, rows, n)).exp2_()
-            _add(total, rows, weights.sum(-1, keepdim=True))
-            _add(out, rows, torch.bmm(weights, _take(values, columns, n)))
-        out.div_(total)
-        result = result.to(q.dtype)
-        ctx.save_for_backward(q, k, v, bias, result, total.log2_().add_(peak))
+        patches = ranges._plan(cover_ranges, q.device)
+        if selection is not None:
+            patches = patches + cover_selection(ranges._host, selection, q.device)
+        if native.applies(q):
+            result, lse = native.attention(q, k, v, ranges, selection)
+            lse = _head_major(lse[..., None], k.shape[1])
+        else:
+            result, lse = _forward(q, k, v, bias, patches)
+        ctx.save_for_backward(q, k, v, bias, result, lse)
         ctx.patches = patches
         return result
 
@@ -89,7 +80,34 @@ class _Attention(torch.autograd.Function):
         dq.mul_(q.shape[2] ** -0.5)
         dk.mul_(q.shape[2] ** -0.5)
         d_bias = None if bias is None else d_biases[:-1].view(bias.shape).to(bias.dtype)
-        return *(x.to(q.dtype) for x in gradients), d_bias, None
+        return *(x.to(q.dtype) for x in gradients), d_bias, None, None
+
+
+def _forward(
+    q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, patches: list[Patch]
+) -> tuple[Tensor, Tensor]:
+    """The output, and its log-sum-exp [Hkv, Tq, G, 1]."""
+    queries, keys, values = (_head_major(x, k.shape[1]) for x in (q, k, v))
+    biases = _flat_bias(bias, queries)
+    result = queries.new_zeros(q.shape)
+    out = _head_major(result, len(keys))
+    # A finite floor, so that a query with no key in its first patch does not compute inf - inf.
+    peak = queries.new_full((*queries.shape[:3], 1), torch.finfo(queries.dtype).min)
+    total = torch.zeros_like(peak)
+    for patch in patches:
+        rows, columns, n = patch.rows, patch.keys, patch.products
+        logits = _logits(patch, _take(queries, rows, n), _take(keys, columns, n), biases)
+        old = peak[:, patch.tile]
+        new = _raised(old, logits.amax(-1, keepdim=True), patch)
+        decay = (old - new).exp2_()
+        old.copy_(new)
+        out[:, patch.tile].mul_(decay)
+        total[:, patch.tile].mul_(decay)
+        weights = logits.sub_(_take(peak, rows, n)).exp2_()
+        _add(total, rows, weights.sum(-1, keepdim=True))
+        _add(out, rows, torch.bmm(weights, _take(values, columns, n)))
+    out.div_(total)
+    return result.to(q.dtype), total.log2_().add_(peak)
 
 
 def _head_major(x: Tensor, kv_heads: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""The compiled CPU kernels against PyTorch in float64, for each set of instructions that they have a path for."""
+"""The compiled CPU kernels against PyTorch in float64, with three sets of instructions."""
 
 import platform
 
@@ -49,7 +49,7 @@ def test_any_visibility(case, shape):
     bounds, selection, keys = case
     *qkv, _ = random_inputs(len(bounds), keys, *shape)
     expected = attention(*(x.double() for x in qkv), Ranges(bounds), selection, backend="reference")
-    close(native.attention(*qkv, Ranges(bounds), selection), expected)
+    close(native.attention(*qkv, Ranges(bounds), selection)[0], expected)
 
 
 @pytest.mark.parametrize("rule", ["full", "rswa", "swa"])
@@ -57,7 +57,7 @@ def test_rows_whose_tiles_share_their_keys(rule):
     bounds, selection = packed_bounds(rule, [300, 1, 63]), packed_selection([300, 1, 63], 100, 2)
     *qkv, _ = random_inputs(len(bounds), heads=(4, 2), size=40)
     expected = attention(*(x.double() for x in qkv), Ranges(bounds), selection, backend="reference")
-    close(native.attention(*qkv, Ranges(bounds), selection), expected)
+    close(native.attention(*qkv, Ranges(bounds), selection)[0], expected)
 
 
 @pytest.mark.parametrize(

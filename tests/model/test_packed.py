@@ -16,7 +16,7 @@ from ucr_kernels import native
 from ucr_kernels.native import build
 
 PROMPT = [0, *page_prompt((40, 45)), 9]
-IDS = PROMPT + [3, *range(10, 50), 3, *range(60, 90)]
+IDS = [*PROMPT, 3, *range(10, 50), 3, *range(60, 90)]
 
 
 @pytest.fixture

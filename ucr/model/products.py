@@ -43,7 +43,7 @@ class Products:
 
 
 class Gathered(Products):
-    """Inference on a GPU. Before sm_90, PyTorch's grouped products wait for the device and launch expert by expert."""
+    """Inference on a GPU. Before sm_90, PyTorch's grouped products wait for the device."""
 
     def mlp(self, mlp: Any, x: Tensor) -> Tensor:
         if len(x) > GATHERED_TOKENS or not _is_plain_moe(mlp):
@@ -135,15 +135,15 @@ def _gelu(input: Tensor, approximate: str = "none") -> Tensor:
     return native.gelu_tanh(input) if approximate == "tanh" else F.gelu(input)
 
 
-def _attention(
-    q: Tensor, k: Tensor, v: Tensor, *more: Any, scale: float | None = None, **options: Any
-) -> Tensor:
+def _attention(q: Tensor, k: Tensor, v: Tensor, *more: Any, **options: Any) -> Tensor:
     """As `F.scaled_dot_product_attention`, on [views, heads, T, D]. Only the plain case is ours."""
-    is_plain = not more and not any(torch.is_tensor(option) or option for option in options.values())
-    if not (
-        is_plain and q.ndim == 4 and q.shape == k.shape == v.shape and scale in (None, q.shape[3] ** -0.5)
-    ):
-        return F.scaled_dot_product_attention(q, k, v, *more, scale=scale, **options)
+    neutral = (None, False, 0.0)
+    is_plain = all(
+        not torch.is_tensor(x) and (x in (None, q.shape[-1] ** -0.5) if name == "scale" else x in neutral)
+        for name, x in options.items()
+    )
+    if more or not (is_plain and q.ndim == 4 and q.shape == k.shape == v.shape):
+        return F.scaled_dot_product_attention(q, k, v, *more, **options)
     views, _, tokens, _ = q.shape
     starts = torch.arange(views * tokens) // tokens * tokens
     ranges = Ranges(torch.stack([starts, starts + tokens], dim=1)[:, None])

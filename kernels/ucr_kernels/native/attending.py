@@ -7,22 +7,26 @@ import torch
 from torch import Tensor
 
 from ucr_kernels.native.build import library
+from ucr_kernels.native.operators import address, checked
 from ucr_kernels.step import Blocks, Step
 from ucr_kernels.visibility import Ranges, Selection
 
-_CALL = struct.Struct("26q")
+_CALL = struct.Struct("27q")
 
 
-def attention(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> Tensor:
+def attention(
+    q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None
+) -> tuple[Tensor, Tensor]:
+    """For checked arguments: the output, and the log-sum-exp [Tq, H] in base 2 that a backward pass needs."""
     if k.stride() != v.stride() or k.stride(2) != 1:
         k, v = k.contiguous(), v.contiguous()
     blocks = None
     if selection is not None and len(selection.starts):
         rows = selection.starts.long()[selection.index.long()].where(selection.index >= 0, -1)
-        blocks = Blocks(rows, selection.bias.float(), selection.block_size)
-    cache, offsets = torch.tensor([k.data_ptr(), v.data_ptr(), *k.stride()[:2]]), torch.tensor([0, len(q)])
+        blocks = Blocks(rows, selection.bias, selection.block_size)
+    cache, lse = torch.tensor([k.data_ptr(), v.data_ptr(), *k.stride()[:2]]), q.new_empty(q.shape[:2])
     bounds = torch.from_numpy(np.ascontiguousarray(ranges._host))
-    return _attend(q, k, v, cache.data_ptr(), offsets, 0, bounds, blocks)
+    return _attend(q, k, v, lse, cache, torch.tensor([0, len(q)]), None, bounds, blocks), lse
 
 
 def cached_attention(
@@ -37,9 +41,8 @@ def cached_attention(
         raise ValueError(
             f"q {list(q.shape)} and k {list(k.shape)} in {q.dtype} do not fit this step's caches"
         )
-    caches = step.addresses[layer].data_ptr()
-    out = _attend(q, k, v, caches, step.offsets, step.rows.data_ptr(), step.bounds, blocks)
-    if step.tokens < len(q):
+    out = _attend(q, k, v, None, step.addresses[layer], step.offsets, step.rows, step.bounds, blocks)
+    if step.tokens < q.shape[0]:
         out[step.tokens :] = 0
     return out
 
@@ -48,21 +51,24 @@ def _attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    caches: int,
+    lse: Tensor | None,
+    caches: Tensor,
     offsets: Tensor,
-    rows: int,
+    rows: Tensor | None,
     bounds: Tensor,
     blocks: Blocks | None,
 ) -> Tensor:
-    """`caches` and `rows` are addresses. With rows, k and v are first written there."""
-    q, k, v = (x if x.stride(2) == 1 else x.contiguous() for x in (q, k, v))
-    out = q.new_empty(q.shape)
-    heads = [field for x in (q, k, v, out) for field in (x.data_ptr(), *x.stride()[:2])]
-    chosen, top_k, block_size = (0, 0), 0, 0
+    """With `rows`, k and v are first written there."""
+    q, k, v = [x if x.stride(2) == 1 else x.contiguous() for x in (q, k, v)]
+    out, starts, bias, top_k, block_size = q.new_empty(q.shape), None, None, 0, 0
     if blocks:
-        starts, bias = blocks.rows.contiguous(), blocks.bias.contiguous()
-        chosen, top_k, block_size = (starts.data_ptr(), bias.data_ptr()), starts.shape[1], blocks.size
-    pointers = caches, offsets.data_ptr(), rows, bounds.data_ptr(), *chosen
+        top_k, block_size = blocks.rows.shape[1], blocks.size
+        starts, bias = (
+            checked(blocks.rows, q.shape[0], top_k, dtype=torch.int64),
+            checked(blocks.bias.float(), q.shape[0], top_k),
+        )
+    heads = [field for x in (q, k, v, out) for field in (x.data_ptr(), *x.stride()[:2])]
+    pointers = map(address, (lse, caches, offsets, rows, bounds, starts, bias))
     sizes = offsets.shape[0] - 1, q.shape[1], k.shape[1], q.shape[2], bounds.shape[1], top_k, block_size
     library().attend(_CALL.pack(*heads, *pointers, *sizes, torch.get_num_threads()))
     return out

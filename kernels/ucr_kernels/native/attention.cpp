@@ -31,6 +31,7 @@ struct Span {
 
 struct Call {  // `attending.py` fills it
   Heads q, k, v, out;
+  float* lse;  // [tokens, heads] in base 2, or null
   const Cache* caches;
   const i64 *offsets, *rows;
   const Span* bounds;
@@ -342,7 +343,9 @@ void write_rows(const Call& c) {
 
 void write_out(const Call& c, const Task& task, const std::vector<Partial>& partials, const float* sums) {
   for (i64 i = 0, group = c.heads / c.kv_heads; i < task.tokens * group; i++) {
-    float *out = c.out.at(task.first + i / group, task.kv_head * group + i % group), share = 1 / partials[i].total;
+    i64 token = task.first + i / group, head = task.kv_head * group + i % group;
+    if (c.lse) c.lse[token * c.heads + head] = partials[i].peak + std::log2(partials[i].total);
+    float *out = c.out.at(token, head), share = 1 / partials[i].total;
     for (i64 d = 0; d < c.size; d++) out[d] = sums[i * c.size + d] * share;
   }
 }

@@ -4,16 +4,16 @@
 
 namespace {
 
-constexpr i64 SLICE = 64;  // outputs of a task
+constexpr i64 SLICE = 128;  // outputs of a task
 
 // out(i)[j] = the dot product of x(i) and row j of the weights, for i < count and j in [first, end).
 template <class X, class Out>
 void project(const float* weights, i64 depth, i64 first, i64 end, i64 count, X x, Out out) {
-  for (i64 j = first; j < end; j += 4)
+  const i64 quarter = ceil_div(end - first, 4);  // four long streams of memory are faster than many short ones
+  for (i64 j = first; j < first + quarter; j++)
     for (i64 i = 0; i < count; i += VECTORS)
       with_count<VECTORS>(count - i, [&](auto height) {
-        // A last, short set of rows repeats its last one.
-        auto row = [&](int n) { return std::min(j + n, end - 1); };
+        auto row = [&](int n) { return std::min(j + n * quarter, end - 1); };
         inner_products<height(), 4>(
             depth, [&](int m) { return x(i + m); }, [&](int n) { return weights + row(n) * depth; },
             [&](int m, int n, float value) { out(i + m)[row(n)] = value; });
@@ -34,7 +34,7 @@ extern "C" void experts(const i64* chosen, const float* x, const float* shares, 
 #pragma omp parallel num_threads(threads) if (pairs * width * size > THREADED)
   {
     auto for_all = [&](const float* weights, i64 outputs, i64 depth, auto from, auto to) {
-#pragma omp for collapse(2) schedule(dynamic, 4)
+#pragma omp for collapse(2) schedule(dynamic, 2)
       for (i64 expert = 0; expert < experts; expert++)
         for (i64 first = 0; first < outputs; first += SLICE) {
           const std::vector<i64>& own = pairs_of[expert];

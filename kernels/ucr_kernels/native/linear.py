@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ucr_kernels.native.build import library
-from ucr_kernels.native.operators import checked
+from ucr_kernels.native.operators import address, checked
 
 FORMATS = {"float32": 4, "bfloat16": 2, "int8": 1}  # with their bytes
 GROUP = 64  # inputs that share a scale in int8
@@ -53,7 +53,7 @@ class Matrix:
         self._bias = None if bias is None else F.pad(checked(bias.detach(), self.outputs), (0, width))
         self._fields = struct.pack(
             "8q",
-            *map(_address, (self._panels, self._scales, self._bias)),
+            *map(address, (self._panels, self._scales, self._bias)),
             *(self.outputs, self.depth, panel_bytes),
             *(list(FORMATS).index(self.format), swiglu),
         )
@@ -70,10 +70,6 @@ class Matrix:
         x, out = checked(x, rows, self.depth), x.new_empty(rows, self.outputs)
         self._linear(self._fields, x.data_ptr(), rows, out.data_ptr(), torch.get_num_threads())
         return out
-
-
-def _address(x: Tensor | None) -> int:
-    return 0 if x is None else x.data_ptr()
 
 
 def _in_panels(rows: np.ndarray, width: int) -> np.ndarray:

@@ -21,6 +21,10 @@ def checked(x: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tenso
     return x.contiguous()
 
 
+def address(x: Tensor | None) -> int:
+    return 0 if x is None else x.data_ptr()
+
+
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
     """Over the last dimension."""
     *rows, width = x.shape
