@@ -1,0 +1,220 @@
+"""One decode step at the released shape: each rule by the number of pages, and R-SWA beside transformers.
+
+python benchmarks/decode.py --pages 1 10 100 --peer-pages 10
+
+Two MoE layers with random weights decode a batch of 3, without the output head. The caches hold random rows,
+as many as halfway through the document. Planning, routing and the cache's upkeep are timed with the layers.
+Full attention at 100 pages needs about 20 GB in float32.
+"""
+
+import argparse
+import statistics
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache, StaticCache, UnlimitedOcrTextConfig, UnlimitedOcrTextModel
+
+from benchmarks.limits import bandwidth
+from benchmarks.reporting import Row, report
+from benchmarks.timing import hardware_name, seconds
+from ucr import Decoder
+from ucr.attention.cache import Cache
+from ucr.attention.config import AttentionConfig
+from ucr.attention.keys import Feed
+from ucr.model.config import ModelConfig
+from ucr.model.loading import choose_device
+from ucr.model.sources import read_preset
+from ucr.settings import build
+
+BATCH, LAYERS, IMAGE_TOKENS, PAGE_TOKENS = 3, 2, 1513, 1024
+IMAGE, PAGE, TEXT, VOCABULARY = 2, 3, 4, 1024
+RULES = {
+    "srswa": AttentionConfig(rule="srswa", positions="page2d"),
+    "rswa": AttentionConfig(rule="rswa"),
+    "full": AttentionConfig(rule="full"),
+}
+TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 5e-2}  # of the outputs' norm
+
+Step = Callable[[Tensor], Tensor]  # tokens [BATCH, T] -> the last hidden states [BATCH, C]
+
+
+def released_decoder(rule: str, device: torch.device, dtype: torch.dtype) -> Decoder:
+    config = build(ModelConfig, read_preset("unlimited"), "preset unlimited").decoder
+    config = replace(config, vocab_size=VOCABULARY, image_token=IMAGE, page_token=PAGE)
+    assert config.moe
+    config = replace(config, layers=LAYERS, moe=replace(config.moe, dense_layers=0), attention=RULES[rule])
+    with device:
+        return Decoder(config).to(dtype).eval().requires_grad_(False)
+
+
+def filled_cache(decoder: Decoder, pages: int, written: int) -> Cache:
+    """After the prompt and so many generated tokens."""
+    prompt = [0, *[PAGE, *[IMAGE] * IMAGE_TOKENS] * pages, TEXT]
+    cache, output = decoder.new_cache(prompt), ([PAGE, *[TEXT] * (PAGE_TOKENS - 1)] * pages)[:written]
+    cache.stays_in_pages = True
+    cache.reserve()
+    size = cache.config.block_size if cache.config.rule != "full" else len(prompt)
+    for tokens in (prompt, *(output[at : at + size] for at in range(0, written, size))):
+        cache.make_room([(cache.trunk, len(tokens))])
+        cache.trunk.extend(tokens)
+    noise = torch.randn(
+        4093, *cache.keys[0].shape[1:], device=decoder.device
+    )  # drawing every row takes minutes
+    for x in (*cache.keys, *cache.values):
+        for rows in x.split(len(noise)):
+            rows.copy_(noise[: len(rows)])
+    if cache.router:
+        cache.router.summaries.normal_()
+        cache.router._keys.normal_()
+    return cache
+
+
+def our_step(decoder: Decoder, caches: list[Cache], tokens: Tensor, *, advance: bool = True) -> Tensor:
+    feeds = [Feed(cache, cache.trunk, own) for cache, own in zip(caches, tokens.tolist(), strict=True)]
+    hidden = decoder.feed(feeds)
+    for feed in feeds * advance:
+        for token in feed.tokens:
+            feed.branch.advance(token)
+    return hidden.unflatten(0, (BATCH, -1))[:, -1]
+
+
+def transformers_steps(decoder: Decoder, caches: list[Cache]) -> dict[str, Step]:
+    """The same weights and the same prompt rows, with each kind of cache and of experts that it has."""
+    ours, length = decoder.config, caches[0].trunk.length
+    assert ours.moe
+    config = UnlimitedOcrTextConfig(
+        vocab_size=VOCABULARY,
+        hidden_size=ours.hidden_size,
+        num_hidden_layers=LAYERS,
+        num_attention_heads=ours.heads,
+        num_key_value_heads=ours.kv_heads,
+        mlp_layer_types=["sparse"] * LAYERS,
+        n_routed_experts=ours.moe.experts,
+        num_experts_per_tok=ours.moe.experts_per_token,
+        n_shared_experts=ours.moe.shared_experts,
+        moe_intermediate_size=ours.moe.expert_size,
+        sliding_window=ours.attention.window,
+        attn_implementation="sdpa",
+    )
+    with torch.device("meta"):
+        model = UnlimitedOcrTextModel(config).eval()
+    model.load_state_dict({k: v for k, v in decoder.state_dict().items() if "lm_head" not in k}, assign=True)
+    model.rotary_emb = type(model.rotary_emb)(config).to(decoder.device)
+
+    def step(cache: DynamicCache, experts: str, tokens: Tensor) -> Tensor:
+        model.config._experts_implementation = experts
+        return model(tokens.to(decoder.device), cache=cache, use_cache=True).last_hidden_state[:, -1]
+
+    steps: dict[str, Step] = {}
+    for kind, experts in (("dynamic", "grouped_mm"), ("static", "grouped_mm"), ("static", "eager")):
+        cache = (
+            DynamicCache(config=config)
+            if kind == "dynamic"
+            else StaticCache(config, length + config.sliding_window)
+        )
+        for layer in range(LAYERS):
+            pairs = [(own.keys[layer][:length], own.values[layer][:length]) for own in caches]
+            cache.update(
+                *(torch.stack(x).transpose(1, 2).contiguous() for x in zip(*pairs, strict=True)), layer
+            )
+        steps[f"transformers, {kind} cache, {experts} experts"] = partial(step, cache, experts)
+    return steps
+
+
+def random_tokens(count: int = 1) -> Tensor:
+    return torch.randint(TEXT, VOCABULARY, (BATCH, count))
+
+
+def check(name: str, found: Tensor, expected: Tensor) -> None:
+    error = float((found - expected).float().norm() / expected.float().norm())
+    if not error <= TOLERANCE[found.dtype]:
+        raise SystemExit(f"{name}: the outputs differ by {error:.1e}")
+
+
+def take_turns(steps: dict[str, Step], count: int, device: torch.device) -> dict[str, float]:
+    """The median seconds of each, on the same tokens."""
+    times = [
+        {k: seconds(partial(step, x), device) for k, step in steps.items()}
+        for x in random_tokens(count).split(1, 1)
+    ]
+    return {name: statistics.median(turn[name] for turn in times) for name in steps}
+
+
+def bytes_read(decoder: Decoder, cache: Cache) -> float:
+    """By a step, with the expected number of distinct experts."""
+    config, attention, trunk = decoder.config, cache.config, cache.trunk
+    assert config.moe
+    share = 1 - (1 - config.moe.experts_per_token / config.moe.experts) ** BATCH
+    weights = sum(x.nbytes * (share if ".experts." in k else 1) for k, x in decoder.layers.named_parameters())
+    remote = {"srswa": attention.top_k * attention.block_size, "rswa": trunk.prompt_length}
+    rows = trunk.length if attention.rule == "full" else remote[attention.rule] + attention.window
+    return weights + BATCH * LAYERS * rows * 2 * cache.keys[0][0].nbytes
+
+
+def by_pages(decoder: Decoder, counts: list[int], repeats: int) -> dict[int, tuple[float, float]]:
+    """Seconds and bytes of a step. The lengths take turns, so that a change in the machine hits all alike."""
+    caches = {
+        n: [filled_cache(decoder, n, (n // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
+        for n in counts
+    }
+    steps: dict[str, Step] = {str(n): partial(our_step, decoder, own) for n, own in caches.items()}
+    tokens, decoder.backend = random_tokens(), "reference"
+    expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
+    decoder.backend = "auto"
+    with decoder.packed():
+        for name, step in steps.items():
+            check(f"{name} pages beside the dense reference", step(tokens), expected[name])
+        times = take_turns(steps, repeats, decoder.device)
+    return {n: (times[str(n)], bytes_read(decoder, own[0])) for n, own in caches.items()}
+
+
+def beside_transformers(decoder: Decoder, pages: int, repeats: int) -> tuple[dict[str, float], float]:
+    caches = [filled_cache(decoder, pages, 0) for _ in range(BATCH)]
+    steps: dict[str, Step] = {
+        "ucr": partial(our_step, decoder, caches),
+        **transformers_steps(decoder, caches),
+    }
+    with decoder.packed():
+        for tokens in (random_tokens(decoder.config.attention.window), random_tokens(), random_tokens()):
+            outputs = {name: step(tokens) for name, step in steps.items()}
+            for name, output in outputs.items():
+                check(name, output, outputs["ucr"])
+        return take_turns(steps, repeats, decoder.device), bytes_read(decoder, caches[0])
+
+
+@torch.inference_mode()
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument(
+        "--rules", nargs="*", choices=RULES, default=list(RULES), help="the first is the yardstick"
+    )
+    parser.add_argument("--pages", nargs="+", type=int, default=[1, 10, 100])
+    parser.add_argument("--peer-pages", type=int, default=10, help="beside transformers; 0 leaves it out")
+    parser.add_argument("--repeats", type=int, default=33)
+    parser.add_argument("--device", help="by default a GPU if any, in bfloat16")
+    parser.add_argument("--json", type=Path, help="save the rows here")
+    args = parser.parse_args()
+    device = choose_device(args.device)
+    dtype, limit = torch.bfloat16 if device.type == "cuda" else torch.float32, bandwidth(device)
+    torch.manual_seed(0)
+
+    def row(name: str, pages: int, time: float, size: float, yardstick: float) -> Row:
+        ratios = {"beside the first": time / yardstick, "of the bandwidth": size / time / limit}
+        return {"step": name, "pages": pages, "ms": 1e3 * time, "GB read": size / 1e9} | ratios
+
+    found = {x: by_pages(released_decoder(x, device, dtype), args.pages, args.repeats) for x in args.rules}
+    rows = [row(x, n, *found[x][n], found[args.rules[0]][n][0]) for x in found for n in args.pages]
+    if args.peer_pages:
+        times, size = beside_transformers(
+            released_decoder("rswa", device, dtype), args.peer_pages, args.repeats
+        )
+        rows += [row(f"rswa, {x}", args.peer_pages, time, size, times["ucr"]) for x, time in times.items()]
+    report(rows, f"{hardware_name(device)}, {limit / 1e9:.0f} GB/s", args.json)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,96 @@
+"""granite-docling from pixels to Markdown: ucr beside transformers and llama.cpp, taking turns in one run.
+
+python benchmarks/granite.py paper.pdf --pages 1-8 --ours plain --transformers \\
+    --llama-server build/bin/llama-server --llama "-m model-f16.gguf --mmproj mmproj-f16.gguf"
+
+Loading a model is timed for nobody. Our time includes rendering the pages and packing the weights.
+"""
+
+import argparse
+import shlex
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import ucr
+from benchmarks.peers import llama_peer, transformers_peer
+from benchmarks.reporting import Row, report
+from benchmarks.timing import hardware_name
+from ucr.document import parse_page_ranges
+from ucr.metrics import edit_distance
+from ucr.model.sources import DEFAULT_MODEL
+
+OURS = {
+    "drafts": ucr.Decoding(),
+    "plain": ucr.Decoding(draft="none"),
+    "int8": ucr.Decoding(int8=True),
+    "int8-plain": ucr.Decoding(int8=True, draft="none"),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("file")
+    parser.add_argument("--pages", type=parse_page_ranges, default=[1], help="such as 2 or 1-8")
+    parser.add_argument(
+        "--ours", nargs="+", choices=OURS, default=["drafts"], help="the first is the yardstick"
+    )
+    parser.add_argument("--transformers", action="store_true", help="run transformers' generate")
+    parser.add_argument("--llama-server", type=Path, help="the path of llama.cpp's server")
+    parser.add_argument("--llama", action="append", default=[], help="its options; repeat for more settings")
+    parser.add_argument("--batch", type=int, default=8, help="pages that a peer reads at a time")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--device", help="by default a GPU if any")
+    parser.add_argument("--json", type=Path, help="save the rows here")
+    args = parser.parse_args()
+    if bool(args.llama) != bool(args.llama_server):
+        parser.error("--llama and --llama-server go together")
+
+    model, batch = ucr.load_model(DEFAULT_MODEL, device=args.device), min(args.batch, len(args.pages))
+    images = list(ucr.read_pages(args.file, pages=args.pages))
+
+    def ours(decoding: ucr.Decoding) -> list[str]:
+        return [page.raw for page in ucr.parse(args.file, model, pages=args.pages, decoding=decoding).pages]
+
+    def markdown(raw: str) -> str:
+        return ucr.Document.from_raw(raw, dialect=model.config.dialect).to_markdown()
+
+    readers: dict[str, Callable[[], list[str]]] = {f"ucr, {x}": partial(ours, OURS[x]) for x in args.ours}
+    if args.transformers:
+        readers["transformers"] = partial(transformers_peer(DEFAULT_MODEL, model, batch), images)
+    outputs, times = {}, dict[str, list[float]]()
+    with ExitStack() as servers:
+        for options in map(shlex.split, args.llama):
+            peer = servers.enter_context(llama_peer(args.llama_server, options, model, batch))
+            readers["llama.cpp " + " ".join(Path(x).name for x in options)] = partial(peer, images)
+        for name, read in list(readers.items()) * args.repeats:
+            started = time.perf_counter()
+            outputs[name] = [(raw, markdown(raw)) for raw in read()]
+            times.setdefault(name, []).append(time.perf_counter() - started)
+            print(f"{name}: {times[name][-1]:.1f} s", flush=True)
+
+    first, rows = next(iter(readers)), list[Row]()
+    for name, pages in outputs.items():
+        pairs, seconds = list(zip(pages, outputs[first], strict=True)), statistics.median(times[name])
+        rows.append(
+            {
+                "reader": name,
+                "pages": len(pages),
+                "seconds": seconds,
+                "beside the first": seconds / statistics.median(times[first]),
+                "tokens": sum(len(model.tokenize(raw)) for raw, _ in pages),
+                "same pages": sum(a == b for a, b in pairs),
+                "edit distance": statistics.mean(edit_distance(a[1], b[1]) for a, b in pairs),
+            }
+        )
+    report(rows, hardware_name(model.decoder.device), args.json)
+    exact = [row for row in rows if row["reader"] in ("ucr, drafts", "ucr, plain", "transformers")]
+    if rows[0] in exact and any(row["same pages"] < len(images) for row in exact):
+        raise SystemExit("readers that should write the same tokens did not")
+
+
+if __name__ == "__main__":
+    main()
