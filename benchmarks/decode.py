@@ -163,7 +163,8 @@ def by_pages(decoder: Decoder, counts: list[int], repeats: int) -> dict[int, tup
     }
     steps: dict[str, Step] = {str(n): partial(our_step, decoder, own) for n, own in caches.items()}
     tokens, decoder.backend = random_tokens(), "reference"
-    expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
+    with torch.enable_grad():  # which keeps all compiled kernels out
+        expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
     decoder.backend = "auto"
     with decoder.packed():
         for name, step in steps.items():

@@ -29,6 +29,8 @@ OURS = {
     "int8": ucr.Decoding(int8=True),
     "int8-plain": ucr.Decoding(int8=True, draft="none"),
 }
+EXACT = ("drafts", "plain")  # these and transformers must write the same tokens
+INT8_DISTANCE, LLAMA_DISTANCE = 0.005, 0.1  # the most that the Markdown of the others may differ
 
 
 def main() -> None:
@@ -46,6 +48,8 @@ def main() -> None:
     parser.add_argument("--device", help="by default a GPU if any")
     parser.add_argument("--json", type=Path, help="save the rows here")
     args = parser.parse_args()
+    if args.ours[0] not in EXACT:
+        parser.error("begin --ours with drafts or plain, against which the others are checked")
     if bool(args.llama) != bool(args.llama_server):
         parser.error("--llama and --llama-server go together")
 
@@ -87,9 +91,13 @@ def main() -> None:
             }
         )
     report(rows, hardware_name(model.decoder.device), args.json)
-    exact = [row for row in rows if row["reader"] in ("ucr, drafts", "ucr, plain", "transformers")]
-    if rows[0] in exact and any(row["same pages"] < len(images) for row in exact):
-        raise SystemExit("readers that should write the same tokens did not")
+    for row in rows:
+        if row["reader"] == "transformers" or row["reader"].removeprefix("ucr, ") in EXACT:
+            agrees = row["same pages"] == len(images)
+        else:
+            agrees = row["edit distance"] <= (INT8_DISTANCE if "ucr" in row["reader"] else LLAMA_DISTANCE)
+        if not agrees:
+            raise SystemExit(f"{row['reader']} does not agree with {first}")
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def parse(
         int | None, _decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
     ] = None,
     int8: Annotated[
-        bool, _decoding("On a CPU, multiply in 8 bits. About twice as fast; a few characters may differ.")
+        bool, _decoding("On a CPU, run dense layers in 8 bits. Faster; a few characters may differ.")
     ] = False,
     draft: Annotated[
         Draft,

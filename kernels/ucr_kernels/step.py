@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,11 @@ class Storage:
 
     def __init__(self, keys: Sequence[Tensor], values: Sequence[Tensor]) -> None:
         self.keys, self.values = list(keys), list(values)
+        self.locate()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy's tensors lie elsewhere."""
+        vars(self).update(state)
         self.locate()
 
     def locate(self) -> None:

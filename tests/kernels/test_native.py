@@ -100,6 +100,12 @@ def test_int8_is_close(depth):
     assert 0 < (rounded - exact).norm() < 0.02 * exact.norm()
 
 
+def test_int8_keeps_nan():
+    x, weight = torch.ones(2, 70), torch.ones(2, 70)
+    x[0, 66] = weight[0, 3] = torch.nan
+    assert native.Matrix([weight], int8=True)(x).isnan().tolist() == [[True, True], [True, False]]
+
+
 def test_int8_confines_an_outlier_and_never_saturates():
     x, weight = torch.randn(4, 640), torch.randn(30, 640)
     x[:, 0], weight[:, :64] = 1000, 0

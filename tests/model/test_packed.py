@@ -1,6 +1,8 @@
 """Inference on packed weights equals the modules' own, and works without a compiler."""
 
 import logging
+from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import pytest
 import torch
@@ -50,9 +52,10 @@ def test_the_decoder(rule, adapted):
         assert any(decoder.products._matrices.values())
 
 
-def test_experts_that_are_gathered_as_on_a_gpu():
+def test_experts_that_are_gathered_as_on_a_gpu(monkeypatch):
     decoder = random_nano("full").decoder
-    expected, decoder.products = trained_logits(decoder), Gathered()
+    expected = trained_logits(decoder)
+    monkeypatch.setattr(ucr.Decoder, "products", Gathered())
     torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
 
 
@@ -63,6 +66,24 @@ def test_weights_may_change_between_two_runs():
         with decoder.packed():
             torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
         decoder.lm_head.weight.data.neg_()
+
+
+def test_packing_does_not_reach_other_threads():
+    decoder = random_nano("full").decoder
+    with decoder.packed(int8=True), ThreadPoolExecutor(1) as thread:
+        assert torch.equal(
+            thread.submit(logits, decoder).result(), thread.submit(logits, deepcopy(decoder)).result()
+        )
+
+
+@torch.no_grad()
+def test_a_copy_of_a_cache_is_its_own():
+    decoder = random_nano("srswa").decoder
+    (_, cache), (_, untouched) = (decoder.prefill(PROMPT, features(85)) for _ in range(2))
+    copy = deepcopy(cache)
+    for each, token in ((cache, 10), (untouched, 10), (copy, 20)):
+        decoder.step(token, each)
+    assert torch.equal(decoder.step(11, cache), decoder.step(11, untouched))
 
 
 def test_the_encoder(tmp_path, monkeypatch):
@@ -106,6 +127,14 @@ def test_without_a_compiler_the_output_is_the_same_and_a_warning_says_so(request
     assert "no-such-compiler" in warnings[0]
     with pytest.raises(ucr.InputError, match="int8 needs"):
         decoded(generation(model, (30,), ucr.Decoding(int8=True)))
+
+
+@pytest.mark.slow
+def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
+    monkeypatch.setattr(build, "FLAGS", (*build.FLAGS, "-O0"))
+    assert build.compiled_for("native").panel_width() == build.library().panel_width()
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from copy import copy
 from functools import partial
 from itertools import pairwise
@@ -26,6 +27,9 @@ from ucr_kernels import native, resolve_backend
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
 
+# Not an attribute, since threads may share a decoder.
+_PACKED: ContextVar[tuple["Decoder", Products]] = ContextVar("packed")
+
 
 class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
@@ -33,7 +37,6 @@ class Decoder(nn.Module):
         self.config = config
         self.backend = "auto"  # of the attention operator: auto, reference, tiled or triton
         self.checkpointing = False  # keep only each layer's input, and compute the rest again in backward
-        self.products = Products()
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = RMSNorm(config.hidden_size, config.norm_eps)
@@ -63,6 +66,11 @@ class Decoder(nn.Module):
     def device(self) -> torch.device:
         return self.embed_tokens.weight.device
 
+    @property
+    def products(self) -> Products:
+        owner, products = _PACKED.get((None, None))
+        return products if products and owner is self else Products()
+
     def describe(self) -> str:
         """For the log: the rule, and the kernels that will run it."""
         dtype = str(self.embed_tokens.weight.dtype).removeprefix("torch.")
@@ -72,16 +80,17 @@ class Decoder(nn.Module):
     @contextmanager
     def packed(self, *, int8: bool = False) -> Iterator[None]:
         """Inference on weights that stay as they are. In float32 on a CPU, they are packed meanwhile."""
-        weight, before = self.norm.weight, self.products
+        weight = self.norm.weight
         can_pack = weight.is_cpu and weight.dtype == torch.float32 and native.is_available()
         if int8 and not can_pack:
             raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
-        self.products = Packed(int8=int8) if can_pack else Products() if weight.is_cpu else Gathered()
+        products = Packed(int8=int8) if can_pack else Products() if weight.is_cpu else Gathered()
+        before = _PACKED.set((self, products))
         try:
             with torch.inference_mode():
                 yield
         finally:
-            self.products = before
+            _PACKED.reset(before)
 
     def embed(self, ids: Tensor, is_image: Tensor, image_features: Tensor | None) -> Tensor:
         """Tokens [T] -> [T, C]. The features [image tokens, C] replace the image tokens, in order."""

@@ -107,10 +107,12 @@ class Packed(Products):
 
     def _product(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """As `F.linear`."""
-        if not isinstance(weight, nn.Parameter):  # it may be another tensor at the next call
+        if not isinstance(weight, nn.Parameter) or not isinstance(
+            bias, nn.Parameter | None
+        ):  # computed anew each time
             return F.linear(input, weight, bias)
-        if not (matrix := self._matrices.get(id(weight))):
-            matrix = self._matrices[id(weight)] = native.Matrix([weight], bias, int8=self._int8)
+        if not (matrix := self._matrices.get((weight, bias))):
+            matrix = self._matrices[weight, bias] = native.Matrix([weight], bias, int8=self._int8)
         return matrix(input.reshape(-1, matrix.depth)).view(*input.shape[:-1], matrix.outputs)
 
 

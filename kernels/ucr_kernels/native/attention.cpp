@@ -1,9 +1,10 @@
 // Attention over ranges and selected blocks, forward, reading keys and values where they lie.
 //
-// A task is a tile of up to WIDTH queries (tokens times the heads that share a KV head). It walks the keys that
-// any of them reads, a chunk at a time. A chunk that many read is multiplied with the queries in the lanes of
-// the vectors. One that few read, as in decoding or the page gate's fallback, is taken token by token with the
-// channels in the lanes. Each way keeps a running softmax, in base 2, and the two are merged at the end.
+// A task is a tile of up to WIDTH queries (tokens times the heads that share a KV head). It walks the keys
+// that any of them reads, a chunk at a time. A chunk that many read is multiplied with the queries in the
+// lanes of the vectors. One that few read, as in decoding or the page gate's fallback, is taken token by
+// token with the channels in the lanes. Each way keeps a running softmax, in base 2, and the two are merged
+// at the end.
 #include "simd.h"
 
 namespace {
@@ -86,7 +87,8 @@ class Tile {
     };
     for (Span span : merged_ranges()) in_chunks(span, [&](Span keys) { read_ranges(keys); });
     sort_choices();
-    for (const Choice *from = choices.data(), *to = from, *end = from + choices.size(); from < end; from = to) {
+    for (const Choice *from = choices.data(), *to = from, *end = from + choices.size(); from < end;
+         from = to) {
       while (to < end && to->row == from->row) to++;
       in_chunks({from->row, from->row + c.block_size}, [&](Span keys) { read_block(keys, from, to); });
     }
@@ -131,7 +133,8 @@ class Tile {
 
   const std::vector<Span>& merged_ranges() {
     spans.clear();
-    std::copy_if(ranges_of(0), ranges_of(tokens), back_inserter(spans), [](Span s) { return s.start < s.end; });
+    std::copy_if(ranges_of(0), ranges_of(tokens), back_inserter(spans),
+                 [](Span s) { return s.start < s.end; });
     std::sort(spans.begin(), spans.end(), [](Span a, Span b) { return a.start < b.start; });
     size_t kept = 0;
     for (Span span : spans) {
@@ -165,7 +168,8 @@ class Tile {
     for (i64 token = 0; token < tokens; token++) pairs += overlap(token, keys);
     if (are_many(pairs / count)) {
       if (pairs == tokens * count) return read_together(keys, [](i64, int, vec x) { return x; });
-      return read_together(keys, [&](i64 key, int n, vec x) { return in_range(key, n) ? x : splat(-INFINITY); });
+      return read_together(keys,
+                           [&](i64 key, int n, vec x) { return in_range(key, n) ? x : splat(-INFINITY); });
     }
     for (i64 token = 0; token < tokens; token++)
       for (const Span* r = ranges_of(token); r < ranges_of(token + 1); r++)
@@ -204,7 +208,8 @@ class Tile {
     const float* v = value_rows + keys.start * stride;
     float weights[M][CHUNK], decay[M], *out = &sums[query * size];
     for (i64 j = 0; j < count; j += 4) {
-      for (i64 n = j; n < j + 4; n++) prefetch(k + (n + AHEAD) * stride, size), prefetch(v + n * stride, size);
+      for (i64 n = j; n < j + 4; n++)
+        prefetch(k + (n + AHEAD) * stride, size), prefetch(v + n * stride, size);
       with_count<4>(count - j, [&](auto width) {
         inner_products<M, width()>(
             size, [&](int m) { return q + m * size; }, [&](int n) { return k + (j + n) * stride; },
@@ -231,9 +236,10 @@ class Tile {
         outer_products(
             tile, count, [&](int m, i64 j) { return weights[m][j]; },
             [&](i64 j, int n) { return load(v + j * stride + d + n * LANES); });
-        UNROLL for (int m = 0; m < M; m++) {
+        UNROLLED_FOR (int m = 0; m < M; m++) {
           float* to = out + m * size + d;
-          UNROLL for (int n = 0; n < width(); n++) store(to + n * LANES, load(to + n * LANES) * decay[m] + tile[m][n]);
+          UNROLLED_FOR (int n = 0; n < width(); n++)
+            store(to + n * LANES, load(to + n * LANES) * decay[m] + tile[m][n]);
         }
       });
     }
@@ -263,7 +269,8 @@ class Tile {
   INLINE ivec in_range(i64 key, int n) const {
     ivec seen = {};
     for (i64 r = 0; r < 2 * c.ranges; r += 2)
-      seen |= (int32_t(key) >= lane_bounds[r * VECTORS + n]) & (int32_t(key) < lane_bounds[(r + 1) * VECTORS + n]);
+      seen |= (int32_t(key) >= lane_bounds[r * VECTORS + n]) &
+              (int32_t(key) < lane_bounds[(r + 1) * VECTORS + n]);
     return seen;
   }
 
@@ -275,7 +282,8 @@ class Tile {
       vec logits[CHUNK][n()];
       score(keys, logits);
       for (i64 key = keys.start; key < keys.end; key++)
-        for (int i = 0; i < n(); i++) logits[key - keys.start][i] = masked(key, i, logits[key - keys.start][i]);
+        for (int i = 0; i < n(); i++)
+          logits[key - keys.start][i] = masked(key, i, logits[key - keys.start][i]);
       accumulate(keys, logits);
     });
   }
@@ -288,12 +296,13 @@ class Tile {
       with_count<HEIGHT>(count - j, [&](auto height) {
         vec tile[height()][N] = {};
         const float *k = key_rows + (keys.start + j) * stride, *v = value_rows + (keys.start + j) * stride;
-        for (int m = 0; m < height(); m++) prefetch(k + (m + AHEAD) * stride, size), prefetch(v + m * stride, size);
+        for (int m = 0; m < height(); m++)
+          prefetch(k + (m + AHEAD) * stride, size), prefetch(v + m * stride, size);
         outer_products(
             tile, size, [&](int m, i64 d) { return k[m * stride + d]; },
             [&](i64 d, int n) { return q[d * VECTORS + n]; });
-        UNROLL for (int m = 0; m < height(); m++) {
-          UNROLL for (int n = 0; n < N; n++) logits[j + m][n] = tile[m][n];
+        UNROLLED_FOR (int m = 0; m < height(); m++) {
+          UNROLLED_FOR (int n = 0; n < N; n++) logits[j + m][n] = tile[m][n];
         }
       });
     }
@@ -305,10 +314,10 @@ class Tile {
     vec raised[N], decay[N], mass[N] = {};
     std::copy_n(peak, N, raised);
     for (i64 j = 0; j < count; j++) {
-      UNROLL for (int n = 0; n < N; n++) raised[n] = max(raised[n], weights[j][n]);
+      UNROLLED_FOR (int n = 0; n < N; n++) raised[n] = max(raised[n], weights[j][n]);
     }
     for (i64 j = 0; j < count; j++) {
-      UNROLL for (int n = 0; n < N; n++) mass[n] += weights[j][n] = exp2(weights[j][n] - raised[n]);
+      UNROLLED_FOR (int n = 0; n < N; n++) mass[n] += weights[j][n] = exp2(weights[j][n] - raised[n]);
     }
     for (int n = 0; n < N; n++) {
       decay[n] = exp2(peak[n] - raised[n]);
@@ -321,8 +330,9 @@ class Tile {
         outer_products(
             tile, count, [&](int m, i64 j) { return v[j * stride + m]; },
             [&](i64 j, int n) { return weights[j][n]; });
-        UNROLL for (int m = 0; m < height(); m++) {
-          UNROLL for (int n = 0; n < N; n++) out[m * VECTORS + n] = out[m * VECTORS + n] * decay[n] + tile[m][n];
+        UNROLLED_FOR (int m = 0; m < height(); m++) {
+          UNROLLED_FOR (int n = 0; n < N; n++)
+            out[m * VECTORS + n] = out[m * VECTORS + n] * decay[n] + tile[m][n];
         }
       });
     }
@@ -361,7 +371,8 @@ extern "C" void attend(const Call& c) {
       for (i64 first = c.offsets[prompt], end = c.offsets[prompt + 1]; first < end; first += height)
         tasks.push_back({prompt, first, std::min(height, end - first), head});
   i64 pairs = tokens * c.top_k * c.block_size;
-  for (const Span* r = c.bounds; r < c.bounds + tokens * c.ranges; r++) pairs += std::max<i64>(r->end - r->start, 0);
+  for (const Span* r = c.bounds; r < c.bounds + tokens * c.ranges; r++)
+    pairs += std::max<i64>(r->end - r->start, 0);
 
   const i64 count = tasks.size(), threads = pairs * c.heads * c.size < THREADED ? 1 : c.threads;
   const bool is_uneven = count < 4 * threads && count % threads;

@@ -5,6 +5,7 @@ import hashlib
 import logging
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from ctypes import c_float, c_int64, c_void_p
@@ -59,18 +60,32 @@ def compiled_for(architecture: str) -> ctypes.CDLL:
     digest = hashlib.sha256((_run(*command, "-dM", "-E", "-xc++", os.devnull) + repr(command)).encode())
     for source in sorted([*FOLDER.glob("*.cpp"), *FOLDER.glob("*.h")]):
         digest.update(source.read_bytes())
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ucr" / "kernels"
-    path = folder / f"{digest.hexdigest()[:16]}.so"
-    if not path.exists():
-        logger.info("Compiling the kernels for this CPU, once")
-        folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            _run(*command, *map(str, FOLDER.glob("*.cpp")), "-o", f"{scratch}/{path.name}")
-            Path(scratch, path.name).replace(path)
-    loaded, types = ctypes.CDLL(str(path)), {"p": c_void_p, "i": c_int64, "f": c_float}
+    name = f"{digest.hexdigest()[:16]}.so"
+    folder = Path(
+        os.environ.get("XDG_CACHE_HOME") or f"{os.environ.get('HOME', '')}/.cache", "ucr", "kernels"
+    )
+    try:
+        loaded = ctypes.CDLL(str(folder.absolute() / name))
+    except OSError:  # missing or damaged
+        logger.info("Compiling the kernels for this CPU")
+        with tempfile.TemporaryDirectory() as scratch:
+            _run(*command, *map(str, FOLDER.glob("*.cpp")), "-o", f"{scratch}/{name}")
+            loaded = ctypes.CDLL(str(_kept(Path(scratch, name), folder)))
+    types = {"p": c_void_p, "i": c_int64, "f": c_float}
     for name, signature in SIGNATURES.items():
         getattr(loaded, name).argtypes = [types[letter] for letter in signature]
     return loaded
+
+
+def _kept(built: Path, folder: Path) -> Path:
+    """The library's place in the folder, or where it is if it cannot be written there."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            return Path(shutil.copy(built, scratch)).replace(folder.absolute() / built.name)
+    except OSError as error:
+        logger.warning("The kernels will be compiled at every start (%s); set XDG_CACHE_HOME", error)
+        return built
 
 
 def _run(*command: str) -> str:

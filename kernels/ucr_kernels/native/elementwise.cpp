@@ -22,12 +22,13 @@ extern "C" void gelu_tanh(const float* x, float* out, i64 count, i64 threads) {
 }
 
 // Turns the channel pairs (i, i + D / 2) of x [T, heads, D], whose tokens lie `stride` apart, by [T, D].
-extern "C" void rotate(const float* x, const float* cos, const float* signed_sin, float* __restrict out, i64 tokens,
-                       i64 stride, i64 heads, i64 size, i64 threads) {
+extern "C" void rotate(const float* x, const float* cos, const float* signed_sin, float* __restrict out,
+                       i64 tokens, i64 stride, i64 heads, i64 size, i64 threads) {
 #pragma omp parallel for num_threads(threads) if (tokens * heads * size > THREADED)
   for (i64 token = 0; token < tokens; token++)
     for (i64 head = 0, half = size / 2; head < heads; head++) {
-      const float *from = x + token * stride + head * size, *c = cos + token * size, *s = signed_sin + token * size;
+      const float *from = x + token * stride + head * size, *c = cos + token * size,
+                  *s = signed_sin + token * size;
       float* to = out + (token * heads + head) * size;
       for (i64 i = 0; i < half; i++) {
         to[i] = from[i] * c[i] + from[i + half] * s[i];

@@ -9,7 +9,8 @@ constexpr i64 SLICE = 128;  // outputs of a task
 // out(i)[j] = the dot product of x(i) and row j of the weights, for i < count and j in [first, end).
 template <class X, class Out>
 void project(const float* weights, i64 depth, i64 first, i64 end, i64 count, X x, Out out) {
-  const i64 quarter = ceil_div(end - first, 4);  // four long streams of memory are faster than many short ones
+  const i64 quarter =
+      ceil_div(end - first, 4);  // four long streams of memory are faster than many short ones
   for (i64 j = first; j < first + quarter; j++)
     for (i64 i = 0; i < count; i += VECTORS)
       with_count<VECTORS>(count - i, [&](auto height) {
@@ -25,8 +26,8 @@ void project(const float* weights, i64 depth, i64 first, i64 end, i64 count, X x
 // out [T, C] = the sum over each token's `chosen` [T, K] experts, times their `shares` [T, K].
 // gate_up is [E, 2 * size, C], and down [E, C, size].
 extern "C" void experts(const i64* chosen, const float* x, const float* shares, const float* gate_up,
-                        const float* down, float* out, i64 tokens, i64 top_k, i64 experts, i64 width, i64 size,
-                        i64 threads) {
+                        const float* down, float* out, i64 tokens, i64 top_k, i64 experts, i64 width,
+                        i64 size, i64 threads) {
   const i64 pairs = tokens * top_k, pitch = 2 * size + LANES;
   std::vector<std::vector<i64>> pairs_of(experts);
   for (i64 pair = 0; pair < pairs; pair++) pairs_of[chosen[pair]].push_back(pair);
@@ -39,8 +40,9 @@ extern "C" void experts(const i64* chosen, const float* x, const float* shares, 
         for (i64 first = 0; first < outputs; first += SLICE) {
           const std::vector<i64>& own = pairs_of[expert];
           if (own.empty()) continue;
-          project(weights + expert * outputs * depth, depth, first, std::min(first + SLICE, outputs), own.size(),
-                  [&](i64 i) { return from(own[i]); }, [&](i64 i) { return to(own[i]); });
+          project(
+              weights + expert * outputs * depth, depth, first, std::min(first + SLICE, outputs), own.size(),
+              [&](i64 i) { return from(own[i]); }, [&](i64 i) { return to(own[i]); });
         }
     };
     auto inner_of = [&](i64 pair) { return &inner[pair * pitch]; };

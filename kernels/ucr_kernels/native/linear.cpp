@@ -1,7 +1,7 @@
 // Products with packed weights.
 //
-// A matrix is stored in panels of WIDTH outputs, each [depth, WIDTH], so that a product reads it as one stream.
-// An output is one sum in the order of its inputs, whatever the number of rows or threads.
+// A matrix is stored in panels of WIDTH outputs, each [depth, WIDTH], so that a product reads it as one
+// stream. An output is one sum in the order of its inputs, whatever the number of rows or threads.
 #if defined(__AVX2__)
 #include <immintrin.h>
 #endif
@@ -14,7 +14,7 @@ namespace {
 
 enum Format : i64 { FLOAT32, BFLOAT16, INT8 };
 
-constexpr int GROUP = 64;    // int8 inputs that share a scale, so that an outlier blurs only its neighbours
+constexpr int GROUP = 64;  // int8 inputs that share a scale, so that an outlier blurs only its neighbours
 constexpr i64 ROWS = 12 * HEIGHT;  // of a task, so that they stay in the cache beside a panel
 
 struct Matrix {  // `linear.py` fills it
@@ -66,9 +66,11 @@ void quantise(const float* x, i64 depth, Group* groups) {
     groups->scale = max_of(largest) / INPUT_LIMIT;
     for (int i = 0; i < GROUP / LANES; i++) {
       vec rounded = values[i] * (1 / groups->scale) + 0x1.8p23f - 0x1.8p23f;
-      store(groups->inputs + i * LANES, __builtin_convertvector(__builtin_convertvector(rounded, ivec), bytes));
+      store(groups->inputs + i * LANES,
+            __builtin_convertvector(__builtin_convertvector(rounded, ivec), bytes));
       sum += rounded;
     }
+    groups->scale += 0 * sum_of(sum);  // so that NaN does not turn into a number
     groups->offset = -128 * int32_t(sum_of(sum));
   }
 }
@@ -79,25 +81,25 @@ INLINE void multiply(vec (&sums)[M][VECTORS], const Matrix& w, i64 panel, const 
   const i64 groups = ceil_div(w.depth, GROUP);
   for (i64 g = 0; g < groups; g++) {
     ivec tile[M][VECTORS];
-    UNROLL for (int m = 0; m < M; m++) {
-      UNROLL for (int n = 0; n < VECTORS; n++) tile[m][n] = ivec{} + x[m * groups + g].offset;
+    UNROLLED_FOR (int m = 0; m < M; m++) {
+      UNROLLED_FOR (int n = 0; n < VECTORS; n++) tile[m][n] = ivec{} + x[m * groups + g].offset;
     }
 #pragma GCC unroll 1
     for (int k = 0; k < GROUP; k += 4, weights += 4 * WIDTH) {
       ivec row[VECTORS];
-      UNROLL for (int n = 0; n < VECTORS; n++) row[n] = load<ivec>(weights + n * sizeof(ivec));
-      UNROLL for (int m = 0; m < M; m++) {
+      UNROLLED_FOR (int n = 0; n < VECTORS; n++) row[n] = load<ivec>(weights + n * sizeof(ivec));
+      UNROLLED_FOR (int m = 0; m < M; m++) {
         int32_t inputs = load<int32_t>(x[m * groups + g].inputs + k);
-        UNROLL for (int n = 0; n < VECTORS; n++) tile[m][n] = dot4(tile[m][n], row[n], inputs);
+        UNROLLED_FOR (int n = 0; n < VECTORS; n++) tile[m][n] = dot4(tile[m][n], row[n], inputs);
       }
     }
-    UNROLL for (int m = 0; m < M; m++) {
-      UNROLL for (int n = 0; n < VECTORS; n++)
+    UNROLLED_FOR (int m = 0; m < M; m++) {
+      UNROLLED_FOR (int n = 0; n < VECTORS; n++)
         sums[m][n] += __builtin_convertvector(tile[m][n], vec) * x[m * groups + g].scale;
     }
   }
-  UNROLL for (int m = 0; m < M; m++) {
-    UNROLL for (int n = 0; n < VECTORS; n++) sums[m][n] *= load(w.scales + panel * WIDTH + n * LANES);
+  UNROLLED_FOR (int m = 0; m < M; m++) {
+    UNROLLED_FOR (int n = 0; n < VECTORS; n++) sums[m][n] *= load(w.scales + panel * WIDTH + n * LANES);
   }
 }
 
@@ -128,8 +130,8 @@ template <int M, class Input>
 __attribute__((noinline)) void tile(vec (*result)[VECTORS], const Matrix& w, i64 panel, const Input* x) {
   vec sums[M][VECTORS] = {};
   multiply(sums, w, panel, x);
-  UNROLL for (int m = 0; m < M; m++) {
-    UNROLL for (int n = 0; n < VECTORS; n++) result[m][n] = sums[m][n];
+  UNROLLED_FOR (int m = 0; m < M; m++) {
+    UNROLLED_FOR (int n = 0; n < VECTORS; n++) result[m][n] = sums[m][n];
   }
 }
 
@@ -152,10 +154,11 @@ extern "C" void pack(const Matrix& w, const float* const* rows, i64 panels, i64 
     if (w.format == INT8) {
       std::memset(to, 128, w.panel_bytes);
       for (int j = 0; j < WIDTH; j++) {
-        float largest = 1e-30f;
-#pragma omp simd reduction(max : largest)
-        for (i64 k = 0; k < w.depth; k++) largest = std::max(largest, std::abs(from[j][k]));
-        w.scales[panel * WIDTH + j] = largest / 127;
+        float largest = 1e-30f, sum = 0;
+#pragma omp simd reduction(max : largest) reduction(+ : sum)
+        for (i64 k = 0; k < w.depth; k++)
+          largest = std::max(largest, std::abs(from[j][k])), sum += from[j][k];
+        w.scales[panel * WIDTH + j] = largest / 127 + 0 * sum;  // NaN is kept here too
         for (i64 k = 0; k < w.depth; k++)
           to[(k / 4 * WIDTH + j) * 4 + k % 4] = int(from[j][k] * (127 / largest) + 128.5f);
       }
@@ -188,7 +191,8 @@ extern "C" void linear(const Matrix& w, const float* x, i64 rows, float* out, i6
     for (i64 first = 0; first < rows; first += ROWS)
       for (i64 panel = 0; panel < panels; panel++)
         for (i64 row = first, end = std::min(first + ROWS, rows), height; row < end; row += height) {
-          height = ceil_div(end - row, ceil_div(end - row, HEIGHT));  // even tiles: a low one waits for its sums
+          height =
+              ceil_div(end - row, ceil_div(end - row, HEIGHT));  // even tiles: a low one waits for its sums
           for (i64 m = row; m < row + height; m++) prefetch(out + m * w.outputs + panel * width, width);
           vec sums[HEIGHT][VECTORS];
           with_count<HEIGHT>(height, [&](auto m) {

@@ -8,8 +8,10 @@ from ucr_kernels.native.build import is_available, library
 
 
 def applies(x: Tensor) -> bool:
-    """Whether these kernels can stand in for PyTorch on x. They have no gradients."""
-    return x.is_cpu and x.dtype is torch.float32 and not torch.is_grad_enabled() and is_available()
+    """Whether these kernels can stand in for PyTorch on x. They have no gradients, and cannot be traced."""
+    if torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing():
+        return False
+    return x.is_cpu and x.dtype is torch.float32 and is_available()
 
 
 def checked(x: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:

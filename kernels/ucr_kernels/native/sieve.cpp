@@ -2,8 +2,9 @@
 #include "simd.h"
 
 // queries [T, D] and summaries [B, D] -> index and bias [T, K]. A query's candidates are [first, end).
-extern "C" void sieve(const float* queries, const float* summaries, const i64* first, const i64* end, i64* index,
-                      float* bias, i64 tokens, i64 width, i64 shortlist, i64 top_k, float floor, i64 threads) {
+extern "C" void sieve(const float* queries, const float* summaries, const i64* first, const i64* end,
+                      i64* index, float* bias, i64 tokens, i64 width, i64 shortlist, i64 top_k, float floor,
+                      i64 threads) {
 #pragma omp parallel num_threads(threads) if (tokens > 64)
   {
     std::vector<std::pair<float, i64>> best;  // the negated score and the block, ascending

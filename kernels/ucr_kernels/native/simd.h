@@ -9,7 +9,7 @@
 #include <vector>
 
 #define INLINE inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED_FOR _Pragma("GCC unroll 16") for
 
 using i64 = int64_t;
 
@@ -62,8 +62,12 @@ INLINE float reduce(V x, Fold fold) {
   }
 }
 
-INLINE float sum_of(vec x) { return reduce(x, [](auto a, auto b) { return a + b; }); }
-INLINE float max_of(vec x) { return reduce(x, [](auto a, auto b) { return a > b ? a : b; }); }
+INLINE float sum_of(vec x) {
+  return reduce(x, [](auto a, auto b) { return a + b; });
+}
+INLINE float max_of(vec x) {
+  return reduce(x, [](auto a, auto b) { return a > b ? a : b; });
+}
 
 // To 2e-7, for x < 128. Below 2^-100 it is 0, since subnormal products are slow on some CPUs.
 INLINE vec exp2(vec x) {
@@ -90,10 +94,10 @@ INLINE void outer_products(vec (&sums)[M][N], i64 depth, A a, B b) {
 #pragma GCC unroll 2
   for (i64 k = 0; k < depth; k++) {
     vec row[N];
-    UNROLL for (int n = 0; n < N; n++) row[n] = b(k, n);
-    UNROLL for (int m = 0; m < M; m++) {
+    UNROLLED_FOR (int n = 0; n < N; n++) row[n] = b(k, n);
+    UNROLLED_FOR (int m = 0; m < M; m++) {
       float scalar = a(m, k);
-      UNROLL for (int n = 0; n < N; n++) sums[m][n] += scalar * row[n];
+      UNROLLED_FOR (int n = 0; n < N; n++) sums[m][n] += scalar * row[n];
     }
   }
 }
@@ -104,18 +108,18 @@ INLINE void inner_products(i64 depth, A a, B b, Put put) {
   vec sums[M][N] = {};
   i64 whole = depth - depth % LANES;
   for (i64 k = 0; k < whole; k += LANES) {
-    UNROLL for (int m = 0; m < M; m++) {
-      UNROLL for (int n = 0; n < N; n++) sums[m][n] += load(a(m) + k) * load(b(n) + k);
+    UNROLLED_FOR (int m = 0; m < M; m++) {
+      UNROLLED_FOR (int n = 0; n < N; n++) sums[m][n] += load(a(m) + k) * load(b(n) + k);
     }
   }
   float results[M][N];
-  UNROLL for (int m = 0; m < M; m++) {
-    UNROLL for (int n = 0; n < N; n++) results[m][n] = sum_of(sums[m][n]);
+  UNROLLED_FOR (int m = 0; m < M; m++) {
+    UNROLLED_FOR (int n = 0; n < N; n++) results[m][n] = sum_of(sums[m][n]);
   }
   for (i64 k = whole; k < depth; k++)
     for (int m = 0; m < M; m++)
       for (int n = 0; n < N; n++) results[m][n] += a(m)[k] * b(n)[k];
-  UNROLL for (int m = 0; m < M; m++) {
-    UNROLL for (int n = 0; n < N; n++) put(m, n, results[m][n]);
+  UNROLLED_FOR (int m = 0; m < M; m++) {
+    UNROLLED_FOR (int n = 0; n < N; n++) put(m, n, results[m][n]);
   }
 }
