@@ -113,7 +113,8 @@ class Work:
         def layer() -> list[Tensor]:
             route = Route(router, *router(self.hidden, rotary)) if router else None
             leaves = [*self.qkv, self.hidden, *router.parameters()] if router else self.qkv
-            out, *gradients = with_gradients(keys.attend(0, *self.qkv, route), leaves, self.grad)
+            q, k, v = self.qkv
+            out, *gradients = with_gradients(keys.attend(0, q, k, v, route), leaves, self.grad)
             return [x.transpose(0, 1) for x in (out, *gradients[:3])] + gradients[3:4]
 
         return layer
@@ -141,7 +142,8 @@ class Work:
         heads = max(1, LOGIT_BYTES // (4 * mask.numel()))
         for *qkv, grad in zip(*(x.split(heads) for x in (*self.by_head, self.grad_by_head)), strict=True):
             qkv = [x.detach().requires_grad_() for x in qkv]
-            out = F.scaled_dot_product_attention(*(x[None] for x in qkv), shared)[0]
+            q, k, v = (x[None] for x in qkv)
+            out = F.scaled_dot_product_attention(q, k, v, shared)[0]
             out.backward(grad)
             parts.append([out.detach(), *(x.grad for x in qkv)])
         d_bias = torch.autograd.grad(mask, self.selection.bias, shared.grad)
@@ -172,7 +174,8 @@ class Work:
     def flash(self) -> Layer:
         def layer() -> list[Tensor]:
             with sdpa_kernel(SDPBackend.FLASH_ATTENTION):
-                out = F.scaled_dot_product_attention(*(x[None] for x in self.by_head), is_causal=True)[0]
+                q, k, v = (x[None] for x in self.by_head)
+                out = F.scaled_dot_product_attention(q, k, v, is_causal=True)[0]
                 return with_gradients(out, self.by_head, self.grad_by_head)
 
         return layer

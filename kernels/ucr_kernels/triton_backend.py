@@ -27,8 +27,8 @@ class Choosers(NamedTuple):
 
     starts: Tensor  # [B]
     offsets: Tensor  # [B + 1]
-    pairs: Tensor  # [Tq * K], places in the flattened `index`
-    index: Tensor  # [Tq, K]
+    pairs: Tensor  # [Tq * K], places in the flattened `chosen`
+    chosen: Tensor  # [Tq, K], the selection's `index`
 
     @staticmethod
     def of(selection: Selection) -> "Choosers":
