@@ -29,7 +29,7 @@ def start_wandb(settings: WandbConfig, out: Path, name: str, config: dict[str, A
             name=name,
             job_type=job_type,
             mode=settings.mode,
-            dir=out,
+            dir=out.absolute(),  # W&B's service may be a parent process's, with another working directory
             config=config,
             settings=options,
         )
