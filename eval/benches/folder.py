@@ -17,6 +17,7 @@ from ucr.files import digest_files
 log = logging.getLogger(__name__)
 
 PAGE_BREAK = "\f"
+LONGEST_PLAIN = 200_000  # characters of a reference for `plain_edit`, which then takes a few seconds
 
 
 def open_folder(bench: FolderConfig) -> Suite:
@@ -32,9 +33,10 @@ def open_folder(bench: FolderConfig) -> Suite:
     ]:
         log.warning("%s: left out %d without a reference: %s", images, len(alone), ", ".join(alone[:5]))
 
-    cases = []
-    for reference in references[: bench.documents]:
-        name, text = reference.stem, read_markdown(reference)
+    cases, texts = [], {path: read_markdown(path) for path in references[: bench.documents]}
+    is_short = all(len(text) <= LONGEST_PLAIN for text in texts.values())
+    for reference, text in texts.items():
+        name = reference.stem
         first, *others = documents.get(name) or [images / f"{name}.pdf"]
         if others:
             raise InputError(
@@ -48,7 +50,8 @@ def open_folder(bench: FolderConfig) -> Suite:
                 "put one between each two pages, or none"
             )
         paged = len(pieces) == pages and (pages > 1 or not source.absent())
-        cases.append(Case(source, unit_from_markdown(name, pieces if paged else text), pages))
+        unit = unit_from_markdown(name, pieces if paged else text)
+        cases.append(Case(source, unit, pages, text if is_short else None))
     settings = {"name": bench.name, "dpi": bench.dpi}
     description = settings | {
         "generated": False,

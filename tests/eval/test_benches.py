@@ -130,10 +130,10 @@ def test_a_bench_from_the_web(tmp_path, monkeypatch):
 def test_a_folder_of_ones_own(run, tmp_path):
     own, predictions = tmp_path / "own", tmp_path / "predictions"
     table = "<table><tr><td>a</td><td>b</td></tr></table>"
-    write_text(
-        own / "book.md", f"# Title\n\n{TEXT}\n\n{table}\fA second page, which the model never reached."
-    )
-    write_text(predictions / "book.md", f"# Title\n\n{TEXT}\n\n{table}")
+    read = f"# Title\n\n{TEXT}\n\n{table}"
+    whole = f"{read}\fA second page, which the model never reached."
+    write_text(own / "book.md", whole)
+    write_text(predictions / "book.md", read)
     write_json(predictions / "book.json", {"written by": "another parser"})
     page = Image.new("RGB", (40, 40))
     page.save(own / "book.pdf", save_all=True, append_images=[page])
@@ -142,6 +142,9 @@ def test_a_folder_of_ones_own(run, tmp_path):
     summary, (book,) = metrics["summary"], metrics["documents"]
     assert (summary["table_teds"], summary["heading_teds"], summary["early_stop_rate"]) == (1, 1, 1)
     assert (book["page_edits"], book["lost_pages"], summary["pages_out"]) == ([0, 1], [2], None)
+    assert summary["plain_edit"] == pytest.approx(
+        1 - len(" ".join(read.split())) / len(" ".join(whole.split()))
+    )
     assert "data:image/png" in (tmp_path / "out/report.html").read_text()
 
     write_text(own / "book.md", "one\ftwo\fthree")
