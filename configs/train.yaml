@@ -22,7 +22,7 @@ export: false # also write out/export/, in the released format
 dry_run: false # only print the parameters, the layout and an estimate of the memory
 
 trainer:
-  max_steps: 1000
+  max_steps: 1000 # 0 only writes the model under its new rule, untrained
   save_every: 200
   keep_checkpoints: 1
   row_tokens: 32768 # samples are packed into rows of at most this length

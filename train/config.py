@@ -27,7 +27,7 @@ FREE_KEYS = (
 
 @dataclass(frozen=True, kw_only=True)
 class TrainerConfig:
-    max_steps: PositiveInt
+    max_steps: NonNegativeInt
     save_every: PositiveInt
     row_tokens: PositiveInt
     rows_per_step: PositiveInt

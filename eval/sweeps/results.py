@@ -160,10 +160,11 @@ def collect(folder: Path) -> Results:
     finished = [x for x in manifest.evaluations if _is_finished(folder, x)]
     if not finished:
         raise InputError(f"{folder}: no evaluation has finished; run the sweep again")
+    runs = dict.fromkeys(x.training for x in finished)
     return Results(
         **{key: value for key, value in vars(manifest).items() if key != "evaluations"},
         missing=[str(x) for x in manifest.evaluations if x not in finished],
-        trainings=[_training(folder / path) for path in dict.fromkeys(x.training for x in finished)],
+        trainings=[_training(folder / run) for run in runs if _takes_steps(folder / run)],
         scores=[read_scores(folder, x, manifest.figures) for x in finished],
     )
 
@@ -194,6 +195,10 @@ def _is_finished(folder: Path, evaluation: Evaluation) -> bool:
     trial = evaluation.training.parent
     name = evaluation.folder.relative_to(trial).as_posix()
     return name in read_record(folder / trial).finished and (folder / evaluation.folder).exists()
+
+
+def _takes_steps(run: Path) -> bool:
+    return read_record(run.parent).finished.get(run.name, {}).get("trainer.max_steps") != 0
 
 
 def _training(run: Path) -> Training:
