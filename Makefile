@@ -6,7 +6,7 @@ HPD ?= outputs/hpd
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart hpd fixture fixture-hpd test test-fast gpu lint constraints
+.PHONY: install quickstart nano granite hpd fixture fixture-hpd test test-fast gpu lint constraints
 
 install: $(VENV)/.installed
 
@@ -41,9 +41,29 @@ quickstart: install
 		'  try longer books    python -m eval bench=marathon' \
 		'  try another rule    python -m train +exp=nano_srswa attention=rswa model=$(OUT)/base/model data=$(OUT)/data'
 
+# The best nano recipe. The ablations go on from its base model (docs/reproduction.md).
+nano: install
+	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
+	$(PYTHON) -m data_synth +recipe=nano out=outputs/nano/tables
+	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=best_srswa out=outputs/nano $(TRAIN_ARGS)
+
 # The trained model that the tests use.
-fixture: quickstart
-	cp $(OUT)/model/* tests/data/nano/
+fixture: nano
+	cp outputs/nano/model/* tests/data/nano/
+
+# The pages of the sweep `granite`, from R packages' vignettes. R_LIBRARIES holds those named here.
+R_LIBRARIES ?= /usr/lib/R/site-library /usr/lib/R/library
+vignettes = $(foreach package,$(1),$(or $(sort $(wildcard $(R_LIBRARIES:%=%/$(package)/doc/*.pdf))), \
+	$(error the R package $(package) is not in R_LIBRARIES=$(R_LIBRARIES); install it with its vignettes)))
+granite: install
+	$(PYTHON) benchmarks/prose_pages.py --pages 40 --out outputs/granite/pages \
+		$(call vignettes,partykit party coin vcd Formula)
+	$(PYTHON) benchmarks/prose_pages.py --pages 16 --out outputs/granite/unseen \
+		$(call vignettes,zoo lmtest strucchange xts AER rpart)
+	$(PYTHON) -m data_synth +recipe=label inputs=outputs/granite/pages out=outputs/granite/labelled \
+		labeller=ibm-granite/granite-docling-258M eval_share=0
 
 # HPD-Parsing's three stages in miniature, from the quickstart's model (docs/hpd.md).
 HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'

@@ -32,5 +32,5 @@ hydra:
         python -m train -m +sweep=rules model=DIR data=DIR sweep.side_by_side=2
         python -m train -m +sweep=rules +scale=3b model=DIR data=DIR hydra/launcher=submitit_slurm ...
 
-      Sweeps: smoke, and the ablations rules, sieve, horizon, repeats and forks.
+      Sweeps: smoke, and the ablations rules, sieve, horizon, repeats, forks and granite.
       Keys of `python -m train` reach every training, and those of `python -m eval` every evaluation.

@@ -1,8 +1,8 @@
 # @package _global_
-# What the trials of an ablation share (configs/sweep/): the quickstart's base model goes on.
+# What the trials of an ablation share (configs/sweep/): the base model of `make nano` goes on, on prose.
 name: ablation
-model: outputs/quickstart/base/model
-data: outputs/quickstart/data
+model: outputs/nano/base/model
+data: outputs/nano/prose
 trainer:
   max_steps: 350
   save_every: 100

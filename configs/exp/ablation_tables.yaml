@@ -1,8 +1,8 @@
 # @package _global_
-# For the sweep `horizon`. The base model has seen no table and no cut item, so it needs more steps.
+# For the sweep `horizon`, whose variants differ only in decoding: the model of `make nano`, as it is.
 defaults: [ablation, _self_]
 
-data: outputs/nano_tables # from `python -m data_synth +recipe=nano`
+model: outputs/nano/model
+data: outputs/nano/tables
 trainer:
-  max_steps: 800
-  row_tokens: 3584 # a page of tables is longer than one of prose
+  max_steps: 0

@@ -1,5 +1,5 @@
 about: Serial decoding, P-MTP, forks and both. Each model is trained with its draft block.
-setup: make quickstart
+setup: make nano
 train: [+exp=ablation_forks, dialect=hpd]
 eval: [decoding.batch=1] # forks and drafts are for the time that one page takes
 variants:

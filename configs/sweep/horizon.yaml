@@ -1,5 +1,5 @@
 about: One SR-SWA model reads text and tables that cross pages, in one piece, in chunks, and page by page.
-setup: make quickstart && python -m data_synth +recipe=nano out=outputs/nano_tables
+setup: make nano
 train: [+exp=ablation_tables, attention=srswa]
 eval: [decoding.draft=none]
 variants:

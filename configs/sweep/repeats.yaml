@@ -1,5 +1,5 @@
 about: Runs of four identical pages, in which a model has only positions to keep its place by.
-setup: make quickstart
+setup: make nano
 train: [+exp=ablation]
 eval: [decoding.chunk_pages=0, decoding.draft=none]
 variants:

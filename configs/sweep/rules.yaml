@@ -1,5 +1,5 @@
 about: The four rules, from one page to far beyond the trained length.
-setup: make quickstart
+setup: make nano
 train: [+exp=ablation]
 # In one piece, without drafts and in equal batches, so that a step's time depends only on rule and length.
 eval: [decoding.chunk_pages=0, decoding.draft=none, decoding.batch=2]

@@ -1,5 +1,5 @@
 about: SR-SWA with one switch changed at a time, from a K at which the sieve drops blocks.
-setup: make quickstart
+setup: make nano
 # A page of 273 image tokens touches 18 or 19 of nano's blocks, and 9 or 10 of the released model's.
 train: [+exp=ablation, attention=srswa, attention.top_k=8]
 eval: [decoding.chunk_pages=0, decoding.draft=none]

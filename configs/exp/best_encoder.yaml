@@ -1,0 +1,8 @@
+# @package _global_
+# `make nano`: the quickstart's three stages, longer, and on pages with tables, figures and cut items too.
+defaults: [nano_encoder, _self_]
+
+name: best_encoder
+data: [{path: outputs/nano/tables, weight: 3}, {path: outputs/nano/prose, weight: 1}]
+trainer:
+  max_steps: 1000
