@@ -138,6 +138,7 @@ def test_formulas_can_be_typeset(latex, mended):
         ("U$_{i}$$_{∈}$$_{I}$ in R$^{n}$ and $x_{1}$", "U<sub>i∈I</sub> in R<sup>n</sup> and $x_{1}$"),
         ("red \x1b[31m", "red \ufffd[31m"),
         ("R ¨ AUME \u0338 = \uf638 , also a, . . . , b .", "RÄUME ≠ ∅, also a, . . . , b."),
+        ("R ¨ aume f ¨ ur eine ¨ Ubung. ¨ Ahnlich", "Räume für eine Übung. Ähnlich"),
     ],
 )
 def test_granites_prose(text, written):

@@ -8,7 +8,8 @@ _SIZED = re.compile(r"\\\\|\\(?:left|right|middle)(?![a-zA-Z])(?:\s*+\.)?")
 _OPENER = {"}": "{", "\\end": "\\begin", "\\right": "\\left"}
 # granite-docling learnt these from the text layers of PDFs that TeX made.
 _GLYPHS = {"\uf638": "∅", "\u0338 =": "≠", "\u0338=": "≠", "↦→": "↦"}
-_UMLAUT = re.compile(r" ?¨ ?([aouAOU])")
+# The space before a capital umlaut parts two words, unless it follows another capital.
+_UMLAUT = re.compile(r"(?:(?<=[A-Z]) | (?=¨ ?[aou]))?¨ ?([aouAOU])")
 _LOOSE = re.compile(r"(?<=[^\s.,\\]) (?=,(?!\S)|\.(?: (?!\.)|$))")
 
 
