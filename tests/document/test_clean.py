@@ -143,3 +143,9 @@ def test_formulas_can_be_typeset(latex, mended):
 )
 def test_granites_prose(text, written):
     assert paragraphs([Block("text", text)]) == [written]
+
+
+@pytest.mark.parametrize("name", ["COLSPAN", "col\N{LATIN SMALL LETTER LONG S}pan"])
+def test_a_span_is_read_in_any_case(name):
+    (written,) = paragraphs([Block("table", f'<table><tr><td {name}="2">a</td></tr></table>')])
+    assert '<td colspan="2">a</td>' in written

@@ -64,7 +64,7 @@ def read_table(html: str) -> Table:
             table.rows.append(Row())
             row_start = tag.start()
         if name in ("td", "th"):
-            spans = {key.lower(): min(int(span) or 1, MAX_SPAN) for key, span in _SPAN.findall(tag[0])}
+            spans = {key.casefold(): min(int(span) or 1, MAX_SPAN) for key, span in _SPAN.findall(tag[0])}
             cell = Cell("", name == "th", **spans)
             table.rows[-1].cells.append(cell)
     take_text(len(html))
