@@ -5,8 +5,18 @@ from collections.abc import Sequence
 
 from ucr.document.blocks import Block
 from ucr.document.dialects.base import Dialect, clamp, read_box
-from ucr.document.dialects.unlimited import BLOCK, BOX, FORK, LEVEL, MAX_LEVEL, MERGE, PAGE
-from ucr.document.maths import DOLLARS, unwrap
+from ucr.document.dialects.unlimited import (
+    BLOCK,
+    BOX,
+    FORK,
+    LEVEL,
+    MAX_LEVEL,
+    MERGE,
+    PAGE,
+    bracketed_text,
+    link_prefix,
+    split_link,
+)
 
 CHILD = r"<\s*+CHILD\s*+>"
 
@@ -63,9 +73,7 @@ class Hpd(Dialect):
         blocks = [Block("text", lead.strip())] if lead.strip() else []
         for start in range(0, len(fields), 5):
             name, level, box, merge, content = fields[start : start + 5]
-            prefix, _, rest = name.lower().partition("_")
-            linked = prefix in ("cross", "append") and bool(rest)
-            label = rest if linked else name.lower() or "text"
+            link, label = split_link(name or "text")
             depth = _NUMBER.search(level or ("1" if label == "doc_title" else ""))
             blocks.append(
                 Block(
@@ -73,19 +81,17 @@ class Hpd(Dialect):
                     text=content.strip(),
                     box=read_box(_NUMBER.findall(box)[:4]) if box else None,
                     level=clamp(depth[0], MAX_LEVEL) if depth else None,
-                    continues=linked and prefix == "cross",
-                    appends=linked and prefix == "append",
+                    continues=link == "cross",
+                    appends=link == "append",
                     merges=bool(merge),
                 )
             )
         return tuple(blocks)
 
     def _write_block(self, block: Block) -> str:
-        prefix = "append_" if block.appends else "cross_" if block.continues else ""
+        prefix, text = link_prefix(block), bracketed_text(block)
         level = "" if block.level is None else f"<LEVEL{block.level}>"
         box = f"{self._before_box}{list(block.box)}" if block.box else ""
-        latex = unwrap(block.text, DOLLARS) if block.label == "equation" else None
-        text = block.text if latex is None else f"\\[\n{latex}\n\\]"
         return f"<BLOCK>{prefix}{block.label}{level}{box}{'<MERGE>' * block.merges}{text and '<CHILD>'}{text}"
 
 

@@ -28,6 +28,22 @@ _NUMBER = re.compile(r"-?\d+")
 _NEAREST_LABEL = {"list_item": "text", "code": "algorithm"}
 
 
+def link_prefix(block: Block) -> str:
+    return "append_" if block.appends else "cross_" if block.continues else ""
+
+
+def split_link(name: str) -> tuple[str, str]:
+    """A header's name -> its link ("cross", "append" or "") and its label, in lower case."""
+    link, _, label = name.lower().partition("_")
+    return (link, label) if link in ("cross", "append") and label else ("", name.lower())
+
+
+def bracketed_text(block: Block) -> str:
+    """Its text, with an equation's dollars turned into brackets."""
+    latex = unwrap(block.text, DOLLARS) if block.label == "equation" else None
+    return block.text if latex is None else f"\\[\n{latex}\n\\]"
+
+
 class _Unlimited(Dialect):
     page_marker = "<PAGE>"
 
@@ -61,9 +77,7 @@ class Unlimited1(_Unlimited):
 
     def _write_block(self, block: Block) -> str:
         box = f" {list(block.box)}" if block.box else ""
-        latex = unwrap(block.text, DOLLARS) if block.label == "equation" else None
-        text = block.text if latex is None else f"\\[\n{latex}\n\\]"
-        return f"<|det|>{_NEAREST_LABEL.get(block.label, block.label)}{box}<|/det|>{text}"
+        return f"<|det|>{_NEAREST_LABEL.get(block.label, block.label)}{box}<|/det|>{bracketed_text(block)}"
 
     def parse_page(self, body: str) -> tuple[Block, ...]:
         lead, *fields = self._HEAD.split(body)
@@ -105,13 +119,12 @@ class Unlimited2(_Unlimited):
 
     def _write_block(self, block: Block) -> str:
         merge = "<MERGE>" if block.merges else ""
-        prefix = "append_" if block.appends else "cross_" if block.continues else ""
         label = _NEAREST_LABEL.get(block.label, block.label)
         level = f"<LEVEL{block.level}>" if block.level is not None and label == block.label else ""
         box = list(block.box) if block.box else ""
         latex = unwrap(block.text, BRACKETS) if label == "equation" else None
         text = block.text if latex is None else f"$$ {latex} $$"
-        return f"{merge}<BLOCK>{prefix}{label}{level}{box}<FORK>{text}"
+        return f"{merge}<BLOCK>{link_prefix(block)}{label}{level}{box}<FORK>{text}"
 
     def parse_page(self, body: str) -> tuple[Block, ...]:
         body = self._MISSING_BLOCK.sub(r"\1<BLOCK>", self._LONE_FORK.sub("\n", body))
@@ -119,19 +132,18 @@ class Unlimited2(_Unlimited):
         text, merges = self._content(lead)
         blocks = [Block("text", text)] if text else []
         for start in range(0, len(fields), 5):
-            label, early_level, box, late_level, content = fields[start : start + 5]
-            prefix, _, rest = label.lower().partition("_")
-            linked = prefix in ("cross", "append") and bool(rest)
+            name, early_level, box, late_level, content = fields[start : start + 5]
+            link, label = split_link(name)
             level = _NUMBER.search(early_level or late_level or "")
             text, next_merges = self._content(content)
             blocks.append(
                 Block(
-                    label=rest if linked else label.lower(),
+                    label=label,
                     text=text,
                     box=read_box(_NUMBER.findall(box)[:4]) if box else None,
                     level=clamp(level[0], MAX_LEVEL) if level else None,
-                    continues=linked and prefix == "cross",
-                    appends=linked and prefix == "append",
+                    continues=link == "cross",
+                    appends=link == "append",
                     merges=merges,
                 )
             )
