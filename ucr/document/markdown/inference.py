@@ -26,8 +26,7 @@ _PAGE_NUMBER = re.compile(r"[^\w#]*+(?:page|p\.|seite|s\.|第)? ?#\W*+(?:(?:of|v
 
 @dataclass(frozen=True)
 class Structure:
-    pages: Sequence[Page]  # with running headers and footers labelled as such
-    groups: list[Group]
+    groups: list[Group]  # with running headers and footers labelled as such
     inferred: set[Place]  # the blocks that go on from an earlier one, though the model did not say so
 
 
@@ -36,7 +35,7 @@ def find_structure(pages: Sequence[Page], dialect: str) -> Structure:
     links = [] if has_links else [*_cut_paragraphs(pages), *_cut_tables(pages)]
     links = [(start, (page, at)) for start, (page, at) in links if not pages[page].blocks[at].appends]
     groups = group_blocks(pages, join_titles=has_links, links=links)
-    return Structure(pages, groups, {rest for _, rest in links})
+    return Structure(groups, {rest for _, rest in links})
 
 
 def label_furniture(pages: Sequence[Page]) -> list[Page]:
