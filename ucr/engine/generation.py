@@ -99,19 +99,19 @@ class Generation:
             head, tail_tokens, tail = len(carry.head_tokens), carry.tail_tokens, carry.tail
             decoder.adopt(cache, carry.head_tokens, carry.head)
             del carry  # so that its rows are gone before the cache takes its full size
-            deque(decoder.append(cache, self.prompt[head : -len(tail_tokens) or None], self._features), 0)
+            self._prefill(self.prompt[head : -len(tail_tokens) or None])
             decoder.adopt(cache, tail_tokens, tail)
             cache.peak_bytes += tail.nbytes  # these rows waited beside it
             guard.remember(tail_tokens)
             guard.overruled.append(Overruled(0, marker, None, "chunk"))
-            unfed, self._features = (given := given or [marker]), None
+            unfed = given = given or [marker]
         else:
             unfed = self.prompt + given
-        deque(decoder.append(cache, unfed[:-1], self._features), 0)
+        self._prefill(unfed[:-1])
         guard.record(given)
         if self._scripts:
             guard.opened, guard.length = len(self._scripts) + 1, 0
-        self.trunk, self._features = Branch(cache.trunk, guard, unfed[-1], self._open[0], given), None
+        self.trunk = Branch(cache.trunk, guard, unfed[-1], self._open[0], given)
 
     def usable(self, branch: Branch, draft: Sequence[int]) -> list[int]:
         """A draft, up to the first token that the branch would never be fed."""
@@ -152,6 +152,11 @@ class Generation:
                 self.carry = Carry.of(self.cache, self.prompt, last_page)
             del self.cache
         self.on_step(self)
+
+    def _prefill(self, tokens: list[int]) -> None:
+        """The first call takes all the image features. No hidden state is kept."""
+        features, self._features = self._features, None
+        deque(self.model.decoder.append(self.cache, tokens, features), maxlen=0)
 
     def _guard(self, pages: int, marker: int | None) -> PageGuard:
         config, decoding = self.model.config, self.decoding

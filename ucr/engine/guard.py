@@ -50,9 +50,8 @@ class PageGuard:
             token = int(allowed.argmax())
             if token in banned:  # nothing is left
                 self._cut = "no_repeat"
-        if (cut := self._cut or (self.length >= self.cap and "cap")) and (
-            token in banned or token not in (self.eos_token, self.page_token)
-        ):
+        cut = self._cut or ("cap" if self.length >= self.cap else None)
+        if cut and (token in banned or token not in (self.eos_token, self.page_token)):
             token, rule = self.eos_token if marker is None else marker, cut
         if token == self.page_token and marker is None:
             # Under SR-SWA a page cannot see that it is the last, so a marker too many is a normal ending.

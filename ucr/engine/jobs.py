@@ -179,9 +179,8 @@ class _Progress:
         self._done, self._tokens = self._done + pages - old_pages, self._tokens + tokens - old_tokens
         note = f"{self._done}/{self._total} pages, {self._tokens:,} tokens"
         if rate := (self._done - self._skipped) / (now - self._started):
-            note += (
-                f", {rate:.2g} pages/s, {timedelta(seconds=round((self._total - self._done) / rate))} left"
-            )
+            left = timedelta(seconds=round((self._total - self._done) / rate))
+            note += f", {rate:.2g} pages/s, {left} left"
         self._bar.update(self._task, completed=self._done, note=note)
         if not console.is_terminal and now - self._logged > LOG_EVERY:
             self._logged = now

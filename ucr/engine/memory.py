@@ -22,11 +22,8 @@ def row_bytes(model: Model) -> int:
 
 def most_bytes(model: Model, prompt: int, pages: int, branches: int) -> int:
     """The peak of a cache whose prompt has so many tokens, if every page runs to the cap."""
-    config, attention, cap = (
-        model.config.decoder,
-        model.config.decoder.attention,
-        model.config.max_page_tokens,
-    )
+    config, cap = model.config.decoder, model.config.max_page_tokens
+    attention = config.attention
     trunk, children = min(prompt + pages * cap, config.context), branches if config.forks else 0
     spare = (SPARE_FRAMES + 1) * attention.block_size
     if attention.rule == "full" or (attention.rule == "srswa" and not attention.page_gate):

@@ -62,10 +62,11 @@ class Engine:
         while True:
             while self._has_room(running):
                 while not waiting and (task := next(fresh, None)):
-                    waiting.extend((generation, task) for generation in _next(task))
+                    _queue_next(task, waiting)
                 if not waiting or not self._fits(waiting, running):
                     break
-                generation, running[generation] = waiting.popleft()
+                generation, task = waiting.popleft()
+                running[generation] = task
                 generation.start()
             if not running:
                 return
@@ -74,8 +75,7 @@ class Engine:
                 generation.seconds += (clock - before) / len(running)
             self._step(list(running))
             for done in [generation for generation in running if generation.is_done]:
-                task = running.pop(done)
-                waiting.extendleft((generation, task) for generation in _next(task))
+                _queue_next(running.pop(done), waiting)
 
     def _has_room(self, running: dict[Generation, Task]) -> bool:
         branches = sum(len(generation.branches) for generation in running)
@@ -153,5 +153,7 @@ class Engine:
         return logits / self.temperature - noise.log().to(logits.device)
 
 
-def _next(task: Task) -> list[Generation]:
-    return [generation] if (generation := next(task, None)) else []
+def _queue_next(task: Task, waiting: deque[tuple[Generation, Task]]) -> None:
+    """Put the task's next generation, if it has one, at the front."""
+    if generation := next(task, None):
+        waiting.appendleft((generation, task))
