@@ -1,4 +1,4 @@
-"""Atomic writes: a reader, or a run that was killed, sees the old content or the new and never a part."""
+"""Reading, locking and writing files. Writes are atomic: a reader or a killed run never sees a part."""
 
 import hashlib
 import json

@@ -1,4 +1,4 @@
-"""The public operator: check the arguments, then hand them to a backend."""
+"""The public operators: check the arguments, then hand them to a backend."""
 
 import importlib
 import logging

@@ -127,9 +127,8 @@ class CachedKeys:
         padding = summaries[0].new_zeros(layers, CANDIDATES - ends[-1] % CANDIDATES, width)
         self._summaries = torch.cat([*summaries, padding], dim=1)
         shift, whose = ends - high, np.arange(len(caches)).repeat(high - low)
-        starts = np.full(
-            self._summaries.shape[1], -1
-        )  # as rows. The last is padding, and stands for no block.
+        # The blocks' first rows. The last is padding, and stands for no block.
+        starts = np.full(self._summaries.shape[1], -1)
         starts[: len(whose)] = row_map.rows_of(whose, (np.arange(len(whose)) - shift[whose]) * self._size)
         arrays = starts, first + shift[owners], end + shift[owners]
         self._candidates = Candidates(*(torch.from_numpy(x).to(device) for x in arrays))

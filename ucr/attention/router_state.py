@@ -43,11 +43,8 @@ class RouterState:
 
     def store(self, routers: Sequence[Router], keys: Tensor) -> None:
         """Keep the keys [layers, T, D] of consecutive layers, and pool the blocks that they complete."""
-        size, tokens, place = (
-            self.config.block_size,
-            keys.shape[1],
-            len(self._index) - self._end + self._start,
-        )
+        size, tokens = self.config.block_size, keys.shape[1]
+        place = len(self._index) - self._end + self._start  # of the first of them in `_keys`
         self._keys[routers[0].layer : routers[-1].layer + 1, place : place + tokens] = keys
         first, end = self._start // size, (self._start + tokens) // size
         for router in routers if first < end else ():

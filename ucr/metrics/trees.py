@@ -90,11 +90,9 @@ def _steps(a: Tree, b: Tree) -> int:
 
 def _zhang_shasha(a: Tree, b: Tree, relabel: Relabel) -> float:
     if len(a) > len(b):  # few long rows are quicker than many short ones
-        a, b, costs = b, a, relabel(b.labels, a.labels)
-    else:
-        costs = relabel(a.labels, b.labels)
+        a, b = b, a
     # A cost of relabelling is read once, to find the distance of the two subtrees, which takes its place.
-    distances = costs
+    distances = relabel(a.labels, b.labels)
     _fill_leaves(distances, a, b)
     _fill_leaves(distances.T, b, a)
     rows = sorted(node for level in a.keyroots() for node in level)
@@ -144,9 +142,8 @@ def _fill_forests(distances: Matrix, a: Tree, keyroot: int, columns: _Columns) -
         leaf = a.leftmost[node]
         if leaf == node:
             before[leaf] = row.take(columns.before)
-        mapped = (before.pop(leaf) if waiting[leaf] == node else before[leaf]) + distances[node].take(
-            columns.node
-        )
+        earlier = before.pop(leaf) if waiting[leaf] == node else before[leaf]
+        mapped = earlier + distances[node].take(columns.node)
         subtree = leaf == first and node > first
         if subtree:
             mapped[columns.whole] = row[columns.whole - 1] + distances[node, inner]

@@ -26,9 +26,8 @@ class MoeConfig:
 class MtpConfig:
     mlp_size: PositiveInt
     depth: PositiveInt = 6  # K, the length of the chains that it is trained on
-    gate: Annotated[float, Interval(ge=0, le=1)] = (
-        0.3  # δ: a chain goes on while its probability is above this
-    )
+    # δ: a chain goes on while its probability is above this.
+    gate: Annotated[float, Interval(ge=0, le=1)] = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)

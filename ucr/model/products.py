@@ -83,11 +83,9 @@ class Packed(Products):
         return super().mlp(mlp, x)
 
     def head(self, x: Tensor, module: Any) -> Tensor:
-        return (
-            self._product(x, module.weight)
-            if _is_plain(module, nn.Linear, nn.Embedding)
-            else super().head(x, module)
-        )
+        if _is_plain(module, nn.Linear, nn.Embedding):
+            return self._product(x, module.weight)
+        return super().head(x, module)
 
     @contextmanager
     def encoding(self) -> Iterator[None]:
@@ -107,9 +105,8 @@ class Packed(Products):
 
     def _product(self, input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         """As `F.linear`."""
-        if not isinstance(weight, nn.Parameter) or not isinstance(
-            bias, nn.Parameter | None
-        ):  # computed anew each time
+        # Any other tensor is computed anew each time, so packing it would gain nothing.
+        if not (isinstance(weight, nn.Parameter) and isinstance(bias, nn.Parameter | None)):
             return F.linear(input, weight, bias)
         if not (matrix := self._matrices.get((weight, bias))):
             matrix = self._matrices[weight, bias] = native.Matrix([weight], bias, int8=self._int8)

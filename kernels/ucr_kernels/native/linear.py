@@ -47,9 +47,10 @@ class Matrix:
 
         exact = (kernels.is_bfloat16(weight.data_ptr(), weight.numel()) for weight in weights)
         self.format = "int8" if int8 else "bfloat16" if all(exact) else "float32"
-        panel_bytes = (self.depth + -self.depth % GROUP * int8) * width * FORMATS[self.format]
+        padding = -self.depth % GROUP if int8 else 0
+        panel_bytes = (self.depth + padding) * width * FORMATS[self.format]
         self._panels = weights[0].new_empty(len(by_panel) * panel_bytes, dtype=torch.uint8)
-        self._scales = weights[0].new_empty(by_panel.size * int8)
+        self._scales = weights[0].new_empty(by_panel.size if int8 else 0)
         self._bias = None if bias is None else F.pad(checked(bias.detach(), self.outputs), (0, width))
         self._fields = struct.pack(
             "8q",

@@ -55,7 +55,8 @@ def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         return False
     closing, lines = _ENCLOSED[opening], [line(start)[len(opening) :]]
     while closing not in lines[-1]:
-        if (number := start + len(lines)) == end or line(number).startswith(opening) > (opening == closing):
+        number = start + len(lines)
+        if number == end or (opening != closing and line(number).startswith(opening)):
             return False
         lines.append(line(number))
     inside, _, after = "\n".join(lines).partition(closing)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import PositiveInt
 from torch import Tensor
 
+from ucr.bounds import PositiveInt
 from ucr.errors import InputError
 from ucr.model.config import ViewConfig
 from ucr.model.unlimited.views import Grid, tiles
