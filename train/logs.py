@@ -109,6 +109,9 @@ def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Logs]:
         return
     with ExitStack() as stack:
         yield _WrittenLogs(config, steps_done, stack)
+    if not config.trainer.max_steps:
+        # Every finished run has this file, which keeps a run with other settings out of its folder.
+        (config.out / STEPS).touch()
     _plot(config.out, config.name)
 
 
@@ -126,8 +129,10 @@ def _read(path: Path) -> list[dict[str, Any]]:
 
 def _plot(out: Path, title: str) -> None:
     rows, evaluations = _read(out / STEPS), _read(out / EVALUATIONS)
+    if not rows:
+        return
     figure = Figure(figsize=(11 if evaluations else 6, 3.5), layout="constrained")
-    key, scale = ("reward", "linear") if rows and "reward" in rows[0] else ("loss", "log")
+    key, scale = ("reward", "linear") if "reward" in rows[0] else ("loss", "log")
     axes = figure.add_subplot(
         1, 1 + bool(evaluations), 1, title=title, xlabel="step", ylabel=key, yscale=scale
     )

@@ -121,7 +121,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
                 checkpoints.save(Progress(saved := step, stream.state, sieve.state))
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
-            _write_model(model, config, manifests)
+            _write_model(model, config, manifests, is_trained=step > 0)
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
     return 0
@@ -135,16 +135,21 @@ def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
         model.switch_separator(min(separators))
 
 
-def _write_model(model: Model, config: TrainConfig, manifests: list[dict[str, Any]]) -> None:
+def _write_model(
+    model: Model, config: TrainConfig, manifests: list[dict[str, Any]], is_trained: bool
+) -> None:
     merge_lora(model)
-    if (mtp := model.config.decoder.mtp) and trains_drafts(model.decoder) and config.mtp.gate is None:
+    mtp = model.config.decoder.mtp
+    if is_trained and mtp and trains_drafts(model.decoder) and config.mtp.gate is None:
         loss = final_mean(config.out, "loss") + final_mean(config.out, "mtp_loss")
         switch_mtp(model, replace(mtp, gate=round(confidence_gate(loss, mtp.depth), 3)))
     save_model(model, folder := config.out / "model")
     write_json(
         folder / TRAINING_DATA, manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
     )
-    log.info("wrote %s, with metrics.jsonl and loss.png beside it", folder)
+    log.info(
+        "wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if is_trained else "untrained"
+    )
     if config.export:
         export_model(model, config.out / "export")
         log.info("wrote %s, in the released format", config.out / "export")
@@ -175,7 +180,9 @@ def _announce_start(config: TrainConfig, model: Model, engine: Engine, done: Pro
     layout = "".join(f", {key.upper()} {size}" for key, size in vars(parallel).items() if size > 1)
     log.info(model.decoder.describe())
     log.info(f"{engine.name} with {config.optimizer.name} on {count} rank{'s' * (count > 1)}{layout}")
-    if done.step >= config.trainer.max_steps:
+    if not (done.step or config.trainer.max_steps):
+        log.info("trainer.max_steps=0, so the model is only adapted and written")
+    elif done.step >= config.trainer.max_steps:
         log.info(f"{config.out} has finished its {done.step} steps; raise trainer.max_steps to go on")
     elif done.step:
         log.info(f"resuming {config.out} after step {done.step}")

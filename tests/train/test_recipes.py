@@ -24,7 +24,9 @@ from train.ranks import join_ranks
 from train.sieve import Sieve
 from ucr.attention import sieve as sieve_module
 from ucr.errors import InputError
-from ucr.model.loading import load_model
+from ucr.model.adapting import switch_mtp
+from ucr.model.config import MtpConfig
+from ucr.model.loading import load_model, save_model
 
 TINY = f"model={ROOT / 'tests/data/formats/runs_v1/base'}"
 
@@ -110,6 +112,24 @@ def test_no_tensor_grows_faster_than_the_row(monkeypatch):
     assert len(row.ids) > 6000 and max(shape.numel() for shape in shapes if len(shape) == 2) < 60 * len(
         row.ids
     )
+
+
+def test_a_run_of_no_steps_only_adapts_the_model_and_can_go_on(tmp_path):
+    base, out = random_nano("full"), tmp_path / "run"
+    switch_mtp(base, MtpConfig(mlp_size=32, depth=1, gate=0.7))
+    save_model(base, tmp_path / "base")
+    settings = [f"model={tmp_path / 'base'}", "attention=rswa", "trainer.engine=torch"]
+    settings += ["trainer.rows_per_step=1"]
+
+    assert train(out, *settings, "trainer.max_steps=0") == [] and not (out / "loss.png").exists()
+    written = load_model(out)
+    assert written.config.decoder.attention.rule == "rswa" and written.config.decoder.mtp.gate == 0.7
+    torch.testing.assert_close(written.state_dict(), base.state_dict(), atol=0, rtol=0)
+
+    with pytest.raises(InputError, match="differs in seed"):
+        train(out, *settings, "trainer.max_steps=0", "seed=1")
+    assert [row["step"] for row in train(out, *settings, "trainer.max_steps=1")] == [1]
+    assert (out / "loss.png").exists()
 
 
 def test_k_is_annealed_as_released():
