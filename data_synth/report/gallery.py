@@ -64,7 +64,7 @@ def _traits(page: PageRow) -> set[Trait]:
 def _picture(page: PageRow) -> str | None:
     try:
         image = row_image(page)
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
     image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BILINEAR)
     jpeg = io.BytesIO()
