@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from data_synth.curate.views import VIEWS
 from data_synth.label.labellers import identify, load_labeller
-from data_synth.label.paddle import PIPELINES, Options
+from data_synth.label.paddle import PIPELINES, Options, takes_one_core
 from data_synth.rows import PageRow, row_blocks, row_image
 from ucr.document import Block
 from ucr.errors import InputError
@@ -40,8 +40,7 @@ class Reader:
 
     @property
     def takes_one_core(self) -> bool:
-        """The others use every core or the GPU by themselves."""
-        return self.name == "ppocr" and self.options.device in (None, "cpu")
+        return takes_one_core(self.name, self.options)
 
     def read(self, row: PageRow, view: int = 0) -> Reading:
         page = sha256(row["image"]["bytes"]).hexdigest()

@@ -14,7 +14,7 @@ from data_synth.dataset import WORK, check_out
 from data_synth.inputs import File, find_files
 from data_synth.label.labellers import identify
 from data_synth.label.links import link_pages
-from data_synth.label.paddle import Options
+from data_synth.label.paddle import Options, takes_one_core
 from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, page_crashed
 from data_synth.rows import Dropped, PageRow
 from data_synth.workers import cores, in_order
@@ -57,9 +57,8 @@ def run(settings: Settings) -> int:
     log.info(f"labeller: {name}")
     cache = out / WORK / f"labels-{key}-{settings.dpi}"
     worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password)
-    # The other labellers use every core or the GPU by themselves.
-    on_one_core = settings.labeller == "ppocr" and settings.device in (None, "cpu")
-    workers = settings.workers if settings.workers is not None else cores() if on_one_core else 1
+    if (workers := settings.workers) is None:
+        workers = cores() if takes_one_core(settings.labeller, options) else 1
 
     def items() -> Iterator[PageRow | Dropped]:
         yield from (Dropped(file.name, "not a PDF or an image") for file in others)
@@ -128,6 +127,6 @@ def _jobs(surveyed: list[tuple[str, list[Survey | Dropped]]]) -> Iterator[PageJo
         for part in parts:
             if isinstance(part, Survey):
                 yield from (PageJob(part, page, document, before + page) for page in range(1, part.pages + 1))
-            before += (
-                part.pages if isinstance(part, Survey) else 1
-            )  # so that the pages around it are not linked
+                before += part.pages
+            else:
+                before += 1  # so that the pages around an unreadable file are not linked
