@@ -1,1 +1,1 @@
-"""Training data: typeset pages, joined into multi-page samples. Run `python -m data_synth --help`."""
+"""Training data: pages typeset, labelled or imported, then joined. Run `python -m data_synth --help`."""

@@ -57,10 +57,8 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
         check_replaceable(folder, name)
 
     if old is None:
-        stale, reason = (
-            {*digests, *(path.stem for path in folder.glob("marathon-[0-9]*.json"))},
-            "have no record",
-        )
+        generated = (path.stem for path in folder.glob("marathon-[0-9]*.json"))
+        stale, reason = {*digests, *generated}, "have no record"
     elif changed:
         stale, reason = {*digests, *known}, f"differ in {' and '.join(changed).replace('_sha256', '')}"
     else:

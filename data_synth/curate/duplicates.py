@@ -91,9 +91,8 @@ def _min_hash(text: str) -> np.ndarray:
 
 @cache
 def _odd_numbers() -> np.ndarray:
-    return np.random.default_rng(0).integers(2**64, size=SHINGLE + BANDS * ROWS, dtype=np.uint64) | np.uint64(
-        1
-    )
+    numbers = np.random.default_rng(0).integers(2**64, size=SHINGLE + BANDS * ROWS, dtype=np.uint64)
+    return numbers | np.uint64(1)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""Steps 2 and 3 for one page: grading it, and relabelling it if it is hard. It runs in worker processes."""
+"""Grading one page, and relabelling it if it is hard or fails a filter. It runs in worker processes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -68,13 +68,9 @@ class Judge:
         if not readings:
             return None
         worst = max(1 if x.error else disagreement(label, x.blocks) for x in readings.values())
-        return (
-            "easy"
-            if worst <= self.settings.easy_edge
-            else "hard"
-            if worst > self.settings.hard_edge
-            else "medium"
-        )
+        if worst <= self.settings.easy_edge:
+            return "easy"
+        return "hard" if worst > self.settings.hard_edge else "medium"
 
     def _tries(self, row: PageRow) -> Iterator[tuple[Reader, int]]:
         """Each relabeller on the page as it is, then each on the next view, but never what made the label."""

@@ -38,11 +38,8 @@ _LABELS = {
     **{label: label for label in (*FURNITURE, "page_footnote")},
 }
 _LABEL = {theirs: ours for ours, names in _LABELS.items() for theirs in names.split()}
-_NO_CONTENT = {
-    "abandon",
-    "list_group",
-    "equation_semantic",
-}  # decoration, and groups or parts of other blocks
+# Decoration, and groups or parts of other blocks.
+_NO_CONTENT = {"abandon", "list_group", "equation_semantic"}
 _PAGE_OF = re.compile(r"(.+(?:\.pdf|[0-9a-f]{32}))_(\d{1,5})\.\w+")
 _FENCED = re.compile(r"```.*\n((?s:.*?))\n?```")
 _MAX_LEVEL = 6

@@ -23,10 +23,8 @@ def drafts(record: Record) -> Iterator[Draft]:
         raise InputError(
             "input_path is missing, as it is when PaddleOCR reads an array; add the image's path"
         )
-    path, source = (
-        record.locate("input_path", result.input_path, keep=1),
-        PureWindowsPath(result.input_path).name,
-    )
+    path = record.locate("input_path", result.input_path, keep=1)
+    source = PureWindowsPath(result.input_path).name
     page = None if result.page_index is None else result.page_index + 1
     source += f"#page={page}" if page else ""
     yield Draft(record.place, path, page, result.labels, source, f"{tool} (imported)", number=page or 1)

@@ -21,10 +21,8 @@ def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
             if last == index - 1:
                 linked[index] = replace(block, merges=True)
             else:
-                linked[last], linked[index] = (
-                    replace(linked[last], continues=True),
-                    replace(block, appends=True),
-                )
+                linked[last] = replace(linked[last], continues=True)
+                linked[index] = replace(block, appends=True)
         if block.label not in FLOATS:
             last = index
     return tuple(linked)
@@ -35,10 +33,8 @@ def link_pages(items: Iterable[PageRow | Dropped]) -> Iterator[PageRow | Dropped
     held: PageRow | None = None
     for item in items:
         if held is not None:
-            if isinstance(item, dict) and (item["document"], item["number"] - 1) == (
-                held["document"],
-                held["number"],
-            ):
+            following = held["document"], held["number"] + 1
+            if isinstance(item, dict) and (item["document"], item["number"]) == following:
                 _link(held, item)
             yield held
         held = item if isinstance(item, dict) else None

@@ -27,9 +27,7 @@ class Lengths:
     samples: int
     total: dict[int, int] = field(default_factory=dict)  # by sample
     supervised: dict[int, int] = field(default_factory=dict)
-    refused: list[str] = field(
-        default_factory=list
-    )  # the model's reason, for each sample that it cannot take
+    refused: list[str] = field(default_factory=list)  # the model's reason, for each sample it cannot take
 
     def note(self, name: str) -> str:
         notes, drawn = [], len(self.total) + len(self.refused)

@@ -27,9 +27,7 @@ class Line:
     box: Rectangle  # on the image as it is
     stroke: float = 0.0  # the thickness of its letters' strokes, which grows with both size and weight
     label: str | None = None
-    size: float = (
-        0.0  # the mean width of its letters, which tells type sizes apart better than a box's height
-    )
+    size: float = 0.0  # its letters' mean width, which tells type sizes apart better than a box's height
 
     @property
     def width(self) -> float:

@@ -54,10 +54,8 @@ class TableMatcher:
         """Before v1.6, the cells of the predicted tables that are in no row are matched as text."""
         if self.profile.revised:
             return []
-        used, texts = (
-            {index for row in rows for index in row.indices},
-            cache(lambda t: cell_texts(t, self.limits)),
-        )
+        used = {index for row in rows for index in row.indices}
+        texts = cache(lambda html: cell_texts(html, self.limits))
         surplus = [table for index, table in enumerate(self.tables) if index not in used]
         return [
             table._replace(kind="text", content=text) for table in surplus for text in texts(table.content)

@@ -20,10 +20,8 @@ def measure(row: Row, kind: PairKind, profile: Profile, limits: Limits) -> Pair:
     reference, prediction = row.reference or raw[0], row.prediction or raw[1]
     if kind == "formula":
         raw = _for_cdm(raw[0], profile), _for_cdm(raw[1], profile)
-    edits, length = (
-        Levenshtein.distance(reference, prediction, score_hint=64),
-        max(len(reference), len(prediction)),
-    )
+    edits = Levenshtein.distance(reference, prediction, score_hint=64)
+    length = max(len(reference), len(prediction))
     first = row.truths[0].source
     attributes = tuple(dict.fromkeys(label for line in row.truths for label in line.source.attributes))
     pair = Pair(kind, row.category, *raw, edits, length, first.page, attributes)
@@ -52,10 +50,8 @@ def reading_order_edit(rows: list[Row]) -> float | None:
 
     # Quirk: the first predicted table never gets a position, so even a perfect page with a table loses.
     placed = [row for row in rows if row.lines and not (row.category == TABLE and row.indices == [0])]
-    reference, prediction = (
-        sorted(orders(rows)),
-        orders(sorted(placed, key=lambda row: row.lines[0].slot.start)),
-    )
+    reference = sorted(orders(rows))
+    prediction = orders(sorted(placed, key=lambda row: row.lines[0].slot.start))
     ranks = {order: rank for rank, order in enumerate(reference)}
     if not ranks:
         return None
