@@ -89,7 +89,10 @@ class Checkpoints:
         folder = self._folder(progress.step)
         with ranks.together():
             try:
-                self._engine.load_format_1(folder) if version == 1 else self._load(folder)
+                if version == 1:
+                    self._engine.load_format_1(folder)
+                else:
+                    self._load(folder)
             except (OSError, EOFError, KeyError, RuntimeError, SafetensorError, UnpicklingError) as error:
                 raise InputError(
                     f"{folder}: missing or damaged ({type(error).__name__}); restore it, copy the "
@@ -110,14 +113,15 @@ class Checkpoints:
                 mine.clear()
         self._write_record(progress)
         if ranks.rank() == 0:
-            steps = sorted(
-                int(path.name[5:]) for path in folder.parent.glob("step-*") if path.name[5:].isdigit()
-            )
-            kept = [
-                step for step in steps if step <= progress.step and (self._folder(step) / RECORD).exists()
-            ]
-            for step in set(steps) - set(kept[-self._keep :]):
-                shutil.rmtree(self._folder(step))
+            self._prune(progress.step)
+
+    def _prune(self, last: int) -> None:
+        """Keep the newest whole checkpoints up to `last`. Later ones are of steps that were given up."""
+        names = (path.name.removeprefix("step-") for path in self._folder(last).parent.glob("step-*"))
+        steps = sorted(int(name) for name in names if name.isdigit())
+        whole = [step for step in steps if step <= last and (self._folder(step) / RECORD).exists()]
+        for step in set(steps) - set(whole[-self._keep :]):
+            shutil.rmtree(self._folder(step))
 
     def _folder(self, step: int) -> Path:
         return self._out / "checkpoints" / f"step-{step}"
@@ -131,10 +135,8 @@ class Checkpoints:
 
     def _read_record(self, path: Path) -> tuple[int, Progress]:
         if not path.exists():
-            for taken in (
-                self._out / name for name in ("model", "checkpoints", "metrics.jsonl", "eval.jsonl")
-            ):
-                if taken.exists():
+            for name in ("model", "checkpoints", "metrics.jsonl", "eval.jsonl"):
+                if (taken := self._out / name).exists():
                     raise InputError(f"{taken} is not from a run of ucr; move it, or choose another out=")
             return FORMAT_VERSION, Progress()
         record = read_json(path)

@@ -33,10 +33,9 @@ class Arithmetic:
     @staticmethod
     def of(model: Model) -> "Arithmetic":
         decoder, config = model.decoder, model.config.decoder
-        per_token = 0.0
+        per_token, moe = 0.0, config.moe
         for name, weight in decoder.layers.named_parameters():
-            is_expert = config.moe and ".experts." in name
-            used = config.moe.experts_per_token / config.moe.experts if config.moe and is_expert else 1
+            used = moe.experts_per_token / moe.experts if moe and ".experts." in name else 1
             per_token += (4 + 2 * weight.requires_grad) * weight.numel() * used * (weight.ndim > 1)
         head = (decoder.lm_head or decoder.embed_tokens).weight
         per_key = 12 * config.layers * config.heads * config.head_dim

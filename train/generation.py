@@ -9,6 +9,7 @@ from typing import Any
 
 from data_synth.dataset import load_dataset
 from eval.long import LOST, looping_pages
+from eval.scoring import page_text
 from train import ranks
 from train.batches import Sample
 from train.config import TrainConfig
@@ -101,7 +102,7 @@ def _as_written(model: Model, sample: Sample) -> list[Page]:
 
 
 def _result(parsed: Document, truth: list[Page]) -> _Result:
-    written, wanted = (["\n".join(b.text for b in page.blocks) for page in x] for x in (parsed.pages, truth))
+    written, wanted = [page_text(page) for page in parsed.pages], [page_text(page) for page in truth]
     reference, prediction = "\n\n".join(wanted), "\n\n".join(written)
     # An early stop leaves the last page that has text all but empty.
     lengths = [(len(a), len(b)) for a, b in zip(written, wanted, strict=True) if b.strip()]

@@ -68,9 +68,8 @@ class _WrittenLogs(Logs):
         if "reward" in figures:
             note = f"reward {figures['reward']:.4f}"
         self._bar.update(self._task, completed=step, note=f"steps, {note}")
-        if (
-            not console.is_terminal and step % max(10, min(100, self._steps // 10)) == 0
-        ):  # no live bar in a file
+        every = max(10, min(100, self._steps // 10))
+        if not console.is_terminal and step % every == 0:  # a file shows no live bar
             log.info(
                 "step %d of %d: %s, %.0f tokens/s", step, self._steps, note, figures["tokens_per_second"]
             )

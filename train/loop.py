@@ -80,11 +80,9 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
     lookahead = 1 if is_format_1 else trainer.lookahead
     stream = SampleStream(model, sets, trainer.row_tokens, lookahead, config.seed, packs=not config.is_rl)
-    generation, sieve, arithmetic = (
-        Generation(model, config),
-        Sieve(model, config.sieve),
-        Arithmetic.of(model),
-    )
+    generation = Generation(model, config)
+    sieve = Sieve(model, config.sieve)
+    arithmetic = Arithmetic.of(model)
     _announce(config, model)
     objective = Grpo(model, config.grpo) if config.is_rl else OBJECTIVES[config.objective](model)
     objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
@@ -118,7 +116,8 @@ def _train(config: TrainConfig, device: torch.device) -> int:
             logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
             sieve.prepare(step)
             if step % trainer.save_every == 0 or step == trainer.max_steps:
-                checkpoints.save(Progress(saved := step, stream.state, sieve.state))
+                checkpoints.save(Progress(step, stream.state, sieve.state))
+                saved = step
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
             _write_model(model, config, manifests, is_trained=step > 0)

@@ -50,10 +50,8 @@ class Sieve:
         """Set K, the scales and the floors. They hold for a whole step, and are saved with the model."""
         if not self._routers:
             return
-        start, done = (
-            self._config.anneal_from or self._final_k,
-            min(1, steps_done / self._config.anneal_steps),
-        )
+        start = self._config.anneal_from or self._final_k
+        done = min(1, steps_done / self._config.anneal_steps)
         changes: dict[str, Any] = {"top_k": round(start * (self._final_k / start) ** done)}
         if scales := self.state.scales:
             floors = np.interp(np.log(scales), np.log(list(FLOORS)), np.log(list(FLOORS.values())))

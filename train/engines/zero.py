@@ -30,9 +30,8 @@ class DeepSpeedEngine(Engine):
         import deepspeed
 
         logging.getLogger("DeepSpeed").setLevel(logging.ERROR)
-        warnings.filterwarnings(
-            "ignore", "`torch.distributed.*is deprecated", FutureWarning
-        )  # DeepSpeed's calls
+        # The deprecated calls are DeepSpeed's own.
+        warnings.filterwarnings("ignore", "`torch.distributed.*is deprecated", FutureWarning)
         # On a CPU, DeepSpeed would spend minutes compiling collectives that gloo already has.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
