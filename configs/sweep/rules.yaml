@@ -13,5 +13,5 @@ variants:
 seeds: [0, 1, 2]
 pages: [1, 4, 12, 32]
 documents: 2
-fewest_pages: 8
+fewest_pages: 24
 figures: [text_edit, lost_page_rate, step_ms, kv_mb]

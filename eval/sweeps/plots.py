@@ -48,11 +48,8 @@ def _against_length(axes: Axes, results: Results, figure: str) -> None:
     lengths, values = [pages for pages in results.lengths if pages], []
     for index, variant in enumerate(results.variants):
         found = {pages: x for pages in lengths if (x := estimate(results.of(variant, pages), figure))}
-        line, ends, colour = (
-            [x.value for x in found.values()],
-            [_ends(x) for x in found.values()],
-            f"C{index}",
-        )
+        line, ends = [x.value for x in found.values()], [_ends(x) for x in found.values()]
+        colour = f"C{index}"
         axes.plot(
             list(found),
             line,
@@ -70,9 +67,10 @@ def _against_length(axes: Axes, results: Results, figure: str) -> None:
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("pages in a document")
     if _is_wide(values):
-        axes.set_yscale("log") if figure in COSTS and min(values) else axes.set_yscale(
-            "symlog", linthresh=FLOOR, linscale=0.5
-        )
+        if figure in COSTS and min(values):
+            axes.set_yscale("log")
+        else:
+            axes.set_yscale("symlog", linthresh=FLOOR, linscale=0.5)
         axes.yaxis.set_major_formatter("{x:g}")
     if axes.get_yscale() != "log":
         axes.set_ylim(0, 1.1 * axes.get_ylim()[1])

@@ -16,7 +16,9 @@ def sections(results: Results) -> dict[str, Table]:
     baseline, figure = next(iter(results.variants)), results.figures[0]
     if (differences := _differences(results, baseline, figure)).rows:
         found[f"{figure}, minus that of {baseline}"] = differences
-    return found | {"Training": records(map(asdict, results.trainings))}
+    if results.trainings:
+        found["Training"] = records(map(asdict, results.trainings))
+    return found
 
 
 def title(results: Results, pages: int | None) -> str:

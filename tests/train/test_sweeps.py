@@ -84,7 +84,7 @@ def run(tmp_path, monkeypatch, capsys):
 
 
 def test_no_sweep_goes_untested():
-    assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {"smoke", *ABLATIONS}
+    assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {"smoke", "granite", *ABLATIONS}
 
 
 @pytest.mark.slow
@@ -94,7 +94,8 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
     large = plan(name, "+scale=3b", "model=big", "data=pages", own=["sweep.seeds=[0]", "sweep.pages=[4]"])
     assert len(nano) == ABLATIONS[name]
     assert [x.name for x in large] == [x.name for x in nano if x.name.endswith("seed0")]
-    for found, model, ranks in [(nano, "outputs/quickstart/base/model", 1), (large, "big", 8)]:
+    base = "outputs/nano/model" if name == "horizon" else "outputs/nano/base/model"
+    for found, model, ranks in [(nano, base, 1), (large, "big", 8)]:
         assert {(x.training.config.model, x.ranks) for x in found} == {(model, ranks)}
         first = flatten(found[0].training.config)
         varied = {k for x in found for k, value in flatten(x.training.config).items() if value != first[k]}
@@ -103,6 +104,16 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
         assert small.training.config.attention == big.training.config.attention
         assert big.training.config.trainer.row_tokens == 32768
         assert (big.training.config.dialect == "hpd") == (name == "forks")
+
+
+def test_granite_compares_one_model_before_and_after_its_window_is_tuned():
+    configs = [trial.training.config for trial in plan("granite")]
+    assert [(x.attention["rule"], x.trainer.max_steps > 0) for x in configs] == [
+        ("full", False),
+        ("rswa", False),
+        ("rswa", True),
+    ]
+    assert {(x.model, "encoder" in x.freeze) for x in configs} == {("ibm-granite/granite-docling-258M", True)}
 
 
 def test_each_key_reaches_the_command_that_knows_it():
@@ -168,6 +179,13 @@ def test_a_failed_trial_is_named_and_only_what_is_left_runs_again(run):
     assert "holds the sweep smoke" in run("+sweep=forks", "out=out")[2]
     Path("out/srswa-seed0/train").rename("deleted")
     assert run(*SMOKE)[:2] == (0, STEPS[2:])
+
+
+@pytest.mark.slow
+def test_a_sweep_that_only_evaluates_has_no_table_of_trainings(run):
+    assert run(*SMOKE, "trainer.max_steps=0")[:2] == (0, STEPS)
+    report = Path("out/report/results.md").read_text()
+    assert "0.250" in report and "## Training" not in report
 
 
 @pytest.mark.slow
