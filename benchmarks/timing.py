@@ -47,11 +47,11 @@ def peak_bytes(step: Callable[[], object], device: Device = "cpu") -> int:
 
 
 def hardware_name(device: Device = "cpu") -> str:
-    """The GPU's name, or the CPU's with the number of threads that PyTorch uses."""
+    """The GPU's name, or the CPU's with the instructions and the number of threads that PyTorch uses."""
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    threads = torch.get_num_threads()
-    return f"{next(names, platform.machine())}, {threads} thread{'s' * (threads > 1)}"
+    instructions, threads = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
+    return f"{next(names, platform.machine())} ({instructions}), {threads} thread{'s' * (threads > 1)}"
