@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from support import RULES, nano_pages, nano_row, random_nano
 from train import logits as logits_module
-from train.batches import Totals
+from train.batches import IGNORE, Totals
 from train.loss import NextToken, balance_loss
 from train.reading_aids import Glyphs, Pointer
 from ucr.document import Page
@@ -46,8 +46,20 @@ def test_the_reading_aids_do_not_depend_on_packing(aid):
     objective = aid(model)
     packed = gradients(objective, [nano_row(model, *documents)])
     assert_same(packed, gradients(objective, [nano_row(model, document) for document in documents]))
+
+
+def test_only_the_pointer_takes_several_pages():
+    model, pages = random_nano("rswa"), nano_pages(2)
+    pointer, row = Pointer(model), nano_row(model, pages)
+
+    def sources(row):
+        return [x for x in pointer._sources(row.samples[0]) if x != IGNORE]
+
+    first, second = (sources(nano_row(model, [page])) for page in pages)
+    marker_and_image = 1 + 273
+    assert first and sources(row) == first + [x + marker_and_image for x in second]
     with pytest.raises(InputError, match="single nano pages"):
-        gradients(objective, [nano_row(model, nano_pages(2))])
+        gradients(Glyphs(model), [row])
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ from train.reading_aids.shared import (
     watch,
 )
 from ucr.document import Block
+from ucr.errors import InputError
 from ucr.model.base import Model
 
 SLOTS = CONTEXT + 2  # the characters before a token's own two, in reading order, and those two
@@ -48,6 +49,8 @@ class Glyphs(NextToken):
 
     def forward(self, row: Row, totals: Totals) -> tuple[Tensor, dict[str, Tensor]]:
         require_nano_pages(row)
+        if any(sample.page_count > 1 for sample in row.samples):
+            raise InputError("the objective glyphs needs single nano pages; use split=pages")
         attention = self.model.encoder.get_submodule("tower.vision_encoder.encoder.layers.0.self_attn")
         with watch(attention) as calls:
             pages = self.image_features(row).float().unflatten(0, (len(row.samples), -1))

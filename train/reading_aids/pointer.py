@@ -60,10 +60,13 @@ class Pointer(NextToken):
 
     def _sources(self, sample: Sample) -> list[int]:
         """For each token of the target, the visual token that shows the next character, or IGNORE."""
-        first_image = sample.prompt.index(self.model.config.decoder.image_token)
+        image = self.model.config.decoder.image_token
+        images = [index for index, token in enumerate(sample.prompt) if token == image]
+        firsts = images[:: len(images) // sample.page_count]
+        blocks = [(first, x) for page, first in enumerate(firsts) for x in upright_blocks(sample, page)]
         sources = [IGNORE] * len(sample.target)
         forks = [index for index, token in enumerate(sample.target) if token == self.fork]
-        for fork, block in zip(forks, upright_blocks(sample), strict=False):
+        for fork, (first_image, block) in zip(forks, blocks, strict=False):
             for run in nano.runs(block):
                 for index, cell in enumerate(run.cells, fork + run.start):
                     line, column = divmod(cell, nano.COLUMNS)

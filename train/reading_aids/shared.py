@@ -41,13 +41,13 @@ def character_tokens(model: Model) -> list[int]:
 
 def require_nano_pages(row: Row) -> None:
     size = (nano.COLUMNS * nano.GLYPH_WIDTH, nano.ROWS * nano.GLYPH_HEIGHT)
-    if any(len(images) != 1 or images[0].size != size for images in row.images):
-        raise InputError("the objectives glyphs and pointer need single nano pages; use split=pages on those")
+    if any(image.size != size for images in row.images for image in images):
+        raise InputError("the objectives glyphs and pointer need nano pages; make some with +recipe=nano")
 
 
-def upright_blocks(sample: Sample) -> list[Block]:
-    """A turned page has no glyph on the grid, so the aids leave it to the next-token loss."""
-    return [] if "rotated" in sample.tags else sample.blocks[0]
+def upright_blocks(sample: Sample, page: int = 0) -> list[Block]:
+    """A turned page has no glyph on the grid, so the aids leave its sample to the next-token loss."""
+    return [] if "rotated" in sample.tags else sample.blocks[page]
 
 
 @contextmanager
