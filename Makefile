@@ -58,7 +58,7 @@ R_LIBRARIES ?= /usr/lib/R/site-library /usr/lib/R/library
 vignettes = $(foreach package,$(1),$(or $(sort $(wildcard $(R_LIBRARIES:%=%/$(package)/doc/*.pdf))), \
 	$(error the R package $(package) is not in R_LIBRARIES=$(R_LIBRARIES); install it with its vignettes)))
 granite: install
-	$(PYTHON) benchmarks/prose_pages.py --pages 40 --out outputs/granite/pages \
+	$(PYTHON) benchmarks/prose_pages.py --pages 30 --out outputs/granite/pages \
 		$(call vignettes,partykit party coin vcd Formula)
 	$(PYTHON) benchmarks/prose_pages.py --pages 16 --out outputs/granite/unseen \
 		$(call vignettes,zoo lmtest strucchange xts AER rpart)

@@ -11,12 +11,11 @@ freeze: [encoder, embeddings, head] # a few pages hold too little of the vocabul
 attention:
   window: 128
 trainer:
-  max_steps: 80
+  max_steps: 60
   save_every: 20
   row_tokens: 2560 # one page
   lookahead: 1
   engine: torch
-  precision: bf16
   feature_cache: outputs/granite/features
 optimizer:
   lr: 5e-5
