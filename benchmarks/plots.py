@@ -5,6 +5,7 @@ python benchmarks/plots.py
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 from matplotlib.axes import Axes
@@ -15,12 +16,13 @@ from ucr.files import replace_file
 
 OURS, OTHERS = "#1f77b4", "#b0b0b0"
 RULES = {"full": "full attention", "rswa": "R-SWA", "srswa": "SR-SWA"}
+READERS = {"ucr, plain": "ucr, no drafts", "ucr, int8": "ucr, int8 and drafts"}
 
 
-def bars(axes: Axes, title: str, values: dict[str, float]) -> None:
+def bars(axes: Axes, values: dict[str, float]) -> None:
     colours = [OURS if "ucr" in name else OTHERS for name in values]
-    axes.bar_label(axes.barh(list(values), list(values.values()), color=colours), fmt="%.3g", padding=3)
-    axes.set_title(title, loc="left", fontsize=10)
+    drawn = axes.barh(list(values), list(values.values()), color=colours)
+    axes.bar_label(drawn, fmt=lambda x: f"{float(f'{x:.3g}'):g}", padding=3)
     axes.invert_yaxis()
     axes.margins(x=0.15)
 
@@ -29,46 +31,56 @@ def steps(axes: Axes, rows: list[Row]) -> None:
     for rule, label in RULES.items():
         own = [row for row in rows if row["step"] == rule]
         axes.loglog([row["pages"] for row in own], [row["ms"] for row in own], "o-", label=label)
-    axes.set_title("A decode step at the released shape, ms", loc="left", fontsize=10)
     axes.set_xlabel("pages")
+    axes.set_yticks([25, 50, 100, 200, 400])
+    axes.minorticks_off()
     axes.legend(frameon=False)
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter("{x:g}")
 
 
-def attention_times(rows: list[Row]) -> dict[str, float]:
+def throughputs(axes: Axes, rows: list[Row]) -> None:
+    bars(axes, {f"ucr, {row['decoding']}": row["tokens/s"] for row in rows})
+
+
+def attention_times(axes: Axes, rows: list[Row]) -> None:
     sides = {"ours": "ucr", "sdpa": "SDPA", "flex": "FlexAttention"}
-    return {f"{RULES[x['rule']]} {x['passes']}: {sides[x['side']]}": x["ms"] / 1e3 for x in rows if x["ms"]}
+    timed = [row for row in rows if row["ms"]]
+    bars(axes, {f"{RULES[x['rule']]} {x['passes']}: {sides[x['side']]}": x["ms"] / 1e3 for x in timed})
 
 
-def page_times(rows: list[Row]) -> dict[str, float]:
+def page_times(axes: Axes, rows: list[Row]) -> None:
     def short(name: str) -> str:
-        """llama.cpp is named by its decoder's file."""
-        words = name.split()
-        return f"llama.cpp, {Path(words[2]).stem.removeprefix('model-')}" if words[0] == "llama.cpp" else name
+        """llama.cpp is named by the types of its two files: the decoder's and the encoder's."""
+        types = re.findall(r"-(\w+)\.gguf", name)
+        return f"llama.cpp, {' + '.join(types)}" if types else READERS.get(name, name)
 
-    return {short(row["reader"]): row["seconds"] / row["pages"] for row in rows}
+    bars(axes, {short(row["reader"]): row["seconds"] / row["pages"] for row in rows})
+
+
+PANELS = [
+    ("decode", "A decode step at the released shape, ms", steps),
+    ("horizon", "nano on 16 long documents, tokens/s", throughputs),
+    ("attention", "Attention over 16K tokens, seconds", attention_times),
+    ("granite_1", "granite-docling, one page, seconds", page_times),
+    ("granite_8", "granite-docling, 8 pages, seconds a page", page_times),
+    ("granite_int8", "granite-docling, 8 pages, seconds a page", page_times),
+]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path, nargs="?", default=Path("docs/performance"))
     folder = parser.parse_args().folder
-
-    def rows(name: str) -> list[Row]:
-        return json.loads((folder / f"{name}.json").read_bytes())
-
-    figure = Figure(figsize=(11, 6.5), layout="constrained")
-    (first, second), (third, fourth) = figure.subplots(2, 2)
-    steps(first, rows("decode"))
-    bars(second, "Attention over 16K tokens, seconds", attention_times(rows("attention")))
-    bars(third, "granite-docling, one page, seconds", page_times(rows("granite_1")))
-    bars(fourth, "granite-docling, 8 pages, seconds a page", page_times(rows("granite_8")))
-    for axes in figure.axes:
+    figure = Figure(figsize=(12, 9), layout="constrained")
+    for axes, (name, title, draw) in zip(figure.subplots(3, 2).flat, PANELS, strict=True):
+        rows = json.loads((folder / f"{name}.json").read_bytes())
+        draw(axes, rows)
+        hardware = ",".join(rows[0]["hardware"].split(",")[:2])  # the processor and its threads
+        axes.set_title(f"{title}\n{hardware}", loc="left", fontsize=10)
         axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(rows("granite_1")[0]["hardware"], fontsize=10)
     with replace_file(folder / "speed.png") as path:
-        figure.savefig(path, format="png", dpi=90)
+        figure.savefig(path, format="png", dpi=80)
 
 
 if __name__ == "__main__":
