@@ -41,7 +41,7 @@ quickstart: install
 		'  try longer books    python -m eval bench=marathon' \
 		'  try another rule    python -m train +exp=nano_srswa attention=rswa model=$(OUT)/base/model data=$(OUT)/data'
 
-# The best nano recipe. The ablations go on from its base model (docs/reproduction.md).
+# The best nano recipe. The ablations go on from its base model (docs/sweeps.md).
 nano: install
 	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
 	$(PYTHON) -m data_synth +recipe=nano out=outputs/nano/tables
@@ -50,8 +50,8 @@ nano: install
 	$(PYTHON) -m train +exp=best_srswa out=outputs/nano $(TRAIN_ARGS)
 
 # The trained model that the tests use.
-fixture: nano
-	cp outputs/nano/model/* tests/data/nano/
+fixture: quickstart
+	cp $(OUT)/model/* tests/data/nano/
 
 # The pages of the sweep `granite`, from R packages' vignettes. R_LIBRARIES holds those named here.
 R_LIBRARIES ?= /usr/lib/R/site-library /usr/lib/R/library

@@ -1,5 +1,5 @@
 # @package _global_
-# `make nano`, last stage. The result is tests/data/nano.
+# `make nano`, last stage.
 defaults: [nano_srswa, _self_]
 
 name: best_srswa
