@@ -137,8 +137,8 @@ def test_each_key_reaches_the_command_that_knows_it():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["+sweep=rule"], "no config sweep/rule; choose one of forks, horizon"),
-        (["+sweep=repeats", "sweep.pages=[4]"], "no such folder.*come from `make quickstart`"),
+        (["+sweep=rule"], "no config sweep/rule; choose one of forks, granite, horizon"),
+        (["+sweep=repeats", "sweep.pages=[4]"], "no such folder.*come from `make nano`"),
         (["+sweep=smoke", "data=nowhere"], "nowhere: no data set here"),
         (["+sweep=smoke", "sweep.seed=1"], "unknown config key 'sweep.seed'"),
         (["+sweep=smoke", "trainer.steps=1"], "variant rswa: unknown config key 'trainer.steps'"),
