@@ -14,6 +14,9 @@ from ucr.errors import InputError
 
 PageRow = dict[str, Any]
 
+# What `row_image` raises for a damaged image. A broken chunk of a PNG is a SyntaxError.
+DAMAGED = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+
 
 @dataclass(frozen=True)
 class Dropped:

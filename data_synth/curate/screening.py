@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from data_synth.curate.content import kind, plain, script
 from data_synth.curate.duplicates import Fingerprint, fingerprint
@@ -12,7 +11,7 @@ from data_synth.curate.filters import Fault, find_fault
 from data_synth.curate.links import page_links
 from data_synth.curate.look import Look
 from data_synth.curate.settings import Settings
-from data_synth.rows import Dropped, PageRow, row_blocks, row_image
+from data_synth.rows import DAMAGED, Dropped, PageRow, row_blocks, row_image
 
 
 class Screened(NamedTuple):
@@ -33,7 +32,7 @@ def screen(settings: Settings, rows: Sequence[PageRow]) -> list[Screened | Dropp
 def _screen(row: PageRow, settings: Settings) -> Screened | Dropped:
     try:
         look = Look(row_image(row))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except DAMAGED:
         return Dropped(row["source"], "damaged image", "its image cannot be decoded", failed=True)
     blocks, spared = row_blocks(row), settings.spares(row)
     text = plain(blocks)

@@ -10,7 +10,7 @@ from PIL import Image
 
 from data_synth.report.census import Census, Trait
 from data_synth.report.reading import fetch
-from data_synth.rows import PageRow, row_blocks, row_image
+from data_synth.rows import DAMAGED, PageRow, row_blocks, row_image
 from ucr.document import Block
 from ucr.document.drawing import colour_of
 
@@ -64,7 +64,7 @@ def _traits(page: PageRow) -> set[Trait]:
 def _picture(page: PageRow) -> str | None:
     try:
         image = row_image(page)
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except DAMAGED:
         return None
     image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.BILINEAR)
     jpeg = io.BytesIO()
