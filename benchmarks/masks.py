@@ -81,6 +81,7 @@ def draw(axes: Axes, title: str, config: AttentionConfig, layout: Layout, output
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("out", type=Path, nargs="?", default=Path("docs/attention/masks.png"))
+    out = parser.parse_args().out
     torch.manual_seed(0)
     panels = {
         "full": (SMALL, *serial()),
@@ -93,7 +94,7 @@ def main() -> None:
     figure = Figure(figsize=(11, 7.6), layout="constrained")
     for axes, (title, panel) in zip(figure.subplots(2, 3).flat, panels.items(), strict=True):
         draw(axes, title, *panel)
-    with replace_file(parser.parse_args().out) as path:
+    with replace_file(out) as path:
         figure.savefig(path, format="png", dpi=110)
 
 
