@@ -11,8 +11,6 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-import pypdfium2 as pdfium
-
 from benchmarks.labelling import text_layer
 from ucr import read_pages
 from ucr.files import replace_file, write_text
@@ -23,7 +21,7 @@ PROSE = 0.88  # share of plain words; a text layer garbles formulas, code and ta
 
 
 def prose_pages(pdf: Path) -> Iterator[tuple[Path, int, str]]:
-    for number in range(1, len(pdfium.PdfDocument(pdf)) + 1):
+    for number in range(1, len(read_pages(pdf)) + 1):
         words = text_layer(pdf, number).split()
         if len(words) >= FEWEST_WORDS and sum(bool(WORD.fullmatch(x)) for x in words) >= PROSE * len(words):
             yield pdf, number, " ".join(words)
