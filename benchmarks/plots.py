@@ -10,6 +10,7 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 from benchmarks.reporting import Row
 from ucr.files import replace_file
@@ -32,7 +33,7 @@ def steps(axes: Axes, rows: list[Row]) -> None:
         own = [row for row in rows if row["step"] == rule]
         axes.loglog([row["pages"] for row in own], [row["ms"] for row in own], "o-", label=label)
     axes.set_xlabel("pages")
-    axes.set_yticks([25, 50, 100, 200, 400])
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.minorticks_off()
     axes.legend(frameon=False)
     for axis in (axes.xaxis, axes.yaxis):
