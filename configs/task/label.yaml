@@ -9,6 +9,7 @@ labeller: ppocr # ppocr, structure (PP-StructureV3), vl (PaddleOCR-VL), or the f
 model_files: null
 engine: null # PaddleOCR's: onnxruntime (the default for ppocr), paddle (for the others) or transformers
 device: null # as in gpu:0 for PaddleOCR, or cuda:0 for a model
+dtype: null # of a model: float32 or bfloat16; by default bfloat16 on CUDA, else float32
 dpi: 144 # of PDFs
 password: null # tried on locked PDFs, and never stored
 image_folders: false # the images in each folder are the pages of one document, as of a scanned book

@@ -35,13 +35,20 @@ class Labeller:
 
 
 @cache
-def load_labeller(name: str, options: Options = Options()) -> Labeller:  # noqa: B008 (it is frozen)
+def load_labeller(
+    name: str,
+    options: Options = Options(),  # noqa: B008 (it is frozen)
+    dtype: str | None = None,
+) -> Labeller:
     if name in paddle.PIPELINES:
         return Labeller(paddle.describe(name, options), paddle.load(name, options))
+    import torch
+
     from ucr.model.loading import load_model
 
     shown, _ = identify(name, options)
-    return Labeller(shown, partial(_read_with_model, load_model(name, device=options.device)))
+    model = load_model(name, device=options.device, dtype=getattr(torch, dtype) if dtype else None)
+    return Labeller(shown, partial(_read_with_model, model))
 
 
 def identify(name: str, options: Options) -> tuple[str, str]:

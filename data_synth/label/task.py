@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 from pydantic import NonNegativeInt, PositiveInt
 
@@ -14,7 +15,7 @@ from data_synth.dataset import WORK, check_out
 from data_synth.inputs import File, find_files
 from data_synth.label.labellers import identify
 from data_synth.label.links import link_pages
-from data_synth.label.paddle import Options, takes_one_core
+from data_synth.label.paddle import PIPELINES, Options, takes_one_core
 from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, page_crashed
 from data_synth.rows import Dropped, PageRow
 from data_synth.workers import cores, in_order
@@ -34,6 +35,7 @@ class Settings(Job):
     model_files: str | None = None
     engine: str | None = None
     device: str | None = None
+    dtype: Literal["float32", "bfloat16"] | None = None
     dpi: PositiveInt = 144
     password: str | None = None
     image_folders: bool = False
@@ -44,6 +46,8 @@ class Settings(Job):
         super().__post_init__()
         if self.shard >= self.shards:
             raise InputError(f"shard={self.shard} counts from 0, and must be below shards={self.shards}")
+        if self.dtype and self.labeller in PIPELINES:
+            raise InputError(f"dtype is for a model of ucr's, not for labeller={self.labeller}; leave it out")
 
 
 def run(settings: Settings) -> int:
@@ -55,8 +59,8 @@ def run(settings: Settings) -> int:
     options = Options(model_files=settings.model_files, engine=settings.engine, device=settings.device)
     name, key = identify(settings.labeller, options)
     log.info(f"labeller: {name}")
-    cache = out / WORK / f"labels-{key}-{settings.dpi}"
-    worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password)
+    cache = out / WORK / "-".join(filter(None, ["labels", key, str(settings.dpi), settings.dtype]))
+    worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password, settings.dtype)
     if (workers := settings.workers) is None:
         workers = cores() if takes_one_core(settings.labeller, options) else 1
 

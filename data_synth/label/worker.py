@@ -43,6 +43,7 @@ class Worker:
     cache: Path  # of this labeller with these settings
     dpi: int
     password: str | None
+    dtype: str | None = None
 
     def survey(self, file: File) -> Survey | Dropped:
         try:
@@ -58,7 +59,8 @@ class Worker:
         except InputError as error:
             return Dropped(job.source, "unreadable page", printable(error), failed=True)
         if (labels := self._recall(job)) is None:
-            labeller = load_labeller(self.labeller, self.options)  # if this fails, so does the whole job
+            # If this fails, so does the whole job.
+            labeller = load_labeller(self.labeller, self.options, self.dtype)
             try:
                 labels = labeller.read(image)
             except InputError as error:
