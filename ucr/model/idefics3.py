@@ -42,8 +42,9 @@ class Idefics3(Model):
         super().__init__(config, tokenizer, folder)
         self.encoder = Idefics3Encoder(config.vision, config.decoder.hidden_size)
         try:
+            # ucr's config.json has no model_type, so transformers would warn as if this were Mistral's.
             self.processor = Idefics3Processor.from_pretrained(
-                folder, config=Idefics3Config(), trust_remote_code=False
+                folder, config=Idefics3Config(), trust_remote_code=False, fix_mistral_regex=False
             )
         except (OSError, ValueError) as error:
             reason = str(error).splitlines()[0]
