@@ -17,7 +17,7 @@ synthetic_mix: short # 1 to 3 pages a sample; or v1, or long (one fills a row), 
 seed: 0
 # encoder (= vision + projector); decoder, or its embeddings, attention, routers, mlp, gates, experts and head; mtp
 freeze: [encoder] # as in both papers
-objective: next_token # or grpo; glyphs and pointer are aids for nano's base stage
+objective: next_token # or grpo; glyphs, pointer and links are aids for nano
 export: false # also write out/export/, in the released format
 dry_run: false # only print the parameters, the layout and an estimate of the memory
 

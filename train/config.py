@@ -129,7 +129,7 @@ class TrainConfig:
     seed: NonNegativeInt
     attention: dict[str, Any]  # fields of AttentionConfig; None keeps the model's value
     freeze: tuple[Component, ...]
-    objective: Literal["next_token", "glyphs", "pointer", "grpo"]
+    objective: Literal["next_token", "glyphs", "pointer", "links", "grpo"]
     trainer: TrainerConfig
     optimizer: OptimizerConfig
     wandb: WandbConfig
@@ -155,7 +155,7 @@ class TrainConfig:
         is_all_frozen = "decoder" in self.freeze and not self.mtp.depth
         if "encoder" in self.freeze and (is_all_frozen or self.objective == "glyphs"):
             raise InputError(f"freeze={list(self.freeze)} leaves nothing to train; freeze less")
-        trainer, ep, is_aid = self.trainer, self.parallel.ep > 1, self.objective in ("glyphs", "pointer")
+        trainer, ep, is_aid = self.trainer, self.parallel.ep > 1, self.objective not in ("next_token", "grpo")
         for is_unsupported, message in [
             (ep and trainer.engine == "torch", "parallel.ep needs DeepSpeed; use trainer.engine=auto"),
             (ep and self.optimizer.name == "muon", "parallel.ep needs optimizer.name=adamw"),

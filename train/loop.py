@@ -31,7 +31,7 @@ from train.preparing import (
     chosen_attention,
     merge_lora,
 )
-from train.reading_aids import Glyphs, Pointer
+from train.reading_aids import Glyphs, Links, Pointer
 from train.samples import Samples
 from train.sieve import Sieve
 from train.step import take_step
@@ -46,7 +46,7 @@ from ucr.model.loading import save_model
 
 log = logging.getLogger(__name__)
 
-OBJECTIVES = {"next_token": NextToken, "glyphs": Glyphs, "pointer": Pointer}
+OBJECTIVES = {"next_token": NextToken, "glyphs": Glyphs, "pointer": Pointer, "links": Links}
 TERMINATED = 128 + signal.SIGTERM
 
 

@@ -5,4 +5,4 @@ defaults: [nano_encoder, _self_]
 name: best_encoder
 data: [{path: outputs/nano/tables, weight: 3}, {path: outputs/nano/prose, weight: 1}]
 trainer:
-  max_steps: 1000
+  max_steps: 1500

@@ -5,6 +5,7 @@ defaults: [nano_srswa, _self_]
 name: best_srswa
 model: outputs/nano/base/model
 data: [{path: outputs/nano/tables, weight: 3}, {path: outputs/nano/prose, weight: 1}]
+objective: links
 trainer:
   max_steps: 2000
 optimizer:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -6,8 +8,8 @@ from support import RULES, nano_pages, nano_row, random_nano
 from train import logits as logits_module
 from train.batches import IGNORE, Totals
 from train.loss import NextToken, balance_loss
-from train.reading_aids import Glyphs, Pointer
-from ucr.document import Page
+from train.reading_aids import Glyphs, Links, Pointer
+from ucr.document import Block, Page
 from ucr.errors import InputError
 
 
@@ -40,7 +42,7 @@ def test_a_packed_row_equals_its_samples_one_by_one(rule):
     assert all(gradient.any() for gradient in routers)
 
 
-@pytest.mark.parametrize("aid", [Glyphs, Pointer])
+@pytest.mark.parametrize("aid", [Glyphs, Pointer, Links])
 def test_the_reading_aids_do_not_depend_on_packing(aid):
     model, documents = random_nano("rswa"), [*([page] for page in nano_pages(2)), [Page(3)]]
     objective = aid(model)
@@ -60,6 +62,16 @@ def test_only_the_pointer_takes_several_pages():
     assert first and sources(row) == first + [x + marker_and_image for x in second]
     with pytest.raises(InputError, match="single nano pages"):
         gradients(Glyphs(model), [row])
+
+
+def test_the_links_aid_weighs_each_label_but_a_samples_last():
+    model, text = random_nano("srswa"), Block("text", "a text[", (31, 62, 250, 125))
+    pages = [Page(1, (replace(text, continues=True),)), Page(2, (replace(text, appends=True),))]
+    row = nano_row(model, [*pages, Page(3, (text,))], pages)
+    weights = Links(model).weights(row)
+    labels = [model.tokenizer.decode([x]) for x in row.labels[weights > 0].tolist()]
+    assert labels == ["cross_text[", "append_text[", "cross_text["]
+    assert weights[weights > 0].tolist() == [30, 10, 30]
 
 
 @pytest.mark.slow

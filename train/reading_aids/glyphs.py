@@ -20,7 +20,7 @@ from train.reading_aids.shared import (
     character_tokens,
     glyph_codes,
     require_nano_pages,
-    upright_blocks,
+    upright,
     watch,
 )
 from ucr.document import Block
@@ -54,11 +54,14 @@ class Glyphs(NextToken):
         attention = self.model.encoder.get_submodule("tower.vision_encoder.encoder.layers.0.self_attn")
         with watch(attention) as calls:
             pages = self.image_features(row).float().unflatten(0, (len(row.samples), -1))
-        # Without the separator, and the newline after each row: [pages, V, C]
-        features = pages[:, :-1].unflatten(1, (SIDE, -1))[:, :, :-1].flatten(1, 2)
+        blocks, tokens = zip(*map(upright, row.samples), strict=True)
+        order = torch.from_numpy(np.stack(tokens)).to(pages.device)[..., None]
+        # Without the separator and the newline after each row, in the upright page's order: [pages, V, C]
+        features = pages[:, :-1].unflatten(1, (SIDE, -1))[:, :, :-1].flatten(1, 2).take_along_dim(order, 1)
+        attended = torch.cat([call[0] for call in calls])[:, 1:].take_along_dim(order, 1)
         glyphs, is_title, sources = (
             torch.from_numpy(np.stack(x)).to(features.device)
-            for x in zip(*(token_targets(upright_blocks(sample)) for sample in row.samples), strict=True)
+            for x in zip(*map(token_targets, blocks), strict=True)
         )
 
         codes, place = glyph_codes().to(features), _place_codes().to(features).expand(len(glyphs), -1, -1)
@@ -69,7 +72,7 @@ class Glyphs(NextToken):
         means = {
             "loss": error.where(~starts_line, LINE_START_WEIGHT * error).mean(),
             "accuracy": (named == glyphs).float().mean(),
-            "pointer_loss": _pointer_loss(attention, torch.cat([call[0] for call in calls]), sources),
+            "pointer_loss": _pointer_loss(attention, attended, sources),
         }
         figures = {name: mean * len(glyphs) / totals.pages for name, mean in means.items()}
         return figures["loss"] + POINTER_WEIGHT * figures["pointer_loss"], figures
@@ -97,9 +100,9 @@ def token_targets(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray, np.n
 
 
 def _pointer_loss(attention: Any, x: Tensor, sources: Tensor) -> Tensor:
-    """The first heads of `attention`, whose input is x [pages, 1 + V, C], look at the sources."""
+    """The first heads of `attention`, whose input is x [pages, V, C], look at the sources."""
     q, k = (
-        projection(x[:, 1:]).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)[:, : sources.shape[1]]
+        projection(x).unflatten(-1, (-1, attention.head_dim)).transpose(1, 2)[:, : sources.shape[1]]
         for projection in (attention.q_proj, attention.k_proj)
     )
     scores = q @ k.mT / attention.head_dim**0.5  # [pages, heads, V, V]

@@ -17,7 +17,7 @@ from train.reading_aids.shared import (
     character_tokens,
     glyph_codes,
     require_nano_pages,
-    upright_blocks,
+    upright,
     watch,
 )
 from ucr.model.base import Model
@@ -63,14 +63,17 @@ class Pointer(NextToken):
         image = self.model.config.decoder.image_token
         images = [index for index, token in enumerate(sample.prompt) if token == image]
         firsts = images[:: len(images) // sample.page_count]
-        blocks = [(first, x) for page, first in enumerate(firsts) for x in upright_blocks(sample, page)]
+        pages = [upright(sample, page) for page in range(sample.page_count)]
+        if any(blocks and not page.blocks for blocks, page in zip(sample.blocks, pages, strict=True)):
+            pages = []  # later blocks would be paired with the wrong forks
+        blocks = [(first, x.tokens, b) for first, x in zip(firsts, pages, strict=False) for b in x.blocks]
         sources = [IGNORE] * len(sample.target)
         forks = [index for index, token in enumerate(sample.target) if token == self.fork]
-        for fork, (first_image, block) in zip(forks, blocks, strict=False):
+        for fork, (first_image, tokens, block) in zip(forks, blocks, strict=False):
             for run in nano.runs(block):
                 for index, cell in enumerate(run.cells, fork + run.start):
-                    line, column = divmod(cell, nano.COLUMNS)
-                    sources[index] = first_image + line * (SIDE + 1) + column // 2
+                    line, column = divmod(int(tokens[cell // 2]), SIDE)
+                    sources[index] = first_image + line * (SIDE + 1) + column
         return sources
 
 

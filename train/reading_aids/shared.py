@@ -1,10 +1,12 @@
-"""What the two aids agree on: a code for each character, and the pages and tokenizer that they need."""
+"""What the base stage's aids agree on: a code for each character, and the pages and tokenizer that they need."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ from torch import Tensor, nn
 from data_synth import nano
 from train.batches import Row, Sample
 from ucr.document import Block
+from ucr.document.blocks import GRID
 from ucr.errors import InputError
 from ucr.model.base import Model
 
@@ -45,9 +48,37 @@ def require_nano_pages(row: Row) -> None:
         raise InputError("the objectives glyphs and pointer need nano pages; make some with +recipe=nano")
 
 
-def upright_blocks(sample: Sample, page: int = 0) -> list[Block]:
-    """A turned page has no glyph on the grid, so the aids leave its sample to the next-token loss."""
-    return [] if "rotated" in sample.tags else sample.blocks[page]
+class Upright(NamedTuple):
+    """A page as it was typeset, before it may have been turned."""
+
+    blocks: list[Block]
+    tokens: np.ndarray  # [V], the visual token of the stored page that shows each of its own
+
+
+def upright(sample: Sample, page: int = 0) -> Upright:
+    """The turn is not stored, but the margins tell it. Where they do not, the aids see no blocks."""
+    blocks, grid = sample.blocks[page], np.arange(SIDE * SIDE).reshape(SIDE, SIDE)
+    if "rotated" not in sample.tags:
+        return Upright(blocks, grid.flatten())
+    fitting = []
+    for turns in range(4):
+        if _keeps_margins(blocks):
+            fitting.append(Upright(blocks, np.rot90(grid, -turns).flatten()))
+        blocks = [_turned_clockwise(block) for block in blocks]
+    return fitting[0] if len(fitting) == 1 else Upright([], grid.flatten())
+
+
+def _turned_clockwise(block: Block) -> Block:
+    assert block.box
+    left, top, right, bottom = block.box
+    return replace(block, box=(GRID - bottom, left, GRID - top, right))
+
+
+def _keeps_margins(blocks: list[Block]) -> bool:
+    """Whether the first block starts on the first line, and each paragraph in the first column."""
+    offsets = [x.box[1] - GRID * nano.MARGIN / nano.ROWS for x in blocks[:1] if x.box]
+    offsets += [x.box[0] - GRID * nano.MARGIN / nano.COLUMNS for x in blocks if x.box and x.label == "text"]
+    return all(abs(offset) < 2 for offset in offsets)  # boxes are rounded
 
 
 @contextmanager
