@@ -44,7 +44,8 @@ quickstart: install
 # The best nano recipe. The ablations go on from its base model (docs/sweeps.md).
 nano: install
 	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
-	$(PYTHON) -m data_synth +recipe=nano out=outputs/nano/tables
+	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 out=outputs/nano/tables
+	$(PYTHON) -m data_synth +recipe=nano rotated_share=1 pages=4000 seed=1 out=outputs/nano/turned
 	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_srswa out=outputs/nano $(TRAIN_ARGS)
@@ -54,6 +55,7 @@ fixture: quickstart
 	cp $(OUT)/model/* tests/data/nano/
 
 # The pages of the sweep `granite`, from R packages' vignettes. R_LIBRARIES holds those named here.
+# Labelling exits with 1 if the model loops on a page, which is then named and left out.
 R_LIBRARIES ?= /usr/lib/R/site-library /usr/lib/R/library
 vignettes = $(foreach package,$(1),$(or $(sort $(wildcard $(R_LIBRARIES:%=%/$(package)/doc/*.pdf))), \
 	$(error the R package $(package) is not in R_LIBRARIES=$(R_LIBRARIES); install it with its vignettes)))
@@ -63,7 +65,7 @@ granite: install
 	$(PYTHON) benchmarks/prose_pages.py --pages 16 --out outputs/granite/unseen \
 		$(call vignettes,zoo lmtest strucchange xts AER rpart)
 	$(PYTHON) -m data_synth +recipe=label inputs=outputs/granite/pages out=outputs/granite/labelled \
-		labeller=ibm-granite/granite-docling-258M eval_share=0
+		labeller=ibm-granite/granite-docling-258M dtype=bfloat16 eval_share=0 || test $$? = 1
 
 # HPD-Parsing's three stages in miniature, from the quickstart's model (docs/hpd.md).
 HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'

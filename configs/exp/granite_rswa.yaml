@@ -16,6 +16,7 @@ trainer:
   row_tokens: 2560 # one page
   lookahead: 1
   engine: torch
+  precision: bf16
   feature_cache: outputs/granite/features
 optimizer:
   lr: 5e-5

@@ -1,4 +1,4 @@
-"""What the base stage's aids agree on: a code for each character, and the pages and tokenizer that they need."""
+"""What `Glyphs` and `Pointer` agree on: a code for each character, and the pages and tokenizer they need."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
