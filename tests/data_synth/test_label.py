@@ -4,6 +4,7 @@ import socket
 from dataclasses import replace
 
 import pytest
+import torch
 from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.labelling import label_text, text_layer
@@ -233,10 +234,18 @@ def test_the_configuration_that_the_layout_pipelines_get(name, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_a_model_is_a_labeller(tmp_path):
+@pytest.mark.parametrize("dtype", [None, "bfloat16"])
+def test_a_model_is_a_labeller(tmp_path, dtype):
     pages = nano_file(tmp_path / "book.tiff", 3)
-    assert run(settings(tmp_path / "book.tiff", tmp_path / "out", labeller=str(NANO))) == 0
+    assert run(settings(tmp_path / "book.tiff", tmp_path / "out", labeller=str(NANO), dtype=dtype)) == 0
     rows = list(stream_rows(tmp_path / "out"))
     labelled = " ".join(label_text(row_blocks(row)) for row in rows)
     assert edit_distance(labelled, " ".join(label_text(page.blocks) for page in pages)) < 0.05
     assert {row["labeller"] for row in rows} == {"data/nano"}
+
+
+def test_only_a_model_takes_a_dtype(tmp_path):
+    (model,) = load_labeller(str(NANO), dtype="bfloat16").read.args
+    assert {weight.dtype for weight in model.encoder.parameters()} == {torch.bfloat16}
+    with pytest.raises(InputError, match="not for labeller=ppocr"):
+        settings(tmp_path, tmp_path / "out", labeller="ppocr", dtype="bfloat16")
