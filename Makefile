@@ -41,7 +41,7 @@ quickstart: install
 		'  try longer books    python -m eval bench=marathon' \
 		'  try another rule    python -m train +exp=nano_srswa attention=rswa model=$(OUT)/base/model data=$(OUT)/data'
 
-# The best nano recipe. The ablations go on from its base model (docs/sweeps.md).
+# The best nano recipe, and then the model from which the ablations go on (docs/sweeps.md).
 nano: install
 	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
 	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 out=outputs/nano/tables
@@ -49,6 +49,7 @@ nano: install
 	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_srswa out=outputs/nano $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=ablation_base out=outputs/nano/rswa $(TRAIN_ARGS)
 
 # The trained model that the tests use.
 fixture: quickstart

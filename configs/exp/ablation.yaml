@@ -1,11 +1,11 @@
 # @package _global_
-# What the trials of an ablation share (configs/sweep/): the base model of `make nano` goes on, on prose.
+# What the trials of an ablation share (configs/sweep/): the R-SWA model of `make nano` goes on, on prose.
 name: ablation
-model: outputs/nano/base/model
+model: outputs/nano/rswa/model
 data: outputs/nano/prose
 trainer:
-  max_steps: 350
-  save_every: 100
+  max_steps: 250
+  save_every: 125
   row_tokens: 2560 # holds the longest samples, of four pages
   lookahead: 8
   engine: torch # DeepSpeed only adds to the start-up of so short a run

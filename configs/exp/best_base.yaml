@@ -1,5 +1,5 @@
 # @package _global_
-# `make nano`, second stage. Every ablation of configs/sweep/ goes on from this model.
+# `make nano`, second stage.
 defaults: [nano_base, _self_]
 
 name: best_base

@@ -94,7 +94,7 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
     large = plan(name, "+scale=3b", "model=big", "data=pages", own=["sweep.seeds=[0]", "sweep.pages=[4]"])
     assert len(nano) == ABLATIONS[name]
     assert [x.name for x in large] == [x.name for x in nano if x.name.endswith("seed0")]
-    base = "outputs/nano/model" if name == "horizon" else "outputs/nano/base/model"
+    base = "outputs/nano/model" if name == "horizon" else "outputs/nano/rswa/model"
     for found, model, ranks in [(nano, base, 1), (large, "big", 8)]:
         assert {(x.training.config.model, x.ranks) for x in found} == {(model, ranks)}
         first = flatten(found[0].training.config)
