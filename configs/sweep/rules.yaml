@@ -11,7 +11,7 @@ variants:
   srswa: {train: [attention=srswa]}
   srswa_chunks: {train: [attention=srswa], eval: [decoding.chunk_pages=10]} # as released
 seeds: [0, 1, 2]
-pages: [1, 4, 8, 24]
+pages: [1, 4, 24]
 documents: 2
 fewest_pages: 24
 figures: [text_edit, lost_page_rate, step_ms, kv_mb]
