@@ -48,7 +48,8 @@ nano: install
 	$(PYTHON) -m data_synth +recipe=nano rotated_share=1 pages=4000 seed=1 out=outputs/nano/turned
 	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
-	$(PYTHON) -m train +exp=best_srswa out=outputs/nano $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=best_srswa out=outputs/nano/srswa $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=best_settle out=outputs/nano $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=ablation_base out=outputs/nano/rswa $(TRAIN_ARGS)
 
 # The trained model that the tests use.

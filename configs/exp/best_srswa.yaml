@@ -1,5 +1,5 @@
 # @package _global_
-# `make nano`, last stage.
+# `make nano`, third stage.
 defaults: [nano_srswa, _self_]
 
 name: best_srswa
