@@ -6,5 +6,6 @@ split: pages
 forks: false
 mtp:
   depth: 2
+  gate: 0.3 # after so short a training, the paper's formula gives 1, and nothing is drafted
 trainer:
   max_steps: 800

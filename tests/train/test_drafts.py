@@ -84,6 +84,14 @@ def test_the_gate_rises_with_the_loss_up_to_one():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("more", "gate"), [([], 1), (["mtp.gate=0.3"], 0.3)])
+def test_a_gate_that_lets_no_draft_through_is_warned_of(tmp_path, caplog, more, gate):
+    train(tmp_path, *TINY, "trainer.engine=torch", "trainer.max_steps=1", *more)
+    assert load_model(tmp_path).config.decoder.mtp.gate == gate
+    assert ("will never draft" in caplog.text) == (gate == 1)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [["trainer.engine=torch", "lora.rank=2"], ["mtp.lr_scale=5"]])
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path, more):
     settings = [*TINY, "trainer.save_every=1", *more]
