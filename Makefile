@@ -46,6 +46,7 @@ nano: install
 	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
 	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 out=outputs/nano/tables
 	$(PYTHON) -m data_synth +recipe=nano rotated_share=1 pages=4000 seed=1 out=outputs/nano/turned
+	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 min_pages=6 max_pages=10 pages=6000 seed=2 out=outputs/nano/long
 	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_srswa out=outputs/nano/srswa $(TRAIN_ARGS)
@@ -53,8 +54,8 @@ nano: install
 	$(PYTHON) -m train +exp=ablation_base out=outputs/nano/rswa $(TRAIN_ARGS)
 
 # The trained model that the tests use.
-fixture: quickstart
-	cp $(OUT)/model/* tests/data/nano/
+fixture: nano
+	cp outputs/nano/model/* tests/data/nano/
 
 # The pages of the sweep `granite`, from R packages' vignettes. R_LIBRARIES holds those named here.
 # Labelling exits with 1 if the model loops on a page, which is then named and left out.

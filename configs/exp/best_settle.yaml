@@ -1,12 +1,14 @@
 # @package _global_
-# `make nano`, last stage. What is still wrong by now is rare: a skip, a repeat, or a missed cut.
+# `make nano`, last stage: samples as long as a horizon chunk. Trained on four pages, the model reads the later
+# pages of a chunk well, but often misses that one goes on with a paragraph.
 defaults: [best_srswa, _self_]
 
 name: best_settle
 model: outputs/nano/srswa/model
-seed: 1 # another order of the samples
+data: [{path: outputs/nano/long, weight: 2}, {path: outputs/nano/prose, weight: 1}]
 trainer:
-  max_steps: 1000
+  max_steps: 750
+  row_tokens: 7680
 optimizer:
   lr: 1.5e-3
   hold: 0.0
