@@ -8,4 +8,4 @@ variants:
   srswa: {train: [attention=srswa]}
   srswa_repeated: {train: [attention=srswa], eval: [bench.repeats=4]}
 pages: [4, 8] # within the trained length, and beyond it
-figures: [text_edit, lost_page_rate, forced_per_page]
+figures: [text_edit, plain_edit, lost_page_rate, forced_per_page]

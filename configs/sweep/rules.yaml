@@ -14,4 +14,4 @@ seeds: [0, 1, 2]
 pages: [1, 4, 24]
 documents: 2
 fewest_pages: 24
-figures: [text_edit, lost_page_rate, step_ms, kv_mb]
+figures: [text_edit, plain_edit, step_ms, kv_mb] # text_edit does not count a repeated paragraph

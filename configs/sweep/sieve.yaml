@@ -14,4 +14,4 @@ variants:
   window_256: {train: [attention.window=256]}
 pages: [8]
 documents: 8
-figures: [text_edit, lost_page_rate, step_ms, kv_mb]
+figures: [text_edit, plain_edit, lost_page_rate, step_ms, kv_mb]
