@@ -108,7 +108,8 @@ def test_resumed_and_on_two_ranks_equal_one_unbroken_run(run, tmp_path, monkeypa
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     launch = f"-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={port}"
-    keys = "bench.min_pages=1 bench.max_pages=1 bench.signs=true device=cpu wandb.mode=disabled out=ranks"
+    keys = "bench.min_pages=1 bench.max_pages=1 bench.style=prose bench.signs=true"
+    keys += " device=cpu wandb.mode=disabled out=ranks"
     done = python(
         *launch.split(), "-m", "eval", *keys.split(), f"model={NANO}", cwd=tmp_path, GLOO_SOCKET_IFNAME="lo"
     )
