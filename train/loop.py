@@ -141,7 +141,8 @@ def _write_model(
     mtp = model.config.decoder.mtp
     if is_trained and mtp and trains_drafts(model.decoder) and config.mtp.gate is None:
         loss = final_mean(config.out, "loss") + final_mean(config.out, "mtp_loss")
-        switch_mtp(model, replace(mtp, gate=(gate := round(confidence_gate(loss, mtp.depth), 3))))
+        gate = round(confidence_gate(loss, mtp.depth), 3)
+        switch_mtp(model, replace(mtp, gate=gate))
         if gate == 1:
             log.warning(
                 "at a loss of %.2f the paper's gate is 1, so the model will never draft; "
