@@ -29,10 +29,12 @@ from torch.nn.attention.flex_attention import create_block_mask, flex_attention
 
 from benchmarks.timing import hardware_name, median_seconds, peak_bytes
 from ucr.attention.config import AttentionConfig
+from ucr.attention.gate import block_starts, page_gate
 from ucr.attention.keys import Route, RowKeys
 from ucr.attention.layout import Layout, PageTracker
-from ucr.attention.positions import Rotary
-from ucr.attention.rules import block_starts, key_ranges, page_gate
+from ucr.attention.positions import Page2d
+from ucr.attention.ranges import key_ranges
+from ucr.attention.rotary import Rotary
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.files import write_json
@@ -94,7 +96,7 @@ class Work:
             x.requires_grad_()
         layout = lay_out(*self.ids).to(self.device)
         self.bounds, self.router, self.selection = key_ranges(self.config, layout), None, None
-        if self.config.rule == "srswa":
+        if self.config.visibility.selects:
             self.hidden = torch.randn_like(self.grad).flatten(1).requires_grad_()
             self.router = router = Router(self.hidden.shape[1], self.config, 0).to(self.device, dtype)
             gate = page_gate(self.config, layout, block_starts(self.config, layout))
@@ -212,7 +214,7 @@ class Work:
         return with_gradients(attend(*qkv)[0], leaves, self.grad_by_head)
 
     def _rotary(self, layout: Layout) -> Rotary:
-        return Rotary.of(layout, "page2d", self.config.router_dim, 10_000.0, self.grad.dtype)
+        return Rotary.of(layout, Page2d(), self.config.router_dim, 10_000.0, self.grad.dtype)
 
 
 def with_gradients(out: Tensor, leaves: list[Tensor], grad: Tensor) -> list[Tensor]:

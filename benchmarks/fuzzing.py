@@ -15,7 +15,7 @@ from PIL import Image
 from ucr.document import Block, Document, figure_crops, get_dialect, read_pages
 from ucr.errors import InputError
 
-DIALECTS = ("unlimited-1", "unlimited-2", "doctags", "hpd")
+DIALECTS = ("unlimited-1", "unlimited-2", "doctags", "doctags-links", "hpd")
 FORMATS = ("PDF", "JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
 MAX_GROWTH = 3  # in the time per character, when a loop is 8 times as long; a quadratic parser gives 8
 BOX = (100, 20, 900, 800)

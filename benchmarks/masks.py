@@ -58,7 +58,7 @@ def visible(config: AttentionConfig, layout: Layout) -> Tensor:
     keys, values = RowKeys(config, layout, Shards.of(len(layout), None), "reference"), torch.eye(len(layout))
     zeros = torch.zeros_like(values)[:, None]
     routes: list[Route | None] = [None]
-    if config.rule == "srswa":
+    if config.visibility.selects:
         routes.append(Route(Router(1, config, 0), *torch.randn(2, len(layout), config.router_dim)))
     read = [keys.attend(0, zeros, zeros, values[:, None], route)[:, 0] > 0 for route in routes]
     return torch.where(read[0], 1, 2 * read[-1])

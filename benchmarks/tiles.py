@@ -17,8 +17,9 @@ from torch import Tensor
 
 from benchmarks.attention import BASE_PAGE, lay_out, pairs_read, sample
 from ucr.attention.config import AttentionConfig
+from ucr.attention.gate import block_starts, page_gate
 from ucr.attention.layout import Layout
-from ucr.attention.rules import block_starts, key_ranges, page_gate
+from ucr.attention.ranges import key_ranges
 from ucr_kernels import Ranges, Selection, triton_backend, triton_launch
 
 TILED_PAGE, PAGE_TEXT = 1513, 1024  # tokens of an A4 page
@@ -89,7 +90,7 @@ def visited(bounds: Tensor, selection: Selection | None, capability: int = 80) -
 def ratios(config: AttentionConfig, layout: Layout, capability: int = 80) -> dict[str, float]:
     """Visited over read for each of PASSES, the share of forward with no mask, and the keys a query reads."""
     bounds = key_ranges(config, layout)
-    selection = random_selection(config, layout) if config.rule == "srswa" else None
+    selection = random_selection(config, layout) if config.visibility.selects else None
     pairs, read = visited(bounds, selection, capability), pairs_read(bounds, selection)
     others = {"whole": pairs["whole"] / pairs["forward"], "keys": read / len(layout)}
     return {name: pairs[name] / read for name in PASSES} | others

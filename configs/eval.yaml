@@ -15,8 +15,9 @@ image_mode: null # Unlimited family: one view a page (base), or tiles too (gunda
 blank_control: false # also give the model blank pages, and score that against the first document
 page_by_page: false # give a multi-page model each page in a prompt of its own
 decoding: # as the options of `ucr parse`
-  chunk_pages: null # pages in a prompt; 0 is one piece; by default 10 under SR-SWA, else what fits the context
-  reuse: true # SR-SWA: start a chunk from the KV of its border pages
+  chunk_pages: null # pages in a prompt; 0 is one piece; by default as suits the model (docs/decoding.md)
+  reuse: true # start a horizon chunk from the KV of its border
+  rereads: 2 # further passes over what is left of a page that was cut off
   no_repeat: 0 # ban repeated n-grams of this n; Baidu's scores use 35
   no_repeat_window: null # by default 128 tokens for one page, and 1024 for several
   max_forks: 256 # a page
@@ -25,6 +26,7 @@ decoding: # as the options of `ucr parse`
   batch: 16
   branches: 64
   memory_gb: null
+  feature_cache: null # a folder that keeps the encoder's features
 
 missing: official # a missing prediction is scored as `empty`, or left out (`skip`); official: as the bench does
 workers: 1 # processes that score, and that typeset A4 documents for marathon

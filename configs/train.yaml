@@ -5,8 +5,8 @@ defaults:
 
 name: train
 out: outputs/${name}-${hydra:runtime.choices.attention} # the same command resumes the run in it
-model: nano # a preset (random weights), a folder or a hub id
-dialect: null # unlimited-1, unlimited-2 or hpd, with its prompt and tokens; null keeps the model's
+model: nano # a preset (random weights), a folder, a hub id or granite-srswa
+dialect: null # unlimited-1, unlimited-2, hpd or doctags-links, with its prompt and tokens; null keeps the model's
 forks: null # the dialect hpd with a child for each block (true), or in one sequence (false); null keeps the model's
 context: null # raises the model's context to so many tokens
 data: null # a data set from `python -m data_synth`, or a list: '[{path:A,weight:3},{path:B,weight:1}]'
@@ -22,7 +22,7 @@ export: false # also write out/export/, in the released format
 dry_run: false # only print the parameters, the layout and an estimate of the memory
 
 trainer:
-  max_steps: 1000 # 0 only writes the model under its new rule, untrained
+  max_steps: 1000 # 0 only distils any new routers, and writes the model under its new rule
   save_every: 200
   keep_checkpoints: 1
   row_tokens: 32768 # samples are packed into rows of at most this length
@@ -57,11 +57,18 @@ sieve: # SR-SWA only
   anneal_from: null # K at the first step, from which it falls geometrically to attention.top_k
   anneal_steps: 1000
   controller: false # tune each layer's scale, so that K blocks have a prior above zero
+  # New routers of a trained model first learn from its own attention. 0 and 0 give the published schedule.
+  distil_steps: 300 # for each router
+  distil_samples: 16
+  bias_steps: 1000 # over which the bias of new routers then grows from nothing
 
 lora:
   rank: 0 # 0 trains the weights themselves
   alpha: 32
+  mlp: true # adapt the dense and shared MLPs, beside the attention
   experts: false # adapt the routed experts too
+  new_tokens: rows # if tokens are added, train their rows, or `all` of the embeddings and the head
+  dtype: float32 # of out/adapter/; float16 halves it
 
 mtp: # the draft block of P-MTP. It learns with the decoder, or alone under freeze=[encoder,decoder].
   depth: null # K, the tokens that it learns to draft; null keeps the model's, and 0 removes the block

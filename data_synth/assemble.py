@@ -54,7 +54,8 @@ def assemble(
             name: join(part, joining, intake.budget)
             for name, part in _split(intake.entries, joining, held_out)
         }
-        recipe = {k: v for k, v in to_jsonable_python(joining).items() if k not in ("out", "workers")}
+        incidental = ("out", "workers", "feature_cache")
+        recipe = {k: v for k, v in to_jsonable_python(joining).items() if k not in incidental}
         manifest = {
             "recipe": recipe,
             "digest": digest,

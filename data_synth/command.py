@@ -22,7 +22,7 @@ T = TypeVar("T")
 BAD_INPUT = (InputError, OSError, HydraException, OmegaConfBaseException, YAMLError)
 _TEXT_KEYS = (
     "out|report|data|model|predictions|inputs|images|password|separator|labeller|model_files|checkpoint"
-    r"|bench\.(?:ground_truth|images)|eval\.data|trainer\.feature_cache"
+    r"|bench\.(?:ground_truth|images)|eval\.data|(?:trainer\.|decoding\.)?feature_cache"
 )
 
 

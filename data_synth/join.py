@@ -91,15 +91,19 @@ def join_pages(
     return list(_deal(order, joining, None, rng))
 
 
-def sample_blocks(rows: Iterable[PageRow]) -> list[list[Block]]:
-    """The blocks of a sample's pages. A link to a page that is not the neighbour in this sample is cut."""
+def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> list[list[Block]]:
+    """The blocks of a sample's pages. A link to a page that is not the neighbour in this sample is cut.
+
+    A model that never sees the next page cannot know that it is absent, so for it a block still `continues`.
+    """
     rows = list(rows)
     pages = [list(row_blocks(row)) for row in rows]
     joined = [
         before["document"] == after["document"] and before["number"] + 1 == after["number"]
         for before, after in pairwise(rows)
     ]
-    for blocks, has_previous, has_next in zip(pages, [False, *joined], [*joined, False], strict=True):
+    goes_on = [*joined, False] if sees_next_page else [True] * len(pages)
+    for blocks, has_previous, has_next in zip(pages, [False, *joined], goes_on, strict=True):
         for index, block in enumerate(blocks):
             # A chain may also run inside the page, from one column to the next.
             kin = [(place, other) for place, other in enumerate(blocks) if other.label == block.label]

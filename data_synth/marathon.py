@@ -19,7 +19,7 @@ from ucr.console import progress_bar
 from ucr.document import Document, Page
 from ucr.errors import InputError
 from ucr.files import make_folder, read_json, replace_file, replace_folder, write_json
-from ucr.model.sources import locate
+from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, locate
 
 log = logging.getLogger(__name__)
 
@@ -144,7 +144,8 @@ def run(settings: Settings) -> int:
 def style_for(model: str) -> str:
     """`a4`, unless the model's view is as small as a nano page. Then, what it was last trained on."""
     folder = locate(model)
-    views = read_json(folder / "config.json").get("views")
+    fields = read_json(folder / (ADAPTER_MANIFEST if is_adapter(folder) else "config.json"))
+    views = fields.get("config", fields).get("views")
     if not isinstance(views, dict) or views.get("global_size") != nano.COLUMNS * nano.GLYPH_WIDTH:
         return "a4"
     manifests = [read_json(folder / TRAINING_DATA)] if (folder / TRAINING_DATA).exists() else []

@@ -19,7 +19,6 @@ from ucr.engine.jobs import Converter, model_digest
 from ucr.engine.jobs import Job as ParseJob
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
 from ucr.engine.options import Decoding
-from ucr.engine.reading import REREADS
 from ucr.errors import InputError
 from ucr.files import replace_folder
 from ucr.model.base import Model
@@ -44,7 +43,9 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
     model = load_model(
         source, device=ranks.local_device(config.device), dtype=dtype, image_mode=config.image_mode
     )
-    if config.page_by_page:
+    if config.page_by_page and model.separates_pages:
+        config = replace(config, decoding=replace(config.decoding, chunk_pages=1, reuse=False))
+    elif config.page_by_page:
         model.reconfigure(replace(model.config, multi_page_instruction=None))
     pending = []
     if ranks.rank() == 0:
@@ -95,16 +96,16 @@ def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
 
 def describe(model: Model, source: str, decoding: Decoding | None = None) -> dict[str, Any]:
     """All that decides what the model writes, as it reads back from JSON."""
-    config = model.config
+    config, decoding = model.config, decoding or Decoding()
     description = {
         "model": source,
         "model_sha256": model_digest(source),
         "prompt": {"one_page": config.instruction, "several_pages": config.multi_page_instruction},
         "decoding": {
             "method": "greedy, with the page guard",
-            **(decoding or Decoding()).deciding(),
+            **decoding.deciding(),
             "max_page_tokens": config.max_page_tokens,
-            "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": REREADS},
+            "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": decoding.rereads},
             "attention": asdict(config.decoder.attention),
             "views": config.views and asdict(config.views),
             "dtype": str(next(model.parameters()).dtype).removeprefix("torch."),

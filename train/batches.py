@@ -31,17 +31,27 @@ class Sample:
     target: list[int]  # tokenised apart from the prompt, so that no token spans the two
     tags: frozenset[str] = frozenset()  # of any of its pages
     child_token: int | None = None  # where the target is forked
+    separator: int | None = None  # the page marker, where pages are separate
 
     @staticmethod
     def of(model: Model, pages: list[int], blocks: list[list[Block]], sizes: Sequence[Size]) -> "Sample":
         forks = model.config.decoder.forks
         child_token = forks.child_token if forks else None
-        return Sample(pages, blocks, model.prompt(sizes), model.target(blocks), child_token=child_token)
+        separator = model.config.decoder.page_token if model.separates_pages else None
+        prompt, target = model.prompt(sizes), model.target(blocks)
+        return Sample(pages, blocks, prompt, target, child_token=child_token, separator=separator)
 
     @property
     def labels(self) -> list[int]:
-        """The target, without each <CHILD>, which is injected and never chosen."""
-        return [IGNORE if token == self.child_token else token for token in self.target]
+        """The target, without each <CHILD>, which is injected and never chosen.
+
+        So is a separator. The model ends each page with the end token, as it would a page alone.
+        """
+        labels = [IGNORE if token == self.child_token else token for token in self.target]
+        if self.separator is None:
+            return labels
+        end = self.target[-1]
+        return [IGNORE, *(end if token == self.separator else token for token in labels[1:])]
 
     @property
     def supervised(self) -> int:

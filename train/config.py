@@ -19,7 +19,7 @@ Component = Literal[
 # A run may go on with other values of these. The first decide how a step is computed, and not what.
 LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
 FREE_KEYS = (
-    *("out", "name", "export", "wandb.", "eval.", "cluster."),
+    *("out", "name", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
     *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
     *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache"),
 )
@@ -70,13 +70,19 @@ class SieveConfig:
     anneal_from: PositiveInt | None = None
     anneal_steps: PositiveInt = 1000
     controller: bool = False
+    distil_steps: NonNegativeInt = 300
+    distil_samples: PositiveInt = 16
+    bias_steps: NonNegativeInt = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoraConfig:
     rank: NonNegativeInt = 0
     alpha: PositiveFloat = 32
+    mlp: bool = True
     experts: bool = False
+    new_tokens: Literal["rows", "all"] = "rows"
+    dtype: Literal["float32", "float16"] = "float32"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,7 +140,7 @@ class TrainConfig:
     optimizer: OptimizerConfig
     wandb: WandbConfig
     synthetic_mix: Literal["short", "v1", "long"] = "short"
-    dialect: Literal["unlimited-1", "unlimited-2", "hpd"] | None = None
+    dialect: Literal["unlimited-1", "unlimited-2", "hpd", "doctags-links"] | None = None
     tags: tuple[str, ...] = ()
     forks: bool | None = None
     context: PositiveInt | None = None

@@ -114,7 +114,7 @@ def _saved_by_layer(config: DecoderConfig, index: int, size: int) -> float:
     """Bytes a token that autograd keeps."""
     width, attention, moe = config.hidden_size, config.attention, config.moe
     saved = 2 * width * (4 + 2 * size) + 2 * (config.heads + config.kv_heads) * config.head_dim * size
-    if attention.rule == "srswa":
+    if attention.visibility.selects:
         saved += 8 * 4 * attention.router_dim + 40 * max(16, attention.top_k)
     if moe is None or index < moe.dense_layers:
         return saved + 4 * config.mlp_size * size

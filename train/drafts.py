@@ -48,7 +48,7 @@ def draft_sums(
     supervised = chains[:, 0] != IGNORE
     chains, by_depth, hits = chains[supervised], [losses], []
     for fed, wanted in zip(chains.T, chains.T[1:], strict=False):
-        inputs = hidden, decoder.embed_tokens(fed.clamp(min=0))
+        inputs = hidden, decoder.embed_text(fed.clamp(min=0))
         hidden = checkpoint(block, *inputs, use_reentrant=False) if decoder.checkpointing else block(*inputs)
         loss, hit = losses_and_hits(decoder, hidden, wanted)
         by_depth.append(loss)

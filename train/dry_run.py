@@ -7,7 +7,7 @@ from rich.table import Table
 from data_synth.dataset import load_dataset
 from train.config import TrainConfig
 from train.costs import estimate_memory
-from train.engines import uses_deepspeed
+from train.engines import engine_name, uses_deepspeed
 from train.preflight import check_layout
 from train.preparing import adapt_model, choose_weights
 from ucr.attention.config import AttentionConfig
@@ -59,10 +59,7 @@ def dry_run(config: TrainConfig) -> None:
         table.add_row("output", f"{'forked' if decoder.forks else 'serial'}, {drafts}")
     table.add_row("parameters", f"{sum(x.numel() for x in weights):,}")
     table.add_row("  trained", f"{sum(x.numel() for x in weights if x.requires_grad):,}")
-    table.add_row(
-        "engine",
-        f"{f'DeepSpeed ZeRO-{trainer.zero_stage}' if zero else 'plain PyTorch'}, {trainer.precision}",
-    )
+    table.add_row("engine", f"{engine_name(config)}, {trainer.precision}")
     table.add_row(
         "layout", f"ranks {ranks}, SP {parallel.sp}, EP {parallel.ep}; rows at once {ranks // parallel.sp}"
     )

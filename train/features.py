@@ -3,15 +3,12 @@
 import io
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from hashlib import sha256
 from itertools import groupby
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
 from PIL import Image
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
@@ -19,8 +16,8 @@ from train import ranks
 from train.batches import Row
 from ucr.attention.shards import Shards
 from ucr.errors import InputError
-from ucr.files import replace_file
 from ucr.model.base import Model
+from ucr.model.feature_cache import FeatureCache
 
 THREADS = 8  # that decode images; torchrun leaves torch itself only one
 PAGES_AT_ONCE = 16  # that are held as pixels; a long row has hundreds
@@ -32,12 +29,13 @@ class Features:
     def __init__(
         self, model: Model, cache: Path | None = None, group: dist.ProcessGroup | None = None
     ) -> None:
-        self._model, self._cache, self._group = model, cache, group
-        self._key = ""
+        self._model, self._group = model, group
+        self._cache = FeatureCache(model, cache) if cache else None
 
     def __call__(self, row: Row) -> Tensor:
         """[image tokens, C], of the whole row. Its ranks encode equally many pages, wherever those stand."""
-        model, pages = self._model, [(x, len(images)) for images in row.images for x in images]
+        model = self._model
+        pages = [(x, model.pages_in_prompt(len(images))) for images in row.images for x in images]
         shares = Shards.of(len(pages), self._group)
         weight = model.decoder.embed_tokens.weight
         parts = [weight.new_empty(0, weight.shape[1])]
@@ -57,23 +55,24 @@ class Features:
         return torch.is_grad_enabled() and any(x.requires_grad for x in self._model.encoder.parameters())
 
     def _cached(self, pages: Sequence[Page]) -> list[Tensor]:
-        if self._cache is None:
+        cache = self._cache
+        with ThreadPoolExecutor(THREADS) as threads:
+            images = threads.map(_decode, (image for image, _ in pages))
+            pages = [(image, in_prompt) for image, (_, in_prompt) in zip(images, pages, strict=True)]
+        if cache is None:
             return self._encode(pages)
-        paths = [self._path(self._cache, page) for page in pages]
-        found = {path: self._read(path) for path in paths}
+        paths = [cache.path(*page) for page in pages]
+        found = {path: cache.read(path) for path in paths}
         missing = {path: page for path, page in zip(paths, pages, strict=True) if found[path] is None}
         for path, features in zip(missing, self._encode(list(missing.values())), strict=True):
             found[path] = features
-            with replace_file(path) as partial:
-                save_file({"features": features.contiguous()}, partial)
+            cache.write(path, features)
         return [x for path in paths if (x := found[path]) is not None]
 
     def _encode(self, pages: Sequence[Page]) -> list[Tensor]:
         model, parts = self._model, []
-        with ThreadPoolExecutor(THREADS) as threads:
-            decoded = list(zip(threads.map(_decode, (image for image, _ in pages)), pages, strict=True))
         # Neighbours in prompts of as many pages are prepared alike, so they can share passes of the encoder.
-        for in_prompt, run in groupby(decoded, key=lambda pair: pair[1][1]):
+        for in_prompt, run in groupby(pages, key=lambda page: page[1]):
             images = [image for image, _ in run]
             if self._learns and model.decoder.checkpointing:
                 parts += [checkpoint(model.encode, [x], in_prompt, use_reentrant=False) for x in images]
@@ -81,21 +80,6 @@ class Features:
                 sizes = [model.image_tokens(image.size, in_prompt) for image in images]
                 parts += model.encode(images, in_prompt).split(sizes)
         return parts
-
-    def _path(self, cache: Path, page: Page) -> Path:
-        if not self._key:  # now and not earlier, when the engine has settled the weights' precision
-            key = sha256(self._model.preprocessing().encode())
-            for weight in self._model.encoder.parameters():
-                key.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
-            self._key = key.hexdigest()[:16]
-        digest, views = sha256(page[0].info["file"]).hexdigest(), "alone" if page[1] == 1 else "among"
-        return cache / self._key / digest[:2] / f"{digest[2:34]}-{views}.safetensors"
-
-    def _read(self, path: Path) -> Tensor | None:
-        try:
-            return load_file(path)["features"].to(self._model.decoder.device, copy=True)
-        except (OSError, SafetensorError, KeyError):  # absent or damaged, and so computed again
-            return None
 
 
 def _decode(image: Image.Image) -> Image.Image:

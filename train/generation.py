@@ -78,8 +78,8 @@ class Generation:
         }
 
     def _decode(self, samples: Samples, index: int) -> _Result:
-        model, config = self._model, self._model.config
-        sample = samples.read(index, self._config.max_pages if config.multi_page_instruction else 1)
+        model = self._model
+        sample = samples.read(index, self._config.max_pages if model.takes_several_pages else 1)
         with page_cap(model, sample):
             parsed = Reader(model).read(Pages.of(samples.images(sample)))
         return _result(parsed, _as_written(model, sample))

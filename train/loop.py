@@ -4,24 +4,23 @@ import logging
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from threading import Event, current_thread, main_thread
 from typing import Any
 
 import torch
 
 from data_synth.dataset import read_manifest
-from data_synth.marathon import TRAINING_DATA
 from train import ranks
-from train.checkpoints import Checkpoints, Progress, began_in_format_1, claim, fingerprints
+from train.checkpoints import Checkpoints, Progress, as_begun, began_in, claim, fingerprints
 from train.config import Source, TrainConfig
 from train.costs import Arithmetic
-from train.drafts import confidence_gate
-from train.engines import Engine, make_engine
+from train.distil import distil_routers
+from train.engines import engine_name, make_engine
 from train.generation import Generation
 from train.grpo import Grpo
-from train.logs import final_mean, open_logs
-from train.loss import NextToken, trains_drafts
+from train.logs import open_logs
+from train.loss import NextToken
 from train.preflight import check_layout
 from train.preparing import (
     adapt_model,
@@ -29,7 +28,7 @@ from train.preparing import (
     choose_kernels,
     choose_weights,
     chosen_attention,
-    merge_lora,
+    distils,
 )
 from train.reading_aids import Glyphs, Links, Pointer
 from train.samples import Samples
@@ -37,12 +36,11 @@ from train.sieve import Sieve
 from train.step import take_step
 from train.stream import SampleStream
 from train.synthetic import training_set
+from train.writing import write_results
 from ucr.errors import InputError
-from ucr.files import write_json
-from ucr.model.adapting import switch_mtp
+from ucr.model.adapter_files import Base
 from ucr.model.base import Model
-from ucr.model.export import export_model
-from ucr.model.loading import save_model
+from ucr.model.sources import is_preset
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +53,7 @@ def train(config: TrainConfig) -> int:
     check_layout(config, ranks.world_size())
     device = ranks.join_ranks().device
     with claim(config.out):
-        return _train(config, device)
+        return _train(as_begun(config), device)
 
 
 def _train(config: TrainConfig, device: torch.device) -> int:
@@ -64,7 +62,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     trainer = config.trainer
     if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
-    is_format_1 = began_in_format_1(config.out)
+    is_format_1 = began_in(config.out) == 1
 
     # Only the large models that recipes for GPUs train are short of room for fp32 on their way to bf16.
     in_bf16 = trainer.precision == "bf16" and device.type == "cuda" and not is_format_1
@@ -73,26 +71,30 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     sources = config.sources or [Source(training_set(config))]
     manifests = [read_manifest(source.path) for source in sources]
     _take_separator(model, manifests)
-    new = adapt_model(model, config)
+    before = model.config.decoder.attention
+    additions = adapt_model(model, config)
     choose_kernels(model, trainer)
-    inputs = fingerprints(model, [source.path for source in sources])
-    choose_weights(model, config, new)
     sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
+    checkpoints = Checkpoints(config, fingerprints(model, [source.path for source in sources]))
+    is_pretrained = not is_preset(config.model)
+    base = Base.of(config.model) if config.lora.rank and is_pretrained and ranks.rank() == 0 else None
+    if distils(config, additions):
+        checkpoints.distilled(model, partial(distil_routers, model, before, [x for x, _ in sets], config))
+    choose_weights(model, config, additions)
     lookahead = 1 if is_format_1 else trainer.lookahead
     stream = SampleStream(model, sets, trainer.row_tokens, lookahead, config.seed, packs=not config.is_rl)
     generation = Generation(model, config)
-    sieve = Sieve(model, config.sieve)
+    sieve = Sieve(model, config.sieve, grows_bias=is_pretrained and "routers" in additions.modules)
     arithmetic = Arithmetic.of(model)
     _announce(config, model)
     objective = Grpo(model, config.grpo) if config.is_rl else OBJECTIVES[config.objective](model)
     objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
     engine = make_engine(objective, config)
-    checkpoints = Checkpoints(config, engine, inputs)
-    done = checkpoints.resume()
+    done = checkpoints.resume(engine)
     stream.restore(done.stream)
     sieve.state = done.sieve
     sieve.prepare(done.step)
-    _announce_start(config, model, engine, done)
+    _announce_start(config, model, done)
 
     with open_logs(config, done.step) as logs, _sigterm() as terminated:
         step, saved = done.step, done.step
@@ -107,7 +109,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
                 logs.evaluation(step, generation.run(engine))
             if stops():
                 if step > saved:
-                    checkpoints.save(Progress(step, stream.state, sieve.state))
+                    checkpoints.save(engine, Progress(step, stream.state, sieve.state))
                 log.warning(f"stopped by SIGTERM, and saved after step {step}; the same command goes on")
                 return TERMINATED
             if step >= trainer.max_steps:
@@ -116,11 +118,11 @@ def _train(config: TrainConfig, device: torch.device) -> int:
             logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
             sieve.prepare(step)
             if step % trainer.save_every == 0 or step == trainer.max_steps:
-                checkpoints.save(Progress(step, stream.state, sieve.state))
+                checkpoints.save(engine, Progress(step, stream.state, sieve.state))
                 saved = step
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
-            _write_model(model, config, manifests, is_trained=step > 0)
+            write_results(model, config, additions, base, manifests, is_trained=step > 0)
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
     return 0
@@ -132,33 +134,6 @@ def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
         raise InputError("the data sets differ in their separator; join them again with one separator=")
     if separators:
         model.switch_separator(min(separators))
-
-
-def _write_model(
-    model: Model, config: TrainConfig, manifests: list[dict[str, Any]], is_trained: bool
-) -> None:
-    merge_lora(model)
-    mtp = model.config.decoder.mtp
-    if is_trained and mtp and trains_drafts(model.decoder) and config.mtp.gate is None:
-        loss = final_mean(config.out, "loss") + final_mean(config.out, "mtp_loss")
-        gate = round(confidence_gate(loss, mtp.depth), 3)
-        switch_mtp(model, replace(mtp, gate=gate))
-        if gate == 1:
-            log.warning(
-                "at a loss of %.2f the paper's gate is 1, so the model will never draft; "
-                "train it longer, or set mtp.gate=0.3",
-                loss,
-            )
-    save_model(model, folder := config.out / "model")
-    write_json(
-        folder / TRAINING_DATA, manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
-    )
-    log.info(
-        "wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if is_trained else "untrained"
-    )
-    if config.export:
-        export_model(model, config.out / "export")
-        log.info("wrote %s, in the released format", config.out / "export")
 
 
 @contextmanager
@@ -181,11 +156,11 @@ def _announce(config: TrainConfig, model: Model) -> None:
     log.info(f"{config.model}: training {trained:,} of {sum(map(torch.numel, weights)):,} parameters")
 
 
-def _announce_start(config: TrainConfig, model: Model, engine: Engine, done: Progress) -> None:
+def _announce_start(config: TrainConfig, model: Model, done: Progress) -> None:
     count, parallel = ranks.world_size(), config.parallel
     layout = "".join(f", {key.upper()} {size}" for key, size in vars(parallel).items() if size > 1)
     log.info(model.decoder.describe())
-    log.info(f"{engine.name} with {config.optimizer.name} on {count} rank{'s' * (count > 1)}{layout}")
+    log.info(f"{engine_name(config)} with {config.optimizer.name} on {count} rank{'s' * (count > 1)}{layout}")
     if not (done.step or config.trainer.max_steps):
         log.info("trainer.max_steps=0, so the model is only adapted and written")
     elif done.step >= config.trainer.max_steps:

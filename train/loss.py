@@ -12,7 +12,7 @@ from train.batches import IGNORE, Row, Totals
 from train.drafts import draft_sums
 from train.features import Features
 from train.logits import losses_and_hits
-from ucr.attention.rules import key_ranges
+from ucr.attention.ranges import key_ranges
 from ucr.attention.shards import Shards
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder

@@ -2,13 +2,15 @@
 
 import logging
 import re
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import asdict, dataclass, replace
 
 import torch
 
-from train.config import Component, DraftConfig, LoraConfig, TrainConfig, TrainerConfig
+from train.config import Component, DraftConfig, TrainConfig, TrainerConfig
+from train.lora import add_lora
 from ucr.attention.config import AttentionConfig
+from ucr.attention.positions import Absolute, Page2d, PerPage
+from ucr.attention.rules import RULES, Rule
 from ucr.errors import InputError
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.base import Model
@@ -25,15 +27,32 @@ COMPONENTS: dict[Component, str] = {
     "vision": rf"^encoder\.{_TOWER}",
     "projector": rf"^encoder\.(?!{_TOWER})",
     "decoder": r"^decoder\.(?!mtp\.)",
-    "embeddings": r"^decoder\.embed_tokens\.",
+    "embeddings": r"^decoder\.(embed_tokens\.|new_rows\.embeddings)",
     "attention": r"^decoder\..*\.(input_layernorm|self_attn\.([qkvo]_proj|[qk]_norm))\.",
     "routers": r"^decoder\..*\.self_attn\.router\.",
     "mlp": r"^decoder\.layers.*\.(post_attention_layernorm|mlp(\.shared_experts)?\.(gate|up|down)_proj)\.",
     "gates": r"^decoder\..*\.mlp\.gate\.",
     "experts": r"^decoder\..*\.mlp\.experts\.",
-    "head": r"^decoder\.(norm|lm_head)\.",
+    "head": r"^decoder\.(norm\.|lm_head\.|new_rows\.head)",
     "mtp": r"^decoder\.mtp\.",
 }
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a run gives its model that has never been trained."""
+
+    modules: frozenset[Component]
+    tokens: tuple[str, ...]
+
+
+def components_of(weight: str) -> set[Component]:
+    return {part for part, pattern in COMPONENTS.items() if re.search(pattern, weight)}
+
+
+def distils(config: TrainConfig, additions: Additions) -> bool:
+    """A preset's weights are random, so its attention has nothing to teach."""
+    return "routers" in additions.modules and config.sieve.distil_steps > 0 and not is_preset(config.model)
 
 
 def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) -> Model:
@@ -44,18 +63,33 @@ def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) ->
 
 
 def chosen_attention(model: Model, config: TrainConfig) -> AttentionConfig:
-    changes = {key: value for key, value in config.attention.items() if value is not None}
-    return build(AttentionConfig, asdict(model.config.decoder.attention) | changes, "attention")
+    own = model.config.decoder.attention
+    fields = asdict(own) | {key: value for key, value in config.attention.items() if value is not None}
+    rule, positions = RULES.get(fields["rule"]), config.attention.get("positions")
+    # A new dialect may bring a prompt for several pages, which the model then has to learn anyway.
+    prompting = model.config_for(dialect) if (dialect := _dialect(config)) else model.config
+    is_single_page = prompting.multi_page_instruction is None and not own.needs_page_token
+    if rule and (positions == "auto" or (positions is None and rule.selects and is_single_page)):
+        fields["positions"] = _suitable_positions(rule, own, is_single_page)
+    return build(AttentionConfig, fields, "attention")
 
 
-def adapt_model(model: Model, config: TrainConfig) -> set[Component]:
-    """Put the model under the run's rule, and return the components that have new weights."""
+def _suitable_positions(rule: type[Rule], own: AttentionConfig, is_single_page: bool) -> str:
+    """Those of the rule's paper, unless the model knows only single pages and must keep their geometry."""
+    if own.scheme.separates_pages and rule.reads_prompt:
+        return own.positions
+    if not rule.selects:
+        return Absolute.name
+    return PerPage.name if is_single_page else Page2d.name
+
+
+def adapt_model(model: Model, config: TrainConfig) -> Additions:
+    """Put the model under the run's rule and dialect."""
     old, attention = model.config.decoder.attention, chosen_attention(model, config)
-    new: set[Component] = {"routers"} if attention.rule == "srswa" != old.rule else set()
-    dialect = config.dialect or (None if config.forks is None else "hpd")
-    if tokens := adapt(model, attention, dialect=dialect, context=config.context):
+    gains_routers = attention.visibility.selects and not old.visibility.selects
+    new: set[Component] = {"routers"} if gains_routers else set()
+    if tokens := adapt(model, attention, dialect=_dialect(config), context=config.context):
         log.info("new tokens: %s", " ".join(tokens))
-        new |= {"embeddings", "head"}
     if config.forks is not None:
         model.switch_forks(config.forks)
     if config.is_rl and not model.config.decoder.forks:
@@ -76,7 +110,11 @@ def adapt_model(model: Model, config: TrainConfig) -> set[Component]:
         raise InputError(f"parallel.sp={parallel.sp} is more than the {decoder.kv_heads} KV heads; lower it")
     if config.lora.experts and decoder.moe is None:
         raise InputError("lora.experts: this model has no experts; set it to false")
-    return new
+    return Additions(frozenset(new), tuple(tokens))
+
+
+def _dialect(config: TrainConfig) -> str | None:
+    return config.dialect or (None if config.forks is None else "hpd")
 
 
 def _chosen_mtp(decoder: DecoderConfig, wanted: DraftConfig) -> MtpConfig | None:
@@ -94,15 +132,17 @@ def choose_kernels(model: Model, trainer: TrainerConfig) -> None:
         raise InputError(f"trainer.kernels={trainer.kernels}: {error}") from None
 
 
-def choose_weights(model: Model, config: TrainConfig, new: set[Component]) -> None:
+def choose_weights(model: Model, config: TrainConfig, additions: Additions) -> None:
     """Decide what learns. Under LoRA that is the adapters, and whatever had no trained weights to adapt."""
     model.train()
+    vocabulary: set[Component] = {"embeddings", "head"} if additions.tokens else set()
+    in_full = additions.modules | (vocabulary if config.lora.new_tokens == "all" else set())
     if config.lora.rank:
-        _add_lora(model, config.lora)
+        add_lora(model, config.lora, additions.tokens)
     frozen = {*config.freeze, *["mtp"] * config.is_rl}  # no reward reaches the draft block
     for name, weight in model.named_parameters():
-        parts = {part for part, pattern in COMPONENTS.items() if re.search(pattern, name)}
-        is_adapted = config.lora.rank and "decoder" in parts and "lora_" not in name and not parts & new
+        parts, is_own = components_of(name), "lora_" in name or ".new_rows." in name
+        is_adapted = config.lora.rank and "decoder" in parts and not is_own and not parts & in_full
         weight.requires_grad_(not (is_adapted or parts & frozen))
     learning = {".experts." in name for name, weight in model.named_parameters() if weight.requires_grad}
     if not learning:
@@ -111,29 +151,6 @@ def choose_weights(model: Model, config: TrainConfig, new: set[Component]) -> No
         raise InputError("parallel.ep needs both the experts and something else to learn; freeze less")
     if not any(weight.requires_grad for weight in model.encoder.parameters()):
         model.encoder.eval()
-    if stuck := sorted(new & frozen):
+    untrained = (additions.modules | vocabulary) - ({"routers"} if distils(config, additions) else set())
+    if stuck := sorted(untrained & frozen):
         log.warning("%s have new weights, and are frozen; they will stay untrained", " and ".join(stuck))
-
-
-def merge_lora(module: Any) -> None:
-    """Add each adapter to its weight, which leaves a plain model."""
-    for name, child in module.named_children():
-        while hasattr(child, "base_layer"):  # the experts' two matrices give two wrappers, one in the other
-            child.merge()
-            child = child.base_layer
-        setattr(module, name, child)
-        merge_lora(child)
-
-
-def _add_lora(model: Model, config: LoraConfig) -> None:
-    try:
-        import peft
-    except ImportError:
-        raise InputError("lora.rank needs peft; install ucr's extra `train`") from None
-    lora = peft.LoraConfig(
-        r=config.rank,
-        lora_alpha=config.alpha,
-        target_modules=r".*\.(self_attn\.[qkvo]|mlp(\.shared_experts)?\.(gate|up|down))_proj",
-        target_parameters=["experts.gate_up_proj", "experts.down_proj"] if config.experts else None,
-    )
-    peft.inject_adapter_in_model(lora, model.decoder.layers)

@@ -71,7 +71,8 @@ class Samples:
         try:
             if not all(min(row["width"] or 0, row["height"] or 0) > 0 for row in rows):
                 raise InputError("a page has no width or height; make the set again")
-            blocks, tags = sample_blocks(rows), frozenset(tag for row in rows for tag in row["tags"])
+            blocks = sample_blocks(rows, sees_next_page=not self._model.separates_pages)
+            tags = frozenset(tag for row in rows for tag in row["tags"])
             sizes = [(row["width"], row["height"]) for row in rows]
             return replace(Sample.of(self._model, pages[:max_pages], blocks, sizes), tags=tags)
         except InputError as error:

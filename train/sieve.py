@@ -1,6 +1,6 @@
-"""The token sieve over a run: K is annealed, its scale may be controlled, and its choices are counted.
+"""The token sieve over a run: its K, bias and scale follow schedules, and its choices are counted.
 
-The schedule and the controller's constants are those of the training path released with Unlimited-OCR-2.
+K's schedule and the controller's constants are those of the training path released with Unlimited-OCR-2.
 """
 
 import math
@@ -15,6 +15,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from train.config import SieveConfig
+from ucr.attention.config import NO_BIAS
 from ucr.attention.sieve import Entmax15, Router
 from ucr.errors import InputError
 from ucr.model.base import Model
@@ -34,11 +35,14 @@ class SieveState:
 
 
 class Sieve:
-    def __init__(self, model: Model, config: SieveConfig) -> None:
+    def __init__(self, model: Model, config: SieveConfig, *, grows_bias: bool = False) -> None:
+        """With `grows_bias` the routers are new to a trained model, whose logits they must not upset."""
         self.state = SieveState()
         self._model, self._config = model, config
         self._final_k = model.config.decoder.attention.top_k
-        self._routers = [module for module in model.modules() if isinstance(module, Router)]
+        self._final_sigma = model.config.decoder.attention.sigma
+        self._bias_steps = config.bias_steps if grows_bias else 0
+        self._routers = model.decoder.routers
         if config.controller and not self._routers:
             raise InputError("sieve.controller tunes SR-SWA's routers; use attention=srswa, or switch it off")
 
@@ -47,12 +51,15 @@ class Sieve:
         return self._config.controller and not self.state.scales
 
     def prepare(self, steps_done: int) -> None:
-        """Set K, the scales and the floors. They hold for a whole step, and are saved with the model."""
+        """Set K, sigma, the scales and the floors. They hold for a step, and are saved with the model."""
         if not self._routers:
             return
         start = self._config.anneal_from or self._final_k
         done = min(1, steps_done / self._config.anneal_steps)
         changes: dict[str, Any] = {"top_k": round(start * (self._final_k / start) ** done)}
+        if self._bias_steps:
+            strength = min(1, steps_done / self._bias_steps)
+            changes["sigma"] = min(self._final_sigma / strength, NO_BIAS) if strength else NO_BIAS
         if scales := self.state.scales:
             floors = np.interp(np.log(scales), np.log(list(FLOORS)), np.log(list(FLOORS.values())))
             changes |= {"scale": scales, "floor": tuple(np.exp(floors).tolist())}

@@ -35,7 +35,7 @@ def ucr() -> None:
 def parse(
     inputs: Annotated[list[Path], typer.Argument(help="PDFs, images, or folders of one document's pages.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path("outputs/parse"),
-    model: Annotated[str, typer.Option(help="A model's folder or hub id.")] = DEFAULT_MODEL,
+    model: Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")] = DEFAULT_MODEL,
     pages: Annotated[str | None, typer.Option(help="Pages to read, such as 3,5-9.")] = None,
     password: Annotated[str | None, typer.Option(help="Password of locked PDFs.")] = None,
     style: Annotated[
@@ -55,9 +55,12 @@ def parse(
     boxes: Annotated[bool, typer.Option("--boxes", help="Draw the blocks, in OUT/<stem>_pages/.")] = False,
     chunk_pages: Annotated[
         int | None,
-        _decoding("Pages in a prompt; 0 is one piece. By default 10 under SR-SWA, else what fits.", min=0),
+        _decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
     ] = None,
-    reuse: Annotated[bool, _decoding("SR-SWA: start a chunk from the KV of its border pages.")] = True,
+    reuse: Annotated[bool, _decoding("Start a horizon chunk from the KV of its border.")] = True,
+    rereads: Annotated[
+        int, _decoding("Further passes over what is left of a page that was cut off.", min=0)
+    ] = Decoding.rereads,
     forks: Annotated[
         bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
     ] = None,
@@ -80,6 +83,9 @@ def parse(
     memory_gb: Annotated[
         float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
     ] = None,
+    feature_cache: Annotated[
+        Path | None, _speed("A folder that keeps the encoder's features, for a later run on the same pages.")
+    ] = None,
 ) -> None:
     """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
 
@@ -91,6 +97,7 @@ def parse(
     decoding = Decoding(
         chunk_pages=chunk_pages,
         reuse=reuse,
+        rereads=rereads,
         no_repeat=no_repeat,
         no_repeat_window=no_repeat_window,
         max_forks=max_forks,
@@ -98,6 +105,7 @@ def parse(
         draft=draft,
         batch=batch,
         memory_gb=memory_gb,
+        feature_cache=feature_cache,
     )
     numbers, readable = None if pages is None else parse_page_ranges(pages), []
     for path, stem in zip(inputs, output_stems(inputs), strict=True):

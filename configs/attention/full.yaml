@@ -1,4 +1,4 @@
 defaults: [keep, _self_]
 
 rule: full
-positions: absolute
+positions: auto

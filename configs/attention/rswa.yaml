@@ -1,4 +1,4 @@
 defaults: [keep, _self_]
 
 rule: rswa
-positions: absolute
+positions: auto

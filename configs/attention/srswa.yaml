@@ -1,4 +1,4 @@
 defaults: [keep, _self_]
 
 rule: srswa
-positions: page2d
+positions: auto

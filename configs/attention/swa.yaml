@@ -1,4 +1,4 @@
 defaults: [keep, _self_]
 
 rule: swa
-positions: absolute
+positions: auto

@@ -11,3 +11,6 @@ trainer:
   engine: torch # DeepSpeed only adds to the start-up of so short a run
 optimizer:
   lr: 2e-3
+sieve: # as published
+  distil_steps: 0
+  bias_steps: 0

@@ -12,3 +12,6 @@ trainer:
   lookahead: 1 # in the order drawn
 optimizer:
   lr: 2e-3
+sieve: # as published
+  distil_steps: 0
+  bias_steps: 0

@@ -31,5 +31,7 @@ sieve:
   anneal_from: 64 # released
   anneal_steps: 1000 # released
   controller: false # released
+  distil_steps: 0 # released: the routers start at random, with their whole bias. 300 and 1000 are our defaults.
+  bias_steps: 0
 eval:
   every: 500

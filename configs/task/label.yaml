@@ -10,6 +10,8 @@ model_files: null
 engine: null # PaddleOCR's: onnxruntime (the default for ppocr), paddle (for the others) or transformers
 device: null # as in gpu:0 for PaddleOCR, or cuda:0 for a model
 dtype: null # of a model: float32 or bfloat16; by default bfloat16 on CUDA, else float32
+feature_cache: null # of a model: a folder that keeps its encoder's features, which training can use again
+tables: null # with a model: the pipeline, such as ppocr, that reads the tables which the model leaves empty
 dpi: 144 # of PDFs
 password: null # tried on locked PDFs, and never stored
 image_folders: false # the images in each folder are the pages of one document, as of a scanned book

@@ -2,23 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
 from data_synth.label import paddle
-from data_synth.label.links import link_columns
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
-from ucr.document import Block, Pages
+from ucr.document import Block
 from ucr.errors import InputError
 from ucr.model.sources import locate
-
-if TYPE_CHECKING:
-    from ucr.model.base import Model
 
 _REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
 
@@ -28,27 +23,35 @@ class Labeller:
     """Call it with a page in RGB. It raises InputError if it cannot finish the page."""
 
     name: str
-    read: Callable[[Image], Labels]
+    read: Callable[[Image, str], Labels]  # also given the page's text layer, which only saves time
 
     def __call__(self, image: Image) -> tuple[Block, ...]:
-        return self.read(image).blocks
+        return self.read(image, "").blocks
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """For a labeller that is one of ucr's models."""
+
+    dtype: str | None = None
+    feature_cache: Path | None = None
+    tables: str | None = None  # the pipeline that reads the tables which the model leaves empty
 
 
 @cache
 def load_labeller(
     name: str,
     options: Options = Options(),  # noqa: B008 (it is frozen)
-    dtype: str | None = None,
+    model: ModelOptions = ModelOptions(),
 ) -> Labeller:
     if name in paddle.PIPELINES:
-        return Labeller(paddle.describe(name, options), paddle.load(name, options))
-    import torch
+        pipeline = paddle.load(name, options)
+        return Labeller(paddle.describe(name, options), lambda image, _: pipeline(image))
+    from data_synth.label.with_model import ModelLabeller  # it imports torch
 
-    from ucr.model.loading import load_model
-
-    shown, _ = identify(name, options)
-    model = load_model(name, device=options.device, dtype=getattr(torch, dtype) if dtype else None)
-    return Labeller(shown, partial(_read_with_model, model))
+    tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
+    read = ModelLabeller(name, options.device, model.dtype, model.feature_cache, tables)
+    return Labeller(identify(name, options)[0], read)
 
 
 def identify(name: str, options: Options) -> tuple[str, str]:
@@ -64,14 +67,3 @@ def identify(name: str, options: Options) -> tuple[str, str]:
     files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder else []
     stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
     return shown, sha256(repr((_REVISION, shown, options.engine, stamps)).encode()).hexdigest()[:16]
-
-
-def _read_with_model(model: "Model", image: Image) -> Labels:
-    from ucr.engine.parse import Reader
-
-    (page,) = Reader(model).read(Pages.of([image])).pages
-    if page.status != "ok":
-        raise InputError(f"the model did not finish the page ({page.status}); try another labeller=")
-    # It saw no other page, so its links between pages are guesses. They are found again from both sides.
-    blocks = [replace(block, continues=False, appends=False) for block in page.blocks]
-    return Labels(link_columns(blocks))

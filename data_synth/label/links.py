@@ -18,7 +18,7 @@ def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
     linked, last = list(blocks), None
     for index, block in enumerate(blocks):
         if last is not None and is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
-            if last == index - 1:
+            if last == index - 1 and blocks[last].label == block.label:
                 linked[index] = replace(block, merges=True)
             else:
                 linked[last] = replace(linked[last], continues=True)
@@ -62,7 +62,7 @@ def _link(before: PageRow, after: PageRow) -> None:
 
 
 def _is_cut(start: Block, rest: Block) -> bool:
-    if not (start.label == rest.label == "text" and start.text and rest.text):
+    if not (start.label in ("text", "list_item") and rest.label == "text" and start.text and rest.text):
         return False
     if runs_on(start.text, rest.text):
         return True

@@ -13,7 +13,7 @@ from pydantic import NonNegativeInt, PositiveInt
 from data_synth.assemble import Job, assemble
 from data_synth.dataset import WORK, check_out
 from data_synth.inputs import File, find_files
-from data_synth.label.labellers import identify
+from data_synth.label.labellers import ModelOptions, identify
 from data_synth.label.links import link_pages
 from data_synth.label.paddle import PIPELINES, Options, takes_one_core
 from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, page_crashed
@@ -36,6 +36,8 @@ class Settings(Job):
     engine: str | None = None
     device: str | None = None
     dtype: Literal["float32", "bfloat16"] | None = None
+    feature_cache: Path | None = None
+    tables: Literal["ppocr", "structure", "vl"] | None = None
     dpi: PositiveInt = 144
     password: str | None = None
     image_folders: bool = False
@@ -46,8 +48,11 @@ class Settings(Job):
         super().__post_init__()
         if self.shard >= self.shards:
             raise InputError(f"shard={self.shard} counts from 0, and must be below shards={self.shards}")
-        if self.dtype and self.labeller in PIPELINES:
-            raise InputError(f"dtype is for a model of ucr's, not for labeller={self.labeller}; leave it out")
+        for key in ("dtype", "feature_cache", "tables"):
+            if getattr(self, key) and self.labeller in PIPELINES:
+                raise InputError(
+                    f"{key} is for a model of ucr's, not for labeller={self.labeller}; leave it out"
+                )
 
 
 def run(settings: Settings) -> int:
@@ -58,9 +63,13 @@ def run(settings: Settings) -> int:
     documents, others = _documents(settings)
     options = Options(model_files=settings.model_files, engine=settings.engine, device=settings.device)
     name, key = identify(settings.labeller, options)
+    if settings.tables:
+        second, second_key = identify(settings.tables, options)
+        name, key = f"{name}, with empty tables from {second}", f"{key}-{second_key}"
     log.info(f"labeller: {name}")
     cache = out / WORK / "-".join(filter(None, ["labels", key, str(settings.dpi), settings.dtype]))
-    worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password, settings.dtype)
+    model = ModelOptions(settings.dtype, settings.feature_cache, settings.tables)
+    worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password, model)
     if (workers := settings.workers) is None:
         workers = cores() if takes_one_core(settings.labeller, options) else 1
 

@@ -1,12 +1,12 @@
 """What the worker processes of a labelling job do: look at a file, and label a page or recall its labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 from data_synth.inputs import File, printable
 from data_synth.label.files import content_id, file_row
-from data_synth.label.labellers import load_labeller
+from data_synth.label.labellers import ModelOptions, load_labeller
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow
@@ -43,7 +43,7 @@ class Worker:
     cache: Path  # of this labeller with these settings
     dpi: int
     password: str | None
-    dtype: str | None = None
+    model: ModelOptions = field(default_factory=ModelOptions)
 
     def survey(self, file: File) -> Survey | Dropped:
         try:
@@ -55,14 +55,15 @@ class Worker:
     def label(self, job: PageJob) -> PageRow | Dropped:
         path = job.survey.file.path
         try:
-            image = read_pages(path, pages=[job.page], password=self.password, dpi=self.dpi)[0]
+            pages = read_pages(path, pages=[job.page], password=self.password, dpi=self.dpi)
+            image = pages[0]
         except InputError as error:
             return Dropped(job.source, "unreadable page", printable(error), failed=True)
         if (labels := self._recall(job)) is None:
             # If this fails, so does the whole job.
-            labeller = load_labeller(self.labeller, self.options, self.dtype)
+            labeller = load_labeller(self.labeller, self.options, self.model)
             try:
-                labels = labeller.read(image)
+                labels = labeller.read(image, pages.text(0))
             except InputError as error:
                 return Dropped(job.source, "not labelled", str(error), failed=True)
             write_json(self.saved(job), {"blocks": [b.to_dict() for b in labels.blocks], "tags": labels.tags})

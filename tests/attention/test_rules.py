@@ -1,13 +1,19 @@
 """The layout and the rules, against the papers' definitions written out token by token."""
 
+from unittest.mock import patch
+
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from support import RULES
 from ucr.attention.config import AttentionConfig
+from ucr.attention.gate import block_starts, page_gate
 from ucr.attention.layout import Layout, PageTracker
-from ucr.attention.rules import block_starts, key_ranges, page_gate
+from ucr.attention.positions import PerPage
+from ucr.attention.ranges import key_ranges
+from ucr.attention.rotary import Rotary
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, ForkConfig
 from ucr.model.decoder import Decoder
@@ -131,6 +137,70 @@ def test_branches_in_a_packed_row(row, rule, window):
             blocks = [gate.starts[gate.first[x] : gate.end[x]].tolist() for x in (t, at + last)]
             assert blocks[0] == blocks[1] and all(at <= start <= at + last - window for start in blocks[0])
         at += len(places)
+
+
+@given(
+    st.lists(pages, min_size=1, max_size=2),
+    st.sampled_from(["full", "rswa", "srswa"]),
+    st.integers(1, 8),
+    st.integers(0, 12),
+    st.integers(0, 10),
+)
+def test_separate_pages_in_a_packed_row(row, rule, size, more, lookback):
+    config, samples = (
+        AttentionConfig(rule=rule, positions="per_page", block_size=size, window=size + more),
+        [],
+    )
+    for sizes in row:
+        prompt = [token for count, _ in sizes for token in [PAGE, TEXT, *[IMAGE] * count, TEXT, TEXT]]
+        samples.append((prompt, prompt + [token for _, count in sizes for token in [PAGE] + [TEXT] * count]))
+    layout = Layout.pack([PageTracker(p, IMAGE, PAGE, separate=True).extend(all) for p, all in samples])
+    with patch("ucr.attention.ranges.LOOKBACK", lookback):
+        ranges = key_ranges(config, layout).tolist()
+    gate, at = page_gate(config, layout, block_starts(config, layout)), 0
+    for prompt, tokens in samples:
+        page = [
+            tokens[: t + 1].count(PAGE) - prompt.count(PAGE) * (t >= len(prompt)) for t in range(len(tokens))
+        ]
+        for t in range(len(tokens)):
+            own = [j for j in range(min(t + 1, len(prompt))) if page[j] == page[t]][1:] or [t]
+            blocks, written = [], range(len(prompt), t + 1)
+            if written:
+                blocks = [b for b in own if b % size == 0 and tokens[b : b + size] == [IMAGE] * size]
+            sieved = {b + i for b in blocks for i in range(size)} if rule == "srswa" else ()
+            wanted = [j for j in own if j not in sieved]
+            for j in written:
+                in_window = t - j < config.window
+                if (in_window or rule == "full") if page[j] == page[t] else (in_window and t - j < lookback):
+                    wanted.append(j)
+            assert [j - at for bounds in ranges[at + t] for j in range(*bounds)] == wanted
+            assert (gate.starts[gate.first[at + t] : gate.end[at + t]] - at).tolist() == blocks
+            assert layout.offset[at + t] == page[:t].count(page[t])
+        at += len(tokens)
+
+
+def test_a_late_page_keeps_the_distances_of_the_first():
+    prompt, q, k = [PAGE, *[IMAGE] * 900], torch.randn(1, 1, 64), torch.randn(1, 1, 64)
+    logits = []
+    for pages_before in (0, 99_999):
+        layout = PageTracker(prompt, IMAGE, PAGE, pages_before, separate=True).extend(prompt)
+        rotary = Rotary.of(layout, PerPage(), 64, 1e5, torch.float32)
+        logits.append(rotary(k.expand(901, 1, 64))[:, 0] @ rotary(q.expand(901, 1, 64))[-1, 0])
+    torch.testing.assert_close(*logits, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"rule": "rswaa"}, "choose one of full, swa, rswa, srswa"),
+        ({"positions": "2d"}, "choose one of absolute, page2d, per_page"),
+        ({"rule": "swa", "positions": "per_page"}, "never see its page"),
+        ({"rule": "srswa", "positions": "per_page", "page_gate": False}, "set attention.positions=page2d"),
+    ],
+)
+def test_unknown_names_and_senseless_pairs_are_refused(settings, message):
+    with pytest.raises(InputError, match=message):
+        AttentionConfig(**settings)
 
 
 def test_a_window_shorter_than_a_block_is_refused():

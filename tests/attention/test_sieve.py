@@ -3,7 +3,7 @@ import torch
 
 from ucr.attention import sieve
 from ucr.attention.config import AttentionConfig
-from ucr.attention.rules import Candidates
+from ucr.attention.gate import Candidates
 from ucr.attention.sieve import Entmax15, Router, prior_bias
 from ucr_kernels import native
 

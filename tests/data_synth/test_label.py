@@ -10,9 +10,10 @@ from PIL import Image, ImageDraw, ImageFont
 from benchmarks.labelling import label_text, text_layer
 from data_synth.dataset import read_manifest, stream_rows
 from data_synth.label import model_files, paddle, worker
-from data_synth.label.labellers import Labeller, load_labeller
+from data_synth.label.labellers import Labeller, ModelOptions, load_labeller
 from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
+from data_synth.label.with_model import fill_tables
 from data_synth.rows import read_dropped, row_blocks
 from support import NANO, nano_file, python
 from ucr.document import Block, read_pages
@@ -54,7 +55,7 @@ def seen(monkeypatch):
     """A labeller that names a page's shade, and refuses black. This lists the shades that it was shown."""
     shades = []
 
-    def read(image):
+    def read(image, _):
         shades.append(image.getpixel((1, 1))[0])
         if not shades[-1]:
             raise InputError("too dark")
@@ -245,7 +246,16 @@ def test_a_model_is_a_labeller(tmp_path, dtype):
 
 
 def test_only_a_model_takes_a_dtype(tmp_path):
-    (model,) = load_labeller(str(NANO), dtype="bfloat16").read.args
+    model = load_labeller(str(NANO), model=ModelOptions(dtype="bfloat16")).read.reader.model
     assert {weight.dtype for weight in model.encoder.parameters()} == {torch.bfloat16}
     with pytest.raises(InputError, match="not for labeller=ppocr"):
         settings(tmp_path, tmp_path / "out", labeller="ppocr", dtype="bfloat16")
+
+
+def test_a_second_labeller_fills_only_the_empty_table_that_it_found_too():
+    cells = "<table><tr><td>1</td></tr></table>"
+    empty, elsewhere = Block("table", "", (100, 100, 900, 400)), Block("table", "", (100, 600, 900, 800))
+    written = Block("table", "<table><tr><td>own</td></tr></table>", (100, 110, 900, 400))
+    others = [Block("text", "words", empty.box), Block("table", cells, (105, 95, 895, 410))]
+    filled = fill_tables([empty, elsewhere, written], others)
+    assert filled == (Block("table", cells, empty.box), elsewhere, written)

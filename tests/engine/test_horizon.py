@@ -32,7 +32,10 @@ def dense(decoder, rows, prompt_length):
     for index, (_, page, _, is_image) in enumerate(rows):
         if is_image:
             spans[page] = (spans.get(page, (index,))[0], index + 1)
-    places = [(i, 0, prompt_length, g, u, *spans.get(g, (0, 0)), 0, 0) for i, (_, g, u, _) in enumerate(rows)]
+    rest = 0, 0, 0, prompt_length, prompt_length
+    places = [
+        (i, 0, prompt_length, g, u, *spans.get(g, (0, 0)), *rest) for i, (_, g, u, _) in enumerate(rows)
+    ]
     inputs = []
 
     def substitute(layer, arguments):

@@ -9,11 +9,12 @@ from safetensors.torch import save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import ucr
-from ucr.attention.config import AttentionConfig
+from ucr.attention.config import NO_BIAS, AttentionConfig
 from ucr.model.loading import new_model
 from ucr.model.unlimited.model import Unlimited
 
 SRSWA = AttentionConfig(rule="srswa", positions="page2d", window=16, block_size=8, top_k=3, router_dim=8)
+SEPARATE = replace(SRSWA, positions="per_page", block_size=2, sigma=NO_BIAS)
 RSWA = AttentionConfig(rule="rswa", window=16)
 
 
@@ -127,7 +128,7 @@ def write_small_hpd(folder):
 @torch.no_grad()
 def logits(model, images, answer):
     prompt = model.prompt([image.size for image in images])
-    features = model.encode(images, len(images))
+    features = model.encode(images, model.pages_in_prompt(len(images)))
     return model.decoder.score(prompt + answer, prompt_length=len(prompt), image_features=features)
 
 

@@ -159,7 +159,7 @@ def test_a_planned_step_has_fixed_shapes_and_never_looks_at_a_tensor(rule, monke
         keys = CachedKeys(decoder.config.attention, feeds, decoder.device, "triton")
         shapes.append([keys._summaries.shape] if rule == "srswa" else [])
         with decoder.packed():
-            assert decoder.logits(decoder._run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
+            assert decoder.logits(decoder.run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
         for cache in caches:
             cache.trunk.advance(token)
     assert all(step == shapes[0] for step in shapes)

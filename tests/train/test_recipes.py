@@ -17,9 +17,10 @@ from train.batches import Totals
 from train.config import SieveConfig
 from train.dry_run import dry_run
 from train.engines import make_engine
+from train.lora import merge_lora
 from train.loss import NextToken
 from train.preflight import check_layout
-from train.preparing import COMPONENTS, choose_weights, merge_lora
+from train.preparing import COMPONENTS, Additions, choose_weights
 from train.ranks import join_ranks
 from train.sieve import Sieve
 from ucr.attention import sieve as sieve_module
@@ -48,7 +49,7 @@ def test_the_components_divide_the_model():
 
 def test_what_is_not_frozen_gets_gradients():
     model = random_nano("rswa")
-    choose_weights(model, configure(*SMALL, "out=x", "freeze=[vision,experts]"), set())
+    choose_weights(model, configure(*SMALL, "out=x", "freeze=[vision,experts]"), Additions(frozenset(), ()))
     backward(model, nano_row(model, nano_pages(1)))
     for name, weight in model.named_parameters():
         assert (weight.grad is None) == ("tower" in name or ".experts." in name), name
@@ -62,7 +63,8 @@ def test_merged_lora_is_a_plain_model_with_the_same_logits(experts):
         {name: x.detach().clone() for name, x in model.named_parameters()},
         nano_row(model, nano_pages(1)),
     )
-    choose_weights(model, configure(*SMALL, "out=x", "lora.rank=4", f"lora.experts={experts}"), {"routers"})
+    config = configure(*SMALL, "out=x", "lora.rank=4", f"lora.experts={experts}")
+    choose_weights(model, config, Additions(frozenset({"routers"}), ()))
     assert all(
         ("lora_" in name or ".router." in name) == x.requires_grad for name, x in model.named_parameters()
     )

@@ -10,7 +10,15 @@ from train.engines.zero import DeepSpeedEngine
 from train.loss import NextToken
 from ucr.errors import InputError
 
-__all__ = ["DeepSpeedEngine", "Engine", "TorchEngine", "learning_rate", "make_engine", "uses_deepspeed"]
+__all__ = [
+    "DeepSpeedEngine",
+    "Engine",
+    "TorchEngine",
+    "engine_name",
+    "learning_rate",
+    "make_engine",
+    "uses_deepspeed",
+]
 
 
 def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
@@ -28,6 +36,10 @@ def uses_deepspeed(config: TrainConfig) -> bool:
     if wanted == "deepspeed" and is_muon:
         raise InputError("optimizer.name=muon does not run under DeepSpeed; use trainer.engine=torch")
     return wanted != "torch" and installed and not is_muon
+
+
+def engine_name(config: TrainConfig) -> str:
+    return f"DeepSpeed ZeRO-{config.trainer.zero_stage}" if uses_deepspeed(config) else "plain PyTorch"
 
 
 def make_engine(objective: NextToken, config: TrainConfig) -> Engine:

@@ -28,7 +28,6 @@ def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list
 class Engine(ABC):
     """A step is `module` and `backward` for each row, then one `update`. Ranks' gradients are summed."""
 
-    name: str
     module: nn.Module  # to call
     masters: dict[str, Tensor]  # what the optimisers update, by the name of its weight
     optimizers: list[torch.optim.Optimizer]

@@ -15,8 +15,6 @@ from train.muon import Muon
 
 
 class TorchEngine(Engine):
-    name = "plain PyTorch"
-
     def __init__(self, objective: NextToken, config: TrainConfig) -> None:
         super().__init__(objective)
         self.module, self.clip, self.masters = objective, config.optimizer.clip, dict(self.weights)

@@ -36,7 +36,7 @@ class DeepSpeedEngine(Engine):
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
         decoder, self._stage = objective.model.decoder, config.trainer.zero_stage
-        self.name, settings = f"DeepSpeed ZeRO-{self._stage}", _settings(config)
+        settings = _settings(config)
         weights: list[dict[str, Any]] | None = parameter_groups(self.weights, config)
         order = [id(weight) for group in weights or () for weight in group["params"]]
         if config.parallel.ep > 1:

@@ -66,7 +66,9 @@ class Rollout(Sample):
 
     @property
     def labels(self) -> list[int]:
-        return [token if chosen else IGNORE for token, chosen in zip(self.target, self.chosen, strict=True)]
+        return [
+            token if chosen else IGNORE for token, chosen in zip(super().labels, self.chosen, strict=True)
+        ]
 
     @staticmethod
     def credited(model: Model, case: Sample, reading: Reading, by_branch: Sequence[float]) -> "Rollout":
@@ -76,7 +78,8 @@ class Rollout(Sample):
             target += [*opening, *branch.tokens, model.config.eos_token]
             chosen += [False] * len(opening) + [True] * len(branch.tokens) + [branch.ended]
             advantages += [advantage] * (len(target) - len(advantages))
-        return Rollout(case.pages, case.blocks, case.prompt, target, advantages=advantages, chosen=chosen)
+        sample = case.pages, case.blocks, case.prompt, target
+        return Rollout(*sample, separator=case.separator, advantages=advantages, chosen=chosen)
 
 
 @torch.no_grad()

@@ -35,6 +35,8 @@ def pending(trial: Trial) -> list[Step]:
             steps.append(step)
             continue
         now = step.settings
+        if now.get("attention.positions") == "auto":  # earlier releases recorded the name that it stands for
+            before = {key: was for key, was in before.items() if key != "attention.positions"}
         if changed := [
             f"{k} (was {was}, now {now.get(k)})" for k, was in before.items() if was != now.get(k)
         ]:

@@ -14,10 +14,11 @@ import torch
 from torch import Tensor
 
 from ucr.attention.config import AttentionConfig
-from ucr.attention.layout import Layout, PageTracker
+from ucr.attention.gate import selectable
+from ucr.attention.layout import Layout, PageTracker, Span
+from ucr.attention.ranges import key_ranges
 from ucr.attention.router_state import RouterState
 from ucr.attention.row_map import RowMap
-from ucr.attention.rules import key_ranges, selectable
 from ucr.attention.sieve import Router
 from ucr_kernels import Storage
 
@@ -31,7 +32,7 @@ class Rows:
 
     keys: Tensor  # [layers, N, kv_heads, D]
     values: Tensor
-    router_keys: Tensor  # [layers, N, router_dim]
+    router_keys: Tensor  # [layers, N, router_dim], or empty if no router will need them
 
     @property
     def nbytes(self) -> int:
@@ -46,7 +47,7 @@ class Cache:
         self.config, self.trunk, self.branches = config, trunk, [trunk]
         self.storage = Storage(*[[row.new_zeros(0, *row.shape)] * layers] * 2)
         self.keys, self.values = self.storage.keys, self.storage.values
-        self.router = RouterState(config, layers, row.device) if config.rule == "srswa" else None
+        self.router = RouterState(config, layers, row.device) if config.visibility.selects else None
         # SR-SWA frees blocks only on this promise, since a marker too many would open the whole past.
         self.stays_in_pages = False
         self.pinned = np.empty(0, dtype=np.int64)  # indices in the prompt that `take` will be asked for
@@ -66,6 +67,12 @@ class Cache:
         """The memory that is allocated, router state included."""
         return sum(x.nbytes for x in self.keys + self.values) + (self.router.nbytes if self.router else 0)
 
+    @property
+    def keeps_router_keys(self) -> bool:
+        """Of the trunk's next tokens. Where pages are separate, no block of the output is ever on offer."""
+        is_past_prompt = self.config.scheme.separates_pages and self.trunk.length >= self.trunk.output_start
+        return self.router is not None and not is_past_prompt
+
     def fork(self) -> PageTracker:
         """The child of a <FORK> that is the trunk's next token. Nothing is copied."""
         self.branches.append(self.trunk.child(next(self._children) * CHILD_STRIDE * self.config.block_size))
@@ -76,7 +83,7 @@ class Cache:
 
     def reserve(self) -> None:
         """Make room for the prompt and a window at once."""
-        rows = self.config.window + self.trunk.prompt_length * (self.config.rule != "swa")
+        rows = self.config.window + self.trunk.prompt_length * self.config.visibility.reads_prompt
         frames = -(-rows // self.config.block_size) + SPARE_FRAMES
         if frames > len(self._frames) + len(self._free):
             self._resize(frames)
@@ -89,6 +96,7 @@ class Cache:
             if (
                 self.router
                 and branch is self.trunk
+                and self.keeps_router_keys
                 and self.router.make_room(branch.length, tokens, self.pinned)
             ):
                 self.peak_bytes = max(self.peak_bytes, self.nbytes)
@@ -104,21 +112,22 @@ class Cache:
 
     def take(self, index: np.ndarray) -> Rows:
         """A copy of rows that are pinned or in the trunk's window."""
-        assert self.router, "only SR-SWA reuses rows"
         rows = torch.from_numpy(RowMap([self.runs]).rows_of(0, index))
         keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
-        return Rows(keys, values, self.router.keys_of(index))
+        if self.router and self.keeps_router_keys:
+            return Rows(keys, values, self.router.keys_of(index))
+        return Rows(keys, values, keys.new_empty(0))
 
     def put(self, tokens: Sequence[int], rows: Rows, routers: Sequence[Router]) -> None:
         """Append rows to the trunk, as if these tokens had been fed. Their blocks are pooled afresh."""
-        assert self.router, "only SR-SWA reuses rows"
         if not tokens:
             return
         self.make_room([(self.trunk, len(tokens))])
         places = torch.from_numpy(RowMap([self.runs]).rows_of(0, self.trunk.length + np.arange(len(tokens))))
-        for layer in range(len(routers)):
+        for layer in range(len(self.keys)):
             self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]
-        self.router.store(routers, rows.router_keys)
+        if self.router and self.keeps_router_keys:
+            self.router.store(routers, rows.router_keys)
         self.trunk.extend(tokens)
 
     def _release(self) -> None:
@@ -126,12 +135,22 @@ class Cache:
         upcoming = Layout.of([branch.ahead([-1])[0] for branch in self.branches])
         spans = key_ranges(config, upcoming).view(-1, 2).tolist()
         spans.append([trunk.length - config.window, trunk.length])  # the next chunk takes a whole window
-        if config.rule == "srswa":
-            may_free = self.stays_in_pages and trunk.length >= trunk.prompt_length
-            spans.append(selectable(config, upcoming, trunk.images) if may_free else (0, trunk.length))
+        spans.append(self._read_later(upcoming))
         kept = set((self.pinned // size).tolist()).union(*_blocks(spans, size))
         for block in self._frames.keys() - kept:
             heappush(self._free, self._frames.pop(block))
+
+    def _read_later(self, upcoming: Layout) -> Span:
+        """What the `upcoming` tokens or later ones may read, beside the ranges of the upcoming ones."""
+        config, trunk = self.config, self.trunk
+        is_writing = trunk.length >= trunk.prompt_length
+        if config.scheme.separates_pages:
+            return int(upcoming.prompt_start.min()) if is_writing else 0, trunk.output_start
+        if not config.visibility.selects:
+            return 0, 0
+        if self.stays_in_pages and is_writing:
+            return selectable(config, upcoming, trunk.images)
+        return 0, trunk.length
 
     def _resize(self, frames: int) -> None:
         """Move the rows in use to the front of new storage, a tensor at a time so that the peak stays low."""

@@ -1,19 +1,22 @@
 """The switches of the attention rules. The defaults are the released models' values."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
+from ucr.attention.positions import SCHEMES, Scheme
+from ucr.attention.rules import RULES, Rule
 from ucr.bounds import PositiveFloat, PositiveInt
 from ucr.errors import InputError
 
 PerLayer = PositiveFloat | tuple[PositiveFloat, ...]
+NO_BIAS = 1e30  # as `sigma`, it leaves less of the bias than float32 can add to a logit
 
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionConfig:
-    rule: Literal["full", "swa", "rswa", "srswa"] = "full"
+    rule: str = "full"
     window: PositiveInt = 128  # counts the query itself
-    positions: Literal["absolute", "page2d"] = "absolute"
+    positions: str = "absolute"
 
     # SR-SWA only.
     block_size: PositiveInt = 32
@@ -25,18 +28,37 @@ class AttentionConfig:
     sigma: PositiveFloat = 1.0  # divisor of the bias
 
     def __post_init__(self) -> None:
-        if self.rule == "srswa" and self.window < self.block_size:
+        for key, known in (("rule", RULES), ("positions", SCHEMES)):
+            if (name := getattr(self, key)) not in known:
+                raise InputError(f"attention.{key}={name!r} is unknown; choose one of {', '.join(known)}")
+        self.visibility.check()
+        if self.scheme.separates_pages and not self.visibility.reads_prompt:
             raise InputError(
-                f"attention.window={self.window} is less than attention.block_size={self.block_size}, "
-                "so a remote block would reach into the future; raise the window"
+                f"under attention.rule={self.rule} and attention.positions={self.positions} the output "
+                "would never see its page; choose other positions"
             )
         if self.router_dim % 2:
             raise InputError(f"attention.router_dim={self.router_dim} must be even, to form rotary pairs")
 
+    @property
+    def visibility(self) -> Rule:
+        """The rule that `rule` names, with these settings."""
+        return RULES[self.rule](self)
+
+    @property
+    def scheme(self) -> Scheme:
+        """The scheme that `positions` names."""
+        return SCHEMES[self.positions]
+
+    @property
+    def needs_page_token(self) -> bool:
+        return self.visibility.selects or self.scheme.counts_pages
+
+    def replace(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
     def __str__(self) -> str:
-        window = "" if self.rule == "full" else f", window {self.window}"
-        sieve = f", {self.top_k} blocks of {self.block_size}" if self.rule == "srswa" else ""
-        return f"{self.rule}{window}{sieve}, {self.positions} positions"
+        return f"{self.visibility.describe()}, {self.positions} positions"
 
 
 def of_layer(value: PerLayer, layer: int) -> float:

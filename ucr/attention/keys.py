@@ -13,10 +13,11 @@ from torch import Tensor
 
 from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
+from ucr.attention.gate import Candidates, block_starts, page_gate
 from ucr.attention.layout import Layout, PageTracker, Place
+from ucr.attention.ranges import key_ranges
 from ucr.attention.router_state import RouterState
 from ucr.attention.row_map import RowMap
-from ucr.attention.rules import Candidates, block_starts, key_ranges, page_gate, trunk_end
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr_kernels import Blocks, Ranges, Step, attention, cached_attention
@@ -38,7 +39,7 @@ class RowKeys:
     def __init__(self, config: AttentionConfig, layout: Layout, shards: Shards, backend: str) -> None:
         self.layout, self._shards, self._backend = layout[shards.mine], shards, backend
         self._ranges = Ranges(key_ranges(config, layout))
-        if config.rule == "srswa":
+        if config.visibility.selects:
             self._candidates = page_gate(config, self.layout, block_starts(config, layout))
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
@@ -106,11 +107,11 @@ class CachedKeys:
         self._routes: list[Route] = []
         self._early: list[_Trunk] = []  # long feeds, which select blocks that they complete themselves
         self._late: list[_Trunk] = []
-        if config.rule != "srswa":
+        if not config.visibility.selects:
             return
 
         # Every trunk starts at 0, so one list of blocks serves the gate of them all.
-        gate = page_gate(config, layout, torch.arange(0, int(trunk_end(layout).max()), self._size))
+        gate = page_gate(config, layout, torch.arange(0, int(layout.trunk_end.max()), self._size))
         first, end = gate.first.numpy(), gate.end.numpy()
         low, high = np.minimum.reduceat(first, offsets[:-1]), np.maximum.reduceat(end, offsets[:-1])
         # The routers score all caches' candidates as one list, padded so that its length seldom changes.
@@ -120,7 +121,7 @@ class CachedKeys:
         ):
             assert cache.router
             summaries.append(cache.router.summaries[:, start:stop])
-            if trunk.stop:
+            if trunk.stop and cache.keeps_router_keys:
                 when = self._early if stop * self._size > cache.trunk.length else self._late
                 when.append(_Trunk(cache.router, trunk, slice(start, stop), at - (stop - start)))
         layers, _, width = summaries[0].shape

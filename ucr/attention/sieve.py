@@ -11,8 +11,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ucr.attention.config import AttentionConfig, of_layer
-from ucr.attention.positions import Rotary
-from ucr.attention.rules import Candidates
+from ucr.attention.gate import Candidates
+from ucr.attention.rotary import Rotary
 from ucr_kernels import Selection, native
 
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from ucr.document.blocks import Box, Page
 from ucr.document.dialects import get_dialect
+from ucr.document.links import complete_links
 from ucr.document.markdown import describe_clean, list_crops, write_markdown
 from ucr.errors import InputError
 
@@ -24,7 +25,8 @@ class Document:
         """Read a model's whole output. Pages are numbered from 1."""
         reader = get_dialect(dialect)
         bodies = enumerate(reader.split(text), start=1)
-        return cls(tuple(Page(n, reader.parse_page(body), body) for n, body in bodies), dialect=dialect)
+        pages = [Page(number, reader.parse_page(body), body) for number, body in bodies]
+        return cls(complete_links(pages, dialect), dialect=dialect)
 
     def to_raw(self, dialect: str | None = None) -> str:
         """Write the blocks as a model would, by default in the document's own dialect."""

@@ -29,9 +29,12 @@ class Pages:
         self._sources, self._files, self._dpi = sources, files, dpi
 
     @staticmethod
-    def of(images: Sequence[Image.Image]) -> "Pages":
-        """Pages that are in memory already."""
-        sources = [Source(partial(getattr, x, "size"), partial(x.convert, "RGB")) for x in images]
+    def of(images: Sequence[Image.Image], texts: Sequence[str] | None = None) -> "Pages":
+        """Pages that are in memory already, perhaps with their text layers."""
+        sources = [
+            Source(partial(getattr, image, "size"), partial(image.convert, "RGB"), partial(str, text))
+            for image, text in zip(images, texts or [""] * len(images), strict=True)
+        ]
         return Pages(list(range(1, len(images) + 1)), sources)
 
     def __len__(self) -> int:

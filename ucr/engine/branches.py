@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from torch import Tensor
 
-from ucr.attention.layout import PageTracker
+from ucr.attention.layout import PageTracker, Place
 from ucr.engine.guard import Overruled, PageGuard
 
 CUTS = ("cap", "loop", "forks", "budget")  # the rules that lose text
@@ -34,6 +34,7 @@ class OpenPage:
     start: int  # in the trunk's tokens. They end with the marker of the next page, if there is one.
     end: int | None = None  # None while the trunk is on this page
     children: list[Branch] = field(default_factory=list)
+    places: list[Place] = field(default_factory=list)  # of the tokens that were fed, in all its branches
     is_cut: bool = False
 
     @property

@@ -31,7 +31,7 @@ def chains(decoder: Decoder, hidden: Tensor, tokens: Sequence[int]) -> list[list
     last, confidence = torch.tensor(tokens, device=hidden.device), hidden.new_ones(len(tokens)).float()
     drafts: list[list[int]] = [[] for _ in tokens]
     for _ in range(2 * decoder.config.mtp.depth):
-        hidden = decoder.mtp(hidden, decoder.embed_tokens(last))
+        hidden = decoder.mtp(hidden, decoder.embed_text(last))
         probability, last = decoder.logits(hidden).softmax(-1).max(-1)
         confidence *= probability
         guesses = last.masked_fill(confidence <= decoder.config.mtp.gate, -1).tolist()

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ucr.attention.cache import Cache
+from ucr.attention.gate import blocks_read
 from ucr.document import Forced
 from ucr.engine.branches import CUTS, Branch, OpenPage, splice
 from ucr.engine.drafts import Lookup
@@ -32,6 +33,7 @@ class Written:
     steps: int  # since the page before it was finished
     seconds: float  # likewise
     script: list[int]  # the trunk's tokens, if they led on to another page
+    blocks: tuple[float, float] | None  # those that the sieve was offered and selected, for a mean token
 
 
 class Generation:
@@ -94,6 +96,8 @@ class Generation:
         if self.decoding.reuse and has_horizon(self.model.config) and last_page + 1 in cache.trunk.images:
             cache.pinned = border(cache, last_page)
         guard, given = self._guard(self.page_count, marker), [t for script in self._scripts for t in script]
+        if marker is not None and (carry or self.model.separates_pages):
+            given = given or [marker]
         if carry:
             assert marker is not None
             head, tail_tokens, tail = len(carry.head_tokens), carry.tail_tokens, carry.tail
@@ -103,8 +107,9 @@ class Generation:
             decoder.adopt(cache, tail_tokens, tail)
             cache.peak_bytes += tail.nbytes  # these rows waited beside it
             guard.remember(tail_tokens)
-            guard.overruled.append(Overruled(0, marker, None, "chunk"))
-            unfed = given = given or [marker]
+            if not self.model.separates_pages:  # there, the model is never asked for a marker
+                guard.overruled.append(Overruled(0, marker, None, "chunk"))
+            unfed = given
         else:
             unfed = self.prompt + given
         self._prefill(unfed[:-1])
@@ -128,7 +133,7 @@ class Generation:
         if not branch.is_live:  # its page was put off earlier in this step
             return 0
         for row, guess in enumerate([*draft, None]):
-            branch.tracker.advance(branch.pending)
+            branch.page.places.append(branch.tracker.advance(branch.pending))
             branch.pending = branch.guard.choose(logits[row], best[row])
             self._take(branch)
             if not branch.is_live or branch.pending != guess:
@@ -147,7 +152,8 @@ class Generation:
         self.peak_bytes = self.cache.peak_bytes
         if self.is_done:
             trunk, pages = self.trunk, len(self._scripts) + len(self.pages)
-            if len(self.cache.pinned) and trunk.ended and pages == self.page_count:
+            hands_on = len(self.cache.pinned) or (self.model.separates_pages and self.decoding.reuse)
+            if hands_on and trunk.ended and pages == self.page_count:
                 last_page = trunk.tokens[len(trunk.tokens) - trunk.guard.length + 1 :]
                 self.carry = Carry.of(self.cache, self.prompt, last_page)
             del self.cache
@@ -162,7 +168,8 @@ class Generation:
         config, decoding = self.model.config, self.decoding
         is_alone = self.page_count == 1 and len(self.cache.trunk.images) <= 1  # without border pages
         window = decoding.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
-        return PageGuard(pages, config.max_page_tokens, config.eos_token, marker, decoding.no_repeat, window)
+        cap, ends_each_page = config.max_page_tokens, self.model.separates_pages
+        return PageGuard(pages, cap, config.eos_token, marker, decoding.no_repeat, window, ends_each_page)
 
     def _room(self, branch: Branch) -> int:
         """Tokens that the context still has for a branch, its pending one included."""
@@ -263,4 +270,6 @@ class Generation:
         steps, self._steps_given, self._last_script = self.steps - self._steps_given, self.steps, script
         seconds, self.seconds = self.seconds, 0.0
         status = "truncated" if page.is_cut else "ok"
-        return Written(raw.strip(), status, forced, len(tokens), steps, seconds, script if leads_on else [])
+        blocks = blocks_read(config.decoder.attention, page.places)
+        script = script if leads_on else []
+        return Written(raw.strip(), status, forced, len(tokens), steps, seconds, script, blocks)

@@ -25,6 +25,7 @@ class PageGuard:
     page_token: int | None  # None: the guard can only end the output
     no_repeat: int = 0  # n
     window: int = 0  # the tokens in which an n-gram may not recur
+    ends_each_page: bool = False  # the model writes the end token after every page, and never a marker
     opened: int = 0  # markers written so far
     length: int = 0  # tokens since the last marker
     overruled: list[Overruled] = field(default_factory=list)
@@ -42,6 +43,8 @@ class PageGuard:
         """[vocab] -> the next token. `best` is the argmax, where the caller has it."""
         wanted = token = int(logits.argmax()) if best is None else best
         marker = self.page_token if self.opened < self.pages else None  # None: no page is left to open
+        if self.ends_each_page and token == self.eos_token and marker is not None:
+            token = marker
         repeats, rule = self._repeats(), ""
         banned = repeats + [self.eos_token] * (marker is not None)
         if token in banned:

@@ -3,6 +3,8 @@
 The parts are A, the prompt marker of the chunk's last own page; B, the end of that page's image; C, the
 look-ahead page; and D, the end of the text. The next chunk is A, B, C, its new pages, D and a forced marker.
 Keys are not rotated again, since page2d positions do not depend on where a page stands.
+
+Where pages are separate, no page's prompt reads another's, so only D is handed on and nothing looks ahead.
 """
 
 from dataclasses import dataclass, fields
@@ -13,12 +15,20 @@ import torch
 from torch import Tensor
 
 from ucr.attention.cache import Cache, Rows
+from ucr.attention.layout import CARRIED
+from ucr.attention.ranges import lookback
 from ucr.model.config import ModelConfig
 
 
 def has_horizon(config: ModelConfig) -> bool:
     attention = config.decoder.attention
-    return attention.rule == "srswa" and attention.positions == "page2d"
+    return attention.scheme.separates_pages or (
+        attention.visibility.selects and attention.scheme.counts_pages
+    )
+
+
+def looks_ahead(config: ModelConfig) -> bool:
+    return has_horizon(config) and not config.decoder.attention.scheme.separates_pages
 
 
 def border(cache: Cache, page: int) -> np.ndarray:
@@ -41,14 +51,14 @@ class Carry:
     @classmethod
     def of(cls, cache: Cache, prompt: list[int], last_page: list[int]) -> Self:
         """At a chunk's end. The border is pinned, and `last_page` is the text since the last marker."""
-        tail, end = last_page[-cache.config.window :], cache.trunk.length
+        tail, end = last_page[-lookback(cache.config) :], cache.trunk.length
         head_tokens = [prompt[index] for index in cache.pinned]
         rows = cache.take(cache.pinned), cache.take(np.arange(end - len(tail), end))
         return cls(cache.trunk.page, head_tokens, rows[0], tail, rows[1])
 
     def prompt(self, new_pages: list[int]) -> list[int]:
         """The next chunk's. It only leaves room for D, in which an image token would count as an image."""
-        return self.head_tokens + new_pages + [-1] * len(self.tail_tokens)
+        return self.head_tokens + new_pages + [CARRIED] * len(self.tail_tokens)
 
     @property
     def nbytes(self) -> int:

@@ -17,6 +17,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from ucr.console import console, show_error
 from ucr.document import Document, Pages
 from ucr.engine import journal
+from ucr.engine.encoding import PageEncoder
 from ucr.engine.options import Decoding
 from ucr.engine.reading import Reading
 from ucr.engine.scheduler import Engine, Task
@@ -63,6 +64,7 @@ class Converter:
     ) -> None:
         self.model, self.digest, self.decoding = model, digest, decoding
         self.style, self.pictures = style, pictures
+        self._encoder = PageEncoder(model, decoding)
         self.outcomes: list[Outcome] = []
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
@@ -101,7 +103,7 @@ class Converter:
             with held:
                 return self._finish(job, images, lambda: earlier, work)
         saved = journal.Journal(work / key[:16]) if key else None
-        reading = Reading(self.model, images, self.decoding, saved, on_change)
+        reading = Reading(self.model, images, self.decoding, saved, on_change, self._encoder)
         if reading.entries:
             log.info("%s: resuming, with %d of %d pages done", job.name, len(reading.entries), job.pages)
         elif any(work.glob("*/page-*.json")):

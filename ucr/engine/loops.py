@@ -57,7 +57,7 @@ def retraced(blocks: Sequence[Block]) -> int:
     for index in reversed(range(len(blocks))):
         box = blocks[index].box
         earlier = (block.box for block in blocks[:index] if block.box and block.label not in _CONTAINERS)
-        if box is None or not any(2 * _area(box, other) >= _area(box, box) for other in earlier):
+        if box is None or not any(2 * area(box, other) >= area(box, box) for other in earlier):
             break
         count += 1
     return count
@@ -67,10 +67,10 @@ def has_empty_table(blocks: Sequence[Block]) -> bool:
     """Whether the model saw a table and wrote none of it. An empty one that wraps another is a container."""
     tables = [block for block in blocks if block.label == "table"]
     written = [table.box for table in tables if table.text and table.box]
-    return any(not (x.text or (x.box and any(_area(x.box, box) for box in written))) for x in tables)
+    return any(not (x.text or (x.box and any(area(x.box, box) for box in written))) for x in tables)
 
 
-def _area(a: Box, b: Box) -> int:
+def area(a: Box, b: Box) -> int:
     """Of their overlap."""
     return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
 

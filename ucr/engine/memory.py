@@ -26,16 +26,16 @@ def most_bytes(model: Model, prompt: int, pages: int, branches: int) -> int:
     attention = config.attention
     trunk, children = min(prompt + pages * cap, config.context), branches if config.forks else 0
     spare = (SPARE_FRAMES + 1) * attention.block_size
-    if attention.rule == "full" or (attention.rule == "srswa" and not attention.page_gate):
+    rows = attention.visibility.most_rows(prompt, trunk)
+    if rows == trunk:  # nothing is freed
         rows = (trunk + bool(children) * cap + children * spare) * 9 // 8  # storage grows by eighths
     elif children:  # each has two windows
-        rows = (prompt + (2 * children + 1) * (attention.window + spare)) * 9 // 8
-    else:
-        rows = prompt + attention.window
+        rows = (rows + spare + 2 * children * (attention.window + spare)) * 9 // 8
     # While the storage is replaced, one of its tensors exists twice.
     size = (rows + spare) * row_bytes(model) * (2 * config.layers + 1) // (2 * config.layers)
-    if attention.rule == "srswa":
+    if attention.visibility.selects or attention.scheme.separates_pages:
         size += attention.window * row_bytes(model) * 2  # the text tail of the chunk before
+    if attention.visibility.selects:
         vectors = prompt + attention.window + trunk // attention.block_size + 3 * SPARE
         size += vectors * config.layers * attention.router_dim * torch.float32.itemsize
     return size

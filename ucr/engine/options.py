@@ -1,6 +1,7 @@
 """How to decode. It imports no torch, so that commands check their arguments at once."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal
 
 from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
@@ -14,8 +15,9 @@ ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
     # These decide what is written.
-    chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: 10 under SR-SWA, else what fits.
-    reuse: bool = True  # a chunk of SR-SWA starts from the border pages' KV
+    chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: as suits the model.
+    reuse: bool = True  # a horizon chunk starts from the KV of its border
+    rereads: NonNegativeInt = 2  # further passes over what is left of a page that was cut off
     no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
     no_repeat_window: PositiveInt | None = None  # None: by the number of pages
     max_forks: PositiveInt = 256  # a page
@@ -26,6 +28,7 @@ class Decoding:
     batch: PositiveInt = 16  # prompts at a time
     branches: PositiveInt = 64  # in one step
     memory_gb: PositiveFloat | None = None  # for all caches. None: most of a GPU's free memory, else 4.
+    feature_cache: Path | None = None  # a folder that keeps the encoder's features
 
     def __post_init__(self) -> None:
         if self.no_repeat > (window := self.no_repeat_window or ONE_PAGE_WINDOW):
@@ -35,8 +38,9 @@ class Decoding:
 
     def deciding(self) -> dict[str, Any]:
         """The options on which the output depends."""
-        speed = ("draft", "batch", "branches", "memory_gb")
+        speed = ("draft", "batch", "branches", "memory_gb", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
-        if not self.int8:  # so that results which were stored without this option still count as current
-            del options["int8"]
+        for name in ("int8", "rereads"):
+            if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
+                del options[name]
         return options

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ucr.document import Document, Pages, read_pages
+from ucr.engine.encoding import PageEncoder
 from ucr.engine.options import Decoding
 from ucr.engine.reading import Reading
 from ucr.engine.scheduler import Engine
@@ -39,6 +40,7 @@ class Reader:
         decoding: Decoding | None = None,
     ) -> None:
         self.model, self.on_progress, self.decoding = model, on_progress, decoding or Decoding()
+        self._encoder = PageEncoder(model, self.decoding)
 
     def read(self, images: Pages) -> Document:
         return self.read_all([images])[0]
@@ -49,6 +51,8 @@ class Reader:
         def show(reading: Reading) -> None:
             self.on_progress(len(reading.entries), reading.tokens)
 
-        readings = [Reading(self.model, images, self.decoding, on_change=show) for images in documents]
+        readings = [
+            Reading(self.model, images, self.decoding, None, show, self._encoder) for images in documents
+        ]
         Engine(self.model, self.decoding).run(task for reading in readings for task in reading.tasks())
         return [reading.document() for reading in readings]

@@ -10,8 +10,11 @@ import torch
 from PIL.Image import Image
 
 from ucr.document import Document, Page, Pages
+from ucr.document.links import complete_links
+from ucr.engine.branches import CUTS
+from ucr.engine.encoding import PageEncoder
 from ucr.engine.generation import Generation, Written
-from ucr.engine.horizon import Carry, has_horizon
+from ucr.engine.horizon import Carry, has_horizon, looks_ahead
 from ucr.engine.journal import Entry, Journal
 from ucr.engine.loops import erase, has_empty_table, is_empty, looped_blocks
 from ucr.engine.options import CHUNK_PAGES, Decoding
@@ -21,9 +24,9 @@ from ucr.model.base import Model, Size
 
 log = logging.getLogger(__name__)
 
-REREADS = 2  # further passes over what is left of a page that was cut off
 PAGE_OUTPUT = 1200  # tokens that a page is expected to take, when planning how many fit the context
 SUMS = ("tokens", "decode_steps", "forced_tokens", "rereads", "seconds")
+MEANS = ("blocks_offered", "blocks_selected")  # over the tokens
 
 
 class Reading:
@@ -36,9 +39,11 @@ class Reading:
         decoding: Decoding,
         journal: Journal | None = None,
         on_change: Callable[["Reading"], None] = lambda _: None,
+        encoder: PageEncoder | None = None,
     ) -> None:
         self.model, self.images, self.decoding = model, images, decoding
         self.journal, self.on_change = journal, on_change
+        self._encode = encoder or PageEncoder(model, decoding)
         saved = journal.entries() if journal else {}
         self.entries = {index: saved[n] for index, n in enumerate(images.numbers) if n in saved}
         self.tokens = 0  # written by this run
@@ -50,7 +55,9 @@ class Reading:
     def tasks(self) -> Iterator[Task]:
         """A multi-page model reads its chunks in turn. Any other reads each page by itself."""
         unread = [index for index in range(len(self.images)) if index not in self.entries]
-        if self.model.config.multi_page_instruction is None and unread:
+        model, decoding = self.model, self.decoding
+        shares_nothing = model.separates_pages and decoding.chunk_pages in (None, 1) and not decoding.reuse
+        if unread and (shares_nothing or not model.takes_several_pages):
             tasks = [self._read_alone(index) for index in unread]
         else:
             tasks = [self._read_in_chunks() if unread else iter(())]
@@ -74,19 +81,28 @@ class Reading:
         entries = [self.entries[index] for index in range(len(self.images))]
         stats = _total([x.stats for x in entries])
         stats["seconds"] = round(stats["seconds"], 2)
-        return Document(tuple(x.page for x in entries), stats, self.model.config.dialect)
+        stats |= {key: round(stats[key], 2) for key in MEANS if key in stats}
+        dialect = self.model.config.dialect
+        return Document(complete_links([x.page for x in entries], dialect), stats, dialect)
 
     def _read_alone(self, index: int) -> Task:
-        """If the model is cut off, keep the blocks that it finished and show it the rest of the page."""
         if not (image := self._render(index)):
             return
         text = self._text(index, image)
         entry, generation = yield from self._read_image(index, image, text)
+        if not generation.trunk.ended:
+            entry = yield from self._read_rest(index, entry, generation, image, text)
+        self._add(index, entry)
+
+    def _read_rest(
+        self, index: int, entry: Entry, generation: Generation, image: Image, text: str
+    ) -> Generator[Generation, None, Entry]:
+        """Keep the finished blocks of a page that was cut off, and show the model the rest of it."""
         page, stats, erased, has_cut_child = entry.page, entry.stats, 0, False
-        for _ in range(REREADS):
+        for _ in range(self.decoding.rereads):
             finished = page.blocks[:-1]
             finished = finished[: len(finished) - looped_blocks(finished)]
-            if generation.trunk.ended or not any(block.box for block in finished[erased:]):
+            if not any(block.box for block in finished[erased:]):
                 break
             log.warning("page %d: the model looped or ran out of tokens; reading the rest again", page.number)
             has_cut_child |= not all(child.ended for child in generation.children)  # its block is kept
@@ -100,7 +116,9 @@ class Reading:
             raw, erased = f"{page.raw}\n{rest.page.raw}", len(finished)
             status = page.status if has_cut_child else rest.page.status
             page = replace(page, blocks=finished + found, raw=raw, status=status)
-        self._add(index, Entry(page, stats, []))
+            if generation.trunk.ended:
+                break
+        return Entry(page, stats, [])
 
     def _read_image(
         self, index: int, image: Image, text: str
@@ -128,6 +146,11 @@ class Reading:
                 yield (generation := self._chunk(own[:1], [], None, []))
             read, carry = len(scripts) + len(generation.pages), generation.carry
             start, generation.carry = own[read - 1] + 1, None
+            for index, written in zip(own[len(scripts) :], generation.pages, strict=False):
+                if self._is_read_again(written):
+                    entry, image = self._entry(index, written, generation), self.images[index]
+                    text = self._text(index, image)
+                    self._add(index, (yield from self._read_rest(index, entry, generation, image, text)))
             if read < len(own):
                 log.warning(
                     "the model stopped after page %d; it begins afresh at the next",
@@ -142,14 +165,16 @@ class Reading:
         readable = ((i, size) for i in range(start, len(self.images)) if (size := self._size(i)))
         if limit == 0:
             return [index for index, _ in readable], []
-        looks_ahead = has_horizon(config)
-        limit = limit or (CHUNK_PAGES if looks_ahead else len(self.images))
-        room = config.decoder.context - 64 - 3 * config.decoder.attention.window * looks_ahead
+        if self.model.separates_pages:
+            limit = limit or 1  # a longer chunk would show the model no more, and take more memory
+        limit = limit or (CHUNK_PAGES if has_horizon(config) else len(self.images))
+        ahead, in_prompt = looks_ahead(config), self.model.pages_in_prompt(2)
+        room = config.decoder.context - 64 - 3 * config.decoder.attention.window * has_horizon(config)
         pages: list[int] = []
-        for index, size in islice(readable, limit + looks_ahead):
-            room -= self.model.image_tokens(size, 2) + 1 + min(config.max_page_tokens, PAGE_OUTPUT)
+        for index, size in islice(readable, limit + ahead):
+            room -= self.model.image_tokens(size, in_prompt) + 1 + min(config.max_page_tokens, PAGE_OUTPUT)
             if room < 0 and pages:
-                limit = max(len(pages) - looks_ahead, 1)
+                limit = max(len(pages) - ahead, 1)
                 break
             pages.append(index)
         return pages[:limit], pages[limit:]
@@ -159,9 +184,13 @@ class Reading:
     ) -> Generation:
         model, decoder = self.model, self.model.config.decoder
         # Pages are rendered again and not kept, so that a long chunk is never held as pixels.
-        new = (own + ahead)[bool(carry) :]
-        sizes, in_prompt = [size for index in new if (size := self._sizes[index])], len(new) + 2 * bool(carry)
-        if carry:
+        has_first_page = bool(carry and carry.head_tokens)  # it was the look-ahead page of the chunk before
+        new = (own + ahead)[has_first_page:]
+        sizes = [size for index in new if (size := self._sizes[index])]
+        in_prompt = model.pages_in_prompt(len(new) + 2 * has_first_page)
+        if carry and model.separates_pages:
+            prompt = self._checked(carry.prompt(model.prompt(sizes)), len(sizes))
+        elif carry:
             assert decoder.page_token is not None
             images = ([decoder.image_token] * model.image_tokens(size, in_prompt) for size in sizes)
             prompt = carry.prompt([token for image in images for token in (decoder.page_token, *image)])
@@ -180,10 +209,6 @@ class Reading:
             on_step=self._follow(own[len(scripts) :]),
         )
 
-    def _encode(self, image: Image, pages_in_prompt: int) -> torch.Tensor:
-        with self.model.decoder.products.encoding():
-            return self.model.encode([image], pages_in_prompt)
-
     def _checked(self, prompt: list[int], pages: int) -> list[int]:
         if len(prompt) >= (context := self.model.config.decoder.context):
             fix = "read it in chunks, or choose fewer --pages" if pages > 1 else "use a smaller image mode"
@@ -201,11 +226,17 @@ class Reading:
             nonlocal tokens, taken
             self.tokens, tokens = self.tokens + generation.tokens - tokens, generation.tokens
             for index, written in zip(indices[taken:], generation.pages[taken:], strict=False):
-                self._add(index, self._entry(index, written, generation))
+                if not self._is_read_again(written):
+                    self._add(index, self._entry(index, written, generation))
                 taken += 1
             self.on_change(self)
 
         return on_step
+
+    def _is_read_again(self, written: Written) -> bool:
+        """For a page of a chunk. Only a model that separates pages reads one as well by itself."""
+        was_cut_off = any(x.at >= written.tokens - 1 and x.rule in (*CUTS, "context") for x in written.forced)
+        return self.model.separates_pages and was_cut_off
 
     def _entry(self, index: int, written: Written, generation: Generation) -> Entry:
         blocks = self.model.dialect.parse_page(written.raw)
@@ -217,6 +248,8 @@ class Reading:
             "forced_tokens": sum(x.wanted is not None for x in written.forced),
             "peak_kv_bytes": generation.peak_bytes,
         }
+        if written.blocks:
+            stats |= dict(zip(MEANS, written.blocks, strict=True))
         return Entry(page, stats, written.script)
 
     def _add(self, index: int, entry: Entry) -> None:
@@ -253,6 +286,9 @@ class Reading:
 
 def _total(parts: list[dict[str, float]]) -> dict[str, float]:
     sums = {key: sum(part.get(key, 0) for part in parts) for key in SUMS}
+    sieved = [part for part in parts if MEANS[0] in part]
+    if tokens := sum(part["tokens"] for part in sieved):
+        sums |= {key: sum(part[key] * part["tokens"] for part in sieved) / tokens for key in MEANS}
     return sums | {"peak_kv_bytes": max((part.get("peak_kv_bytes", 0) for part in parts), default=0)}
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ucr.attention.config import AttentionConfig
-from ucr.document import get_dialect
+from ucr.document import Dialect, get_dialect
 from ucr.errors import InputError
 from ucr.model.base import PAGE, Model
 from ucr.model.config import MtpConfig
@@ -14,6 +14,9 @@ from ucr.model.decoder import Decoder
 from ucr.model.mtp import DraftBlock
 
 ROW_MULTIPLE = 64  # a vocabulary grows to a multiple of this, which keeps the output head on tensor cores
+# Where each page has positions of its own, the trained context limits a page and no longer the sample.
+SEPARATE_PAGES_CONTEXT = 131072
+VARIANT_SCALE = 0.95  # a variant of a token starts a little less likely than it, so it is not yet written
 
 
 def adapt(
@@ -25,7 +28,7 @@ def adapt(
     and gets its tokens and prompt. `context` raises the context, and never lowers it.
     """
     config = model.config
-    wanted = [PAGE] if attention.rule == "srswa" or attention.positions == "page2d" else []
+    wanted = [PAGE] if attention.needs_page_token else []
     if dialect:
         if dialect != config.dialect:
             wanted += get_dialect(dialect).tokens
@@ -34,7 +37,9 @@ def adapt(
         config = model.config_for(dialect)
     added = [token for token in dict.fromkeys(wanted) if model.tokenizer.token_to_id(token) is None]
     if added:
-        _add_tokens(model, added)
+        _add_tokens(model, added, attention, get_dialect(config.dialect))
+    if attention.scheme.separates_pages and not model.separates_pages:
+        context = max(context or 0, SEPARATE_PAGES_CONTEXT)
 
     decoder = replace(
         config.decoder,
@@ -65,18 +70,23 @@ def switch_mtp(model: Model, mtp: MtpConfig | None) -> None:
 
 
 @torch.no_grad()
-def _add_tokens(model: Model, tokens: list[str]) -> None:
-    """Each starts as the mean of the pieces that spelt it, in the embeddings and in the output head."""
-    spellings = {PAGE: model.page_marker or PAGE}
-    pieces = [model.tokenize(spellings.get(token, token)) for token in tokens]
+def _add_tokens(model: Model, tokens: list[str], attention: AttentionConfig, dialect: Dialect) -> None:
+    """Each starts as the mean of the pieces that it takes the place of, in the embeddings and in the head."""
+    pieces = {token: model.tokenize(dialect.variants.get(token, token)) for token in tokens}
+    if PAGE in pieces and attention.scheme.separates_pages:
+        pieces[PAGE] = model.joint_prompt([(64, 64)])[-1:]  # the token after which the model begins to write
+    elif PAGE in pieces:
+        pieces[PAGE] = model.tokenize(model.page_marker or PAGE)
     model.add_tokens(tokens)
     ids = model.tokenize("".join(tokens))
-    for weight in _vocabulary_matrices(model.decoder, rows=max(ids) + 1):
-        for token, spelling in zip(ids, pieces, strict=True):
-            weight[token] = weight[spelling].float().mean(0)
+    for weight in vocabulary_matrices(model.decoder, rows=max(ids) + 1):
+        for token, row in zip(tokens, ids, strict=True):
+            scale = VARIANT_SCALE if token in dialect.variants else 1
+            weight[row] = scale * weight[pieces[token]].float().mean(0)
 
 
-def _vocabulary_matrices(decoder: Decoder, rows: int) -> list[Tensor]:
+@torch.no_grad()
+def vocabulary_matrices(decoder: Decoder, rows: int = 0) -> list[Tensor]:
     """The embeddings and any untied head, each [vocab, C], grown first if they have fewer than `rows`."""
     modules = [module for module in (decoder.embed_tokens, decoder.lm_head) if module is not None]
     if rows > decoder.embed_tokens.num_embeddings:

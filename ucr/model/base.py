@@ -69,8 +69,8 @@ class Model(nn.Module, ABC):
         """The inverse of `translate_config`, as far as the released fields can describe this model."""
 
     @abstractmethod
-    def prompt(self, sizes: Sequence[Size]) -> list[int]:
-        """The prompt for pages of these sizes. It needs no pixels, so rows are packed before any are read."""
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
+        """The family's own prompt, with one instruction for all these pages."""
 
     @abstractmethod
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
@@ -79,6 +79,30 @@ class Model(nn.Module, ABC):
     @abstractmethod
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """How many rows `encode` gives for one page of this size."""
+
+    @property
+    def separates_pages(self) -> bool:
+        """Whether a prompt of several pages is their single-page prompts, one after another."""
+        return self.config.decoder.attention.scheme.separates_pages
+
+    @property
+    def takes_several_pages(self) -> bool:
+        return self.separates_pages or self.config.multi_page_instruction is not None
+
+    def pages_in_prompt(self, pages: int) -> int:
+        """What `encode` and `image_tokens` are to be told for a sample of so many pages."""
+        return 1 if self.separates_pages else pages
+
+    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+        """The prompt for pages of these sizes. It needs no pixels, so rows are packed before any are read."""
+        marker = self.config.decoder.page_token
+        if marker is None or not self.separates_pages:
+            return self.joint_prompt(sizes)
+        tokens = []
+        for size in sizes:
+            # The last token is left out, because the marker that opens the page's output stands for it.
+            tokens += [marker, *(token for token in self.joint_prompt([size])[:-1] if token != marker)]
+        return tokens
 
     def preprocessing(self) -> str:
         """All that decides a page's features besides the encoder's weights, as a stable key for a cache."""
@@ -164,10 +188,15 @@ class Model(nn.Module, ABC):
         dialect, marker, decoder = self.dialect, self.page_marker, self.config.decoder
         if dialect.name == Hpd.name and any(x in b.text for p in pages for b in p for x in dialect.tokens):
             raise InputError(f"the text holds one of {', '.join(dialect.tokens)}; remove it from the label")
-        text = dialect.write(pages) if self.marks_pages(len(pages)) else dialect.write_page(pages[0])
+        if not self.marks_pages(len(pages)):
+            text = dialect.write_page(pages[0])
+        elif self.separates_pages or not dialect.page_marker:
+            text = "".join((marker or "") + dialect.write_page(blocks) for blocks in pages)
+        else:
+            text = dialect.write(pages)
         text, *children = branches(text) if decoder.forks else [text]
-        if marker:  # a dialect that has none of its own is for one page, which the page token then opens
-            text = text.replace(dialect.page_marker, marker) if dialect.page_marker else marker + text
+        if marker and dialect.page_marker:
+            text = text.replace(dialect.page_marker, marker)
         end = self.config.eos_token
         tokens = [token for branch in (text, *children) for token in (*self.tokenize(branch), end)]
         stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
@@ -179,5 +208,8 @@ class Model(nn.Module, ABC):
         if pages == 1:
             return self.config.instruction
         if self.config.multi_page_instruction is None:
-            raise InputError(f"this model reads one page at a time, not {pages}; train it with split=pages")
+            raise InputError(
+                f"this model reads one page at a time, not {pages}; "
+                "train it with split=pages, or with attention.positions=per_page"
+            )
         return self.config.multi_page_instruction

@@ -59,9 +59,9 @@ class DecoderConfig:
 
     def __post_init__(self) -> None:
         attention = self.attention
-        if self.page_token is None and (attention.rule == "srswa" or attention.positions == "page2d"):
+        if self.page_token is None and attention.needs_page_token:
             raise InputError(
-                "SR-SWA and page2d positions count <PAGE> tokens, and this model has no such token; "
+                f"attention {attention} counts <PAGE> tokens, and this model has no such token; "
                 "add it with ucr.model.adapting.adapt"
             )
         for name in ("scale", "floor"):
@@ -87,7 +87,7 @@ class ModelConfig:
     views: ViewConfig | None = None  # None where the family's processor decides
     dialect: str
     instruction: str  # for one page
-    multi_page_instruction: str | None = None  # None: the model takes one page at a time
+    multi_page_instruction: str | None = None  # None: it has no prompt for several pages
     page_separator: str | None = None  # where it is ordinary text, and not spelt as in the dialect
     bos_token: NonNegativeInt
     eos_token: NonNegativeInt

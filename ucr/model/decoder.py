@@ -15,13 +15,14 @@ from torch.utils.checkpoint import checkpoint
 from ucr.attention.cache import Cache, Rows
 from ucr.attention.keys import CachedKeys, Feed, RowKeys
 from ucr.attention.layout import Layout, PageTracker
-from ucr.attention.positions import Rotary
+from ucr.attention.rotary import Rotary
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
 from ucr.model.mtp import DraftBlock
+from ucr.model.new_rows import NewRows
 from ucr.model.products import Gathered, Packed, Products
 from ucr_kernels import native, resolve_backend
 
@@ -45,6 +46,7 @@ class Decoder(nn.Module):
         self.mtp = (
             DraftBlock(config.hidden_size, config.mtp.mlp_size, config.norm_eps) if config.mtp else None
         )
+        self.new_rows: NewRows | None = None  # only while added tokens are trained
         # transformers' MoE block leaves its gate and its stacked experts uninitialised.
         for name, weight in self.named_parameters():
             if ".experts." in name or ".gate." in name:
@@ -65,6 +67,10 @@ class Decoder(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.embed_tokens.weight.device
+
+    @property
+    def routers(self) -> list[Router]:
+        return [module for module in self.modules() if isinstance(module, Router)]
 
     @property
     def products(self) -> Products:
@@ -92,9 +98,14 @@ class Decoder(nn.Module):
         finally:
             _PACKED.reset(before)
 
+    def embed_text(self, ids: Tensor) -> Tensor:
+        """Tokens [T] -> [T, C]."""
+        x = self.embed_tokens(ids)
+        return self.new_rows.embed(ids, x) if self.new_rows else x
+
     def embed(self, ids: Tensor, is_image: Tensor, image_features: Tensor | None) -> Tensor:
         """Tokens [T] -> [T, C]. The features [image tokens, C] replace the image tokens, in order."""
-        x = self.embed_tokens(ids)
+        x = self.embed_text(ids)
         wanted = (int(is_image.sum()), x.shape[1])
         features = x[:0] if image_features is None else image_features
         if features.shape != wanted:
@@ -106,17 +117,22 @@ class Decoder(nn.Module):
 
         With `shards`, x and the result are this rank's tokens, and `layout` is still the whole row's.
         """
-        return self._run(x, RowKeys(self.config.attention, layout, shards or Shards([len(x)]), self.backend))
+        return self.run(x, RowKeys(self.config.attention, layout, shards or Shards([len(x)]), self.backend))
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
-        return self.products.head(hidden, self.lm_head or self.embed_tokens).float()
+        logits = self.products.head(hidden, self.lm_head or self.embed_tokens)
+        return (self.new_rows.score(hidden, logits) if self.new_rows else logits).float()
 
     def tracker(self, prompt: Sequence[int], context_page: int = 0) -> PageTracker:
-        config = self.config
-        if config.attention.positions == "page2d" and config.page_token not in prompt:
-            raise InputError(f"page2d positions need the token <PAGE> ({config.page_token}) in the prompt")
-        return PageTracker(prompt, config.image_token, config.page_token, context_page)
+        config, scheme = self.config, self.config.attention.scheme
+        if scheme.counts_pages and config.page_token not in prompt:
+            raise InputError(
+                f"{scheme.name} positions need the token <PAGE> ({config.page_token}) in the prompt"
+            )
+        return PageTracker(
+            prompt, config.image_token, config.page_token, context_page, separate=scheme.separates_pages
+        )
 
     def lay_out(self, prompt: Sequence[int], output: Sequence[int]) -> Layout:
         """A whole sample. A forked output is the layout branch and then each child, from its <CHILD> on."""
@@ -141,9 +157,9 @@ class Decoder(nn.Module):
         """One pass over the next tokens of some branches -> hidden states [T, C]. x is their embeddings."""
         if x is None:
             tokens = [token for feed in feeds for token in feed.tokens]
-            x = self.embed_tokens(torch.tensor(tokens, device=self.device))
+            x = self.embed_text(torch.tensor(tokens, device=self.device))
         keys = CachedKeys(self.config.attention, feeds, x.device, self.backend)
-        hidden = self._run(x, keys)
+        hidden = self.run(x, keys)
         keys.finish()
         return hidden
 
@@ -163,7 +179,7 @@ class Decoder(nn.Module):
 
     def adopt(self, cache: Cache, tokens: Sequence[int], rows: Rows) -> None:
         """Append tokens whose rows another cache has computed."""
-        cache.put(tokens, rows, [module for module in self.modules() if isinstance(module, Router)])
+        cache.put(tokens, rows, self.routers)
 
     def prefill(self, prompt: list[int], image_features: Tensor | None) -> tuple[Tensor, Cache]:
         """The hidden states [T, C] of a prompt, and a cache from which `step` goes on."""
@@ -222,13 +238,12 @@ class Decoder(nn.Module):
             hidden += [self.step(token, cache, child) for token in content]
         return torch.cat(hidden)
 
-    def _run(self, x: Tensor, keys: RowKeys | CachedKeys) -> Tensor:
+    def run(self, x: Tensor, keys: RowKeys | CachedKeys) -> Tensor:
+        """All layers, on embeddings [T, C] that attend through `keys`."""
         config, attention = self.config, self.config.attention
-        rotary_of = partial(
-            Rotary.of, keys.layout, attention.positions, theta=config.rope_theta, dtype=x.dtype
-        )
+        rotary_of = partial(Rotary.of, keys.layout, attention.scheme, theta=config.rope_theta, dtype=x.dtype)
         rotary = router_rotary = rotary_of(config.head_dim)
-        if attention.rule == "srswa" and attention.router_dim != config.head_dim:
+        if attention.visibility.selects and attention.router_dim != config.head_dim:
             router_rotary = rotary_of(attention.router_dim)
         context = Context(rotary, router_rotary, keys, self.products)
         recompute = self.checkpointing and torch.is_grad_enabled()

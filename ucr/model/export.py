@@ -2,21 +2,21 @@
 
 import logging
 import re
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from ucr.attention.config import AttentionConfig, of_layer
+from ucr.attention.config import AttentionConfig
 from ucr.attention.sieve import SHORTLIST
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json
 from ucr.model.base import Model
 from ucr.model.config import DecoderConfig, ModelConfig
 from ucr.model.loading import EXTRA_KEY, FORMAT_VERSION, config_of, load_model
-from ucr.model.sources import locate
+from ucr.model.sources import is_adapter, locate
 from ucr.model.weights import Checkpoint, save_weights
 from ucr.settings import build
 
@@ -57,7 +57,7 @@ def export_model(model: Model, folder: str | Path, dtype: torch.dtype | None = N
 def export_checkpoint(source: str | Path, folder: Path, dtype: torch.dtype | None = None) -> list[str]:
     """Export a model's folder, a run's folder or a hub id, by default in the dtype that it is stored in."""
     _earlier_files(folder)  # so that a refusal does not wait for the weights
-    stored = Checkpoint(locate(source)).dtype
+    stored = torch.float32 if is_adapter(found := locate(source)) else Checkpoint(found).dtype
     return export_model(load_model(source, device="cpu", dtype=stored), folder, dtype)
 
 
@@ -85,7 +85,7 @@ def _departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
     found, attention = [], ours.decoder.attention
     if _in_effect(ours.decoder) != _in_effect(seen.decoder):
         found.append(f"will compute other logits: attention {seen.decoder.attention}, and not {attention}")
-    elif attention.rule == "srswa" and attention.top_k > SHORTLIST:
+    elif attention.visibility.selects and attention.top_k > SHORTLIST:
         found.append(f"may compute other logits: the released sieve shortlists only {SHORTLIST} blocks")
     if ours.decoder.qk_norm != seen.decoder.qk_norm:
         found.append(f"will compute other logits: it has qk_norm={ours.decoder.qk_norm}")
@@ -103,15 +103,7 @@ def _departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
 
 
 def _in_effect(config: DecoderConfig) -> AttentionConfig:
-    """The attention, in a form that is equal wherever the results are."""
-    attention, layers = config.attention, range(config.layers)
-    if attention.rule == "srswa":
-        scale = tuple(of_layer(attention.scale, layer) for layer in layers)
-        floor = tuple(of_layer(attention.floor, layer) for layer in layers)
-        return replace(attention, scale=scale, floor=floor)
-    if attention.rule == "full" or attention.window >= config.context:
-        return AttentionConfig(rule="full", positions=attention.positions)
-    return AttentionConfig(rule=attention.rule, positions=attention.positions, window=attention.window)
+    return config.attention.visibility.export_form(config.layers, config.context)
 
 
 def _prompting(config: ModelConfig) -> dict[str, Any]:

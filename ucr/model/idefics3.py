@@ -119,7 +119,7 @@ class Idefics3(Model):
         return Release(config, fields | common | config.vision, self.stored_tensors())
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
-        return self.prompt([size]).count(self.config.decoder.image_token)
+        return self.joint_prompt([size]).count(self.config.decoder.image_token)
 
     def image_settings(self) -> dict[str, Any]:
         processor = self.processor.image_processor
@@ -137,7 +137,7 @@ class Idefics3(Model):
     def save_assets(self, folder: Path) -> None:
         self.processor.save_pretrained(folder)
 
-    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
         instruction, size = self.instruction(len(sizes)), sizes[0]
         if size not in self._prompts:
             # The processor alone knows the tiling and the chat template, and only the size matters to it.

@@ -10,7 +10,7 @@ from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOc
 
 from ucr.attention.config import AttentionConfig
 from ucr.attention.keys import CachedKeys, Route, RowKeys
-from ucr.attention.positions import Rotary
+from ucr.attention.rotary import Rotary
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
@@ -85,7 +85,7 @@ class Attention(nn.Module):
     def switch_rule(self, config: AttentionConfig) -> None:
         """Only SR-SWA has a router. One that is there already keeps its weights."""
         old, self.router = self.router, None
-        if config.rule == "srswa":
+        if config.visibility.selects:
             self.router = Router(self.q_proj.in_features, config, self.index).to(self.q_proj.weight)
         if old and self.router:
             if old.config.router_dim != config.router_dim:

@@ -13,12 +13,14 @@ from torch import nn
 
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json
+from ucr.model.adapter_files import read_manifest
+from ucr.model.adapters import merge_adapter, take_shape
 from ucr.model.base import Model
 from ucr.model.config import ImageMode, ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.idefics3 import Idefics3
 from ucr.model.internvl.model import InternVL
-from ucr.model.sources import locate, read_preset
+from ucr.model.sources import is_adapter, locate, read_preset
 from ucr.model.tokenizer_files import read_tokenizer
 from ucr.model.unlimited.model import Unlimited
 from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
@@ -42,7 +44,7 @@ def load_model(
     image_mode: ImageMode | None = None,
     forks: bool | None = None,
 ) -> Model:
-    """Load a folder or a hub id, by default onto CUDA in bf16 if there is a GPU and else in fp32.
+    """Load a model or an adapter, by default onto CUDA in bf16 if there is a GPU and else in fp32.
 
     `forks` chooses forked or serial output. By default it is as the checkpoint was saved.
     """
@@ -55,14 +57,27 @@ def load_model(
         config = replace(config, views=replace(config.views, mode=image_mode))
     if forks and not config.decoder.forks and config.family != "internvl":
         raise InputError(f"{source} was not trained with forks; leave them off, or train it with them")
+    if is_adapter(folder):
+        manifest = replace(read_manifest(folder), config=config)
+        model = load_model(manifest.base.locate(folder), device=target, dtype=dtype)
+        merge_adapter(model, manifest, folder)
+        model.eval()
+    else:
+        model = _load_checkpoint(folder, config, target, dtype)
+    if forks is not None and forks != bool(config.decoder.forks):
+        model.switch_forks(forks)
+    return model
+
+
+def _load_checkpoint(
+    folder: Path, config: ModelConfig, device: torch.device, dtype: torch.dtype | None
+) -> Model:
     family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
     tokenizer = read_tokenizer(folder, config.decoder)
     try:
-        model = _allocate(lambda: family(config, tokenizer, folder), target, dtype)
+        model = _allocate(lambda: family(config, tokenizer, folder), device, dtype)
     except StrictDataclassError as error:  # transformers checks the fields of the vision tower
         raise InputError(f"{folder / 'config.json'}: {error}; correct it") from None
-    if forks is not None and forks != bool(config.decoder.forks):
-        model.switch_forks(forks)
     tensors = model.stored_tensors()
     checkpoint.check(tensors, family.unused_tensors)
     checkpoint.load(tensors)
@@ -71,7 +86,12 @@ def load_model(
 
 def load_without_weights(source: str | Path) -> Model:
     """A model whose parameters take no memory, for its prompts and targets."""
-    folder = locate(source)
+    if is_adapter(folder := locate(source)):
+        manifest = read_manifest(folder)
+        model = load_without_weights(manifest.base.locate(folder))
+        with init_empty_weights(include_buffers=False):
+            take_shape(model, manifest, folder)
+        return model
     config = read_config(folder)
     tokenizer = read_tokenizer(folder, config.decoder)
     with init_empty_weights(include_buffers=False):
@@ -79,7 +99,8 @@ def load_without_weights(source: str | Path) -> Model:
 
 
 def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch.dtype | None) -> Decoder:
-    folder = locate(source)
+    if is_adapter(folder := locate(source)):
+        return load_model(folder, device=device, dtype=dtype).decoder
     config = read_config(folder)
     family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
     decoder = _allocate(lambda: Decoder(config.decoder), choose_device(device), dtype)
@@ -119,6 +140,8 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def read_config(folder: Path) -> ModelConfig:
+    if is_adapter(folder):
+        return read_manifest(folder).config
     path = folder / "config.json"
     return config_of(read_json(path), path)
 

@@ -1,4 +1,4 @@
-"""What `model=` may name: a preset, a folder or a hub id."""
+"""What `model=` may name: a preset, an adapter that ships with ucr, a folder or a hub id."""
 
 import re
 from contextlib import suppress
@@ -10,12 +10,25 @@ from ucr.settings import CONFIGS
 
 DEFAULT_MODEL = "ibm-granite/granite-docling-258M"
 PRESETS = CONFIGS / "presets"
+SHIPPED = Path(__file__).resolve().parent.parent / "adapters"
+ADAPTER_MANIFEST = "ucr_adapter.json"
 
 
 def is_preset(source: str | Path) -> bool:
     """A folder that holds a model wins over a preset of the same name."""
     names = {path.stem for path in PRESETS.glob("*.yaml")}
     return str(source) in names and not (Path(source) / "config.json").exists()
+
+
+def is_adapter(folder: Path) -> bool:
+    return (folder / ADAPTER_MANIFEST).is_file()
+
+
+def is_shipped(source: str | Path) -> bool:
+    """A folder that holds a model, an adapter or a run wins over a shipped adapter of the same name."""
+    names = {path.parent.name for path in SHIPPED.glob(f"*/{ADAPTER_MANIFEST}")}
+    own_files = ("config.json", ADAPTER_MANIFEST, "model/config.json")
+    return str(source) in names and not any((Path(source) / name).exists() for name in own_files)
 
 
 def read_preset(name: str) -> dict[str, Any]:
@@ -25,10 +38,12 @@ def read_preset(name: str) -> dict[str, Any]:
 
 
 def locate(source: str | Path) -> Path:
-    """The folder of a trained model, downloaded first if `source` is a hub id."""
+    """The folder of a trained model or an adapter, downloaded first if `source` is a hub id."""
     path = Path(source).expanduser()
     if is_preset(source):
         raise InputError(f"{source} is a preset without weights; name a trained model (`make quickstart`)")
+    if is_shipped(source):
+        return SHIPPED / source
     if path.is_dir():
         if not (path / "config.json").exists() and (path / "model" / "config.json").exists():
             return path / "model"  # a training run's folder
@@ -44,14 +59,19 @@ def locate(source: str | Path) -> Path:
     return _download(str(source))
 
 
+def locate_revision(repo: str, revision: str) -> Path:
+    return _download(repo, revision=revision)
+
+
 def is_at_hand(source: str) -> bool:
     """Whether the model is a preset, a folder or in the hub's cache. It asks no server."""
-    return is_preset(source) or Path(source).expanduser().exists() or _cached(source) is not None
+    is_named = is_preset(source) or is_shipped(source)
+    return is_named or Path(source).expanduser().exists() or _cached(source) is not None
 
 
-def _cached(repo: str) -> Path | None:
+def _cached(repo: str, **options: Any) -> Path | None:
     with suppress(OSError, ValueError):
-        folder = _snapshot(repo, local_files_only=True)
+        folder = _snapshot(repo, local_files_only=True, **options)
         if any(folder.glob("*.safetensors")):
             return folder
     return None
@@ -65,10 +85,10 @@ def _snapshot(repo: str, **options: Any) -> Path:
     return Path(snapshot_download(repo, allow_patterns=wanted, ignore_patterns=["P-MTP/*"], **options))
 
 
-def _download(repo: str) -> Path:
+def _download(repo: str, **options: Any) -> Path:
     """The hub is asked only for a model that is not whole in its cache."""
     try:
-        return _cached(repo) or _snapshot(repo)
+        return _cached(repo, **options) or _snapshot(repo, **options)
     except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
         raise InputError(
             f"{repo}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "

@@ -36,9 +36,12 @@ def save_weights(tensors: StoredTensors, folder: Path, dtype: torch.dtype | None
         return part.to("cpu", dtype if part.is_floating_point() else None)
 
     joined = {name: torch.cat([*map(stored, parts)]).contiguous() for name, parts in tensors.items()}
-    path = folder / "model.safetensors"
-    save_file(joined, path, metadata={"format": "pt"})
-    path.chmod(folder.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
+    save_tensors(joined, folder / "model.safetensors")
+
+
+def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+    save_file(tensors, path, metadata={"format": "pt"})
+    path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
 
 
 class Checkpoint:

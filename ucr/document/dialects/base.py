@@ -1,7 +1,8 @@
 """What every dialect provides, and the pieces that they share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import ClassVar
 
 from ucr.document.blocks import GRID, Block, Box
 
@@ -13,6 +14,10 @@ class Dialect(ABC):
     page_marker: str | None  # None where the model reads one page at a time
     tokens: tuple[str, ...] = ()  # markers that a model is given as single tokens when it learns the dialect
     has_links = False  # whether the model itself says which blocks belong together
+    marks_first_half = False  # whether it says only that a paragraph goes on, and not in which block
+    variants: ClassVar[
+        Mapping[str, str]
+    ] = {}  # those of `tokens` that mark a link, and the plain form of each
 
     @abstractmethod
     def write_page(self, blocks: Sequence[Block]) -> str:

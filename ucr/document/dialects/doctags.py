@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from ucr.document.blocks import FIGURES, GRID, Block
 from ucr.document.dialects import otsl
@@ -70,7 +71,7 @@ class DocTags(Dialect):
         blocks: list[Block] = []
         lists: list[int | None] = []  # for each open list, the items so far if it is ordered
         parent = None  # index of the open figure or table
-        for tag, content in _segments(body.replace("<|end_of_text|>", "")):
+        for tag, content, links in self._elements(body.replace("<|end_of_text|>", "")):
             if tag in _LISTS:
                 lists.append(0 if tag == "ordered_list" else None)
             elif tag[1:] in _LISTS:
@@ -78,6 +79,7 @@ class DocTags(Dialect):
             if tag not in ("caption", "/caption"):
                 parent = None
             for block in _read_element(tag, content):
+                block = replace(block, **links) if links else block
                 if block.label == "list_item":
                     block = _mark_item(block, lists)
                 if tag == "caption" and parent is not None and _is_above(block, blocks[parent]):
@@ -104,8 +106,15 @@ class DocTags(Dialect):
                 lists[-1] = (tag, lists[-1][1] + 1)
                 marker = f"{lists[-1][1]}. " if tag == "ordered_list" else "- "
                 block = replace(block, text=block.text.removeprefix(marker))
-            parts.append(_write_element(block, _write_element(caption) if caption else "") + "\n")
+            parts.append(self._element(block, self._element(caption) if caption else "") + "\n")
         return "".join([*parts, *(f"</{tag}>\n" for tag, _ in reversed(lists)), "</doctag>"])
+
+    def _elements(self, body: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+        """Each tag, what follows it, and the links of its block."""
+        return ((tag, content, {}) for tag, content in _segments(body))
+
+    def _element(self, block: Block, nested: str = "") -> str:
+        return _write_element(block, nested)
 
 
 def _segments(body: str) -> Iterator[tuple[str, str]]:
@@ -174,7 +183,7 @@ def _with_captions(blocks: Sequence[Block]) -> Iterator[tuple[Block, Block | Non
         index += 2 if pair[1] else 1
 
 
-def _write_element(block: Block, nested: str = "") -> str:
+def _write_element(block: Block, nested: str) -> str:
     tag, text = _TAGS.get(block.label, "text"), block.text
     if tag == "title" and block.level != 1:
         tag = f"{_SECTION}{min(max((block.level or 2) - 1, 1), 6)}"

@@ -32,7 +32,7 @@ def write_clean(pages: Sequence[Page], dialect: str, figures: str) -> str:
     groups: list[list[Group]] = [[] for _ in pages]
     for group, first in zip(body, with_depths([group.first for group in body]), strict=True):
         groups[group.page].append(replace(group, first=first))
-    writer = _Writer(pages, figures, mends=dialect == "doctags")
+    writer = _Writer(pages, figures, mends=dialect.startswith("doctags"))
     for page, on_page in zip(pages, groups, strict=True):
         for group in on_page:
             for item in filter(None, writer.items(group)):

@@ -49,8 +49,10 @@ def group_blocks(
     for index, (page, block) in enumerate(placed):
         if block.appends and block.label in open_ends:
             link(open_ends[block.label], index)
-        elif (block.label == "text" and block.continues) or (block.label == "table" and not block.appends):
-            open_ends[block.label] = index
+        elif block.label in ("text", "list_item") and block.continues:
+            open_ends["text"] = index  # the rest of a list item has no marker
+        elif block.label == "table" and not block.appends:
+            open_ends["table"] = index
         if index and placed[index - 1][0] == page:
             before = placed[index - 1][1]
             titles = before.label == block.label == "title" and before.level == block.level is not None

@@ -92,6 +92,13 @@ def _follows(before: Page, page: Page) -> bool:
 
 
 def _cut_paragraphs(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
+    for start, rest in paragraph_breaks(pages):
+        if runs_on(pages[start[0]].blocks[start[1]].text, pages[rest[0]].blocks[rest[1]].text):
+            yield start, rest
+
+
+def paragraph_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
+    """Each paragraph or list item that ends a page or a column, with the paragraph that begins the next."""
     last: Place | None = None  # the paragraph or list item that may go on
     for index, page in enumerate(pages):
         if last and not (last[0] == index - 1 and _follows(pages[index - 1], page)):
@@ -99,8 +106,7 @@ def _cut_paragraphs(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
         for position, block in enumerate(page.blocks):
             if last and block.label == "text":
                 start = pages[last[0]].blocks[last[1]]
-                at_break = last[0] != index or is_next_column(start.box, block.box)
-                if at_break and runs_on(start.text, block.text):
+                if last[0] != index or is_next_column(start.box, block.box):
                     yield last, (index, position)
             if block.label not in FLOATS:
                 last = (index, position) if block.label in ("text", "list_item") else None

@@ -82,7 +82,7 @@ class InternVL(Model):
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         return self.tiling.count(size) * self.encoder.side**2
 
-    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
         instruction, decoder = self.instruction(len(sizes)), self.config.decoder
         marker = [] if decoder.page_token is None else [decoder.page_token]
         tokens = self.tokenize(f"<|im_start|>system\n{released.SYSTEM}<|im_end|>\n<|im_start|>user\n")

@@ -59,7 +59,7 @@ def released_form(model: "Unlimited") -> Release:
         "sliding_window": decoder["sliding_window_size"],
         **_vision_fields(model, config.decoder.hidden_size),
     }
-    if config.decoder.attention.rule == "srswa":
+    if config.decoder.attention.visibility.selects:
         fields |= {"model_type": "unlimited-ocr", "sliding_window": None}
         fields["sparse_attention_config"] = _sparse_fields(model)
     files = tokenizer_files(model.config, model.tokenizer, PAD_TOKEN)
@@ -124,7 +124,7 @@ def _decoder_fields(config: ModelConfig) -> dict[str, Any]:
         "tie_word_embeddings": decoder.tied_embeddings,
         "max_position_embeddings": decoder.context,
         # Full attention is R-SWA with a window as long as the context.
-        "sliding_window_size": decoder.context if attention.rule == "full" else attention.window,
+        "sliding_window_size": min(attention.visibility.window, decoder.context),
         "bos_token_id": config.bos_token,
         "eos_token_id": config.eos_token,
         **ASSUMED_DECODER,
@@ -201,7 +201,7 @@ def _unused_tensors(model: "Unlimited", tensors: StoredTensors) -> StoredTensors
     (positions,) = tensors[embeddings + "position_embedding.weight"]
     patches = positions.new_zeros(clip.hidden_size, clip.num_channels, clip.patch_size, clip.patch_size)
     unused = {embeddings + "patch_embedding.weight": [patches]}
-    if model.config.decoder.attention.rule == "srswa":
+    if model.config.decoder.attention.visibility.selects:
         unused[embeddings + "position_ids"] = [torch.arange(len(positions))[None]]
     for name, parts in tensors.items():
         if ".dash_router." in name and not name.endswith(".head_cls"):

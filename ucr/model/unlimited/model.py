@@ -63,7 +63,7 @@ class Unlimited(Model):
     def released_form(self) -> Release:
         return exporting.released_form(self)
 
-    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
         decoder = self.config.decoder
         marker = [] if decoder.page_token is None else [decoder.page_token]
         tokens = [self.config.bos_token]

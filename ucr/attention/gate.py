@@ -1,41 +1,13 @@
-"""The rules: the key ranges that a query reads, and the blocks that SR-SWA may add to them."""
+"""The page gate of SR-SWA: the blocks from which a query may select."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from ucr.attention.config import AttentionConfig
-from ucr.attention.layout import Layout, Span
-
-
-def reference_end(config: AttentionConfig, layout: Layout) -> Tensor:
-    """Keys of the sample before this index [T] never slide out of view. It is all that tells rules apart."""
-    if config.rule == "full":
-        return layout.index + 1
-    return layout.prompt_end if config.rule == "rswa" else layout.start
-
-
-def trunk_end(layout: Layout) -> Tensor:
-    """One past the last token of the trunk that each query may read [T]."""
-    return layout.fork.where(layout.is_child, layout.index + 1)
-
-
-def key_ranges(config: AttentionConfig, layout: Layout) -> Tensor:
-    """Half-open ranges [T, R, 2] for each query: the reference, the trunk's window, and a child's own.
-
-    A child keeps what the trunk read just before its <FORK>, so its header never slides out of view.
-    """
-    end, reference = trunk_end(layout), reference_end(config, layout)
-    border = torch.minimum(reference, end)
-    bounds = [layout.start, border, torch.maximum(border, end - config.window), end]
-    if (is_child := layout.is_child).any():
-        own = layout.branch_start
-        if config.rule != "full":
-            own = own.maximum(layout.index + 1 - config.window)
-        bounds += [own, (layout.index + 1).where(is_child, own)]
-    return torch.stack(bounds, dim=-1).view(len(layout), -1, 2)
+from ucr.attention.layout import Layout, Place, Span
 
 
 @dataclass(frozen=True)
@@ -54,10 +26,16 @@ def block_starts(config: AttentionConfig, layout: Layout) -> Tensor:
 
 
 def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candidates:
-    """Remote blocks that hold image tokens of the query's page or, if there is none, all remote blocks."""
+    """Remote blocks that hold image tokens of the query's page or, if there is none, all remote blocks.
+
+    Where pages are separate, they are the blocks inside the page's image, and only the output selects.
+    """
+    if config.scheme.separates_pages:
+        first, end = (torch.searchsorted(starts, x) for x in layout.image_blocks(config.block_size))
+        return Candidates(starts, first, end.where(layout.trunk_end > layout.output_start, first))
     sample_first = torch.searchsorted(starts, layout.start)
     # A block is remote once its first token has left the window.
-    remote_end = torch.searchsorted(starts, trunk_end(layout) - config.window).maximum(sample_first)
+    remote_end = torch.searchsorted(starts, layout.trunk_end - config.window).maximum(sample_first)
     if not config.page_gate:
         return Candidates(starts, sample_first, remote_end)
     own_first = sample_first + (layout.image_start - layout.start) // config.block_size
@@ -66,15 +44,28 @@ def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candid
     return Candidates(starts, own_first.where(has_own, sample_first), own_end.where(has_own, remote_end))
 
 
+def blocks_read(config: AttentionConfig, places: Sequence[Place]) -> tuple[float, float] | None:
+    """The mean number of blocks that these tokens of one sample are offered, and that the sieve selects.
+
+    Both are the same in every layer, since a router takes the best K of whatever it is offered.
+    """
+    if not (config.visibility.selects and places):
+        return None
+    layout = Layout.of(places)
+    gate = page_gate(config, layout, torch.arange(0, int(layout.trunk_end.max()), config.block_size))
+    offered = (gate.end - gate.first).double()
+    return float(offered.mean()), float(offered.clamp(max=config.top_k).mean())
+
+
 def selectable(config: AttentionConfig, layout: Layout, images: Mapping[int, Span]) -> Span:
     """The part of the trunk whose blocks these output tokens, and any after them, may still select.
 
     `images` gives each page's image tokens. No later token may open a page past the last of them.
     """
-    pages, whole = layout.page.tolist(), (0, int(trunk_end(layout).max()))
+    pages, whole = layout.page.tolist(), (0, int(layout.trunk_end.max()))
     if not config.page_gate or not {*pages} <= images.keys():
         return whole
     last_start, last_end = images[max(images)]
     # Until a block of the last page is remote, its queries would fall back to the whole past.
-    is_remote = last_start - last_start % config.block_size < trunk_end(layout).min() - config.window
+    is_remote = last_start - last_start % config.block_size < layout.trunk_end.min() - config.window
     return (images[min(pages)][0], last_end) if is_remote else whole

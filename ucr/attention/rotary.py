@@ -1,4 +1,4 @@
-"""Rotary positions: absolute, or page2d (the offset in the page, and the page's parity)."""
+"""Rotating queries and keys by the angles of a scheme of positions."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ucr.attention.layout import Layout
+from ucr.attention.positions import Scheme
 from ucr_kernels import native
 
 
@@ -17,15 +18,9 @@ class Rotary:
     signed_sin: Tensor  # [T, 1, D], negative in the first half
 
     @staticmethod
-    def of(layout: Layout, positions: str, dim: int, theta: float, dtype: torch.dtype) -> "Rotary":
-        pairs = dim // 2
-        steps = torch.arange(pairs, dtype=torch.float32, device=layout.index.device)
-        if positions == "absolute":
-            angles = layout.position[:, None] * (1 / theta ** (steps / pairs))
-        else:
-            # The last pair goes to the page, and the others are spread over the whole spectrum again.
-            in_page = layout.offset[:, None] * (1 / theta ** (steps[:-1] / (pairs - 1)))
-            angles = torch.cat([in_page, layout.page[:, None] % 2], dim=-1)
+    def of(layout: Layout, scheme: Scheme, dim: int, theta: float, dtype: torch.dtype) -> "Rotary":
+        pairs = torch.arange(dim // 2, dtype=torch.float32, device=layout.index.device)
+        angles = scheme.angles(layout, pairs, theta)
         cos, sin = angles.cos().to(dtype)[:, None], angles.sin().to(dtype)[:, None]
         return Rotary(torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
 

@@ -1,0 +1,64 @@
+"""Labelling a page with a model that ucr can run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from PIL.Image import Image
+
+from data_synth.label.links import link_columns
+from data_synth.label.results import Labels
+from ucr.document import Block, Pages
+from ucr.engine.loops import area, has_empty_table
+from ucr.engine.options import Decoding
+from ucr.engine.parse import Reader
+from ucr.errors import InputError
+from ucr.model.loading import load_model
+
+FILLED = "tables:filled"  # the tag of a page with a table from the second labeller
+SAME_TABLE = 0.6  # two boxes' intersection over their union, from which they hold the same table
+
+
+class ModelLabeller:
+    """`tables` is a second labeller, for the tables that the model finds and leaves empty."""
+
+    def __init__(
+        self,
+        source: str,
+        device: str | None,
+        dtype: str | None,
+        feature_cache: Path | None,
+        tables: Callable[[Image], Sequence[Block]] | None,
+    ) -> None:
+        model = load_model(source, device=device, dtype=getattr(torch, dtype) if dtype else None)
+        self.reader, self._tables = Reader(model, decoding=Decoding(feature_cache=feature_cache)), tables
+
+    def __call__(self, image: Image, text: str) -> Labels:
+        (page,) = self.reader.read(Pages.of([image], [text])).pages
+        blocks, tags = page.blocks, tuple[str, ...]()
+        if page.status == "empty_table" and self._tables:
+            blocks, tags = fill_tables(blocks, self._tables(image)), (FILLED,)
+        if page.status not in ("ok", "empty_table") or has_empty_table(blocks):
+            fix = "tables=ppocr" if page.status == "empty_table" and not self._tables else "another labeller="
+            raise InputError(f"the model did not finish the page ({page.status}); try {fix}")
+        # It saw no other page, so its links between pages are guesses. They are found again from both sides.
+        return Labels(link_columns([replace(x, continues=False, appends=False) for x in blocks]), tags)
+
+
+def fill_tables(blocks: Sequence[Block], others: Sequence[Block]) -> tuple[Block, ...]:
+    """Give each empty table the cells of the one that stands in its place among `others`."""
+    filled = []
+    for block in blocks:
+        if block.label == "table" and not block.text:
+            same = (other for other in others if other.label == "table" and _is_same_place(block, other))
+            block = replace(block, text=next(same, block).text)
+        filled.append(block)
+    return tuple(filled)
+
+
+def _is_same_place(a: Block, b: Block) -> bool:
+    if not (a.box and b.box):
+        return False
+    shared = area(a.box, b.box)
+    return shared >= SAME_TABLE * (area(a.box, a.box) + area(b.box, b.box) - shared)

@@ -1,0 +1,196 @@
+"""Distilling new routers from the model's own attention, before it is trained behind them.
+
+The model reads a few samples as it did before it had a sieve. Each router then learns, by itself, to score a
+block by the attention that the block got. Nothing is propagated through the model.
+
+Shapes: T tokens of width C, Q queries, B blocks of S tokens.
+"""
+
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from statistics import fmean
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from train.batches import Row
+from train.config import TrainConfig
+from train.features import Features
+from train.samples import Samples
+from ucr.attention.config import AttentionConfig
+from ucr.attention.gate import block_starts, page_gate
+from ucr.attention.keys import Route, RowKeys
+from ucr.attention.layout import Layout
+from ucr.attention.ranges import key_ranges
+from ucr.attention.rotary import Rotary
+from ucr.attention.shards import Shards
+from ucr.attention.sieve import Router
+from ucr.model.base import Model
+from ucr.model.decoder import Decoder
+from ucr_kernels import Ranges
+from ucr_kernels.reference import dense_mask
+
+log = logging.getLogger(__name__)
+
+QUERIES = 512  # that are drawn from a sample
+LEARNING_RATE = 3e-3
+SHARPNESS = 4  # a new router's scores are this many times those of an attention head
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What one sample shows the routers."""
+
+    inputs: list[Tensor]  # for each layer [Q + B * S, C]: of the queries, and then of the blocks' tokens
+    masses: list[Tensor]  # for each layer [Q, B]: the attention that a block got, averaged over the heads
+    offered: Tensor  # [Q, B], by the page gate
+    rotary: Rotary  # of the inputs
+
+
+def distil_routers(
+    model: Model, before: AttentionConfig, sets: Sequence[Samples], config: TrainConfig
+) -> None:
+    """`before` is the attention under which the model was trained. All ranks end with the same routers."""
+    student, steps = model.config.decoder.attention, config.sieve.distil_steps
+    rows = _rows(model, sets, config)
+    log.info(f"distilling the routers from the model's own attention, on {len(rows)} samples")
+    features, generator = (
+        Features(model, config.trainer.feature_cache),
+        torch.Generator().manual_seed(config.seed),
+    )
+    with torch.random.fork_rng():  # so that a run goes on alike whether it distilled or loaded its routers
+        model.switch_attention(_teacher(before, student))
+        with torch.no_grad():
+            found = [_watch(model.decoder, row, features(row), student, generator) for row in rows]
+        model.switch_attention(student)
+    if not (lessons := [lesson for lesson in found if lesson]):
+        log.warning("no token of these samples is offered a block, so the routers stay as they are")
+        return
+    routers, recalls = model.decoder.routers, []
+    for router in routers:
+        untrained = _recall(router, lessons)
+        _fit(router, lessons, steps)
+        recalls.append((untrained, _recall(router, lessons)))
+        for weight in router.parameters():
+            dist.broadcast(weight.detach(), 0)
+    untrained, trained = map(fmean, zip(*recalls, strict=True))
+    log.info(
+        f"on those samples, the selected blocks get {trained:.1%} of the offered ones' attention "
+        f"({untrained:.1%} before distilling)"
+    )
+
+
+def _teacher(before: AttentionConfig, student: AttentionConfig) -> AttentionConfig:
+    """The model's own attention, as far as that can read the student's prompts."""
+    rule = before.rule if before.visibility.reads_prompt else "rswa"
+    positions = student.positions if student.scheme.separates_pages else before.positions
+    return before.replace(rule=rule, positions=positions, page_gate=True)
+
+
+def _rows(model: Model, sets: Sequence[Samples], config: TrainConfig) -> list[Row]:
+    """Samples' first pages, from each set in turn. A second matters only where pages share a prompt."""
+    count, pages = config.sieve.distil_samples, 1 if model.separates_pages else 2
+    turns = [(samples, place) for place in range(count) for samples in sets if place < len(samples)]
+    rows = []
+    for samples, place in turns[:count]:
+        sample = samples.read(samples.shuffled(place, config.seed), pages)
+        rows.append(Row.pack(model, [sample], [samples.images(sample)]))
+    return rows
+
+
+class _Watched(RowKeys):
+    """Attends as usual, and notes how much attention some queries give to each key in some blocks."""
+
+    def __init__(self, decoder: Decoder, layout: Layout, queries: Tensor, blocks: Tensor) -> None:
+        config = decoder.config.attention
+        super().__init__(config, layout, Shards([len(layout)]), decoder.backend)
+        self.attention: list[Tensor] = []  # for each layer [Q, B, S]
+        self._queries, self._blocks = queries, blocks
+        self._mask = _mask(config, layout, queries)
+
+    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
+        heads, width = q.shape[1:]
+        total = torch.zeros_like(self._mask)
+        for head in range(heads):  # one at a time, since [heads, Q, T] would be large
+            logits = q[self._queries, head].float() @ k[:, head * k.shape[1] // heads].float().T
+            total += (logits * width**-0.5 + self._mask).softmax(-1)
+        self.attention.append(total[:, self._blocks] / heads)
+        return super().attend(layer, q, k, v, route)
+
+
+def _mask(config: AttentionConfig, layout: Layout, queries: Tensor) -> Tensor:
+    """[Q, T]: 0 in a query's ranges, and -inf elsewhere."""
+    return dense_mask(Ranges(key_ranges(config, layout)[queries]), None, len(layout), torch.float32)
+
+
+def _watch(
+    decoder: Decoder, row: Row, features: Tensor, student: AttentionConfig, generator: torch.Generator
+) -> Lesson | None:
+    layout, device = row.layout, decoder.device
+    gate = page_gate(student, layout, block_starts(student, layout))
+    (choosers,) = torch.nonzero(gate.first < gate.end, as_tuple=True)
+    if not len(choosers):
+        return None
+    queries = choosers[torch.randperm(len(choosers), generator=generator)[:QUERIES].to(device)]
+    index = torch.arange(int(gate.first[queries].min()), int(gate.end[queries].max()), device=device)
+    offered = (gate.first[queries, None] <= index) & (index < gate.end[queries, None])
+    blocks = gate.starts[index, None] + torch.arange(student.block_size, device=device)  # [B, S]
+    tokens = torch.cat([queries, blocks.flatten()])
+
+    keys, inputs = _Watched(decoder, layout, queries, blocks), list[Tensor]()
+    with ExitStack() as hooks:
+        for name, module in decoder.layers.named_modules():
+            if name.endswith(".input_layernorm"):
+                hooks.enter_context(module.register_forward_hook(lambda _, __, x: inputs.append(x[tokens])))
+        decoder.run(decoder.embed(row.ids, row.is_image, features), keys)
+    # A key that the window shows anyway is no reason to select its block.
+    is_gained = _mask(student, layout, queries).isinf()[:, blocks] & offered[..., None]
+    masses = [(attention * is_gained).sum(-1) for attention in keys.attention]
+    whole = Rotary.of(layout, student.scheme, student.router_dim, decoder.config.rope_theta, torch.float32)
+    return Lesson(inputs, masses, offered, Rotary(whole.cos[tokens], whole.signed_sin[tokens]))
+
+
+def _scores(router: Router, lesson: Lesson) -> Tensor:
+    """[Q, B], as the sieve computes them."""
+    config, count = router.config, len(lesson.offered)
+    queries, keys = router(lesson.inputs[router.layer].float(), lesson.rotary)
+    summaries = router.summarise(keys[count:].unflatten(0, (-1, config.block_size)))
+    scores = queries[:count] @ summaries.T * (router.scale / config.router_dim)
+    return scores.masked_fill(~lesson.offered, torch.finfo(scores.dtype).min)
+
+
+def _fit(router: Router, lessons: Sequence[Lesson], steps: int) -> None:
+    """Cross-entropy, in which a query counts by the attention that it gives to the blocks on offer."""
+    dtype = router.head_cls.dtype
+    router.float()
+    with torch.no_grad():  # at the released scale, a random router would be too sure of itself to learn
+        gain = (SHARPNESS * router.config.router_dim**0.5 / router.scale) ** 0.5
+        router.q_norm.weight.fill_(gain - 1)
+        router.k_norm.weight.fill_(gain - 1)
+    optimizer = torch.optim.Adam(router.parameters(), LEARNING_RATE)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for step in range(steps):
+        lesson = lessons[step % len(lessons)]
+        mass = lesson.masses[router.layer]
+        log_shares = _scores(router, lesson).log_softmax(-1).where(lesson.offered, 0)
+        (-(mass * log_shares).sum() / mass.sum().clamp(min=1e-12)).backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        schedule.step()
+    router.to(dtype)
+
+
+@torch.no_grad()
+def _recall(router: Router, lessons: Sequence[Lesson]) -> float:
+    """The share of the offered blocks' attention that goes to those which the router selects."""
+    dtype, kept, total = router.head_cls.dtype, 0.0, 0.0
+    router.float()
+    for lesson in lessons:
+        mass = lesson.masses[router.layer]
+        chosen = _scores(router, lesson).topk(min(router.config.top_k, mass.shape[1])).indices
+        kept, total = kept + float(mass.gather(1, chosen).sum()), total + float(mass.sum())
+    router.to(dtype)
+    return kept / total if total else 1.0

@@ -1,0 +1,52 @@
+"""What an attention rule decides. Training, decoding, freeing the cache and export all derive from it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from ucr.attention.config import AttentionConfig
+    from ucr.attention.layout import Layout
+
+
+@dataclass(frozen=True)
+class Rule(ABC):
+    """A query reads a reference, which stays in view, and a sliding window of the latest tokens."""
+
+    config: AttentionConfig
+
+    name: ClassVar[str]
+    selects: ClassVar[bool] = False  # whether a router in each layer adds blocks to those ranges
+    reads_prompt: ClassVar[bool] = True  # whether the prompt can be read once the window has passed it
+
+    @abstractmethod
+    def reference_end(self, layout: Layout) -> Tensor:
+        """The keys of a query's sample before this index [T] never slide out of view."""
+
+    def page_reference(self, layout: Layout) -> list[tuple[Tensor, Tensor]]:
+        """Where pages are separate, the ranges of its own page's prompt that stay in a query's view."""
+        return [(layout.prompt_start, layout.prompt_end)]
+
+    @property
+    def window(self) -> int:
+        """In tokens, the query included."""
+        return self.config.window
+
+    def check(self) -> None:  # noqa: B027 (most rules take any settings)
+        """Raise InputError if the settings do not fit together."""
+
+    def describe(self) -> str:
+        return f"{self.name}, window {self.window}"
+
+    def most_rows(self, prompt: int, length: int) -> int:
+        """A bound on the cached tokens of a sequence of `length` tokens, of which `prompt` are the prompt."""
+        return prompt * self.reads_prompt + self.window
+
+    def export_form(self, layers: int, context: int) -> AttentionConfig:
+        """The settings in a form that is equal wherever the logits are, to compare with an export's."""
+        plain = type(self.config)(positions=self.config.positions)
+        return plain if self.window >= context else plain.replace(rule=self.name, window=self.window)

@@ -1,0 +1,64 @@
+"""The files of an adapter: what a LoRA run trained, and the base model to which it applies."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ucr.errors import InputError
+from ucr.files import digest_files, read_json
+from ucr.model.config import ModelConfig
+from ucr.model.sources import ADAPTER_MANIFEST, is_shipped, locate, locate_revision
+from ucr.settings import build
+
+FORMAT_VERSION = 1
+PEFT_CONFIG, PEFT_TENSORS = "adapter_config.json", "adapter_model.safetensors"
+OTHER_TENSORS = "ucr_adapter.safetensors"  # what peft has no form for
+
+
+@dataclass(frozen=True)
+class Base:
+    model: str  # a hub id, a shipped adapter, or the absolute path of a folder
+    revision: str | None  # the hub's commit
+    sha256: str  # of its weights
+
+    @staticmethod
+    def of(source: str) -> "Base":
+        folder = locate(source)
+        if Path(source).expanduser().is_dir() and not is_shipped(source):
+            return Base(str(folder.resolve()), None, _weights_digest(folder))
+        return Base(source, None if is_shipped(source) else folder.name, _weights_digest(folder))
+
+    def locate(self, adapter: Path) -> Path:
+        """The folder that has exactly these weights. A hub's cache or mirror may have them under any name."""
+        manifest = adapter / ADAPTER_MANIFEST
+        try:
+            if _weights_digest(folder := locate(self.model)) == self.sha256:
+                return folder
+            if self.revision:
+                folder = locate_revision(self.model, self.revision)
+        except InputError as error:
+            raise InputError(f"{manifest}: its base.model is needed, and is missing: {error}") from None
+        if not self.revision or _weights_digest(folder) != self.sha256:
+            raise InputError(
+                f"{self.model} has other weights than those on which {adapter} was trained; "
+                f"restore them, or name their folder as base.model in {manifest}"
+            )
+        return folder
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    format_version: int = FORMAT_VERSION
+    base: Base
+    tokens: tuple[str, ...]  # those that it adds, in the order of their ids
+    config: ModelConfig  # of the adapted model
+
+
+def read_manifest(folder: Path) -> Manifest:
+    fields = read_json(path := folder / ADAPTER_MANIFEST)
+    if (version := fields.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {version} is newer than this ucr reads; upgrade ucr")
+    return build(Manifest, fields, path)
+
+
+def _weights_digest(folder: Path) -> str:
+    return digest_files(sorted(folder.glob("*.safetensors")))

@@ -1,0 +1,49 @@
+"""A frozen encoder's features on disk. Parsing, labelling, training and evaluation can share one folder."""
+
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+import torch
+from PIL.Image import Image
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from ucr.files import replace_file
+from ucr.model.base import Model
+
+
+class FeatureCache:
+    """An entry is keyed by the encoder's weights, its preprocessing and the page's pixels.
+
+    The weights are read at the first use, and must not change afterwards. With `int8`, the features are
+    those of an encoder that multiplies in 8 bits.
+    """
+
+    def __init__(self, model: Model, folder: Path, *, int8: bool = False) -> None:
+        self._model, self._folder, self._int8 = model, folder, int8
+
+    def path(self, image: Image, pages_in_prompt: int) -> Path:
+        """Where the features of an RGB image belong."""
+        digest = sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
+        views = "alone" if pages_in_prompt == 1 else "among"
+        return self._folder / self._encoder_key / digest[:2] / f"{digest[2:34]}-{views}.safetensors"
+
+    def read(self, path: Path) -> Tensor | None:
+        """None if the entry is absent or damaged, so that it is computed again."""
+        try:
+            return load_file(path)["features"].to(self._model.decoder.device, copy=True)
+        except (OSError, SafetensorError, KeyError):
+            return None
+
+    def write(self, path: Path, features: Tensor) -> None:
+        with replace_file(path) as partial:
+            save_file({"features": features.contiguous()}, partial)
+
+    @cached_property
+    def _encoder_key(self) -> str:
+        key = sha256(self._model.preprocessing().encode())
+        for weight in self._model.encoder.parameters():
+            key.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)
+        return key.hexdigest()[:16] + ("-int8" if self._int8 else "")
