@@ -68,6 +68,7 @@ lora:
   mlp: true # adapt the dense and shared MLPs, beside the attention
   experts: false # adapt the routed experts too
   new_tokens: rows # if tokens are added, train their rows, or `all` of the embeddings and the head
+  rows_lr_scale: 1.0 # times optimizer.lr, for those rows
   dtype: float32 # of out/adapter/; float16 halves it
 
 mtp: # the draft block of P-MTP. It learns with the decoder, or alone under freeze=[encoder,decoder].

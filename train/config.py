@@ -82,6 +82,7 @@ class LoraConfig:
     mlp: bool = True
     experts: bool = False
     new_tokens: Literal["rows", "all"] = "rows"
+    rows_lr_scale: PositiveFloat = 1.0
     dtype: Literal["float32", "float16"] = "float32"
 
 

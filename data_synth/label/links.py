@@ -36,39 +36,43 @@ def link_pages(items: Iterable[PageRow | Dropped]) -> Iterator[PageRow | Dropped
             following = held["document"], held["number"] + 1
             if isinstance(item, dict) and (item["document"], item["number"]) == following:
                 _link(held, item)
+            else:
+                _link(held, None)
             yield held
         held = item if isinstance(item, dict) else None
         if held is None:
             yield item
     if held is not None:
+        _link(held, None)
         yield held
 
 
-def _link(before: PageRow, after: PageRow) -> None:
-    if GROUND_TRUTH in before["tags"] + after["tags"]:
+def _link(before: PageRow, after: PageRow | None) -> None:
+    tags = before["tags"] + (after["tags"] if after else [])
+    if GROUND_TRUTH in tags:
         return
-    first, second = row_blocks(before), row_blocks(after)
-    upright = "rotated" not in before["tags"] + after["tags"]
-
-    def join(end: int, start: int) -> None:
-        before["blocks"][end]["continues"] = after["blocks"][start]["appends"] = True
-
+    first, second = row_blocks(before), row_blocks(after) if after else ()
     ends, starts = ([i for i, b in enumerate(page) if b.label not in FLOATS] for page in (first, second))
+    links = [cut_table(first, second, upright="rotated" not in tags)]
     if ends and starts and _is_cut(first[ends[-1]], second[starts[0]]):
-        join(ends[-1], starts[0])
-
-    if halves := cut_table(first, second, upright):
-        join(*halves)
+        links.append((ends[-1], starts[0]))
+    elif ends and not starts and _is_unfinished(first[ends[-1]]):
+        # Its rest lies past a page of figures, or outside the set.
+        before["blocks"][ends[-1]]["continues"] = True
+    for end, start in filter(None, links):
+        assert after
+        before["blocks"][end]["continues"] = after["blocks"][start]["appends"] = True
 
 
 def _is_cut(start: Block, rest: Block) -> bool:
     if not (start.label in ("text", "list_item") and rest.label == "text" and start.text and rest.text):
         return False
-    if runs_on(start.text, rest.text):
-        return True
-    # A name or a Chinese word may begin the second half too, so here only the first gives evidence.
-    line, spaced = start.text.rpartition("\n")[2], is_spaced(start.text[-1])
-    unfinished = line[-1].isalpha() or line[-1] in ",-"
-    return (
-        unfinished and len(line) >= (_LONG if spaced else _LONG // 4) and not LETTERED_ITEM.match(rest.text)
-    )
+    # A name or a Chinese word may begin the second half too, so then only the first gives evidence.
+    return runs_on(start.text, rest.text) or (_is_unfinished(start) and not LETTERED_ITEM.match(rest.text))
+
+
+def _is_unfinished(block: Block) -> bool:
+    if block.label not in ("text", "list_item") or not (line := block.text.rpartition("\n")[2]):
+        return False
+    is_long = len(line) >= (_LONG if is_spaced(line[-1]) else _LONG // 4)
+    return is_long and (line[-1].isalpha() or line[-1] in ",-")

@@ -27,7 +27,18 @@ def test_links_round_trip():
 @given(
     st.lists(
         st.sampled_from(
-            [*LINKED.variants, *LINKED.variants.values(), "<text>", "<code>", "<loc_1>", "<fcel>", "a"]
+            [
+                *LINKED.variants,
+                *LINKED.variants.values(),
+                "<text>",
+                "</text>",
+                "<list_item>",
+                "</list_item>",
+                "<code>",
+                "<loc_1>",
+                "<fcel>",
+                "a",
+            ]
         )
     )
 )

@@ -18,10 +18,12 @@ WeightState = dict[str, Tensor]
 
 
 def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list[dict[str, Any]]:
-    """One group, or two if the draft block learns at its own rate."""
+    """One group, and one more each for a draft block and for new tokens' rows with their own rates."""
+    scales = {".mtp.": config.mtp.lr_scale, ".new_rows.": config.lora.rows_lr_scale}
     groups: dict[float, list[Tensor]] = {}
     for name, weight in weights.items():
-        groups.setdefault(config.mtp.lr_scale if ".mtp." in name else 1, []).append(weight)
+        scale = next((scale for part, scale in scales.items() if part in name), 1)
+        groups.setdefault(scale, []).append(weight)
     return [{"params": x, "lr_scale": scale} for scale, x in groups.items()] or [{"params": []}]
 
 

@@ -106,15 +106,15 @@ class DocTags(Dialect):
                 lists[-1] = (tag, lists[-1][1] + 1)
                 marker = f"{lists[-1][1]}. " if tag == "ordered_list" else "- "
                 block = replace(block, text=block.text.removeprefix(marker))
-            parts.append(self._element(block, self._element(caption) if caption else "") + "\n")
+            parts.append(self._line(block, caption))
         return "".join([*parts, *(f"</{tag}>\n" for tag, _ in reversed(lists)), "</doctag>"])
 
     def _elements(self, body: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         """Each tag, what follows it, and the links of its block."""
         return ((tag, content, {}) for tag, content in _segments(body))
 
-    def _element(self, block: Block, nested: str = "") -> str:
-        return _write_element(block, nested)
+    def _line(self, block: Block, caption: Block | None) -> str:
+        return _write_element(block, _write_element(caption) if caption else "") + "\n"
 
 
 def _segments(body: str) -> Iterator[tuple[str, str]]:
@@ -183,7 +183,7 @@ def _with_captions(blocks: Sequence[Block]) -> Iterator[tuple[Block, Block | Non
         index += 2 if pair[1] else 1
 
 
-def _write_element(block: Block, nested: str) -> str:
+def _write_element(block: Block, nested: str = "") -> str:
     tag, text = _TAGS.get(block.label, "text"), block.text
     if tag == "title" and block.level != 1:
         tag = f"{_SECTION}{min(max((block.level or 2) - 1, 1), 6)}"
