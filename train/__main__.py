@@ -1,3 +1,4 @@
+import os
 import sys
 
 from data_synth.command import run
@@ -12,6 +13,8 @@ def main(config: TrainConfig) -> int:
 
         dry_run(config)
         return 0
+    # A step's activations are new memory each time, and on a CPU small pages make that a fifth of the step.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     import torch
 
     check_means(config, torch.cuda.is_available())

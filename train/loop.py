@@ -17,6 +17,7 @@ from train.config import Source, TrainConfig
 from train.costs import Arithmetic
 from train.distil import distil_routers
 from train.engines import engine_name, make_engine
+from train.frozen import packed_frozen_weights
 from train.generation import Generation
 from train.grpo import Grpo
 from train.logs import open_logs
@@ -96,7 +97,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     sieve.prepare(done.step)
     _announce_start(config, model, done)
 
-    with open_logs(config, done.step) as logs, _sigterm() as terminated:
+    with open_logs(config, done.step) as logs, _sigterm() as terminated, packed_frozen_weights(model.decoder):
         step, saved = done.step, done.step
         is_evaluated = any(ranks.gather(logs.has_evaluation(step)))
 

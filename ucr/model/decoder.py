@@ -23,7 +23,7 @@ from ucr.model.config import DecoderConfig
 from ucr.model.layers import Context, Layer, RMSNorm
 from ucr.model.mtp import DraftBlock
 from ucr.model.new_rows import NewRows
-from ucr.model.products import Gathered, Packed, Products
+from ucr.model.products import Gathered, Packed, Products, TokenEmbedding
 from ucr_kernels import native, resolve_backend
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
@@ -38,7 +38,7 @@ class Decoder(nn.Module):
         self.config = config
         self.backend = "auto"  # of the attention operator: auto, reference, tiled or triton
         self.checkpointing = False  # keep only each layer's input, and compute the rest again in backward
-        self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
+        self.embed_tokens = TokenEmbedding(config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
         self.norm = RMSNorm(config.hidden_size, config.norm_eps)
         tied = config.tied_embeddings

@@ -20,6 +20,12 @@ IN_PLACE_TOKENS = 256
 GATHERED_TOKENS = 16  # each copies its experts, which at the released shape are 41 MB
 
 
+class TokenEmbedding(nn.Embedding):
+    def project(self, hidden: Tensor) -> Tensor:
+        """As the output head that is tied to it: [..., C] -> [..., vocab]."""
+        return hidden @ self.weight.T
+
+
 class Products:
     """By calling the modules, as training does. Inputs are [T, C]."""
 
@@ -35,7 +41,7 @@ class Products:
 
     def head(self, x: Tensor, module: Any) -> Tensor:
         """`module` is the output head, or the embeddings to which it is tied."""
-        return x @ module.weight.T if isinstance(module, nn.Embedding) else module(x)
+        return module.project(x) if isinstance(module, TokenEmbedding) else module(x)
 
     def encoding(self) -> AbstractContextManager[Any]:
         """The context in which a vision tower runs."""
@@ -83,7 +89,7 @@ class Packed(Products):
         return super().mlp(mlp, x)
 
     def head(self, x: Tensor, module: Any) -> Tensor:
-        if _is_plain(module, nn.Linear, nn.Embedding):
+        if _is_plain(module, nn.Linear, TokenEmbedding):
             return self._product(x, module.weight)
         return super().head(x, module)
 
