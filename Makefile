@@ -2,11 +2,12 @@ VENV ?= .venv
 PYTHON ?= $(VENV)/bin/python
 OUT ?= outputs/quickstart
 HPD ?= outputs/hpd
+RETROFIT ?= outputs/granite-srswa
 # DATA_ARGS, TRAIN_ARGS and EVAL_ARGS reach the quickstart's stages, and TEST_ARGS reaches pytest.
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart nano granite hpd fixture fixture-hpd test test-fast gpu lint constraints
+.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast gpu lint constraints
 
 install: $(VENV)/.installed
 
@@ -69,6 +70,37 @@ granite: install
 		$(call vignettes,zoo lmtest strucchange xts AER rpart)
 	$(PYTHON) -m data_synth +recipe=label inputs=outputs/granite/pages out=outputs/granite/labelled \
 		labeller=ibm-granite/granite-docling-258M dtype=bfloat16 eval_share=0 || test $$? = 1
+
+# granite-docling under SR-SWA, from real PDFs to scores on works that it has not seen (docs/retrofit.md).
+# Every stage resumes. WORKS_ARGS=--whole takes all pages of the training works, for a GPU.
+# Exit code 1 means that a model looped on a page: labelling leaves that page out, and the scores count it.
+GRANITE = ibm-granite/granite-docling-258M
+TUNE = $(PYTHON) -m train +exp=granite_srswa data=$(RETROFIT)/joined trainer.feature_cache=$(RETROFIT)/features \
+	$(TRAIN_ARGS)
+read = $(PYTHON) -m ucr parse $(3) --model $(2) -o $(RETROFIT)/parsed/$(1) --rereads 0 \
+	--feature-cache $(RETROFIT)/features || test $$? = 1
+ALL_WORKS = $(RETROFIT)/held_out/*.pdf
+SHORT_WORKS = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.pdf
+granite-srswa: install
+	$(PYTHON) -m benchmarks.works --out $(RETROFIT) $(WORKS_ARGS)
+	$(PYTHON) -m data_synth +recipe=label inputs=$(RETROFIT)/train out=$(RETROFIT)/labelled labeller=$(GRANITE) \
+		tables=ppocr feature_cache=$(RETROFIT)/features eval_share=0 || test $$? = 1
+	$(PYTHON) -m data_synth +recipe=join inputs=$(RETROFIT)/labelled out=$(RETROFIT)/joined \
+		single_share=0.4 max_pages=2 consecutive_share=1
+	$(TUNE) out=$(RETROFIT)/tuned
+	$(call read,original,$(GRANITE),$(ALL_WORKS))
+	$(call read,tuned,$(RETROFIT)/tuned/adapter,$(ALL_WORKS))
+	$(TUNE) out=$(RETROFIT)/untrained trainer.max_steps=0 sieve.distil_steps=0
+	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(SHORT_WORKS))
+	$(TUNE) out=$(RETROFIT)/distilled trainer.max_steps=0
+	$(call read,distilled,$(RETROFIT)/distilled/adapter,$(SHORT_WORKS))
+	$(TUNE) out=$(RETROFIT)/k6 trainer.max_steps=0 model=$(RETROFIT)/tuned/adapter attention.top_k=6
+	$(call read,k6,$(RETROFIT)/k6/adapter,$(SHORT_WORKS))
+	$(PYTHON) -m benchmarks.retrofit $(RETROFIT)/held_out --json $(RETROFIT)/scores.json \
+		$(addprefix $(RETROFIT)/parsed/,original tuned untrained distilled k6)
+
+shipped-adapter: granite-srswa
+	cp $(RETROFIT)/tuned/adapter/*adapter* ucr/adapters/granite-srswa/
 
 # HPD-Parsing's three stages in miniature, from the quickstart's model (docs/hpd.md).
 HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'

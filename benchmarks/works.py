@@ -1,0 +1,84 @@
+"""Fetch the real works of `works.yaml`, and cut their runs of pages into OUT/train/ and OUT/held_out/.
+
+    python -m benchmarks.works --out DIR [--whole] [--root DIR]
+
+It takes the PDFs from Debian's packages with `apt-get download`, which needs no root, and installs nothing.
+On another system, unpack the packages into one folder and give that as --root.
+"""
+
+import argparse
+import gzip
+import subprocess
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pypdfium2 as pdfium
+import yaml
+
+from ucr.document import parse_page_ranges
+from ucr.files import make_folder, replace_file
+from ucr.settings import build
+
+LIST = Path(__file__).with_suffix(".yaml")
+
+
+@dataclass(frozen=True)
+class Work:
+    package: str
+    path: str
+    sha256: str
+    runs: tuple[str, ...]
+    cuts: tuple[int, ...] = ()
+
+
+def read_works() -> dict[str, dict[str, Work]]:
+    """By split, and then by name."""
+    return build(dict[str, dict[str, Work]], yaml.safe_load(LIST.read_text(encoding="utf-8")), LIST)
+
+
+def fetch(work: Work, root: Path) -> bytes:
+    if not (path := root / work.path).exists():
+        try:
+            with TemporaryDirectory() as folder:
+                subprocess.run(["apt-get", "download", work.package], cwd=folder, check=True)
+                subprocess.run(
+                    ["dpkg-deb", "-x", next(Path(folder).glob("*.deb")), make_folder(root)], check=True
+                )
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise SystemExit(
+                f"cannot fetch {work.package} ({error}); run `apt-get update`, "
+                f"or unpack Debian 12's package into {root}"
+            ) from None
+    if not path.exists():
+        raise SystemExit(f"{path}: this version of {work.package} lacks it; unpack Debian 12's into {root}")
+    pdf = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
+    if not sha256(pdf).hexdigest().startswith(work.sha256):
+        print(f"warning: {path} is another edition than ours, so its pages and its `cuts` may differ")
+    return pdf
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--whole", action="store_true", help="take every page of the works for training")
+    parser.add_argument("--root", type=Path, help="where the packages are unpacked; by default OUT/packages")
+    args = parser.parse_args()
+    for split, works in read_works().items():
+        for name, work in works.items():
+            for run in ("whole",) if args.whole and split == "train" else work.runs:
+                # PDFium dates each file, so one that was written again would look like a new document.
+                if (path := args.out / split / f"{name}_{run}.pdf").exists():
+                    continue
+                source = pdfium.PdfDocument(fetch(work, args.root or args.out / "packages"))
+                pages = range(1, len(source) + 1) if run == "whole" else parse_page_ranges(run)
+                excerpt = pdfium.PdfDocument.new()
+                excerpt.import_pages(source, [page - 1 for page in pages if page <= len(source)])
+                with replace_file(path) as partial:
+                    excerpt.save(partial)
+                print(path)
+
+
+if __name__ == "__main__":
+    main()
