@@ -106,10 +106,17 @@ def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> li
     for blocks, has_previous, has_next in zip(pages, [False, *joined], goes_on, strict=True):
         for index, block in enumerate(blocks):
             # A chain may also run inside the page, from one column to the next.
-            kin = [(place, other) for place, other in enumerate(blocks) if other.label == block.label]
+            kin = [
+                (place, other) for place, other in enumerate(blocks) if link_kind(other) == link_kind(block)
+            ]
             if block.appends and not (has_previous or any(i < index and b.continues for i, b in kin)):
                 block = replace(block, appends=False)
             if block.continues and not (has_next or any(i > index and b.appends for i, b in kin)):
                 block = replace(block, continues=False)
             blocks[index] = block
     return pages
+
+
+def link_kind(block: Block) -> str:
+    """The rest of a list item is plain text."""
+    return "text" if block.label == "list_item" else block.label

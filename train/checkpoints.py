@@ -21,7 +21,7 @@ from torch import nn
 
 from data_synth.dataset import MANIFEST
 from train import ranks
-from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
+from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten, former_positions
 from train.engines import Engine, engine_name
 from train.sieve import SieveState
 from train.stream import StreamState
@@ -79,7 +79,7 @@ def as_begun(config: TrainConfig) -> TrainConfig:
         return config
     attention = dict(config.attention)
     if attention.get("positions") == "auto":
-        attention["positions"] = "page2d" if attention.get("rule") == "srswa" else "absolute"
+        attention["positions"] = former_positions(attention.get("rule"))
     sieve = replace(config.sieve, distil_steps=0, bias_steps=0)
     return replace(config, attention=attention, sieve=sieve, lora=replace(config.lora, new_tokens="all"))
 
@@ -112,7 +112,7 @@ class Checkpoints:
         with ranks.together():
             if ranks.rank() == 0:
                 with replace_file(path) as partial:
-                    save_file(nn.ModuleList(model.decoder.routers).state_dict(), partial, run)
+                    _write(nn.ModuleList(model.decoder.routers).state_dict(), partial, run)
 
     def resume(self, engine: Engine) -> Progress:
         """Load the last checkpoint, if there is one."""
@@ -205,9 +205,9 @@ def _load(engine: Engine, folder: Path) -> None:
         engine.restore(name, state)  # mapped, so a rank reads only the parts that it holds
 
 
-def _write(state: dict[str, torch.Tensor], path: Path) -> None:
+def _write(state: dict[str, torch.Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
     try:
-        save_file(state, path)
+        save_file(state, path, metadata)
     except SafetensorError as error:
         raise InputError(f"{path}: {error}; free some space, and run the same command again") from None
     _sync(path)

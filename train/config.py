@@ -203,6 +203,11 @@ class TrainConfig:
         return [entry if isinstance(entry, Source) else Source(entry) for entry in entries]
 
 
+def former_positions(rule: str | None) -> str:
+    """What runs and sweeps recorded before run format 3, where `attention=RULE` now says `auto`."""
+    return "page2d" if rule == "srswa" else "absolute"
+
+
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     """A config's values as JSON has them, by their dotted keys."""
     flat: dict[str, Any] = {}

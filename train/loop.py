@@ -30,6 +30,7 @@ from train.preparing import (
     choose_weights,
     chosen_attention,
     distils,
+    growing_sigma,
 )
 from train.reading_aids import Glyphs, Links, Pointer
 from train.samples import Samples
@@ -77,15 +78,15 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     choose_kernels(model, trainer)
     sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
     checkpoints = Checkpoints(config, fingerprints(model, [source.path for source in sources]))
-    is_pretrained = not is_preset(config.model)
-    base = Base.of(config.model) if config.lora.rank and is_pretrained and ranks.rank() == 0 else None
+    writes_adapter = config.lora.rank and not is_preset(config.model) and ranks.rank() == 0
+    base = Base.of(config.model) if writes_adapter else None
     if distils(config, additions):
         checkpoints.distilled(model, partial(distil_routers, model, before, [x for x, _ in sets], config))
     choose_weights(model, config, additions)
     lookahead = 1 if is_format_1 else trainer.lookahead
     stream = SampleStream(model, sets, trainer.row_tokens, lookahead, config.seed, packs=not config.is_rl)
     generation = Generation(model, config)
-    sieve = Sieve(model, config.sieve, grows_bias=is_pretrained and "routers" in additions.modules)
+    sieve = Sieve(model, config.sieve, growing_sigma(model, config, additions))
     arithmetic = Arithmetic.of(model)
     _announce(config, model)
     objective = Grpo(model, config.grpo) if config.is_rl else OBJECTIVES[config.objective](model)

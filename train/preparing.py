@@ -8,7 +8,7 @@ import torch
 
 from train.config import Component, DraftConfig, TrainConfig, TrainerConfig
 from train.lora import add_lora
-from ucr.attention.config import AttentionConfig
+from ucr.attention.config import NO_BIAS, AttentionConfig
 from ucr.attention.positions import Absolute, Page2d, PerPage
 from ucr.attention.rules import RULES, Rule
 from ucr.errors import InputError
@@ -55,6 +55,18 @@ def distils(config: TrainConfig, additions: Additions) -> bool:
     return "routers" in additions.modules and config.sieve.distil_steps > 0 and not is_preset(config.model)
 
 
+def growing_sigma(model: Model, config: TrainConfig, additions: Additions) -> float | None:
+    """The sigma towards which the bias grows, where a trained model has had no bias so far."""
+    attention, routers = model.config.decoder.attention, model.decoder.routers
+    if not (routers and config.sieve.bias_steps) or is_preset(config.model):
+        return None
+    if "routers" in additions.modules:
+        return attention.sigma
+    # An earlier run only distilled them, and without a bias they would get no gradient.
+    is_waiting = attention.sigma >= NO_BIAS and config.attention.get("sigma") is None
+    return AttentionConfig.sigma if is_waiting and routers[0].head_cls.requires_grad else None
+
+
 def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) -> Model:
     torch.manual_seed(config.seed)
     if is_preset(config.model):
@@ -65,11 +77,10 @@ def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) ->
 def chosen_attention(model: Model, config: TrainConfig) -> AttentionConfig:
     own = model.config.decoder.attention
     fields = asdict(own) | {key: value for key, value in config.attention.items() if value is not None}
-    rule, positions = RULES.get(fields["rule"]), config.attention.get("positions")
-    # A new dialect may bring a prompt for several pages, which the model then has to learn anyway.
-    prompting = model.config_for(dialect) if (dialect := _dialect(config)) else model.config
-    is_single_page = prompting.multi_page_instruction is None and not own.needs_page_token
-    if rule and (positions == "auto" or (positions is None and rule.selects and is_single_page)):
+    if fields["positions"] == "auto" and (rule := RULES.get(fields["rule"])):
+        # A new dialect may bring a prompt for several pages, which the model then has to learn anyway.
+        prompting = model.config_for(dialect) if (dialect := _dialect(config)) else model.config
+        is_single_page = prompting.multi_page_instruction is None and not own.needs_page_token
         fields["positions"] = _suitable_positions(rule, own, is_single_page)
     return build(AttentionConfig, fields, "attention")
 

@@ -35,13 +35,12 @@ class SieveState:
 
 
 class Sieve:
-    def __init__(self, model: Model, config: SieveConfig, *, grows_bias: bool = False) -> None:
-        """With `grows_bias` the routers are new to a trained model, whose logits they must not upset."""
+    def __init__(self, model: Model, config: SieveConfig, sigma: float | None = None) -> None:
+        """With `sigma`, the bias grows from nothing until that is its divisor."""
         self.state = SieveState()
         self._model, self._config = model, config
         self._final_k = model.config.decoder.attention.top_k
-        self._final_sigma = model.config.decoder.attention.sigma
-        self._bias_steps = config.bias_steps if grows_bias else 0
+        self._final_sigma = sigma
         self._routers = model.decoder.routers
         if config.controller and not self._routers:
             raise InputError("sieve.controller tunes SR-SWA's routers; use attention=srswa, or switch it off")
@@ -57,8 +56,8 @@ class Sieve:
         start = self._config.anneal_from or self._final_k
         done = min(1, steps_done / self._config.anneal_steps)
         changes: dict[str, Any] = {"top_k": round(start * (self._final_k / start) ** done)}
-        if self._bias_steps:
-            strength = min(1, steps_done / self._bias_steps)
+        if self._final_sigma:
+            strength = min(1, steps_done / self._config.bias_steps)
             changes["sigma"] = min(self._final_sigma / strength, NO_BIAS) if strength else NO_BIAS
         if scales := self.state.scales:
             floors = np.interp(np.log(scales), np.log(list(FLOORS)), np.log(list(FLOORS.values())))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from data_synth.curate.filters import overlap
-from data_synth.join import sample_blocks
+from data_synth.join import link_kind, sample_blocks
 from ucr.document import Block
 
 SIDES = {"appends": -1, "continues": 1}  # and the way to the page that holds the other end
@@ -23,14 +23,14 @@ def page_links(blocks: Sequence[Block]) -> Iterator[tuple[End, int]]:
     for index, (block, alone) in enumerate(zip(blocks, _alone(blocks), strict=True)):
         for side in SIDES:
             if getattr(block, side) and not getattr(alone, side):
-                yield End(side, block.label), index
+                yield End(side, link_kind(block)), index
 
 
 def carry_links(old: Sequence[Block], new: Sequence[Block]) -> list[Block]:
     """`new` with the links of `old`, each on the block of its type that is in the same place."""
     blocks = _alone(new)
     for (side, label), index in page_links(old):
-        kin = [place for place, block in enumerate(blocks) if block.label == label]
+        kin = [place for place, block in enumerate(blocks) if link_kind(block) == label]
         boxes = [box for place in kin if (box := blocks[place].box)]
         if kin and (box := old[index].box) and len(boxes) == len(kin):
             kin = [kin[at] for at in np.flatnonzero(overlap(box, np.array(boxes)) > 0.1)] or kin

@@ -202,13 +202,13 @@ def test_prose_agrees_with_the_text_layer(shared_data, name, number, offline):
 def test_models_from_a_folder_and_their_saved_result(tmp_path, offline):
     (folder := tmp_path / "models").mkdir()
     model_files.unpack(folder)
-    labeller = load_labeller("ppocr", paddle.Options(model_files=str(folder)))
+    labeller = load_labeller("ppocr", options := paddle.Options(model_files=str(folder)))
     assert "local PP-OCRv6_small_det" in labeller.name
     blocks = labeller(scan(LINES))
     assert [block.text for block in blocks] == [" ".join(LINES)]
 
     scan(LINES).save(tmp_path / "page.png")
-    (result,) = labeller.read.args[0].predict(str(tmp_path / "page.png"))
+    (result,) = paddle.load("ppocr", options).args[0].predict(str(tmp_path / "page.png"))
     result.save_to_json(str(tmp_path / "saved"))
     (tmp_path / "saved/wrapped.json").write_text(json.dumps(result.json))
     python("-m", "data_synth", "+recipe=import", "inputs=saved", "out=out", cwd=tmp_path)

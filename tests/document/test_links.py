@@ -64,3 +64,9 @@ def test_a_mark_that_no_break_or_paragraph_follows_is_dropped():
     for pages in ([[CUT, below], [REST]], [[CUT], [title, REST]], [[CUT], [], [REST]], [[CUT]]):
         found = document(*pages)
         assert not any(x.continues or x.appends for page in found.pages for x in page.blocks)
+
+
+def test_a_marked_table_joins_only_one_that_ends_the_page_before():
+    first, rest = Block("table", TABLE, LOW), Block("table", TABLE, HIGH, appends=True)
+    assert document([first], [rest]).pages[1].blocks[0].appends
+    assert document([first], [REST], [rest]).to_dict()["joined"] == []

@@ -52,3 +52,9 @@ def test_the_no_repeat_rule_is_its_definition(history, n, window):
     grams = {tuple(recent[at : at + n]) for at in range(len(recent) - n + 1)}
     banned = {token for token in range(5) if (*history[len(history) - n + 1 :], token) in grams}
     assert set(guard._repeats()) == banned
+
+
+def test_a_model_that_ends_each_page_turns_it_only_with_its_end_token():
+    guard = PageGuard(pages=2, cap=99, eos_token=0, page_token=1, ends_each_page=True, opened=1)
+    wishes = ([0.0, 2, 1], [2.0, 0, 1], [0.0, 2, 1], [2.0, 0, 1])
+    assert [guard.choose(torch.tensor(logits)) for logits in wishes] == [2, 1, 2, 0]

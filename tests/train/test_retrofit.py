@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 import torch
@@ -16,6 +16,7 @@ from support import NANO, ROOT, read_metrics
 from train import loop
 from train.preparing import adapt_model, choose_weights, chosen_attention
 from ucr.attention.config import NO_BIAS
+from ucr.model.adapter_files import Base
 from ucr.model.export import export_checkpoint
 from ucr.model.loading import load_without_weights, save_model
 
@@ -29,7 +30,7 @@ PAGES = [Image.effect_noise((90, 120), 64).convert("RGB")] * 2
     [
         (small_v1, ["attention=srswa"], "page2d"),
         (small_deepseek, ["attention=srswa"], "per_page"),
-        (small_deepseek, ["attention=keep", "attention.rule=srswa"], "per_page"),
+        (small_deepseek, ["attention=keep", "attention.rule=srswa"], "absolute"),
         (small_deepseek, ["attention=srswa", "dialect=unlimited-2"], "page2d"),
         (small_deepseek, ["attention=srswa", "attention.positions=page2d"], "page2d"),
         (small_deepseek, ["attention=rswa"], "absolute"),
@@ -73,6 +74,8 @@ def test_routers_are_distilled_once_and_their_bias_grows(tmp_path, monkeypatch):
     train(tmp_path / "none", *settings, "trainer.max_steps=0")
     sigmas = [ucr.load_model(tmp_path / run).config.decoder.attention.sigma for run in ("none", "unbroken")]
     assert sigmas == [NO_BIAS, 2]
+    train(tmp_path / "second", *FAST, f"model={tmp_path / 'none'}", "sieve.bias_steps=12")
+    assert ucr.load_model(tmp_path / "second").config.decoder.attention.sigma == 4
     interrupted(tmp_path / "broken", *settings, at_step=2)
     monkeypatch.setattr(loop, "distil_routers", lambda *_: pytest.fail("distilled again"))
     assert_same_run(train(tmp_path / "broken", *settings), wanted, 1e-6)
@@ -158,6 +161,11 @@ def test_an_adapter_is_refused_if_it_is_damaged_or_its_base_is_another(tmp_path)
     manifest["config"]["decoder"]["layers"] += 1
     (adapter / "ucr_adapter.json").write_text(json.dumps(manifest))
     refused("does not fit its base")
+    (adapter / "ucr_adapter.json").write_text(json.dumps(manifest | {"tokens": [""]}))
+    refused("tokens are not new")
+    (adapter / "ucr_adapter.json").write_text(json.dumps(manifest | {"base": asdict(Base.of(str(adapter)))}))
+    refused("its own base")
+    (adapter / "ucr_adapter.json").write_text(json.dumps(manifest))
     save_model(small_v1(), tmp_path / "base")
     refused("has other weights")
     shutil.rmtree(tmp_path / "base")

@@ -193,6 +193,6 @@ def _length(sweep: Sweep, pages: int | None) -> dict[str, int]:
 def _checked(command: str, values: DictConfig) -> Any:
     config = checked(SCHEMAS[command], values, command)
     if command == "train":  # whether the window holds a block is known only once the model is read
-        changes = {key: value for key, value in config.attention.items() if value is not None}
+        changes = {key: value for key, value in config.attention.items() if value not in (None, "auto")}
         build(AttentionConfig, {"block_size": 1, "window": 2**31} | changes, "attention")
     return config

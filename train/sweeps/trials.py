@@ -14,6 +14,7 @@ from threading import Event
 from typing import Any
 
 from eval.sweeps.results import FORMAT_VERSION, RECORD, read_record
+from train.config import former_positions
 from train.sweeps.plan import Step, Trial
 from ucr.errors import InputError
 from ucr.files import lock_folder, read_json, write_json
@@ -34,9 +35,9 @@ def pending(trial: Trial) -> list[Step]:
                 return trial.steps
             steps.append(step)
             continue
-        now = step.settings
-        if now.get("attention.positions") == "auto":  # earlier releases recorded the name that it stands for
-            before = {key: was for key, was in before.items() if key != "attention.positions"}
+        now, key = step.settings, "attention.positions"
+        if now.get(key) == "auto" and before.get(key) == former_positions(now.get("attention.rule")):
+            before = before | {key: "auto"}
         if changed := [
             f"{k} (was {was}, now {now.get(k)})" for k, was in before.items() if was != now.get(k)
         ]:

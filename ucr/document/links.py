@@ -5,19 +5,22 @@ from dataclasses import replace
 
 from ucr.document.blocks import Page
 from ucr.document.dialects import get_dialect
-from ucr.document.markdown.inference import label_furniture, paragraph_breaks
+from ucr.document.markdown.inference import label_furniture, paragraph_breaks, table_breaks
 
 
 def complete_links(pages: Sequence[Page], dialect: str) -> tuple[Page, ...]:
-    """The paragraph after a marked block's page or column break `appends`. Any other mark is dropped."""
+    """Past a page or column break, a marked block's rest `appends`. A mark at no break is dropped."""
     if not get_dialect(dialect).marks_first_half:
         return tuple(pages)
+    furnished = label_furniture(pages)
     links = [
         (start, rest)
-        for start, rest in paragraph_breaks(label_furniture(pages))
+        for start, rest in paragraph_breaks(furnished)
         if pages[start[0]].blocks[start[1]].continues
     ]
-    blocks = [[replace(block, continues=False) for block in page.blocks] for page in pages]
+    blocks = [[replace(block, continues=False, appends=False) for block in page.blocks] for page in pages]
+    for _, (page, position) in table_breaks(furnished):
+        blocks[page][position] = replace(blocks[page][position], appends=pages[page].blocks[position].appends)
     for (page, position), (next_page, next_position) in links:
         blocks[page][position] = replace(blocks[page][position], continues=True)
         blocks[next_page][next_position] = replace(blocks[next_page][next_position], appends=True)

@@ -43,10 +43,11 @@ class PageGuard:
         """[vocab] -> the next token. `best` is the argmax, where the caller has it."""
         wanted = token = int(logits.argmax()) if best is None else best
         marker = self.page_token if self.opened < self.pages else None  # None: no page is left to open
-        if self.ends_each_page and token == self.eos_token and marker is not None:
-            token = marker
         repeats, rule = self._repeats(), ""
-        banned = repeats + [self.eos_token] * (marker is not None)
+        if self.ends_each_page and self.page_token is not None:
+            banned = [*repeats, self.page_token]  # whose logit is that of the token it was copied from
+        else:
+            banned = repeats + [self.eos_token] * (marker is not None)
         if token in banned:
             rule = "no_repeat" if token in repeats else "page_count"
             allowed = logits.index_fill(0, logits.new_tensor(banned, dtype=torch.long), -torch.inf)
@@ -59,6 +60,8 @@ class PageGuard:
         if token == self.page_token and marker is None:
             # Under SR-SWA a page cannot see that it is the last, so a marker too many is a normal ending.
             token = self.eos_token
+        elif token == self.eos_token and marker is not None and self.ends_each_page:
+            token = marker
         if rule:
             self.overruled.append(Overruled(self._chosen, token, wanted, rule))
         self.record([token])

@@ -234,8 +234,8 @@ class Reading:
         return on_step
 
     def _is_read_again(self, written: Written) -> bool:
-        """For a page of a chunk. Only a model that separates pages reads one as well by itself."""
-        was_cut_off = any(x.at >= written.tokens - 1 and x.rule in (*CUTS, "context") for x in written.forced)
+        """Whether a cut ended a chunk at this page, which a model with separate pages can read by itself."""
+        was_cut_off = any(x.at >= written.tokens and x.rule in (*CUTS, "context") for x in written.forced)
         return self.model.separates_pages and was_cut_off
 
     def _entry(self, index: int, written: Written, generation: Generation) -> Entry:

@@ -6,7 +6,7 @@ from pathlib import Path
 from ucr.errors import InputError
 from ucr.files import digest_files, read_json
 from ucr.model.config import ModelConfig
-from ucr.model.sources import ADAPTER_MANIFEST, is_shipped, locate, locate_revision
+from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, is_shipped, locate, locate_revision
 from ucr.settings import build
 
 FORMAT_VERSION = 1
@@ -58,6 +58,16 @@ def read_manifest(folder: Path) -> Manifest:
     if (version := fields.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise InputError(f"{path}: format version {version} is newer than this ucr reads; upgrade ucr")
     return build(Manifest, fields, path)
+
+
+def locate_base(adapter: Path) -> Path:
+    """The folder of an adapter's base, which may be an adapter too."""
+    chain = [adapter.resolve()]
+    while is_adapter(chain[-1]):
+        if (base := read_manifest(chain[-1]).base.locate(chain[-1]).resolve()) in chain:
+            raise InputError(f"{base / ADAPTER_MANIFEST}: this adapter is its own base; correct base.model")
+        chain.append(base)
+    return chain[1]
 
 
 def _weights_digest(folder: Path) -> str:

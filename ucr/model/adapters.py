@@ -77,8 +77,14 @@ def take_shape(model: Model, manifest: Manifest, folder: Path) -> set[str]:
     """Give the base model the adapter's tokens, modules and config. Returns the names of its new weights."""
     config, before = manifest.config, {name for name, _ in model.named_parameters()}
     if manifest.tokens:
+        size = model.tokenizer.get_vocab_size()
         model.add_tokens(list(manifest.tokens))
-        vocabulary_matrices(model.decoder, rows=max(model.tokenize("".join(manifest.tokens))) + 1)
+        ids = model.tokenize("".join(manifest.tokens))
+        if len(set(ids)) != len(manifest.tokens) or min(ids) < size:
+            raise InputError(
+                f"{folder / ADAPTER_MANIFEST}: its tokens are not new to its base; restore the file"
+            )
+        vocabulary_matrices(model.decoder, rows=max(ids) + 1)
     changeable = ("attention", "mtp", "context", "page_token", "forks")
     expected = replace(
         model.config.decoder,

@@ -7,11 +7,12 @@ from pathlib import Path
 import torch
 from PIL.Image import Image
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import Tensor
 
 from ucr.files import replace_file
 from ucr.model.base import Model
+from ucr.model.weights import save_tensors
 
 
 class FeatureCache:
@@ -39,7 +40,7 @@ class FeatureCache:
 
     def write(self, path: Path, features: Tensor) -> None:
         with replace_file(path) as partial:
-            save_file({"features": features.contiguous()}, partial)
+            save_tensors({"features": features.contiguous()}, partial)
 
     @cached_property
     def _encoder_key(self) -> str:

@@ -13,7 +13,7 @@ from torch import nn
 
 from ucr.errors import InputError
 from ucr.files import read_json, replace_folder, write_json
-from ucr.model.adapter_files import read_manifest
+from ucr.model.adapter_files import locate_base, read_manifest
 from ucr.model.adapters import merge_adapter, take_shape
 from ucr.model.base import Model
 from ucr.model.config import ImageMode, ModelConfig
@@ -59,7 +59,7 @@ def load_model(
         raise InputError(f"{source} was not trained with forks; leave them off, or train it with them")
     if is_adapter(folder):
         manifest = replace(read_manifest(folder), config=config)
-        model = load_model(manifest.base.locate(folder), device=target, dtype=dtype)
+        model = load_model(locate_base(folder), device=target, dtype=dtype)
         merge_adapter(model, manifest, folder)
         model.eval()
     else:
@@ -88,7 +88,7 @@ def load_without_weights(source: str | Path) -> Model:
     """A model whose parameters take no memory, for its prompts and targets."""
     if is_adapter(folder := locate(source)):
         manifest = read_manifest(folder)
-        model = load_without_weights(manifest.base.locate(folder))
+        model = load_without_weights(locate_base(folder))
         with init_empty_weights(include_buffers=False):
             take_shape(model, manifest, folder)
         return model

@@ -40,7 +40,10 @@ def save_weights(tensors: StoredTensors, folder: Path, dtype: torch.dtype | None
 
 
 def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
-    save_file(tensors, path, metadata={"format": "pt"})
+    try:
+        save_file(tensors, path, metadata={"format": "pt"})
+    except SafetensorError as error:
+        raise InputError(f"{path.parent}: {error}; free some space there, or choose another folder") from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
 
 

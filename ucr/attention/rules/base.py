@@ -44,7 +44,7 @@ class Rule(ABC):
 
     def most_rows(self, prompt: int, length: int) -> int:
         """A bound on the cached tokens of a sequence of `length` tokens, of which `prompt` are the prompt."""
-        return prompt * self.reads_prompt + self.window
+        return prompt + self.window  # a prompt is whole in the cache while it is fed
 
     def export_form(self, layers: int, context: int) -> AttentionConfig:
         """The settings in a form that is equal wherever the logits are, to compare with an export's."""

@@ -113,11 +113,16 @@ def paragraph_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
 
 
 def _cut_tables(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
+    for start, rest in table_breaks(pages):
+        if not has_new_header(*(read_table(pages[page].blocks[at].text) for page, at in (start, rest))):
+            yield start, rest
+
+
+def table_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
+    """Each table that ends a page, with one of the same shape that begins the next."""
     for index, (before, page) in enumerate(pairwise(pages)):
         if _follows(before, page) and (halves := cut_table(before.blocks, page.blocks)):
-            tables = read_table(before.blocks[halves[0]].text), read_table(page.blocks[halves[1]].text)
-            if not has_new_header(*tables):
-                yield (index, halves[0]), (index + 1, halves[1])
+            yield (index, halves[0]), (index + 1, halves[1])
 
 
 def cut_table(
