@@ -80,7 +80,7 @@ TUNE = $(PYTHON) -m train +exp=granite_srswa data=$(RETROFIT)/joined trainer.fea
 read = $(PYTHON) -m ucr parse $(3) --model $(2) -o $(RETROFIT)/parsed/$(1) --rereads 0 \
 	--feature-cache $(RETROFIT)/features || test $$? = 1
 ALL_WORKS = $(RETROFIT)/held_out/*.pdf
-SHORT_WORKS = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.pdf
+FEW_PAGES = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.pdf --pages 1-4
 granite-srswa: install
 	$(PYTHON) -m benchmarks.works --out $(RETROFIT) $(WORKS_ARGS)
 	$(PYTHON) -m data_synth +recipe=label inputs=$(RETROFIT)/train out=$(RETROFIT)/labelled labeller=$(GRANITE) \
@@ -91,11 +91,11 @@ granite-srswa: install
 	$(call read,original,$(GRANITE),$(ALL_WORKS))
 	$(call read,tuned,$(RETROFIT)/tuned/adapter,$(ALL_WORKS))
 	$(TUNE) out=$(RETROFIT)/untrained trainer.max_steps=0 sieve.distil_steps=0
-	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(SHORT_WORKS))
+	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(FEW_PAGES))
 	$(TUNE) out=$(RETROFIT)/distilled trainer.max_steps=0
-	$(call read,distilled,$(RETROFIT)/distilled/adapter,$(SHORT_WORKS))
+	$(call read,distilled,$(RETROFIT)/distilled/adapter,$(FEW_PAGES))
 	$(TUNE) out=$(RETROFIT)/k6 trainer.max_steps=0 model=$(RETROFIT)/tuned/adapter attention.top_k=6
-	$(call read,k6,$(RETROFIT)/k6/adapter,$(SHORT_WORKS))
+	$(call read,k6,$(RETROFIT)/k6/adapter,$(FEW_PAGES))
 	$(PYTHON) -m benchmarks.retrofit $(RETROFIT)/held_out --json $(RETROFIT)/scores.json \
 		$(addprefix $(RETROFIT)/parsed/,original tuned untrained distilled k6)
 

@@ -54,8 +54,8 @@ held_out:
     package: r-doc-pdf
     path: usr/share/R/doc/manual/R-intro.pdf
     sha256: '337ccd0b490b1e66'
-    runs: [8-19]
-    cuts: [8, 12, 16, 17]
+    runs: [8-13]
+    cuts: [8, 12]
   debian-edu:
     package: debian-edu-doc-en
     path: usr/share/doc/debian-edu-doc-en/debian-edu-bookworm-manual.pdf

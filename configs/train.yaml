@@ -18,6 +18,7 @@ seed: 0
 # encoder (= vision + projector); decoder, or its embeddings, attention, routers, mlp, gates, experts and head; mtp
 freeze: [encoder] # as in both papers
 objective: next_token # or grpo; glyphs, pointer and links are aids for nano
+link_weight: 1.0 # in the loss, of the rare marks of the dialect doctags-links
 export: false # also write out/export/, in the released format
 dry_run: false # only print the parameters, the layout and an estimate of the memory
 

@@ -38,6 +38,7 @@ FORMAT_1_SETTINGS = {"parallel.ep": 1, "trainer.fp32_gradients": False, "lora.ra
 FORMAT_1_SETTINGS |= {"context": None, "sieve.anneal_from": None, "sieve.controller": False}
 # Likewise for the keys that a run of any format may be older than.
 LATER_SETTINGS: dict[str, Any] = {"forks": None, "mtp.depth": None, "tags": [], "lora.mlp": True}
+LATER_SETTINGS |= {"link_weight": 1}
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,8 @@ class Checkpoints:
         deciding = {k: v for k, v in self._settings.items() if not k.startswith(FREE_KEYS + LAYOUT_KEYS)}
         run, saved = {"run": sha256(repr(sorted(deciding.items())).encode()).hexdigest()}, None
         with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
-            saved = load_file(path) if file.metadata() == run else None
+            # Until its first checkpoint, a run may be launched again with other settings.
+            saved = load_file(path) if self._done.step or file.metadata() == run else None
         if all(ranks.gather(saved is not None)) and saved:
             nn.ModuleList(model.decoder.routers).load_state_dict(saved)
             return

@@ -145,6 +145,7 @@ class TrainConfig:
     tags: tuple[str, ...] = ()
     forks: bool | None = None
     context: PositiveInt | None = None
+    link_weight: PositiveFloat = 1.0
     export: bool = False
     dry_run: bool = False
     parallel: ParallelConfig = field(default_factory=ParallelConfig)
@@ -172,6 +173,10 @@ class TrainConfig:
             (
                 self.is_rl and self.parallel.sp > 1,
                 "objective=grpo does not run with parallel.sp; set it to 1",
+            ),
+            (
+                self.link_weight != 1 and self.objective != "next_token",
+                "link_weight is for objective=next_token; set it to 1",
             ),
             (self.lora.experts and not self.lora.rank, "lora.experts needs a rank; set lora.rank=16"),
             (self.lora.rank and "decoder" in self.freeze, "LoRA trains the decoder; take it out of freeze"),

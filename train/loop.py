@@ -46,7 +46,7 @@ from ucr.model.sources import is_preset
 
 log = logging.getLogger(__name__)
 
-OBJECTIVES = {"next_token": NextToken, "glyphs": Glyphs, "pointer": Pointer, "links": Links}
+READING_AIDS = {"glyphs": Glyphs, "pointer": Pointer, "links": Links}
 TERMINATED = 128 + signal.SIGTERM
 
 
@@ -89,7 +89,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     sieve = Sieve(model, config.sieve, growing_sigma(model, config, additions))
     arithmetic = Arithmetic.of(model)
     _announce(config, model)
-    objective = Grpo(model, config.grpo) if config.is_rl else OBJECTIVES[config.objective](model)
+    objective = _objective(model, config)
     objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
     engine = make_engine(objective, config)
     done = checkpoints.resume(engine)
@@ -128,6 +128,14 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
     return 0
+
+
+def _objective(model: Model, config: TrainConfig) -> NextToken:
+    if config.is_rl:
+        return Grpo(model, config.grpo)
+    if config.objective in READING_AIDS:
+        return READING_AIDS[config.objective](model)
+    return NextToken(model, config.link_weight)
 
 
 def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:

@@ -21,9 +21,11 @@ from ucr.model.decoder import Decoder
 class NextToken(nn.Module):
     """Returns this rank's share of the step's objective, and of each figure to log. Shares add up."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, link_weight: float = 1) -> None:
+        """The marks by which the model's dialect links blocks count `link_weight` times."""
         super().__init__()
-        self.model = model
+        self.model, self._link_weight = model, link_weight
+        self._marks = model.tokenize("".join(model.dialect.variants))
         self.distribute(None, None)
 
     def distribute(self, group: dist.ProcessGroup | None, feature_cache: Path | None) -> None:
@@ -65,11 +67,16 @@ class NextToken(nn.Module):
         supervised = labels != IGNORE
         losses, hits = losses_and_hits(decoder, hidden := hidden[supervised], labels[supervised])
         figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
+        objective = figures["loss"]
+        if self._link_weight != 1:
+            is_mark = torch.isin(labels[supervised], labels.new_tensor(self._marks))
+            figures["link_loss"] = (losses * is_mark).sum() / count
+            objective = objective + (self._link_weight - 1) * figures["link_loss"]
         if not trains_drafts(decoder):
-            return figures["loss"], figures
+            return objective, figures
         loss, right = draft_sums(decoder, hidden, losses, row.labels, shards)
         figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
-        return figures["loss"] + figures["mtp_loss"], figures
+        return objective + figures["mtp_loss"], figures
 
 
 def trains_drafts(decoder: Decoder) -> bool:

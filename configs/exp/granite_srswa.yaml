@@ -7,6 +7,7 @@ name: granite_srswa
 model: ibm-granite/granite-docling-258M
 data: outputs/granite-srswa/joined
 dialect: doctags-links
+link_weight: 16 # there is one mark to thirty plain newlines, and unweighted the model seldom dares one
 freeze: [encoder, routers] # the routers stay as they were distilled
 attention:
   window: 256 # holds most paragraphs whole, with the box that tells the model where it is

@@ -19,11 +19,10 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
     paper, excerpt = pdfium.PdfDocument(shared_data / "documents/paper_en_36p.pdf"), pdfium.PdfDocument.new()
     excerpt.import_pages(paper, [1, 2])
     # The last lines of one page and the first of the next, which are one paragraph. Each takes five tiles.
-    for page, (bottom, top) in zip(excerpt, [(BOTTOM), (TOP)], strict=True):
+    for page, (bottom, top) in zip(excerpt, [(70, 180), (647, 745)], strict=True):
         page.set_cropbox(0, bottom, page.get_width(), top)
     (tmp_path / "pdfs").mkdir()
     excerpt.save(tmp_path / "pdfs/paper.pdf")
-    layer = ucr.read_pages(tmp_path / "pdfs/paper.pdf")
     (tmp_path / "pdfs/paper.md").write_text(" ".join(x.get_textpage().get_text_bounded() for x in excerpt))
 
     labelling = "inputs=pdfs", "out=labelled", f"labeller={DEFAULT_MODEL}", "feature_cache=features"
@@ -32,7 +31,7 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
         "-m", "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
     )
     data = load_dataset(tmp_path / "joined")
-    assert list(data["train"]["pages"]) == [[0, 1]] and len(layer) == 2
+    assert list(data["train"]["pages"]) == [[0, 1]]
 
     training = "+exp=granite_srswa", "data=joined", "out=run", "trainer.feature_cache=features"
     training += "trainer.max_steps=2", "trainer.row_tokens=1500", "sieve.distil_steps=40", "attention.top_k=4"

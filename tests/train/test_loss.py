@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from train.loss import NextToken, balance_loss
 from train.reading_aids import Glyphs, Links, Pointer
 from ucr.document import Block, Page
 from ucr.errors import InputError
+from ucr.model.adapting import adapt
 
 
 def gradients(objective, rows):
@@ -107,3 +109,19 @@ def test_balance_loss_is_one_when_even_and_grows_with_collapse():
     logits = torch.tensor([[0.0, 0, 0, 0]] * 2 + [[50.0, 50, 0, 0]] * 3)
     chosen = torch.tensor([[0, 1], [2, 3]] + [[0, 1]] * 3)
     assert balance_loss(logits, chosen, torch.tensor([2, 3])) == pytest.approx(1 + 2)
+
+
+def test_only_the_link_marks_are_weighted():
+    model = random_nano("rswa")
+    with patch.object(type(model), "config_for", lambda self, name: replace(self.config, dialect=name)):
+        adapt(model, model.config.decoder.attention, dialect="doctags-links")
+    page = Page(1, (Block("text", "It goes", (0, 0, 500, 500), continues=True),))
+    row = nano_row(model, [page])
+    (plain, _), (weighted, figures) = (
+        NextToken(model, weight)(row, Totals.of(row.samples)) for weight in (1, 5)
+    )
+    features = model.encode(row.images[0], 1)
+    logits = model.decoder.score(row.ids, prompt_length=len(row.samples[0].prompt), image_features=features)
+    (mark,) = model.tokenize("<continues>")
+    own = -logits[row.labels == mark].log_softmax(-1)[0, mark] / row.samples[0].supervised
+    torch.testing.assert_close((weighted - plain, figures["link_loss"]), (4 * own, own), atol=1e-5, rtol=0)

@@ -92,22 +92,16 @@ class DocTags(Dialect):
         return tuple(blocks)
 
     def write_page(self, blocks: Sequence[Block]) -> str:
-        parts = ["<doctag>"]
-        lists: list[tuple[str, int]] = []  # for each open list, its tag and its items so far
+        """Every list is an `<unordered_list>` whose items keep their numbers, as the model writes it."""
+        parts, depth = ["<doctag>"], 0
         for block, caption in _with_captions(blocks):
-            depth = (block.level or 1) if block.label == "list_item" else 0
-            tag = "ordered_list" if _NUMBERED.match(block.text) else "unordered_list"
-            while len(lists) > depth or (lists and len(lists) == depth and lists[-1][0] != tag):
-                parts.append(f"</{lists.pop()[0]}>\n")
-            while len(lists) < depth:
-                parts.append(f"<{tag}>")
-                lists.append((tag, 0))
-            if depth:
-                lists[-1] = (tag, lists[-1][1] + 1)
-                marker = f"{lists[-1][1]}. " if tag == "ordered_list" else "- "
-                block = replace(block, text=block.text.removeprefix(marker))
+            level = (block.level or 1) if block.label == "list_item" else 0
+            parts += ["</unordered_list>\n"] * (depth - level) + ["<unordered_list>"] * (level - depth)
+            depth = level
+            if level:
+                block = replace(block, text=block.text.removeprefix("- "))
             parts.append(self._line(block, caption))
-        return "".join([*parts, *(f"</{tag}>\n" for tag, _ in reversed(lists)), "</doctag>"])
+        return "".join([*parts, *["</unordered_list>\n"] * depth, "</doctag>"])
 
     def _elements(self, body: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
         """Each tag, what follows it, and the links of its block."""
