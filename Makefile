@@ -79,8 +79,10 @@ TUNE = $(PYTHON) -m train +exp=granite_srswa data=$(RETROFIT)/joined trainer.fea
 	$(TRAIN_ARGS)
 read = $(PYTHON) -m ucr parse $(3) --model $(2) -o $(RETROFIT)/parsed/$(1) --rereads 0 \
 	--feature-cache $(RETROFIT)/features || test $$? = 1
-ALL_WORKS = $(RETROFIT)/held_out/*.pdf
-FEW_PAGES = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.pdf --pages 1-4
+# $(call vary,NAME,ADAPTER,KEY,VALUE) copies an adapter, with one setting of its attention changed.
+vary = mkdir -p $(RETROFIT)/$(1) && cp $(RETROFIT)/$(2)/*adapter* $(RETROFIT)/$(1) && \
+	sed -E 's/"$(3)": [0-9]+/"$(3)": $(4)/' $(RETROFIT)/$(2)/ucr_adapter.json > $(RETROFIT)/$(1)/ucr_adapter.json
+SHORT_WORKS = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.pdf
 granite-srswa: install
 	$(PYTHON) -m benchmarks.works --out $(RETROFIT) $(WORKS_ARGS)
 	$(PYTHON) -m data_synth +recipe=label inputs=$(RETROFIT)/train out=$(RETROFIT)/labelled labeller=$(GRANITE) \
@@ -88,19 +90,26 @@ granite-srswa: install
 	$(PYTHON) -m data_synth +recipe=join inputs=$(RETROFIT)/labelled out=$(RETROFIT)/joined \
 		single_share=0.4 max_pages=2 consecutive_share=1
 	$(TUNE) out=$(RETROFIT)/tuned
-	$(call read,original,$(GRANITE),$(ALL_WORKS))
-	$(call read,tuned,$(RETROFIT)/tuned/adapter,$(ALL_WORKS))
-	$(TUNE) out=$(RETROFIT)/untrained trainer.max_steps=0 sieve.distil_steps=0
-	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(FEW_PAGES))
-	$(TUNE) out=$(RETROFIT)/distilled trainer.max_steps=0
-	$(call read,distilled,$(RETROFIT)/distilled/adapter,$(FEW_PAGES))
-	$(TUNE) out=$(RETROFIT)/k6 trainer.max_steps=0 model=$(RETROFIT)/tuned/adapter attention.top_k=6
-	$(call read,k6,$(RETROFIT)/k6/adapter,$(FEW_PAGES))
+	$(call vary,adapter,tuned/adapter,window,512)
+	$(call read,tuned,$(RETROFIT)/adapter,$(RETROFIT)/held_out/*.pdf)
+	$(call read,original,$(GRANITE),$(RETROFIT)/held_out/*.pdf)
+	@printf '\nThe same with one part changed or left out\n'
+	$(call read,window_256,$(RETROFIT)/tuned/adapter,$(SHORT_WORKS))
+	$(call vary,k6,adapter,top_k,6)
+	$(call read,k6,$(RETROFIT)/k6,$(SHORT_WORKS) --pages 1-4)
+	$(TUNE) out=$(RETROFIT)/distilling trainer.max_steps=0
+	$(call vary,distilled,distilling/adapter,window,512)
+	$(call read,distilled,$(RETROFIT)/distilled,$(SHORT_WORKS) --pages 1-4)
+	$(TUNE) out=$(RETROFIT)/untrained trainer.max_steps=0 sieve.distil_steps=0 attention.window=512
+	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(SHORT_WORKS) --pages 1-4)
+	$(call vary,untrained_k64,untrained/adapter,top_k,64)
+	$(call vary,nothing_dropped,untrained_k64,window,8192)
+	$(call read,nothing_dropped,$(RETROFIT)/nothing_dropped,$(SHORT_WORKS) --pages 1-4)
 	$(PYTHON) -m benchmarks.retrofit $(RETROFIT)/held_out --json $(RETROFIT)/scores.json \
-		$(addprefix $(RETROFIT)/parsed/,original tuned untrained distilled k6)
+		$(addprefix $(RETROFIT)/parsed/,original tuned window_256 k6 distilled untrained nothing_dropped)
 
 shipped-adapter: granite-srswa
-	cp $(RETROFIT)/tuned/adapter/*adapter* ucr/adapters/granite-srswa/
+	cp $(RETROFIT)/adapter/* ucr/adapters/granite-srswa/
 
 # HPD-Parsing's three stages in miniature, from the quickstart's model (docs/hpd.md).
 HPD_DATA = 'data=[{path:$(HPD)/notes,weight:3},{path:$(OUT)/data,weight:1}]'

@@ -21,6 +21,8 @@ SMALL = [
     "synthetic_pages=8",
     "trainer.rows_per_step=2",
     "trainer.max_steps=3",
+    "sieve.distil_steps=2",
+    "sieve.distil_samples=2",
     "wandb.mode=disabled",
 ]
 

@@ -10,7 +10,7 @@ dialect: doctags-links
 link_weight: 16 # there is one mark to thirty plain newlines, and unweighted the model seldom dares one
 freeze: [encoder, routers] # the routers stay as they were distilled
 attention:
-  window: 256 # holds most paragraphs whole, with the box that tells the model where it is
+  window: 256 # in training. The Makefile widens it to 512, so that a long paragraph keeps its box in view.
   router_dim: 64
   sigma: 1e30 # no bias: the model has no use for one, and the routers do not learn through it
 sieve:

@@ -20,7 +20,7 @@ from ucr.model.adapter_files import Base
 from ucr.model.export import export_checkpoint
 from ucr.model.loading import load_without_weights, save_model
 
-FAST = ("trainer.engine=torch", "trainer.rows_per_step=1", "sieve.distil_steps=2", "sieve.distil_samples=2")
+FAST = ("trainer.engine=torch", "trainer.rows_per_step=1")
 SMALL_BLOCKS = "attention.block_size=8"  # that fit the small models' window
 PAGES = [Image.effect_noise((90, 120), 64).convert("RGB")] * 2
 
@@ -59,6 +59,7 @@ def test_distilled_routers_keep_the_loss_that_random_ones_wreck(tmp_path):
     save_model(model, tmp_path / "base")
     settings = f"model={tmp_path / 'base'}", "trainer.engine=torch", "trainer.max_steps=1", "split=pages"
     settings += ("attention.positions=page2d", "attention.top_k=6")
+    settings += ("sieve.distil_steps=300", "sieve.distil_samples=16")
     (dense,) = train(tmp_path / "dense", *settings, "attention=rswa")
     (distilled,) = train(tmp_path / "distilled", *settings)
     (published,) = train(tmp_path / "published", *settings, "sieve.distil_steps=0", "sieve.bias_steps=0")

@@ -133,7 +133,7 @@ def test_a_run_does_not_resume_on_another_base_model(tmp_path):
 def test_checkpoints_are_pruned_and_an_earlier_one_stands_in_for_a_damaged_one(tmp_path):
     settings = (*TINY, "trainer.save_every=1", "trainer.keep_checkpoints=2", "trainer.engine=torch")
     wanted = train(tmp_path, *settings)
-    assert sorted(path.name for path in tmp_path.glob("checkpoints/*")) == ["step-2", "step-3"]
+    assert sorted(path.name for path in tmp_path.glob("checkpoints/step-*")) == ["step-2", "step-3"]
     path = next(tmp_path.glob("checkpoints/step-3/*.safetensors"))
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(InputError, match="missing or damaged"):
