@@ -37,7 +37,7 @@ from ucr.attention.ranges import key_ranges
 from ucr.attention.rotary import Rotary
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
-from ucr.files import write_json
+from ucr.store.files import write_json
 from ucr_kernels import Selection, resolve_backend
 
 TEXT, IMAGE, MARKER = range(3)  # token ids

@@ -12,11 +12,11 @@ from random import Random
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
-from data_synth import nano
 from eval.scoring import page_text
 from ucr import Document, Page
-from ucr.files import read_json
 from ucr.metrics import edit_distance
+from ucr.nano import pages as nano
+from ucr.store.files import read_json
 
 
 def parse(book: Path, pages: int, model: str) -> tuple[Document, int]:

@@ -7,6 +7,7 @@ nothing in the cache, and it is told what to write, so that every page has the s
 import argparse
 import gc
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -15,15 +16,16 @@ from torch import Tensor
 
 from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
-from ucr.engine.generation import Generation
-from ucr.engine.guard import PageGuard
+from ucr.engine.branches import Branch
 from ucr.engine.options import Decoding
+from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
 from ucr.model.base import Model
 from ucr.model.loading import new_model
 
 IMAGE_TOKENS, PAGE_TOKENS, CHUNK_PAGES = 1513, 1200, 10
-LINE = "0123456789abcdefghijklmnopqrstuvwxyz"  # repeated, so that drafts shorten the run
+LINE = "0123456789abcdefghijklmnopqrstuvwxyz"
+DRAFT_TOKENS = 31  # which shorten the run
 
 
 def released_shape() -> Model:
@@ -50,35 +52,36 @@ def middle_chunk(model: Model) -> tuple[int, int]:
     def features(pages: int) -> Tensor:
         return torch.randn(pages * IMAGE_TOKENS, config.hidden_size)
 
-    def watch(generation: Generation) -> None:
-        if len(generation.pages) not in live:
-            live[len(generation.pages)] = live_bytes() - weights
+    def dictated(branch: Branch, logits: Tensor) -> Tensor:
+        guard = branch.guard
+        turns = not guard.opened or guard.length == PAGE_TOKENS
+        wished = torch.zeros_like(logits)
+        wished[config.page_token if turns else line[guard.length % len(line)]] = 1
+        return wished
 
-    first = Generation(model, decoding, [0, *page * 2, 9], features(2), 1)
-    Engine(model, decoding).decode([first])
+    def drafter(branch: Branch) -> list[int]:
+        return [line[(branch.guard.length + ahead) % len(line)] for ahead in range(DRAFT_TOKENS)]
+
+    engine, line = Engine(model, decoding), model.tokenize(LINE)
+    request = partial(Request, logits_hook=dictated, drafter=drafter)
+    (first,) = engine.generate([request(prompt=[0, *page * 2, 9], features=features(2))])
     assert first.carry
     prompt = first.carry.prompt(page * CHUNK_PAGES)
-    middle = Generation(model, decoding, prompt, features(CHUNK_PAGES), CHUNK_PAGES, carry=first.carry)
-    first.carry, middle.on_step = None, watch
-    Engine(model, decoding).decode([middle])
+    middle = engine.add(
+        request(prompt=prompt, features=features(CHUNK_PAGES), pages=CHUNK_PAGES, carry=first.carry)
+    )
+    first.carry = None
+    while engine.step():
+        if middle.steps and len(middle.pages) not in live:
+            live[len(middle.pages)] = live_bytes() - weights
     assert [x.tokens for x in middle.pages[1:-1]] == [PAGE_TOKENS + 1] * (CHUNK_PAGES - 2)
     return middle.peak_bytes, max(live.values())
 
 
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
-    model, choose = released_shape(), PageGuard.choose
-    line = model.tokenize(LINE)
-
-    def dictated(guard: PageGuard, logits: Tensor, _: int) -> int:
-        turns = not guard.opened or guard.length == PAGE_TOKENS
-        return choose(guard, logits, guard.page_token if turns else line[guard.length % len(line)])
-
-    with (
-        patch.object(PageGuard, "choose", dictated),
-        patch.object(Generation, "_loops", lambda *_: False),
-        patch("ucr.engine.drafts.WORTHWHILE", 0),
-    ):
+    model = released_shape()
+    with patch("ucr.engine.generation.is_looping", lambda *_: False):  # the dictated line is a loop
         peak, live = middle_chunk(model)
         print(f"freeing rows: {peak:,} bytes at the peak; {live:,} in all tensors between steps", flush=True)
         with patch.object(Cache, "_release", lambda _: None):

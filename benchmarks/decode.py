@@ -26,6 +26,7 @@ from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
 from ucr.attention.keys import Feed
 from ucr.model.config import ModelConfig
+from ucr.model.inference import for_inference
 from ucr.model.loading import choose_device
 from ucr.model.sources import read_preset
 from ucr.settings import build
@@ -161,30 +162,28 @@ def by_pages(decoder: Decoder, counts: list[int], repeats: int) -> dict[int, tup
         n: [filled_cache(decoder, n, (n // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
         for n in counts
     }
-    steps: dict[str, Step] = {str(n): partial(our_step, decoder, own) for n, own in caches.items()}
     tokens, decoder.backend = random_tokens(), "reference"
-    with torch.enable_grad():  # which keeps all compiled kernels out
-        expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
+    expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
     decoder.backend = "auto"
-    with decoder.packed():
-        for name, step in steps.items():
-            check(f"{name} pages beside the dense reference", step(tokens), expected[name])
-        times = take_turns(steps, repeats, decoder.device)
+    packed = for_inference(decoder)
+    steps: dict[str, Step] = {str(n): partial(our_step, packed, own) for n, own in caches.items()}
+    for name, step in steps.items():
+        check(f"{name} pages beside the dense reference", step(tokens), expected[name])
+    times = take_turns(steps, repeats, decoder.device)
     return {n: (times[str(n)], bytes_read(decoder, own[0])) for n, own in caches.items()}
 
 
 def beside_transformers(decoder: Decoder, pages: int, repeats: int) -> tuple[dict[str, float], float]:
     caches = [filled_cache(decoder, pages, 0) for _ in range(BATCH)]
     steps: dict[str, Step] = {
-        "ucr": partial(our_step, decoder, caches),
+        "ucr": partial(our_step, for_inference(decoder), caches),
         **transformers_steps(decoder, caches),
     }
-    with decoder.packed():
-        for tokens in (random_tokens(decoder.config.attention.window), random_tokens(), random_tokens()):
-            outputs = {name: step(tokens) for name, step in steps.items()}
-            for name, output in outputs.items():
-                check(name, output, outputs["ucr"])
-        return take_turns(steps, repeats, decoder.device), bytes_read(decoder, caches[0])
+    for tokens in (random_tokens(decoder.config.attention.window), random_tokens(), random_tokens()):
+        outputs = {name: step(tokens) for name, step in steps.items()}
+        for name, output in outputs.items():
+            check(name, output, outputs["ucr"])
+    return take_turns(steps, repeats, decoder.device), bytes_read(decoder, caches[0])
 
 
 @torch.inference_mode()

@@ -8,12 +8,12 @@ from statistics import fmean
 import torch
 
 import ucr
-from data_synth import nano
 from ucr.console import progress_bar
+from ucr.convert.parse import Reader
 from ucr.document import Pages
 from ucr.engine.options import Decoding
-from ucr.engine.parse import Reader
 from ucr.metrics import edit_distance
+from ucr.nano import pages as nano
 
 
 def main() -> None:

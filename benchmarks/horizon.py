@@ -17,8 +17,8 @@ from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
 from data_synth.marathon import Marathon, write_tiff
 from eval.scoring import page_text
+from ucr.convert.parse import Reader
 from ucr.engine.memory import most_bytes
-from ucr.engine.parse import Reader
 from ucr.metrics import edit_distance
 
 AGREEMENT = (
@@ -51,7 +51,8 @@ def main() -> None:
         for document, file in zip(truth, files, strict=True):
             write_tiff(document.pages, file)
         size, longest = ucr.read_pages(files[0])[0].size, [len(document.pages) for document in truth[:2]]
-        budget = sum(most_bytes(model, len(model.prompt([size] * n)), n, 0) for n in longest) + 1
+        cap = model.config.max_page_tokens
+        budget = sum(most_bytes(model, len(model.prompt([size] * n)), n, cap, 0) for n in longest) + 1
         for name, chunk_pages in (("one piece", 0), ("horizon", None)):
             decoding = ucr.Decoding(
                 chunk_pages=chunk_pages, draft="none", batch=len(truth), memory_gb=budget / 1e9

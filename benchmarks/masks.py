@@ -20,7 +20,7 @@ from ucr.attention.keys import Route, RowKeys
 from ucr.attention.layout import Layout, PageTracker
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
-from ucr.files import replace_file
+from ucr.store.files import replace_file
 
 TEXT, IMAGE, PAGE = range(3)
 PAGES, IMAGE_TOKENS, TEXT_TOKENS, HEADER = 3, 15, 19, 4

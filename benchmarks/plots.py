@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
 from benchmarks.reporting import Row
-from ucr.files import replace_file
+from ucr.store.files import replace_file
 
 OURS, OTHERS = "#1f77b4", "#b0b0b0"
 RULES = {"full": "full attention", "rswa": "R-SWA", "srswa": "SR-SWA"}

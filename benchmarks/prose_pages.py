@@ -13,7 +13,7 @@ from pathlib import Path
 
 from benchmarks.labelling import text_layer
 from ucr import read_pages
-from ucr.files import replace_file, write_text
+from ucr.store.files import replace_file, write_text
 
 WORD = re.compile(r"\W?[A-Za-z][a-z\u2019-]*\W{0,2}")
 FEWEST_WORDS = 250

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from ucr.files import write_json
+from ucr.store.files import write_json
 
 Row = dict[str, Any]
 

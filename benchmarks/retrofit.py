@@ -19,8 +19,8 @@ from benchmarks.works import Work, read_works
 from ucr.document import Block, Document, parse_page_ranges, read_pages
 from ucr.document.markdown.inference import find_structure
 from ucr.document.tables import TAG
-from ucr.files import read_json, write_json
 from ucr.metrics import edit_distance
+from ucr.store.files import read_json, write_json
 
 BOOK = 100  # pages, from which a work is also scored by quarters
 RESAMPLES = 10_000

@@ -9,7 +9,7 @@ from scipy.stats import bootstrap
 
 import ucr
 from train.grpo.rewards import Rewards, summarise
-from train.grpo.rollouts import sample_readings
+from train.grpo.rollouts import rollout_engine, sample_readings
 from train.samples import Samples
 from ucr.console import progress_bar
 
@@ -21,13 +21,14 @@ def rewards_by_case(source: str, args: argparse.Namespace) -> list[dict[str, flo
         Samples(model, args.data, args.split, args.tags),
         args.readings if args.temperature else 1,
     )
+    engine = rollout_engine(model)
     with progress_bar() as bar:
         for index in bar.track(
             range(min(len(samples), args.cases)), task_id=bar.add_task(source, note="cases")
         ):
             case = samples.read(index)
             features = model.encode([image.convert("RGB") for image in samples.images(case)], case.page_count)
-            readings = sample_readings(model, case, features, count, args.temperature, seed=index)
+            readings = sample_readings(engine, case, features, count, args.temperature, seed=index)
             found.append(summarise(rewards([reading.blocks for reading in readings], case.blocks)))
     return found
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from random import Random
 from textwrap import wrap
 
-from eval.scorer import PROFILES, Block, Unit, score_unit
+from eval.scorer import PROFILES, TrueBlock, Unit, score_unit
 
 MEGABYTE = 1_000_000
 Case = tuple[str, Unit, str, tuple[str, ...]]  # name, ground truth, prediction and profiles
@@ -52,7 +52,7 @@ def document(elements: int, language: str, rng: Random) -> Unit:
             content = f"$$y = {' + '.join(terms)}$$"
         else:
             content = write(20 if category == "title" else int(rng.expovariate(1 / 330)))
-        blocks.append(Block(order, category, content, order, 1 + (order - 1) * 300 // elements))
+        blocks.append(TrueBlock(order, category, content, order, 1 + (order - 1) * 300 // elements))
     titles = tuple(("root", block.id) for block in blocks if block.category == "title")
     return Unit("long.pdf", tuple(blocks), outline=titles)
 
@@ -106,7 +106,7 @@ def hostile_cases() -> Iterator[Case]:
     }
     for name, loop in loops.items():
         yield f"a megabyte of {name}", page, (start + "".join(map(loop, range(100_000))))[:MEGABYTE], profiles
-    large = Unit("table.jpg", (Block(1, "table", table(250, 20, rng), 1),))
+    large = Unit("table.jpg", (TrueBlock(1, "table", table(250, 20, rng), 1),))
     yield "a table of 5,000 cells", large, predict(large, 0, rng), profiles
 
 

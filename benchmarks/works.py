@@ -18,8 +18,8 @@ import pypdfium2 as pdfium
 import yaml
 
 from ucr.document import parse_page_ranges
-from ucr.files import make_folder, replace_file
 from ucr.settings import build
+from ucr.store.files import make_folder, replace_file
 
 LIST = Path(__file__).with_suffix(".yaml")
 

@@ -1,11 +1,8 @@
+# Each task's keys and their defaults are its class `Settings`, in the module that data_synth/tasks.py names.
 defaults:
   - command
-  - _self_
   - task: typeset # where the pages come from; a recipe chooses it
-
-out: outputs/data
-workers: null # processes; by default one a core. The result is the same for any number.
-seed: 0
+  - _self_
 
 hydra:
   help:

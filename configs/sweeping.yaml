@@ -1,25 +1,9 @@
-# What `python -m train +sweep=NAME` composes. Each file of sweep/ fills in the keys under `sweep`.
-defaults: [command, _self_]
+# What `python -m train +sweep=NAME` composes. The keys and their defaults are in train/sweeps/plan.py.
+defaults: [command, sweeping_defaults, _self_]
 
-out: outputs/sweeps/${sweep.name} # the same command goes on in it
-dry_run: false # only check and list the trials, and write out/wandb.yaml
-
+out: outputs/sweeps/${sweep.name}
 sweep:
   name: ${hydra:runtime.choices.sweep}
-  about: "" # heads the report
-  setup: null # the command that makes its model and data
-  train: [] # overrides of `python -m train`, for every variant
-  eval: [] # and of `python -m eval`
-  # Each has its own `train` and `eval`. Those that train alike share a model. The first is the baseline.
-  variants: {}
-  seeds: [0]
-  pages: [] # lengths of marathon's documents, each evaluated apart; with none, the bench stays as it is
-  documents: 6 # of each length
-  fewest_pages: 0 # a short length gets more documents, until it has so many pages
-  figures: [text_edit, step_ms, kv_mb] # of the report, which compares the first with the baseline's
-  trial: null # run only this one
-  side_by_side: 1 # trials at a time on this machine
-  ranks: null # of each trial, on one node; by default its cluster.gpus, or one
 
 hydra:
   sweep:

@@ -8,27 +8,28 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, TextIO
 
-from pydantic import NonNegativeInt
 from pydantic_core import to_jsonable_python
 
-from data_synth.dataset import DROPPED, PAGE, check_out, write_samples, write_split
+from data_synth.dataset import DROPPED, PAGE, checked_out, write_samples, write_split
 from data_synth.join import EDITION, Entry, Joining, is_held_out, join
 from data_synth.report import REPORT, write_report
 from data_synth.rows import Dropped, PageRow, row_blocks
-from data_synth.tokens import Tokens, load_tokens
+from ucr.bounds import NonNegativeInt
 from ucr.console import show_error
 from ucr.errors import InputError
-from ucr.files import replace_folder
+from ucr.model.config_files import load_processor
+from ucr.model.processor import Processor
+from ucr.nano import pages as nano
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(Joining):
+class DatasetJob(Joining):
     """The keys that every task shares. Neither of these two changes what is written."""
 
-    out: Path
-    workers: NonNegativeInt | None = None
+    out: Path = Path("outputs/data")
+    workers: NonNegativeInt | None = None  # processes; by default one a core
 
 
 def assemble(
@@ -42,11 +43,12 @@ def assemble(
 
     `held_out` names the documents of the split `eval`, in place of drawing them.
     """
-    check_out(out)
-    tokens = load_tokens(joining.model, joining.separator)
-    with replace_folder(out, stale="eval") as partial:
+    outputs = checked_out(out)
+    tokens = load_processor(joining.model or "nano")
+    tokens.switch_separator(joining.separator)
+    with outputs.write() as partial:
         with (partial / DROPPED).open("w", encoding="utf-8") as file:
-            intake = _Intake(file, tokens, joining.max_tokens)
+            intake = _Intake(file, tokens, joining)
             digest = write_split(partial / "pages", intake.rows(items), PAGE)
         if not intake.entries:
             raise InputError(f"no page is left ({_tally(intake.dropped) or 'none was found'}); check inputs=")
@@ -80,7 +82,9 @@ def assemble(
 class _Intake:
     """Passes rows on, and keeps only what joining and the manifest need."""
 
-    def __init__(self, file: TextIO, tokens: Tokens, max_tokens: int | None) -> None:
+    def __init__(self, file: TextIO, tokens: Processor, joining: Joining) -> None:
+        max_tokens = joining.max_tokens
+        self._lacks_model = joining.model is None and not joining.is_generated
         self.entries: list[Entry] = []
         self.labellers: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()
@@ -108,6 +112,10 @@ class _Intake:
             self._drop(Dropped(row["source"], "page marker in the text", str(error)))
             return False
         if self._max_tokens:
+            if self._lacks_model and size != nano.SIZE:
+                raise InputError(
+                    "max_tokens counts a model's tokens; name the model that will be trained as model="
+                )
             if alone > self._max_tokens:
                 self._drop(Dropped(row["source"], "over max_tokens", f"{alone:,} tokens"))
                 return False

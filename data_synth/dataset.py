@@ -1,6 +1,6 @@
 """A stored data set: a `DatasetDict` with the split `pages`, and samples that refer to its rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 from itertools import chain, count
 from pathlib import Path
@@ -10,11 +10,10 @@ import datasets
 import pyarrow as pa
 from datasets import DatasetDict, DatasetInfo, Features, List, Value
 
-from data_synth.rows import PageRow, page_row
+from data_synth.rows import PageRow
 from ucr.errors import InputError
-from ucr.files import make_folder, read_json, replace_folder, write_json
-
-__all__ = ["FORMAT_VERSION", "MANIFEST", "load_dataset", "page_row", "save_dataset"]
+from ucr.store.files import make_folder, read_json, write_json
+from ucr.store.outputs import Outputs
 
 FORMAT_VERSION = 2
 MANIFEST = "ucr_data.json"
@@ -46,14 +45,13 @@ PAGE = Features(
 SAMPLE = Features(pages=List(Value("int64")))
 
 
-def check_out(folder: Path) -> None:
-    """An earlier data set may be replaced; nothing else may."""
-    if folder.is_file() or (
-        folder.exists()
-        and not (folder / MANIFEST).exists()
-        and any(entry.name != WORK for entry in folder.iterdir())
-    ):
-        raise InputError(f"{folder} exists and is not a data set; choose another out=")
+def checked_out(folder: Path) -> Outputs:
+    """An earlier data set that is unchanged may be replaced; nothing else may."""
+    shards = [f"{split}/data-[0-9]*.arrow" for split in ("pages", "train", "eval")]
+    outputs = Outputs(folder, unrecorded=[*shards, "eval/state.json", "eval/dataset_info.json"])
+    outputs.check_folder(MANIFEST, "a data set", allowed=[WORK])
+    outputs.check()
+    return outputs
 
 
 def write_split(folder: Path, rows: Iterable[Mapping[str, Any]], features: Features) -> str:
@@ -106,43 +104,22 @@ def write_samples(folder: Path, splits: Mapping[str, list[list[int]]], manifest:
     write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
 
 
-def save_dataset(
-    folder: Path,
-    pages: Callable[[], Iterator[PageRow]],
-    splits: Mapping[str, list[list[int]]],
-    recipe: dict[str, Any],
-) -> None:
-    """Store results of `page_row` with samples of your own. `assemble` also joins, splits and reports."""
-    check_out(folder)
-    with replace_folder(folder, stale=rf"eval|report\.html|{DROPPED}") as partial:
-        digest = write_split(partial / "pages", pages(), PAGE)
-        write_samples(partial, splits, {"recipe": recipe, "digest": digest})
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     if not (folder / MANIFEST).is_file():
         raise InputError(f"{folder}: no data set here; make one with `python -m data_synth`")
     manifest = read_json(folder / MANIFEST)
-    if (version := manifest.get("format_version")) not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{folder}: format version {version} is newer than this ucr reads; upgrade ucr")
+    if (version := manifest.get("format_version")) != FORMAT_VERSION:
+        raise InputError(f"{folder}: format version {version} is unknown here; upgrade ucr, or make it again")
     return manifest
 
 
 def load_dataset(folder: Path) -> DatasetDict:
-    """A set of any format version, with today's columns. Its files are left as they are."""
-    version = read_manifest(folder)["format_version"]
+    read_manifest(folder)
     datasets.disable_progress_bars()
     try:
-        data = datasets.load_from_disk(folder)
+        return datasets.load_from_disk(folder)
     except (OSError, ValueError) as error:
         raise InputError(f"{folder}: damaged data set ({error}); make or copy it again") from None
-    if version == 1:  # each page was a document of its own
-        pages = data["pages"]
-        added = {"document": list(pages["source"]), "number": [1] * len(pages), "tags": [[]] * len(pages)}
-        for name, column in added.items():
-            pages = pages.add_column(name, column, feature=PAGE[name])
-        data["pages"] = pages
-    return data
 
 
 def held_out_rows(data: DatasetDict) -> list[int]:
@@ -160,5 +137,4 @@ def stream_rows(folder: Path) -> Iterator[PageRow]:
     for file in load_dataset(folder)["pages"].cache_files:
         with pa.OSFile(file["filename"]) as source:
             for batch in pa.ipc.open_stream(source):
-                for row in batch.to_pylist():
-                    yield {"document": row["source"], "number": 1, "tags": []} | row
+                yield from batch.to_pylist()

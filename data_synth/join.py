@@ -4,32 +4,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from random import Random
-from typing import Annotated, Literal, NamedTuple
-
-from pydantic import Field, PositiveInt
+from typing import ClassVar, Literal, NamedTuple
 
 from data_synth.rows import PageRow, row_blocks
+from ucr.bounds import PartialShare, PositiveInt, Share
 from ucr.document import Block
 from ucr.errors import InputError
 
 EDITION = "#edition="  # after a document's name: other pages or labels of the same content
 
-Share = Annotated[float, Field(ge=0, le=1)]
-
 
 @dataclass(frozen=True, kw_only=True)
 class Joining:
-    """How pages become samples. `configs/joining.yaml` says what each field does."""
+    """How pages become samples."""
 
-    seed: int
-    single_share: Share
-    min_pages: PositiveInt
-    max_pages: PositiveInt
-    max_tokens: PositiveInt | None = None
-    consecutive_share: Share = 0.0
-    eval_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
-    separator: Literal["<PAGE>", "<page>"] = "<PAGE>"
-    model: str | None = None
+    is_generated: ClassVar[bool] = False  # whether ucr makes the pages, so that no model need be named
+
+    seed: int = 0
+    single_share: Share = 0.9  # of the samples; published for Unlimited-OCR, as are the next two
+    min_pages: PositiveInt = 2  # in the other samples
+    max_pages: PositiveInt = 50
+    max_tokens: PositiveInt | None = None  # fill those samples up to so many tokens, in place of a page count
+    consecutive_share: Share = 0.0  # of the documents, whose pages stay in order and keep their links
+    eval_share: PartialShare = 0.0  # of the documents, which go to the split `eval`
+    separator: Literal["<PAGE>", "<page>"] = "<PAGE>"  # as in the checkpoints, or as in the paper
+    model: str | None = (
+        None  # whose tokens are counted. Without one the report counts nano's, a token a byte.
+    )
 
     def __post_init__(self) -> None:
         if self.min_pages > self.max_pages:
@@ -80,15 +81,6 @@ def _deal(order: Sequence[Entry], joining: Joining, budget: int | None, rng: Ran
                 end, room = end + 1, room - order[end].tokens
         yield [entry.row for entry in order[start:end]]
         start = end
-
-
-def join_pages(
-    pages: int, single_share: float, min_pages: int, max_pages: int, rng: Random
-) -> list[list[int]]:
-    """`join` for pages of which only the number is known. The last sample may be short."""
-    order = [Entry("", 1, row, 0) for row in rng.sample(range(pages), pages)]
-    joining = Joining(seed=0, single_share=single_share, min_pages=min_pages, max_pages=max_pages)
-    return list(_deal(order, joining, None, rng))
 
 
 def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> list[list[Block]]:

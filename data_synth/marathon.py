@@ -10,16 +10,16 @@ from pathlib import Path
 from random import Random
 from typing import Any, Literal
 
-from pydantic import NonNegativeInt, PositiveInt
-
-from data_synth import nano
 from data_synth.ground_truth import official_record
-from data_synth.workers import cores, in_order
+from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.console import progress_bar
 from ucr.document import Document, Page
 from ucr.errors import InputError
-from ucr.files import make_folder, read_json, replace_file, replace_folder, write_json
 from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, locate
+from ucr.nano import pages as nano
+from ucr.runtime.workers import cores, in_order
+from ucr.store.files import lock_folder, make_folder, read_json, replace_file, write_json, write_text
+from ucr.store.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ SHARES: dict[str, dict[str, Any]] = {
 class Marathon:
     """Without page counts, documents have 103 to 300 pages, and the first are short for the sake of CPUs."""
 
-    seed: int
+    seed: int = 0
     documents: PositiveInt
     min_pages: PositiveInt | None = None
     max_pages: PositiveInt | None = None
@@ -68,25 +68,54 @@ class Marathon:
 
     def write(self, folder: Path, workers: int | None = None) -> Path:
         """Make what is missing of the suite in `folder`, and return the file of its ground truth."""
-        recipe = self.recipe
-        manifest = {"format_version": FORMAT_VERSION, "generated": True, "recipe": recipe}
-        _claim(folder, manifest)
-        suite = Marathon(documents=self.documents, **recipe)  # a subclass's fields need not reach the workers
-        indices = range(self.documents)
-        if missing := [i for i in indices if not (_part(folder, i).exists() and _images(folder, i).exists())]:
-            processes = min(cores() if workers is None else workers, len(missing)) * (self.style == "a4")
-            bar = progress_bar()
-            bar.disable = self.style != "a4" and len(missing) < 10  # that takes seconds
-            with bar:
-                task = bar.add_task("typesetting marathon", total=len(missing), note="documents")
-                for _ in in_order(partial(suite._write_document, folder), missing, processes):
-                    bar.advance(task)
-        with replace_file(folder / GROUND_TRUTH) as path, path.open("w", encoding="utf-8") as file:
-            for index in indices:
-                file.write(",\n" if index else "[\n")
-                file.write(_part(folder, index).read_text(encoding="utf-8"))
-            file.write("\n]\n")
+        outputs, origin = Outputs(folder), self.recipe | {"documents": self.documents}
+        outputs.check_folder(MANIFEST, "a generated suite", allowed=[".lock"])
+        outputs.check(origin)
+        with lock_folder(folder):
+            self._claim(folder)
+            self._write_documents(folder, cores() if workers is None else workers)
+            with (
+                outputs.write(origin) as staging,
+                (staging / GROUND_TRUTH).open("w", encoding="utf-8") as file,
+            ):
+                for index in range(self.documents):
+                    file.write(",\n" if index else "[\n")
+                    file.write(_part(folder, index).read_text(encoding="utf-8"))
+                file.write("\n]\n")
         return folder / GROUND_TRUTH
+
+    def _claim(self, folder: Path) -> None:
+        """Remove the documents of another recipe."""
+        manifest = {"format_version": FORMAT_VERSION, "generated": True, "recipe": self.recipe}
+        if (folder / MANIFEST).exists() and read_json(folder / MANIFEST) == manifest:
+            return
+        names = {path.stem for path in folder.glob("annotations/marathon-[0-9][0-9][0-9].json")}
+        documents = [_document_files(folder, name) for name in sorted(names)]
+        for document in documents:
+            document.check()
+        for document in documents:
+            document.remove()
+        write_json(folder / MANIFEST, manifest)
+
+    def _write_documents(self, folder: Path, workers: int) -> None:
+        suite = Marathon(
+            documents=self.documents, **self.recipe
+        )  # a subclass's fields need not reach workers
+        missing = [index for index in range(self.documents) if not self._is_written(folder, index)]
+        is_slow = self.style == "a4"  # the other styles take seconds
+        bar = progress_bar()
+        bar.disable = not missing or (not is_slow and len(missing) < 10)
+        with bar:
+            task = bar.add_task("typesetting marathon", total=len(missing), note="documents")
+            processes = min(workers, len(missing)) if is_slow else 0
+            for _ in in_order(partial(suite._write_document, folder), missing, processes):
+                bar.advance(task)
+
+    def _is_written(self, folder: Path, index: int) -> bool:
+        files = _document_files(folder, _name(index))
+        if files.digests:
+            return files.is_current(self.recipe)
+        return _part(folder, index).exists() and _images(folder, index).exists()
 
     def _typeset(self, index: int) -> tuple[dict[str, str], Iterable[Any]]:
         """A document's attributes, and its sheets."""
@@ -119,19 +148,22 @@ class Marathon:
     def _write_document(self, folder: Path, index: int) -> None:
         attributes, sheets = self._typeset(index)
         pages, sizes = [], []
-        with replace_folder(_images(folder, index), stale=r"page_\d+\.png") as images:
+        with _document_files(folder, _name(index)).write(self.recipe) as staging:
+            images = make_folder(_images(staging, index))
             for number, sheet in enumerate(sheets, start=1):
                 sheet.render()[0].save(images / f"page_{number}.png", compress_level=1)
                 pages.append(Page(number, sheet.blocks))
                 sizes.append(sheet.size)
-        record = official_record(_name(index), pages, sizes, {"data_source": "generated"} | attributes)
-        with replace_file(_part(folder, index)) as path:
-            path.write_text(json.dumps(record, ensure_ascii=False), encoding="utf-8")
+            record = official_record(_name(index), pages, sizes, {"data_source": "generated"} | attributes)
+            write_text(_part(staging, index), json.dumps(record, ensure_ascii=False))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Marathon):
-    out: Path
+    documents: PositiveInt = 100
+    style: Literal["prose", "nano", "a4"] = "a4"
+    signs: bool | None = False
+    out: Path = Path("outputs/marathon")
     workers: NonNegativeInt | None = None
 
 
@@ -163,15 +195,8 @@ def write_tiff(pages: Sequence[Page], path: Path) -> None:
         first.save(partial, save_all=True, append_images=rest, compression="tiff_adobe_deflate")
 
 
-def _claim(folder: Path, manifest: dict[str, Any]) -> None:
-    """Documents of another recipe are made again. A folder that holds no suite is left alone."""
-    path = folder / MANIFEST
-    if not path.exists() and (folder.is_file() or any(make_folder(folder).iterdir())):
-        raise InputError(f"{folder} exists and holds no generated suite; choose another folder")
-    if not path.exists() or read_json(path) != manifest:
-        for part in folder.glob("annotations/marathon-*.json"):
-            part.unlink()
-        write_json(path, manifest)
+def _document_files(folder: Path, name: str) -> Outputs:
+    return Outputs(folder, name, unrecorded=[f"annotations/{name}.json", f"images/{name}/page_[0-9]*.png"])
 
 
 def _name(index: int) -> str:

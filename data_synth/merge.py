@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 from datasets import Dataset, concatenate_datasets
-from pydantic import Field
 
-from data_synth.assemble import Job, assemble
+from data_synth.assemble import DatasetJob, assemble
 from data_synth.dataset import (
     DROPPED,
     MANIFEST,
@@ -20,18 +19,21 @@ from data_synth.dataset import (
     read_rows,
     stream_rows,
 )
-from data_synth.join import EDITION, Share, is_held_out
+from data_synth.join import EDITION, is_held_out
 from data_synth.rows import Dropped, PageRow, read_dropped
+from ucr.bounds import PartialShare, Share
 from ucr.console import progress_bar
 from ucr.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Job):
-    inputs: Path | list[Path]
+class Settings(DatasetJob):
+    inputs: (
+        Path | list[Path]
+    )  # a data set, a folder of them (such as the shards of a labelling job), or [A,B]
     # None takes the inputs' own, so that no document changes its split.
-    seed: int | None  # type: ignore[assignment]
-    eval_share: Annotated[float, Field(ge=0, lt=1)] | None = None  # type: ignore[assignment]
+    seed: int | None = None  # type: ignore[assignment]
+    eval_share: PartialShare | None = None  # type: ignore[assignment]
     consecutive_share: Share | None = None  # type: ignore[assignment]
 
 

@@ -2,25 +2,22 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, ClassVar
 
-from pydantic import PositiveInt
-
-from data_synth.assemble import Job, assemble
-from data_synth.dataset import MANIFEST, read_manifest
+from data_synth.assemble import DatasetJob, assemble
 from data_synth.inputs import File, find_files
 from data_synth.join import Joining
 from data_synth.rows import Dropped, PageRow
 from data_synth.typeset import Printing, batches
 from data_synth.typeset.faces import check_font
-from data_synth.workers import cores, in_order
+from ucr.bounds import PositiveInt, Share
 from ucr.console import progress_bar
 from ucr.errors import InputError
+from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +26,11 @@ PROSE_BATCH = 500  # pages
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Joining, Printing):
-    pages: PositiveInt
-    document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)
-    inputs: Path | list[Path] | None = None
+    is_generated: ClassVar[bool] = True
+
+    pages: PositiveInt = 1000  # of seeded content
+    document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)  # the fewest and the most in a seeded document
+    inputs: Path | list[Path] | None = None  # Markdown files, or folders of them, in place of seeded content
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -49,14 +48,11 @@ class Recipe(Joining, Printing):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Recipe, Job):
-    pass
+class Settings(Recipe, DatasetJob):
+    blank_share: Share = 0.02
 
 
 def run(settings: Settings) -> int:
-    if _is_there_in_format_1(settings):
-        log.info(f"{settings.out} already holds these pages")
-        return 0
     return synthesise(settings, settings.out, cores() if settings.workers is None else settings.workers)
 
 
@@ -106,12 +102,3 @@ def _markdown_files(inputs: Path | list[Path], out: Path) -> list[File]:
     if len(files) < len(found):
         log.info(f"passed over {len(found) - len(files):,} files that are not Markdown")
     return files
-
-
-def _is_there_in_format_1(recipe: Settings) -> bool:
-    """Writing the same pages in a later format would keep the runs that train on them from resuming."""
-    if not (recipe.out / MANIFEST).exists() or (manifest := read_manifest(recipe.out))["format_version"] > 1:
-        return False
-    with suppress(TypeError, InputError):  # a recipe of the user's own
-        return recipe == Settings(**manifest["recipe"], out=recipe.out, workers=recipe.workers)
-    return False

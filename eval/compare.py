@@ -13,7 +13,8 @@ from eval.report.tables import lower_is_better
 from eval.scorer import PROFILES, metrics, overall_metrics
 from eval.summary import LONG_METRICS
 from ucr.errors import InputError
-from ucr.files import read_json, write_json
+from ucr.store.files import read_json, write_json
+from ucr.store.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -26,34 +27,31 @@ Totals = dict[str, tuple[float, float]]  # a document's share of each metric's n
 
 
 @dataclass(frozen=True)
-class Run:
+class ScoredRun:
     label: dict[str, Any]
     truth: dict[str, Any]  # equal for two runs whose documents of one name are the same
-    scorer: str | None  # None for format 1, which matched no blocks
+    scorer: str
     documents: dict[str, Totals]
 
 
-def read_run(path: Path) -> Run:
-    """`path` is a `metrics.json` of any format version, or its folder."""
+def read_run(path: Path) -> ScoredRun:
+    """`path` is a `metrics.json`, or its folder."""
     file = path / "metrics.json" if path.is_dir() else path
     stored = read_json(file)
     try:
         bench, label = stored["bench"], {"path": str(path), "model": stored["model"]}
         keys = ("seed", "min_pages", "max_pages", "style") if bench["generated"] else ("sha256",)
-        truth = {key: ({"style": "prose"} | bench)[key] for key in ("name", *keys)}
+        truth = {key: bench[key] for key in ("name", *keys)}
         if truth.get("style") == "prose":
             truth["signs"] = bench.get("signs") is not False
         if bench["generated"]:
             truth["repeats"] = bench.get("repeats", 1)
-        if stored["format_version"] == 1:
-            plain = {d["name"]: {"plain_edit": (float(d["text_edit"]), 1.0)} for d in stored["documents"]}
-            return Run(label, truth, None, plain)
         if stored["format_version"] == 2:
             totals = {
                 d["name"]: {metric: (float(a), float(b)) for metric, (a, b) in d["totals"].items()}
                 for d in stored["documents"]
             }
-            return Run(label, truth, PROFILES[stored["scorer"]].name, totals)
+            return ScoredRun(label, truth, PROFILES[stored["scorer"]].name, totals)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{file}: not the metrics of an evaluation; name the `out` of `python -m eval`"
@@ -70,7 +68,7 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
                 f"{before} and {after} have different ground truth (bench.{key}: {value} and "
                 f"{b.truth.get(key)}); score both on the same"
             )
-    if a.scorer and b.scorer and a.scorer != b.scorer:
+    if a.scorer != b.scorer:
         raise InputError(f"{before} is scored by {a.scorer} and {after} by {b.scorer}; score both alike")
     names = [name for name in a.documents if name in b.documents]
     if not names:
@@ -82,9 +80,9 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
             ", ".join(unpaired[:5]),
         )
 
-    profile = PROFILES[a.scorer] if a.scorer and b.scorer else None
-    wanted = (*metrics(profile), *LONG_METRICS) if profile else ("plain_edit",)
-    parts = overall_metrics(profile) if profile else ()
+    profile = PROFILES[a.scorer]
+    wanted = (*metrics(profile), *LONG_METRICS)
+    parts = overall_metrics(profile)
     sides = [[run.documents[name] for name in names] for run in (a, b)]
     comparison = {
         "format_version": FORMAT_VERSION,
@@ -97,8 +95,11 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
         "metrics": bootstrap(sides[0], sides[1], wanted, parts),
         "worse": _worse(names, sides[0], sides[1], parts or wanted),
     }
-    write_json(out / "comparison.json", comparison)
-    write_comparison(out / "comparison.html", comparison)
+    outputs = Outputs(out, "comparison")
+    outputs.check()
+    with outputs.write() as staging:
+        write_json(staging / "comparison.json", comparison)
+        write_comparison(staging / "comparison.html", comparison)
     print_comparison(comparison, out)
     return comparison
 

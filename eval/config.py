@@ -1,57 +1,27 @@
-"""The settings of an evaluation. `configs/eval.yaml` gives their defaults and says what each one does."""
+"""The keys of `python -m eval`, with their defaults."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainValidator, PositiveInt, TypeAdapter
+from pydantic import BeforeValidator, PlainValidator, TypeAdapter
 
-from data_synth.marathon import Marathon
+from eval.benches import BENCHES, Bench
+from ucr.bounds import PositiveInt
 from ucr.engine.options import Decoding
 from ucr.errors import InputError
 from ucr.model.config import ImageMode
+from ucr.runtime.command import register_defaults
+from ucr.runtime.tracking import WandbConfig
 
 
-@dataclass(frozen=True, kw_only=True)
-class BenchConfig(Marathon):
-    """The generated suite."""
-
-    name: Literal["marathon"]
-    style: Literal["auto", "prose", "nano", "a4"] = "prose"  # type: ignore[assignment]
-    cdm: bool = True
-
-
-@dataclass(frozen=True, kw_only=True)
-class PublishedConfig:
-    name: Literal["omnidocbench", "mpdocbench", "marathondocbench"]
-    version: Literal["v1.6", "v1.5"] | None = None  # of OmniDocBench
-    ground_truth: Path | None = None
-    images: Path | None = None
-    documents: PositiveInt | None = None
-    cdm: bool = True
-
-
-@dataclass(frozen=True, kw_only=True)
-class FolderConfig:
-    name: Literal["folder"]
-    ground_truth: Path
-    images: Path | None = None
-    documents: PositiveInt | None = None
-    dpi: PositiveInt = 144
-    cdm: bool = True
-
-
-AnyBench = BenchConfig | PublishedConfig | FolderConfig
-
-
-def _bench(value: Any) -> AnyBench:
+def _bench(value: Any) -> Bench:
     """Chosen by name here, because the errors of a union would not spell the keys as the user does."""
-    if isinstance(value, AnyBench):
+    if type(value) in BENCHES.values():
         return value
-    if not isinstance(value, dict):
-        raise InputError("bench must name a file of configs/bench/, as in bench=omnidocbench")
-    schema = {"marathon": BenchConfig, "folder": FolderConfig}.get(value.get("name", ""), PublishedConfig)
-    return TypeAdapter(schema).validate_python(value, extra="forbid")
+    if not isinstance(value, dict) or value.get("name") not in BENCHES:
+        raise InputError(f"bench must be one of {', '.join(BENCHES)}, as in bench=omnidocbench")
+    return TypeAdapter(BENCHES[value["name"]]).validate_python(value, extra="forbid")
 
 
 def _listed(value: Any) -> Any:
@@ -60,29 +30,26 @@ def _listed(value: Any) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class WandbConfig:
-    mode: Literal["offline", "online", "disabled"] = "disabled"
-    project: str = "ucr"
-    group: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
 class EvalConfig:
-    bench: Annotated[AnyBench, PlainValidator(_bench)]
-    model: str | None
-    predictions: Path | None
-    out: Path
-    device: str | None
-    blank_control: bool
-    dtype: Literal["float32", "bfloat16"] | None = None
-    image_mode: ImageMode | None = None
-    decoding: Decoding = field(default_factory=Decoding)
-    page_by_page: bool = False
-    missing: Literal["official", "empty", "skip"] = "official"
-    workers: PositiveInt = 1
+    bench: Annotated[Bench, PlainValidator(_bench)]
+    model: str | None = None  # a folder or a hub id; by default the newest trained model under outputs/
+    predictions: Path | None = None  # a folder of <document>.md: score these, and run no model
+    # [BEFORE,AFTER], the `out` of two runs: compare these, and score nothing.
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None
-    report: Path | None = None
-    wandb: WandbConfig = WandbConfig()
+    report: Path | None = None  # a sweep's folder, or its results.json: only make its tables and plots
+    out: Path = Path("outputs/eval")
+
+    device: str | None = None  # by default a GPU if there is one; under torchrun, each rank's own
+    dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
+    image_mode: ImageMode | None = None  # Unlimited family: one view a page (base), or tiles too (gundam)
+    blank_control: bool = False  # also give the model blank pages, and score that against the first document
+    page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
+    decoding: Decoding = field(default_factory=Decoding)  # as the options of `ucr parse`
+
+    # A missing prediction is scored as empty, or left out (skip), or treated as the bench does (official).
+    missing: Literal["official", "empty", "skip"] = "official"
+    workers: PositiveInt = 1  # processes that score, and that typeset A4 documents for marathon
+    wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:
         if self.model and self.predictions:
@@ -93,3 +60,8 @@ class EvalConfig:
             raise InputError("compare= reads two finished runs; leave model= and predictions= out")
         if self.report and (self.model or self.predictions or self.compare):
             raise InputError("report= reads a sweep; leave model=, predictions= and compare= out")
+
+
+register_defaults(EvalConfig, "eval_defaults", without=["bench"])
+for _name, _keys in BENCHES.items():
+    register_defaults(_keys, _name, group="bench", name=_name)

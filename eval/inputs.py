@@ -2,13 +2,14 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 from ucr.document import Pages, read_pages
 from ucr.errors import InputError
-from ucr.files import digest_files
+from ucr.store.files import digest_files
 
 
 @dataclass(frozen=True)
@@ -61,4 +62,11 @@ class _InputPages(Pages):
         return ""  # a text layer would make the times of benches with and without one differ
 
     def digest(self) -> str:
-        return f"{self._input.digest()} {self._input.dpi} {self._input.blank}"
+        return f"{self._content} {self._input.dpi} {self._input.blank}"
+
+    def content_digest(self) -> str:
+        return self._content
+
+    @cached_property
+    def _content(self) -> str:
+        return self._input.digest()

@@ -7,6 +7,7 @@ from itertools import islice
 
 from eval.scorer import Pair
 from ucr.document import Document
+from ucr.document.cycles import is_cycle, period_at
 from ucr.document.dialects import get_dialect
 
 NGRAMS = (20, 35)
@@ -34,9 +35,9 @@ def find_loops(text: str) -> Iterator[str]:
     """The stretches of a text that repeat themselves, without their markup and white space."""
     text, start = _squeeze(text), 0
     while start <= len(text) - LOOP_LENGTH:
-        period = text.find(text[start : start + _PROBE], start + 1, start + LONGEST_PIECE + _PROBE) - start
+        period = period_at(text, start, _PROBE, LONGEST_PIECE)
         end = start + max(LOOP_LENGTH, LOOP_REPEATS * period)
-        if period < 0 or end > len(text) or not text.startswith(text[start : end - period], start + period):
+        if not is_cycle(text, start, end - start, period):
             start += _PROBE
             continue
         while end < len(text) and text[end] == text[end - period]:

@@ -10,31 +10,28 @@ from typing import Any, NamedTuple
 
 import torch
 
-from eval import ranks
 from eval.config import EvalConfig
 from eval.inputs import Input
 from eval.record import resume
 from ucr.console import show_error
-from ucr.engine.jobs import Converter, model_digest
-from ucr.engine.jobs import Job as ParseJob
+from ucr.convert.jobs import Converter, Job
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
 from ucr.engine.options import Decoding
-from ucr.errors import InputError
-from ucr.files import replace_folder
 from ucr.model.base import Model
 from ucr.model.loading import load_model
-from ucr.output import check_replaceable
+from ucr.model.sources import model_identity
+from ucr.runtime import ranks
 
 log = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+class Prediction(NamedTuple):
     input: Input
     folder: Path
     pages: int
 
 
-def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[str, Any]) -> list[str]:
+def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench: dict[str, Any]) -> list[str]:
     """Write the predictions that are not there yet, and return the errors of the inputs that gave none.
 
     Every rank calls this. Only the `jobs` and `bench` of rank 0 are read.
@@ -43,14 +40,12 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
     model = load_model(
         source, device=ranks.local_device(config.device), dtype=dtype, image_mode=config.image_mode
     )
-    if config.page_by_page and model.separates_pages:
-        config = replace(config, decoding=replace(config.decoding, chunk_pages=1, reuse=False))
-    elif config.page_by_page:
-        model.reconfigure(replace(model.config, multi_page_instruction=None))
+    decoding = replace(config.decoding, page_by_page=True) if config.page_by_page else config.decoding
+    identity = model_identity(source)
     pending = []
     if ranks.rank() == 0:
         log.info("%s: %s", source, model.decoder.describe())
-        run = describe(model, source, config.decoding) | {"bench": bench}
+        run = {"model": source, "model_sha256": identity} | describe(model, decoding) | {"bench": bench}
         for folder in dict.fromkeys(job.folder for job in jobs):
             wanted = set(resume(folder, run, [job.input for job in jobs if job.folder == folder]))
             pending += [job for job in jobs if job.folder == folder and job.input in wanted]
@@ -60,14 +55,14 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Job], bench: dict[s
     mine = share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
     if ranks.world_size() > 1:
         log.info("rank %d has %d of the documents", ranks.rank(), len(mine))
-    errors = _convert(model, model_digest(source), config.decoding, mine)
+    errors = _convert(model, identity, decoding, mine)
     return [error for found in ranks.gather(errors) for error in found]
 
 
-def _convert(model: Model, digest: str | None, decoding: Decoding, mine: Sequence[Job]) -> list[str]:
+def _convert(model: Model, identity: str, decoding: Decoding, mine: Sequence[Prediction]) -> list[str]:
     """Returns the errors. Out of memory, it goes on one by one, so that only the cause is lost."""
-    work = {ParseJob(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
-    converter, errors = Converter(model, digest, decoding, "official"), []
+    work = {Job(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
+    converter, errors = Converter(model, identity, decoding, "official"), []
     try:
         converter.run(list(work))
     except torch.OutOfMemoryError as error:
@@ -78,14 +73,15 @@ def _convert(model: Model, digest: str | None, decoding: Decoding, mine: Sequenc
     for outcome in converter.outcomes:
         del work[outcome.job]
         errors += [outcome.error] if outcome.error else []
+    del converter  # with the caches of its engine
     for job in work.values():
-        errors += _convert(model, digest, replace(decoding, batch=1), [job])
+        errors += _convert(model, identity, replace(decoding, batch=1), [job])
     return errors
 
 
-def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
+def share(jobs: Sequence[Prediction], parts: int) -> list[list[Prediction]]:
     """Longest first, each to the part that has the fewest pages so far."""
-    shares: list[list[Job]] = [[] for _ in range(parts)]
+    shares: list[list[Prediction]] = [[] for _ in range(parts)]
     loads = [0] * parts
     for job in sorted(jobs, key=lambda job: -job.pages):
         lightest = loads.index(min(loads))
@@ -94,17 +90,18 @@ def share(jobs: Sequence[Job], parts: int) -> list[list[Job]]:
     return shares
 
 
-def describe(model: Model, source: str, decoding: Decoding | None = None) -> dict[str, Any]:
+def describe(model: Model, decoding: Decoding) -> dict[str, Any]:
     """All that decides what the model writes, as it reads back from JSON."""
-    config, decoding = model.config, decoding or Decoding()
+    config, options = model.config, decoding.deciding()
+    several_pages = config.multi_page_instruction
+    if several_pages and options.pop("page_by_page", False):  # then the record says it by its prompt
+        several_pages = None
     description = {
-        "model": source,
-        "model_sha256": model_digest(source),
-        "prompt": {"one_page": config.instruction, "several_pages": config.multi_page_instruction},
+        "prompt": {"one_page": config.instruction, "several_pages": several_pages},
         "decoding": {
             "method": "greedy, with the page guard",
-            **decoding.deciding(),
-            "max_page_tokens": config.max_page_tokens,
+            **options,
+            "max_page_tokens": decoding.page_cap(config.max_page_tokens),
             "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": decoding.rereads},
             "attention": asdict(config.decoder.attention),
             "views": config.views and asdict(config.views),
@@ -116,14 +113,3 @@ def describe(model: Model, source: str, decoding: Decoding | None = None) -> dic
         "device": model.decoder.device.type,
     }
     return json.loads(json.dumps(description))
-
-
-def predict(model: Model, files: Sequence[Path], folder: Path) -> None:
-    """Write `<stem>.md` and `<stem>.json` for each file, in the official style."""
-    for path in files:
-        check_replaceable(folder, path.stem)
-    # Another model's predictions for further documents would be scored as this one's.
-    with replace_folder(folder, stale=r"marathon-\d+(\.md|\.json)|ucr-run\.json") as partial:
-        inputs = [Input(path.stem, (path,)) for path in files]
-        if errors := _convert(model, None, Decoding(), [Job(x, partial, len(x.open())) for x in inputs]):
-            raise InputError(errors[0])

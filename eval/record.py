@@ -9,14 +9,15 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from eval.inputs import Input
+from ucr.document.results import read_result, result_files
 from ucr.errors import InputError
-from ucr.files import make_folder, read_json, write_json
-from ucr.output import check_replaceable
+from ucr.store.files import make_folder, read_json, write_json
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 RECORD = "ucr-run.json"
+ENDS = (".json", ".md")  # of a prediction's files
 # Predictions are kept only while these stay the same.
 _IDENTITY = ("model_sha256", "prompt", "decoding", "bench")
 
@@ -54,7 +55,7 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
     changed = [key for key in _IDENTITY if old and old[key] != run[key]]
     digests = {source.name: source.digest() for source in inputs}
     for name in digests:
-        check_replaceable(folder, name)
+        read_result(folder, name)  # which refuses a file that is not from ucr
 
     if old is None:
         generated = (path.stem for path in folder.glob("marathon-[0-9]*.json"))
@@ -67,23 +68,19 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
     kept = {name: digest for name, digest in known.items() if name not in stale}
     write_json(folder / RECORD, {"format_version": FORMAT_VERSION} | run | {"inputs": kept | digests})
 
-    # The Markdown is written last.
-    return [s for s in inputs if not all((folder / f"{s.name}{end}").exists() for end in (".json", ".md"))]
+    return [x for x in inputs if not all((folder / f"{x.name}{end}").exists() for end in ENDS)]
 
 
 def _set_aside(folder: Path, names: set[str], reason: str) -> None:
     """Predictions can take days, so those that do not fit the run are moved and never deleted."""
-    found = [
-        path
-        for path in make_folder(folder).iterdir()
-        if path.stem in names and path.suffix in (".md", ".json")
-    ]
+    with_files = (name for name in sorted(names) if any((folder / f"{name}{end}").exists() for end in ENDS))
+    found = [result_files(folder, name) for name in with_files]
     if not found:
         return
     aside = next(path for n in count(1) if not (path := folder.with_name(f"{folder.name}.{n}")).exists())
     make_folder(aside)
     if record := read_record(folder):
         write_json(aside / RECORD, record)
-    for path in found:
-        path.rename(aside / path.name)
+    for result in found:
+        result.set_aside(aside)
     log.warning("earlier predictions %s, so they are made again; the old ones are in %s", reason, aside)

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from data_synth.workers import in_order
 from eval import long
 from eval.benches import Case, Suite
 from eval.cache import cache_folder
@@ -17,6 +16,7 @@ from eval.scoring import read_markdown, read_prediction
 from ucr.console import progress_bar
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
+from ucr.runtime.workers import in_order
 
 log = logging.getLogger(__name__)
 
@@ -24,13 +24,13 @@ CONTENT = ("text", "formula", "table")
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     case: Case
     score: UnitScore  # its totals include those of `eval.long`
     details: dict[str, Any]  # what metrics.json says of the document besides its figures
 
 
-def score_case(case: Case, profile: Profile, folder: Path) -> Result:
+def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
     """A prediction that is missing is scored as empty."""
     path = find_prediction(folder, case.unit)
     text = read_markdown(path) if path else ""
@@ -46,6 +46,7 @@ def score_case(case: Case, profile: Profile, folder: Path) -> Result:
     figures = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}
     figures["early_stop_rate"] = long.stops_early(content, lost)
     figures["plain_edit"] = None if case.markdown is None else edit_distance(text, case.markdown)
+    figures |= {name: measure(text) for name, measure in case.metrics.items()}
     totals = {name: (float(value), 1) for name, value in figures.items() if value is not None}
     totals["loop_rate"] = (loops, case.pages)
     located = parsed is not None or any(edit is not None for edit in content)
@@ -68,10 +69,10 @@ def score_case(case: Case, profile: Profile, folder: Path) -> Result:
         details["stats"] = parsed.stats
     elif foreign:
         details["unread_json"] = foreign
-    return Result(case, replace(score, totals=score.totals | totals), details)
+    return CaseResult(case, replace(score, totals=score.totals | totals), details)
 
 
-def score_cases(cases: Sequence[Case], profile: Profile, folder: Path, workers: int) -> list[Result]:
+def score_cases(cases: Sequence[Case], profile: Profile, folder: Path, workers: int) -> list[CaseResult]:
     results = []
     work = partial(score_case, profile=profile, folder=folder)
     with progress_bar() as bar:
@@ -108,7 +109,7 @@ class Formulas:
     def failures(self) -> dict[str, str]:
         return self.cdm.failures if self.cdm else {}
 
-    def add_to(self, results: list[Result]) -> list[Result]:
+    def add_to(self, results: list[CaseResult]) -> list[CaseResult]:
         if self.cdm is None:
             return results
         from ucr.metrics.cdm import NoTex

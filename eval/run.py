@@ -7,8 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from eval import ranks
-from eval.benches import Suite, open_bench
+from eval.benches import Occasion, Suite
 from eval.compare import compare
 from eval.config import EvalConfig
 from eval.record import read_record
@@ -17,10 +16,11 @@ from eval.results import Formulas, score_cases
 from eval.scorer import find_prediction, score_unit
 from eval.scoring import read_markdown
 from eval.summary import tabulate
-from eval.sweeps import report
-from eval.tracking import log_metrics
 from ucr.errors import InputError
-from ucr.files import lock_folder, read_json, write_json
+from ucr.runtime import ranks
+from ucr.runtime.tracking import start_wandb
+from ucr.store.files import lock_folder, read_json, write_json
+from ucr.store.outputs import Outputs
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,6 @@ BLANK = "blank"
 
 def evaluate(config: EvalConfig) -> int:
     """Returns the exit code: 1 if some page is incomplete, or the model could not be run on some document."""
-    if config.report:
-        return report(config.report, config.out) if ranks.rank() == 0 else 0
     model = None if config.predictions or config.compare else config.model or newest_model()
     if ranks.rank() > 0:  # the further ranks only decode
         if model is not None:
@@ -50,7 +48,14 @@ def evaluate(config: EvalConfig) -> int:
         return _evaluate(config, model)
 
 
+def _scores(out: Path) -> Outputs:
+    return Outputs(out, "scores")
+
+
 def _check_replaceable(out: Path) -> None:
+    _scores(out).check()
+    if _scores(out).digests:
+        return
     taken = [path for path in (out / "metrics.json", out / "report.html") if path.exists()]
     with suppress(InputError):
         if not taken or {"format_version", "bench"} <= read_json(out / "metrics.json").keys():
@@ -59,7 +64,7 @@ def _check_replaceable(out: Path) -> None:
 
 
 def _evaluate(config: EvalConfig, model: str | None) -> int:
-    suite = open_bench(config, model)
+    suite = config.bench.open(Occasion(model, config.predictions, config.out, config.workers))
     formulas = Formulas(suite, config.bench.cdm)
     failed = model is not None and _run_model(model, suite, config)
     folder = config.predictions or config.out / "predictions"
@@ -89,9 +94,10 @@ def _evaluate(config: EvalConfig, model: str | None) -> int:
         "blank_text_edit": _score_control(suite, config),
     }
 
-    write_json(config.out / "metrics.json", metrics)
-    write_report(config.out / "report.html", metrics, results)
-    log_metrics(metrics, config)
+    with _scores(config.out).write() as staging:
+        write_json(staging / "metrics.json", metrics)
+        write_report(staging / "report.html", metrics, results)
+    _log_metrics(metrics, config)
     print_summary(metrics, config.out)
     return int(failed or any(result.details["incomplete_pages"] for result in results))
 
@@ -108,7 +114,7 @@ def newest_model() -> str:
 def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
     """Write the predictions. Returns whether some document has none."""
     # Here, because scoring existing predictions must not need torch.
-    from eval.predict import Job, generate
+    from eval.predict import Prediction, generate
 
     suite.fetch_images()
     cases = [case for case in suite.cases if not case.input.absent()]
@@ -117,9 +123,11 @@ def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
         if not cases:
             raise InputError(f"{problem}; name their folder with bench.images=DIR")
         log.warning("%s; they will have no prediction", problem)
-    jobs = [Job(case.input, config.out / "predictions", case.pages) for case in cases]
+    jobs = [Prediction(case.input, config.out / "predictions", case.pages) for case in cases]
     if config.blank_control and not (first := suite.cases[0]).input.absent():
-        jobs.append(Job(replace(first.input, name=BLANK, blank=True), config.out / "control", first.pages))
+        jobs.append(
+            Prediction(replace(first.input, name=BLANK, blank=True), config.out / "control", first.pages)
+        )
     errors = generate(model, config, jobs, suite.settings)
     if len(errors) == len(jobs):
         raise InputError(f"the model could not be run on any document; {errors[0]}")
@@ -148,3 +156,16 @@ def _score_control(suite: Suite, config: EvalConfig) -> float | None:
     if not config.blank_control or config.predictions or not path.exists():
         return None
     return score_unit(suite.cases[0].unit, read_markdown(path), suite.profile).figures.get("text_edit")
+
+
+def _log_metrics(metrics: dict[str, Any], config: EvalConfig) -> None:
+    """The summary, and the text edit distance by page position as a curve."""
+    name = f"{metrics['bench']['name']}-{config.out.resolve().name}"
+    described = {key: metrics[key] for key in ("bench", "scorer", "model", "run", "predictions")}
+    if (run := start_wandb(config.wandb, config.out, name, described, job_type="eval")) is None:
+        return
+    with run:
+        run.define_metric("text_edit_by_position", step_metric="page")
+        for group in metrics["by_position"]:
+            run.log({"page": int(group["page"].split("-")[0]), "text_edit_by_position": group["text_edit"]})
+        run.log({key: value for key, value in metrics["summary"].items() if value is not None})

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
 
-from eval.results import Result
+from eval.results import CaseResult
 from eval.scorer import Profile, block_breakdown, breakdown, metrics, overall_metrics, summarise
 
 LONG_METRICS = ("plain_edit", "distinct_20", "distinct_35", "loop_rate", "early_stop_rate", "lost_page_rate")
@@ -13,12 +13,15 @@ LENGTHS = (1, 2, 5, 10, 15, 20, 40, 100, 200)  # where the groups of page counts
 POSITIONS = (1, 2, 3, 6, 11, 21, 41, 71, 101, 151, 201)  # where the groups of page numbers begin
 
 
-def tabulate(results: Sequence[Result], profile: Profile, no_cdm: str | None) -> dict[str, Any]:
+def tabulate(results: Sequence[CaseResult], profile: Profile, no_cdm: str | None) -> dict[str, Any]:
     """`no_cdm` is the reason why formulas have no CDM."""
     scores = [result.score for result in results]
     official = summarise(scores, profile)
+    own = dict.fromkeys(name for result in results for name in result.case.metrics)
     return {
-        "summary": official | _means(results, LONG_METRICS) | _counts([result.details for result in results]),
+        "summary": official
+        | _means(results, (*own, *LONG_METRICS))
+        | _counts([result.details for result in results]),
         "absent": _reasons(official, profile, no_cdm),
         "limits": dict(sum((Counter(score.limits) for score in scores), Counter[str]())),
         "by_attribute": breakdown(scores, profile),
@@ -36,7 +39,7 @@ def tabulate(results: Sequence[Result], profile: Profile, no_cdm: str | None) ->
     }
 
 
-def _means(results: Sequence[Result], names: Iterable[str]) -> dict[str, float | None]:
+def _means(results: Sequence[CaseResult], names: Iterable[str]) -> dict[str, float | None]:
     means: dict[str, float | None] = {}
     for metric in names:
         totals = [result.score.totals[metric] for result in results if metric in result.score.totals]
@@ -90,7 +93,7 @@ def _span(numbers: Sequence[int]) -> str:
     return str(numbers[0]) if min(numbers) == max(numbers) else f"{min(numbers)}-{max(numbers)}"
 
 
-def _by_length(results: Sequence[Result]) -> list[dict[str, Any]]:
+def _by_length(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for result in results:
         groups[_group(result.case.pages, LENGTHS)].append(result)
@@ -101,7 +104,7 @@ def _by_length(results: Sequence[Result]) -> list[dict[str, Any]]:
     ]
 
 
-def _by_position(results: Sequence[Result]) -> list[dict[str, Any]]:
+def _by_position(results: Sequence[CaseResult]) -> list[dict[str, Any]]:
     groups = defaultdict(list)
     for result in results:
         for number, edit in enumerate(result.details["page_edits"], 1):

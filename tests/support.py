@@ -8,19 +8,23 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from data_synth import nano
+from data_synth.dataset import PAGE, write_samples, write_split
+from data_synth.join import Entry, Joining, join
 from data_synth.marathon import write_tiff
 from train.batches import Row, Sample
+from ucr.attention import rules
 from ucr.document import Page
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.config import MtpConfig
 from ucr.model.loading import new_model
+from ucr.nano import pages as nano
 
 ROOT = Path(__file__).parent.parent
 GOLDENS = ROOT / "tests/data/goldens"
 NANO = ROOT / "tests/data/nano"
 NANO_HPD = ROOT / "tests/data/nano_hpd"
-RULES = ("full", "swa", "rswa", "srswa")
+TINY = ROOT / "tests/data/tiny"  # 8 channels wide
+RULES = tuple(rules.RULES)
 
 
 def random_nano(rule, **attention):
@@ -71,3 +75,14 @@ def python(*arguments, cwd, code=0, **env):
 
 def read_metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+
+
+def save_dataset(folder, rows, splits):
+    """Rows of `page_row`, with samples that nothing has checked."""
+    digest = write_split(folder / "pages", rows, PAGE)
+    write_samples(folder, splits, {"recipe": {}, "digest": digest})
+
+
+def join_pages(pages, single_share, min_pages, max_pages, seed=0):
+    joining = Joining(seed=seed, single_share=single_share, min_pages=min_pages, max_pages=max_pages)
+    return join([Entry("", 1, row, 0) for row in range(pages)], joining, None)

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from ucr.attention.layout import Layout
 from ucr.document import Block
-from ucr.model.base import Model, Size
+from ucr.model.base import Model
+from ucr.model.processor import Size
 
 IGNORE = -100
 

@@ -4,41 +4,36 @@ A checkpoint has a safetensors file for each trained weight of the plain model, 
 """
 
 import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 from torch import nn
 
-from data_synth.dataset import MANIFEST
 from train import ranks
 from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten, former_positions
-from train.engines import Engine, engine_name
+from train.engines import TrainEngine, engine_name
+from train.inputs import SHOWN, input_digests
 from train.sieve import SieveState
 from train.stream import StreamState
 from ucr.errors import InputError
-from ucr.files import lock_folder, make_folder, read_json, replace_file, write_json
 from ucr.model.base import Model
+from ucr.model.weights import save_tensors
 from ucr.settings import build
+from ucr.store.files import lock_folder, make_folder, read_json, remove_if_empty, replace_file, write_json
+from ucr.store.runs import RUN_RECORD as RECORD
 
 FORMAT_VERSION = 3
-RECORD = "run.json"
 ROUTERS = "routers.safetensors"  # as they were distilled, before the first step
-# The values that a run of format 1 had for keys that it did not know.
-FORMAT_1_SETTINGS = {"parallel.ep": 1, "trainer.fp32_gradients": False, "lora.rank": 0, "dialect": None}
-FORMAT_1_SETTINGS |= {"context": None, "sieve.anneal_from": None, "sieve.controller": False}
-# Likewise for the keys that a run of any format may be older than.
-LATER_SETTINGS: dict[str, Any] = {"forks": None, "mtp.depth": None, "tags": [], "lora.mlp": True}
-LATER_SETTINGS |= {"link_weight": 1}
+# The values that a run of format 2 had for keys that it did not know.
+FORMAT_2_SETTINGS = {"lora.mlp": True, "link_weight": 1}
 
 
 @dataclass(frozen=True)
@@ -48,14 +43,14 @@ class Progress:
     sieve: SieveState = field(default_factory=SieveState)
 
 
-def fingerprints(model: Model, data: Sequence[Path]) -> dict[str, str]:
-    """What tells a model or a data set from another at the same path. A few values of each tensor do."""
+def fingerprints(model: Model, source: str, data: Sequence[Path]) -> dict[str, str]:
+    """A few values of each tensor cover the weights that no file holds, such as a preset's."""
     values = torch.cat([x.detach().flatten()[:: x.numel() // 16 + 1].float() for x in model.parameters()])
-    contents = {
-        "initial weights": values.cpu().numpy().tobytes(),
-        "data set": b"".join((folder / MANIFEST).read_bytes() for folder in data),
-    }
-    return {name: sha256(content).hexdigest()[:8] for name, content in contents.items()}
+    with ranks.together():
+        files = input_digests(source, data) if ranks.rank() == 0 else {}
+    return {"initial weights": sha256(values.cpu().numpy().tobytes()).hexdigest()[:SHOWN]} | ranks.gather(
+        files
+    )[0]
 
 
 @contextmanager
@@ -68,10 +63,10 @@ def claim(out: Path) -> Iterator[None]:
 
 
 def began_in(out: Path) -> int:
-    """A run's first format. One of format 1 keeps its packing, and loads its base model in fp32."""
+    """A run's first format."""
     record = read_json(out / RECORD) if (out / RECORD).exists() else {}
     version = record.get("began_in", record.get("format_version"))
-    return version if version in (1, 2) else FORMAT_VERSION
+    return 2 if version in (1, 2) else FORMAT_VERSION
 
 
 def as_begun(config: TrainConfig) -> TrainConfig:
@@ -85,6 +80,35 @@ def as_begun(config: TrainConfig) -> TrainConfig:
     return replace(config, attention=attention, sieve=sieve, lora=replace(config.lora, new_tokens="all"))
 
 
+def read_progress(config: TrainConfig, settings: dict[str, Any]) -> Progress:
+    """How far the run in `config.out` has come. One that differs in any of these `settings` is refused."""
+    out, path = config.out, config.out / RECORD
+    if not path.exists():
+        for name in ("model", "adapter", "checkpoints", "metrics.jsonl", "eval.jsonl", "loss.png"):
+            if (out / name).exists():
+                raise InputError(f"{out / name} is not from a run of ucr; move it, or choose another out=")
+        return Progress()
+    record = read_json(path)
+    if record.get("format_version") not in (2, FORMAT_VERSION):
+        raise InputError(f"{path}: not a run that this ucr reads; upgrade ucr or choose another out=")
+    progress = build(Progress, record.get("progress"), path)
+    changed = [
+        f"{key} (was {was}, now {settings[key]})"
+        for key, was in (FORMAT_2_SETTINGS | record.get("settings", {})).items()
+        if settings.get(key, was) != was and not key.startswith(FREE_KEYS + LAYOUT_KEYS)
+    ]
+    if changed and (progress.step or (out / "metrics.jsonl").exists()):
+        raise InputError(
+            f"{out} holds a run that differs in {', '.join(changed)}; choose another out=, or delete that run"
+        )
+    if config.trainer.max_steps < progress.step:
+        raise InputError(
+            f"{out} has trained {progress.step} steps, so it has no model of trainer.max_steps="
+            f"{config.trainer.max_steps}; choose another out="
+        )
+    return progress
+
+
 class Checkpoints:
     """`run.json` is replaced only once a checkpoint is whole, so a kill at any moment leaves a usable one."""
 
@@ -95,7 +119,7 @@ class Checkpoints:
         self._settings = flatten(config) | inputs
         self._settings |= {"trainer.engine": engine_name(config), "ranks": dist.get_world_size()}
         with ranks.together():
-            self._version, self._done = self._read_record(self._out / RECORD)
+            self._done = read_progress(config, self._settings)
         if not self._done.step:
             self._write_record(self._done)
 
@@ -114,31 +138,33 @@ class Checkpoints:
         with ranks.together():
             if ranks.rank() == 0:
                 with replace_file(path) as partial:
-                    _write(nn.ModuleList(model.decoder.routers).state_dict(), partial, run)
+                    _write(nn.ModuleList(model.decoder.routers).state_dict(), partial, **run)
 
-    def resume(self, engine: Engine) -> Progress:
+    def resume(self, engine: TrainEngine) -> Progress:
         """Load the last checkpoint, if there is one."""
-        version, progress = self._version, self._done
+        progress = self._done
         if not progress.step:
             return progress
         folder = self._folder(progress.step)
         with ranks.together():
             try:
-                if version == 1:
-                    engine.load_format_1(folder)
-                else:
-                    _load(engine, folder)
-            except (OSError, EOFError, KeyError, RuntimeError, SafetensorError, UnpicklingError) as error:
+                _load(engine, folder)
+            except (OSError, KeyError, RuntimeError, SafetensorError) as error:
                 raise InputError(
                     f"{folder}: missing or damaged ({type(error).__name__}); restore it, copy the "
                     f"{RECORD} of an earlier checkpoint to {self._out}, or choose another out="
                 ) from None
         return progress
 
-    def save(self, engine: Engine, progress: Progress) -> None:
+    def save(self, engine: TrainEngine, progress: Progress) -> None:
         folder, mine = self._folder(progress.step), {}
         for index, name in enumerate(engine.shapes):
             state = engine.state(name)
+            if not state["weight"].isfinite().all():  # all ranks see the whole weight, so all stop
+                raise InputError(
+                    f"{name} is not finite after step {progress.step}, so it was not saved; "
+                    "lower optimizer.lr, in a new out="
+                )
             if index % ranks.world_size() == ranks.rank():
                 mine[name] = {key: value.cpu().contiguous() for key, value in state.items()}
             if (index + 1) % ranks.world_size() == 0 or index + 1 == len(engine.shapes):
@@ -148,58 +174,32 @@ class Checkpoints:
                 mine.clear()
         self._write_record(progress)
         if ranks.rank() == 0:
-            self._prune(progress.step)
+            self._prune(progress.step, engine.shapes)
 
-    def _prune(self, last: int) -> None:
+    def _prune(self, last: int, weights: Collection[str]) -> None:
         """Keep the newest whole checkpoints up to `last`. Later ones are of steps that were given up."""
         names = (path.name.removeprefix("step-") for path in self._folder(last).parent.glob("step-*"))
         steps = sorted(int(name) for name in names if name.isdigit())
         whole = [step for step in steps if step <= last and (self._folder(step) / RECORD).exists()]
         for step in set(steps) - set(whole[-self._keep :]):
-            shutil.rmtree(self._folder(step))
+            for name in (RECORD, *(f"{weight}.safetensors" for weight in weights)):
+                (self._folder(step) / name).unlink(missing_ok=True)
+            remove_if_empty(self._folder(step))  # the user may have put files there
 
     def _folder(self, step: int) -> Path:
         return self._out / "checkpoints" / f"step-{step}"
-
-    def _read_record(self, path: Path) -> tuple[int, Progress]:
-        if not path.exists():
-            for name in ("model", "adapter", "checkpoints", "metrics.jsonl", "eval.jsonl"):
-                if (taken := self._out / name).exists():
-                    raise InputError(f"{taken} is not from a run of ucr; move it, or choose another out=")
-            return FORMAT_VERSION, Progress()
-        record = read_json(path)
-        version, settings = record.get("format_version"), record.get("settings", {})
-        free: tuple[str, ...] = FREE_KEYS
-        if version == 1:
-            old = build(dict[str, int], record.get("progress"), path)
-            stream = StreamState((old.get("position", 0),), (), old.get("skipped", 0))
-            progress, settings = Progress(old.get("step", 0), stream), FORMAT_1_SETTINGS | settings
-        elif version in (2, FORMAT_VERSION):
-            progress, free = build(Progress, record.get("progress"), path), FREE_KEYS + LAYOUT_KEYS
-        else:
-            raise InputError(f"{path}: not a run that this ucr reads; upgrade ucr or choose another out=")
-        changed = [
-            f"{key} (was {was}, now {self._settings.get(key)})"
-            for key, was in (LATER_SETTINGS | settings).items()
-            if was != self._settings.get(key) and not key.startswith(free)
-        ]
-        if changed and (progress.step or (self._out / "metrics.jsonl").exists()):
-            raise InputError(
-                f"{self._out} holds a run that differs in {', '.join(changed)}; "
-                "choose another out=, or delete that run"
-            )
-        return version, progress
 
     def _write_record(self, progress: Progress) -> None:
         record = {"format_version": FORMAT_VERSION, "began_in": self._began_in, "settings": self._settings}
         with ranks.together():
             if ranks.rank() == 0:
-                for folder in [self._folder(progress.step)] * bool(progress.step) + [self._out]:
+                folders = [self._folder(progress.step), self._out] if progress.step else [self._out]
+                for folder in folders:
                     write_json(folder / RECORD, record | {"progress": asdict(progress)})
                     _sync(folder / RECORD, folder)
 
 
-def _load(engine: Engine, folder: Path) -> None:
+def _load(engine: TrainEngine, folder: Path) -> None:
     for name, shape in engine.shapes.items():
         state = load_file(folder / f"{name}.safetensors")
         if state["weight"].shape != shape:
@@ -207,11 +207,8 @@ def _load(engine: Engine, folder: Path) -> None:
         engine.restore(name, state)  # mapped, so a rank reads only the parts that it holds
 
 
-def _write(state: dict[str, torch.Tensor], path: Path, metadata: dict[str, str] | None = None) -> None:
-    try:
-        save_file(state, path, metadata)
-    except SafetensorError as error:
-        raise InputError(f"{path}: {error}; free some space, and run the same command again") from None
+def _write(state: dict[str, torch.Tensor], path: Path, **metadata: str) -> None:
+    save_tensors(state, path, **metadata)
     _sync(path)
 
 

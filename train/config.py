@@ -1,16 +1,17 @@
-"""The settings of a run. `configs/train.yaml` gives their defaults and says what each one does."""
+"""The keys of `python -m train`, with their defaults. `configs/attention/` has those under `attention`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from eval.config import WandbConfig
+from ucr.bounds import NonNegativeFloat, NonNegativeInt, PartialShare, PositiveFloat, PositiveInt, Share
 from ucr.errors import InputError
+from ucr.runtime.command import register_defaults
+from ucr.runtime.tracking import WandbConfig
 
-Beta = Annotated[float, Field(ge=0, lt=1)]
 Component = Literal[
     "encoder", "vision", "projector",
     "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head",
@@ -27,71 +28,91 @@ FREE_KEYS = (
 
 @dataclass(frozen=True, kw_only=True)
 class TrainerConfig:
-    max_steps: NonNegativeInt
-    save_every: PositiveInt
-    row_tokens: PositiveInt
-    rows_per_step: PositiveInt
-    engine: Literal["auto", "deepspeed", "torch"]
-    zero_stage: Literal[0, 1, 2]
-    precision: Literal["fp32", "bf16"]
-    kernels: Literal["auto", "reference", "tiled", "triton"]
+    max_steps: NonNegativeInt = (
+        1000  # 0 only distils any new routers, and writes the model under its new rule
+    )
+    save_every: PositiveInt = 200
     keep_checkpoints: PositiveInt = 1
-    lookahead: PositiveInt = 1
+    row_tokens: PositiveInt = 32768  # samples are packed into rows of at most this length
+    rows_per_step: PositiveInt = 1  # over all ranks
+    lookahead: PositiveInt = 256  # samples from which the packer chooses
+    # auto: deepspeed if it is installed and the optimiser is AdamW, else torch
+    engine: Literal["auto", "deepspeed", "torch"] = "auto"
+    zero_stage: Literal[0, 1, 2] = 1
+    precision: Literal["fp32", "bf16"] = "fp32"
+    fp32_gradients: bool = (
+        False  # in bf16 under DeepSpeed, add up gradients in fp32; plain PyTorch always does
+    )
     activation_checkpointing: bool = False
-    fp32_gradients: bool = False
-    feature_cache: Path | None = None
+    feature_cache: Path | None = None  # a folder in which to keep a frozen encoder's features
+    # auto: triton on CUDA, else tiled. reference is the dense oracle.
+    kernels: Literal["auto", "reference", "tiled", "triton"] = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
-    name: Literal["adamw", "muon"]
-    lr: PositiveFloat
-    betas: tuple[Beta, Beta]
-    weight_decay: NonNegativeFloat
-    clip: PositiveFloat
-    warmup_steps: NonNegativeInt
-    hold: Annotated[float, Field(ge=0, lt=1)]
+    """The rate and its cosine decay are published for Unlimited-OCR. The other values are ours."""
+
+    name: Literal["adamw", "muon"] = "adamw"
+    lr: Annotated[float, Field(gt=0, le=1e30)] = 1e-4  # a step must fit a float32
+    betas: tuple[PartialShare, PartialShare] = (0.9, 0.95)
+    weight_decay: NonNegativeFloat = 0.01
+    clip: Annotated[float, Field(gt=0)] = 1.0  # inf does not clip
+    warmup_steps: NonNegativeInt = 20
+    hold: PartialShare = 0.0  # of the run, before the decay starts
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParallelConfig:
-    ep: PositiveInt = 1
-    sp: PositiveInt = 1
+    """The two kinds of group may overlap: 2 and 2 run on two ranks."""
+
+    ep: PositiveInt = 1  # ranks that share the experts
+    sp: PositiveInt = 1  # ranks that share a row
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterConfig:
+    """What a recipe is meant for, and what a dry run assumes."""
+
     gpus: NonNegativeInt = 0
     memory_gb: PositiveFloat = 80
 
 
 @dataclass(frozen=True, kw_only=True)
 class SieveConfig:
-    anneal_from: PositiveInt | None = None
+    """For SR-SWA only."""
+
+    anneal_from: PositiveInt | None = None  # K at the first step. It falls geometrically to attention.top_k.
     anneal_steps: PositiveInt = 1000
-    controller: bool = False
-    distil_steps: NonNegativeInt = 300
+    controller: bool = False  # tune each layer's scale, so that K blocks have a prior above zero
+    # New routers of a trained model first learn from its own attention. 0 and 0 give the published schedule.
+    distil_steps: NonNegativeInt = 300  # for each router
     distil_samples: PositiveInt = 16
-    bias_steps: NonNegativeInt = 1000
+    bias_steps: NonNegativeInt = 1000  # over which the bias of new routers then grows from nothing
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoraConfig:
-    rank: NonNegativeInt = 0
+    rank: NonNegativeInt = 0  # 0 trains the weights themselves
     alpha: PositiveFloat = 32
-    mlp: bool = True
-    experts: bool = False
+    mlp: bool = True  # adapt the dense and shared MLPs, beside the attention
+    experts: bool = False  # adapt the routed experts too
+    # If tokens are added, train their rows, or all of the embeddings and the head.
     new_tokens: Literal["rows", "all"] = "rows"
-    rows_lr_scale: PositiveFloat = 1.0
-    dtype: Literal["float32", "float16"] = "float32"
+    rows_lr_scale: PositiveFloat = 1.0  # times optimizer.lr, for those rows
+    dtype: Literal["float32", "float16"] = "float32"  # of out/adapter/
 
 
 @dataclass(frozen=True, kw_only=True)
 class DraftConfig:
-    depth: NonNegativeInt | None = None
-    mlp_size: PositiveInt | None = None
-    gate: Annotated[float, Field(ge=0, le=1)] | None = None
-    lr_scale: PositiveFloat = 1.0
+    """The draft block of P-MTP. It learns with the decoder, or alone under freeze=[encoder,decoder]."""
+
+    depth: NonNegativeInt | None = None  # the tokens that it learns to draft; null keeps, and 0 removes it
+    mlp_size: PositiveInt | None = None  # of a new block; by default the decoder's
+    gate: Share | None = (
+        None  # a chain goes on while it is likelier than this; by default from the final loss
+    )
+    lr_scale: PositiveFloat = 1.0  # times optimizer.lr; the P-MTP paper has 5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -105,18 +126,22 @@ class RewardWeights:
 
 @dataclass(frozen=True, kw_only=True)
 class GrpoConfig:
-    group: Annotated[int, Field(ge=2)] = 8
+    """For objective=grpo. A row is then the readings of one case, and trainer.row_tokens limits the case."""
+
+    group: Annotated[int, Field(ge=2)] = 8  # readings of each case
     temperature: PositiveFloat = 1.0
-    cdm: bool = True
-    weights: RewardWeights = field(default_factory=RewardWeights)
+    cdm: bool = True  # reward formulas by CDM where TeX is installed; otherwise by edit distance
+    weights: RewardWeights = field(default_factory=RewardWeights)  # of the advantages
 
 
 @dataclass(frozen=True, kw_only=True)
-class GenerationConfig:
+class ValidationConfig:
+    """Evaluation by generation: before the first step, every so many, and after the last."""
+
     every: NonNegativeInt = 0
-    data: Path | None = None
+    data: Path | None = None  # by default the split `eval` of `data`
     samples: PositiveInt = 16
-    max_pages: PositiveInt = 4
+    max_pages: PositiveInt = 4  # of each
 
 
 @dataclass(frozen=True)
@@ -127,34 +152,38 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
-    name: str
-    out: Path
-    model: str
-    data: Path | tuple[Path | Source, ...] | None
-    split: str
-    synthetic_pages: NonNegativeInt
-    seed: NonNegativeInt
-    attention: dict[str, Any]  # fields of AttentionConfig; None keeps the model's value
-    freeze: tuple[Component, ...]
-    objective: Literal["next_token", "glyphs", "pointer", "links", "grpo"]
-    trainer: TrainerConfig
-    optimizer: OptimizerConfig
-    wandb: WandbConfig
-    synthetic_mix: Literal["short", "v1", "long"] = "short"
+    name: str = "train"
+    out: Path  # the same command resumes the run in it
+    model: str = "nano"  # a preset (random weights), a folder, a hub id or granite-srswa
+    attention: dict[str, Any]  # fields of AttentionConfig; null keeps the model's value
+    # The output format, with its prompt and tokens; null keeps the model's.
     dialect: Literal["unlimited-1", "unlimited-2", "hpd", "doctags-links"] | None = None
-    tags: tuple[str, ...] = ()
-    forks: bool | None = None
-    context: PositiveInt | None = None
-    link_weight: PositiveFloat = 1.0
-    export: bool = False
-    dry_run: bool = False
+    forks: bool | None = None  # the dialect hpd with a child for each block, or in one sequence; null keeps
+    context: PositiveInt | None = None  # raises the model's context to so many tokens
+    # A data set from `python -m data_synth`, or a list: '[{path:A,weight:3},{path:B,weight:1}]'.
+    data: Path | tuple[Path | Source, ...] | None = None
+    split: str = "train"  # `pages` takes each page as a sample of its own
+    tags: tuple[str, ...] = ()  # train only on samples with a page that has one, such as 'difficulty:hard'
+    synthetic_pages: NonNegativeInt = 0  # without `data`, typeset this many nano pages
+    # short: 1 to 3 pages a sample. v1 and long (one sample fills a row) take as many pages as they need.
+    synthetic_mix: Literal["short", "v1", "long"] = "short"
+    seed: NonNegativeInt = 0
+    freeze: tuple[Component, ...] = ("encoder",)  # as in both papers. The encoder is vision and projector.
+    # glyphs, pointer and links are aids for nano.
+    objective: Literal["next_token", "grpo", "glyphs", "pointer", "links"] = "next_token"
+    link_weight: PositiveFloat = 1.0  # in the loss, of the rare marks of the dialect doctags-links
+    export: bool = False  # also write out/export/, in the released format
+    dry_run: bool = False  # only check the run, and print its layout, memory, epochs and hours
+    trainer: TrainerConfig = field(default_factory=TrainerConfig)
     parallel: ParallelConfig = field(default_factory=ParallelConfig)
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
     sieve: SieveConfig = field(default_factory=SieveConfig)
     lora: LoraConfig = field(default_factory=LoraConfig)
     mtp: DraftConfig = field(default_factory=DraftConfig)
     grpo: GrpoConfig = field(default_factory=GrpoConfig)
-    eval: GenerationConfig = field(default_factory=GenerationConfig)
+    eval: ValidationConfig = field(default_factory=ValidationConfig)
+    wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:
         # A recipe for GPUs is told of everything that it lacks at once, by `preflight`.
@@ -219,3 +248,6 @@ def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
     for key, value in to_jsonable_python(config).items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat
+
+
+register_defaults(TrainConfig, "train_defaults", without=["attention"])

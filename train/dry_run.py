@@ -1,23 +1,31 @@
 """`dry_run=true`: the model on the meta device, and what training it would take. Nothing is written."""
 
+import torch
 from accelerate import init_empty_weights
 from rich.console import Console
 from rich.table import Table
 
-from data_synth.dataset import load_dataset
-from train.config import TrainConfig
-from train.costs import estimate_memory
+from data_synth.dataset import load_dataset, read_manifest
+from train.batches import Totals
+from train.checkpoints import as_begun, read_progress
+from train.config import TrainConfig, flatten
+from train.costs import PEAK_FLOPS, Arithmetic, estimate_memory, peak_flops
 from train.engines import engine_name, uses_deepspeed
 from train.preflight import check_layout
-from train.preparing import adapt_model, choose_weights
+from train.preparing import adapt_model, choose_weights, take_separator
+from train.samples import Samples
+from train.sieve import Sieve
+from train.stream import SampleStream
 from ucr.attention.config import AttentionConfig
+from ucr.attention.ranges import key_ranges
 from ucr.model.adapting import adapt
 from ucr.model.base import Model
 from ucr.model.config import ModelConfig
-from ucr.model.internvl.model import PROMPT_TOKENS, InternVL
+from ucr.model.internvl.model import InternVL
+from ucr.model.internvl.processor import PROMPT_TOKENS
 from ucr.model.loading import load_without_weights, new_model
 from ucr.model.sources import is_at_hand, is_preset, read_preset
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
+from ucr.nano.tokenizer import nano_tokenizer
 from ucr.settings import build
 
 # These differ from the preset `unlimited` only in their attention, so nothing has to be downloaded.
@@ -27,6 +35,8 @@ RELEASED = {
     "baidu/Unlimited-OCR-2": AttentionConfig(rule="srswa", positions="page2d"),
 }
 HPD_SHAPED = ("PaddlePaddle/HPD-Parsing", "OpenGVLab/InternVL3_5-1B")
+PLANNED_SAMPLES = 200  # are packed into rows, to learn how many a row holds
+ASSUMED_MFU = 0.3
 
 
 def meta_model(config: TrainConfig) -> Model:
@@ -39,6 +49,7 @@ def meta_model(config: TrainConfig) -> Model:
             model = InternVL(build(ModelConfig, read_preset("hpd"), "preset hpd"), tokenizer, None)
         else:
             model = new_model(source) if is_preset(source) else load_without_weights(source)
+        take_separator(model, [read_manifest(data.path) for data in config.sources])
         choose_weights(model, config, adapt_model(model, config))
     return model
 
@@ -47,7 +58,14 @@ def dry_run(config: TrainConfig) -> None:
     trainer, parallel = config.trainer, config.parallel
     ranks = config.cluster.gpus or max(parallel.ep, parallel.sp)
     check_layout(config, ranks)
+    config = as_begun(config)
+    read_progress(config, flatten(config))
     model, zero = meta_model(config), uses_deepspeed(config)
+    Sieve(model, config.sieve)  # for its refusals
+    if config.eval.every and config.eval.data:
+        read_manifest(config.eval.data)
+    has_tokenizer = config.model == "nano" or (is_at_hand(config.model) and not is_preset(config.model))
+    outlook = _outlook(model, config, ranks) if config.sources and has_tokenizer else {}
     weights = list(model.parameters())
     memory = estimate_memory(model, config, ranks, zero)
     step_tokens, total = trainer.rows_per_step * config.longest_row, sum(memory.values()) / 1e9
@@ -73,6 +91,8 @@ def dry_run(config: TrainConfig) -> None:
     for source in config.sources:
         sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in load_dataset(source.path).items())
         table.add_row("data", f"{source.path}, weight {source.weight:g}: {sizes}")
+    for name, text in outlook.items():
+        table.add_row(name, text)
     table.add_row("estimated memory per GPU", f"{total:.2f} GB of {config.cluster.memory_gb:g}")
     for name, size in memory.items():
         table.add_row(f"  {name}", f"{size / 1e9:.2f} GB")
@@ -82,7 +102,56 @@ def dry_run(config: TrainConfig) -> None:
     console.print(
         "The memory is an estimate, of tensors alone, with full rows and an even load on the experts."
     )
+    if config.sources and not has_tokenizer:
+        console.print("The samples were not checked or counted, because the model's tokenizer is not here.")
     if any(x.requires_grad for x in model.encoder.parameters()):
         console.print("It leaves out the activations of an encoder that learns.")
     if total > 0.85 * config.cluster.memory_gb:
         console.print("That may not fit: raise parallel.sp or parallel.ep, or lower trainer.row_tokens.")
+
+
+def _outlook(model: Model, config: TrainConfig, ranks: int) -> dict[str, str]:
+    """Pack the first rows as training would, with its refusals, and scale them up to the whole run."""
+    trainer, decoder = config.trainer, model.decoder
+    sets = [
+        (Samples(model, source.path, config.split, config.tags), source.weight) for source in config.sources
+    ]
+    for samples, _ in sets:
+        samples.read(samples.with_most_pages())
+    stream = SampleStream(
+        model, sets, trainer.row_tokens, trainer.lookahead, config.seed, packs=not config.is_rl
+    )
+    rows = [stream.next_row()]
+    while sum(map(len, rows)) < PLANNED_SAMPLES:
+        rows.append(stream.next_row())
+    planned, scale = (
+        [sample for row in rows for sample in row],
+        trainer.max_steps * trainer.rows_per_step / len(rows),
+    )
+    epochs = [
+        scale * sum(x.source == i for x in planned) / len(samples) for i, (samples, _) in enumerate(sets)
+    ]
+
+    longest, attention = max(planned, key=len), decoder.config.attention
+    sample = sets[longest.source][0].read(longest.index)
+    keys = float(key_ranges(attention, decoder.lay_out(sample.prompt, sample.target)).diff().sum()) / len(
+        sample
+    )
+    keys += attention.top_k * attention.block_size if attention.visibility.selects else 0
+    flops = (
+        scale
+        * Arithmetic.of(model).flops(Totals.of(planned), keys)
+        * (config.grpo.group if config.is_rl else 1)
+    )
+    if config.cluster.gpus:
+        rate, machine = ranks * PEAK_FLOPS["A[18]00"], f"{ranks} A800"
+    else:
+        rate, machine = peak_flops(torch.device("cpu"), torch.float32), "this CPU"
+    outlook = {
+        "epochs": ", ".join(f"{count:,.2f}" for count in epochs),
+        "estimated hours": f"{flops / (ASSUMED_MFU * rate) / 3600:,.2f} on {machine}, at an MFU of "
+        f"{ASSUMED_MFU:.0%}, without the encoder and any decoding",
+    }
+    if stream.skipped:
+        outlook["too long"] = f"{stream.skipped:,} of the first {sum(stream.state.positions):,} samples"
+    return outlook

@@ -11,11 +11,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic_core import to_jsonable_python
 
-from eval.tracking import start_wandb
 from train import ranks
 from train.config import TrainConfig
 from ucr.console import console, progress_bar
-from ucr.files import replace_file, write_text
+from ucr.runtime.tracking import start_wandb
+from ucr.store.files import replace_file, writing
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,7 @@ class _WrittenLogs(Logs):
         self._out, self._steps = config.out, config.trainer.max_steps
         # Lines that a killed run wrote after its last checkpoint are about to be written again.
         for name in (STEPS, EVALUATIONS):
-            if (config.out / name).exists():
-                kept = [
-                    line for line in _read(config.out / name) if steps_done and line["step"] <= steps_done
-                ]
-                write_text(config.out / name, "".join(json.dumps(line) + "\n" for line in kept))
+            _cut_after(config.out / name, steps_done)
         if run := start_wandb(
             config.wandb, config.out, config.name, to_jsonable_python(config), job_type="train"
         ):
@@ -97,7 +93,7 @@ class _WrittenLogs(Logs):
         return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:
-        with (self._out / name).open("a", encoding="utf-8") as file:
+        with writing(self._out / name), (self._out / name).open("a", encoding="utf-8") as file:
             file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
 
 
@@ -121,9 +117,35 @@ def final_mean(out: Path, key: str) -> float:
 
 
 def _read(path: Path) -> list[dict[str, Any]]:
+    return [figures for line in _lines(path) if (figures := _parsed(line))]
+
+
+def _cut_after(path: Path, step: int) -> None:
+    """A damaged line stays where it is, and nothing reads it."""
+    kept = []
+    for number, line in enumerate(_lines(path), start=1):
+        if (figures := _parsed(line)) is None and line.strip():
+            log.warning("%s: line %d is damaged, and is left out of the plot", path, number)
+        if figures is None or (step and figures["step"] <= step):
+            kept.append(line)
+    if path.exists():
+        with replace_file(path) as partial:
+            partial.write_bytes(b"".join(kept))
+
+
+def _lines(path: Path) -> list[bytes]:
     """Without a last line that a kill cut short."""
-    lines = path.read_text(encoding="utf-8").splitlines(keepends=True) if path.exists() else []
-    return [json.loads(line) for line in lines if line.endswith("\n")]
+    lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
+    return [line for line in lines if line.endswith(b"\n")]
+
+
+def _parsed(line: bytes) -> dict[str, Any] | None:
+    try:
+        figures = json.loads(line)
+    except ValueError:
+        return None
+    is_whole = isinstance(figures, dict) and isinstance(figures.get("step"), int)
+    return figures if is_whole and ("loss" in figures or "edit_distance" in figures) else None
 
 
 def _plot(out: Path, title: str) -> None:
@@ -132,9 +154,8 @@ def _plot(out: Path, title: str) -> None:
         return
     figure = Figure(figsize=(11 if evaluations else 6, 3.5), layout="constrained")
     key, scale = ("reward", "linear") if "reward" in rows[0] else ("loss", "log")
-    axes = figure.add_subplot(
-        1, 1 + bool(evaluations), 1, title=title, xlabel="step", ylabel=key, yscale=scale
-    )
+    axes = figure.add_subplot(1, 1 + bool(evaluations), 1, xlabel="step", ylabel=key, yscale=scale)
+    axes.set_title(title, parse_math=False)
     axes.plot([row["step"] for row in rows], [row[key] for row in rows], linewidth=1)
     axes.grid(alpha=0.3)
     if evaluations:

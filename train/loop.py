@@ -2,26 +2,26 @@
 
 import logging
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from threading import Event, current_thread, main_thread
-from typing import Any
 
 import torch
 
 from data_synth.dataset import read_manifest
 from train import ranks
-from train.checkpoints import Checkpoints, Progress, as_begun, began_in, claim, fingerprints
+from train.checkpoints import Checkpoints, Progress, as_begun, claim, fingerprints
 from train.config import Source, TrainConfig
 from train.costs import Arithmetic
 from train.distil import distil_routers
 from train.engines import engine_name, make_engine
 from train.frozen import packed_frozen_weights
-from train.generation import Generation
 from train.grpo import Grpo
 from train.logs import open_logs
-from train.loss import NextToken
+from train.loss import Learner, NextToken, Objective
+from train.nano import Glyphs, Links, Pointer
+from train.nano.synthetic import training_set
 from train.preflight import check_layout
 from train.preparing import (
     adapt_model,
@@ -31,22 +31,21 @@ from train.preparing import (
     chosen_attention,
     distils,
     growing_sigma,
+    take_separator,
 )
-from train.reading_aids import Glyphs, Links, Pointer
 from train.samples import Samples
 from train.sieve import Sieve
 from train.step import take_step
 from train.stream import SampleStream
-from train.synthetic import training_set
-from train.writing import write_results
-from ucr.errors import InputError
+from train.validation import Validation
+from train.writing import check_results, write_results
 from ucr.model.adapter_files import Base
 from ucr.model.base import Model
 from ucr.model.sources import is_preset
 
 log = logging.getLogger(__name__)
 
-READING_AIDS = {"glyphs": Glyphs, "pointer": Pointer, "links": Links}
+READING_AIDS: dict[str, Callable[[Model], Objective]] = {"glyphs": Glyphs, "pointer": Pointer, "links": Links}
 TERMINATED = 128 + signal.SIGTERM
 
 
@@ -64,34 +63,36 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     trainer = config.trainer
     if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
-    is_format_1 = began_in(config.out) == 1
 
     # Only the large models that recipes for GPUs train are short of room for fp32 on their way to bf16.
-    in_bf16 = trainer.precision == "bf16" and device.type == "cuda" and not is_format_1
+    in_bf16 = trainer.precision == "bf16" and device.type == "cuda"
     model = base_model(config, device, torch.bfloat16 if in_bf16 else torch.float32)
     chosen_attention(model, config)  # so that a bad key is refused before any data is made
     sources = config.sources or [Source(training_set(config))]
     manifests = [read_manifest(source.path) for source in sources]
-    _take_separator(model, manifests)
+    take_separator(model, manifests)
     before = model.config.decoder.attention
     additions = adapt_model(model, config)
     choose_kernels(model, trainer)
     sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
-    checkpoints = Checkpoints(config, fingerprints(model, [source.path for source in sources]))
+    checkpoints = Checkpoints(config, fingerprints(model, config.model, [source.path for source in sources]))
+    with ranks.together():
+        if ranks.rank() == 0:
+            check_results(config)
     writes_adapter = config.lora.rank and not is_preset(config.model) and ranks.rank() == 0
     base = Base.of(config.model) if writes_adapter else None
     if distils(config, additions):
         checkpoints.distilled(model, partial(distil_routers, model, before, [x for x, _ in sets], config))
     choose_weights(model, config, additions)
-    lookahead = 1 if is_format_1 else trainer.lookahead
-    stream = SampleStream(model, sets, trainer.row_tokens, lookahead, config.seed, packs=not config.is_rl)
-    generation = Generation(model, config)
+    stream = SampleStream(
+        model, sets, trainer.row_tokens, trainer.lookahead, config.seed, packs=not config.is_rl
+    )
+    validation = Validation(model, config)
     sieve = Sieve(model, config.sieve, growing_sigma(model, config, additions))
     arithmetic = Arithmetic.of(model)
     _announce(config, model)
-    objective = _objective(model, config)
-    objective.distribute(ranks.sequence_group(config.parallel.sp), trainer.feature_cache)
-    engine = make_engine(objective, config)
+    group = ranks.sequence_group(config.parallel.sp)
+    engine = make_engine(Learner(model, _objective(model, config), group, trainer.feature_cache), config)
     done = checkpoints.resume(engine)
     stream.restore(done.stream)
     sieve.state = done.sieve
@@ -107,8 +108,8 @@ def _train(config: TrainConfig, device: torch.device) -> int:
 
         while True:
             # After the save, so that an evaluation that fails or is cut short costs no step.
-            if not is_evaluated and generation.is_due(step, trainer.max_steps) and not stops():
-                logs.evaluation(step, generation.run(engine))
+            if not is_evaluated and validation.is_due(step, trainer.max_steps) and not stops():
+                logs.evaluation(step, validation.run(engine))
             if stops():
                 if step > saved:
                     checkpoints.save(engine, Progress(step, stream.state, sieve.state))
@@ -122,28 +123,23 @@ def _train(config: TrainConfig, device: torch.device) -> int:
             if step % trainer.save_every == 0 or step == trainer.max_steps:
                 checkpoints.save(engine, Progress(step, stream.state, sieve.state))
                 saved = step
+    if step == 0:
+        sieve.end_annealing()
+    has_seen_data = step > 0 or distils(config, additions)
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
-            write_results(model, config, additions, base, manifests, is_trained=step > 0)
+            write_results(model, config, additions, base, manifests if has_seen_data else [], done.step)
     if stream.skipped:
         log.warning("%d samples were too long for a row, and were left out", stream.skipped)
     return 0
 
 
-def _objective(model: Model, config: TrainConfig) -> NextToken:
+def _objective(model: Model, config: TrainConfig) -> Objective:
     if config.is_rl:
-        return Grpo(model, config.grpo)
+        return Grpo(config.grpo)
     if config.objective in READING_AIDS:
         return READING_AIDS[config.objective](model)
-    return NextToken(model, config.link_weight)
-
-
-def _take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
-    separators = {manifest["recipe"].get("separator") for manifest in manifests} - {None}
-    if len(separators) > 1 and model.config.decoder.page_token is None:
-        raise InputError("the data sets differ in their separator; join them again with one separator=")
-    if separators:
-        model.switch_separator(min(separators))
+    return NextToken(config.link_weight)
 
 
 @contextmanager
@@ -173,7 +169,7 @@ def _announce_start(config: TrainConfig, model: Model, done: Progress) -> None:
     log.info(f"{engine_name(config)} with {config.optimizer.name} on {count} rank{'s' * (count > 1)}{layout}")
     if not (done.step or config.trainer.max_steps):
         log.info("trainer.max_steps=0, so the model is only adapted and written")
-    elif done.step >= config.trainer.max_steps:
+    elif done.step == config.trainer.max_steps:
         log.info(f"{config.out} has finished its {done.step} steps; raise trainer.max_steps to go on")
     elif done.step:
         log.info(f"resuming {config.out} after step {done.step}")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Protocol
 
 import torch
 import torch.distributed as dist
@@ -17,31 +18,83 @@ from ucr.attention.shards import Shards
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 
+Figures = dict[str, Tensor]
 
-class NextToken(nn.Module):
-    """Returns this rank's share of the step's objective, and of each figure to log. Shares add up."""
 
-    def __init__(self, model: Model, link_weight: float = 1) -> None:
-        """The marks by which the model's dialect links blocks count `link_weight` times."""
-        super().__init__()
-        self.model, self._link_weight = model, link_weight
-        self._marks = model.tokenize("".join(model.dialect.variants))
-        self.distribute(None, None)
+class Objective(Protocol):
+    def __call__(self, passes: "Passes", row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+        """This rank's share of the step's objective, and of each figure to log. Shares add up."""
 
-    def distribute(self, group: dist.ProcessGroup | None, feature_cache: Path | None) -> None:
-        """The ranks of `group` will be given the same rows, and each computes a part of their tokens."""
-        self.group, self.image_features = group, Features(self.model, feature_cache, group)
 
-    def forward(self, row: Row, totals: Totals) -> tuple[Tensor, dict[str, Tensor]]:
-        decoder, shards = self.model.decoder, Shards.of(len(row.ids), self.group)
-        mine = shards.mine
+class Passes:
+    """The model's forward passes over a row. The ranks of `group` share out the tokens of one row."""
+
+    def __init__(
+        self, model: Model, group: dist.ProcessGroup | None = None, feature_cache: Path | None = None
+    ) -> None:
+        self.model, self._group = model, group
+        self.features = Features(model, feature_cache, group)
+
+    def shards(self, row: Row) -> Shards:
+        return Shards.of(len(row.ids), self._group)
+
+    def hidden(self, row: Row, features: Tensor | None = None) -> Tensor:
+        """This rank's final states [t, C]. `features` [image tokens, C] are by default the encoder's."""
+        decoder, shards = self.model.decoder, self.shards(row)
+        features, mine = self.features(row) if features is None else features, shards.mine
         before, inside = int(row.is_image[: mine.start].sum()), int(row.is_image[mine].sum())
-        x = decoder.embed(row.ids[mine], row.is_image[mine], self.features(row)[before : before + inside])
-        with _gate_logits(decoder) as routes:
-            hidden = decoder(x, row.layout, shards)
+        x = decoder.embed(row.ids[mine], row.is_image[mine], features[before : before + inside])
+        return decoder(x, row.layout, shards)
 
-        loss, figures = self.token_loss(row, hidden, shards, totals)
-        spans = key_ranges(decoder.config.attention, row.layout[mine]).diff()
+
+class NextToken:
+    """The marks by which the model's dialect links blocks count `link_weight` times."""
+
+    def __init__(self, link_weight: float = 1) -> None:
+        self._link_weight = link_weight
+
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+        return self.of_states(passes, passes.hidden(row), row, totals)
+
+    def of_states(self, passes: Passes, hidden: Tensor, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+        """`hidden` [t, C] is the result of `passes.hidden`."""
+        model, shards, count = passes.model, passes.shards(row), totals.supervised_tokens
+        decoder, labels = model.decoder, row.labels[shards.mine]
+        supervised = labels != IGNORE
+        hidden = hidden[supervised]
+        losses, hits = losses_and_hits(decoder, hidden, labels[supervised])
+        figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
+        objective = figures["loss"]
+        if self._link_weight != 1:
+            marks = labels.new_tensor(model.tokenize("".join(model.dialect.variants)))
+            figures["link_loss"] = (losses * torch.isin(labels[supervised], marks)).sum() / count
+            objective = objective + (self._link_weight - 1) * figures["link_loss"]
+        if not trains_drafts(decoder):
+            return objective, figures
+        loss, right = draft_sums(decoder, hidden, losses, row.labels, shards)
+        figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
+        return objective + figures["mtp_loss"], figures
+
+
+class Learner(nn.Module):
+    """The module that an engine trains: a model under an objective, to which it adds the MoE balance loss."""
+
+    def __init__(
+        self,
+        model: Model,
+        objective: Objective | None = None,
+        group: dist.ProcessGroup | None = None,
+        feature_cache: Path | None = None,
+    ) -> None:
+        super().__init__()
+        self.model, self.objective = model, objective or NextToken()
+        self.passes = Passes(model, group, feature_cache)
+
+    def forward(self, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+        decoder, shards = self.model.decoder, self.passes.shards(row)
+        with _gate_logits(decoder) as routes:
+            loss, figures = self.objective(self.passes, row, totals)
+        spans = key_ranges(decoder.config.attention, row.layout[shards.mine]).diff()
         figures["keys_in_ranges"] = spans.sum() / totals.tokens
         if not (routes and (moe := decoder.config.moe)):
             return loss, figures
@@ -54,29 +107,6 @@ class NextToken(nn.Module):
         # [MoE layers, experts], and 1 everywhere if the load is even
         figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
         return loss + moe.balance_weight * figures["balance_loss"], figures
-
-    def features(self, row: Row) -> Tensor:
-        """[image tokens, C], of the whole row."""
-        return self.image_features(row)
-
-    def token_loss(
-        self, row: Row, hidden: Tensor, shards: Shards, totals: Totals
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        """The part of the objective that reads this rank's final states [t, C]."""
-        decoder, labels, count = self.model.decoder, row.labels[shards.mine], totals.supervised_tokens
-        supervised = labels != IGNORE
-        losses, hits = losses_and_hits(decoder, hidden := hidden[supervised], labels[supervised])
-        figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
-        objective = figures["loss"]
-        if self._link_weight != 1:
-            is_mark = torch.isin(labels[supervised], labels.new_tensor(self._marks))
-            figures["link_loss"] = (losses * is_mark).sum() / count
-            objective = objective + (self._link_weight - 1) * figures["link_loss"]
-        if not trains_drafts(decoder):
-            return objective, figures
-        loss, right = draft_sums(decoder, hidden, losses, row.labels, shards)
-        figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
-        return objective + figures["mtp_loss"], figures
 
 
 def trains_drafts(decoder: Decoder) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import re
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import torch
 
@@ -165,3 +166,11 @@ def choose_weights(model: Model, config: TrainConfig, additions: Additions) -> N
     untrained = (additions.modules | vocabulary) - ({"routers"} if distils(config, additions) else set())
     if stuck := sorted(untrained & frozen):
         log.warning("%s have new weights, and are frozen; they will stay untrained", " and ".join(stuck))
+
+
+def take_separator(model: Model, manifests: list[dict[str, Any]]) -> None:
+    separators = {manifest["recipe"].get("separator") for manifest in manifests} - {None}
+    if len(separators) > 1 and model.config.decoder.page_token is None:
+        raise InputError("the data sets differ in their separator; join them again with one separator=")
+    if separators:
+        model.switch_separator(min(separators))

@@ -12,8 +12,8 @@ import torch
 import torch.distributed as dist
 from accelerate import PartialState
 
-from eval.ranks import gather, rank, world_size
 from ucr.errors import InputError
+from ucr.runtime.ranks import gather, rank, world_size
 
 __all__ = ["gather", "join_ranks", "rank", "sequence_group", "together", "world_size"]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+import pyarrow.compute as pc
 from PIL import Image
 
 from data_synth.dataset import held_out_rows, load_dataset, read_rows
@@ -49,6 +50,11 @@ class Samples:
                 f"{self.folder} has no page tagged {' or '.join(tags)} in split={self._split}; "
                 "grade it with `python -m data_synth +recipe=curate checkpoint=MODEL`, or set tags=[]"
             )
+
+    def with_most_pages(self) -> int:
+        if self._singles is not None:
+            return 0
+        return int(np.argmax(pc.list_value_length(self._samples.with_format("arrow")[:]["pages"])))
 
     def shuffled(self, position: int, seed: int) -> int:
         """The index at a position that counts through the epochs, each of which has its own order."""

@@ -70,6 +70,11 @@ class Sieve:
             # The sieve's own shortlist could not show the controller a support above K.
             router.config, router.observed = attention, 2 * attention.top_k * self._config.controller
 
+    def end_annealing(self) -> None:
+        """For a model that took no step, and so has no use for the K from which annealing starts."""
+        self._config = replace(self._config, anneal_from=None)
+        self.prepare(0)
+
     def calibrate(self, run_forward: Callable[[], object]) -> None:
         """Find the scales at which K blocks have a prior above zero, on what `run_forward` feeds."""
         sums = self._zeros(1 + len(TRIED))

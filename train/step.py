@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from random import Random
 from typing import Any
@@ -14,16 +14,22 @@ from train import ranks
 from train.batches import Row, Totals
 from train.config import TrainConfig
 from train.costs import Arithmetic, peak_flops, peak_memory
-from train.engines import Engine, learning_rate
+from train.engines import TrainEngine, learning_rate
 from train.grpo import Grpo
 from train.grpo.rewards import summarise
+from train.grpo.rollouts import rollout_engine
 from train.sieve import Sieve
 from train.stream import Planned, SampleStream
 from ucr.errors import InputError
 
 
 def take_step(
-    config: TrainConfig, engine: Engine, stream: SampleStream, sieve: Sieve, arithmetic: Arithmetic, step: int
+    config: TrainConfig,
+    engine: TrainEngine,
+    stream: SampleStream,
+    sieve: Sieve,
+    arithmetic: Arithmetic,
+    step: int,
 ) -> dict[str, Any]:
     """Returns the step's figures, which are the same on all ranks apart from times and memory."""
     started, sp = time.perf_counter(), config.parallel.sp
@@ -31,13 +37,16 @@ def take_step(
     rows = [stream.next_row() for _ in range(config.trainer.rows_per_step)]
     totals = Totals.of([sample for row in rows for sample in row])
     mine = range(len(rows))[ranks.rank() // sp :: ranks.world_size() // sp]
-    load: Callable[[int], Row] = lambda number: _load(stream, rows[number])  # noqa: E731
+    groups: dict[int, Row] = {}
     rewards: dict[str, float] = {}
-    if isinstance(engine.objective, Grpo):
+
+    def load(number: int) -> Row:
+        return groups[number] if groups else _load(stream, rows[number])
+
+    if config.is_rl:
         groups, totals, rewards = _roll_out(engine, {n: load(n) for n in mine}, f"{config.seed}/{step}")
-        load = groups.__getitem__
     if sieve.needs_calibration:
-        sieve.calibrate(lambda: [engine.objective(load(number), totals)[0] for number in mine])
+        sieve.calibrate(lambda: [engine.learner(load(number), totals)[0] for number in mine])
         sieve.prepare(step - 1)
 
     sums: dict[str, Tensor] = {}
@@ -62,7 +71,7 @@ def take_step(
     if "expert_load" in sums:
         found["expert_load_max"] = float(sums["expert_load"].max())
         found["idle_experts"] = int((sums["expert_load"] == 0).sum())
-    decoder = engine.objective.model.decoder
+    decoder = engine.learner.model.decoder
     keys = found.pop("keys_in_ranges", 0) + found.get("sieve_blocks", 0) * decoder.config.attention.block_size
     seconds, weight = time.perf_counter() - started, decoder.embed_tokens.weight
     capacity = seconds * ranks.world_size() * peak_flops(weight.device, weight.dtype)
@@ -83,17 +92,20 @@ def take_step(
 
 
 def _roll_out(
-    engine: Engine, cases: dict[int, Row], seed: str
+    engine: TrainEngine, cases: dict[int, Row], seed: str
 ) -> tuple[dict[int, Row], Totals, dict[str, float]]:
     """This rank's groups by their row's number, and the totals and mean rewards of all ranks.
 
     Each case has a seed of its own, so its readings depend neither on the ranks nor on a resume.
     """
-    grpo, groups, rewards = engine.objective, {}, []
+    learner, groups, rewards = engine.learner, {}, []
+    grpo = learner.objective
     assert isinstance(grpo, Grpo)
     with engine.decoding():
+        sampler = rollout_engine(learner.model)
         for number, case in cases.items():
-            groups[number], found = grpo.roll_out(case, Random(f"{seed}/{number}").getrandbits(63))
+            case_seed = Random(f"{seed}/{number}").getrandbits(63)
+            groups[number], found = grpo.roll_out(sampler, learner.passes, case, case_seed)
             rewards += found
     sizes = [
         Planned(0, 0, len(x), x.supervised, x.page_count) for row in groups.values() for x in row.samples

@@ -13,15 +13,28 @@ from train.logs import final_mean
 from train.lora import merge_lora
 from train.loss import trains_drafts
 from train.preparing import Additions, components_of
-from ucr.files import replace_folder, write_json
 from ucr.model.adapter_files import Base
 from ucr.model.adapters import Lora, save_adapter
 from ucr.model.adapting import switch_mtp
 from ucr.model.base import Model
-from ucr.model.export import export_model
-from ucr.model.loading import save_model
+from ucr.model.export import MANIFEST as EXPORT_MANIFEST
+from ucr.model.export import checked_export, export_files, export_model
+from ucr.model.loading import write_model
+from ucr.model.sources import is_preset, locate
+from ucr.store.files import read_json, write_json
+from ucr.store.outputs import Origin, Outputs
+from ucr.store.runs import is_finished_by_an_earlier_release
 
 log = logging.getLogger(__name__)
+
+
+def check_results(config: TrainConfig) -> None:
+    """Before the first step: refuse to replace a result that the user has edited."""
+    origin = _origin(config)
+    for name in ("model", "adapter"):
+        Outputs(config.out / name).check(origin)
+    if config.export:
+        checked_export(config.out / "export", origin)
 
 
 def write_results(
@@ -30,19 +43,22 @@ def write_results(
     additions: Additions,
     base: Base | None,
     manifests: list[dict[str, Any]],
-    *,
-    is_trained: bool,
+    resumed_at: int,
 ) -> None:
-    """With a `base`, an adapter for it is written too."""
-    factors = merge_lora(model)
-    if is_trained and trains_drafts(model.decoder) and config.mtp.gate is None:
+    """With a `base`, an adapter for it is written too. `manifests` are of the data that the run has used."""
+    step, origin, factors = config.trainer.max_steps, _origin(config), merge_lora(model)
+    if step and trains_drafts(model.decoder) and config.mtp.gate is None:
         _set_draft_gate(model, config)
-    data = manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
-    save_model(model, folder := config.out / "model")
-    write_json(folder / TRAINING_DATA, data)
-    log.info(
-        "wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if is_trained else "untrained"
-    )
+    data = _training_data(config, manifests)
+    folder = config.out / "model"
+    if step == resumed_at and is_finished_by_an_earlier_release(folder):
+        log.info("%s is of this step already", folder)  # writing it again would change its identity
+    else:
+        with Outputs(folder).write(origin) as staging:
+            write_model(model, staging)
+            if data:
+                write_json(staging / TRAINING_DATA, data)
+        log.info("wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if step else "untrained")
     if base:
         whole = [
             name
@@ -50,14 +66,35 @@ def write_results(
             if weight.requires_grad or components_of(name) & additions.modules
         ]
         lora, dtype = Lora(config.lora.rank, config.lora.alpha), getattr(torch, config.lora.dtype)
-        with replace_folder(folder := config.out / "adapter") as partial:
-            save_adapter(partial, model, base, additions.tokens, lora, factors, whole, dtype)
-            write_json(partial / TRAINING_DATA, data)
+        folder = config.out / "adapter"
+        with Outputs(folder).write(origin) as staging:
+            save_adapter(staging, model, base, additions.tokens, lora, factors, whole, dtype)
+            if data:
+                write_json(staging / TRAINING_DATA, data)
         size = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
         log.info(f"wrote {folder}, {size / 1e6:.1f} MB that apply to {base.model}")
+    folder = config.out / "export"
     if config.export:
-        export_model(model, config.out / "export")
-        log.info("wrote %s, in the released format", config.out / "export")
+        export_model(model, folder, origin=origin)
+        log.info("wrote %s, in the released format", folder)
+    elif (folder / EXPORT_MANIFEST).exists():
+        earlier = export_files(folder)
+        if (earlier.origin or {}).get("step", resumed_at) != step:
+            earlier.remove()
+            log.info("removed %s, which was of an earlier step; export=true writes it anew", folder)
+
+
+def _origin(config: TrainConfig) -> Origin:
+    return {"step": config.trainer.max_steps}
+
+
+def _training_data(config: TrainConfig, manifests: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """A model that has seen no data in this run keeps the record of its base."""
+    if manifests:
+        return manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
+    if is_preset(config.model) or not (path := locate(config.model) / TRAINING_DATA).exists():
+        return None
+    return read_json(path)
 
 
 def _set_draft_gate(model: Model, config: TrainConfig) -> None:

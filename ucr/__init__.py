@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from ucr.errors import InputError
 
 if TYPE_CHECKING:
+    from ucr.convert.parse import parse, parse_many
     from ucr.document import Block, Document, Page, read_pages
     from ucr.engine.options import Decoding
-    from ucr.engine.parse import parse
     from ucr.model.decoder import Decoder
     from ucr.model.loading import load_model
 
@@ -21,6 +21,7 @@ __all__ = [
     "Page",
     "load_model",
     "parse",
+    "parse_many",
     "read_pages",
 ]
 
@@ -31,8 +32,9 @@ _MODULES = {
     "Page": "ucr.document",
     "read_pages": "ucr.document",
     "Decoding": "ucr.engine.options",
-    "parse": "ucr.engine.parse",
-    "Decoder": "ucr.model.decoder",
+    "parse": "ucr.convert.parse",
+    "parse_many": "ucr.convert.parse",
+    "Decoder": "ucr.model.loading",
     "load_model": "ucr.model.loading",
 }
 

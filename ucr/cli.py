@@ -1,6 +1,8 @@
 """The `ucr` command. Heavy imports wait until the arguments have been checked."""
 
 import logging
+import runpy
+import sys
 from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,9 +12,9 @@ import typer
 from ucr.console import show_error, show_logs
 from ucr.engine.options import Decoding, Draft
 from ucr.errors import InputError
-from ucr.files import make_folder
 from ucr.model.config import ImageMode
-from ucr.model.sources import DEFAULT_MODEL
+from ucr.model.sources import DEFAULT_MODEL, model_identity
+from ucr.store.files import make_folder
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -28,7 +30,7 @@ _speed = partial(_option, "Speed (the output stays the same)")
 
 @app.callback()
 def ucr() -> None:
-    """Long-document OCR. To make data, train or evaluate: python -m data_synth, train or eval --help."""
+    """Long-document OCR: parse documents, make data, train and evaluate. Each command has --help."""
 
 
 @app.command()
@@ -92,7 +94,7 @@ def parse(
     Exit code 0: complete. 1: some page or input failed. 2: bad usage, or no input could be read.
     """
     from ucr.document import parse_page_ranges, read_pages
-    from ucr.output import check_replaceable, output_stems
+    from ucr.document.results import output_stems, read_result
 
     decoding = Decoding(
         chunk_pages=chunk_pages,
@@ -107,6 +109,7 @@ def parse(
         memory_gb=memory_gb,
         feature_cache=feature_cache,
     )
+    inputs, out = [path.expanduser() for path in inputs], out.expanduser()
     numbers, readable = None if pages is None else parse_page_ranges(pages), []
     for path, stem in zip(inputs, output_stems(inputs), strict=True):
         open_pages = partial(read_pages, path, pages=numbers, password=password, dpi=dpi)
@@ -114,7 +117,7 @@ def parse(
             # A folder holds no file open, and would repeat its warnings.
             opener = cache(open_pages) if path.is_dir() else open_pages
             count = len(opener())
-            check_replaceable(out, stem)
+            read_result(out, stem)
             readable.append((str(path), opener, count, out, stem))
         except InputError as error:
             show_error(error)
@@ -123,14 +126,14 @@ def parse(
 
     import torch
 
-    from ucr.engine.jobs import Converter, Job, model_digest
+    from ucr.convert.jobs import Converter, Job
     from ucr.model.loading import load_model
 
     make_folder(out)
     precision = getattr(torch, dtype or "", None)
     loaded = load_model(model, device=device, dtype=precision, image_mode=image_mode, forks=forks)
     log.info("%s: %s", model, loaded.decoder.describe())
-    converter = Converter(loaded, model_digest(model), decoding, style, boxes=boxes, crops=True)
+    converter = Converter(loaded, model_identity(model), decoding, style, boxes=boxes, crops=True)
     try:
         outcomes = converter.run([Job(*fields) for fields in readable])
     except torch.OutOfMemoryError:
@@ -163,6 +166,49 @@ def export(
 
     export_checkpoint(model, out, getattr(torch, dtype or "", None))
     log.info("wrote %s", out)
+
+
+_hydra_command = partial(
+    app.command,
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)
+
+
+@_hydra_command()
+def data(context: typer.Context) -> None:
+    """Make a data set, as `python -m data_synth` does."""
+    _run_package("data_synth", context.args)
+
+
+@_hydra_command()
+def train(context: typer.Context) -> None:
+    """Train a model, as `python -m train` does."""
+    _run_package("train", context.args)
+
+
+@_hydra_command("eval")
+def evaluate(context: typer.Context) -> None:
+    """Score a model, as `python -m eval` does."""
+    _run_package("eval", context.args)
+
+
+@_hydra_command()
+def sweep(context: typer.Context) -> None:
+    """Run an ablation: `ucr sweep NAME` is `python -m train -m +sweep=NAME`."""
+    arguments = list(context.args) or ["--help"]
+    if not any(argument.startswith("+sweep=") for argument in arguments):
+        if arguments[0] in ("--help", "-h"):
+            arguments.insert(0, "smoke")
+        elif "=" in arguments[0] or arguments[0].startswith("-"):
+            raise InputError("name the sweep first, as in `ucr sweep smoke`")
+        arguments[0] = f"+sweep={arguments[0]}"
+    _run_package("train", arguments)
+
+
+def _run_package(name: str, arguments: list[str]) -> None:
+    sys.argv[1:] = arguments
+    runpy.run_module(name, run_name="__main__")
 
 
 def main() -> None:

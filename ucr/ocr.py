@@ -23,11 +23,11 @@ _INSTALL = "in ucr's folder, run `make install` or `pip install '.[label]'`"
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """`configs/task/label.yaml` says what each field does."""
-
+    # A folder with a folder for each of PaddleOCR's models, or `download` for the publisher's. By default
+    # ppocr takes those of an installed rapidocr if there is one, and otherwise downloads.
     model_files: str | None = None
-    engine: str | None = None
-    device: str | None = None
+    engine: str | None = None  # onnxruntime (the default for ppocr), paddle (for the others) or transformers
+    device: str | None = None  # as in gpu:0 for PaddleOCR, or cuda:0 for a model
 
 
 def line_reader() -> Callable[[Image], str]:

@@ -1,6 +1,8 @@
 """From plain mappings (YAML, JSON, Hydra) to frozen dataclasses, with errors that name the key."""
 
 import json
+import os
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -11,16 +13,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Found by path and not by import, because a user's own `configs` package would shadow ours.
-CONFIGS = Path(__file__).resolve().parent.parent / "configs"
+# In the wheel they lie inside this package, so that no user's own `configs` is shadowed.
+_PACKAGE = Path(__file__).resolve().parent
+CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 def build(schema: type[T], values: Any, source: str | Path) -> T:
-    """Check `values` against the dataclass `schema`. `source` says where they came from."""
+    """Check `values` against the dataclass `schema`. A `~` in any path is expanded.
+
+    `source` says where the values came from.
+    """
     from pydantic import TypeAdapter, ValidationError  # not above, which would slow `ucr --help`
 
     try:
-        return TypeAdapter(schema).validate_python(values, extra="forbid")
+        return _expanded(TypeAdapter(schema).validate_python(values, extra="forbid"))
     except ValidationError as errors:
         error = errors.errors()[0]
         key = ".".join(map(str, error["loc"]))
@@ -30,9 +36,22 @@ def build(schema: type[T], values: Any, source: str | Path) -> T:
             problem = f"the key '{key}' is missing; add it"
         elif error["type"] == "value_error":
             problem = str(error["ctx"]["error"])
+        elif key == "password":
+            problem = "password must be text; put it in quotes"
         else:
             problem = f"{key}={error['input']!r}: {error['msg'][0].lower()}{error['msg'][1:]}"
         raise InputError(f"{source}: {problem}") from None
+
+
+def _expanded(value: Any) -> Any:
+    if isinstance(value, Path):
+        return Path(os.path.expanduser(value))  # noqa: PTH111 (a file named ~x must not raise)
+    if type(value) in (list, tuple):
+        return type(value)(map(_expanded, value))
+    if is_dataclass(value):
+        for field in fields(value):
+            object.__setattr__(value, field.name, _expanded(getattr(value, field.name)))
+    return value
 
 
 def field_error(errors: "ValidationError") -> str:

@@ -1,5 +1,6 @@
 # @package _global_
-# Continues an SR-SWA model on samples that fill its context: make them with `+recipe=long max_tokens=131072`.
+# Continues an SR-SWA model on samples that fill its context. Make them with
+# `+recipe=long max_tokens=131072 model=baidu/Unlimited-OCR-2`.
 # No such stage is published. Only the context of 131,072 is from the released model; every other value is ours.
 defaults:
   - override /attention: srswa

@@ -2,18 +2,17 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 
 from data_synth import merge
 from data_synth.assemble import assemble
 from data_synth.curate.judging import Judge
 from data_synth.curate.ledger import Ledger
-from data_synth.curate.readers import Reader
+from data_synth.curate.readers import CachedLabeller
 from data_synth.curate.settings import Settings
 from data_synth.curate.steps import Curation
-from data_synth.dataset import WORK, check_out
+from data_synth.dataset import WORK
 from data_synth.rows import Dropped, PageRow
-from ucr.files import make_folder
+from ucr.store.files import make_folder, remove_if_empty
 
 __all__ = ["Settings", "run"]
 
@@ -21,11 +20,13 @@ __all__ = ["Settings", "run"]
 def run(settings: Settings) -> int:
     held_out = merge.held_out(settings)
     settings, folders = merge.inherit(settings), merge.find_sets(settings.inputs)
-    check_out(settings.out)
     work = settings.out / WORK
 
-    def readers(key: str) -> list[Reader]:
-        return [Reader.find(key, name, settings.options, work / "readings") for name in settings.names(key)]
+    def readers(key: str) -> list[CachedLabeller]:
+        return [
+            CachedLabeller.find(key, name, settings.options, work / "readings")
+            for name in settings.names(key)
+        ]
 
     judge = Judge(
         settings, list(dict.fromkeys(readers("checkpoint") + readers("labellers"))), readers("relabellers")
@@ -45,7 +46,6 @@ def run(settings: Settings) -> int:
                 origin["curation"] = curation.summary
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
-            with suppress(OSError):  # it stays if it holds readings
-                work.rmdir()
+            remove_if_empty(work)  # it stays if it holds readings
 
     return assemble(items(), settings, settings.out, origin, held_out)

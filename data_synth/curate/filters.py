@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,8 @@ import numpy as np
 from data_synth.curate.look import FAINT, Look
 from ucr.document import Block
 from ucr.document.blocks import FIGURES, FURNITURE, GRID, Box, to_pixels
+from ucr.document.boxes import iou
+from ucr.document.cycles import is_cycle, period_at
 from ucr.document.tables import read_table
 
 SLACK = 8  # thousandths of the page, by which a box may miss its ink
@@ -46,10 +48,9 @@ def impossible_box(blocks: Sequence[Block], look: Look) -> str | None:
 
 def doubled_block(blocks: Sequence[Block], look: Look) -> str | None:
     placed = [(number, x.box) for number, x in enumerate(blocks, start=1) if x.box and x.text]
-    boxes = np.array([box for _, box in placed])
-    for index, (number, box) in enumerate(placed):
-        if (same := overlap(box, boxes[:index]) > MAX_OVERLAP).any():
-            return f"blocks {placed[same.argmax()][0]} and {number} are in the same place"
+    for (first, box), (second, other) in combinations(placed, 2):
+        if iou(box, other) > MAX_OVERLAP:
+            return f"blocks {first} and {second} are in the same place"
     return None
 
 
@@ -80,15 +81,10 @@ def garbled_text(blocks: Sequence[Block], look: Look) -> str | None:
 def repetition_loop(blocks: Sequence[Block], look: Look) -> str | None:
     """Tables and dotted leaders repeat honestly."""
     for number, block in enumerate(blocks, start=1):
-        tail = "".join(filter(str.isalnum, block.text[-4 * LOOP_LENGTH :]))[-LOOP_LENGTH:]
-        period = tail.find(tail[:-LOOP_PERIOD], 1)
-        if (
-            block.label != "table"
-            and len(tail) == LOOP_LENGTH
-            and period > 0
-            and tail.startswith(tail[period:])
-        ):
-            return f"block {number} ends by repeating {tail[:period]!r:.60}"
+        backwards = "".join(filter(str.isalnum, block.text[-4 * LOOP_LENGTH :]))[::-1]
+        period = period_at(backwards, 0, LOOP_LENGTH - LOOP_PERIOD, LOOP_PERIOD)
+        if block.label != "table" and is_cycle(backwards, 0, LOOP_LENGTH, period):
+            return f"block {number} ends by repeating {backwards[:period][::-1]!r:.60}"
     return None
 
 
@@ -144,14 +140,6 @@ FILTERS: dict[str, Callable[[Sequence[Block], Look], str | None]] = {
         backward_order,
     )
 }
-
-
-def overlap(box: Box, others: np.ndarray) -> np.ndarray:
-    """The intersection over union [N] of a box with each of `others` [N, 4]."""
-    low, high = np.array(box[:2]), np.array(box[2:])
-    shared = (np.minimum(high, others[:, 2:]) - np.maximum(low, others[:, :2])).clip(0).prod(axis=1)
-    union = (high - low).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
-    return shared / union.clip(1)
 
 
 def _region(box: Box | None, look: Look) -> tuple[slice, slice]:

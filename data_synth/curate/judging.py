@@ -9,13 +9,14 @@ from data_synth.curate.disagreement import disagreement
 from data_synth.curate.filters import find_fault
 from data_synth.curate.links import carry_links
 from data_synth.curate.look import Look
-from data_synth.curate.readers import Reader, Reading
+from data_synth.curate.readers import CachedLabeller
 from data_synth.curate.settings import Settings
 from data_synth.curate.views import VIEWS
+from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow, row_blocks, row_image
 from ucr.document import Block
 
-Readings = dict[tuple[Reader, int], Reading]  # by reader and view
+Readings = dict[tuple[CachedLabeller, int], Labels]  # by reader and view
 
 
 class Verdict(NamedTuple):
@@ -28,8 +29,8 @@ class Verdict(NamedTuple):
 @dataclass(frozen=True)
 class Judge:
     settings: Settings
-    graders: list[Reader]
-    relabellers: list[Reader]
+    graders: list[CachedLabeller]
+    relabellers: list[CachedLabeller]
 
     def __call__(self, row: PageRow) -> Verdict | Dropped:
         settings, label = self.settings, row_blocks(row)
@@ -72,7 +73,7 @@ class Judge:
             return "easy"
         return "hard" if worst > self.settings.hard_edge else "medium"
 
-    def _tries(self, row: PageRow) -> Iterator[tuple[Reader, int]]:
+    def _tries(self, row: PageRow) -> Iterator[tuple[CachedLabeller, int]]:
         """Each relabeller on the page as it is, then each on the next view, but never what made the label."""
         tries = product(range(len(VIEWS)), self.relabellers)
         new = ((reader, view) for view, reader in tries if view or reader.shown != row["labeller"])
@@ -84,13 +85,15 @@ class Judge:
             for x in readings.values()
         )
 
-    def _is_quibble(self, label: Sequence[Block], reader: Reader, reading: Reading, others: Readings) -> bool:
+    def _is_quibble(
+        self, label: Sequence[Block], reader: CachedLabeller, reading: Labels, others: Readings
+    ) -> bool:
         """Two views can share a mistake. So a labeller alone overrules only a label that it finds far off."""
         independent = {key: other for key, other in others.items() if key[0] != reader}
         near = disagreement(label, reading.blocks) <= self.settings.hard_edge
         return near and not self._is_backed(reading.blocks, independent)
 
-    def _objection(self, reading: Reading, row: PageRow, look: Look) -> str | None:
+    def _objection(self, reading: Labels, row: PageRow, look: Look) -> str | None:
         if reading.error:
             return reading.error
         if found := find_fault(reading.blocks, look, self.settings.filters(row)):

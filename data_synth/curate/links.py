@@ -4,11 +4,9 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from data_synth.curate.filters import overlap
 from data_synth.join import link_kind, sample_blocks
 from ucr.document import Block
+from ucr.document.boxes import iou
 
 SIDES = {"appends": -1, "continues": 1}  # and the way to the page that holds the other end
 
@@ -33,7 +31,7 @@ def carry_links(old: Sequence[Block], new: Sequence[Block]) -> list[Block]:
         kin = [place for place, block in enumerate(blocks) if link_kind(block) == label]
         boxes = [box for place in kin if (box := blocks[place].box)]
         if kin and (box := old[index].box) and len(boxes) == len(kin):
-            kin = [kin[at] for at in np.flatnonzero(overlap(box, np.array(boxes)) > 0.1)] or kin
+            kin = [at for at, other in zip(kin, boxes, strict=True) if iou(box, other) > 0.1] or kin
         if kin:  # of a paragraph that was read in pieces, the piece at the break
             place = kin[0 if side == "appends" else -1]
             blocks[place] = _set(blocks[place], side, True)

@@ -1,36 +1,47 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from data_synth import merge
 from data_synth.curate.filters import FILTERS
 from data_synth.curate.views import VIEWS
-from data_synth.join import Share
 from data_synth.label.paddle import Options
 from data_synth.rows import PageRow
+from ucr.bounds import PositiveInt, Share
 from ucr.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(merge.Settings, Options):
-    """`configs/task/curate.yaml` says what each field does."""
+    """The four steps are HPD-Parsing's. It published no thresholds, so all of these are ours."""
 
-    skip_filters: list[str]
-    spared_tags: list[str]
-    duplicate_edit: Annotated[float, Field(ge=0, le=0.1)] | None
-    clusters: Annotated[int, Field(gt=0, le=1000)] | None
-    candidates: PositiveInt | None
-    checkpoint: str | None
-    labellers: str | list[str]
-    easy_edge: Share
-    hard_edge: Share
-    relabellers: str | list[str]
-    tries: PositiveInt
-    agreement: Share
-    exact_labellers: list[str]
-    pages: PositiveInt | None
-    max_skew: Annotated[float, Field(ge=1)] | None
+    skip_filters: tuple[str, ...] = ()  # such as [unlabelled_ink,backward_order]
+    # Pages that were made on purpose, and are neither filtered nor duplicates.
+    spared_tags: tuple[str, ...] = ("blank", "rotated", "repeated")
+    # Pages that look alike are duplicates up to this edit distance; null keeps them.
+    duplicate_edit: Annotated[float, Field(ge=0, le=0.1)] | None = 0.05
+
+    # 1. Cluster by visual features, and draw. By default the clusters are √(pages / 2), and at most 64.
+    clusters: Annotated[int, Field(gt=0, le=1000)] | None = None
+    candidates: PositiveInt | None = None  # pages to draw, evenly from the clusters, before any model runs
+
+    # 2. Grade by the largest disagreement between a page's label and these readers.
+    checkpoint: str | None = None  # the model that is being trained
+    labellers: str | tuple[str, ...] = ()  # further opinions: ppocr, or any other labeller or model
+    easy_edge: Share = 0.05  # easy up to here, then medium
+    hard_edge: Share = 0.2  # hard above this
+
+    # 3. Relabel the pages that are hard or fail a filter.
+    relabellers: str | tuple[str, ...] = ()  # stronger labellers, which take turns
+    tries: PositiveInt = 3  # for each page, which is then left out
+    agreement: Share = 0.1  # a label passes if another reading disagrees by no more than this
+    exact_labellers: tuple[str, ...] = ("typesetter",)  # whose labels are never replaced
+
+    # 4. Balance over difficulty, content, script and cluster.
+    pages: PositiveInt | None = None  # keep so many
+    # Without candidates= or pages=, no group keeps more than so many times the mean; null keeps all.
+    max_skew: Annotated[float, Field(ge=1)] | None = 3.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -44,7 +55,7 @@ class Settings(merge.Settings, Options):
             )
 
     def filters(self, row: PageRow) -> list[str]:
-        skipped = self.skip_filters + ["backward_order"] * ("rotated" in row["tags"])
+        skipped = [*self.skip_filters, "backward_order"] if "rotated" in row["tags"] else self.skip_filters
         return [name for name in FILTERS if name not in skipped]
 
     def spares(self, row: PageRow) -> str | None:

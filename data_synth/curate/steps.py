@@ -19,8 +19,8 @@ from data_synth.curate.sampling import cluster, draw, trim
 from data_synth.curate.screening import screen
 from data_synth.curate.settings import Settings
 from data_synth.rows import Dropped, PageRow
-from data_synth.workers import cores, in_order
 from ucr.console import progress_bar
+from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
 

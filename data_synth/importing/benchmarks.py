@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, NamedTuple
+from typing import NamedTuple
 
 from PIL.Image import Image
-from pydantic import BaseModel, BeforeValidator, Field, FiniteFloat
+from pydantic import Field
 
 from data_synth.importing.records import Draft, Record, check, refuse
 from data_synth.label.content import Category, equation, plain_table, to_grid
 from data_synth.label.links import GROUND_TRUTH
 from data_synth.label.results import Labels, Pixel
+from data_synth.official_schema import GroundTruth, PageInfo, Region
 from data_synth.rows import Dropped
 from ucr.document import Block
 from ucr.document.blocks import FURNITURE, GRID
@@ -44,54 +45,16 @@ _PAGE_OF = re.compile(r"(.+(?:\.pdf|[0-9a-f]{32}))_(\d{1,5})\.\w+")
 _FENCED = re.compile(r"```.*\n((?s:.*?))\n?```")
 _MAX_LEVEL = 6
 
-# 7, 7.0 and "7" are one id: a table library turns whole numbers into floats where some are null.
-_Id = Annotated[
-    str,
-    BeforeValidator(lambda value: str(value).removesuffix(".0") if type(value) in (int, float) else value),
-]
 
+class _Region(Region):
+    """Unlike the scorer, a label needs every box."""
 
-class _Region(BaseModel):
     category_type: Category
     poly: list[Pixel] = Field(min_length=8, max_length=8)
-    anno_id: _Id | None = None
-    order: FiniteFloat | None = None
-    page_id: int | None = None
-    ignore: bool | None = None
-    text: str | None = None
-    latex: str | None = None
-    html: str | None = None
 
 
-class _Relation(BaseModel):
-    source_anno_id: _Id
-    target_anno_id: _Id
-    relation_type: Category
-
-
-class _Extra(BaseModel):
-    relation: list[_Relation] = []
-
-
-class _Info(BaseModel):
-    image_path: str
-    images_list: list[str] | None = Field(None, min_length=1)
-    width: list[Pixel] | Pixel | None = None
-    height: list[Pixel] | Pixel | None = None
-
-    def size(self, index: int) -> tuple[float, float] | None:
-        sides = [
-            side[index : index + 1] if isinstance(side, list) else [side]
-            for side in (self.width, self.height)
-        ]
-        width, height = (side[0] if side else None for side in sides)
-        return (width, height) if width and height else None
-
-
-class _Truth(BaseModel):
-    page_info: _Info
-    layout_dets: list[_Region]
-    extra: _Extra | None = None
+class _Truth(GroundTruth):
+    layout_dets: list[_Region]  # type: ignore[assignment]
 
 
 class _Placed(NamedTuple):
@@ -111,7 +74,7 @@ def drafts(record: Record) -> Iterator[Draft | Dropped]:
         masked = any(
             _is_masked(r) for r in truth.layout_dets if not info.images_list or r.page_id == index + 1
         )
-        labels = partial(_labels, on_page, info.size(index), masked)
+        labels = partial(_labels, on_page, _stated_size(info, index), masked)
         if not info.images_list:
             path, page_of = record.locate("page_info.image_path", written, keep=1), _PAGE_OF.fullmatch(name)
             document, number = (page_of[1], int(page_of[2])) if page_of else (None, 1)
@@ -127,7 +90,15 @@ def drafts(record: Record) -> Iterator[Draft | Dropped]:
             )
 
 
-def _page_file(record: Record, info: _Info, index: int) -> tuple[Path, int | None]:
+def _stated_size(info: PageInfo, index: int) -> tuple[float, float] | None:
+    sides = [
+        side[index : index + 1] if isinstance(side, list) else [side] for side in (info.width, info.height)
+    ]
+    width, height = (side[0] if side else None for side in sides)
+    return (width, height) if width and height else None
+
+
+def _page_file(record: Record, info: PageInfo, index: int) -> tuple[Path, int | None]:
     """The page's image, or else the document's PDF."""
     assert info.images_list
     try:  # every document has a page_1.jpg, so the folder must agree too
@@ -191,12 +162,14 @@ def _link(placed: list[_Placed], truth: _Truth) -> list[_Placed]:
     """`truncated` relations become links, and a title's depth in the outline its level."""
     blocks, known = [part.block for part in placed], {region.anno_id for region in truth.layout_dets}
     places = {part.region.anno_id: index for index, part in enumerate(placed)}
-    parents, chains = {}, {index: {index} for index in range(len(placed))}
+    parents: dict[object, object] = {}
+    chains = {index: {index} for index in range(len(placed))}
     for number, relation in enumerate(truth.extra.relation if truth.extra else []):
         source, target = relation.source_anno_id, relation.target_anno_id
-        if relation.relation_type == "parent_son":
+        kind = relation.relation_type.strip().lower()
+        if kind == "parent_son":
             parents[target] = source
-        elif relation.relation_type == "truncated":
+        elif kind == "truncated":
             for field, end in (("source_anno_id", source), ("target_anno_id", target)):
                 if end not in known:
                     raise InputError(
@@ -209,9 +182,9 @@ def _link(placed: list[_Placed], truth: _Truth) -> list[_Placed]:
     titles = {part.region.anno_id for part in placed if part.block.label == "title"}
     outlined = titles & {*parents, *parents.values()} if truth.page_info.images_list else set()
     for title in outlined:
-        level, above = 1, parents.get(title or "")
+        level, above = 1, parents.get(title)
         while above in titles and level < _MAX_LEVEL:
-            level, above = level + 1, parents.get(above or "")
+            level, above = level + 1, parents.get(above)
         blocks[places[title]] = replace(blocks[places[title]], level=level)
 
     for first in (index for index, chain in chains.items() if index == min(chain)):

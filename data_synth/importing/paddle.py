@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from data_synth.importing.records import Draft, Record, check
-from data_synth.label.results import LayoutResult, LineResult, Result
+from data_synth.label.results import LayoutResult, LineResult, PaddleResult
 from ucr.errors import InputError
 
 _LAYOUT_KEYS = {"parsing_res_list", "layout_det_res"}
@@ -13,7 +13,7 @@ KEYS = _LAYOUT_KEYS | {"rec_texts", "rec_polys", "dt_polys"}
 
 def drafts(record: Record) -> Iterator[Draft]:
     value = record.value
-    result: Result
+    result: PaddleResult
     if value.keys() & _LAYOUT_KEYS:
         result = check(LayoutResult, value)
         tool = "PP-StructureV3" if "overall_ocr_res" in value else "PaddleOCR-VL"

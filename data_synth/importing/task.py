@@ -5,24 +5,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from data_synth.assemble import Job, assemble
+from data_synth.assemble import DatasetJob, assemble
 from data_synth.importing import benchmarks, markdown, paddle
 from data_synth.importing.records import Draft, Record, crashed, finish, read_records, refuse
 from data_synth.inputs import File, find_files
 from data_synth.label.links import link_pages
 from data_synth.rows import Dropped, PageRow
-from data_synth.workers import cores, in_order
 from ucr.console import progress_bar
 from ucr.errors import InputError
+from ucr.runtime.workers import cores, in_order
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Job):
-    inputs: Path | list[Path]
-    images: Path | None = None
-    labeller: str | None = None
+class Settings(DatasetJob):
+    inputs: Path | list[Path]  # a JSON or JSONL file, a folder that is searched recursively, or [A,B]
+    images: Path | None = None  # the folder of the files that the records name, if they are not beside them
+    labeller: str | None = None  # whom the data set credits; by default what the format or the record says
 
 
 def run(settings: Settings) -> int:

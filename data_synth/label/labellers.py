@@ -1,8 +1,9 @@
 """What `labeller=` may name: one of PaddleOCR's pipelines, or a model that ucr can run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
 
@@ -13,20 +14,24 @@ from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from ucr.document import Block
 from ucr.errors import InputError
-from ucr.model.sources import locate
+from ucr.model.sources import locate, model_identity
 
 _REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
 
 
 @dataclass(frozen=True)
 class Labeller:
-    """Call it with a page in RGB. It raises InputError if it cannot finish the page."""
-
     name: str
-    read: Callable[[Image, str], Labels]  # also given the page's text layer, which only saves time
+    # Takes pages in RGB, each with its text layer, which only saves time. It yields each page's index and
+    # labels as soon as it has them.
+    read: Callable[[Sequence[tuple[Image, str]]], Iterator[tuple[int, Labels]]]
 
     def __call__(self, image: Image) -> tuple[Block, ...]:
-        return self.read(image, "").blocks
+        """Raises InputError if it cannot finish the page."""
+        ((_, labels),) = self.read([(image, "")])
+        if labels.error:
+            raise InputError(labels.error)
+        return labels.blocks
 
 
 @dataclass(frozen=True)
@@ -46,24 +51,52 @@ def load_labeller(
 ) -> Labeller:
     if name in paddle.PIPELINES:
         pipeline = paddle.load(name, options)
-        return Labeller(paddle.describe(name, options), lambda image, _: pipeline(image))
+        return Labeller(paddle.describe(name, options), partial(one_by_one, pipeline))
     from data_synth.label.with_model import ModelLabeller  # it imports torch
 
     tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
     read = ModelLabeller(name, options.device, model.dtype, model.feature_cache, tables)
-    return Labeller(identify(name, options)[0], read)
+    return Labeller(_shown(name), read)
 
 
-def identify(name: str, options: Options) -> tuple[str, str]:
-    """Without loading it: a labeller's name, and a key that changes whenever its labels may."""
+def identify(name: str, options: Options, work: Path) -> tuple[str, str]:
+    """Without loading it: a labeller's name, and a key that changes whenever its labels may.
+
+    The key names the labeller's caches in `work`.
+    """
     if name in paddle.PIPELINES:
-        shown, folder = paddle.describe(name, options), paddle.local_files(options)
-    else:
-        try:
-            folder = locate(name)
-        except InputError as error:
-            raise InputError(f"labeller={error}; or choose one of {', '.join(paddle.PIPELINES)}") from None
-        shown = "/".join(Path(name).resolve().parts[-2:]).lstrip("/") if Path(name).is_absolute() else name
+        shown = paddle.describe(name, options)
+        return shown, _key(shown, options, _stamps(paddle.local_files(options)))
+    try:
+        folder = locate(name)
+    except InputError as error:
+        raise InputError(f"labeller={error}; or choose one of {', '.join(paddle.PIPELINES)}") from None
+    shown = _shown(name)
+    key, by_dates = _key(shown, options, model_identity(folder)), _key(shown, options, _stamps(folder))
+    for cache_folder in work.glob(f"*{by_dates}*"):  # as an earlier release named it
+        with suppress(OSError):
+            cache_folder.rename(work / cache_folder.name.replace(by_dates, key))
+    return shown, key
+
+
+def _shown(model: str) -> str:
+    return "/".join(Path(model).resolve().parts[-2:]).lstrip("/") if Path(model).is_absolute() else model
+
+
+def _key(shown: str, options: Options, files: object) -> str:
+    return sha256(repr((_REVISION, shown, options.engine, files)).encode()).hexdigest()[:16]
+
+
+def _stamps(folder: Path | None) -> list[tuple[str, int, int]]:
     files = sorted(path for path in folder.rglob("*") if path.is_file()) if folder else []
-    stamps = [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
-    return shown, sha256(repr((_REVISION, shown, options.engine, stamps)).encode()).hexdigest()[:16]
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+
+
+def one_by_one(
+    pipeline: Callable[[Image], Labels], pages: Sequence[tuple[Image, str]]
+) -> Iterator[tuple[int, Labels]]:
+    for index, (image, _) in enumerate(pages):
+        try:
+            yield index, pipeline(image)
+        except InputError as error:
+            yield index, Labels((), error=str(error))

@@ -9,11 +9,12 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 import numpy as np
 from PIL.Image import Image
-from pydantic import BaseModel, Field, FiniteFloat, NonNegativeInt, PositiveInt, model_validator
+from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
 from data_synth.label.content import Category, equation, plain_table, title_level, to_grid
 from data_synth.label.layout import group_lines
 from data_synth.label.links import link_columns
+from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.document import Block
 from ucr.document.blocks import FIGURES, GRID
 from ucr.document.markdown.reading import read_markdown
@@ -46,6 +47,7 @@ Point = tuple[Pixel, Pixel]
 class Labels(NamedTuple):
     blocks: tuple[Block, ...]
     tags: tuple[str, ...] = ()
+    error: str = ""  # why the labeller did not finish the page
 
 
 def turn_back(labels: Labels, turn: int) -> Labels:
@@ -71,7 +73,7 @@ class _Preprocessing(BaseModel):
     model_settings: _Switches = _Switches()
 
 
-class Result(BaseModel):
+class PaddleResult(BaseModel):
     """What the three schemas share. Coordinates are pixels of the image after preprocessing."""
 
     input_path: str | None = None
@@ -91,7 +93,7 @@ class Result(BaseModel):
     def _labels(self, image: Image, aligned: bool) -> Labels: ...
 
 
-class LineResult(Result):
+class LineResult(PaddleResult):
     """Plain PP-OCR: lines of text, in no useful order."""
 
     rec_texts: list[str]
@@ -171,7 +173,7 @@ class _Region(BaseModel):
     group_id: int | None = None
 
 
-class LayoutResult(Result):
+class LayoutResult(PaddleResult):
     """PP-StructureV3 and PaddleOCR-VL: blocks, whose reading order is that of the list."""
 
     parsing_res_list: list[_Region]

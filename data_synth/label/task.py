@@ -8,19 +8,21 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeInt, PositiveInt
-
-from data_synth.assemble import Job, assemble
-from data_synth.dataset import WORK, check_out
+from data_synth.assemble import DatasetJob, assemble
+from data_synth.dataset import WORK
 from data_synth.inputs import File, find_files
+from data_synth.label.cache import LabelCache
 from data_synth.label.labellers import ModelOptions, identify
 from data_synth.label.links import link_pages
 from data_synth.label.paddle import PIPELINES, Options, takes_one_core
-from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, page_crashed
+from data_synth.label.worker import PageJob, Survey, Worker, file_crashed
 from data_synth.rows import Dropped, PageRow
-from data_synth.workers import cores, in_order
+from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.console import progress_bar
+from ucr.document.pages import DPI
+from ucr.engine.options import Decoding
 from ucr.errors import InputError
+from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
 
@@ -29,19 +31,19 @@ _SUFFIXES = {".pdf", *_IMAGES.split()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(Job):
-    inputs: Path | list[Path]
-    labeller: str = "ppocr"
-    model_files: str | None = None
+class Settings(DatasetJob):
+    inputs: Path | list[Path]  # a PDF or an image, a folder that is searched recursively, or [A,B]
+    labeller: str = "ppocr"  # ppocr, structure (PP-StructureV3), vl (PaddleOCR-VL), or a model
+    model_files: str | None = None  # this and the next two are as in `ucr.ocr.Options`
     engine: str | None = None
     device: str | None = None
-    dtype: Literal["float32", "bfloat16"] | None = None
-    feature_cache: Path | None = None
-    tables: Literal["ppocr", "structure", "vl"] | None = None
-    dpi: PositiveInt = 144
-    password: str | None = None
-    image_folders: bool = False
-    shard: NonNegativeInt = 0
+    dtype: Literal["float32", "bfloat16"] | None = None  # of a model; by default bfloat16 on CUDA
+    feature_cache: Path | None = None  # of a model: a folder of its encoder's features, for training to reuse
+    tables: Literal["ppocr", "structure", "vl"] | None = None  # reads the tables that a model leaves empty
+    dpi: PositiveInt = DPI  # of PDFs
+    password: str | None = None  # tried on locked PDFs, and never stored
+    image_folders: bool = False  # the images in each folder are the pages of one document
+    shard: NonNegativeInt = 0  # this machine's share of the documents, which goes to OUT/shard-I-of-N
     shards: PositiveInt = 1
 
     def __post_init__(self) -> None:
@@ -59,15 +61,16 @@ def run(settings: Settings) -> int:
     out = settings.out
     if settings.shards > 1:
         out /= f"shard-{settings.shard:0{len(str(settings.shards))}}-of-{settings.shards}"
-    check_out(out)
     documents, others = _documents(settings)
     options = Options(model_files=settings.model_files, engine=settings.engine, device=settings.device)
-    name, key = identify(settings.labeller, options)
+    name, key = identify(settings.labeller, options, out / WORK)
     if settings.tables:
-        second, second_key = identify(settings.tables, options)
+        second, second_key = identify(settings.tables, options, out / WORK)
         name, key = f"{name}, with empty tables from {second}", f"{key}-{second_key}"
     log.info(f"labeller: {name}")
-    cache = out / WORK / "-".join(filter(None, ["labels", key, str(settings.dpi), settings.dtype]))
+    cache = LabelCache(
+        out / WORK / "-".join(filter(None, ["labels", key, str(settings.dpi), settings.dtype]))
+    )
     model = ModelOptions(settings.dtype, settings.feature_cache, settings.tables)
     worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password, model)
     if (workers := settings.workers) is None:
@@ -79,14 +82,16 @@ def run(settings: Settings) -> int:
         yield from _survey(documents, worker, workers, surveyed)
         total = recalled = 0
         for job in _jobs(surveyed):
-            total, recalled = total + 1, recalled + worker.saved(job).exists()
+            total, recalled = total + 1, recalled + cache.has(job.key)
         if recalled:
             log.info(f"resuming: {recalled:,} of {total:,} pages are labelled already")
         with progress_bar() as bar:
             task = bar.add_task("labelling", total=total, note="pages")
-            for item in in_order(worker.label, _jobs(surveyed), min(workers, total), page_crashed):
-                yield item
-                bar.advance(task)
+            size, jobs = 1 if settings.labeller in PIPELINES else Decoding.batch, _jobs(surveyed)
+            batches = iter(lambda: list(islice(jobs, size)), [])
+            for rows in in_order(worker.label, batches, min(workers, total), worker.crashed):
+                yield from rows
+                bar.advance(task, len(rows))
 
     origin = {"labeller": name, "documents": len(documents)}
     return assemble(link_pages(items()), replace(settings, password=None), out, origin)

@@ -1,6 +1,6 @@
 """Labelling a page with a model that ucr can run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +9,11 @@ from PIL.Image import Image
 
 from data_synth.label.links import link_columns
 from data_synth.label.results import Labels
-from ucr.document import Block, Pages
-from ucr.engine.loops import area, has_empty_table
+from ucr.convert.parse import Reader
+from ucr.document import Block, Page, Pages
+from ucr.document.boxes import iou
+from ucr.engine.loops import has_empty_table
 from ucr.engine.options import Decoding
-from ucr.engine.parse import Reader
 from ucr.errors import InputError
 from ucr.model.loading import load_model
 
@@ -34,8 +35,15 @@ class ModelLabeller:
         model = load_model(source, device=device, dtype=getattr(torch, dtype) if dtype else None)
         self.reader, self._tables = Reader(model, decoding=Decoding(feature_cache=feature_cache)), tables
 
-    def __call__(self, image: Image, text: str) -> Labels:
-        (page,) = self.reader.read(Pages.of([image], [text])).pages
+    def __call__(self, pages: Sequence[tuple[Image, str]]) -> Iterator[tuple[int, Labels]]:
+        documents = (Pages.of([image], [text]) for image, text in pages)
+        for index, _, document in self.reader.as_completed(documents):
+            try:
+                yield index, self._labels(document.pages[0], pages[index][0])
+            except InputError as error:
+                yield index, Labels((), error=str(error))
+
+    def _labels(self, page: Page, image: Image) -> Labels:
         blocks, tags = page.blocks, tuple[str, ...]()
         if page.status == "empty_table" and self._tables:
             blocks, tags = fill_tables(blocks, self._tables(image)), (FILLED,)
@@ -58,7 +66,4 @@ def fill_tables(blocks: Sequence[Block], others: Sequence[Block]) -> tuple[Block
 
 
 def _is_same_place(a: Block, b: Block) -> bool:
-    if not (a.box and b.box):
-        return False
-    shared = area(a.box, b.box)
-    return shared >= SAME_TABLE * (area(a.box, a.box) + area(b.box, b.box) - shared)
+    return a.box is not None and b.box is not None and iou(a.box, b.box) >= SAME_TABLE

@@ -1,18 +1,19 @@
 """What the worker processes of a labelling job do: look at a file, and label a page or recall its labels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
 
 from data_synth.inputs import File, printable
+from data_synth.label.cache import LabelCache
 from data_synth.label.files import content_id, file_row
 from data_synth.label.labellers import ModelOptions, load_labeller
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow
-from ucr.document import Block, read_pages
+from ucr.document import read_pages
 from ucr.errors import InputError
-from ucr.files import read_json, write_json
+from ucr.runtime.workers import in_order
 
 _DIED = "the process that read it died; if the file is sound, memory ran out, so lower workers="
 
@@ -30,6 +31,10 @@ class PageJob(NamedTuple):
     number: int  # in the document, which may be several files
 
     @property
+    def key(self) -> str:
+        return f"{self.survey.content[:2]}/{self.survey.content}-{self.page}"
+
+    @property
     def source(self) -> str:
         name = self.survey.file.name
         return f"{name}#page={self.page}" if self.survey.pages > 1 or name.lower().endswith(".pdf") else name
@@ -40,7 +45,7 @@ class Worker:
     labeller: str
     options: Options
     name: str
-    cache: Path  # of this labeller with these settings
+    cache: LabelCache  # of this labeller with these settings
     dpi: int
     password: str | None
     model: ModelOptions = field(default_factory=ModelOptions)
@@ -52,37 +57,45 @@ class Worker:
         except InputError as error:
             return Dropped(file.name, "unreadable file", printable(error), failed=True)
 
-    def label(self, job: PageJob) -> PageRow | Dropped:
-        path = job.survey.file.path
-        try:
-            pages = read_pages(path, pages=[job.page], password=self.password, dpi=self.dpi)
-            image = pages[0]
-        except InputError as error:
-            return Dropped(job.source, "unreadable page", printable(error), failed=True)
-        if (labels := self._recall(job)) is None:
-            # If this fails, so does the whole job.
-            labeller = load_labeller(self.labeller, self.options, self.model)
+    def label(self, jobs: Sequence[PageJob]) -> list[PageRow | Dropped]:
+        """Those that are not in the cache are labelled in one batch."""
+        found: dict[PageJob, Labels | Dropped | None] = {}
+        shown = {}
+        for job in jobs:
             try:
-                labels = labeller.read(image, pages.text(0))
+                pages = read_pages(
+                    job.survey.file.path, pages=[job.page], password=self.password, dpi=self.dpi
+                )
+                shown[job], found[job] = (pages[0], pages.text(0)), self.cache.read(job.key)
             except InputError as error:
-                return Dropped(job.source, "not labelled", str(error), failed=True)
-            write_json(self.saved(job), {"blocks": [b.to_dict() for b in labels.blocks], "tags": labels.tags})
-        return file_row(path, image, labels, job.source, self.name, job.document, job.number)
+                found[job] = Dropped(job.source, "unreadable page", printable(error), failed=True)
+        if new := [job for job in jobs if found[job] is None]:
+            labeller = load_labeller(
+                self.labeller, self.options, self.model
+            )  # if this fails, so does the run
+            for index, labels in labeller.read([shown[job] for job in new]):
+                if labels.error:
+                    found[new[index]] = Dropped(new[index].source, "not labelled", labels.error, failed=True)
+                else:
+                    found[new[index]] = labels
+                    self.cache.write(new[index].key, labels)
+        rows: list[PageRow | Dropped] = []
+        for job, result in found.items():
+            if isinstance(result, Labels):
+                path, image = job.survey.file.path, shown[job][0]
+                rows.append(file_row(path, image, result, job.source, self.name, job.document, job.number))
+            elif result:
+                rows.append(result)
+        return rows
 
-    def saved(self, job: PageJob) -> Path:
-        return self.cache / job.survey.content[:2] / f"{job.survey.content}-{job.page}.json"
-
-    def _recall(self, job: PageJob) -> Labels | None:
-        try:
-            saved = read_json(self.saved(job))
-            return Labels(tuple(map(Block.from_dict, saved["blocks"])), tuple(saved["tags"]))
-        except (InputError, KeyError, TypeError):
-            return None
+    def crashed(self, jobs: Sequence[PageJob]) -> list[PageRow | Dropped]:
+        """After a batch has killed its process, each page gets one of its own, so only the cause is lost."""
+        if len(jobs) == 1:
+            return [Dropped(jobs[0].source, "not labelled", _DIED, failed=True)]
+        return [
+            row for rows in in_order(self.label, ([job] for job in jobs), 1, self.crashed) for row in rows
+        ]
 
 
 def file_crashed(file: File) -> Dropped:
     return Dropped(file.name, "unreadable file", _DIED, failed=True)
-
-
-def page_crashed(job: PageJob) -> Dropped:
-    return Dropped(job.source, "not labelled", _DIED, failed=True)

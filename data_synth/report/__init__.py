@@ -14,8 +14,8 @@ from data_synth.report.census import take_census
 from data_synth.report.gallery import overlays
 from data_synth.report.supervision import measure, token_views
 from data_synth.rows import Dropped, read_dropped
-from data_synth.tokens import Tokens
-from ucr.files import write_text
+from ucr.model.processor import Processor
+from ucr.store.files import write_text
 
 __all__ = ["REPORT", "write_report"]
 
@@ -24,7 +24,7 @@ MAX_LISTED = 1000  # dropped items of one reason; all are counted
 MAX_LINES = 300  # of one entry of the manifest
 
 
-def write_report(folder: Path, tokens: Tokens) -> None:
+def write_report(folder: Path, tokens: Processor) -> None:
     """Write `folder / REPORT` for the finished data set in `folder`."""
     manifest, census = read_manifest(folder), take_census(folder)
     rng = Random(f"report/{manifest['digest']}")

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from data_synth.report.reading import scan
-from ucr.files import read_json
+from ucr.store.files import read_json
 
 Trait = tuple[str, str]  # "block", "tag", "labeller" or "cut", and which
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from data_synth.rows import PageRow
-from ucr.files import read_json
+from ucr.store.files import read_json
 
 
 def scan(split: Path) -> Iterator[tuple[int, pa.RecordBatch]]:

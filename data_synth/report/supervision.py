@@ -13,8 +13,8 @@ from data_synth.join import sample_blocks
 from data_synth.report.census import Census
 from data_synth.report.reading import fetch
 from data_synth.rows import PageRow
-from data_synth.tokens import Tokens
 from ucr.errors import InputError
+from ucr.model.processor import Processor
 
 MEASURED_PAGES = 500  # of each split; past that, lengths come from a seeded draw of samples
 MIN_MEASURED = 8  # samples, however long they are
@@ -41,7 +41,7 @@ class Lengths:
         return " ".join(notes)
 
 
-class Piece(NamedTuple):
+class ShownTokens(NamedTuple):
     text: str
     tokens: int  # several if they spell one character, repeat in a prompt, or are not shown
     hidden: bool = False
@@ -51,11 +51,11 @@ class Piece(NamedTuple):
 class TokenView:
     title: str
     sources: list[str]
-    prompt: list[Piece]
-    target: list[Piece]
+    prompt: list[ShownTokens]
+    target: list[ShownTokens]
 
 
-def measure(folder: Path, census: Census, tokens: Tokens, rng: Random) -> dict[str, Lengths]:
+def measure(folder: Path, census: Census, tokens: Processor, rng: Random) -> dict[str, Lengths]:
     lengths = {}
     for name, split in census.splits.items():
         samples = len(split.sizes)
@@ -74,7 +74,7 @@ def measure(folder: Path, census: Census, tokens: Tokens, rng: Random) -> dict[s
 
 
 def token_views(
-    folder: Path, census: Census, lengths: Mapping[str, Lengths], tokens: Tokens
+    folder: Path, census: Census, lengths: Mapping[str, Lengths], tokens: Processor
 ) -> list[TokenView]:
     """A sample of middling length, and the shortest with a cut item, or else with several pages."""
     name, split = next(iter(census.splits.items()))
@@ -97,33 +97,33 @@ def token_views(
         except InputError:  # the chart of lengths gives the reason
             continue
         marks = sorted({0, len(tokens.target(sample_blocks(pages)[:page])), len(target)})
-        folded = [Piece(tokens.detokenize([token]), len(list(run))) for token, run in groupby(prompt)]
+        folded = [ShownTokens(tokens.detokenize([token]), len(list(run))) for token, run in groupby(prompt)]
         sources = [row["source"] for row in pages]
         views.append(TokenView(f"{name}[{index}]", sources, folded, list(_excerpts(target, marks, tokens))))
     return views
 
 
-def _encode(rows: list[PageRow], tokens: Tokens) -> tuple[list[int], list[int]]:
+def _encode(rows: list[PageRow], tokens: Processor) -> tuple[list[int], list[int]]:
     return tokens.prompt([(row["width"], row["height"]) for row in rows]), tokens.target(sample_blocks(rows))
 
 
-def _excerpts(target: Sequence[int], marks: list[int], tokens: Tokens) -> Iterator[Piece]:
+def _excerpts(target: Sequence[int], marks: list[int], tokens: Processor) -> Iterator[ShownTokens]:
     """The tokens near the `marks`, and the number of those between."""
     at = 0
     for mark in marks:
         if (start := mark - CONTEXT) > at + CONTEXT:
             while start < mark and tokens.detokenize(target[start : start + MAX_PIECE]).startswith("\ufffd"):
                 start += 1
-            yield Piece("", start - at, hidden=True)
+            yield ShownTokens("", start - at, hidden=True)
             at = start
         while at < min(mark + CONTEXT, len(target)):
             yield (piece := _piece(target[at : at + MAX_PIECE], tokens))
             at += piece.tokens
 
 
-def _piece(ahead: Sequence[int], tokens: Tokens) -> Piece:
+def _piece(ahead: Sequence[int], tokens: Processor) -> ShownTokens:
     """The fewest tokens that end with a whole character."""
     for count in range(1, len(ahead) + 1):
         if not (text := tokens.detokenize(ahead[:count])).endswith("\ufffd"):
-            return Piece(text, count)
-    return Piece(tokens.detokenize(ahead[:1]), 1)
+            return ShownTokens(text, count)
+    return ShownTokens(tokens.detokenize(ahead[:1]), 1)

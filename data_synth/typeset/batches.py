@@ -5,11 +5,11 @@ from functools import partial
 from hashlib import sha256
 from random import Random
 
-from data_synth import nano
 from data_synth.inputs import File
 from data_synth.rows import Dropped, PageRow, page_row
 from data_synth.typeset.volume import Printing, Volume, seeded_volume, volume_of
 from ucr.document.markdown.reading import read_markdown
+from ucr.nano import pages as nano
 
 LABELLER = "typesetter"
 MAX_MARKDOWN_BYTES = 2 * 10**6  # about 700 pages, which a worker holds at once

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from data_synth import prose
+from ucr.nano import prose
 
 COMMON_WORDS = """
 的 的 的 了 在 是 和 与 对 为 从 把 被 并 而 或 也 都 就 还 将 其 该 各 每 这 那 我们 他们

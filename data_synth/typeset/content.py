@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from random import Random
 from typing import Literal
 
-from data_synth import nano, prose
 from data_synth.typeset import chinese, formulas
 from ucr.document import Block
 from ucr.document.tables import Cell, write_table
+from ucr.nano import pages as nano
+from ucr.nano import prose
 
 Language = Literal["english", "chinese"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
-from data_synth import nano
 from data_synth.typeset.faces import BUNDLED, CJK_FONT, Face, GridFace, OutlineFace
 from data_synth.typeset.lines import Alignment
+from ucr.nano import pages as nano
 
 A4 = (1191, 1684)  # at 144 dpi, the resolution at which ucr renders PDFs
 # Regular, bold, the maths that goes with them, and a factor that evens out their apparent sizes.

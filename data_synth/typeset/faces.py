@@ -14,9 +14,9 @@ from matplotlib.ft2font import FT2Font
 from noto_cjk_sans_otc import FONT_PATH
 from PIL import Image, ImageDraw, ImageFont, features
 
-from data_synth import nano
 from data_synth.typeset.marks import Stamp, Unsettable
 from ucr.errors import InputError
+from ucr.nano import pages as nano
 
 # Fonts are named by strings, which the caches below hash and compare several times faster than paths.
 BUNDLED, CJK_FONT = f"{matplotlib.get_data_path()}/fonts/ttf/", str(FONT_PATH)

@@ -10,7 +10,6 @@ from typing import Literal
 
 from PIL import Image
 
-from data_synth.join import Share
 from data_synth.typeset import chinese
 from data_synth.typeset.content import A4Content, Language, nano_content
 from data_synth.typeset.design import NANO, Design, a4_design
@@ -18,6 +17,7 @@ from data_synth.typeset.flow import Piece, paginate
 from data_synth.typeset.lines import set_lines
 from data_synth.typeset.marks import Mark, extent_of, shifted
 from data_synth.typeset.scanning import MAX_SKEW, Scan
+from ucr.bounds import Share
 from ucr.document import Block
 from ucr.document.blocks import GRID, Box
 
@@ -26,16 +26,19 @@ REPEATED_SHARE = 0.03
 
 @dataclass(frozen=True, kw_only=True)
 class Printing:
-    """`configs/task/typeset.yaml` says what each field does."""
-
+    # prose and notes are single nano pages, of a few paragraphs or of six or seven short ones. nano and a4
+    # are documents that flow across pages.
     style: Literal["prose", "notes", "nano", "a4"] = "prose"
-    blank_share: Share = 0.0
-    repeated_share: Share | None = None
-    rotated_share: Share = 0.0
-    scanned_share: Share = 0.0
-    chinese_share: Share = 0.0
-    columns: tuple[Literal[1, 2, 3], ...] = (1, 1, 2, 2, 3)
-    fonts: tuple[Path, ...] = ()
+    blank_share: Share = 0.0  # of the pages, so that a model learns to write nothing
+    repeated_share: Share | None = (
+        None  # followed by a near copy; null is 0.03 of seeded pages, none of yours
+    )
+    rotated_share: Share = 0.0  # of the pages
+    # For a4 only.
+    scanned_share: Share = 0.0  # of the documents, which get skew, blur, grain and JPEG artefacts
+    chinese_share: Share = 0.0  # of the seeded documents
+    columns: tuple[Literal[1, 2, 3], ...] = (1, 1, 2, 2, 3)  # each document draws one
+    fonts: tuple[Path, ...] = ()  # files to use before the bundled ones, as for another script
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,13 @@
-"""The benches: three published ones, the generated suite, and a folder of the user's own."""
+"""The benches. A file here adds some by its `BENCHES`, which maps each name to the dataclass of its keys."""
 
-from eval.benches.folder import open_folder
-from eval.benches.generated import open_generated
-from eval.benches.published import open_published
-from eval.benches.suite import Case, Suite
-from eval.config import BenchConfig, EvalConfig, FolderConfig
+from importlib import import_module
+from pkgutil import iter_modules
+from typing import Any
 
-__all__ = ["Case", "Suite", "open_bench"]
+from eval.benches.suite import Bench, Case, Occasion, Suite
 
+__all__ = ["BENCHES", "Bench", "Case", "Occasion", "Suite"]
 
-def open_bench(config: EvalConfig, model: str | None) -> Suite:
-    """`model` is None when existing predictions are scored."""
-    if isinstance(config.bench, BenchConfig):
-        return open_generated(config.bench, config, model)
-    if isinstance(config.bench, FolderConfig):
-        return open_folder(config.bench)
-    return open_published(config.bench)
+BENCHES: dict[str, Any] = {}
+for _module in iter_modules(__path__):
+    BENCHES |= getattr(import_module(f"{__name__}.{_module.name}"), "BENCHES", {})

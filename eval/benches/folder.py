@@ -2,22 +2,42 @@
 
 import logging
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
-from eval.benches.suite import Case, Suite, check_folder
-from eval.config import FolderConfig
+from eval.benches.suite import Case, Occasion, Suite, check_folder
 from eval.inputs import Input
 from eval.scorer import PROFILES, unit_from_markdown
 from eval.scoring import read_markdown
+from ucr.bounds import PositiveInt
+from ucr.document.pages import DPI
 from ucr.errors import InputError
-from ucr.files import digest_files
+from ucr.store.files import digest_files
 
 log = logging.getLogger(__name__)
 
 PAGE_BREAK = "\f"
 LONGEST_PLAIN = 200_000  # characters of a reference for `plain_edit`, which then takes a few seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class FolderConfig:
+    """Your own documents, scored by MarathonDocBench's rules."""
+
+    name: str = "folder"
+    ground_truth: Path  # a folder with a reference <name>.md for each document
+    images: Path | None = None  # the folder of <name>.pdf, <name>.png or <name>/; by default the same
+    documents: PositiveInt | None = None  # only the first so many
+    dpi: PositiveInt = DPI  # at which PDFs are rendered
+    cdm: bool = True  # needs TeX
+
+    def open(self, occasion: Occasion) -> Suite:
+        return open_folder(self)
+
+
+BENCHES = {"folder": FolderConfig}
 
 
 def open_folder(bench: FolderConfig) -> Suite:

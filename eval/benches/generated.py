@@ -1,39 +1,56 @@
 """`marathon`, the generated suite, which is scored by MarathonDocBench's rules."""
 
-import logging
-from dataclasses import fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Literal
 
 from data_synth.marathon import Marathon, style_for, write_tiff
-from eval.benches.suite import Case, Suite
-from eval.config import BenchConfig, EvalConfig
+from eval.benches.suite import Case, Occasion, Suite
 from eval.inputs import Input
 from eval.record import RECORD, read_record
 from eval.scorer import PROFILES, load_ground_truth
 from eval.scoring import markdown
+from ucr.bounds import PositiveInt
 from ucr.errors import InputError
+from ucr.store.outputs import Outputs
 
-log = logging.getLogger(__name__)
-
-# What `auto` and null stand for when predictions do not say how they were made.
-UNRECORDED = {"style": "prose", "min_pages": 20, "max_pages": 24, "signs": True}
+FROM_RECORD = ("style", "min_pages", "max_pages", "signs")  # where they are `auto` or null
 
 
-def open_generated(bench: BenchConfig, config: EvalConfig, model: str | None) -> Suite:
-    if config.predictions is not None:
-        bench = _as_predicted(bench, config.predictions)
+@dataclass(frozen=True, kw_only=True)
+class MarathonConfig(Marathon):
+    """With predictions=, `auto` and null are taken from the record that lies with them."""
+
+    name: str = "marathon"
+    documents: PositiveInt = 3
+    style: Literal["auto", "prose", "nano", "a4"] = "auto"  # type: ignore[assignment]
+    signs: bool | None = None
+    cdm: bool = True
+
+    def open(self, occasion: Occasion) -> Suite:
+        return open_generated(self, occasion)
+
+
+BENCHES = {"marathon": MarathonConfig}
+
+
+def open_generated(bench: MarathonConfig, occasion: Occasion) -> Suite:
+    model = occasion.model
+    if occasion.predictions is not None:
+        bench = _as_predicted(bench, occasion.predictions)
     else:
         assert model is not None
         style = style_for(model) if bench.style == "auto" else bench.style
         bench = replace(bench, style=style, signs=bool(bench.signs))  # type: ignore[arg-type]
     marathon = Marathon(**{field.name: getattr(bench, field.name) for field in fields(Marathon)})
-    path = marathon.write(config.out / "suite", workers=config.workers if config.workers > 1 else 0)
+    path = marathon.write(occasion.out / "suite", workers=occasion.workers if occasion.workers > 1 else 0)
     profile = PROFILES["marathon"]
     # A4 documents would have to be typeset again, and are too long for a plain edit distance.
     documents = {} if marathon.style == "a4" else marathon.ground_truth()
     if model is not None and marathon.style == "prose":  # one file each, to try `ucr parse` on
-        for name, document in documents.items():
-            write_tiff(document.pages, config.out / "documents" / f"{name}.tiff")
+        with Outputs(occasion.out / "documents").write() as staging:
+            for name, document in documents.items():
+                write_tiff(document.pages, staging / f"{name}.tiff")
     cases = []
     for unit in load_ground_truth(path, profile):
         files = tuple(path.parent / image for image in unit.images)
@@ -44,20 +61,22 @@ def open_generated(bench: BenchConfig, config: EvalConfig, model: str | None) ->
     return Suite(f"marathon (generated, {marathon.style} pages)", profile, cases, description, settings)
 
 
-def _as_predicted(bench: BenchConfig, predictions: Path) -> BenchConfig:
+def _as_predicted(bench: MarathonConfig, predictions: Path) -> MarathonConfig:
     """Fill in what is `auto` or null, so that predictions meet the documents that they were made from."""
     record = read_record(predictions)
-    unset = [key for key in UNRECORDED if getattr(bench, key) in ("auto", None)]
     if record is None:
-        if unset:
-            values = " ".join(f"bench.{key}={UNRECORDED[key]}" for key in unset)
-            log.info("%s has no %s to say which documents it predicts, so: %s", predictions, RECORD, values)
-        return replace(bench, **{key: UNRECORDED[key] for key in unset})  # type: ignore[arg-type]
+        if bench.style == "auto":
+            raise InputError(
+                f"{predictions} has no {RECORD} to say which documents it predicts; give bench.style "
+                "(prose, nano or a4), and the bench's other keys as they were"
+            )
+        return replace(bench, signs=bool(bench.signs))
+    unset = [key for key in FROM_RECORD if getattr(bench, key) in ("auto", None)]
     made = {"repeats": 1} | record["bench"]
     if made["name"] != bench.name:
         raise InputError(f"{predictions} holds predictions for {made['name']}; give bench={made['name']}")
     bench = replace(bench, **{key: made[key] for key in unset})
-    if wrong := [key for key in ("seed", "repeats", *UNRECORDED) if getattr(bench, key) != made[key]]:
+    if wrong := [key for key in ("seed", "repeats", *FROM_RECORD) if getattr(bench, key) != made[key]]:
         values = " ".join(f"bench.{key}={'null' if made[key] is None else made[key]}" for key in wrong)
         raise InputError(f"{predictions} holds predictions for other documents; give {values}")
     return bench

@@ -1,22 +1,48 @@
 """OmniDocBench, MPDocBench and MarathonDocBench, from their sources or from local files in their layout."""
 
 import logging
+from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 import yaml
 
 from eval.benches.sources import SOURCES
-from eval.benches.suite import Case, Suite, check_folder
-from eval.config import PublishedConfig
+from eval.benches.suite import Case, Occasion, Suite, check_folder
 from eval.inputs import Input
 from eval.scorer import PROFILES, load_ground_truth
-from ucr.files import digest_files
+from ucr.bounds import PositiveInt
+from ucr.store.files import digest_files
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True, kw_only=True)
+class PublishedConfig:
+    name: Literal["omnidocbench", "mpdocbench", "marathondocbench"]
+    ground_truth: Path | None = None  # a local file, or the folder that holds it; by default it is downloaded
+    images: Path | None = None  # by default images/ beside the ground truth; scoring needs none
+    documents: PositiveInt | None = None  # only the first so many
+    cdm: bool = True  # needs TeX; Overall needs CDM
+
+    def open(self, occasion: Occasion) -> Suite:
+        return open_published(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OmniDocBenchConfig(PublishedConfig):
+    version: Literal["v1.6", "v1.5"] = "v1.6"
+
+
+BENCHES = {
+    "omnidocbench": OmniDocBenchConfig,
+    "mpdocbench": PublishedConfig,
+    "marathondocbench": PublishedConfig,
+}
+
+
 def open_published(bench: PublishedConfig) -> Suite:
-    version = (bench.version or "v1.6") if bench.name == "omnidocbench" else None
+    version = bench.version if isinstance(bench, OmniDocBenchConfig) else None
     key = f"{bench.name} {version}" if version else bench.name
     source = SOURCES[key]
     path = bench.ground_truth or source.ground_truth()

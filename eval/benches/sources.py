@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from eval.cache import cache_folder
 from ucr.console import progress_bar
 from ucr.errors import InputError
-from ucr.files import replace_file, replace_folder
+from ucr.store.files import make_folder, replace_file
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,7 @@ _BY_HAND = "or download it yourself and give bench.ground_truth=FILE"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Source(ABC):
+class BenchSource(ABC):
     title: str
     profile: str
     file: str
@@ -33,7 +34,7 @@ class Source(ABC):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HubSource(Source):
+class HubSource(BenchSource):
     repo: str
     revision: str
 
@@ -68,7 +69,7 @@ class HubSource(Source):
 
 
 @dataclass(frozen=True, kw_only=True)
-class WebSource(Source):
+class WebSource(BenchSource):
     url: str
     images_url: str  # a zip file
 
@@ -81,11 +82,13 @@ class WebSource(Source):
             return
         archive = _download(self.images_url, folder / "images.zip")
         try:
-            with zipfile.ZipFile(archive) as files, replace_folder(folder / "images") as partial:
+            with zipfile.ZipFile(archive) as files, TemporaryDirectory(dir=folder) as scratch:
+                partial = Path(scratch, "images")
                 for member in files.infolist():
                     if not member.is_dir():
                         member.filename = "/".join(member.filename.split("/")[-2:])  # <document>/<page>
                         files.extract(member, partial)
+                make_folder(partial).rename(folder / "images")
         except zipfile.BadZipFile:
             raise InputError(f"{self.images_url} gave no whole zip file; try again, {_BY_HAND}") from None
         finally:
@@ -114,7 +117,7 @@ def _download(url: str, path: Path) -> Path:
     return path
 
 
-SOURCES: dict[str, Source] = {
+SOURCES: dict[str, BenchSource] = {
     "omnidocbench v1.6": HubSource(
         title="OmniDocBench v1.6",
         profile="v1.6",

@@ -1,9 +1,9 @@
 """A bench once it is open: what a model is shown, and apart from that, what it is scored against."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from eval.inputs import Input
 from eval.scorer import Profile, Unit
@@ -16,6 +16,8 @@ class Case:
     unit: Unit
     pages: int
     markdown: str | None = None  # the whole reference, for `plain_edit`, whose cost is quadratic
+    # The bench's own metrics, by name. Each scores the predicted Markdown, and the summary has their mean.
+    metrics: Mapping[str, Callable[[str], float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,25 @@ class Suite:
     settings: dict[str, Any]
     published: dict[str, dict[str, float]] = field(default_factory=dict)  # by model, then metric
     fetch_images: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """What a bench may need to know of the evaluation. It has either a model or predictions."""
+
+    model: str | None
+    predictions: Path | None
+    out: Path
+    workers: int
+
+
+class Bench(Protocol):
+    """A frozen dataclass of the keys under `bench`."""
+
+    @property
+    def cdm(self) -> bool: ...
+
+    def open(self, occasion: Occasion) -> Suite: ...
 
 
 def check_folder(path: Path, key: str) -> Path:

@@ -9,14 +9,14 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from eval.report import tables
 from eval.report.worst import worst_pages
-from eval.results import Result
-from ucr.files import write_text
+from eval.results import CaseResult
+from ucr.store.files import write_text
 
 DOTS = 3000  # the most pages that the plot by position draws singly
 SETTINGS = ("bench", "scorer", "predictions", "run", "ucr")
 
 
-def write_report(path: Path, metrics: dict[str, Any], results: Sequence[Result]) -> None:
+def write_report(path: Path, metrics: dict[str, Any], results: Sequence[CaseResult]) -> None:
     official = tables.official_keys(metrics)
     documents = sorted(metrics["documents"], key=lambda document: -(document["text_edit"] or 0))
     counted = [

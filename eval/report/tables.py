@@ -7,7 +7,7 @@ from eval.scorer import PROFILES
 from eval.scorer import metrics as official_metrics
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     columns: Sequence[str]
     rows: list[list[str]]
 
@@ -38,7 +38,7 @@ def official_keys(metrics: dict[str, Any]) -> tuple[str, ...]:
     return ("overall", *official_metrics(PROFILES[metrics["scorer"]]))
 
 
-def scores(metrics: dict[str, Any], models: int | None = None) -> Table:
+def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
     """What was measured, and beside it what was published for the first `models`."""
     published = dict(list(metrics["published"].items())[:models])
     rows = []
@@ -48,21 +48,21 @@ def scores(metrics: dict[str, Any], models: int | None = None) -> Table:
         # The reports give edit distances to three places.
         cells = [f"{x:.3f}" if x is not None and lower_is_better(key) else show(x, key) for x in theirs]
         rows.append([label(key), measured, *cells])
-    return Table(["metric", "measured", *(f"published: {model}" for model in published)], rows)
+    return ReportTable(["metric", "measured", *(f"published: {model}" for model in published)], rows)
 
 
-def long_outputs(metrics: dict[str, Any]) -> Table:
+def long_outputs(metrics: dict[str, Any]) -> ReportTable:
     official = official_keys(metrics)
     figures = {key: x for key, x in metrics["summary"].items() if key not in official and x is not None}
-    return Table(["figure", "measured"], [[key, show(value, key)] for key, value in figures.items()])
+    return ReportTable(["figure", "measured"], [[key, show(value, key)] for key, value in figures.items()])
 
 
-def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -> Table:
+def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -> ReportTable:
     """A column for each key that some row has a value for."""
     rows = list(rows)
     wanted = keys or dict.fromkeys(key for row in rows for key in row)
     columns = [key for key in wanted if any(row.get(key) is not None for row in rows)]
-    return Table(columns, [[show(row.get(key), key) for key in columns] for row in rows])
+    return ReportTable(columns, [[show(row.get(key), key) for key in columns] for row in rows])
 
 
 def notes(metrics: dict[str, Any]) -> list[str]:
@@ -88,20 +88,20 @@ def notes(metrics: dict[str, Any]) -> list[str]:
     return found
 
 
-def differences(comparison: dict[str, Any]) -> Table:
+def differences(comparison: dict[str, Any]) -> ReportTable:
     rows = []
     for key, row in comparison["metrics"].items():
         interval = " to ".join(show(end, key, "+") for end in row["interval"] or ()) or "-"
         values = [show(row["before"], key), show(row["after"], key), show(row["difference"], key, "+")]
         rows.append([label(key), *values, interval, row["verdict"]])
     interval = f"{comparison['bootstrap']['confidence']:.0%} interval"
-    return Table(["metric", "before", "after", "difference", interval, "verdict"], rows)
+    return ReportTable(["metric", "before", "after", "difference", interval, "verdict"], rows)
 
 
-def worse(comparison: dict[str, Any], metrics: int | None = None) -> Table:
+def worse(comparison: dict[str, Any], metrics: int | None = None) -> ReportTable:
     """With the `metrics` that fell most."""
     rows = []
     for document in comparison["worse"]:
         fell = [f"{key} {show(old)} → {show(new)}" for key, (old, new) in document["metrics"].items()]
         rows.append([document["name"], show(document["points"], "points"), ", ".join(fell[:metrics])])
-    return Table(["document", "points", "what fell"], rows)
+    return ReportTable(["document", "points", "what fell"], rows)

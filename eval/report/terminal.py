@@ -42,7 +42,7 @@ def output() -> Console:
     return console
 
 
-def draw(table: tables.Table) -> Table:
+def draw(table: tables.ReportTable) -> Table:
     columns = (
         Column(name, justify="right" if n else "left", overflow="fold")
         for n, name in enumerate(table.columns)

@@ -10,7 +10,7 @@ from typing import Any
 from rapidfuzz.distance import Levenshtein
 
 from eval.inputs import Input
-from eval.results import CONTENT, Result
+from eval.results import CONTENT, CaseResult
 from eval.scorer import Pair
 from ucr.errors import InputError
 
@@ -22,7 +22,7 @@ PIXELS = 1000  # of an image's longer side
 _PIECE = re.compile(r"[A-Za-z0-9]+|\s+|.")
 
 
-def worst_pages(results: Sequence[Result]) -> Iterator[dict[str, Any]]:
+def worst_pages(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
     """A document whose blocks do not know their pages counts as one page, and has no image."""
     pages: dict[tuple[int, int | None], list[Pair]] = defaultdict(list)
     for index, result in enumerate(results):

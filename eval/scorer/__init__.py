@@ -12,15 +12,15 @@ summarise(scores, profile)
 from eval.scorer.aggregate import add_cdm, block_breakdown, breakdown, metrics, overall_metrics, summarise
 from eval.scorer.ground_truth import find_prediction, load_ground_truth, unit_from_record
 from eval.scorer.profiles import PROFILES, Profile
-from eval.scorer.records import Block, Pair, Unit, UnitScore
+from eval.scorer.records import Pair, TrueBlock, Unit, UnitScore
 from eval.scorer.reference import unit_from_markdown
 from eval.scorer.score import score_unit
 
 __all__ = [
     "PROFILES",
-    "Block",
     "Pair",
     "Profile",
+    "TrueBlock",
     "Unit",
     "UnitScore",
     "add_cdm",

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from eval.scorer.profiles import MATCHED_CATEGORIES, TABLE, Profile
-from eval.scorer.records import Block, Unit
+from eval.scorer.records import TrueBlock, Unit
 from ucr.errors import InputError
 
 Id = int | str
@@ -12,9 +12,9 @@ Id = int | str
 
 @dataclass(frozen=True)
 class Truth:
-    mixed: list[Block]  # text, ignorable blocks and formulas
-    tables: list[Block]
-    joined: list[Block]  # those of both lists that were several blocks
+    mixed: list[TrueBlock]  # text, ignorable blocks and formulas
+    tables: list[TrueBlock]
+    joined: list[TrueBlock]  # those of both lists that were several blocks
 
 
 def join_truncated(unit: Unit, profile: Profile) -> Truth:
@@ -24,7 +24,7 @@ def join_truncated(unit: Unit, profile: Profile) -> Truth:
     plain = [block for block in unit.blocks if block.id not in linked]
     joined = [_join([by_id[end] for end in chain], profile) for chain in chains]
 
-    def in_order(blocks: list[Block]) -> list[Block]:
+    def in_order(blocks: list[TrueBlock]) -> list[TrueBlock]:
         kept = [b for b in blocks if b.category in MATCHED_CATEGORIES and not (profile.revised and b.ignore)]
         return sorted(kept, key=lambda block: (block.order or 0, MATCHED_CATEGORIES.index(block.category)))
 
@@ -54,7 +54,7 @@ def _appended(unit: Unit, profile: Profile) -> list[list[Id]]:
     return [[end for end, _ in groupby(chain)] for chain in chains] if profile.documents else chains
 
 
-def _join(members: list[Block], profile: Profile) -> Block:
+def _join(members: list[TrueBlock], profile: Profile) -> TrueBlock:
     members = sorted(members, key=lambda block: block.order or 0)
     first, content = members[0], "".join(block.content for block in members)
     if first.category == TABLE and profile.documents:

@@ -2,56 +2,16 @@
 
 import json
 from pathlib import Path, PureWindowsPath
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, Field, FiniteFloat, ValidationError
+from pydantic import ValidationError
 
+from data_synth.official_schema import GroundTruth, PageInfo, Region
 from eval.scorer.chains import join_truncated
 from eval.scorer.profiles import FORMULA, MATCHED_CATEGORIES, TABLE, Profile
-from eval.scorer.records import Block, Box, Unit
+from eval.scorer.records import Box, TrueBlock, Unit
 from ucr.errors import InputError
 from ucr.settings import field_error
-
-# Ids order the headings, so one in quotes must be read as the number that it is.
-_Id = Annotated[int | str, Field(union_mode="left_to_right")]
-
-
-class _Block(BaseModel):
-    category_type: str
-    anno_id: _Id | None = None
-    order: FiniteFloat | None = None
-    page_id: int | None = None
-    ignore: bool | None = None
-    poly: list[FiniteFloat] | None = None
-    attribute: dict[str, Any] | None = None
-    text: str | None = None
-    latex: str | None = None
-    html: str | None = None
-    merged_html: str | None = None
-
-
-class _Relation(BaseModel):
-    source_anno_id: _Id
-    target_anno_id: _Id
-    relation_type: str
-
-
-class _Extra(BaseModel):
-    relation: list[_Relation] = []
-
-
-class _PageInfo(BaseModel):
-    image_path: str
-    images_list: list[str] | None = None
-    page_attribute: dict[str, Any] | None = None
-    width: list[FiniteFloat] | FiniteFloat | None = None
-    height: list[FiniteFloat] | FiniteFloat | None = None
-
-
-class _Record(BaseModel):
-    page_info: _PageInfo
-    layout_dets: list[_Block]
-    extra: _Extra = _Extra()
 
 
 def load_ground_truth(path: Path, profile: Profile) -> list[Unit]:
@@ -78,14 +38,14 @@ def load_ground_truth(path: Path, profile: Profile) -> list[Unit]:
 def unit_from_record(record: Any, profile: Profile, source: str = "ground truth") -> Unit:
     """One object of such a file. `source` names it in errors."""
     try:
-        return _unit(_Record.model_validate(record), profile)
+        return _unit(GroundTruth.model_validate(record), profile)
     except ValidationError as errors:
         raise InputError(f"{source}: {field_error(errors)}") from None
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
 
 
-def _unit(record: _Record, profile: Profile) -> Unit:
+def _unit(record: GroundTruth, profile: Profile) -> Unit:
     info = record.page_info
     if (info.images_list is not None) != profile.documents:
         kind, fix = ("pages", "omnidocbench") if profile.documents else ("documents", "mpdocbench")
@@ -95,21 +55,23 @@ def _unit(record: _Record, profile: Profile) -> Unit:
     if len(name) < 5:
         raise InputError(f"page_info.image_path should be a file name such as page.jpg, but is {name!r}")
     blocks = tuple(_block(block, index, info, profile) for index, block in enumerate(record.layout_dets))
-
-    def links(kind: str) -> tuple[tuple[int | str, int | str], ...]:
-        relations = record.extra.relation
-        return tuple((r.source_anno_id, r.target_anno_id) for r in relations if r.relation_type == kind)
-
     ids = {block.id for block in blocks}
-    for end in (end for link in links("truncated") for end in link if end not in ids):
+    for end in (end for link in record.links("truncated") for end in link if end not in ids):
         raise InputError(f"extra.relation: no block has the anno_id {end!r}; correct or remove the relation")
     images = tuple(info.images_list or [info.image_path])
-    unit = Unit(name, blocks, images, _labels(info.page_attribute), links("truncated"), links("parent_son"))
+    unit = Unit(
+        name,
+        blocks,
+        images,
+        _labels(info.page_attribute),
+        record.links("truncated"),
+        record.links("parent_son"),
+    )
     join_truncated(unit, profile)  # to refuse a split table without its whole now, and not after a long run
     return unit
 
 
-def _block(block: _Block, index: int, info: _PageInfo, profile: Profile) -> Block:
+def _block(block: Region, index: int, info: PageInfo, profile: Profile) -> TrueBlock:
     key, category = f"layout_dets[{index}]", block.category_type
     field = {FORMULA: "latex", TABLE: "html"}.get(category, "text")
     content = getattr(block, field)
@@ -117,7 +79,7 @@ def _block(block: _Block, index: int, info: _PageInfo, profile: Profile) -> Bloc
         content = block.text  # where MarathonDocBench is reported to keep it
     if content is None and category in MATCHED_CATEGORIES and not block.ignore:
         raise InputError(f"{key}.{field} is missing; a block of the category {category} needs it")
-    return Block(
+    return TrueBlock(
         key if block.anno_id is None else block.anno_id,
         category,
         content or "",
@@ -130,7 +92,7 @@ def _block(block: _Block, index: int, info: _PageInfo, profile: Profile) -> Bloc
     )
 
 
-def _box(block: _Block, key: str, info: _PageInfo) -> Box:
+def _box(block: Region, key: str, info: PageInfo) -> Box:
     if block.poly is None or len(block.poly) != 8:
         raise InputError(f"{key}.poly should be the 8 coordinates of the figure's corners")
     page, sizes = block.page_id or 0, []

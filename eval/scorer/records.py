@@ -8,7 +8,7 @@ PairKind = Literal["text", "formula", "table", "truncated_text", "truncated_tabl
 
 
 @dataclass(frozen=True)
-class Block:
+class TrueBlock:
     """An annotated block of the ground truth."""
 
     id: int | str
@@ -27,7 +27,7 @@ class Unit:
     """What one prediction file is scored against: a page or a document."""
 
     name: str  # the base name of `image_path`, such as "report.pdf"
-    blocks: tuple[Block, ...]
+    blocks: tuple[TrueBlock, ...]
     images: tuple[str, ...] = ()  # as the ground truth spells them, one a page
     attributes: tuple[str, ...] = ()  # such as "language: english"
     truncated: tuple[tuple[int | str, int | str], ...] = ()  # ids of a block and of its continuation

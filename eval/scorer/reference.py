@@ -9,7 +9,7 @@ from eval.scorer.limits import Limits
 from eval.scorer.measure.figures import predicted_figures
 from eval.scorer.measure.headings import ROOT, parents, read_heading
 from eval.scorer.profiles import FORMULA, PROFILES, TABLE
-from eval.scorer.records import Block, Unit
+from eval.scorer.records import TrueBlock, Unit
 from ucr.errors import InputError
 
 _CATEGORIES = {"text": "text_block", "formula": FORMULA, "table": TABLE}
@@ -20,7 +20,7 @@ def unit_from_markdown(name: str, markdown: str | Sequence[str], images: Sequenc
 
     The reference is cut as MPDocBench cuts a prediction, so under that profile it scores itself perfectly.
     """
-    limits, blocks, headings = Limits(), list[Block](), {}
+    limits, blocks, headings = Limits(), list[TrueBlock](), {}
     pages = [(None, markdown)] if isinstance(markdown, str) else enumerate(page + "\n\n" for page in markdown)
     for index, text in pages:
         text, page = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")), None if index is None else index + 1
@@ -31,13 +31,13 @@ def unit_from_markdown(name: str, markdown: str | Sequence[str], images: Sequenc
                 )
             if element.inline:
                 continue
-            block = Block(len(blocks), _CATEGORIES[element.kind], element.content, len(blocks) + 1, page)
+            block = TrueBlock(len(blocks), _CATEGORIES[element.kind], element.content, len(blocks) + 1, page)
             if heading := read_heading(element.content):
                 headings[block.id] = heading
                 block = replace(block, category="title", content=heading.label)
             blocks.append(block)
         for number, box in predicted_figures(text):
-            blocks.append(Block(len(blocks), "figure", page=number, box=box))
+            blocks.append(TrueBlock(len(blocks), "figure", page=number, box=box))
     if limits.reached:
         raise InputError(
             f"{name}: the reference has too many blocks to score; split it into several documents"

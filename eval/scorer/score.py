@@ -9,7 +9,7 @@ from eval.scorer.cut.markdown import cut
 from eval.scorer.limits import Limits
 from eval.scorer.match.distances import assign, ned_matrix
 from eval.scorer.match.formulas import match_formulas
-from eval.scorer.match.lines import Normaliser, Row, inline_last
+from eval.scorer.match.lines import MatchRow, Normaliser, inline_last
 from eval.scorer.match.quick import quick_match
 from eval.scorer.match.repair import formula_as_text, repair, same_kind
 from eval.scorer.match.tables import TableMatcher
@@ -19,7 +19,7 @@ from eval.scorer.measure.pairs import measure, reading_order_edit
 from eval.scorer.profiles import FORMULA, TABLE, Profile
 from eval.scorer.records import PairKind, Unit, UnitScore
 
-Rows = dict[PairKind, list[Row]]
+Rows = dict[PairKind, list[MatchRow]]
 
 
 def score_unit(unit: Unit, markdown: str, profile: Profile) -> UnitScore:
@@ -80,10 +80,12 @@ def _match_revised(
     return {"text": [row for row in rows if row.category != FORMULA], "formula": formulas}
 
 
-def _match_joined(truth: Truth, mixed: list[Element], normaliser: Normaliser) -> list[Row]:
+def _match_joined(truth: Truth, mixed: list[Element], normaliser: Normaliser) -> list[MatchRow]:
     """Joined text is matched again, one to one: if it is predicted in pieces, only one of them counts."""
     categories = normaliser.profile.truncated_categories
     truths = normaliser.truth_lines(block for block in truth.joined if block.category in categories)
     lines = normaliser.predicted_lines(mixed) if truths else []
     partners = assign(ned_matrix([line.text for line in truths], [line.text for line in lines]))
-    return [Row.of([line], lines, [partners[i]] if i in partners else []) for i, line in enumerate(truths)]
+    return [
+        MatchRow.of([line], lines, [partners[i]] if i in partners else []) for i, line in enumerate(truths)
+    ]

@@ -36,11 +36,6 @@ def key_runs(bounds: np.ndarray, height: int) -> Runs:
     return _merge(query // height, start, end, -(-len(bounds) // height))
 
 
-def query_runs(bounds: np.ndarray, size: int, keys: int) -> Runs:
-    """For each tile of `size` keys, the tiles of `size` queries that read any of it, in queries."""
-    return _turn(key_runs(bounds, size), size, len(bounds), size, keys, inside=False)
-
-
 def key_visits(bounds: np.ndarray, tile: int, step: int) -> Visits:
     """For each `tile` queries, the keys that they read, `step` at a time."""
     return _cut(key_runs(bounds, tile), _common_runs(bounds, tile), step)

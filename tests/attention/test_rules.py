@@ -192,7 +192,7 @@ def test_a_late_page_keeps_the_distances_of_the_first():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"rule": "rswaa"}, "choose one of full, swa, rswa, srswa"),
+        ({"rule": "rswaa"}, "choose one of full, rswa, srswa, swa"),
         ({"positions": "2d"}, "choose one of absolute, page2d, per_page"),
         ({"rule": "swa", "positions": "per_page"}, "never see its page"),
         ({"rule": "srswa", "positions": "per_page", "page_gate": False}, "set attention.positions=page2d"),

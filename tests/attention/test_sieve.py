@@ -1,11 +1,12 @@
 import pytest
 import torch
 
+from support import random_nano
 from ucr.attention import sieve
 from ucr.attention.config import AttentionConfig
 from ucr.attention.gate import Candidates
 from ucr.attention.sieve import Entmax15, Router, prior_bias
-from ucr_kernels import native
+from ucr.model.inference import for_inference
 
 
 def test_worked_example():
@@ -44,8 +45,8 @@ def test_the_compiled_sieve_equals_pytorchs(top_k, scale):
     first = torch.randint(30, (70,))
     candidates = Candidates(torch.arange(100) * 32, first, first + torch.arange(70))
     expected = router.select(queries, summaries, candidates)
-    with torch.no_grad():
-        assert native.applies(queries)
-        found = router.select(queries, summaries, candidates)
+    compiled = for_inference(torch.nn.ModuleList([random_nano("full").decoder, router]))[1]
+    assert type(compiled) is not Router
+    found = compiled.select(queries, summaries, candidates)
     assert torch.equal(found.index, expected.index)
     torch.testing.assert_close(found.bias, expected.bias, atol=1e-4, rtol=0)

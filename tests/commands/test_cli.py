@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 import ucr
 from support import NANO, nano_file, python
 from ucr.cli import app
-from ucr.output import output_stems, write_document
+from ucr.document.results import output_stems, write_document
 
 
 def parse(*arguments):

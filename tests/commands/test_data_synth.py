@@ -9,13 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_synth import nano
 from data_synth.dataset import MANIFEST, load_dataset
-from data_synth.join import join_pages
 from data_synth.marathon import Marathon
 from data_synth.synthesis import Recipe, synthesise
-from support import nano_pages
+from support import join_pages, nano_pages
 from ucr import Block, InputError
+from ucr.nano import pages as nano
 
 RECIPE = Recipe(seed=0, pages=40, blank_share=0, single_share=0.5, min_pages=2, max_pages=4)
 
@@ -40,9 +39,9 @@ def test_all_ink_lies_in_the_boxes_and_spells_the_text(seed):
     assert bytes(codes.flatten().tolist()).decode().split() == " ".join(b.text for b in blocks).split()
 
 
-@given(st.integers(1, 200), st.floats(0, 1), st.randoms(use_true_random=True))
-def test_joining_uses_each_page_once(pages, single_share, rng):
-    samples = join_pages(pages, single_share, 3, 5, rng)
+@given(st.integers(1, 200), st.floats(0, 1), st.integers())
+def test_joining_uses_each_page_once(pages, single_share, seed):
+    samples = join_pages(pages, single_share, 3, 5, seed)
     assert sorted(page for sample in samples for page in sample) == list(range(pages))
     assert {len(sample) for sample in samples[:-1]} <= {1, 3, 4, 5}
 

@@ -59,12 +59,17 @@ def test_the_commands_work_when_installed(tmp_path, route):
     packages = "ucr, ucr_kernels, data_synth, train, eval"
     where = installed("-c", f"import {packages}; [print(x.__file__) for x in ({packages})]").stdout.split()
     assert all(path.startswith(str(site)) for path in where)
-    installed("-m", "data_synth", "+recipe=smoke", "out=data")
+    assert not (site / "configs").exists()
+    assert len(list(site.glob("ucr/adapters/granite-srswa/*"))) == 5
+    # A user's own scripts of these names must not stand in for ours.
+    for name in ("data_synth", "eval"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit(9)")
+    installed(site / "bin/ucr", "data", "+recipe=smoke", "out=data")
     installed(
         "-m", "train", "+exp=smoke", f"model={NANO}", "data=data", "trainer.max_steps=1", "optimizer.lr=1e-6"
     )
     log = installed(
-        "-m", "eval", "bench=marathon", "bench.documents=1", "bench.min_pages=1", "bench.max_pages=1"
+        "-m", "ucr", "eval", "bench=marathon", "bench.documents=1", "bench.min_pages=1", "bench.max_pages=1"
     )
     assert "outputs/smoke-srswa/model" in log.stderr
     nano_file(tmp_path / "page.tiff", 1)

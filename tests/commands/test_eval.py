@@ -5,19 +5,28 @@ from dataclasses import replace
 
 import pytest
 
-from eval.config import BenchConfig, EvalConfig
+from eval.benches.generated import MarathonConfig
+from eval.config import EvalConfig
 from eval.run import evaluate, newest_model
-from eval.scoring import markdown, score_document, summarise
+from eval.scoring import markdown
 from support import NANO, python
 from ucr import Block, Document, InputError, Page
-from ucr.files import write_json, write_text
+from ucr.runtime.tracking import WandbConfig
+from ucr.store.files import write_json, write_text
 
-BENCH = BenchConfig(name="marathon", seed=0, documents=1, min_pages=3, max_pages=3)
+BENCH = MarathonConfig(style="prose", signs=True, documents=1, min_pages=3, max_pages=3)
+KEYS = ("predictions=.", "bench.style=prose", "bench.signs=true")
 
 
 def run(out, bench=BENCH, model=None, predictions=None, blank_control=False):
     config = EvalConfig(
-        bench=bench, model=model, predictions=predictions, out=out, device=None, blank_control=blank_control
+        bench=bench,
+        model=model,
+        predictions=predictions,
+        out=out,
+        device=None,
+        blank_control=blank_control,
+        wandb=WandbConfig(mode="disabled"),
     )
     code = evaluate(config)
     return code, json.loads((out / "metrics.json").read_text())["summary"]
@@ -49,13 +58,11 @@ def test_scoring_markdown_alone(tmp_path):
         write_text(tmp_path / "marathon-000.md", prediction)
         code, summary = run(tmp_path, predictions=tmp_path)
         assert (code, summary["plain_edit"], summary["pages_out"]) == (0, pytest.approx(wanted), None)
-        plain = summarise([score_document("marathon-000", BENCH.ground_truth()["marathon-000"], tmp_path)])
-        assert plain["text_edit"] == summary["plain_edit"]
 
 
 def test_lost_pages_fail_the_run_and_output_stays_text(tmp_path):
     prediction = Document(
-        (Page(1, (Block("text", "<script>alert(1)</script>" * 30),)), Page(2, status="missing"))
+        (Page(1, (Block("text", "<script>alert(1)</script>" * 30),)), Page(2, status="unreadable"))
     )
     write_json(tmp_path / "marathon-000.json", prediction.to_dict())
     write_text(tmp_path / "marathon-000.md", markdown(prediction))
@@ -68,13 +75,21 @@ def test_lost_pages_fail_the_run_and_output_stays_text(tmp_path):
 
 @pytest.mark.slow
 def test_the_command_scores_without_torch_and_logs_offline(tmp_path):
-    # Without a record beside them, predictions are for the prose documents of 20 to 24 pages.
-    truth = replace(BENCH, min_pages=20, max_pages=24).ground_truth()["marathon-000"]
+    truth = BENCH.ground_truth()["marathon-000"]
     write_text(tmp_path / "marathon-000.md", markdown(truth))
-    done = python("-X", "importtime", "-m", "eval", "bench.documents=1", "predictions=.", cwd=tmp_path)
+    done = python(
+        "-X",
+        "importtime",
+        "-m",
+        "eval",
+        *KEYS,
+        "bench.documents=1",
+        "bench.min_pages=3",
+        "bench.max_pages=3",
+        cwd=tmp_path,
+    )
     assert "rapidfuzz" in done.stderr
     assert " torch" not in done.stderr
-    assert "bench.style=prose bench.min_pages=20 bench.max_pages=24" in done.stderr
     assert "generated" in done.stdout
     assert json.loads((tmp_path / "outputs/eval/metrics.json").read_text())["summary"]["text_edit"] == 0
     (history,) = tmp_path.glob("outputs/eval/wandb/offline-run-*/*.wandb")
@@ -83,7 +98,7 @@ def test_the_command_scores_without_torch_and_logs_offline(tmp_path):
 
 @pytest.mark.slow
 def test_several_workers_give_the_same_scores(tmp_path):
-    keys = ["bench.min_pages=2", "bench.max_pages=2", "predictions=.", "wandb.mode=disabled"]
+    keys = ["bench.min_pages=2", "bench.max_pages=2", *KEYS, "wandb.mode=disabled"]
     bench = replace(BENCH, documents=3, min_pages=2, max_pages=2)
     for name, truth in bench.ground_truth().items():
         write_text(tmp_path / f"{name}.md", markdown(truth).replace("e", "o"))
@@ -99,6 +114,11 @@ def test_looping_in_place_of_the_later_pages_loses_them(tmp_path):
     write_text(tmp_path / "marathon-000.md", markdown(Document(pages[:1] + pages[1:2] * 20)))
     summary = run(tmp_path, bench, predictions=tmp_path)[1]
     assert (summary["pages_lost"], summary["early_stop_rate"]) == (4, 1)
+
+
+def test_predictions_without_a_record_need_the_bench_named(tmp_path):
+    with pytest.raises(InputError, match=r"give bench\.style"):
+        run(tmp_path, replace(BENCH, style="auto"), predictions=tmp_path)
 
 
 def test_a_file_of_the_user_is_not_overwritten(tmp_path):

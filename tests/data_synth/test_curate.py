@@ -4,10 +4,9 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-import yaml
 from PIL import Image
 
-from data_synth import curate, nano
+from data_synth import curate
 from data_synth.assemble import assemble
 from data_synth.curate import readers
 from data_synth.dataset import DROPPED, WORK, load_dataset, read_manifest, stream_rows
@@ -16,7 +15,8 @@ from data_synth.rows import Dropped, page_row, read_dropped, row_blocks
 from support import NANO, python
 from ucr import InputError
 from ucr.metrics import edit_distance
-from ucr.settings import CONFIGS, build
+from ucr.nano import pages as nano
+from ucr.settings import build
 
 JOINING = Joining(seed=3, single_share=0.5, min_pages=2, max_pages=4, eval_share=0.4)
 TRUTH = [nano.compose(Random(f"curate/{index}")) for index in range(30)]
@@ -41,11 +41,7 @@ def run(tmp_path, rows=None, code=0, **keys):
     """The rows and the dropped items by source."""
     if rows is not None:
         assemble(rows, JOINING, tmp_path / "in")
-    config = {}
-    for name in ("data_synth", "joining", "task/curate"):
-        config |= yaml.safe_load((CONFIGS / f"{name}.yaml").read_text())
-    config = {key: value for key, value in config.items() if key not in ("defaults", "hydra", "task")}
-    config |= {"inputs": tmp_path / "in", "out": tmp_path / "out", "workers": 0} | keys
+    config = {"inputs": tmp_path / "in", "out": tmp_path / "out", "workers": 0} | keys
     assert curate.run(build(curate.Settings, config, "config")) == code
     return results(config["out"])
 
@@ -71,7 +67,7 @@ def labellers(monkeypatch):
 
         return label
 
-    monkeypatch.setattr(readers, "identify", lambda name, options: (name, name))
+    monkeypatch.setattr(readers, "identify", lambda name, *_: (name, name))
     monkeypatch.setattr(readers, "load_labeller", load)
     return answers
 

@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
-from data_synth import nano, prose
 from data_synth.curate import duplicates, sampling
 from data_synth.curate.content import plain, script
 from data_synth.curate.disagreement import disagreement
@@ -20,6 +19,8 @@ from data_synth.curate.look import Look
 from data_synth.curate.sampling import cluster, draw, trim
 from data_synth.curate.views import VIEWS
 from ucr import Block
+from ucr.nano import pages as nano
+from ucr.nano import prose
 
 BLOCKS = nano.compose(Random(0))
 IMAGE = nano.render(BLOCKS).convert("RGB")

@@ -8,16 +8,16 @@ from PIL import Image
 
 from data_synth.assemble import assemble
 from data_synth.dataset import load_dataset, stream_rows
-from data_synth.join import Entry, Joining, join, join_pages, sample_blocks
+from data_synth.join import Entry, Joining, join, sample_blocks
 from data_synth.rows import page_row
 from data_synth.synthesis import Recipe, synthesise
-from data_synth.tokens import NanoTokens, load_tokens
 from dictation import dictate
 from support import NANO, random_nano
 from train.samples import Samples
 from ucr import Block
+from ucr.convert.parse import Reader
 from ucr.document import Pages
-from ucr.engine.parse import Reader
+from ucr.model.config_files import load_processor
 from ucr.model.loading import load_model, save_model
 
 V1 = Joining(seed=0, single_share=0.9, min_pages=2, max_pages=50)
@@ -32,7 +32,6 @@ def row(document, number, *blocks):
 
 def test_nine_single_pages_to_one_sample_of_up_to_fifty():
     samples = join([Entry(str(n), 1, n, 0) for n in range(20000)], V1, None)
-    assert samples == join_pages(20000, 0.9, 2, 50, Random(0))
     lengths = [len(sample) for sample in samples]
     assert lengths.count(1) / len(lengths) == pytest.approx(0.9, abs=0.015)
     assert set(lengths) == set(range(1, 51))
@@ -94,9 +93,9 @@ def test_long_samples_fill_their_budget_and_never_pass_it(stored, tmp_path):
 
 
 def test_tokens_without_torch_are_those_of_nano(stored):
-    pages, model = sample_blocks(list(stream_rows(stored))[:9]), load_tokens(str(NANO))
-    assert NanoTokens().prompt([(256, 256)] * 9) == model.prompt([(256, 256)] * 9)
-    assert NanoTokens().target(pages) == model.target(pages)
+    pages, model = sample_blocks(list(stream_rows(stored))[:9]), load_model(NANO)
+    assert load_processor("nano").prompt([(256, 256)] * 9) == model.prompt([(256, 256)] * 9)
+    assert load_processor("nano").target(pages) == model.target(pages)
 
 
 @pytest.mark.parametrize("separator", ["<PAGE>", "<page>"])

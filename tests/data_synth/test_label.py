@@ -2,6 +2,7 @@ import json
 import shutil
 import socket
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -9,13 +10,14 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.labelling import label_text, text_layer
 from data_synth.dataset import read_manifest, stream_rows
-from data_synth.label import model_files, paddle, worker
-from data_synth.label.labellers import Labeller, ModelOptions, load_labeller
+from data_synth.label import paddle, worker
+from data_synth.label.labellers import Labeller, ModelOptions, load_labeller, one_by_one
 from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
 from data_synth.label.with_model import fill_tables
 from data_synth.rows import read_dropped, row_blocks
 from support import NANO, nano_file, python
+from ucr import ocr_files
 from ucr.document import Block, read_pages
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
@@ -61,7 +63,11 @@ def seen(monkeypatch):
             raise InputError("too dark")
         return Labels((Block("text", f"shade {shades[-1]}"),))
 
-    monkeypatch.setattr(worker, "load_labeller", lambda *_: Labeller("shades", read))
+    monkeypatch.setattr(
+        worker,
+        "load_labeller",
+        lambda *_: Labeller("shades", partial(one_by_one, lambda image: read(image, ""))),
+    )
     return shades
 
 
@@ -201,7 +207,7 @@ def test_prose_agrees_with_the_text_layer(shared_data, name, number, offline):
 @pytest.mark.slow
 def test_models_from_a_folder_and_their_saved_result(tmp_path, offline):
     (folder := tmp_path / "models").mkdir()
-    model_files.unpack(folder)
+    ocr_files.unpack(folder)
     labeller = load_labeller("ppocr", options := paddle.Options(model_files=str(folder)))
     assert "local PP-OCRv6_small_det" in labeller.name
     blocks = labeller(scan(LINES))
@@ -246,7 +252,7 @@ def test_a_model_is_a_labeller(tmp_path, dtype):
 
 
 def test_only_a_model_takes_a_dtype(tmp_path):
-    model = load_labeller(str(NANO), model=ModelOptions(dtype="bfloat16")).read.reader.model
+    model = load_labeller(str(NANO), model=ModelOptions(dtype="bfloat16")).read.reader.engine.model
     assert {weight.dtype for weight in model.encoder.parameters()} == {torch.bfloat16}
     with pytest.raises(InputError, match="not for labeller=ppocr"):
         settings(tmp_path, tmp_path / "out", labeller="ppocr", dtype="bfloat16")

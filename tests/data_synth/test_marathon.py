@@ -54,7 +54,7 @@ def test_only_what_is_missing_or_outdated_is_made(tmp_path):
     assert small.write(folder).read_bytes() == whole and (folder / "images/marathon-001/page_2.png").exists()
     assert (page.stat().st_ino, page.stat().st_mtime_ns) == made
     assert replace(small, seed=1).write(folder).read_bytes() != whole
-    with pytest.raises(InputError, match="holds no generated suite"):
+    with pytest.raises(InputError, match="is not a generated suite"):
         small.write(tmp_path)
 
 

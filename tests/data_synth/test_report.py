@@ -16,9 +16,9 @@ from data_synth.join import Joining, sample_blocks
 from data_synth.report import REPORT, gallery, supervision, write_report
 from data_synth.report.census import Breaks, take_census
 from data_synth.rows import Dropped, page_row
-from data_synth.tokens import NanoTokens
 from support import python
 from ucr import Block, InputError
+from ucr.model.config_files import load_processor
 
 JOINING = Joining(seed=0, single_share=0.3, min_pages=2, max_pages=5, consecutive_share=0.7, eval_share=0.3)
 WHITE = Image.new("L", (32, 48), 255)
@@ -100,7 +100,7 @@ def test_a_cut_item_is_shown_on_both_pages_and_in_the_tokens(tmp_path):
     assert re.findall(r'class="box (\w+)"', html) == ["continues", "appends"]
     assert "left: 10.0%; top: 20.0%; width: 50.0%; height: 25.0%" in html
     assert "100.0% <small>1 of 1" in html
-    tokens = NanoTokens()
+    tokens = load_processor("nano")
     target = tokens.target([[half] for half in halves])
     assert target_of(html) == tokens.detokenize(target)
     assert "上<sub>3</sub>" in html
@@ -129,18 +129,20 @@ def test_a_long_target_is_shown_in_excerpts_that_add_up(tmp_path):
     assert re.fullmatch(
         r".*start字+<em>… [\d,]+ supervised tokens not shown …</em>字+end<eos>", target_of(html)
     )
-    assert f"Target: {len(NanoTokens().target([blocks])):,} tokens" in html
+    assert f"Target: {len(load_processor('nano').target([blocks])):,} tokens" in html
 
 
 def test_a_damaged_image_and_a_refused_sample_are_named(tmp_path):
-    class OnePage(NanoTokens):
+    nano = load_processor("nano")
+
+    class OnePage(type(nano)):
         def prompt(self, sizes):
             if len(sizes) > 1:
                 raise InputError("this model reads one page at a time")
             return super().prompt(sizes)
 
     make(tmp_path, [row | {"image": {"bytes": b"junk", "path": None}} for row in random_rows(30)])
-    write_report(tmp_path, OnePage())
+    write_report(tmp_path, OnePage(nano.config, nano.tokenizer, None))
     html = (tmp_path / REPORT).read_text(encoding="utf-8")
     assert "image is damaged" in html
     assert re.search(r"refuses \d+ samples of train: this model reads one page", html)
@@ -152,8 +154,9 @@ def test_another_process_writes_the_same_report_without_heavy_imports(tmp_path):
     (tmp_path / "set").rename(tmp_path / "moved")
     (tmp_path / "moved" / REPORT).unlink()
     script = (
-        "import pathlib, sys; from data_synth import report, tokens;"
-        "report.write_report(pathlib.Path('moved'), tokens.NanoTokens());"
+        "import pathlib, sys; from data_synth import report;"
+        "from ucr.model.config_files import load_processor;"
+        "report.write_report(pathlib.Path('moved'), load_processor('nano'));"
         "assert not {'torch', 'matplotlib'} & set(sys.modules)"
     )
     python("-c", script, cwd=tmp_path)

@@ -1,25 +1,22 @@
 import json
 import os
-import shutil
 from dataclasses import replace
-from importlib import import_module
 
 import datasets
 import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from data_synth import dataset, merge, synthesis
-from data_synth.__main__ import TASKS
-from data_synth.dataset import DROPPED, load_dataset, read_manifest, read_rows, stream_rows
+from data_synth import dataset, merge
+from data_synth.dataset import DROPPED, load_dataset, read_rows, stream_rows
 from data_synth.rows import read_dropped
 from data_synth.synthesis import Recipe, synthesise
-from data_synth.workers import in_order
+from data_synth.tasks import TASKS
 from support import ROOT, python
 from ucr import InputError
+from ucr.runtime.workers import in_order
 from ucr.settings import build
 
-FORMAT_1 = ROOT / "tests/data/formats/data_set_v1"
 JOINING = {"single_share": 0.5, "min_pages": 2, "max_pages": 3}
 RECIPE = Recipe(seed=0, style="nano", pages=30, document_pages=(3, 5), eval_share=0.3, **JOINING)
 
@@ -35,18 +32,6 @@ def joined(inputs, out):
 
 def held_out(data):
     return {data["pages"][page]["document"] for pages in data["eval"]["pages"] for page in pages}
-
-
-def test_format_1_opens_whole_and_its_recipe_still_gives_the_same_pages(tmp_path):
-    old, recipe = load_dataset(FORMAT_1), read_manifest(FORMAT_1)["recipe"]
-    synthesise(Recipe(**recipe), tmp_path / "new")
-    new = load_dataset(tmp_path / "new")
-    assert old["pages"][:] == new["pages"][:] and old["train"][:] == new["train"][:]
-    assert joined(FORMAT_1, tmp_path / "joined")["pages"][:] == old["pages"][:]
-
-    folder = shutil.copytree(FORMAT_1, tmp_path / "old")
-    synthesis.run(synthesis.Settings(**recipe, out=folder))
-    assert files(folder) == files(FORMAT_1)  # so runs on it still resume
 
 
 def test_a_set_of_many_files_opens_with_datasets(tmp_path, monkeypatch):
@@ -104,7 +89,7 @@ def test_merging_other_seeds_and_printings_moves_and_splices_nothing(tmp_path):
 def test_every_recipe_fits_its_task(path):
     with initialize_config_dir(str(ROOT / "configs"), version_base="1.3"):
         config = OmegaConf.to_container(compose("data_synth", [f"+recipe={path.stem}"]))
-    assert build(import_module(TASKS[config.pop("task")]).Settings, config, "config").out
+    assert build(TASKS[config.pop("task")].Settings, config, "config").out
 
 
 @pytest.mark.slow

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from data_synth import nano
 from data_synth.typeset import Printing, seeded_volume, volume_of
 from data_synth.typeset.content import A4Content, nano_content
 from ucr import Block, Document, Page
@@ -15,6 +14,7 @@ from ucr.document.markdown.grouping import group_blocks
 from ucr.document.markdown.reading import read_markdown
 from ucr.document.tables import join_rows, read_table
 from ucr.metrics import edit_distance
+from ucr.nano import pages as nano
 
 NANO, A4 = Printing(style="nano"), Printing(style="a4")
 

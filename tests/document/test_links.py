@@ -70,3 +70,9 @@ def test_a_marked_table_joins_only_one_that_ends_the_page_before():
     first, rest = Block("table", TABLE, LOW), Block("table", TABLE, HIGH, appends=True)
     assert document([first], [rest]).pages[1].blocks[0].appends
     assert document([first], [REST], [rest]).to_dict()["joined"] == []
+
+
+def test_a_mark_joins_no_two_whole_sentences():
+    for start, rest, joins in [("It ends (here).", "Ada came.", 0), ("As in fig.", "two, it rose.", 1)]:
+        found = document([replace(CUT, text=start)], [replace(REST, text=rest)])
+        assert len(found.to_dict()["joined"]) == joins

@@ -152,12 +152,12 @@ def test_nothing_is_joined_over_a_gap_and_failed_pages_leave_a_note():
     assert Document((Page(1, start), Page(3, rest)), dialect="doctags").to_markdown() == (
         f"{CUT}\n\nthe middle\n"
     )
-    pages = (Page(4, start, status="truncated"), Page(5, rest), Page(6, status="missing"))
+    pages = (Page(4, start, status="truncated"), Page(5, rest), Page(6, status="unreadable"))
     assert Document(pages, dialect="doctags").to_markdown().strip().split("\n\n") == [
         CUT,
         "> **Page 4 is incomplete: the model looped or reached its token limit.**",
         "the middle",
-        "> **Page 6 is missing: the model never reached it.**",
+        "> **Page 6 is missing: it could not be rendered.**",
     ]
 
 

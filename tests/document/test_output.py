@@ -7,7 +7,7 @@ from PIL import Image, ImageColor
 
 from ucr.document import Block, Document, Page, Pages
 from ucr.document.drawing import colour_of
-from ucr.output import output_stems, write_document
+from ucr.document.results import output_stems, write_document
 
 FIGURE = Block("image", box=(0, 0, 500, 500))
 
@@ -38,7 +38,7 @@ def test_every_link_has_its_crop_and_documents_keep_their_own(tmp_path, dialect,
 def test_the_official_style_is_by_default_the_converters_and_has_no_crops(tmp_path):
     path = write_document(Document((Page(1, (FIGURE,)),)), pages("red"), tmp_path, "a", "official")
     assert path.read_text() == "![](page1_0_0_500_500.jpg)"
-    assert sorted(x.name for x in tmp_path.iterdir()) == ["a.json", "a.md"]
+    assert sorted(x.name for x in tmp_path.iterdir()) == [".a.ucr", "a.json", "a.md"]
 
 
 def test_old_crops_go_and_the_users_files_stay(tmp_path):

@@ -4,8 +4,8 @@ import torch
 
 from dictation import changed
 from support import random_hpd
-from ucr.engine.generation import Generation
 from ucr.engine.options import Decoding
+from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
 
 BOS, EOS, IMAGE, PAGE, FORK, CHILD = 0, 1, 2, 3, 5, 6
@@ -38,13 +38,13 @@ def page_prompt(sizes):
     return [token for size in sizes for token in (PAGE, *[IMAGE] * size)]
 
 
-def generation(model, sizes, decoding=PLAIN, seed=0, pages=None):
+def request(sizes, seed=0, pages=None, **fields):
     prompt = [BOS, *page_prompt(sizes), 9]
-    return Generation(model, decoding, prompt, features(sum(sizes), seed), pages or len(sizes))
+    return Request(prompt=prompt, features=features(sum(sizes), seed), pages=pages or len(sizes), **fields)
 
 
-def decoded(generation):
-    Engine(generation.model, generation.decoding).decode([generation])
+def decoded(model, sizes, decoding=PLAIN, **fields):
+    (generation,) = Engine(model, decoding).generate([request(sizes, **fields)])
     return generation
 
 

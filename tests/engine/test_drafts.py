@@ -7,13 +7,13 @@ import pytest
 import torch
 
 import ucr
-from data_synth import nano
 from dictation import changed
 from engine.prompts import chatty
 from support import NANO, nano_pages, random_nano
+from ucr.convert.parse import Reader
 from ucr.document import Pages
 from ucr.engine.drafts import Lookup, chains
-from ucr.engine.parse import Reader
+from ucr.nano import pages as nano
 
 
 def replay(model, lookup, output, page_text):
@@ -65,7 +65,7 @@ def test_nano_writes_the_same_in_fewer_steps(monkeypatch, draft):
     (page,), model = nano_pages(1), ucr.load_model(NANO)
     images, text = Pages.of([nano.render(page.blocks)]), " ".join(block.text for block in page.blocks)
     if draft == "ocr":
-        monkeypatch.setattr("ucr.engine.reading._ocr", lambda: lambda _: text)
+        monkeypatch.setattr("ucr.convert.reading._ocr", lambda: lambda _: text)
     else:
         monkeypatch.setattr(images, "text", lambda _: text.replace("e", "c", 3))
     plain, drafted = (Reader(model, decoding=ucr.Decoding(draft=x)).read(images) for x in ("none", draft))

@@ -2,11 +2,11 @@ import pytest
 from PIL import Image
 
 from dictation import changed, dictate
-from engine.prompts import PLAIN, chatty, decoded, generation
+from engine.prompts import PLAIN, chatty, decoded
+from ucr.convert.parse import Reader
 from ucr.document import Pages
 from ucr.engine.memory import row_bytes
 from ucr.engine.options import Decoding
-from ucr.engine.parse import Reader
 from ucr.engine.scheduler import Engine
 
 HEADER = "<BLOCK>t"
@@ -15,7 +15,7 @@ HEADER = "<BLOCK>t"
 def write(monkeypatch, trunk, children, decoding=PLAIN, cap=900, pages=1):
     model = changed(chatty("srswa", forks=True), max_page_tokens=cap)
     dictate(monkeypatch, model, "<PAGE>" + trunk.replace("F", f"{HEADER}<FORK>"), *children)
-    done = decoded(generation(model, (30,) * pages, decoding))
+    done = decoded(model, (30,) * pages, decoding)
     return done, [page.raw.split(f"{HEADER}<CHILD>")[1:] for page in done.pages]
 
 
@@ -28,7 +28,7 @@ def test_children_run_side_by_side_and_are_spliced_in_order(monkeypatch):
 
 def test_a_child_shares_its_prefix():
     model = chatty("full", forks=True)
-    done = decoded(generation(model, (900,)))
+    done = decoded(model, (900,))
     assert len(done.children) > 1
     assert done.peak_bytes < 1.5 * 900 * row_bytes(model)
 

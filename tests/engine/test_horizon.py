@@ -7,17 +7,17 @@ import pytest
 import torch
 
 import ucr
-from data_synth import nano
-from dictation import changed
-from engine.prompts import EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, generation, page_prompt
+from dictation import changed, preferring, steer
+from engine.prompts import EOS, IMAGE, PAGE, PLAIN, chatty, decoded, features, page_prompt
 from eval.scoring import page_text
 from support import NANO, NANO_HPD, nano_file
 from ucr.attention.layout import Layout
+from ucr.convert.parse import Reader
 from ucr.document import Pages
-from ucr.engine.generation import Generation
-from ucr.engine.guard import PageGuard
-from ucr.engine.parse import Reader
+from ucr.engine.request import Request
+from ucr.engine.scheduler import Engine
 from ucr.metrics import edit_distance
+from ucr.nano import pages as nano
 
 WINDOW, BLOCK = 10, 4
 SIZES = {1: 21, 2: 30, 3: 19, 4: 26, 5: 22, 6: 17}
@@ -57,8 +57,8 @@ def dense(decoder, rows, prompt_length):
 
 @pytest.mark.parametrize("chunk", [1, 2, 3, 5])
 def test_chunks_equal_a_dense_computation(monkeypatch, chunk):
-    model, seen, choose = chatty("srswa"), [], PageGuard.choose
-    monkeypatch.setattr(PageGuard, "choose", lambda g, x, best: seen.append(x) or choose(g, x, best))
+    model, seen = chatty("srswa"), []
+    steer(monkeypatch, lambda _, logits: seen.append(logits) or logits)
     embed, images = model.decoder.embed_tokens.weight.detach(), {g: features(n, g) for g, n in SIZES.items()}
     carry, head, tail = None, [], []
     for first in range(1, 7, chunk):
@@ -67,7 +67,9 @@ def test_chunks_equal_a_dense_computation(monkeypatch, chunk):
         prompt, x = page_prompt(SIZES[g] for g in new), torch.cat([embed[:0], *(images[g] for g in new)])
         prompt = carry.prompt(prompt) if carry else [0, *prompt, 9]
         seen.clear()
-        done = decoded(Generation(model, PLAIN, prompt, x, len(own), carry=carry))
+        done = Engine(model, PLAIN).generate(
+            [Request(prompt=prompt, features=x, pages=len(own), carry=carry)]
+        )[0]
 
         rows = head or [(embed[0], 0, 0, False)]
         for g in new:
@@ -96,27 +98,27 @@ def test_chunks_equal_a_dense_computation(monkeypatch, chunk):
 @pytest.fixture(autouse=True)
 def clean_endings(monkeypatch):
     """A chunk that is cut off hands nothing on, so the random model is made to end its pages in time."""
-    choose = PageGuard.choose
 
-    def in_time(guard, logits, best):
+    def in_time(branch, logits):
+        guard = branch.guard
         is_due = guard.cap == 70 and guard.length > 25
-        return choose(guard, logits, (PAGE if guard.page_token else EOS) if is_due else best)
+        return preferring(PAGE if guard.page_token else EOS, logits) if is_due else logits
 
-    monkeypatch.setattr(PageGuard, "choose", in_time)
+    steer(monkeypatch, in_time)
 
 
 def test_no_reuse_from_a_page_that_is_too_short_or_was_cut_off():
     model = chatty("srswa")
-    assert decoded(generation(model, (30, 30), pages=1)).carry
-    assert not decoded(generation(model, (9, 30), pages=1)).carry
-    assert not decoded(generation(model, (30, 30), replace(PLAIN, reuse=False), pages=1)).carry
-    cut = decoded(generation(changed(model, max_page_tokens=1), (30, 30), pages=1))
+    assert decoded(model, (30, 30), pages=1).carry
+    assert not decoded(model, (9, 30), pages=1).carry
+    assert not decoded(model, (30, 30), replace(PLAIN, reuse=False), pages=1).carry
+    cut = decoded(changed(model, max_page_tokens=1), (30, 30), pages=1)
     assert (cut.pages[0].status, cut.carry) == ("truncated", None)
 
 
 def test_an_image_token_in_the_text_tail_is_no_image():
     model = chatty("srswa")
-    carry = replace(decoded(generation(model, (30, 30), pages=1)).carry, tail_tokens=[9, IMAGE, 9])
+    carry = replace(decoded(model, (30, 30), pages=1).carry, tail_tokens=[9, IMAGE, 9])
     assert max(model.decoder.tracker(carry.prompt([]), carry.page).images.values())[1] == len(
         carry.head_tokens
     )

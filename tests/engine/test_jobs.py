@@ -11,16 +11,16 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from data_synth import nano
 from dictation import changed, dictate
 from engine.prompts import chatty
 from support import NANO, nano_file, nano_pages, python
 from ucr.cli import app
+from ucr.convert.jobs import Converter, Job
+from ucr.convert.journal import Journal
 from ucr.document import Pages
 from ucr.engine.generation import Generation
-from ucr.engine.jobs import Converter, Job
-from ucr.engine.journal import Journal
 from ucr.engine.options import Decoding
+from ucr.nano import pages as nano
 
 IMAGES = [nano.render(page.blocks) for page in nano_pages(7)]
 CHUNKED = Decoding(chunk_pages=3, no_repeat=4, batch=2)

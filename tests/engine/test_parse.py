@@ -5,12 +5,12 @@ from dataclasses import replace
 import pytest
 
 import ucr
-from data_synth import nano
 from data_synth.marathon import write_tiff
 from dictation import changed, dictate
 from eval.scoring import page_text
 from support import NANO, nano_file, random_hpd, random_nano
 from ucr.metrics import edit_distance
+from ucr.nano import pages as nano
 
 
 @pytest.mark.slow

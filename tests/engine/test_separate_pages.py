@@ -8,16 +8,16 @@ import torch
 from PIL import Image
 
 import ucr
-from dictation import changed, dictate
+from dictation import changed, dictate, preferring, steer
 from model.small_models import SEPARATE, logits, small_deepseek, small_granite, write_small_hpd
 from train.batches import IGNORE, Sample
 from ucr.attention import ranges
+from ucr.convert.journal import Journal
+from ucr.convert.parse import Reader
+from ucr.convert.reading import Reading
 from ucr.document import Pages
-from ucr.engine.guard import PageGuard
-from ucr.engine.journal import Journal
-from ucr.engine.parse import Reader
-from ucr.engine.reading import Reading
 from ucr.engine.scheduler import Engine
+from ucr.engine.tasks import run_tasks
 from ucr.model.adapting import adapt
 
 SIZES = [(90, 120), (200, 60), (64, 64), (90, 120)]
@@ -65,15 +65,16 @@ def test_the_labels_end_each_page_and_never_ask_for_a_marker(model):
 @pytest.fixture
 def seen(monkeypatch):
     """The logits and choices of a random model, which is made to end each page after 25 tokens."""
-    found, choose = [], PageGuard.choose
+    found = []
 
-    def in_time(guard, logits, best):
+    def in_time(branch, logits):
+        guard = branch.guard
         allowed = logits[: guard.page_token].index_fill(0, torch.tensor([guard.eos_token]), -torch.inf)
-        token = choose(guard, logits, guard.eos_token if guard.length == 25 else int(allowed.argmax()))
+        token = guard.eos_token if guard.length == 25 else int(allowed.argmax())
         found.append((logits, token))
-        return token
+        return preferring(token, logits)
 
-    monkeypatch.setattr(PageGuard, "choose", in_time)
+    steer(monkeypatch, in_time)
     return found
 
 
@@ -109,6 +110,7 @@ def test_only_reuse_shows_a_page_the_one_before(seen):
 
 def test_the_stats_count_the_blocks_that_the_routers_take_and_the_cache_stays_flat(seen):
     model, taken = separated(block_size=8), []
+    model.decoder.backend = "reference"  # whose plain routers can be observed
     for router in model.decoder.routers:
         router.observed = 99
         router.observer = lambda _, __, blocks: taken.extend((blocks >= 0).sum(1).tolist())
@@ -130,7 +132,7 @@ def test_a_stopped_reading_goes_on_to_the_same_pages(seen, tmp_path, chunk_pages
                 raise KeyboardInterrupt
 
         reading = Reading(model, Pages.of(IMAGES), decoding, journal, on_change)
-        Engine(model, decoding).run(reading.tasks())
+        list(run_tasks(Engine(model, decoding), reading.tasks()))
         return reading.document().pages
 
     with pytest.raises(KeyboardInterrupt):

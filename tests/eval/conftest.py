@@ -4,6 +4,7 @@ import pytest
 
 from eval.config import EvalConfig
 from eval.run import evaluate
+from ucr.runtime.tracking import WandbConfig
 
 
 @pytest.fixture(autouse=True)
@@ -16,7 +17,7 @@ def run(tmp_path):
     """Evaluate in this process. Gives the exit code and metrics.json."""
 
     def run(bench, **settings):
-        defaults = {"model": None, "predictions": None, "device": "cpu", "blank_control": False}
+        defaults = {"device": "cpu", "wandb": WandbConfig(mode="disabled")}
         config = EvalConfig(bench=bench, **defaults | {"out": tmp_path / "out"} | settings)
         return evaluate(config), json.loads((config.out / "metrics.json").read_text())
 

@@ -8,13 +8,15 @@ import pytest
 from PIL import Image
 
 from eval.benches import sources
-from eval.benches.published import open_published
-from eval.config import BenchConfig, EvalConfig, FolderConfig, PublishedConfig
+from eval.benches.folder import FolderConfig, open_folder
+from eval.benches.generated import MarathonConfig
+from eval.benches.published import OmniDocBenchConfig, PublishedConfig, open_published
+from eval.config import EvalConfig
 from eval.record import RECORD
 from eval.scoring import markdown
 from ucr import InputError
-from ucr.files import digest_files, write_json, write_text
 from ucr.settings import build
+from ucr.store.files import digest_files, write_json, write_text
 
 TEXT = "The quick brown fox jumps over the lazy dog."
 
@@ -59,7 +61,7 @@ def test_each_bench_gives_its_expected_summary(run, shared_data, name, profile, 
 def test_missing_predictions_are_counted_and_printed(run, tmp_path, capsys, version, missing, wanted):
     write_json(tmp_path / "OmniDocBench.json", [record("a.jpg"), record("b.jpg")])
     write_text(tmp_path / "a.md", TEXT)
-    bench = PublishedConfig(name="omnidocbench", version=version, ground_truth=tmp_path)
+    bench = OmniDocBenchConfig(name="omnidocbench", version=version, ground_truth=tmp_path)
     _, metrics = run(bench, predictions=tmp_path, missing=missing)
     assert metrics["summary"]["text_edit"] == wanted
     assert metrics["missing"] == {"scored_as_empty": bool(wanted), "documents": ["b"]}
@@ -70,7 +72,7 @@ def test_without_tex_cdm_and_overall_are_absent_with_the_reason(run, tmp_path, m
     write_json(tmp_path / "OmniDocBench.json", [record("a.jpg", formula="$$x+y$$")])
     write_text(tmp_path / "a.md", f"{TEXT}\n\n$$x+y$$")
     monkeypatch.setenv("PATH", str(tmp_path))
-    _, metrics = run(PublishedConfig(name="omnidocbench", ground_truth=tmp_path), predictions=tmp_path)
+    _, metrics = run(OmniDocBenchConfig(name="omnidocbench", ground_truth=tmp_path), predictions=tmp_path)
     assert [metrics["summary"][key] for key in ("formula_edit", "formula_cdm", "overall")] == [0, None, None]
     assert "formula_cdm" in metrics["absent"]["overall"]
     assert "formula_cdm (pdflatex is not on the PATH" in capsys.readouterr().out
@@ -92,7 +94,7 @@ def test_a_bench_from_the_hub(tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise ConnectionError
 
-    bench = PublishedConfig(name="omnidocbench")
+    bench = OmniDocBenchConfig(name="omnidocbench")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(InputError, match=r"OmniDocBench cannot be downloaded.*bench\.ground_truth=FILE"):
@@ -161,7 +163,7 @@ def test_marathon_takes_auto_and_null_from_the_record(run, tmp_path):
     made = {"name": "marathon", "seed": 0, "min_pages": 1, "max_pages": 2, "style": "prose", "signs": True}
     write_text(
         tmp_path / "marathon-000.md",
-        markdown(BenchConfig(documents=1, **made).ground_truth()["marathon-000"]),
+        markdown(MarathonConfig(documents=1, **made).ground_truth()["marathon-000"]),
     )
     blank = {
         "format_version": 1,
@@ -172,7 +174,7 @@ def test_marathon_takes_auto_and_null_from_the_record(run, tmp_path):
         "inputs": {},
     }
     write_json(tmp_path / RECORD, blank | {"bench": made})
-    bench = BenchConfig(name="marathon", seed=0, documents=1, style="auto")
+    bench = MarathonConfig(name="marathon", seed=0, documents=1, style="auto")
     _, metrics = run(bench, predictions=tmp_path)
     assert (metrics["summary"]["text_edit"], metrics["model"], metrics["bench"]["generated"]) == (
         0,
@@ -200,3 +202,14 @@ def test_bad_settings_name_their_key(change, message):
     values = dict.fromkeys(("model", "predictions", "device")) | {"out": "o", "blank_control": False}
     with pytest.raises(InputError, match=message):
         build(EvalConfig, values | {"bench": {"name": "mpdocbench"}} | change, "config")
+
+
+def test_a_benchs_own_metric_reaches_the_summary(run, tmp_path, monkeypatch):
+    def with_lengths(bench, _):
+        suite = open_folder(bench)
+        return replace(suite, cases=[replace(case, metrics={"length": len}) for case in suite.cases])
+
+    for name in ("ab", "abcd"):
+        write_text(tmp_path / f"{name}.md", name)
+    monkeypatch.setattr(FolderConfig, "open", with_lengths)
+    assert run(FolderConfig(ground_truth=tmp_path), predictions=tmp_path)[1]["summary"]["length"] == 3

@@ -1,19 +1,15 @@
 import json
-from dataclasses import replace
-from pathlib import Path
 from random import Random
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from eval.benches.folder import FolderConfig
+from eval.benches.generated import MarathonConfig
 from eval.compare import bootstrap, compare
-from eval.config import BenchConfig, FolderConfig
-from eval.scoring import markdown
 from ucr import InputError
-from ucr.files import write_json, write_text
-
-VERSION_1 = Path(__file__).parent / "data/metrics_v1.json"
+from ucr.store.files import write_json, write_text
 
 
 def totals(metric, values):
@@ -81,20 +77,11 @@ def test_two_runs(run, tmp_path, capsys):
         compare(tmp_path / "before", tmp_path / "after", tmp_path)
 
 
-def test_format_1_is_compared_by_its_plain_edit_distance(run, tmp_path):
-    bench = BenchConfig(name="marathon", seed=0, documents=2, min_pages=2, max_pages=2)
-    for name, document in bench.ground_truth().items():
-        write_text(tmp_path / f"{name}.md", markdown(document))
-    run(bench, predictions=tmp_path)
-    found = compare(VERSION_1, tmp_path / "out", tmp_path)["metrics"]
-    old = json.loads(VERSION_1.read_text())
-    assert {key: (row["before"], row["after"]) for key, row in found.items()} == {
-        "plain_edit": (old["summary"]["text_edit"], 0)
-    }
-    run(replace(bench, seed=1), predictions=tmp_path)
-    with pytest.raises(InputError, match=r"bench\.seed: 0 and 1"):
-        compare(VERSION_1, tmp_path / "out", tmp_path)
-    for stored, message in [(old | {"format_version": 3}, "upgrade ucr"), ({}, "not the metrics of an")]:
+def test_only_scores_of_a_known_format_are_compared(run, tmp_path):
+    bench = MarathonConfig(style="prose", documents=1, min_pages=1, max_pages=1)
+    write_text(tmp_path / "marathon-000.md", "Any text")
+    _, scores = run(bench, predictions=tmp_path)
+    for stored, message in [(scores | {"format_version": 3}, "upgrade ucr"), ({}, "not the metrics of an")]:
         write_json(tmp_path / "other.json", stored)
         with pytest.raises(InputError, match=message):
-            compare(VERSION_1, tmp_path / "other.json", tmp_path)
+            compare(tmp_path / "out", tmp_path / "other.json", tmp_path)

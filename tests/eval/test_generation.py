@@ -6,17 +6,19 @@ from dataclasses import replace
 import pytest
 from PIL import Image
 
-from data_synth import nano
 from eval import predict
-from eval.config import BenchConfig, FolderConfig, PublishedConfig
+from eval.benches.folder import FolderConfig
+from eval.benches.generated import MarathonConfig
+from eval.benches.published import PublishedConfig
 from eval.inputs import Input
 from eval.record import RECORD, resume
 from support import NANO, nano_pages, python
-from ucr import Document, InputError, load_model
-from ucr.engine import jobs
-from ucr.files import write_json, write_text
+from ucr import Document, InputError, load_model, parse
+from ucr.convert import jobs
+from ucr.nano import pages as nano
+from ucr.store.files import write_json, write_text
 
-BENCH = BenchConfig(name="marathon", seed=0, documents=3, min_pages=1, max_pages=1)
+BENCH = MarathonConfig(style="prose", signs=True, documents=3, min_pages=1, max_pages=1)
 RUN = {"model": "m", "model_sha256": "1", "prompt": {}, "decoding": {"dtype": "float32"}, "bench": {}}
 
 
@@ -70,7 +72,7 @@ def test_page_by_page_reads_identical_pages_identically_in_one_page_of_cache(run
 
 
 def test_ranks_get_about_as_many_pages():
-    jobs = [predict.Job(None, None, pages) for pages in (10, 300, 20, 150, 140)]
+    jobs = [predict.Prediction(None, None, pages) for pages in (10, 300, 20, 150, 140)]
     assert [[job.pages for job in share] for share in predict.share(jobs, 2)] == [[300, 10], [150, 140, 20]]
 
 
@@ -151,7 +153,9 @@ def test_a_bench_gives_what_parsing_its_files_gives_whatever_the_reference(run, 
     write_text(tmp_path / "own/scan.md", "Nothing like the page")
     nano.render(nano_pages(1)[0].blocks).save(tmp_path / "own/scan.png")
     run(FolderConfig(name="folder", ground_truth=tmp_path / "own"), model=str(NANO), blank_control=True)
-    predict.predict(load_model(NANO, device="cpu"), [tmp_path / "own/scan.png"], tmp_path / "parsed")
+    parse(tmp_path / "own/scan.png", load_model(NANO, device="cpu")).save(
+        tmp_path / "parsed/scan", "official"
+    )
     assert written(tmp_path / "out/predictions") == written(tmp_path / "parsed")
     assert written(tmp_path / "out/control")["blank"] != written(tmp_path / "parsed")["scan"]
 

@@ -3,9 +3,9 @@ from random import Random
 import pytest
 
 from eval import long
-from eval.config import FolderConfig
+from eval.benches.folder import FolderConfig
 from ucr import Block, Document, Page
-from ucr.files import write_json, write_text
+from ucr.store.files import write_json, write_text
 
 
 def prose(seed, words=60):

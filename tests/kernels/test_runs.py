@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ucr_kernels import Ranges
 from ucr_kernels.reference import dense_mask
-from ucr_kernels.runs import key_runs, key_visits, query_runs, query_visits
+from ucr_kernels.runs import key_runs, key_visits, query_visits
 
 from .cases import packed_bounds, seeded
 
@@ -27,8 +27,6 @@ def test_tiles_visit_what_is_visible_once_and_nothing_else(rule):
     visible = dense_mask(Ranges(bounds), None, length, torch.float32).isfinite().numpy()
     by_query_tile = np.logical_or.reduceat(visible, edges)
     np.testing.assert_array_equal(visits(key_runs(bounds.numpy(), size), length), by_query_tile)
-    by_key_tile = np.logical_or.reduceat(by_query_tile.T, edges).repeat(size, axis=1)[:, :length]
-    np.testing.assert_array_equal(visits(query_runs(bounds.numpy(), size, length), length), by_key_tile)
 
 
 @st.composite

@@ -10,7 +10,8 @@ from dictation import changed, dictate
 from model.small_models import RSWA, SRSWA, byte_tokenizer, logits, small_deepseek, small_granite, small_v1
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.config import MtpConfig
-from ucr.model.loading import new_model, read_config, save_model
+from ucr.model.config_files import read_config
+from ucr.model.loading import new_model, save_model
 from ucr.model.unlimited.model import Unlimited
 
 BLOCKS = (ucr.Block("text", "Some words", (0, 0, 500, 500)),)
@@ -133,7 +134,7 @@ def test_image_tokens_are_the_rows_of_the_features(model):
     if model.config.views:
         model.reconfigure(replace(model.config, views=replace(model.config.views, mode="auto", max_tiles=2)))
     else:
-        model.processor.image_processor.size.longest_edge = 96
+        model.released_processor.image_processor.size.longest_edge = 96
     assert model.preprocessing() != key
     page = Image.new("RGB", (200, 400))
     for pages in (1, 2):

@@ -12,19 +12,20 @@ from typer.testing import CliRunner
 
 import ucr
 from benchmarks.full_size import manifest_shapes
-from data_synth import nano
 from model.small_models import RSWA, SRSWA, logits, read_config_json, small_granite, small_v1
 from support import NANO, nano_pages, random_nano
 from ucr.cli import app
 from ucr.model import export as export_module
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.config import MtpConfig, ViewConfig
+from ucr.model.config_files import config_of, read_config
 from ucr.model.export import export_model
-from ucr.model.loading import config_of, read_config, save_model
+from ucr.model.loading import save_model
+from ucr.model.unlimited.encoder import pixel_values
 from ucr.model.unlimited.model import Unlimited
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
-from ucr.model.unlimited.views import pixel_values
 from ucr.model.weights import stored_shape
+from ucr.nano import pages as nano
+from ucr.nano.tokenizer import nano_tokenizer
 
 PAGES = [nano.render(page.blocks).convert("RGB") for page in nano_pages(2)]
 ANSWER = [3, *range(200, 240)]  # longer than the window
@@ -207,7 +208,7 @@ def test_forks_and_the_draft_block_come_back(family, tmp_path):
         pages = PAGES
     else:
         kind, pages = transformers.AutoModelForImageTextToText, PAGES[:1]
-        pixels = model.processor.image_processor(pages, return_tensors="pt")
+        pixels = model.released_processor.image_processor(pages, return_tensors="pt")
     found = logits_of_transformers(kind, tmp_path / "out", model.prompt([x.size for x in pages]), **pixels)
     torch.testing.assert_close(found, logits(model, pages, ANSWER), atol=2e-4, rtol=1e-5)
 

@@ -17,10 +17,11 @@ from runs import train
 from support import RULES
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.config import ForkConfig
+from ucr.model.config_files import config_of, read_config
 from ucr.model.export import export_model
 from ucr.model.internvl.model import InternVL
 from ucr.model.internvl.tiling import Tiling
-from ucr.model.loading import config_of, read_config, save_model
+from ucr.model.loading import save_model
 from ucr.model.weights import stored_shape
 
 PAGE = Image.merge("RGB", [Image.effect_noise((70, 100), 64) for _ in "rgb"])
@@ -71,7 +72,9 @@ def test_tiles_run_row_by_row_before_the_thumbnail():
     theirs = transformers.GotOcr2ImageProcessorPil(
         do_resize=False, image_mean=[0.485, 0.456, 0.406], image_std=[0.229, 0.224, 0.225]
     )
-    torch.testing.assert_close(tiling.pixel_values(page), theirs(views, return_tensors="pt")["pixel_values"])
+    torch.testing.assert_close(
+        torch.from_numpy(tiling.pixel_values(page)), theirs(views, return_tensors="pt")["pixel_values"]
+    )
     for size in [(1, 1), (32, 32), (5000, 1), (1, 5000)]:
         assert len(tiling.pixel_values(page.resize(size))) == tiling.count(size)
     assert len(replace(tiling, thumbnail=False).pixel_values(page)) == 6
@@ -117,7 +120,7 @@ def test_the_full_size_model_has_the_released_tensors_fields_and_prompts(shared_
 @torch.no_grad()
 def test_transformers_internvl_and_qwen3_give_the_same_logits(tmp_path):
     theirs, model = write_small_hpd(tmp_path), ucr.load_model(tmp_path, device="cpu")
-    prompt, pixels = model.prompt([PAGE.size]), model.tiling.pixel_values(PAGE)
+    prompt, pixels = model.prompt([PAGE.size]), torch.from_numpy(model.tiling.pixel_values(PAGE))
     assert len(pixels) == 7
     wanted = theirs(input_ids=torch.tensor([prompt + ANSWER]), pixel_values=pixels).logits[0]
     torch.testing.assert_close(logits(model, [PAGE], ANSWER), wanted, atol=1e-4, rtol=0)
@@ -239,7 +242,7 @@ def test_it_trains_with_the_tower_frozen(folder, tmp_path):
 def test_parse_writes_the_greedy_tokens_of_transformers(forks, tmp_path):
     theirs, model = write_small_hpd(tmp_path), ucr.load_model(tmp_path, device="cpu", forks=forks)
     model.reconfigure(replace(model.config, max_page_tokens=10))
-    prompt, pixels = model.prompt([PAGE.size]), model.tiling.pixel_values(PAGE)
+    prompt, pixels = model.prompt([PAGE.size]), torch.from_numpy(model.tiling.pixel_values(PAGE))
     fork, child, *letters = model.tokenize("<FORK><CHILD>abcdefghijklmnopqrstuvwxyz")
 
     def greedy(output, count):

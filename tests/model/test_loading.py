@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 import ucr
 from support import GOLDENS, NANO, nano_pages, python, random_nano
 from ucr.model.loading import new_model, save_model
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
+from ucr.nano.tokenizer import nano_tokenizer
 
 NORM = "model.norm.weight"
 
@@ -33,9 +33,8 @@ def test_a_saved_model_loads_unchanged(tmp_path):
     assert_same_weights(ucr.Decoder.from_pretrained(tmp_path / "model"), model.decoder)
 
 
-def test_a_model_without_forks_is_saved_without_their_keys_and_cannot_fork(folder):
+def test_a_model_without_forks_cannot_fork(folder):
     save_model(random_nano("rswa"), folder)
-    assert not {"forks", "mtp", "qk_norm"} & {*json.loads((folder / "config.json").read_text())["decoder"]}
     with pytest.raises(ucr.InputError, match="not trained with forks"):
         ucr.load_model(folder, forks=True)
 

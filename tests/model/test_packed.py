@@ -1,19 +1,19 @@
 """Inference on packed weights equals the modules' own, and works without a compiler."""
 
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
 from peft import LoraConfig, inject_adapter_in_model
 
 import ucr
-from engine.prompts import chatty, decoded, features, generation, output, page_prompt
+from engine.prompts import chatty, decoded, features, output, page_prompt
 from support import NANO, RULES, nano_file, random_nano
 from ucr.attention.keys import CachedKeys, Feed
 from ucr.metrics import edit_distance
-from ucr.model.products import Gathered
+from ucr.model.inference import GATHERED, for_inference, twin
 from ucr_kernels import native
 from ucr_kernels.native import build
 
@@ -47,33 +47,36 @@ def test_the_decoder(rule, adapted):
         config = LoraConfig(target_modules=["v_proj", "up_proj"], init_lora_weights=False)
         inject_adapter_in_model(config, decoder)
     expected = trained_logits(decoder)
-    with decoder.packed():
-        torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
-        assert any(decoder.products._matrices.values())
+    packed = for_inference(decoder)
+    torch.testing.assert_close(logits(packed), expected, atol=1e-4, rtol=0)
+    assert "matrix" in vars(packed.lm_head) and type(decoder.lm_head) is torch.nn.Linear
 
 
-def test_experts_that_are_gathered_as_on_a_gpu(monkeypatch):
+def test_biases_are_packed_too():
+    config = replace(random_nano("srswa").config.decoder, biases=("qkv", "o", "mlp"))
+    decoder = ucr.Decoder(config)
+    assert sum(name.endswith(".bias") for name, _ in decoder.named_parameters()) == 4 * config.layers + 3
+    torch.testing.assert_close(logits(for_inference(decoder)), trained_logits(decoder), atol=1e-4, rtol=0)
+
+
+def test_experts_that_are_gathered_as_on_a_gpu():
     decoder = random_nano("full").decoder
-    expected = trained_logits(decoder)
-    monkeypatch.setattr(ucr.Decoder, "products", Gathered())
-    torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(logits(twin(decoder, GATHERED)), trained_logits(decoder), atol=1e-4, rtol=0)
 
 
-def test_weights_may_change_between_two_runs():
+def test_a_new_twin_has_the_weights_as_they_are_now():
     decoder = random_nano("full").decoder
     for _ in range(2):
-        expected = trained_logits(decoder)
-        with decoder.packed():
-            torch.testing.assert_close(logits(decoder), expected, atol=1e-4, rtol=0)
+        torch.testing.assert_close(logits(for_inference(decoder)), trained_logits(decoder), atol=1e-4, rtol=0)
         decoder.lm_head.weight.data.neg_()
 
 
-def test_packing_does_not_reach_other_threads():
-    decoder = random_nano("full").decoder
-    with decoder.packed(int8=True), ThreadPoolExecutor(1) as thread:
-        assert torch.equal(
-            thread.submit(logits, decoder).result(), thread.submit(logits, deepcopy(decoder)).result()
-        )
+def test_the_reference_backend_runs_no_compiled_kernel(monkeypatch):
+    decoder = random_nano("srswa").decoder
+    decoder.backend, expected = "reference", trained_logits(decoder)
+    monkeypatch.setattr("ucr_kernels.native.operators._launch", None)
+    monkeypatch.setattr(native, "Matrix", None)
+    torch.testing.assert_close(logits(for_inference(decoder)), expected, atol=1e-4, rtol=0)
 
 
 @torch.no_grad()
@@ -92,8 +95,8 @@ def test_the_encoder(tmp_path, monkeypatch):
     images = list(ucr.read_pages(tmp_path / "pages.tiff"))
     expected = model.encode(images, 2).detach()
     monkeypatch.setattr(native, "attention", lambda *x: calls.append(1) or attention(*x))
-    with model.decoder.packed(), model.decoder.products.encoding():
-        torch.testing.assert_close(model.encode(images, 2), expected, atol=1e-4, rtol=1e-4)
+    with torch.no_grad():
+        torch.testing.assert_close(for_inference(model).encode(images, 2), expected, atol=1e-4, rtol=1e-4)
     assert len(calls) == 2  # CLIP's layers. SAM's has a bias, and stays with PyTorch.
 
 
@@ -105,8 +108,7 @@ def test_int8_reads_nearly_the_same(tmp_path):
         ucr.parse(tmp_path / "page.tiff", model, decoding=ucr.Decoding(int8=x)) for x in (False, True)
     )
     assert edit_distance(exact.to_markdown(), rounded.to_markdown()) < 0.02
-    with model.decoder.packed(int8=True):
-        found = logits(model.decoder)
+    found = logits(for_inference(model.decoder, int8=True))
     assert not torch.allclose(found, logits(model.decoder), atol=1e-3)
 
 
@@ -117,16 +119,16 @@ def test_only_int8_marks_stored_results_as_its_own():
 
 def test_without_a_compiler_the_output_is_the_same_and_a_warning_says_so(request, monkeypatch):
     model, warnings = chatty("srswa", forks=True), []
-    expected = output(decoded(generation(model, (30, 40))))
+    expected = output(decoded(model, (30, 40)))
     request.getfixturevalue("no_compiler")
     monkeypatch.setattr(
         logging.getLogger(build.__name__), "warning", lambda text, *x: warnings.append(text % x)
     )
-    assert output(decoded(generation(model, (30, 40)))) == expected
+    assert output(decoded(model, (30, 40))) == expected
     assert len(warnings) == 1
     assert "no-such-compiler" in warnings[0]
     with pytest.raises(ucr.InputError, match="int8 needs"):
-        decoded(generation(model, (30,), ucr.Decoding(int8=True)))
+        decoded(model, (30,), ucr.Decoding(int8=True))
 
 
 @pytest.mark.slow
@@ -141,7 +143,7 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeyp
 @torch.inference_mode()
 def test_a_planned_step_has_fixed_shapes_and_never_looks_at_a_tensor(rule, monkeypatch):
     """Meta tensors have no contents, so whatever would wait for a GPU raises. The kernel has its own test."""
-    decoder, shapes = random_nano(rule).decoder.to("meta", torch.bfloat16), []
+    decoder, shapes = for_inference(random_nano(rule).decoder.to("meta", torch.bfloat16)), []
 
     def attend(q, k, v, step, layer, blocks, backend):
         tensors = q, k, v, step.addresses, step.offsets, step.rows, step.bounds, *(blocks or ())[:2]
@@ -158,8 +160,7 @@ def test_a_planned_step_has_fixed_shapes_and_never_looks_at_a_tensor(rule, monke
         feeds = [Feed(cache, cache.trunk, [token]) for cache in caches]
         keys = CachedKeys(decoder.config.attention, feeds, decoder.device, "triton")
         shapes.append([keys._summaries.shape] if rule == "srswa" else [])
-        with decoder.packed():
-            assert decoder.logits(decoder.run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
+        assert decoder.logits(decoder.run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
         for cache in caches:
             cache.trunk.advance(token)
     assert all(step == shapes[0] for step in shapes)

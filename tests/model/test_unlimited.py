@@ -12,11 +12,11 @@ from PIL import Image, ImageOps
 import ucr
 from benchmarks.full_size import manifest_shapes
 from ucr.model.config import ViewConfig
-from ucr.model.loading import read_config
+from ucr.model.config_files import read_config
 from ucr.model.unlimited.model import Unlimited
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
 from ucr.model.unlimited.views import global_view, tile_grid
 from ucr.model.weights import stored_shape
+from ucr.nano.tokenizer import nano_tokenizer
 
 IMAGE = 2  # as in nano's tokenizer
 

@@ -11,12 +11,12 @@ from hypothesis import strategies as st
 from pytest import approx
 from rapidfuzz.distance import Levenshtein
 
-from eval.scorer import PROFILES, Block
+from eval.scorer import PROFILES, TrueBlock
 from eval.scorer.cut.elements import Element
 from eval.scorer.cut.markdown import images
 from eval.scorer.limits import Limits
 from eval.scorer.match.distances import ned, ned_matrix
-from eval.scorer.match.lines import Line
+from eval.scorer.match.lines import MatchLine
 from eval.scorer.match.runs import fuse
 from eval.scorer.match.sequences import align
 from eval.scorer.match.windows import Windows
@@ -136,9 +136,11 @@ def test_sequences():
             matches = [ned(references[i], " ".join(texts[j:end])) + cheapest(i + 1, end) for end in ends]
             return min(1 + cheapest(i + 1, j), 1 + cheapest(i, j + 1), *matches)
 
-        blocks = [Block(0, "equation_isolated", text) for text in references]
+        blocks = [TrueBlock(0, "equation_isolated", text) for text in references]
         elements = [Element("formula", j, j, text, inline[j]) for j, text in enumerate(texts)]
-        (rows,) = align(*([Line(x.content, x, x) for x in side] for side in (blocks, elements)), Limits())
+        (rows,) = align(
+            *([MatchLine(x.content, x, x) for x in side] for side in (blocks, elements)), Limits()
+        )
         skipped = len(texts) - sum(len(row.lines) for row in rows)
         assert sum(row.cost for row in rows) + skipped == approx(cheapest(0, 0))
 

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from eval.scorer import PROFILES, Block, Unit, find_prediction, load_ground_truth
+from eval.scorer import PROFILES, TrueBlock, Unit, find_prediction, load_ground_truth
 from ucr.errors import InputError
 
 PROFILE = PROFILES["mpdocbench"]
@@ -36,7 +36,7 @@ def test_a_document(tmp_path):
     (unit,) = load(tmp_path, [record("scans\\report.pdf")])
     assert (unit.name, unit.images, unit.truncated) == ("report.pdf", ("1.jpg", "2.jpg"), ((3, 4),))
     assert unit.attributes == ("language: english", "fuzzy_scan")
-    assert unit.blocks[1] == Block(2, "figure", order=2, page=2, box=(100, 100, 500, 1000))
+    assert unit.blocks[1] == TrueBlock(2, "figure", order=2, page=2, box=(100, 100, 500, 1000))
     assert unit.blocks[3].content == "<table />"
 
 

@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from eval.scorer import PROFILES, Block, Unit, score_unit, unit_from_markdown
+from eval.scorer import PROFILES, TrueBlock, Unit, score_unit, unit_from_markdown
 from eval.scorer.limits import LIMITS
 from ucr.metrics import trees
 
@@ -67,6 +67,6 @@ def test_a_table_that_loops_on_a_broken_tag(loop):
 @pytest.mark.slow
 def test_a_table_of_5000_cells():
     rows = ["<tr>" + "".join(f"<td>{row}.{cell}</td>" for cell in range(20)) + "</tr>" for row in range(250)]
-    truth = Unit("a.jpg", (Block(1, "table", f"<table>{''.join(rows)}</table>", 1),))
+    truth = Unit("a.jpg", (TrueBlock(1, "table", f"<table>{''.join(rows)}</table>", 1),))
     result = score_unit(truth, f"<table>{''.join(rows[:100] + rows[101:])}</table>", PROFILES["v1.6"])
     assert (result.figures["table_teds"], result.limits) == (approx(249 / 250), {})

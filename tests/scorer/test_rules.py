@@ -10,7 +10,7 @@ from pytest import approx
 
 from eval.scorer import (
     PROFILES,
-    Block,
+    TrueBlock,
     Unit,
     UnitScore,
     add_cdm,
@@ -39,7 +39,9 @@ REFERENCE = [
 
 def unit(*blocks, **fields):
     pairs = [block if isinstance(block, tuple) else ("text_block", block) for block in blocks]
-    return Unit("a.jpg", tuple(Block(n, *pair, order=n, page=n) for n, pair in enumerate(pairs, 1)), **fields)
+    return Unit(
+        "a.jpg", tuple(TrueBlock(n, *pair, order=n, page=n) for n, pair in enumerate(pairs, 1)), **fields
+    )
 
 
 def figures(truth, markdown, version):
@@ -161,7 +163,8 @@ def test_overall_gives_the_published_marathon_row():
 
 def test_block_breakdown():
     blocks = [
-        Block(n, "text_block", text, n, attributes=("font: serif",)) for n, text in ((1, FIRST), (2, "42"))
+        TrueBlock(n, "text_block", text, n, attributes=("font: serif",))
+        for n, text in ((1, FIRST), (2, "42"))
     ]
     score = score_unit(Unit("a.jpg", tuple(blocks)), FIRST, PROFILES["v1.6"])
     assert block_breakdown([score]) == {"font: serif": {"pairs": 2, "text_edit": 0.5}}

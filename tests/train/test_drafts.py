@@ -13,13 +13,13 @@ from support import NANO_HPD, ROOT, nano_pages, nano_row, random_hpd
 from train import logits as logits_module
 from train.batches import Totals
 from train.drafts import confidence_gate
-from train.loss import NextToken
+from train.loss import Learner
 from ucr.document import Block, Page
 from ucr.model.adapting import switch_mtp
 from ucr.model.loading import load_model
 
 DEPTH = 3
-TINY = [f"model={ROOT / 'tests/data/formats/runs_v1/base'}", "forks=true", "mtp.depth=2"]
+TINY = [f"model={ROOT / 'tests/data/tiny'}", "forks=true", "mtp.depth=2"]
 
 
 def reference(model, row):
@@ -63,7 +63,7 @@ def test_the_progressive_loss_follows_its_definition(forks, recomputed, monkeypa
 
     monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 7)
     model.decoder.checkpointing, totals = recomputed, Totals.of(row.samples)
-    figures = NextToken(model)(row, totals)[1]
+    figures = Learner(model)(row, totals)[1]
     found = (figures["loss"] + figures["mtp_loss"]) * totals.supervised_tokens
     assert figures["mtp_loss"] > 0.01 and right[-1] > 0
     assert (figures["mtp_accuracy"] * totals.supervised_tokens).tolist() == pytest.approx(right)
@@ -75,8 +75,8 @@ def test_the_progressive_loss_follows_its_definition(forks, recomputed, monkeypa
 def test_the_loss_does_not_depend_on_packing():
     model, documents = random_hpd("rswa", depth=DEPTH), [[page] for page in nano_pages(2)]
     totals = Totals.of((packed := nano_row(model, *documents)).samples)
-    apart = sum(NextToken(model)(nano_row(model, x), totals)[1]["mtp_loss"] for x in documents)
-    torch.testing.assert_close(NextToken(model)(packed, totals)[1]["mtp_loss"], apart, atol=0, rtol=1e-4)
+    apart = sum(Learner(model)(nano_row(model, x), totals)[1]["mtp_loss"] for x in documents)
+    torch.testing.assert_close(Learner(model)(packed, totals)[1]["mtp_loss"], apart, atol=0, rtol=1e-4)
 
 
 def test_the_gate_rises_with_the_loss_up_to_one():

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 
 from support import RULES, nano_pages, nano_row, random_hpd, random_nano
 from train.batches import IGNORE, Totals
-from train.loss import NextToken
+from train.loss import Learner
 from ucr.document import Block, Page
 from ucr.errors import InputError
 
@@ -87,7 +87,7 @@ def test_the_forked_target_and_what_is_supervised():
     assert model.detokenize(sample.target) == f"{trunk}<CHILD>A<eos><CHILD>B<eos>"
     assert model.detokenize(row.labels[row.labels != IGNORE].tolist()) == f"{trunk}A<eos>B<eos>"
     assert (row.labels[row.ids == model.config.eos_token] == IGNORE).all()
-    loss = NextToken(model)(row, Totals.of(row.samples))[1]["loss"]
+    loss = Learner(model)(row, Totals.of(row.samples))[1]["loss"]
     torch.testing.assert_close(loss, F.cross_entropy(packed_logits(model, row), row.labels))
 
     model.switch_forks(False)  # the model itself then writes <CHILD>

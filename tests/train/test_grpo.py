@@ -6,7 +6,6 @@ from random import Random
 import pytest
 import torch
 
-from data_synth import nano
 from data_synth.synthesis import Recipe, synthesise
 from runs import assert_same_run, interrupted, train
 from support import NANO, NANO_HPD, nano_row, random_hpd
@@ -14,13 +13,15 @@ from train.batches import IGNORE, Row, Totals
 from train.config import GrpoConfig
 from train.grpo import Grpo
 from train.grpo.rewards import Rewards, summarise
-from train.grpo.rollouts import Branch, Reading, Rollout, advantages
+from train.grpo.rollouts import Attempt, Rollout, SampledBranch, advantages, rollout_engine
+from train.loss import Learner
 from train.samples import Samples
 from ucr.document import Block, Page
 from ucr.document.dialects.hpd import branches
 from ucr.errors import InputError
 from ucr.metrics.cdm import CDM, NoTex
 from ucr.model.loading import load_model
+from ucr.nano import pages as nano
 
 TEXT = Block("text", "Ten glyphs", (0, 0, 500, 100))
 TABLE = Block("table", "<table><tr><td>ab</td><td>cd</td></tr></table>", (0, 200, 500, 300))
@@ -32,7 +33,7 @@ RL = [f"model={NANO_HPD}", "objective=grpo", "grpo.group=3", "trainer.rows_per_s
 def reading(model, *pages):
     texts = branches(model.dialect.write(pages))
     tokens = [model.tokenize(text.removeprefix("<CHILD>")) for text in texts]
-    return Reading.of(model, [Branch(x, True) for x in tokens], len(pages))
+    return Attempt.of(model, [SampledBranch(x, True) for x in tokens], len(pages))
 
 
 @pytest.mark.parametrize(
@@ -86,7 +87,7 @@ def test_credit_goes_to_the_branch_responsible():
 def test_only_chosen_tokens_are_trained():
     model = random_hpd("rswa")
     texts = ["<PAGE><BLOCK>text<FORK><BLOCK>text<FORK><CHILD><FORK>", "ab", "c<CHILD>d", "lost"]
-    found = Reading.of(model, [Branch(model.tokenize(text), text != "ab") for text in texts], 1)
+    found = Attempt.of(model, [SampledBranch(model.tokenize(text), text != "ab") for text in texts], 1)
     rollout = Rollout.credited(model, nano_row(model, [Page(1)]).samples[0], found, [1, 2, 3])
     assert model.detokenize(rollout.target).endswith("<FORK><eos><CHILD>ab<eos><CHILD>c<eos>")
     assert model.detokenize([token for token in rollout.labels if token != IGNORE]).endswith("<FORK>abc")
@@ -94,7 +95,7 @@ def test_only_chosen_tokens_are_trained():
 
 def test_a_step_makes_a_child_likelier_as_its_advantage_says():
     model = random_hpd("srswa")
-    case, grpo = nano_row(model, [Page(1, (TEXT,))]), Grpo(model, GrpoConfig())
+    case, grpo = nano_row(model, [Page(1, (TEXT,))]), Learner(model, Grpo(GrpoConfig()))
     readings = [reading(model, [replace(TEXT, text=text)]) for text in ("right", "wrong")]
 
     def policy_loss(*credits):
@@ -112,8 +113,10 @@ def test_a_step_makes_a_child_likelier_as_its_advantage_says():
 @torch.no_grad()
 def test_the_packed_pass_scores_what_the_engine_chose():
     model, page = load_model(NANO_HPD), Page(1, nano.compose_notes(Random("test")))
-    grpo = Grpo(model, GrpoConfig(group=2, temperature=1e-3))
-    group, rewards = grpo.roll_out(nano_row(model, [page]), seed=0)
+    grpo = Learner(model, Grpo(GrpoConfig(group=2, temperature=1e-3)))
+    group, rewards = grpo.objective.roll_out(
+        rollout_engine(model), grpo.passes, nano_row(model, [page]), seed=0
+    )
     figures = grpo(group, Totals.of(group.samples))[1]
     assert group.samples[0].target.count(model.config.decoder.forks.child_token) == len(page.blocks)
     # Under SR-SWA a last page may end with a marker too many, which the engine takes for the end token.

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from support import RULES, nano_pages, nano_row, random_nano
 from train import logits as logits_module
 from train.batches import IGNORE, Totals
-from train.loss import NextToken, balance_loss
-from train.reading_aids import Glyphs, Links, Pointer
+from train.loss import Learner, NextToken, balance_loss
+from train.nano import Glyphs, Links, Pointer
 from ucr.document import Block, Page
 from ucr.errors import InputError
 from ucr.model.adapting import adapt
@@ -35,8 +35,8 @@ def assert_same(a, b):
 def test_a_packed_row_equals_its_samples_one_by_one(rule):
     model, pages = random_nano(rule), nano_pages(3)
     documents = [pages[:1], pages[1:], [Page(4)]]
-    packed = gradients(NextToken(model), [nano_row(model, *documents)])
-    assert_same(packed, gradients(NextToken(model), [nano_row(model, document) for document in documents]))
+    packed = gradients(Learner(model), [nano_row(model, *documents)])
+    assert_same(packed, gradients(Learner(model), [nano_row(model, document) for document in documents]))
     # Every part learns: the encoder when it is not frozen, and the routers through the bias.
     assert packed[1].keys() == {f"model.{name}" for name, _ in model.named_parameters()}
     routers = [gradient for name, gradient in packed[1].items() if ".router." in name]
@@ -47,7 +47,7 @@ def test_a_packed_row_equals_its_samples_one_by_one(rule):
 @pytest.mark.parametrize("aid", [Glyphs, Pointer, Links])
 def test_the_reading_aids_do_not_depend_on_packing(aid):
     model, documents = random_nano("rswa"), [*([page] for page in nano_pages(2)), [Page(3)]]
-    objective = aid(model)
+    objective = Learner(model, aid(model))
     packed = gradients(objective, [nano_row(model, *documents)])
     assert_same(packed, gradients(objective, [nano_row(model, document) for document in documents]))
 
@@ -63,7 +63,7 @@ def test_only_the_pointer_takes_several_pages():
     marker_and_image = 1 + 273
     assert first and sources(row) == first + [x + marker_and_image for x in second]
     with pytest.raises(InputError, match="single nano pages"):
-        gradients(Glyphs(model), [row])
+        gradients(Learner(model, Glyphs(model)), [row])
 
 
 def test_the_links_aid_weighs_each_label_but_a_samples_last():
@@ -82,7 +82,7 @@ def test_a_training_step_through_the_triton_kernels(rule):
     pytest.importorskip("triton")
     model = random_nano(rule).to("cuda" if torch.cuda.is_available() else "cpu")
     model.encoder.requires_grad_(False)
-    objective, rows = NextToken(model), [nano_row(model, [Page(1)], [Page(2, nano_pages(1)[0].blocks[:1])])]
+    objective, rows = Learner(model), [nano_row(model, [Page(1)], [Page(2, nano_pages(1)[0].blocks[:1])])]
     model.decoder.backend = "reference"
     wanted = gradients(objective, rows)
     model.decoder.backend = "triton"
@@ -102,7 +102,7 @@ def test_the_chunked_loss_is_the_cross_entropy_of_the_target(monkeypatch):
     logits = model.decoder.score(row.ids, prompt_length=start, image_features=model.encode(row.images[0], 2))
     wanted = F.cross_entropy(logits[start - 1 : -1], torch.tensor(sample.target))
     assert sample.target[-1] == model.config.eos_token
-    torch.testing.assert_close(NextToken(model)(row, Totals.of(row.samples))[1]["loss"], wanted)
+    torch.testing.assert_close(Learner(model)(row, Totals.of(row.samples))[1]["loss"], wanted)
 
 
 def test_balance_loss_is_one_when_even_and_grows_with_collapse():
@@ -118,7 +118,7 @@ def test_only_the_link_marks_are_weighted():
     page = Page(1, (Block("text", "It goes", (0, 0, 500, 500), continues=True),))
     row = nano_row(model, [page])
     (plain, _), (weighted, figures) = (
-        NextToken(model, weight)(row, Totals.of(row.samples)) for weight in (1, 5)
+        Learner(model, NextToken(weight))(row, Totals.of(row.samples)) for weight in (1, 5)
     )
     features = model.encode(row.images[0], 1)
     logits = model.decoder.score(row.ids, prompt_length=len(row.samples[0].prompt), image_features=features)

@@ -6,12 +6,12 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from data_synth.dataset import save_dataset, stream_rows
+from data_synth.dataset import stream_rows
 from runs import SMALL, assert_same_run, configure, interrupted, on_ranks, train
-from support import NANO_HPD, ROOT, read_metrics
+from support import NANO_HPD, ROOT, read_metrics, save_dataset
 from train.engines import make_engine, zero
 from train.engines.experts import autoep_settings
-from train.loss import NextToken
+from train.loss import Learner
 from train.ranks import join_ranks
 from ucr.model.loading import new_model, save_model
 
@@ -23,7 +23,7 @@ RULES = {"rswa": ["attention=rswa"], "srswa": ["attention.top_k=5"]}
 SHORT = ["trainer.row_tokens=1400", "optimizer.lr=3e-3"]
 # A row is one page, so that the second rank of two has no image. The encoder learns.
 NO_IMAGE = ["trainer.row_tokens=700", "split=pages", "freeze=[]", "trainer.rows_per_step=1"]
-TINY = [f"model={ROOT / 'tests/data/formats/runs_v1/base'}", "attention.top_k=2"]
+TINY = [f"model={ROOT / 'tests/data/tiny'}", "attention.top_k=2"]
 LONGER = ["trainer.max_steps=4", "trainer.save_every=2"]
 
 
@@ -111,7 +111,7 @@ def test_forks_drafts_and_grpo_on_two_ranks(tmp_path):
 
 def test_autoep_routes_bf16_tokens_as_inference_does(monkeypatch):
     join_ranks()
-    objective, x = NextToken(new_model("nano").bfloat16()), torch.randn(1, 4000, 96).bfloat16()
+    objective, x = Learner(new_model("nano").bfloat16()), torch.randn(1, 4000, 96).bfloat16()
     decoder = objective.model.decoder
     wanted = decoder.layers[1].mlp.gate(x)
     monkeypatch.setattr(zero, "autoep_settings", lambda decoder, _: autoep_settings(decoder, 1))  # one rank
@@ -137,7 +137,7 @@ def test_resuming_at_another_world_size_evaluating_and_failing_together(tmp_path
     interrupted(tmp_path / "grown", *resumable, at_step=3)
     rows = list(stream_rows(tmp_path / "grown/data-8-0"))[:2]
     rows[1]["image"]["bytes"] = rows[1]["image"]["bytes"][:200]
-    save_dataset(tmp_path / "damaged", lambda: iter(rows), {"train": [[0], [1]]}, {})
+    save_dataset(tmp_path / "damaged", rows, {"train": [[0], [1]]})
     # Three samples of different lengths, so that one rank is done long before the other.
     evaluated = [*TINY, "trainer.max_steps=1", "eval.every=1", "eval.samples=3", "eval.max_pages=1"]
     in_bf16 = [*TINY, "trainer.precision=bf16", "trainer.fp32_gradients=true"]

@@ -5,12 +5,12 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_synth import nano
 from data_synth.marathon import Marathon
 from data_synth.typeset.scanning import Scan
 from train.batches import IGNORE, Sample
-from train.reading_aids.glyphs import token_targets
-from train.reading_aids.shared import CONTEXT, SIDE, upright
+from train.nano.glyphs import token_targets
+from train.nano.shared import CONTEXT, SIDE, upright
+from ucr.nano import pages as nano
 
 
 @given(st.integers())

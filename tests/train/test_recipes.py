@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 import torch
@@ -18,7 +19,7 @@ from train.config import SieveConfig
 from train.dry_run import dry_run
 from train.engines import make_engine
 from train.lora import merge_lora
-from train.loss import NextToken
+from train.loss import Learner
 from train.preflight import check_layout
 from train.preparing import COMPONENTS, Additions, choose_weights
 from train.ranks import join_ranks
@@ -29,11 +30,11 @@ from ucr.model.adapting import switch_mtp
 from ucr.model.config import MtpConfig
 from ucr.model.loading import load_model, save_model
 
-TINY = f"model={ROOT / 'tests/data/formats/runs_v1/base'}"
+TINY = f"model={ROOT / 'tests/data/tiny'}"
 
 
 def backward(model, row):
-    objective = NextToken(model)(row, Totals.of(row.samples))[0]
+    objective = Learner(model)(row, Totals.of(row.samples))[0]
     objective.backward()
     return objective.detach()
 
@@ -98,7 +99,7 @@ def test_activation_checkpointing_changes_no_gradient():
 def test_no_tensor_grows_faster_than_the_row(monkeypatch):
     monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 64)
     monkeypatch.setattr(sieve_module, "QUERY_CHUNK", 64)
-    model, shapes = load_model(ROOT / "tests/data/formats/runs_v1/base").train(), set()
+    model, shapes = load_model(ROOT / "tests/data/tiny").train(), set()
     model.switch_attention(replace(model.config.decoder.attention, rule="srswa", positions="page2d", top_k=4))
     row = nano_row(model, nano_pages(20))
 
@@ -153,7 +154,7 @@ def test_the_controller_finds_scales_that_keep_k_blocks_and_saves_them(tmp_path)
         "trainer.rows_per_step=1",
     )
     assert steps[0]["sieve_support"] == pytest.approx(4, abs=0.3)
-    for before, after in zip(steps, steps[1:], strict=False):  # noqa: RUF007
+    for before, after in pairwise(steps):
         assert (
             1 / 1.05 <= after["sieve_scale"] / before["sieve_scale"] <= 1.05
             and after["sieve_scale"] != before["sieve_scale"]
@@ -269,5 +270,5 @@ def test_unsupported_combinations_are_refused(overrides, message):
 def test_deepspeed_is_told_what_it_would_otherwise_assume():
     join_ranks()
     config = configure(*SMALL, "out=x", "optimizer.clip=0.25")
-    deepspeed = make_engine(NextToken(random_nano("rswa")), config).deepspeed
+    deepspeed = make_engine(Learner(random_nano("rswa")), config).deepspeed
     assert deepspeed.gradient_clipping() == 0.25 and deepspeed.zero_reduce_bucket_size() == 2**24

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 import ucr
 from model.small_models import logits, small_deepseek, small_granite, small_v1
 from runs import SMALL, assert_same_run, configure, interrupted, train
-from support import NANO, ROOT, read_metrics
+from support import NANO
 from train import loop
 from train.preparing import adapt_model, choose_weights, chosen_attention
 from ucr.attention.config import NO_BIAS
@@ -80,15 +80,6 @@ def test_routers_are_distilled_once_and_their_bias_grows(tmp_path, monkeypatch):
     interrupted(tmp_path / "broken", *settings, at_step=2)
     monkeypatch.setattr(loop, "distil_routers", lambda *_: pytest.fail("distilled again"))
     assert_same_run(train(tmp_path / "broken", *settings), wanted, 1e-6)
-
-
-@pytest.mark.slow
-def test_a_released_run_with_new_routers_and_tokens_goes_on_as_it_would_have(tmp_path, monkeypatch):
-    monkeypatch.chdir(shutil.copytree(ROOT / "tests/data/formats/run_v2", tmp_path / "runs"))
-    shutil.copytree(ROOT / "tests/data/formats/data_set_v1", "data")
-    settings = json.loads((tmp_path / "runs/command.json").read_text())
-    interrupted(tmp_path / "runs/run", *settings, at_step=4)  # once from each format
-    assert_same_run(train(tmp_path / "runs/run", *settings), read_metrics(tmp_path / "runs/unbroken"), 1e-5)
 
 
 def tuned(tmp_path, *overrides):

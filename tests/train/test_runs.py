@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import time
-from fractions import Fraction
 
 import pytest
 import torch
@@ -15,16 +14,15 @@ from safetensors.torch import load_file
 from runs import SMALL, assert_same_run, interrupted, train
 from support import NANO, ROOT, read_metrics
 from train.checkpoints import claim
-from train.generation import Generation
-from train.loss import NextToken
+from train.loss import Learner
+from train.validation import Validation
 from ucr.errors import InputError
 from ucr.model.loading import load_model, new_model, save_model
 
 pytestmark = pytest.mark.slow
 
-FORMATS = ROOT / "tests/data/formats"
 SCORES = {"edit_distance": 1, "loop_rate": 0, "early_stop_rate": 0, "predictions": []}
-TINY = (f"model={FORMATS / 'runs_v1/base'}", "synthetic_pages=5")  # 8 channels wide
+TINY = (f"model={ROOT / 'tests/data/tiny'}", "synthetic_pages=5")  # 8 channels wide
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +104,7 @@ def test_a_second_launch_is_refused_and_a_failed_evaluation_costs_no_step(tmp_pa
         (*TINY, "trainer.engine=torch", "eval.every=9", "eval.samples=1"),
         [SCORES, None, SCORES],
     )
-    monkeypatch.setattr(Generation, "run", lambda *_: {**results.pop(0)})
+    monkeypatch.setattr(Validation, "run", lambda *_: {**results.pop(0)})
     with pytest.raises(TypeError):
         train(tmp_path, *settings)
     steps = read_metrics(tmp_path)
@@ -142,28 +140,6 @@ def test_checkpoints_are_pruned_and_an_earlier_one_stands_in_for_a_damaged_one(t
     assert_same_run(train(tmp_path, *settings), wanted, 1e-6)
 
 
-@pytest.mark.parametrize(("engine", "pickle"), [("deepspeed", "*optim_states.pt"), ("torch", "optimizers")])
-def test_a_run_of_format_1_goes_on_as_it_would_have(tmp_path, monkeypatch, engine, pickle):
-    monkeypatch.chdir(shutil.copytree(FORMATS / "runs_v1", tmp_path / "runs"))
-    shutil.copytree(FORMATS / "data_set_v1", "data")
-    settings = [
-        "model=base",
-        "data=data",
-        "synthetic_pages=24",
-        f"trainer.engine={engine}",
-        "trainer.max_steps=4",
-    ]
-    settings += ["trainer.rows_per_step=1", "trainer.row_tokens=1000", "trainer.save_every=1"]
-    hostile = shutil.copytree(engine, tmp_path / "hostile")
-    torch.save(Fraction(1, 2), next(hostile.rglob(pickle)))
-    with pytest.raises(InputError, match="UnpicklingError"):
-        train(hostile, *settings)
-
-    interrupted(tmp_path / "runs" / engine, *settings, at_step=4)  # once from each format
-    wanted = [json.loads(line) for line in (FORMATS / "runs_v1/unbroken.jsonl").read_text().splitlines()]
-    assert_same_run(train(tmp_path / "runs" / engine, *settings), wanted, 1e-5)
-
-
 def test_after_sigkill_in_a_save_and_after_sigterm_the_same_command_goes_on(tmp_path):
     settings = (*TINY, "trainer.engine=torch", "trainer.max_steps=12", "trainer.save_every=3")
     wanted, out = train(tmp_path / "unbroken", *settings), tmp_path / "run"
@@ -185,14 +161,14 @@ def test_after_sigkill_in_a_save_and_after_sigterm_the_same_command_goes_on(tmp_
 
 @pytest.mark.parametrize("engine", ["torch", "deepspeed"])
 def test_a_gradient_that_is_not_finite_changes_no_weight(tmp_path, monkeypatch, engine):
-    forward, seen = NextToken.forward, {}
+    forward, seen = Learner.forward, {}
 
     def spoilt(self, row, totals):
         seen.update({weight: weight.detach().clone() for weight in self.parameters()})
         objective, figures = forward(self, row, totals)
         return objective + (self.model.decoder.norm.weight[0] * 0).sqrt(), figures
 
-    monkeypatch.setattr(NextToken, "forward", spoilt)
+    monkeypatch.setattr(Learner, "forward", spoilt)
     with pytest.raises(InputError, match="gradient is not finite at step 1"):
         train(tmp_path, *TINY, f"trainer.engine={engine}")
     assert all(torch.equal(weight, before) for weight, before in seen.items())

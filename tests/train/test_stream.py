@@ -8,10 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from data_synth.dataset import save_dataset
-from data_synth.join import join_pages
 from data_synth.rows import page_row
-from support import random_nano
+from support import join_pages, random_nano, save_dataset
 from train import samples as samples_module
 from train.batches import Sample
 from train.samples import Samples
@@ -40,7 +38,7 @@ def test_rows_of_the_v1_mix_are_97_percent_full(alone, among, text):
     rng = Random(0)
     lengths = [
         sum((alone if len(pages) == 1 else among) + int(text * rng.uniform(0.3, 1.7)) for _ in pages)
-        for pages in join_pages(20000, 0.9, 2, 50, rng)
+        for pages in join_pages(20000, 0.9, 2, 50)
     ]
     stream = stream_of((lengths, 1), row_tokens=32768)
     fills = [sum(map(len, stream.next_row())) / 32768 for _ in range(400)]
@@ -79,7 +77,7 @@ def test_a_bad_record_is_named(tmp_path):
         for n, text in enumerate(["<PAGE>", "b"])
     ]
     rows[1]["image"]["bytes"] = b"not an image"
-    save_dataset(tmp_path, lambda: iter(rows), {"train": [[0], [1], [7]]}, {})
+    save_dataset(tmp_path, rows, {"train": [[0], [1], [7]]})
     samples = Samples(random_nano("srswa"), tmp_path, "train")
     with pytest.raises(InputError, match=r"sample 0 of train \(from book.pdf#page=0\): the text holds"):
         samples.read(0)

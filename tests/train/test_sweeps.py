@@ -14,13 +14,14 @@ import pytest
 import yaml
 from hydra import compose, initialize_config_dir
 
-from data_synth.command import checked
 from support import NANO, python
 from train.config import flatten
-from train.sweeps import sweep, trials
+from train.sweeps import trials
+from train.sweeps.command import sweep
 from train.sweeps.plan import SweepConfig, plan_trials
-from ucr.files import lock_folder
+from ucr.runtime.command import checked
 from ucr.settings import CONFIGS
+from ucr.store.files import lock_folder
 
 ABLATIONS = {"rules": 15, "sieve": 7, "horizon": 1, "repeats": 2, "forks": 2}  # and their trainings
 SMOKE = ["-m", "+sweep=smoke", "out=out"]
@@ -77,9 +78,9 @@ def run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["train"])
     monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # so that it is put back
     monkeypatch.setattr(trials, "_command", command)
-    monkeypatch.setattr("data_synth.command.show_logs", lambda: None)  # it would outlast the test
+    monkeypatch.setattr("ucr.runtime.command.show_logs", lambda: None)  # it would outlast the test
     monkeypatch.setattr("train.sweeps.command.show_logs", lambda: None)
-    monkeypatch.setattr("eval.sweeps.plots.plot", lambda *_: None)
+    monkeypatch.setattr("train.sweeps.report.plots.plot", lambda *_: None)
     return run
 
 
@@ -244,8 +245,8 @@ def test_the_agent_runs_the_same_steps(run, tmp_path, monkeypatch):
     assert run(*SMOKE, "bench.seed=5", "dry_run=true")[:2] == (0, [])
     calls = []
     for command, _ in agent_launches(tmp_path / "out/wandb.yaml", monkeypatch):
-        assert command[:4] == ["/usr/bin/env", "python", "-m", "train"] and "wandb.mode=online" in command
-        calls += run(*command[4:])[1]
+        assert command[1:5] == ["python", "-m", "ucr", "sweep"] and "wandb.mode=online" in command
+        calls += run(*command[5:])[1]
     assert calls == STEPS
     assert run(*SMOKE, "bench.seed=5")[:2] == (0, [])
 

@@ -4,16 +4,16 @@ import math
 from importlib.util import find_spec
 
 from train.config import OptimizerConfig, TrainConfig
-from train.engines.base import Engine
+from train.engines.base import TrainEngine
 from train.engines.plain import TorchEngine
 from train.engines.zero import DeepSpeedEngine
-from train.loss import NextToken
+from train.loss import Learner
 from ucr.errors import InputError
 
 __all__ = [
     "DeepSpeedEngine",
-    "Engine",
     "TorchEngine",
+    "TrainEngine",
     "engine_name",
     "learning_rate",
     "make_engine",
@@ -42,5 +42,5 @@ def engine_name(config: TrainConfig) -> str:
     return f"DeepSpeed ZeRO-{config.trainer.zero_stage}" if uses_deepspeed(config) else "plain PyTorch"
 
 
-def make_engine(objective: NextToken, config: TrainConfig) -> Engine:
-    return (DeepSpeedEngine if uses_deepspeed(config) else TorchEngine)(objective, config)
+def make_engine(learner: Learner, config: TrainConfig) -> TrainEngine:
+    return (DeepSpeedEngine if uses_deepspeed(config) else TorchEngine)(learner, config)

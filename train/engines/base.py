@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor, nn
 
 from train import ranks
 from train.config import TrainConfig
-from train.loss import NextToken
+from train.loss import Learner
 
 # The fp32 master under "weight", and what the optimiser keeps for it under the optimiser's own keys.
 WeightState = dict[str, Tensor]
@@ -27,16 +26,16 @@ def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list
     return [{"params": x, "lr_scale": scale} for scale, x in groups.items()] or [{"params": []}]
 
 
-class Engine(ABC):
+class TrainEngine(ABC):
     """A step is `module` and `backward` for each row, then one `update`. Ranks' gradients are summed."""
 
     module: nn.Module  # to call
     masters: dict[str, Tensor]  # what the optimisers update, by the name of its weight
     optimizers: list[torch.optim.Optimizer]
 
-    def __init__(self, objective: NextToken) -> None:
-        self.objective = objective
-        self.weights = {name: x for name, x in objective.named_parameters() if x.requires_grad}
+    def __init__(self, learner: Learner) -> None:
+        self.learner = learner
+        self.weights = {name: x for name, x in learner.named_parameters() if x.requires_grad}
         self.shapes = {name: weight.shape for name, weight in self.weights.items()}
 
     @abstractmethod
@@ -45,10 +44,6 @@ class Engine(ABC):
     @abstractmethod
     def update(self, lr: float) -> float:
         """Return the gradient's norm before clipping. The weights change only if it is finite."""
-
-    @abstractmethod
-    def load_format_1(self, folder: Path) -> None:
-        """Load a checkpoint in the engine's own format, which fits only the layout that wrote it."""
 
     def state(self, name: str) -> WeightState:
         """All ranks ask for the same names in the same order."""
@@ -75,9 +70,9 @@ class Engine(ABC):
     @contextmanager
     def decoding(self) -> Iterator[None]:
         """Within this, each rank decodes on its own. All ranks enter."""
-        modes = {module: module.training for module in self.objective.modules()}
+        modes = {module: module.training for module in self.learner.modules()}
         with self.whole_model(), ranks.together(), torch.no_grad():
-            self.objective.eval()
+            self.learner.eval()
             yield
         for module, mode in modes.items():
             module.training = mode

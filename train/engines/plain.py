@@ -1,26 +1,24 @@
 """Data-parallel training in plain PyTorch. In bf16, gradients add up on fp32 masters."""
 
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from train.config import TrainConfig
-from train.engines.base import Engine, parameter_groups
-from train.loss import NextToken
+from train.engines.base import TrainEngine, parameter_groups
+from train.loss import Learner
 from train.muon import Muon
 
 
-class TorchEngine(Engine):
-    def __init__(self, objective: NextToken, config: TrainConfig) -> None:
-        super().__init__(objective)
-        self.module, self.clip, self.masters = objective, config.optimizer.clip, dict(self.weights)
+class TorchEngine(TrainEngine):
+    def __init__(self, learner: Learner, config: TrainConfig) -> None:
+        super().__init__(learner)
+        self.module, self.clip, self.masters = learner, config.optimizer.clip, dict(self.weights)
         if config.trainer.precision == "bf16":
             self.masters = {name: x.detach().to(torch.float32, copy=True) for name, x in self.weights.items()}
-            for weight in objective.parameters():
+            for weight in learner.parameters():
                 weight.data = weight.data.bfloat16()
         # Muon is for the matrices inside layers. Embeddings, norms, gates and stacked experts take AdamW.
         optimizer = config.optimizer
@@ -65,9 +63,3 @@ class TorchEngine(Engine):
         for weight, master in zip(self.weights.values(), self.masters.values(), strict=True):
             weight.copy_(master)
         return float(norm)
-
-    def load_format_1(self, folder: Path) -> None:
-        self.module.load_state_dict(load_file(folder / "weights"), strict=False)  # frozen ones were not saved
-        states = torch.load(folder / "optimizers", map_location="cpu", weights_only=True)
-        for optimizer, state in zip(self.optimizers, states, strict=True):
-            optimizer.load_state_dict(state)

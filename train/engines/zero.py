@@ -5,8 +5,6 @@ import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -14,17 +12,17 @@ import torch.distributed as dist
 from torch import Tensor, nn
 
 from train.config import TrainConfig
-from train.engines.base import Engine, WeightState, parameter_groups
+from train.engines.base import TrainEngine, WeightState, parameter_groups
 from train.engines.experts import Place, autoep_settings, expert_places, plain_blocks, route_in_fp32
-from train.loss import NextToken
+from train.loss import Learner
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
 BUCKET = 2**24  # elements; DeepSpeed's default takes 2 GB
 
 
-class DeepSpeedEngine(Engine):
-    def __init__(self, objective: NextToken, config: TrainConfig) -> None:
-        super().__init__(objective)
+class DeepSpeedEngine(TrainEngine):
+    def __init__(self, learner: Learner, config: TrainConfig) -> None:
+        super().__init__(learner)
         os.environ.setdefault("LOCAL_RANK", "0")  # DeepSpeed reads it even when no launcher has set it
         os.environ.setdefault("DS_ACCELERATOR", "cuda" if torch.cuda.is_available() else "cpu")
         import deepspeed
@@ -35,19 +33,19 @@ class DeepSpeedEngine(Engine):
         # On a CPU, DeepSpeed would spend minutes compiling collectives that gloo already has.
         deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
 
-        decoder, self._stage = objective.model.decoder, config.trainer.zero_stage
+        decoder, self._stage = learner.model.decoder, config.trainer.zero_stage
         settings = _settings(config)
         weights: list[dict[str, Any]] | None = parameter_groups(self.weights, config)
         order = [id(weight) for group in weights or () for weight in group["params"]]
         if config.parallel.ep > 1:
             settings["expert_parallel"] = autoep_settings(decoder, config.parallel.ep)
-            objective.config = decoder.layers[-1].mlp.config  # type: ignore[union-attr]
+            learner.config = decoder.layers[-1].mlp.config  # type: ignore[union-attr]
             # AutoEP makes new parameters, which DeepSpeed must collect itself. The old ones are let go.
             weights, self.weights = None, {}
-        self.deepspeed = deepspeed.initialize(model=objective, model_parameters=weights, config=settings)[0]
+        self.deepspeed = deepspeed.initialize(model=learner, model_parameters=weights, config=settings)[0]
         self.module = self.deepspeed
         route_in_fp32(decoder)
-        self._places = {name: Place([weight]) for name, weight in objective.named_parameters()}
+        self._places = {name: Place([weight]) for name, weight in learner.named_parameters()}
         self._places |= {f"model.decoder.{name}": place for name, place in expert_places(decoder).items()}
         self.optimizers = [getattr(self.deepspeed.optimizer, "optimizer", self.deepspeed.optimizer)]
         if not self._stage:
@@ -106,25 +104,13 @@ class DeepSpeedEngine(Engine):
 
     @contextmanager
     def whole_model(self) -> Iterator[None]:
-        with plain_blocks(self.objective.model.decoder):
+        with plain_blocks(self.learner.model.decoder):
             yield
 
     def _link_moments(self) -> None:
         """ZeRO ties each weight to its moments once, when only its first parameter group has any."""
         self.deepspeed.optimizer._hp_optimizer_states_linked = False
         self.deepspeed.optimizer._lazy_init_hp_params_optimizer_state()
-
-    def load_format_1(self, folder: Path) -> None:
-        from deepspeed.runtime.fp16.loss_scaler import LossScaler
-        from deepspeed.runtime.zero.config import ZeroStageEnum
-        from deepspeed.utils.tensor_fragment import fragment_address
-
-        # DeepSpeed would unpickle anything, and a run's folder may come from someone else.
-        self.deepspeed.checkpoint_engine.load = partial(torch.load, weights_only=True)
-        with torch.serialization.safe_globals([LossScaler, ZeroStageEnum, fragment_address]):
-            path, _ = self.deepspeed.load_checkpoint(folder, "deepspeed", load_module_strict=False)
-        if path is None:
-            raise FileNotFoundError(f"{folder} holds no DeepSpeed checkpoint")
 
 
 def _settings(config: TrainConfig) -> dict[str, Any]:

@@ -9,35 +9,30 @@ from train.config import GrpoConfig
 from train.grpo.rewards import Reward, Rewards
 from train.grpo.rollouts import Rollout, advantages, sample_readings
 from train.logits import losses_and_hits
-from train.loss import NextToken
-from ucr.attention.shards import Shards
-from ucr.model.base import Model
+from train.loss import Figures, Passes
+from ucr.engine.scheduler import Engine
 
 
-class Grpo(NextToken):
+class Grpo:
     """A row is the group of one case. Its log-probabilities come from the packed forked pass, because the
     spliced text is no sequence that the model ever read."""
 
-    def __init__(self, model: Model, config: GrpoConfig) -> None:
-        super().__init__(model)
+    def __init__(self, config: GrpoConfig) -> None:
         self.settings, self.rewards = config, Rewards(config.cdm)
 
-    def roll_out(self, case: Row, seed: int) -> tuple[Row, list[Reward]]:
+    def roll_out(self, engine: Engine, passes: Passes, case: Row, seed: int) -> tuple[Row, list[Reward]]:
         """A row of one labelled sample -> a row of sampled readings of it, and their rewards."""
-        model, config, (sample,) = self.model, self.settings, case.samples
-        features = self.image_features(case).detach()
-        readings = sample_readings(model, sample, features, config.group, config.temperature, seed)
+        model, config, (sample,) = passes.model, self.settings, case.samples
+        features = passes.features(case).detach()
+        readings = sample_readings(engine, sample, features, config.group, config.temperature, seed)
         rewards = self.rewards([reading.blocks for reading in readings], sample.blocks)
         credits = zip(readings, advantages(readings, rewards, config), strict=True)
         rollouts = [Rollout.credited(model, sample, *credit) for credit in credits]
         return Row.pack(model, rollouts, [*case.images] * config.group), rewards
 
-    def features(self, row: Row) -> Tensor:
-        return self.image_features(replace(row, images=row.images[:1])).repeat(len(row.samples), 1)
-
-    def token_loss(
-        self, row: Row, hidden: Tensor, shards: Shards, totals: Totals
-    ) -> tuple[Tensor, dict[str, Tensor]]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+        features = passes.features(replace(row, images=row.images[:1]))  # all readings are of one case
+        hidden = passes.hidden(row, features.repeat(len(row.samples), 1))
         credits: list[float] = []
         for sample in row.samples:
             assert isinstance(sample, Rollout)
@@ -45,7 +40,7 @@ class Grpo(NextToken):
         chosen = row.labels != IGNORE
         # The head is linear, so this divides the logits.
         cooled = hidden[chosen] / self.settings.temperature
-        losses, hits = losses_and_hits(self.model.decoder, cooled, row.labels[chosen])
+        losses, hits = losses_and_hits(passes.model.decoder, cooled, row.labels[chosen])
         sums = {"loss": losses, "accuracy": hits, "policy_loss": losses * losses.new_tensor(credits)}
         figures = {name: x.sum() / max(totals.supervised_tokens, 1) for name, x in sums.items()}
         return figures["policy_loss"], figures

@@ -14,6 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from data_synth.curate.disagreement import disagreement
 from eval.cache import cache_folder
 from ucr.document import Block
+from ucr.document.boxes import iou
 from ucr.document.maths import bare
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
@@ -150,6 +151,4 @@ def _overlap(read: Block, true: Block) -> float:
     """Intersection over union. A label without a box can only be recognised by its text."""
     if not (true.box and read.box):
         return 0.0 if true.box else 1 - edit_distance(read.text, true.text)
-    corners = [*map(max, read.box[:2], true.box[:2]), *map(min, read.box[2:], true.box[2:])]
-    shared, a, b = (max(x[2] - x[0], 0) * max(x[3] - x[1], 0) for x in (corners, read.box, true.box))
-    return shared / (a + b - shared) if shared else float(read.box == true.box)
+    return iou(read.box, true.box) or float(read.box == true.box)

@@ -4,18 +4,18 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import takewhile
+from random import Random
 
 import numpy as np
-import torch
 from torch import Tensor
 
 from train.batches import IGNORE, Sample
 from train.config import GrpoConfig
-from train.generation import page_cap
 from train.grpo.rewards import Place, Reward
+from train.validation import page_cap
 from ucr.document import Block
-from ucr.engine.generation import Generation
 from ucr.engine.options import Decoding
+from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
 from ucr.model.base import Model
 
@@ -24,26 +24,26 @@ _FORK_NUMBER = re.compile("\ue000([0-9]{1,9})\ue000")  # stands in for a child w
 
 
 @dataclass(frozen=True)
-class Branch:
+class SampledBranch:
     tokens: list[int]  # without <CHILD> and the end token
     ended: bool  # by its own choice
 
 
 @dataclass(frozen=True)
-class Reading:
-    branches: list[Branch]  # the layout branch, and then the children
+class Attempt:
+    branches: list[SampledBranch]  # the layout branch, and then the children
     blocks: list[list[Block]]  # of each page
     branch_of: dict[Place, int]  # for each block that has a child
 
     @staticmethod
-    def of(model: Model, branches: Sequence[Branch], pages: int) -> "Reading":
+    def of(model: Model, branches: Sequence[SampledBranch], pages: int) -> "Attempt":
         """A branch that chose <CHILD> is cut off there, because in a sample that token starts a child."""
         forks = model.config.decoder.forks
         assert forks
         kept = []
         for branch in branches:
             tokens = list(takewhile(lambda token: token != forks.child_token, branch.tokens))
-            kept.append(Branch(tokens, branch.ended and len(tokens) == len(branch.tokens)))
+            kept.append(SampledBranch(tokens, branch.ended and len(tokens) == len(branch.tokens)))
         kept = kept[: 1 + kept[0].tokens.count(forks.fork_token)]
         text, *rest = model.detokenize(kept[0].tokens).replace("\ue000", "").split("<FORK>")
         text += "".join(f"<CHILD>\ue000{number}\ue000{after}" for number, after in enumerate(rest, start=1))
@@ -56,7 +56,7 @@ class Reading:
                 if (fork := _FORK_NUMBER.search(block.text)) and (number := int(fork[1])) < len(kept):
                     content, branch_of[page, index] = model.detokenize(kept[number].tokens), number
                 written[index] = replace(block, text=content.strip())
-        return Reading(kept, blocks, branch_of)
+        return Attempt(kept, blocks, branch_of)
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Rollout(Sample):
         ]
 
     @staticmethod
-    def credited(model: Model, case: Sample, reading: Reading, by_branch: Sequence[float]) -> "Rollout":
+    def credited(model: Model, case: Sample, reading: Attempt, by_branch: Sequence[float]) -> "Rollout":
         target, chosen, advantages = [], [], list[float]()
         for number, (branch, advantage) in enumerate(zip(reading.branches, by_branch, strict=True)):
             opening = [case.child_token] if number and case.child_token is not None else []
@@ -82,25 +82,32 @@ class Rollout(Sample):
         return Rollout(*sample, separator=case.separator, advantages=advantages, chosen=chosen)
 
 
-@torch.no_grad()
-def sample_readings(
-    model: Model, case: Sample, features: Tensor, count: int, temperature: float, seed: int
-) -> list[Reading]:
-    """`features` [image tokens, C] are the case's. At temperature 0 the readings are greedy."""
+def rollout_engine(model: Model) -> Engine:
     # Drafts are verified against samples, so they change the speed and not the distribution.
-    decoding = Decoding(draft="mtp" if model.decoder.mtp else "none")
-    generator = torch.Generator(model.decoder.device).manual_seed(seed)
-    with page_cap(model, case):
-        group = [Generation(model, decoding, case.prompt, features, case.page_count) for _ in range(count)]
-        Engine(model, decoding, temperature=temperature, generator=generator).decode(group)
+    return Engine(model, Decoding(draft="mtp" if model.decoder.mtp else "none"))
+
+
+def sample_readings(
+    engine: Engine, case: Sample, features: Tensor, count: int, temperature: float, seed: int
+) -> list[Attempt]:
+    """`features` [image tokens, C] are the case's. At temperature 0 the readings are greedy."""
+    model, seeds = engine.model, Random(seed)
+    request = Request(
+        prompt=case.prompt,
+        pages=case.page_count,
+        features=features,
+        max_page_tokens=page_cap(model, case),
+        temperature=temperature,
+    )
+    group = engine.generate(replace(request, seed=seeds.getrandbits(63)) for _ in range(count))
     return [
-        Reading.of(model, [Branch(x.tokens, x.ended) for x in (g.trunk, *g.children)], case.page_count)
+        Attempt.of(model, [SampledBranch(x.tokens, x.ended) for x in (g.trunk, *g.children)], case.page_count)
         for g in group
     ]
 
 
 def advantages(
-    readings: Sequence[Reading], rewards: Sequence[Reward], config: GrpoConfig
+    readings: Sequence[Attempt], rewards: Sequence[Reward], config: GrpoConfig
 ) -> list[list[float]]:
     """For each branch of each reading.
 

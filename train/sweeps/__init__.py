@@ -1,5 +1,1 @@
-"""Sweeps: variants of one experiment, each trained and evaluated in processes of its own."""
-
-from train.sweeps.command import sweep
-
-__all__ = ["sweep"]
+"""Sweeps: variants of one experiment, trained and evaluated in processes of their own, and a report."""

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import yaml
 
-from eval.sweeps.intervals import estimate
-from eval.sweeps.results import read_scores
-from eval.tracking import start_wandb
 from train.sweeps.plan import SweepConfig, Trial, key_of
-from ucr.files import write_text
+from train.sweeps.report.intervals import estimate
+from train.sweeps.report.results import read_scores
+from ucr.runtime.tracking import start_wandb
+from ucr.store.files import write_text
+from ucr.store.outputs import Outputs
 
 SWEEP_FILE = "wandb.yaml"
 
@@ -23,14 +24,15 @@ def write_sweep_file(config: SweepConfig, arguments: Sequence[str], trials: Sequ
         "name": settings.group,
         "description": config.sweep.about,
         "project": settings.project,
-        "program": "train",
+        "program": "ucr",
         "method": "grid",
         "parameters": {"sweep.trial": {"values": [trial.name for trial in trials]}},
-        "command": ["${env}", "${interpreter}", "-m", "${program}", *kept, "${args_no_hyphens}"],
+        "command": ["${env}", "${interpreter}", "-m", "${program}", "sweep", *kept, "${args_no_hyphens}"],
     }
     header = "# Written by `python -m train +sweep=...` at each launch. For `wandb sweep`; do not edit it.\n"
-    write_text(path := config.out / SWEEP_FILE, header + yaml.safe_dump(content, sort_keys=False))
-    return path
+    with Outputs(config.out, "wandb").write() as staging:
+        write_text(staging / SWEEP_FILE, header + yaml.safe_dump(content, sort_keys=False))
+    return config.out / SWEEP_FILE
 
 
 def log_trial(config: SweepConfig, trial: Trial) -> None:

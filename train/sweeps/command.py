@@ -12,18 +12,19 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
-from data_synth.command import BAD_INPUT, checked, launch, one_line, quote_path
-from data_synth.workers import cores
-from eval.report.tables import Table
+from eval.report.tables import ReportTable
 from eval.report.terminal import draw, output
-from eval.sweeps import report
-from eval.sweeps.results import check_folder, read_record, write_manifest
 from train.preflight import check_inputs
 from train.sweeps.agent import log_trial, write_sweep_file
 from train.sweeps.plan import SweepConfig, Trial, key_of, manifest, plan_trials
+from train.sweeps.report import report
+from train.sweeps.report.results import check_folder, read_record, write_manifest
 from train.sweeps.trials import LOG, pending, run_trial
 from ucr.console import progress_bar, show_error, show_logs
 from ucr.errors import InputError
+from ucr.runtime.arguments import check_config_files, quote_path
+from ucr.runtime.command import BAD_INPUT, checked, launch, one_line
+from ucr.runtime.workers import cores
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ def sweep(arguments: Sequence[str]) -> int:
         plans.append(_prepare(checked(SweepConfig, config, "train +sweep=NAME"), arguments, overrides))
 
     try:
+        check_config_files(arguments)
         _refuse_ranges(arguments)
         code = launch("train +sweep=NAME", own, prepare, PRIMARY)
         return code if code or not plans or plans[0].config.dry_run else _run(plans[0], own)
@@ -70,7 +72,7 @@ def _root(override: str) -> str:
 
 def _refuse_ranges(arguments: Sequence[str]) -> None:
     for override in OverridesParser.create().parse_overrides(
-        [*map(quote_path, filter(_is_override, arguments))]
+        [quote_path(argument, sweeps=True) for argument in arguments if _is_override(argument)]
     ):
         if override.is_sweep_override():
             raise InputError(
@@ -97,7 +99,7 @@ def _prepare(config: SweepConfig, arguments: Sequence[str], overrides: Sequence[
             ]
             for x in chosen
         ]
-        output().print(draw(Table(["trial", "variants", "processes left"], rows)))
+        output().print(draw(ReportTable(["trial", "variants", "processes left"], rows)))
         log.info("for `wandb sweep`: %s", write_sweep_file(config, defining, trials))
     else:
         for trial in chosen:
@@ -114,7 +116,7 @@ def _run(plan: Plan, arguments: Sequence[str]) -> int:
     log.info("%s: %d of %d trials to run, in %s", config.sweep.name, len(left), len(plan.trials), config.out)
     if left:
         others = [x for x in arguments if key_of(x) not in ("sweep.trial", "out")]
-        multirun = ["--multirun", f"sweep.trial={','.join(left)}", f"out='{config.out}'", *others]
+        multirun = ["--multirun", f"sweep.trial={','.join(left)}", quote_path(f"out={config.out}"), *others]
         code = (
             _run_here(left, multirun, config.sweep.side_by_side) if plan.is_local else _submit(left, multirun)
         )

@@ -9,15 +9,17 @@ from typing import Annotated, Any
 
 from hydra import compose
 from omegaconf import DictConfig, OmegaConf
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field
 
-from data_synth.command import BAD_INPUT, checked, one_line, quote_path
 from eval.config import EvalConfig
-from eval.sweeps.results import Evaluation, Manifest, check_figures
 from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
 from train.preflight import check_layout
+from train.sweeps.report.results import Evaluation, SweepManifest, check_figures
 from ucr.attention.config import AttentionConfig
+from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.errors import InputError
+from ucr.runtime.arguments import quote_path
+from ucr.runtime.command import BAD_INPUT, checked, one_line, register_defaults
 from ucr.settings import build
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][\w.]*$")]  # it goes into paths and overrides
@@ -40,20 +42,24 @@ class Variant:
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Variant):
-    """`configs/sweeping.yaml` says what each field does."""
+    """A file of `configs/sweep/`. Its `train` and `eval` override those commands in every variant."""
 
     name: str
-    about: str
-    setup: str | None
-    variants: Annotated[dict[Name, Variant], Field(min_length=1)]
-    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)]
-    pages: tuple[PositiveInt, ...]
-    documents: PositiveInt
-    fewest_pages: NonNegativeInt
-    figures: Annotated[tuple[str, ...], Field(min_length=1)]
-    trial: str | None
-    side_by_side: PositiveInt
-    ranks: PositiveInt | None
+    about: str = ""  # heads the report
+    setup: str | None = None  # the command that makes its model and data
+    # Each has its own `train` and `eval`. Those that train alike share a model. The first is the baseline.
+    variants: Annotated[dict[Name, Variant], Field(min_length=1)] = field(default_factory=dict)
+    seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
+    pages: tuple[
+        PositiveInt, ...
+    ] = ()  # lengths of marathon's documents; with none, the bench stays as it is
+    documents: PositiveInt = 6  # of each length
+    fewest_pages: NonNegativeInt = 0  # a short length gets more documents, until it has so many pages
+    # Of the report, which compares the first with the baseline's.
+    figures: Annotated[tuple[str, ...], Field(min_length=1)] = ("text_edit", "step_ms", "kv_mb")
+    trial: str | None = None  # run only this one
+    side_by_side: PositiveInt = 1  # trials at a time on this machine
+    ranks: PositiveInt | None = None  # of each trial, on one node; by default its cluster.gpus, or one
 
     def __post_init__(self) -> None:
         check_figures(self.figures)
@@ -64,9 +70,12 @@ class Sweep(Variant):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepConfig:
-    out: Path
-    dry_run: bool
+    out: Path  # the same command goes on in it
+    dry_run: bool = False  # only check and list the trials, and write out/wandb.yaml
     sweep: Sweep
+
+
+register_defaults(SweepConfig, "sweeping_defaults")
 
 
 @dataclass(frozen=True)
@@ -149,8 +158,8 @@ def plan_trials(config: SweepConfig, overrides: Sequence[str], flags: Sequence[s
     return trials
 
 
-def manifest(sweep: Sweep, overrides: Sequence[str], trials: Sequence[Trial]) -> Manifest:
-    return Manifest(
+def manifest(sweep: Sweep, overrides: Sequence[str], trials: Sequence[Trial]) -> SweepManifest:
+    return SweepManifest(
         name=sweep.name,
         about=sweep.about,
         overrides=[*sweep.train, *sweep.eval, *overrides],

@@ -9,21 +9,27 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from threading import Event
 from typing import Any
 
-from eval.sweeps.results import FORMAT_VERSION, RECORD, read_record
-from train.config import former_positions
+from train.config import TrainConfig, former_positions
+from train.inputs import input_digests
 from train.sweeps.plan import Step, Trial
+from train.sweeps.report.results import FORMAT_VERSION, RECORD, read_record
 from ucr.errors import InputError
-from ucr.files import lock_folder, read_json, write_json
+from ucr.model.sources import is_at_hand
+from ucr.store.files import lock_folder, read_json, write_json
+from ucr.store.runs import RUN_RECORD
 
 log = logging.getLogger(__name__)
 
 LOG = "log.txt"
 # `wandb agent` names one run with these, and a trial's steps are runs of their own.
 AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH")
+
+_input_digests = cache(input_digests)  # trials share them, and hashing a model takes seconds
 
 
 def pending(trial: Trial) -> list[Step]:
@@ -35,6 +41,8 @@ def pending(trial: Trial) -> list[Step]:
                 return trial.steps
             steps.append(step)
             continue
+        if step is trial.training:
+            _check_inputs(step.config)
         now, key = step.settings, "attention.positions"
         if now.get(key) == "auto" and before.get(key) == former_positions(now.get("attention.rule")):
             before = before | {key: "auto"}
@@ -46,6 +54,23 @@ def pending(trial: Trial) -> list[Step]:
                 "choose another out=, or delete that folder"
             )
     return steps
+
+
+def _check_inputs(config: TrainConfig) -> None:
+    """Refuse a finished training whose base model or data has been replaced. Either may have been deleted."""
+    try:
+        recorded = read_json(config.out / RUN_RECORD).get("settings", {})
+        now = (
+            _input_digests(config.model, tuple(x.path for x in config.sources))
+            if is_at_hand(config.model)
+            else {}
+        )
+    except (InputError, OSError):
+        return
+    for name, digest in now.items():
+        is_generated = name == "data set" and not config.sources
+        if recorded.get(name, digest) != digest and not is_generated:
+            raise InputError(f"{config.out} was trained before a change to its {name}; choose another out=")
 
 
 def run_trial(trial: Trial, stop: Event, defaults: Mapping[str, str]) -> None:
@@ -98,7 +123,8 @@ def _command(step: Step, ranks: int) -> list[str]:
         # On a free port, since trials may share a node.
         *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
     ]
-    return [sys.executable, *torchrun * (ranks > 1), "-m", step.command, *step.arguments]
+    launcher = torchrun if ranks > 1 else []
+    return [sys.executable, *launcher, "-m", "ucr", step.command, *step.arguments]
 
 
 def _execute(command: list[str], log_file: Path, stop: Event, environment: dict[str, str]) -> int:

@@ -1,7 +1,9 @@
 """The switches of the attention rules. The defaults are the released models' values."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Self
+
+from annotated_types import Gt
 
 from ucr.attention.positions import SCHEMES, Scheme
 from ucr.attention.rules import RULES, Rule
@@ -25,7 +27,7 @@ class AttentionConfig:
     router_dim: PositiveInt = 128
     scale: PerLayer = 128.0  # s, the sharpness of the entmax prior
     floor: PerLayer = 1e-4  # lower bound on the prior before its logarithm
-    sigma: PositiveFloat = 1.0  # divisor of the bias
+    sigma: Annotated[float, Gt(0)] = 1.0  # divisor of the bias, which inf switches off
 
     def __post_init__(self) -> None:
         for key, known in (("rule", RULES), ("positions", SCHEMES)):

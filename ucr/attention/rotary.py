@@ -1,13 +1,13 @@
 """Rotating queries and keys by the angles of a scheme of positions."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from ucr.attention.layout import Layout
 from ucr.attention.positions import Scheme
-from ucr_kernels import native
 
 
 @dataclass(frozen=True)
@@ -17,15 +17,13 @@ class Rotary:
     cos: Tensor  # [T, 1, D]
     signed_sin: Tensor  # [T, 1, D], negative in the first half
 
-    @staticmethod
-    def of(layout: Layout, scheme: Scheme, dim: int, theta: float, dtype: torch.dtype) -> "Rotary":
+    @classmethod
+    def of(cls, layout: Layout, scheme: Scheme, dim: int, theta: float, dtype: torch.dtype) -> Self:
         pairs = torch.arange(dim // 2, dtype=torch.float32, device=layout.index.device)
         angles = scheme.angles(layout, pairs, theta)
         cos, sin = angles.cos().to(dtype)[:, None], angles.sin().to(dtype)[:, None]
-        return Rotary(torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
+        return cls(torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
 
     def __call__(self, x: Tensor) -> Tensor:
         """[T, heads, D] -> [T, heads, D]"""
-        if native.applies(x):
-            return native.rotate(x, self.cos, self.signed_sin)
         return torch.addcmul(x * self.cos, x.roll(x.shape[-1] // 2, dims=-1), self.signed_sin)

@@ -13,13 +13,11 @@ from torch import Tensor, nn
 from ucr.attention.config import AttentionConfig, of_layer
 from ucr.attention.gate import Candidates
 from ucr.attention.rotary import Rotary
-from ucr_kernels import Selection, native
+from ucr_kernels import Selection
 
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
 QUERY_CHUNK = 512  # queries scored together, so that no [T, B] matrix exists
 CUDA_QUERY_CHUNK = 8192  # there, each chunk costs a wait for the device
-
-Project = Callable[[Tensor, nn.Module, nn.Module], Sequence[Tensor]]  # applies two linear layers at once
 
 
 class Entmax15(torch.autograd.Function):
@@ -55,14 +53,14 @@ def prior_bias(scores: Tensor, valid: Tensor, top_k: int, floor: float) -> Tenso
 class OffsetNorm(nn.Module):
     """RMS norm that scales by 1 + weight, unlike the decoder's."""
 
+    eps = 1e-6
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(dim))
 
     def forward(self, x: Tensor) -> Tensor:
-        if native.applies(x):
-            return native.rms_norm(x, 1 + self.weight.float(), 1e-6)
-        return F.rms_norm(x.float(), self.weight.shape, 1 + self.weight.float(), eps=1e-6).to(x.dtype)
+        return F.rms_norm(x.float(), self.weight.shape, 1 + self.weight.float(), eps=self.eps).to(x.dtype)
 
 
 class Router(nn.Module):
@@ -88,15 +86,12 @@ class Router(nn.Module):
     def floor(self) -> float:
         return of_layer(self.config.floor, self.layer)
 
-    def forward(
-        self, hidden: Tensor, rotary: Rotary, project: Project | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def project(self, hidden: Tensor) -> Sequence[Tensor]:
+        return self.q_proj(hidden), self.k_proj(hidden)
+
+    def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
         """[T, C] -> router queries and keys, each [T, D] in float32."""
-        q, k = (
-            project(hidden, self.q_proj, self.k_proj)
-            if project
-            else (self.q_proj(hidden), self.k_proj(hidden))
-        )
+        q, k = self.project(hidden)
         pair = torch.stack([self.q_norm(q), self.k_norm(k)], dim=1)
         queries, keys = rotary(pair).float().unbind(1)
         return queries, keys
@@ -111,11 +106,6 @@ class Router(nn.Module):
         config = self.config
         scaled = queries * (self.scale / config.router_dim)
         size = max(SHORTLIST, config.top_k)
-        if native.applies(scaled) and not self.observer:
-            index, bias = native.sieve(
-                scaled, summaries, candidates.first, candidates.end, size, config.top_k, self.floor
-            )
-            return Selection(candidates.starts, config.block_size, index, bias / config.sigma)
         scores, blocks = _shortlist(scaled, summaries, candidates, max(size, self.observed))
         if self.observer:
             self.observer(self, scores.detach(), blocks)

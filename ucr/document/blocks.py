@@ -75,7 +75,7 @@ class Page:
     @property
     def is_written(self) -> bool:
         """Whether the model wrote it, if only in part."""
-        return self.status not in ("missing", "unreadable")
+        return self.status != "unreadable"
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -1,7 +1,9 @@
 """The Document: what labellers and models produce, and what targets and Markdown are written from."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 from ucr.document.blocks import Box, Page
@@ -19,6 +21,10 @@ class Document:
     stats: dict[str, int | float] = field(default_factory=dict)
     dialect: str = "unlimited-2"
     job: str | None = None  # a fingerprint of the input, the model and the options that made it
+    source: str | None = None  # the name of the input
+    source_sha256: str | None = None  # of the input's content
+    # The JPEG files of its figures, by page and box, for `save`. They are no part of the parse JSON.
+    crops: Mapping[tuple[int, Box], bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def from_raw(cls, text: str, dialect: str = "unlimited-2") -> Self:
@@ -36,11 +42,22 @@ class Document:
         """`clean` is for readers and `official` for benchmarks. Crops are linked in the folder `figures`."""
         return write_markdown(self.pages, self.dialect, style, figures)
 
+    def save(self, path: str | os.PathLike[str], style: str = "clean") -> Path:
+        """Write the Markdown, the JSON and the figures as `ucr parse` does, and return the Markdown's path.
+
+        `path` is the Markdown's, or a folder, in which the files are named after the input.
+        """
+        from ucr.document.results import save_document  # which builds on this class
+
+        return save_document(self, path, style)
+
     def to_dict(self) -> dict[str, Any]:
         """The parse JSON."""
         return {
             "format_version": FORMAT_VERSION,
             "dialect": self.dialect,
+            "source": self.source,
+            "source_sha256": self.source_sha256,
             "job": self.job,
             "pages": [page.to_dict() for page in self.pages],
             **describe_clean(self.pages, self.dialect),
@@ -56,7 +73,9 @@ class Document:
                     "the last that this ucr reads; upgrade ucr"
                 )
             pages = tuple(map(Page.from_dict, value["pages"]))
-            return cls(pages, dict(value["stats"]), get_dialect(value["dialect"]).name, value.get("job"))
+            dialect = get_dialect(value["dialect"]).name
+            job, source, digest = (value.get(key) for key in ("job", "source", "source_sha256"))
+            return cls(pages, dict(value["stats"]), dialect, job, source, digest)
         except (KeyError, TypeError) as error:
             cause = f"no key {error}" if isinstance(error, KeyError) else error
             raise InputError(f"not a parse JSON ({cause}); use a file that `ucr parse` wrote") from None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ucr.document.blocks import Page
 from ucr.document.dialects import get_dialect
 from ucr.document.markdown.inference import label_furniture, paragraph_breaks, table_breaks
+from ucr.document.markdown.words import is_between_sentences
 
 
 def complete_links(pages: Sequence[Page], dialect: str) -> tuple[Page, ...]:
@@ -13,11 +14,12 @@ def complete_links(pages: Sequence[Page], dialect: str) -> tuple[Page, ...]:
     if not get_dialect(dialect).marks_first_half:
         return tuple(pages)
     furnished = label_furniture(pages)
-    links = [
-        (start, rest)
-        for start, rest in paragraph_breaks(furnished)
-        if pages[start[0]].blocks[start[1]].continues
-    ]
+    links = []
+    for start, rest in paragraph_breaks(furnished):
+        first, second = (pages[page].blocks[position] for page, position in (start, rest))
+        # The model cannot see the next page, so between two sentences its mark is only a guess.
+        if first.continues and not is_between_sentences(first.text, second.text):
+            links.append((start, rest))
     blocks = [[replace(block, continues=False, appends=False) for block in page.blocks] for page in pages]
     for _, (page, position) in table_breaks(furnished):
         blocks[page][position] = replace(blocks[page][position], appends=pages[page].blocks[position].appends)

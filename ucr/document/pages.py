@@ -1,29 +1,39 @@
 """The pages of a PDF, an image or a folder of images, as upright RGB images made on demand."""
 
 import hashlib
+import io
 import json
 import os
 import re
+import shutil
+import weakref
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
 
 from PIL import Image
 
-from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, Source
-from ucr.document.readers.images import list_images, read_image, read_images
+from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, PageSource
+from ucr.document.readers.images import list_images, read_image, read_images, upright_rgb
 from ucr.document.readers.pdf import read_pdf
 from ucr.errors import InputError
-from ucr.files import digest_files
+from ucr.store.files import digest_files
 
 MAX_PAGE_NUMBER = MAX_PAGES
+DPI = 144
+
+Readable = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | Sequence[Image.Image]
 
 
 class Pages:
     """A lazy sequence of page images. Indexing renders a page, and raises InputError if it is damaged."""
 
+    name: str | None = None  # of its file or folder
+
     def __init__(
-        self, numbers: list[int], sources: Sequence[Source], files: Sequence[Path] = (), dpi: int = 0
+        self, numbers: list[int], sources: Sequence[PageSource], files: Sequence[Path] = (), dpi: int = 0
     ) -> None:
         self.numbers = numbers
         self._sources, self._files, self._dpi = sources, files, dpi
@@ -32,7 +42,7 @@ class Pages:
     def of(images: Sequence[Image.Image], texts: Sequence[str] | None = None) -> "Pages":
         """Pages that are in memory already, perhaps with their text layers."""
         sources = [
-            Source(partial(getattr, image, "size"), partial(image.convert, "RGB"), partial(str, text))
+            PageSource(partial(getattr, image, "size"), partial(upright_rgb, image), partial(str, text))
             for image, text in zip(images, texts or [""] * len(images), strict=True)
         ]
         return Pages(list(range(1, len(images) + 1)), sources)
@@ -52,24 +62,43 @@ class Pages:
 
     def digest(self) -> str:
         """SHA-256 of all that decides the pixels."""
+        return hashlib.sha256(json.dumps([self.numbers, self._dpi, self._contents]).encode()).hexdigest()
+
+    def content_digest(self) -> str:
+        """SHA-256 of the whole document, whichever pages are chosen and however they are rendered."""
+        return hashlib.sha256(json.dumps(self._contents).encode()).hexdigest()
+
+    @cached_property
+    def _contents(self) -> list[tuple[str, str]]:
         if not self._files:
-            parts = [(str(image.size), hashlib.sha256(image.tobytes()).hexdigest()) for image in self]
-        else:  # names matter only where they order the pages
-            parts = [(file.name * (len(self._files) > 1), _digest(file)) for file in self._files]
-        return hashlib.sha256(json.dumps([self.numbers, self._dpi, parts]).encode()).hexdigest()
+            images = (source.render() for source in self._sources)
+            return [(str(image.size), hashlib.sha256(image.tobytes()).hexdigest()) for image in images]
+        names_order_pages = len(self._files) > 1
+        return [(file.name if names_order_pages else "", _digest(file)) for file in self._files]
 
 
 def read_pages(
-    path: str | os.PathLike[str],
-    *,
-    pages: Sequence[int] | None = None,
-    password: str | None = None,
-    dpi: int = 144,
+    path: Readable, *, pages: Sequence[int] | None = None, password: str | None = None, dpi: int = DPI
 ) -> Pages:
-    """Open and check `path` now, and render later. `pages` counts from 1; `dpi` applies to PDFs only."""
-    path = Path(path)
+    """Open and check a document now, and render later. `pages` counts from 1; `dpi` applies to PDFs only."""
     if dpi < 1:
         raise InputError(f"dpi must be positive, not {dpi}")
+    if isinstance(path, str | os.PathLike):
+        return _read_path(Path(path).expanduser(), pages, password, dpi)
+    if isinstance(path, bytes | bytearray | memoryview):
+        return _read_stream(io.BytesIO(path), pages, password, dpi)
+    images: Any = [path] if isinstance(path, Image.Image) else path
+    if isinstance(images, Sequence) and all(isinstance(image, Image.Image) for image in images):
+        return _chosen(Pages.of(images), pages, "the images")
+    if hasattr(path, "read") and not isinstance(path, io.TextIOBase):
+        return _read_stream(path, pages, password, dpi)
+    raise InputError(
+        f"cannot read {path!r:.60}; give a path, bytes, a file that is open in binary mode, or PIL images. "
+        "For several documents, use ucr.parse_many"
+    )
+
+
+def _read_path(path: Path, pages: Sequence[int] | None, password: str | None, dpi: int) -> Pages:
     try:
         files = list_images(path) if path.is_dir() else [path]
         is_pdf = not path.is_dir() and _is_pdf(path)
@@ -79,18 +108,41 @@ def read_pages(
             sources = read_images(files) if path.is_dir() else read_image(path)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; check the path") from None
-    numbers = list(range(1, len(sources) + 1) if pages is None else pages)
-    if not numbers:
-        raise InputError(f"{path}: no pages to read; choose at least one")
-    for number in numbers:
-        if not 1 <= number <= len(sources):
-            raise InputError(f"{path}: there is no page {number}; choose from 1 to {len(sources)}")
-        width, height = sources[number - 1].size()
+    whole = Pages(list(range(1, len(sources) + 1)), sources, files, dpi if is_pdf else 0)
+    whole.name = str(path)
+    return _chosen(whole, pages, str(path))
+
+
+def _read_stream(stream: Any, pages: Sequence[int] | None, password: str | None, dpi: int) -> Pages:
+    """Through a private temporary file, which lasts as long as the pages do."""
+    folder = TemporaryDirectory(ignore_cleanup_errors=True)
+    path = Path(folder.name, "document")
+    try:
+        with path.open("wb") as file:
+            shutil.copyfileobj(stream, file)
+        opened = _read_path(path, pages, password, dpi)
+    except InputError as error:
+        folder.cleanup()
+        raise InputError(str(error).replace(str(path), "the document")) from None
+    opened.name = name if isinstance(name := getattr(stream, "name", None), str) else None
+    weakref.finalize(opened, folder.cleanup)
+    return opened
+
+
+def _chosen(whole: Pages, pages: Sequence[int] | None, name: str) -> Pages:
+    count, dpi = len(whole), whole._dpi
+    whole.numbers = whole.numbers if pages is None else list(pages)
+    if not whole.numbers:
+        raise InputError(f"{name}: no pages to read; choose at least one")
+    for number in whole.numbers:
+        if not 1 <= number <= count:
+            raise InputError(f"{name}: there is no page {number}; choose from 1 to {count}")
+        width, height = whole._sources[number - 1].size()
         if width * height > MAX_PIXELS:
             fitting = int(dpi * (MAX_PIXELS / (width * height)) ** 0.5)
-            fix = f"lower --dpi to {fitting} or less" if is_pdf and fitting else "scale it down"
-            raise InputError(f"{path}: page {number}, at {width:.0f} x {height:.0f}, {TOO_LARGE}; {fix}")
-    return Pages(numbers, sources, files, dpi * is_pdf)
+            fix = f"lower --dpi to {fitting} or less" if fitting else "scale it down"
+            raise InputError(f"{name}: page {number}, at {width:.0f} x {height:.0f}, {TOO_LARGE}; {fix}")
+    return whole
 
 
 def parse_page_ranges(text: str) -> list[int]:

@@ -17,6 +17,7 @@ class Branch:
     guard: PageGuard
     pending: int  # chosen, and not yet fed
     page: "OpenPage"
+    number: int = 0  # of a child, counted from 1 in the order of the forks
     tokens: list[int] = field(default_factory=list)  # chosen, without the end token
     hidden: Tensor | None = None  # the state [C] that chose `pending`
     place: int = 0  # how far it has come in the page's text

@@ -9,8 +9,6 @@ from ucr.model.feature_cache import FeatureCache
 
 
 class PageEncoder:
-    """Documents share one, since its cache begins by hashing the encoder's weights."""
-
     def __init__(self, model: Model, decoding: Decoding) -> None:
         self._model, self._cache = model, None
         if decoding.feature_cache:
@@ -19,13 +17,9 @@ class PageEncoder:
     def __call__(self, image: Image, pages_in_prompt: int) -> Tensor:
         """[image tokens, C]"""
         if self._cache is None:
-            return self._encode(image, pages_in_prompt)
+            return self._model.encode([image], pages_in_prompt)
         path = self._cache.path(image, pages_in_prompt)
         if (features := self._cache.read(path)) is None:
-            features = self._encode(image, pages_in_prompt)
+            features = self._model.encode([image], pages_in_prompt)
             self._cache.write(path, features)
         return features
-
-    def _encode(self, image: Image, pages_in_prompt: int) -> Tensor:
-        with self._model.decoder.products.encoding():
-            return self._model.encode([image], pages_in_prompt)

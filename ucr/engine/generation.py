@@ -1,9 +1,10 @@
 """One prompt while it is decoded: it takes verified tokens, forks children, and gives out finished pages."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
 from ucr.attention.cache import Cache
@@ -16,6 +17,8 @@ from ucr.engine.horizon import Carry, border, has_horizon
 from ucr.engine.loops import is_looping, looped_blocks
 from ucr.engine.memory import most_bytes
 from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, Decoding
+from ucr.engine.request import Request
+from ucr.errors import InputError
 from ucr.model.base import Model
 
 CHECK_EVERY = 32  # tokens of a page or a child between two looks for a loop
@@ -37,36 +40,32 @@ class Written:
 
 
 class Generation:
-    """`pages` are the prompt's own; one more image in it is a look-ahead page.
+    """A request's state. Clients read `pages`, `tokens`, `is_done`, `error` and, at the end, `carry`.
 
-    It may finish with fewer, or if it has several, with none. `scripts` are those of first pages that an
-    earlier run wrote. `texts` gives what a page probably says, for drafts. `on_step` follows each step.
+    It may finish with fewer pages than were asked for, or if those were several, with none.
     """
 
     trunk: Branch
     cache: Cache
 
-    def __init__(
-        self,
-        model: Model,
-        decoding: Decoding,
-        prompt: list[int],
-        features: Tensor | None,
-        pages: int,
-        *,
-        carry: Carry | None = None,
-        scripts: Sequence[list[int]] = (),
-        texts: Callable[[int], str] = lambda _: "",
-        on_step: Callable[["Generation"], None] = lambda _: None,
-    ) -> None:
-        self.model, self.decoding, self.prompt, self.page_count = model, decoding, prompt, pages
-        self.carry = carry  # from the chunk before until `start`, and for the next one after the end
-        self.texts, self.on_step, self.lookup = texts, on_step, Lookup(model)
+    def __init__(self, model: Model, decoding: Decoding, request: Request) -> None:
+        # The request is not kept, since it would keep its features and its carried rows alive.
+        pages, scripts = request.pages, request.scripts
+        self.model, self.decoding, self.prompt, self.page_count = model, decoding, request.prompt, pages
+        self.unencoded, self.pages_in_prompt = deque(request.images), request.pages_in_prompt
+        self.features = [] if request.features is None else [request.features]
+        self.cap = decoding.page_cap(model.config.max_page_tokens)
+        self.cap = min(request.max_page_tokens or self.cap, self.cap)
+        self.temperature, self.seed = request.temperature, request.seed
+        self.carry = request.carry  # from the chunk before until `start`, and for the next one after the end
+        self.texts, self.lookup = request.texts, Lookup(model)
+        self.logits_hook, self.drafter = request.logits_hook, request.drafter
+        self.error: InputError | None = None
         self.pages: list[Written] = []
         self.children: list[Branch] = []
         self.steps = self.tokens = self.peak_bytes = self._steps_given = 0
         self.seconds = 0.0  # of the engine's time, since the last page
-        self._features, self._scripts = features, scripts
+        self._scripts = scripts
         self._open = deque([OpenPage(len(scripts), sum(map(len, scripts)))])
         # Where the page marker is ordinary text, it is found in the decoded output.
         self._text_marker = None
@@ -78,14 +77,14 @@ class Generation:
     def branches(self) -> list[Branch]:
         """Those that are live, the children first."""
         children = [child for page in self._open for child in page.children if child.is_live]
-        return children + [self.trunk] * self.trunk.is_live
+        return [*children, self.trunk] if self.trunk.is_live else children
 
     @property
     def is_done(self) -> bool:
         return not self._open
 
     def most_bytes(self) -> int:
-        return most_bytes(self.model, len(self.prompt), self.page_count, self.decoding.branches)
+        return most_bytes(self.model, len(self.prompt), self.page_count, self.cap, self.decoding.branches)
 
     def start(self) -> None:
         """Fill the cache, up to the token that the first step feeds."""
@@ -116,7 +115,7 @@ class Generation:
         guard.record(given)
         if self._scripts:
             guard.opened, guard.length = len(self._scripts) + 1, 0
-        self.trunk = Branch(cache.trunk, guard, unfed[-1], self._open[0], given)
+        self.trunk = Branch(cache.trunk, guard, unfed[-1], self._open[0], tokens=given)
 
     def usable(self, branch: Branch, draft: Sequence[int]) -> list[int]:
         """A draft, up to the first token that the branch would never be fed."""
@@ -134,7 +133,10 @@ class Generation:
             return 0
         for row, guess in enumerate([*draft, None]):
             branch.page.places.append(branch.tracker.advance(branch.pending))
-            branch.pending = branch.guard.choose(logits[row], best[row])
+            if self.logits_hook:
+                branch.pending = branch.guard.choose(self.logits_hook(branch, logits[row]))
+            else:
+                branch.pending = branch.guard.choose(logits[row], best[row])
             self._take(branch)
             if not branch.is_live or branch.pending != guess:
                 break
@@ -143,7 +145,7 @@ class Generation:
     def end_step(self) -> None:
         self.steps += 1
         for page in self._open:
-            allowance = page.allowance(self.model.config.max_page_tokens)
+            allowance = page.allowance(self.cap)
             for child in page.children:
                 if child.is_live and len(child.tokens) > allowance:
                     self._stop(child)
@@ -157,19 +159,27 @@ class Generation:
                 last_page = trunk.tokens[len(trunk.tokens) - trunk.guard.length + 1 :]
                 self.carry = Carry.of(self.cache, self.prompt, last_page)
             del self.cache
-        self.on_step(self)
+
+    def abort(self) -> None:
+        """Drop the pages that are not finished, and all that takes memory."""
+        self._open.clear()
+        self.features, self.carry = [], None
+        if hasattr(self, "cache"):
+            del self.cache
 
     def _prefill(self, tokens: list[int]) -> None:
         """The first call takes all the image features. No hidden state is kept."""
-        features, self._features = self._features, None
+        features, self.features = torch.cat(self.features) if self.features else None, []
         deque(self.model.decoder.append(self.cache, tokens, features), maxlen=0)
 
     def _guard(self, pages: int, marker: int | None) -> PageGuard:
         config, decoding = self.model.config, self.decoding
         is_alone = self.page_count == 1 and len(self.cache.trunk.images) <= 1  # without border pages
         window = decoding.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
-        cap, ends_each_page = config.max_page_tokens, self.model.separates_pages
-        return PageGuard(pages, cap, config.eos_token, marker, decoding.no_repeat, window, ends_each_page)
+        ends_each_page = self.model.separates_pages
+        return PageGuard(
+            pages, self.cap, config.eos_token, marker, decoding.no_repeat, window, ends_each_page
+        )
 
     def _room(self, branch: Branch) -> int:
         """Tokens that the context still has for a branch, its pending one included."""
@@ -211,8 +221,10 @@ class Generation:
             if len(page.children) == self.decoding.max_forks:
                 page.is_cut = True
                 return guard.cut("forks")
-            page.children.append(Branch(self.cache.fork(), self._guard(0, None), forks.child_token, page))
-            self.children.append(page.children[-1])
+            number = len(self.children) + 1
+            child = Branch(self.cache.fork(), self._guard(0, None), forks.child_token, page, number)
+            page.children.append(child)
+            self.children.append(child)
 
     def _loops(self, branch: Branch) -> bool:
         model, tokens = self.model, branch.tokens[-branch.guard.length :]
@@ -249,7 +261,7 @@ class Generation:
         leads_on = page is not trunk.page
         tokens, overruled = script, trunk.overruled(page.start, page.start + len(script) + (not leads_on))
         if forks := config.decoder.forks:
-            allowance, children = page.allowance(config.max_page_tokens), []
+            allowance, children = page.allowance(self.cap), []
             for child in page.children:
                 records = child.overruled(0, allowance + (len(child.tokens) <= allowance))
                 if len(child.tokens) > allowance:

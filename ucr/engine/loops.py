@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from PIL import Image, ImageDraw
 
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, Box, to_pixels
+from ucr.document.blocks import FIGURES, to_pixels
+from ucr.document.boxes import area, shared_area
+from ucr.document.cycles import is_cycle, period_at
 
 SPAN = 256  # tokens that must repeat exactly
 CYCLES = 6  # and how often
@@ -24,14 +26,11 @@ _CONTAINERS = FIGURES | {"list", "image_block"}
 
 def is_looping(tokens: Sequence[int], spell: Callable[[Sequence[int]], str]) -> bool:
     """Whether the tokens end in a cycle. Tables repeat honestly, so theirs must be long."""
-    written = "".join(map(chr, tokens))
-    before = written.rfind(written[-SPAN:], -SPAN - LONGEST_PERIOD, -1)
-    if before < 0:
+    backwards = "".join(map(chr, reversed(tokens)))
+    if not (period := period_at(backwards, 0, SPAN, LONGEST_PERIOD)):
         return False
-    period = len(written) - SPAN - before
     span = max(TABLE_SPAN, TABLE_CYCLES * period) if _CELL.search(spell(tokens[-SPAN:])) else CYCLES * period
-    tail = written[-span:]
-    return len(tail) == span and tail[period:] == tail[:-period]
+    return is_cycle(backwards, 0, span, period)
 
 
 def looped_blocks(blocks: Sequence[Block]) -> int:
@@ -57,7 +56,7 @@ def retraced(blocks: Sequence[Block]) -> int:
     for index in reversed(range(len(blocks))):
         box = blocks[index].box
         earlier = (block.box for block in blocks[:index] if block.box and block.label not in _CONTAINERS)
-        if box is None or not any(2 * area(box, other) >= area(box, box) for other in earlier):
+        if box is None or not any(2 * shared_area(box, other) >= area(box) for other in earlier):
             break
         count += 1
     return count
@@ -67,12 +66,7 @@ def has_empty_table(blocks: Sequence[Block]) -> bool:
     """Whether the model saw a table and wrote none of it. An empty one that wraps another is a container."""
     tables = [block for block in blocks if block.label == "table"]
     written = [table.box for table in tables if table.text and table.box]
-    return any(not (x.text or (x.box and any(area(x.box, box) for box in written))) for x in tables)
-
-
-def area(a: Box, b: Box) -> int:
-    """Of their overlap."""
-    return max(min(a[2], b[2]) - max(a[0], b[0]), 0) * max(min(a[3], b[3]) - max(a[1], b[1]), 0)
+    return any(not (x.text or (x.box and any(shared_area(x.box, box) for box in written))) for x in tables)
 
 
 def erase(image: Image.Image, blocks: Sequence[Block]) -> Image.Image:

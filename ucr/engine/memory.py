@@ -20,9 +20,9 @@ def row_bytes(model: Model) -> int:
     return 2 * config.layers * config.kv_heads * config.head_dim * model.decoder.norm.weight.element_size()
 
 
-def most_bytes(model: Model, prompt: int, pages: int, branches: int) -> int:
+def most_bytes(model: Model, prompt: int, pages: int, cap: int, branches: int) -> int:
     """The peak of a cache whose prompt has so many tokens, if every page runs to the cap."""
-    config, cap = model.config.decoder, model.config.max_page_tokens
+    config = model.config.decoder
     attention = config.attention
     trunk, children = min(prompt + pages * cap, config.context), branches if config.forks else 0
     spare = (SPARE_FRAMES + 1) * attention.block_size

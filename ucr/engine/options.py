@@ -21,6 +21,8 @@ class Decoding:
     no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
     no_repeat_window: PositiveInt | None = None  # None: by the number of pages
     max_forks: PositiveInt = 256  # a page
+    max_page_tokens: PositiveInt | None = None  # it can only lower the model's own cap
+    page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
     int8: bool = False  # on a CPU, round the linear layers' weights and inputs
 
     # These change only the speed and the memory, up to rounding.
@@ -36,11 +38,15 @@ class Decoding:
                 f"no n-gram of {self.no_repeat} fits {window} tokens; raise the no-repeat window"
             )
 
+    def page_cap(self, own: int) -> int:
+        """The most tokens of a page, for a model whose own cap is `own`."""
+        return min(self.max_page_tokens or own, own)
+
     def deciding(self) -> dict[str, Any]:
         """The options on which the output depends."""
         speed = ("draft", "batch", "branches", "memory_gb", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
-        for name in ("int8", "rereads"):
+        for name in ("int8", "rereads", "max_page_tokens", "page_by_page"):
             if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
                 del options[name]
         return options

@@ -1,9 +1,15 @@
-"""Continuous batching. A step schedules branches, feeds each a token and a draft, and commits what held."""
+"""The engine: clients `add` requests, call `step`, and may `abort`. It batches continuously.
+
+A step encodes one page, or fills one prompt's cache, or decodes. Decoding schedules branches, feeds each a
+token and a draft, and commits what held.
+"""
 
 import logging
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from itertools import accumulate, pairwise
+from random import Random
 from typing import NamedTuple
 
 import torch
@@ -12,16 +18,17 @@ from torch import Tensor
 from ucr.attention.keys import Feed
 from ucr.engine.branches import Branch
 from ucr.engine.drafts import Guess, chains
+from ucr.engine.encoding import PageEncoder
 from ucr.engine.generation import Generation
 from ucr.engine.memory import default_budget
 from ucr.engine.options import Decoding
+from ucr.engine.request import Request
 from ucr.errors import InputError
 from ucr.model.base import Model
+from ucr.model.inference import for_inference
 from ucr.settings import build
 
 log = logging.getLogger(__name__)
-
-Task = Iterator[Generation]  # each is finished before the next is asked for
 
 
 class _Scheduled(NamedTuple):
@@ -30,69 +37,91 @@ class _Scheduled(NamedTuple):
 
 
 class Engine:
-    """With a `temperature` it samples, and otherwise decodes greedily."""
+    """It packs each weight at its first use, so the model's weights must not change while it lives."""
 
-    def __init__(
-        self,
-        model: Model,
-        decoding: Decoding,
-        *,
-        temperature: float = 0,
-        generator: torch.Generator | None = None,
-    ) -> None:
-        self.decoder, self.decoding = model.decoder, build(Decoding, vars(decoding), "decoding")
-        self.temperature, self.generator = temperature, generator
-        if decoding.draft == "mtp" and not self.decoder.mtp:
+    def __init__(self, model: Model, decoding: Decoding | None = None) -> None:
+        self.decoding = decoding = build(Decoding, vars(decoding or Decoding()), "decoding")
+        if decoding.draft == "mtp" and not model.decoder.mtp:
             raise InputError("this model has no P-MTP head to draft with; use the draft auto")
+        self.model = for_inference(model, int8=decoding.int8)
+        self.decoder, self._encode = self.model.decoder, PageEncoder(self.model, decoding)
         self.budget = decoding.memory_gb * 1e9 if decoding.memory_gb else default_budget(self.decoder.device)
+        self.waiting: deque[Generation] = deque()
+        self.running: list[Generation] = []
         self._has_warned = False
 
-    def decode(self, generations: Iterable[Generation]) -> None:
-        self.run(iter([generation]) for generation in generations)
+    @property
+    def is_idle(self) -> bool:
+        return not (self.waiting or self.running)
 
-    def run(self, tasks: Iterable[Task]) -> None:
-        """A task is begun only when there is room for it, and those that were begun go first."""
-        with self.decoder.packed(int8=self.decoding.int8):
-            self._run(tasks)
+    @property
+    def has_room(self) -> bool:
+        """Whether the batch could take one more prompt, memory permitting."""
+        branches = sum(len(generation.branches) for generation in self.running)
+        return len(self.running) < self.decoding.batch and branches < self.decoding.branches
 
-    def _run(self, tasks: Iterable[Task]) -> None:
-        fresh, running = iter(tasks), dict[Generation, Task]()
-        waiting: deque[tuple[Generation, Task]] = deque()
-        clock = time.perf_counter()
-        while True:
-            while self._has_room(running):
-                while not waiting and (task := next(fresh, None)):
-                    _queue_next(task, waiting)
-                if not waiting or not self._fits(waiting, running):
-                    break
-                generation, task = waiting.popleft()
-                running[generation] = task
+    def add(self, request: Request) -> Generation:
+        """Queue a request. Nothing is computed until `step`."""
+        generation = Generation(self.model, self.decoding, request)
+        if request.carry:  # its rows take memory while it waits
+            self.waiting.appendleft(generation)
+        else:
+            self.waiting.append(generation)
+        return generation
+
+    def abort(self, generation: Generation) -> None:
+        """End a request and free its cache. Its finished pages stay."""
+        for queue in (self.waiting, self.running):
+            if generation in queue:
+                queue.remove(generation)
+                generation.abort()
+
+    @torch.inference_mode()
+    def step(self) -> list[Generation]:
+        """Do the next piece of work, and return the generations that it advanced."""
+        started = time.perf_counter()
+        if self.waiting and self.has_room and self._fits():
+            advanced = [self.waiting[0]]
+            self._admit(self.waiting[0])
+        elif advanced := self.running:
+            self._decode(advanced)
+            self.running = [generation for generation in advanced if not generation.is_done]
+        for generation in advanced:  # in shares, so that the times of a batch add up to the time it took
+            generation.seconds += (time.perf_counter() - started) / len(advanced)
+        return advanced
+
+    def generate(self, requests: Iterable[Request]) -> list[Generation]:
+        """Add the requests, and step until all have ended."""
+        generations = [self.add(request) for request in requests]
+        while not all(generation.is_done for generation in generations):
+            self.step()
+        return generations
+
+    def _admit(self, generation: Generation) -> None:
+        """Encode its next page, or after the last fill its cache. Bad input fails this request alone."""
+        try:
+            if generation.unencoded:
+                render = generation.unencoded.popleft()
+                generation.features.append(self._encode(render(), generation.pages_in_prompt))
+            else:
                 generation.start()
-            if not running:
-                return
-            before, clock = clock, time.perf_counter()
-            for generation in running:  # in shares, so that the times of a batch add up to the time it took
-                generation.seconds += (clock - before) / len(running)
-            self._step(list(running))
-            for done in [generation for generation in running if generation.is_done]:
-                _queue_next(running.pop(done), waiting)
+                self.running.append(self.waiting.popleft())
+        except InputError as error:
+            generation.error = error
+            self.abort(generation)
 
-    def _has_room(self, running: dict[Generation, Task]) -> bool:
-        branches = sum(len(generation.branches) for generation in running)
-        return len(running) < self.decoding.batch and branches < self.decoding.branches
-
-    def _fits(self, waiting: deque[tuple[Generation, Task]], running: dict[Generation, Task]) -> bool:
+    def _fits(self) -> bool:
         """Each prompt counts at the most that it may need, so none is ever preempted."""
-        first, *others = (generation for generation, _ in waiting)
-        need = sum(generation.most_bytes() for generation in (first, *running))
+        first, *others = self.waiting
+        need = sum(generation.most_bytes() for generation in (first, *self.running))
         need += sum(generation.carry.nbytes for generation in others if generation.carry)
-        if need > self.budget and not running and self.decoding.memory_gb and not self._has_warned:
+        if need > self.budget and not self.running and self.decoding.memory_gb and not self._has_warned:
             self._has_warned = True
             log.warning(
                 f"one prompt may need {need / 1e9:.3g} GB of cache, more than the {self.budget / 1e9:.3g} GB "
                 "allowed, so it runs alone; fewer pages a chunk need less"
             )
-        return need <= self.budget or not running
+        return need <= self.budget or not self.running
 
     def _schedule(self, generations: list[Generation]) -> list[_Scheduled]:
         """Children before trunks, and among them those with more siblings."""
@@ -103,25 +132,27 @@ class Engine:
         chosen = {branch for _, branch in by_priority[: self.decoding.branches]}
         return [x for x in live if x.branch in chosen]
 
-    def _step(self, generations: list[Generation]) -> None:
+    def _decode(self, generations: list[Generation]) -> None:
         scheduled = self._schedule(generations)
         guesses, drafts = self._draft(scheduled)
         feeds = [
             Feed(generation.cache, branch.tracker, [branch.pending, *draft])
             for (generation, branch), draft in zip(scheduled, drafts, strict=True)
         ]
-        hidden = self.decoder.feed(feeds)
+        hidden = self.decoder.feed(feeds)  # [T, C]
         del feeds  # they hold the caches, which are freed as generations end
-        logits = self._perturbed(self.decoder.logits(hidden))
+        logits = self.decoder.logits(hidden)  # [T, vocab]
+        spans = [slice(*ends) for ends in pairwise(accumulate((1 + len(x) for x in drafts), initial=0))]
+        for (generation, branch), rows in zip(scheduled, spans, strict=True):
+            if generation.temperature:
+                _add_noise(logits[rows], generation, branch)
         # On a CPU, NumPy's argmax is twenty times as fast.
-        best, at = (logits.numpy() if logits.is_cpu else logits).argmax(-1).tolist(), 0
-        for (generation, branch), guess, draft in zip(scheduled, guesses, drafts, strict=True):
-            rows = slice(at, at + 1 + len(draft))
+        best = (logits.numpy() if logits.is_cpu else logits).argmax(-1).tolist()
+        for (generation, branch), guess, draft, rows in zip(scheduled, guesses, drafts, spans, strict=True):
             if guess:
-                generation.lookup.judge(guess, best[at])
+                generation.lookup.judge(guess, best[rows.start])
                 branch.place = guess.place
-            branch.hidden = hidden[at + generation.verify(branch, draft, logits[rows], best[rows])]
-            at = rows.stop
+            branch.hidden = hidden[rows.start + generation.verify(branch, draft, logits[rows], best[rows])]
         for generation in dict.fromkeys(generation for generation, _ in scheduled):
             generation.end_step()
 
@@ -142,18 +173,19 @@ class Engine:
                 found = chains(self.decoder, torch.stack([states[index] for index in rest]), pending)
                 for index, draft in zip(rest, found, strict=True):
                     drafts[index] = draft
+        for index, (generation, branch) in enumerate(scheduled):
+            if generation.drafter:
+                drafts[index] = list(generation.drafter(branch))
         return guesses, [x.generation.usable(x.branch, d) for x, d in zip(scheduled, drafts, strict=True)]
 
-    def _perturbed(self, logits: Tensor) -> Tensor:
-        """With Gumbel noise the best token is a sample, so guards and drafts work as they do without."""
-        if not self.temperature:
-            return logits
-        device = self.generator.device if self.generator else logits.device
-        noise = torch.empty(logits.shape, device=device).exponential_(generator=self.generator)
-        return logits / self.temperature - noise.log().to(logits.device)
 
+def _add_noise(logits: Tensor, generation: Generation, branch: Branch) -> None:
+    """With Gumbel noise the best token of each row [vocab] is a sample, so guards and drafts work as ever.
 
-def _queue_next(task: Task, waiting: deque[tuple[Generation, Task]]) -> None:
-    """Put the task's next generation, if it has one, at the front."""
-    if generation := next(task, None):
-        waiting.appendleft((generation, task))
+    The noise depends only on the seed and the token's place, so neither a batch nor a draft changes a sample.
+    """
+    generator, noise = torch.Generator(logits.device), torch.empty_like(logits)
+    for position, row in enumerate(noise, start=len(branch.tokens)):
+        generator.manual_seed(Random(f"{generation.seed}/{branch.number}/{position}").getrandbits(63))
+        row.exponential_(generator=generator)
+    logits.div_(generation.temperature).sub_(noise.log_())

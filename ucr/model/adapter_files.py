@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ucr.errors import InputError
-from ucr.files import digest_files, read_json
 from ucr.model.config import ModelConfig
 from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, is_shipped, locate, locate_revision
 from ucr.settings import build
+from ucr.store.files import digest_files, read_json
 
 FORMAT_VERSION = 1
 PEFT_CONFIG, PEFT_TENSORS = "adapter_config.json", "adapter_model.safetensors"

@@ -15,13 +15,13 @@ from torch import Tensor
 
 from ucr.bounds import PositiveFloat, PositiveInt
 from ucr.errors import InputError
-from ucr.files import read_json, write_json
 from ucr.model.adapter_files import OTHER_TENSORS, PEFT_CONFIG, PEFT_TENSORS, Base, Manifest
 from ucr.model.adapting import switch_mtp, vocabulary_matrices
 from ucr.model.base import Model
 from ucr.model.sources import ADAPTER_MANIFEST
 from ucr.model.weights import save_tensors
 from ucr.settings import build
+from ucr.store.files import read_json, write_json
 
 PEFT_PREFIX = "base_model.model."
 ROWS = ("new_rows.embeddings", "new_rows.head")

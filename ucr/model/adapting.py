@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from ucr.attention.config import AttentionConfig
 from ucr.document import Dialect, get_dialect
 from ucr.errors import InputError
-from ucr.model.base import PAGE, Model
+from ucr.model.base import Model
 from ucr.model.config import MtpConfig
 from ucr.model.decoder import Decoder
 from ucr.model.mtp import DraftBlock
+from ucr.model.processor import PAGE
 
 ROW_MULTIPLE = 64  # a vocabulary grows to a multiple of this, which keeps the output head on tensor cores
 # Where each page has positions of its own, the trained context limits a page and no longer the sample.

@@ -1,13 +1,13 @@
 """What a model is, apart from its weights and tokenizer. A saved model's `config.json` holds this."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
-
-from annotated_types import Interval
+from typing import Any, Literal
 
 from ucr.attention.config import AttentionConfig
-from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, Share
 from ucr.errors import InputError
+
+FAMILIES = ("unlimited", "idefics3", "internvl")  # each is a folder beside this file
 
 ImageMode = Literal["auto", "base", "gundam"]
 
@@ -27,7 +27,7 @@ class MtpConfig:
     mlp_size: PositiveInt
     depth: PositiveInt = 6  # K, the length of the chains that it is trained on
     # δ: a chain goes on while its probability is above this.
-    gate: Annotated[float, Interval(ge=0, le=1)] = 0.3
+    gate: Share = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +50,7 @@ class DecoderConfig:
     rope_theta: PositiveFloat = 10000.0
     norm_eps: PositiveFloat = 1e-6
     qk_norm: bool = False
+    biases: tuple[Literal["qkv", "o", "mlp"], ...] = ()  # the projections that have one; experts never do
     tied_embeddings: bool = False
     mtp: MtpConfig | None = None
     context: PositiveInt  # the most tokens in a sample, prompt and output together
@@ -81,7 +82,7 @@ class ViewConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelConfig:
-    family: Literal["unlimited", "idefics3", "internvl"]
+    family: str
     decoder: DecoderConfig
     vision: dict[str, Any]  # arguments of transformers' config of the vision tower
     views: ViewConfig | None = None  # None where the family's processor decides
@@ -92,3 +93,7 @@ class ModelConfig:
     bos_token: NonNegativeInt
     eos_token: NonNegativeInt
     max_page_tokens: PositiveInt
+
+    def __post_init__(self) -> None:
+        if self.family not in FAMILIES:
+            raise InputError(f"family={self.family!r} is unknown; this ucr has {', '.join(FAMILIES)}")

@@ -1,12 +1,10 @@
 """One Llama-style decoder for every family and every attention rule."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -20,19 +18,18 @@ from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig
-from ucr.model.layers import Context, Layer, RMSNorm
+from ucr.model.layers import Context, Layer, RMSNorm, TokenEmbedding
 from ucr.model.mtp import DraftBlock
 from ucr.model.new_rows import NewRows
-from ucr.model.products import Gathered, Packed, Products, TokenEmbedding
-from ucr_kernels import native, resolve_backend
+from ucr_kernels import resolve_backend
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
 
-# Not an attribute, since threads may share a decoder.
-_PACKED: ContextVar[tuple["Decoder", Products]] = ContextVar("packed")
-
 
 class Decoder(nn.Module):
+    from_pretrained: ClassVar[Callable[..., "Decoder"]]  # from `ucr.model.loading`, which knows the families
+    rotary: type[Rotary] = Rotary
+
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.config = config
@@ -55,15 +52,6 @@ class Decoder(nn.Module):
             if "o_proj" in name or "down_proj" in name:
                 weight.data.mul_(0.2)  # so that a new model's layers do not drown its embeddings
 
-    @staticmethod
-    def from_pretrained(
-        source: str | Path, *, device: str | torch.device = "cpu", dtype: torch.dtype | None = None
-    ) -> "Decoder":
-        """The decoder of a model folder or hub id. It needs neither the encoder nor the tokenizer."""
-        from ucr.model.loading import load_decoder  # loading knows the families, which build on this class
-
-        return load_decoder(source, device=device, dtype=dtype)
-
     @property
     def device(self) -> torch.device:
         return self.embed_tokens.weight.device
@@ -72,31 +60,11 @@ class Decoder(nn.Module):
     def routers(self) -> list[Router]:
         return [module for module in self.modules() if isinstance(module, Router)]
 
-    @property
-    def products(self) -> Products:
-        owner, products = _PACKED.get((None, None))
-        return products if products and owner is self else Products()
-
     def describe(self) -> str:
         """For the log: the rule, and the kernels that will run it."""
         dtype = str(self.embed_tokens.weight.dtype).removeprefix("torch.")
         backend = resolve_backend(self.backend, self.device)
         return f"attention {self.config.attention}; {backend} kernels on {self.device} in {dtype}"
-
-    @contextmanager
-    def packed(self, *, int8: bool = False) -> Iterator[None]:
-        """Inference on weights that stay as they are. In float32 on a CPU, they are packed meanwhile."""
-        weight = self.norm.weight
-        can_pack = weight.is_cpu and weight.dtype == torch.float32 and native.is_available()
-        if int8 and not can_pack:
-            raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
-        products = Packed(int8=int8) if can_pack else Products() if weight.is_cpu else Gathered()
-        before = _PACKED.set((self, products))
-        try:
-            with torch.inference_mode():
-                yield
-        finally:
-            _PACKED.reset(before)
 
     def embed_text(self, ids: Tensor) -> Tensor:
         """Tokens [T] -> [T, C]."""
@@ -121,7 +89,7 @@ class Decoder(nn.Module):
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
-        logits = self.products.head(hidden, self.lm_head or self.embed_tokens)
+        logits = self.lm_head(hidden) if self.lm_head else self.embed_tokens.project(hidden)
         return (self.new_rows.score(hidden, logits) if self.new_rows else logits).float()
 
     def tracker(self, prompt: Sequence[int], context_page: int = 0) -> PageTracker:
@@ -241,11 +209,13 @@ class Decoder(nn.Module):
     def run(self, x: Tensor, keys: RowKeys | CachedKeys) -> Tensor:
         """All layers, on embeddings [T, C] that attend through `keys`."""
         config, attention = self.config, self.config.attention
-        rotary_of = partial(Rotary.of, keys.layout, attention.scheme, theta=config.rope_theta, dtype=x.dtype)
+        rotary_of = partial(
+            self.rotary.of, keys.layout, attention.scheme, theta=config.rope_theta, dtype=x.dtype
+        )
         rotary = router_rotary = rotary_of(config.head_dim)
         if attention.visibility.selects and attention.router_dim != config.head_dim:
             router_rotary = rotary_of(attention.router_dim)
-        context = Context(rotary, router_rotary, keys, self.products)
+        context = Context(rotary, router_rotary, keys)
         recompute = self.checkpointing and torch.is_grad_enabled()
         for layer in self.layers:
             x = checkpoint(layer, x, context, use_reentrant=False) if recompute else layer(x, context)

@@ -1,7 +1,7 @@
 """Writing a model in its family's released form, for other loaders. ucr reads it back as the same model."""
 
+import glob
 import logging
-import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,15 @@ import transformers
 
 from ucr.attention.config import AttentionConfig
 from ucr.attention.sieve import SHORTLIST
-from ucr.errors import InputError
-from ucr.files import read_json, replace_folder, write_json
 from ucr.model.base import Model
 from ucr.model.config import DecoderConfig, ModelConfig
-from ucr.model.loading import EXTRA_KEY, FORMAT_VERSION, config_of, load_model
+from ucr.model.config_files import EXTRA_KEY, FORMAT_VERSION, config_of
+from ucr.model.loading import load_model
 from ucr.model.sources import is_adapter, locate
 from ucr.model.weights import Checkpoint, save_weights
 from ucr.settings import build
+from ucr.store.files import read_json, write_json
+from ucr.store.outputs import Origin, Outputs
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +27,15 @@ log = logging.getLogger(__name__)
 MANIFEST = "ucr_export.json"
 
 
-def export_model(model: Model, folder: str | Path, dtype: torch.dtype | None = None) -> list[str]:
-    """Write `folder` atomically, by default in the model's own dtype.
+def export_model(
+    model: Model, folder: str | Path, dtype: torch.dtype | None = None, *, origin: Origin | None = None
+) -> list[str]:
+    """Write `folder`, by default in the model's own dtype.
 
     Returns what other loaders will do differently, and logs each item as a warning.
     """
-    folder = Path(folder)
-    stale = _earlier_files(folder)
+    folder = Path(folder).expanduser()
+    outputs = checked_export(folder, origin)
     release = model.released_form()
     name = str(dtype or model.decoder.embed_tokens.weight.dtype).removeprefix("torch.")
     fields = release.fields | {"torch_dtype": name, "transformers_version": transformers.__version__}
@@ -40,7 +43,7 @@ def export_model(model: Model, folder: str | Path, dtype: torch.dtype | None = N
     unsaid = _difference(asdict(release.config), asdict(seen))
     fields[EXTRA_KEY] = {"format_version": FORMAT_VERSION, "config": unsaid}
 
-    with replace_folder(folder, stale="|".join(map(re.escape, stale))) as partial:
+    with outputs.write(origin) as partial:
         model.save_assets(partial)
         for file, content in (release.files | {"config.json": fields}).items():
             write_json(partial / file, content)
@@ -56,18 +59,24 @@ def export_model(model: Model, folder: str | Path, dtype: torch.dtype | None = N
 
 def export_checkpoint(source: str | Path, folder: Path, dtype: torch.dtype | None = None) -> list[str]:
     """Export a model's folder, a run's folder or a hub id, by default in the dtype that it is stored in."""
-    _earlier_files(folder)  # so that a refusal does not wait for the weights
+    checked_export(folder.expanduser())  # so that a refusal does not wait for the weights
     stored = torch.float32 if is_adapter(found := locate(source)) else Checkpoint(found).dtype
     return export_model(load_model(source, device="cpu", dtype=stored), folder, dtype)
 
 
-def _earlier_files(folder: Path) -> list[str]:
-    """What an earlier export wrote in `folder`. Any other folder that holds something is refused."""
-    if (folder / MANIFEST).is_file() and EXTRA_KEY in read_json(folder / "config.json"):
-        return build(list[str], read_json(folder / MANIFEST).get("files"), f"{folder / MANIFEST}: files")
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not an earlier export; name a new or empty folder")
-    return []
+def export_files(folder: Path) -> Outputs:
+    if not (folder / MANIFEST).is_file():
+        return Outputs(folder)
+    listed = build(list[str], read_json(folder / MANIFEST).get("files"), f"{folder / MANIFEST}: files")
+    return Outputs(folder, unrecorded=[MANIFEST, *(glob.escape(Path(name).name) for name in listed)])
+
+
+def checked_export(folder: Path, origin: Origin | None = None) -> Outputs:
+    """The folder must be new, empty, or an earlier export that is unchanged."""
+    outputs = export_files(folder)
+    outputs.check_folder(MANIFEST, "an earlier export")
+    outputs.check(origin)
+    return outputs
 
 
 def _difference(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
@@ -89,6 +98,8 @@ def _departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
         found.append(f"may compute other logits: the released sieve shortlists only {SHORTLIST} blocks")
     if ours.decoder.qk_norm != seen.decoder.qk_norm:
         found.append(f"will compute other logits: it has qk_norm={ours.decoder.qk_norm}")
+    if set(ours.decoder.biases) != set(seen.decoder.biases):
+        found.append(f"will compute other logits: it has biases in {list(ours.decoder.biases)}")
     if ours.decoder.forks and not seen.decoder.forks:
         found.append("do not fork: they will write the layout, and no block's content")
     if ours.decoder.mtp and not seen.decoder.mtp:

@@ -10,9 +10,9 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor
 
-from ucr.files import replace_file
 from ucr.model.base import Model
 from ucr.model.weights import save_tensors
+from ucr.store.files import replace_file
 
 
 class FeatureCache:
@@ -23,7 +23,7 @@ class FeatureCache:
     """
 
     def __init__(self, model: Model, folder: Path, *, int8: bool = False) -> None:
-        self._model, self._folder, self._int8 = model, folder, int8
+        self._model, self._folder, self._int8 = model, folder.expanduser(), int8
 
     def path(self, image: Image, pages_in_prompt: int) -> Path:
         """Where the features of an RGB image belong."""

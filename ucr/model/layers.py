@@ -1,5 +1,6 @@
 """The layers of the decoder. Rows are packed, so there is no batch dimension: T tokens of width C."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,8 +15,6 @@ from ucr.attention.rotary import Rotary
 from ucr.attention.sieve import Router
 from ucr.errors import InputError
 from ucr.model.config import DecoderConfig, MoeConfig
-from ucr.model.products import Products
-from ucr_kernels import native
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,12 @@ class Context:
     rotary: Rotary
     router_rotary: Rotary
     keys: RowKeys | CachedKeys
-    products: Products
+
+
+class TokenEmbedding(nn.Embedding):
+    def project(self, hidden: Tensor) -> Tensor:
+        """As the output head that is tied to it: [..., C] -> [..., vocab]."""
+        return hidden @ self.weight.T
 
 
 class RMSNorm(nn.Module):
@@ -35,18 +39,16 @@ class RMSNorm(nn.Module):
         self.eps = eps
 
     def forward(self, x: Tensor) -> Tensor:
-        if native.applies(x):
-            return native.rms_norm(x, self.weight.float(), self.eps)
         # The weight applies after the cast back, which is how the released models round in bf16.
         return self.weight * F.rms_norm(x.float(), self.weight.shape, eps=self.eps).to(x.dtype)
 
 
 class Mlp(nn.Module):
-    def __init__(self, width: int, size: int) -> None:
+    def __init__(self, width: int, size: int, bias: bool = False) -> None:
         super().__init__()
-        self.gate_proj = nn.Linear(width, size, bias=False)
-        self.up_proj = nn.Linear(width, size, bias=False)
-        self.down_proj = nn.Linear(size, width, bias=False)
+        self.gate_proj = nn.Linear(width, size, bias)
+        self.up_proj = nn.Linear(width, size, bias)
+        self.down_proj = nn.Linear(size, width, bias)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.down_proj(F.silu(self.gate_proj(x)) * self.up_proj(x))
@@ -69,13 +71,13 @@ def moe_block(width: int, moe: MoeConfig) -> nn.Module:
 class Attention(nn.Module):
     def __init__(self, config: DecoderConfig, index: int) -> None:
         super().__init__()
-        width = config.hidden_size
+        width, qkv_bias = config.hidden_size, "qkv" in config.biases
         self.index = index
         self.head_dim = config.head_dim
-        self.q_proj = nn.Linear(width, config.heads * config.head_dim, bias=False)
-        self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
-        self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, bias=False)
-        self.o_proj = nn.Linear(config.heads * config.head_dim, width, bias=False)
+        self.q_proj = nn.Linear(width, config.heads * config.head_dim, qkv_bias)
+        self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, qkv_bias)
+        self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, qkv_bias)
+        self.o_proj = nn.Linear(config.heads * config.head_dim, width, "o" in config.biases)
         self.q_norm, self.k_norm = (
             RMSNorm(config.head_dim, config.norm_eps) if config.qk_norm else None for _ in "qk"
         )
@@ -92,15 +94,17 @@ class Attention(nn.Module):
                 raise InputError(f"attention.router_dim must stay {old.config.router_dim}, as it was trained")
             self.router.load_state_dict(old.state_dict())
 
+    def project(self, x: Tensor) -> Sequence[Tensor]:
+        return self.q_proj(x), self.k_proj(x), self.v_proj(x)
+
     def forward(self, x: Tensor, context: Context) -> Tensor:
-        projected = context.products.linear(x, self.q_proj, self.k_proj, self.v_proj)
-        q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in projected)  # [T, (kv_)heads, D]
+        q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in self.project(x))  # [T, (kv_)heads, D]
         if self.q_norm and self.k_norm:
             q, k = self.q_norm(q), self.k_norm(k)
         router = self.router
-        route = Route(router, *router(x, context.router_rotary, context.products.exact)) if router else None
+        route = Route(router, *router(x, context.router_rotary)) if router else None
         attended = context.keys.attend(self.index, context.rotary(q), context.rotary(k), v, route)
-        return context.products.linear(attended.flatten(1), self.o_proj)[0]
+        return self.o_proj(attended.flatten(1))
 
 
 class Layer(nn.Module):
@@ -111,8 +115,14 @@ class Layer(nn.Module):
         self.self_attn = Attention(config, index)
         self.post_attention_layernorm = RMSNorm(width, config.norm_eps)
         moe = config.moe
-        self.mlp = moe_block(width, moe) if moe and index >= moe.dense_layers else Mlp(width, config.mlp_size)
+        self.is_sparse = moe is not None and index >= moe.dense_layers
+        self.mlp = (
+            moe_block(width, moe)
+            if moe and self.is_sparse
+            else Mlp(width, config.mlp_size, "mlp" in config.biases)
+        )
 
     def forward(self, x: Tensor, context: Context) -> Tensor:
         x = x + self.self_attn(self.input_layernorm(x), context)
-        return x + context.products.mlp(self.mlp, self.post_attention_layernorm(x))
+        normed = self.post_attention_layernorm(x)
+        return x + (self.mlp(normed[None])[0] if self.is_sparse else self.mlp(normed))  # MoE expects a batch

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from dataclasses import asdict, replace
+from importlib import import_module
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from accelerate import init_empty_weights
@@ -12,28 +13,25 @@ from huggingface_hub.errors import StrictDataclassError
 from torch import nn
 
 from ucr.errors import InputError
-from ucr.files import read_json, replace_folder, write_json
 from ucr.model.adapter_files import locate_base, read_manifest
 from ucr.model.adapters import merge_adapter, take_shape
 from ucr.model.base import Model
 from ucr.model.config import ImageMode, ModelConfig
+from ucr.model.config_files import FORMAT_VERSION, read_config
 from ucr.model.decoder import Decoder
-from ucr.model.idefics3 import Idefics3
-from ucr.model.internvl.model import InternVL
 from ucr.model.sources import is_adapter, locate, read_preset
 from ucr.model.tokenizer_files import read_tokenizer
-from ucr.model.unlimited.model import Unlimited
-from ucr.model.unlimited.nano_tokenizer import nano_tokenizer
 from ucr.model.weights import Checkpoint, save_weights
+from ucr.nano.tokenizer import nano_tokenizer
 from ucr.settings import build
-
-FORMAT_VERSION = 1
-EXTRA_KEY = "ucr"  # of an exported config.json, for what the released fields cannot say
-FAMILIES: dict[str, type[Model]] = {"unlimited": Unlimited, "idefics3": Idefics3, "internvl": InternVL}
-# Of the decoder. They are saved only if set, so that a model without them keeps its files and their digest.
-OPTIONAL_KEYS = ("qk_norm", "mtp", "forks")
+from ucr.store.files import write_json
+from ucr.store.outputs import Outputs
 
 M = TypeVar("M", bound=nn.Module)
+
+
+def model_class(family: str) -> type[Model]:
+    return import_module(f"ucr.model.{family}.model").MODEL
 
 
 def load_model(
@@ -72,7 +70,7 @@ def load_model(
 def _load_checkpoint(
     folder: Path, config: ModelConfig, device: torch.device, dtype: torch.dtype | None
 ) -> Model:
-    family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
+    family, checkpoint = model_class(config.family), Checkpoint(folder)
     tokenizer = read_tokenizer(folder, config.decoder)
     try:
         model = _allocate(lambda: family(config, tokenizer, folder), device, dtype)
@@ -95,14 +93,17 @@ def load_without_weights(source: str | Path) -> Model:
     config = read_config(folder)
     tokenizer = read_tokenizer(folder, config.decoder)
     with init_empty_weights(include_buffers=False):
-        return FAMILIES[config.family](config, tokenizer, folder)
+        return model_class(config.family)(config, tokenizer, folder)
 
 
-def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch.dtype | None) -> Decoder:
+def load_decoder(
+    source: str | Path, *, device: str | torch.device = "cpu", dtype: torch.dtype | None = None
+) -> Decoder:
+    """The decoder of a model folder or hub id. It needs neither the encoder nor the tokenizer."""
     if is_adapter(folder := locate(source)):
         return load_model(folder, device=device, dtype=dtype).decoder
     config = read_config(folder)
-    family, checkpoint = FAMILIES[config.family], Checkpoint(folder)
+    family, checkpoint = model_class(config.family), Checkpoint(folder)
     decoder = _allocate(lambda: Decoder(config.decoder), choose_device(device), dtype)
     tensors = family.decoder_tensors(decoder)
     # The encoder's tensors may be there or not, but a layer or router that we would ignore is an error.
@@ -110,6 +111,9 @@ def load_decoder(source: str | Path, *, device: str | torch.device, dtype: torch
     checkpoint.check(tensors, unused=f"{family.unused_tensors}|^(?!{layers}layers)")
     checkpoint.load(tensors)
     return decoder
+
+
+Decoder.from_pretrained = staticmethod(load_decoder)
 
 
 def new_model(preset: str) -> Model:
@@ -125,38 +129,19 @@ def new_model(preset: str) -> Model:
             f"the preset {preset} has neither weights nor a tokenizer, and is for dry runs; "
             "name a checkpoint such as baidu/Unlimited-OCR, or nano"
         )
-    return FAMILIES[config.family](config, tokenizer, None)
+    return model_class(config.family)(config, tokenizer, None)
 
 
 def save_model(model: Model, folder: Path) -> None:
-    fields = asdict(model.config)
-    for key in OPTIONAL_KEYS:
-        if not fields["decoder"][key]:
-            del fields["decoder"][key]
-    with replace_folder(folder) as partial:
-        model.save_assets(partial)
-        save_weights(model.stored_tensors(), partial)
-        write_json(partial / "config.json", {"format_version": FORMAT_VERSION, **fields})
+    with Outputs(folder).write() as staging:
+        write_model(model, staging)
 
 
-def read_config(folder: Path) -> ModelConfig:
-    if is_adapter(folder):
-        return read_manifest(folder).config
-    path = folder / "config.json"
-    return config_of(read_json(path), path)
-
-
-def config_of(fields: dict[str, Any], path: Path) -> ModelConfig:
-    """Understand our own `config.json`, a released one, or an export's."""
-    ours = dict(fields)
-    version = ours.pop("format_version", None)
-    extra = build(dict[str, Any], fields.get(EXTRA_KEY, {}), f"{path}: {EXTRA_KEY}")
-    for found in (version, extra.get("format_version")):
-        if found not in (None, FORMAT_VERSION):
-            raise InputError(f"{path}: format version {found} is newer than this ucr reads; upgrade ucr")
-    if version is None:
-        ours = _merged(_translate(fields, path), extra.get("config", {}))
-    return build(ModelConfig, ours, path)
+def write_model(model: Model, folder: Path) -> None:
+    """Into an empty folder."""
+    model.save_assets(folder)
+    save_weights(model.stored_tensors(), folder)
+    write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(model.config)})
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
@@ -166,32 +151,6 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     except (RuntimeError, AssertionError, ImportError):
         raise InputError(f"the device '{name}' is not available here; try cpu") from None
     return device
-
-
-def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
-    # HPD-Parsing's own model_type is unconfirmed, so it is known by its keys.
-    is_hpd = {"llm_config", "fork_token_id"} <= released.keys()
-    model_type = InternVL.model_types[0] if is_hpd else released.get("model_type")
-    for family in FAMILIES.values():
-        if model_type in family.model_types:
-            try:
-                return family.translate_config(released)
-            except KeyError as key:
-                raise InputError(f"{path}: the key {key} is missing; restore the released file") from None
-            except InputError as error:
-                raise InputError(f"{path}: {error}") from None
-            except (TypeError, AttributeError) as error:
-                raise InputError(f"{path}: a value has the wrong type ({error}); restore the file") from None
-    raise InputError(
-        f"{path}: model_type {model_type!r} is not supported; "
-        "use Unlimited-OCR, DeepSeek-OCR, HPD-Parsing or granite-docling"
-    )
-
-
-def _merged(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
 
 
 def _allocate(construct: Callable[[], M], device: torch.device, dtype: torch.dtype | None) -> M:

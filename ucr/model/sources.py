@@ -7,6 +7,8 @@ from typing import Any
 
 from ucr.errors import InputError
 from ucr.settings import CONFIGS
+from ucr.store.files import digest_files
+from ucr.store.runs import RUN_RECORD, check_current
 
 DEFAULT_MODEL = "ibm-granite/granite-docling-258M"
 PRESETS = CONFIGS / "presets"
@@ -45,8 +47,10 @@ def locate(source: str | Path) -> Path:
     if is_shipped(source):
         return SHIPPED / source
     if path.is_dir():
-        if not (path / "config.json").exists() and (path / "model" / "config.json").exists():
-            return path / "model"  # a training run's folder
+        is_run = (path / RUN_RECORD).exists() or (path / "model" / "config.json").exists()
+        if is_run and not (path / "config.json").exists():
+            path /= "model"
+        check_current(path)
         return path
     if path.exists():
         raise InputError(f"{source}: a model is a folder; name the one that holds config.json")
@@ -57,6 +61,12 @@ def locate(source: str | Path) -> Path:
     if path.parent.is_dir():
         raise InputError(f"{source}: no such folder in {path.parent}/; for a hub id, run from another folder")
     return _download(str(source))
+
+
+def model_identity(source: str | Path) -> str:
+    """What tells one model from another, wherever it lies: a SHA-256 of its weights, config and tokenizer."""
+    files = sorted(locate(source).iterdir())
+    return digest_files(path for path in files if path.suffix in (".safetensors", ".json", ".jinja"))
 
 
 def locate_revision(repo: str, revision: str) -> Path:

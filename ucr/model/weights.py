@@ -10,8 +10,8 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from ucr.errors import InputError
-from ucr.files import read_json
 from ucr.settings import build
+from ucr.store.files import no_room, read_json
 
 # A stored tensor is these views of our parameters, joined along dimension 0.
 StoredTensors = dict[str, list[Tensor]]
@@ -39,11 +39,11 @@ def save_weights(tensors: StoredTensors, folder: Path, dtype: torch.dtype | None
     save_tensors(joined, folder / "model.safetensors")
 
 
-def save_tensors(tensors: dict[str, Tensor], path: Path) -> None:
+def save_tensors(tensors: dict[str, Tensor], path: Path, **metadata: str) -> None:
     try:
-        save_file(tensors, path, metadata={"format": "pt"})
+        save_file(tensors, path, metadata=metadata or {"format": "pt"})
     except SafetensorError as error:
-        raise InputError(f"{path.parent}: {error}; free some space there, or choose another folder") from None
+        raise no_room(path.parent, error) from None
     path.chmod(path.parent.stat().st_mode & 0o666)  # safetensors lets only the owner read, whatever the umask
 
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from data_synth.label.layout.lines import Line, Rectangle, window
 from data_synth.label.layout.paragraphs import CAPTION
 from data_synth.label.layout.tables import ruled_table
+from ucr.document.boxes import share_inside
 
 _LABEL_LETTERS = 30  # a longer line is prose, even if it reaches into a figure's box
 
@@ -21,12 +22,12 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
 
     rest = list(lines)
     for box, shape in _shapes(edges | rules, height):
-        inside = [line for line in rest if _overlap(line.box, box) > 0.5]
+        inside = [line for line in rest if share_inside(line.box, box) > 0.5]
         drawn = (shape & ~ndimage.maximum_filter(rules[window(box)], 5)).sum() / shape.sum()
-        written = sum(_overlap(box, line.box) for line in rest)
+        written = sum(share_inside(box, line.box) for line in rest)
         at_edge = min(box[0], box[1], ink.shape[1] - box[2], ink.shape[0] - box[3]) < height
         is_border = at_edge and not inside and shape.mean() < 0.03  # the shadow that a scanner leaves
-        if is_border or any(line.label and _overlap(box, line.box) > 0.5 for line in rest):
+        if is_border or any(line.label and share_inside(box, line.box) > 0.5 for line in rest):
             continue
         if drawn < 0.15 and written > 0.04:
             nested = any(line.label for line in inside)
@@ -64,19 +65,13 @@ def _labels(box: Rectangle, lines: Sequence[Line], height: float) -> list[Line]:
             line
             for line in lines
             if line not in taken
-            and _overlap(line.box, reach) > 0.8
+            and share_inside(line.box, reach) > 0.8
             and sum(map(str.isalpha, line.text)) <= _LABEL_LETTERS
             and not (line.label or CAPTION.match(line.text) or line.text[-1] in ".。:：")
         ]
     whole = Line.of([*taken, Line("", *box, box)]).box
-    return [line for line in lines if line in taken or _overlap(line.box, whole) > 0.9]
+    return [line for line in lines if line in taken or share_inside(line.box, whole) > 0.9]
 
 
 def _is_phrase(line: Line) -> bool:
     return line.letters > 0.6 * _LABEL_LETTERS and sum(map(str.isalpha, line.text)) > 0.7 * len(line.text)
-
-
-def _overlap(box: Rectangle, other: Rectangle) -> float:
-    """The share of `box` that lies in `other`."""
-    width, height = (min(box[i + 2], other[i + 2]) - max(box[i], other[i]) for i in (0, 1))
-    return max(width, 0) * max(height, 0) / max((box[2] - box[0]) * (box[3] - box[1]), 1)

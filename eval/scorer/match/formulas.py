@@ -11,10 +11,10 @@ from eval.scorer.cut.elements import Element
 from eval.scorer.cut.rows import cases_as_arrays, element_rows
 from eval.scorer.limits import comparison_cost
 from eval.scorer.match.distances import assign, ned_matrix
-from eval.scorer.match.lines import Line, Normaliser, Row, inline_last
+from eval.scorer.match.lines import MatchLine, MatchRow, Normaliser, inline_last
 from eval.scorer.match.quick import quick_match
 from eval.scorer.match.sequences import align
-from eval.scorer.records import Block
+from eval.scorer.records import TrueBlock
 from eval.scorer.scan import peel
 
 _MAX_REGROUPED_ROWS = 8
@@ -22,8 +22,11 @@ _MAX_REGROUPINGS = 128
 
 
 def match_formulas(
-    truths: list[Line[Block]], quick_rows: list[Row], elements: list[Element], normaliser: Normaliser
-) -> list[Row]:
+    truths: list[MatchLine[TrueBlock]],
+    quick_rows: list[MatchRow],
+    elements: list[Element],
+    normaliser: Normaliser,
+) -> list[MatchRow]:
     """A row for each line of the ground truth. Quirk: a prediction may serve here and as text too."""
     if not truths:
         return []
@@ -34,7 +37,7 @@ def match_formulas(
     if rewritten != pool:
         candidates += [(rows, True) for rows in _candidates(truths, rewritten, normaliser)]
 
-    def is_valid(rows: list[Row]) -> bool:
+    def is_valid(rows: list[MatchRow]) -> bool:
         return len(rows) == len(truths) and all(
             len(r.truths) == 1 and r.predicted_kind != "text" for r in rows
         )
@@ -42,7 +45,7 @@ def match_formulas(
     return min((pair for pair in candidates if is_valid(pair[0])), key=lambda pair: _rank(*pair))[0]
 
 
-def _rank(rows: list[Row], rewritten: bool) -> tuple[float, float, int, bool, int]:
+def _rank(rows: list[MatchRow], rewritten: bool) -> tuple[float, float, int, bool, int]:
     matched = [row for row in rows if row.lines]
     total = sum(row.cost for row in rows)
     edits = sum(Levenshtein.distance(row.reference, row.prediction) for row in matched)
@@ -58,8 +61,8 @@ def _rank(rows: list[Row], rewritten: bool) -> tuple[float, float, int, bool, in
 
 
 def _candidates(
-    truths: list[Line[Block]], pool: list[Element], normaliser: Normaliser
-) -> Iterator[list[Row]]:
+    truths: list[MatchLine[TrueBlock]], pool: list[Element], normaliser: Normaliser
+) -> Iterator[list[MatchRow]]:
     limits = normaliser.limits
     lines = normaliser.predicted_lines(inline_last(pool), cut=False)
     yield quick_match(truths, lines, normaliser.profile, limits)[0]
@@ -80,13 +83,13 @@ def _candidates(
         yield from align(truths, cut, limits)
 
 
-def _one_to_one(truths: list[Line[Block]], lines: list[Line[Element]]) -> list[Row]:
+def _one_to_one(truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]]) -> list[MatchRow]:
     costs = ned_matrix([truth.text for truth in truths], [line.text for line in lines])
     # The official matrix is padded to a square. That decides ties only, so it is spared where it is large.
     if (size := max(costs.shape)) <= 1000:
         costs = np.pad(costs, [(0, size - side) for side in costs.shape], constant_values=1)
     partners = {row: [column] for row, column in assign(costs).items() if column < len(lines)}
-    return [Row.of([truth], lines, partners.get(row, [])) for row, truth in enumerate(truths)]
+    return [MatchRow.of([truth], lines, partners.get(row, [])) for row, truth in enumerate(truths)]
 
 
 def _regroupings(pool: list[Element], rows: list[list[Element]]) -> Iterator[list[Element]]:

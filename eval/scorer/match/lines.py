@@ -13,14 +13,14 @@ from eval.scorer.match.distances import ned
 from eval.scorer.normalise.formulas import normalise_formula
 from eval.scorer.normalise.text import TextNormaliser
 from eval.scorer.profiles import FORMULA, Profile
-from eval.scorer.records import Block
+from eval.scorer.records import TrueBlock
 from eval.scorer.scan import peel
 
-T = TypeVar("T", Block, Element)
+T = TypeVar("T", TrueBlock, Element)
 
 
 @dataclass(frozen=True)
-class Line(Generic[T]):
+class MatchLine(Generic[T]):
     text: str  # normalised
     source: T
     # Quirk: empty lines are dropped from the strings, but not from the list that the official scorers read
@@ -28,11 +28,11 @@ class Line(Generic[T]):
     slot: T
 
 
-class Row(NamedTuple):
+class MatchRow(NamedTuple):
     """Lines of the ground truth and the predicted lines that they were matched to, if any."""
 
-    truths: list[Line[Block]]
-    lines: list[Line[Element]]
+    truths: list[MatchLine[TrueBlock]]
+    lines: list[MatchLine[Element]]
     indices: list[int]  # of those lines in the prediction
     reference: str  # normalised, as it is scored
     prediction: str
@@ -41,11 +41,11 @@ class Row(NamedTuple):
     @classmethod
     def of(
         cls,
-        truths: list[Line[Block]],
-        lines: list[Line[Element]],
+        truths: list[MatchLine[TrueBlock]],
+        lines: list[MatchLine[Element]],
         indices: Iterable[int],
         leftover: bool = False,
-    ) -> "Row":
+    ) -> "MatchRow":
         indices = list(indices)
         chosen = [lines[index] for index in indices]
         reference, texts = "".join(line.text for line in truths), [line.text for line in chosen]
@@ -88,18 +88,18 @@ class Normaliser:
         self.text = cache(self.texts)
         self.formula = cache(lambda latex: normalise_formula(latex, profile, limits))
 
-    def truth_lines(self, blocks: Iterable[Block]) -> list[Line[Block]]:
+    def truth_lines(self, blocks: Iterable[TrueBlock]) -> list[MatchLine[TrueBlock]]:
         blocks = [row for block in blocks for row in self._rows(block)]
         texts = [(self.formula if b.category == FORMULA else self.text)(b.content) for b in blocks]
         return _lines(texts, blocks, shifted=True)
 
-    def predicted_lines(self, elements: Iterable[Element], cut: bool = True) -> list[Line[Element]]:
+    def predicted_lines(self, elements: Iterable[Element], cut: bool = True) -> list[MatchLine[Element]]:
         elements = [row for e in elements for row in (element_rows(e, self.profile) if cut else [e])]
         elements = self.limits.clip("prediction_lines", elements)
         texts = [(self.text if e.kind == "text" else self.formula)(e.content) for e in elements]
         return _lines(texts, elements, shifted=not self.profile.documents)
 
-    def _rows(self, block: Block) -> list[Block]:
+    def _rows(self, block: TrueBlock) -> list[TrueBlock]:
         rows = formula_rows(block.content, self.profile) if block.category == FORMULA else []
         digits = 3 if self.profile.revised else 1
         return [
@@ -108,9 +108,11 @@ class Normaliser:
         ] or [block]
 
 
-def _lines(texts: list[str], items: list[T], shifted: bool) -> list[Line[T]]:
+def _lines(texts: list[str], items: list[T], shifted: bool) -> list[MatchLine[T]]:
     kept = [(text, item) for text, item in zip(texts, items, strict=True) if text]
-    return [Line(text, item, items[index] if shifted else item) for index, (text, item) in enumerate(kept)]
+    return [
+        MatchLine(text, item, items[index] if shifted else item) for index, (text, item) in enumerate(kept)
+    ]
 
 
 def inline_last(elements: Iterable[Element]) -> list[Element]:

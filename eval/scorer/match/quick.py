@@ -8,11 +8,11 @@ import numpy as np
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits
 from eval.scorer.match.distances import Matrix, assign, ned_matrix
-from eval.scorer.match.lines import Line, Row
+from eval.scorer.match.lines import MatchLine, MatchRow
 from eval.scorer.match.runs import fuse
 from eval.scorer.match.windows import Windows
 from eval.scorer.profiles import FORMULA, IGNORABLE_CATEGORIES, Profile
-from eval.scorer.records import Block
+from eval.scorer.records import TrueBlock
 
 _REJECT_ABOVE = 0.7
 _CONTAINED_BELOW = 0.4
@@ -21,15 +21,15 @@ Groups = dict[range, list[int]]  # predicted lines, and the lines of the ground 
 
 
 def quick_match(
-    truths: list[Line[Block]], lines: list[Line[Element]], profile: Profile, limits: Limits
-) -> tuple[list[Row], set[int]]:
+    truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], profile: Profile, limits: Limits
+) -> tuple[list[MatchRow], set[int]]:
     """A row for every scored line of the ground truth, and the predicted lines that ignorable ones absorbed.
 
     Quirk: predicted lines that are left over cost nothing, so neither do invented or repeated paragraphs.
     """
     scored = [truth for truth in truths if truth.source.category not in IGNORABLE_CATEGORIES]
     if len(truths) == len(lines) == 1:
-        return [Row.of([truth], lines, [0]) for truth in scored], set()
+        return [MatchRow.of([truth], lines, [0]) for truth in scored], set()
 
     # Quirk: a real title that resembles the running header is absorbed too.
     ignorable = [truth.text for truth in truths if truth.source.category in IGNORABLE_CATEGORIES]
@@ -44,14 +44,16 @@ def quick_match(
     containing = _add_contained(groups, seekers, references, texts, len(seekers) < len(left), limits)
 
     rows = [
-        Row.of([scored[row] for row in sorted(members)], lines, kept[run.start : run.stop])
+        MatchRow.of([scored[row] for row in sorted(members)], lines, kept[run.start : run.stop])
         for run, members in groups.items()
     ]
     left = _others(len(scored), groups.values())
     unused = _others(len(texts), [*groups, containing])
     partners = assign(costs[np.ix_(left, unused)])
-    rows += [Row.of([scored[left[i]]], lines, [kept[unused[j]]], leftover=True) for i, j in partners.items()]
-    rows += [Row.of([scored[row]], lines, []) for i, row in enumerate(left) if i not in partners]
+    rows += [
+        MatchRow.of([scored[left[i]]], lines, [kept[unused[j]]], leftover=True) for i, j in partners.items()
+    ]
+    rows += [MatchRow.of([scored[row]], lines, []) for i, row in enumerate(left) if i not in partners]
     return rows, set(np.flatnonzero(absorbed).tolist())
 
 

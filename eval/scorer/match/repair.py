@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import comparison_cost
 from eval.scorer.match.distances import ned
-from eval.scorer.match.lines import Line, Normaliser, Row
+from eval.scorer.match.lines import MatchLine, MatchRow, Normaliser
 from eval.scorer.profiles import FORMULA
 from eval.scorer.scan import INLINE_MATHS, peel, rewrite, spans
 
@@ -15,13 +15,13 @@ _MIN_GAIN = 0.2
 _REACH = 8  # elements on each side of the row's own
 
 
-def formula_as_text(row: Row, normaliser: Normaliser) -> Row:
+def formula_as_text(row: MatchRow, normaliser: Normaliser) -> MatchRow:
     """Before v1.6, a formula that was matched to text is scored as text."""
     text = normaliser.texts.unicode(row.raw_reference)
     return row._replace(reference=normaliser.texts.letters(row.raw_reference if text is None else text))
 
 
-def same_kind(row: Row, normaliser: Normaliser) -> Row:
+def same_kind(row: MatchRow, normaliser: Normaliser) -> MatchRow:
     """If just one side is a formula, v1.6 normalises both as text."""
     is_formula = row.category == FORMULA
     # Quirk: a rescued formula passes for text here, and keeps its LaTeX.
@@ -32,7 +32,9 @@ def same_kind(row: Row, normaliser: Normaliser) -> Row:
     return row._replace(reference=reference, prediction=prediction, cost=ned(reference, prediction))
 
 
-def repair(rows: list[Row], absorbed: set[int], elements: list[Element], normaliser: Normaliser) -> list[Row]:
+def repair(
+    rows: list[MatchRow], absorbed: set[int], elements: list[Element], normaliser: Normaliser
+) -> list[MatchRow]:
     """Give a poorly matched title or long paragraph a better stretch of the elements near its own.
 
     Quirk: the rows' indices count lines, after cutting and without empty ones, but are applied to elements.
@@ -54,7 +56,7 @@ def repair(rows: list[Row], absorbed: set[int], elements: list[Element], normali
     for _, number, (cost, size, _, start, text) in sorted(repairs):
         if taken.isdisjoint(indices := list(range(start, start + size))):
             taken.update(indices)
-            lines = [Line(text, elements[index], elements[index]) for index in indices]
+            lines = [MatchLine(text, elements[index], elements[index]) for index in indices]
             rows[number] = rows[number]._replace(lines=lines, indices=indices, prediction=text, cost=cost)
     return rows
 
@@ -68,7 +70,7 @@ def _has_maths(text: str) -> bool:
 
 
 def _stretches(
-    row: Row, hint: bool, owned: set[int], elements: list[Element], normaliser: Normaliser
+    row: MatchRow, hint: bool, owned: set[int], elements: list[Element], normaliser: Normaliser
 ) -> Iterator[tuple[float, int, int, int, str]]:
     """The distance, length, remoteness, start and text of each stretch that the row may take."""
     reference = row.reference

@@ -8,13 +8,15 @@ import numpy as np
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits, comparison_cost
 from eval.scorer.match.distances import lengths, ned_matrix
-from eval.scorer.match.lines import Line, Row
-from eval.scorer.records import Block
+from eval.scorer.match.lines import MatchLine, MatchRow
+from eval.scorer.records import TrueBlock
 
 Sequence = tuple[int, ...]
 
 
-def align(truths: list[Line[Block]], lines: list[Line[Element]], limits: Limits) -> Iterator[list[Row]]:
+def align(
+    truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], limits: Limits
+) -> Iterator[list[MatchRow]]:
     """The best alignment, and then the best one in which a sequence may leave out rows of its formula."""
     has_rows = any(a.slot.origin == b.slot.origin for a, b in pairwise(lines))
     difference = abs(len(truths) - len(lines))
@@ -36,7 +38,7 @@ def align(truths: list[Line[Block]], lines: list[Line[Element]], limits: Limits)
         yield _cheapest(truths, lines, sequences)
 
 
-def _sequences(start: int, lines: list[Line[Element]], longest: int, gaps: int) -> Iterator[Sequence]:
+def _sequences(start: int, lines: list[MatchLine[Element]], longest: int, gaps: int) -> Iterator[Sequence]:
     yield (start,)
     for last in range(start + 1, min(start + longest + gaps, len(lines))):
         between = range(start + 1, last)
@@ -51,8 +53,8 @@ def _sequences(start: int, lines: list[Line[Element]], longest: int, gaps: int) 
 
 
 def _cheapest(
-    truths: list[Line[Block]], lines: list[Line[Element]], sequences: list[list[Sequence]]
-) -> list[Row]:
+    truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], sequences: list[list[Sequence]]
+) -> list[MatchRow]:
     """Skipping a line of either side costs 1. Ties go to the lower pooled ratio, then to fewer inlines."""
     flat = [sequence for starting in sequences for sequence in starting]
     # Quirk: the spaces that join a sequence stay in the scored string.
@@ -89,8 +91,8 @@ def _cheapest(
         while (move := choices[start]) == "skip line":
             start += 1
         if isinstance(move, int):
-            rows.append(Row.of([truth], lines, flat[move])._replace(prediction=texts[move]))
+            rows.append(MatchRow.of([truth], lines, flat[move])._replace(prediction=texts[move]))
             start = flat[move][-1] + 1
         else:
-            rows.append(Row.of([truth], lines, []))
+            rows.append(MatchRow.of([truth], lines, []))
     return rows

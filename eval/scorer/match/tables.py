@@ -7,15 +7,15 @@ import numpy as np
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits
 from eval.scorer.match.distances import assign, ned_matrix
-from eval.scorer.match.lines import Line, Row
+from eval.scorer.match.lines import MatchLine, MatchRow
 from eval.scorer.normalise.tables import cell_texts, normalise_table
 from eval.scorer.profiles import Profile
-from eval.scorer.records import Block
+from eval.scorer.records import TrueBlock
 
 
 class TableMatcher:
     def __init__(
-        self, truths: list[Block], elements: list[Element], profile: Profile, limits: Limits
+        self, truths: list[TrueBlock], elements: list[Element], profile: Profile, limits: Limits
     ) -> None:
         self.truths, self.profile, self.limits = truths, profile, limits
         self._normalise = cache(lambda html: normalise_table(html, profile, limits))
@@ -37,20 +37,22 @@ class TableMatcher:
             else np.zeros((len(truths), len(texts)))
         )
 
-    def match(self, truths: list[Block]) -> list[Row]:
+    def match(self, truths: list[TrueBlock]) -> list[MatchRow]:
         """A row for each of these tables of the ground truth."""
         partners = assign(self._costs[[self.truths.index(truth) for truth in truths]])
         rows = []
         for number, truth in enumerate(truths):
             indices = [partners[number]] if number in partners else []
             lines = [
-                Line(self._normalise(t.content), t, t) for t in (self.tables[index] for index in indices)
+                MatchLine(self._normalise(t.content), t, t) for t in (self.tables[index] for index in indices)
             ]
-            reference = Line(self._normalise(truth.content), truth, truth)
-            rows.append(Row([reference], lines, indices, reference.text, lines[0].text if lines else "", 0))
+            reference = MatchLine(self._normalise(truth.content), truth, truth)
+            rows.append(
+                MatchRow([reference], lines, indices, reference.text, lines[0].text if lines else "", 0)
+            )
         return rows
 
-    def surplus_cells(self, rows: list[Row]) -> list[Element]:
+    def surplus_cells(self, rows: list[MatchRow]) -> list[Element]:
         """Before v1.6, the cells of the predicted tables that are in no row are matched as text."""
         if self.profile.revised:
             return []

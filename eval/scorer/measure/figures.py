@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from eval.scorer.cut.markdown import images
 from eval.scorer.records import Box, Unit
+from ucr.document.boxes import iou
 
 _NAME = re.compile(r"page(\d{1,9})_(\d{1,9})_(\d{1,9})_(\d{1,9})_(\d{1,9})\.\w")
 _MIN_OVERLAP = 0.5
@@ -24,17 +25,10 @@ def figure_f1(unit: Unit, markdown: str) -> float | None:
     predictions, by_page = predicted_figures(markdown), defaultdict(list)
     for j, (number, box) in enumerate(predictions):
         by_page[number].append((j, box))
-    overlaps = [(-_iou(a, b), i, j) for i, (page, a) in enumerate(references) for j, b in by_page[page or 0]]
+    overlaps = [(-iou(a, b), i, j) for i, (page, a) in enumerate(references) for j, b in by_page[page or 0]]
     found, used = set(), set()
     for overlap, i, j in sorted(overlaps):
         if -overlap >= _MIN_OVERLAP and i not in found and j not in used:
             found.add(i)
             used.add(j)
     return 2 * len(found) / (len(references) + len(predictions))
-
-
-def _iou(a: Box, b: Box) -> float:
-    width, height = min(a[2], b[2]) - max(a[0], b[0]), min(a[3], b[3]) - max(a[1], b[1])
-    if width <= 0 or height <= 0:
-        return 0.0
-    return width * height / ((a[2] - a[0]) * (a[3] - a[1]) + (b[2] - b[0]) * (b[3] - b[1]) - width * height)

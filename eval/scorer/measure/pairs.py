@@ -5,7 +5,7 @@ from dataclasses import replace
 from rapidfuzz.distance import Levenshtein
 
 from eval.scorer.limits import Limits
-from eval.scorer.match.lines import Row
+from eval.scorer.match.lines import MatchRow
 from eval.scorer.normalise.formulas import strip_tags
 from eval.scorer.normalise.tables import repair_spans
 from eval.scorer.profiles import TABLE, Profile
@@ -14,7 +14,7 @@ from eval.scorer.scan import peel
 from ucr.metrics.teds import table_similarity
 
 
-def measure(row: Row, kind: PairKind, profile: Profile, limits: Limits) -> Pair:
+def measure(row: MatchRow, kind: PairKind, profile: Profile, limits: Limits) -> Pair:
     raw = row.raw_reference, row.raw_prediction
     # Quirk: a side that was normalised to nothing is compared as it was written.
     reference, prediction = row.reference or raw[0], row.prediction or raw[1]
@@ -42,10 +42,10 @@ def _for_cdm(latex: str, profile: Profile) -> str:
     return strip_tags(peel(latex)).strip() if profile.revised else peel(latex)
 
 
-def reading_order_edit(rows: list[Row]) -> float | None:
+def reading_order_edit(rows: list[MatchRow]) -> float | None:
     """Edit distance between the ground truth's orders as they ascend and as the prediction has them."""
 
-    def orders(rows: list[Row]) -> list[float]:
+    def orders(rows: list[MatchRow]) -> list[float]:
         return [line.slot.order for row in rows for line in row.truths if line.slot.order]
 
     # Quirk: the first predicted table never gets a position, so even a perfect page with a table loses.

@@ -1,11 +1,16 @@
-"""The attention rules, by name. They import no torch, so that a config is checked at once."""
+"""The attention rules. Each file here defines one, as a subclass of `Rule`, which is found by its `name`."""
+
+from importlib import import_module
+from inspect import getmembers, isabstract, isclass
+from pkgutil import iter_modules
 
 from ucr.attention.rules.base import Rule
-from ucr.attention.rules.full import Full
-from ucr.attention.rules.rswa import Rswa
-from ucr.attention.rules.srswa import Srswa
-from ucr.attention.rules.swa import Swa
 
 __all__ = ["RULES", "Rule"]
 
-RULES: dict[str, type[Rule]] = {rule.name: rule for rule in (Full, Swa, Rswa, Srswa)}
+RULES: dict[str, type[Rule]] = {
+    member.name: member
+    for module in iter_modules(__path__)
+    for _, member in getmembers(import_module(f"{__name__}.{module.name}"), isclass)
+    if issubclass(member, Rule) and not isabstract(member)
+}

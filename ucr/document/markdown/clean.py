@@ -16,7 +16,6 @@ from ucr.document.tables import join_rows, read_table, without_false_header, wri
 
 _NOTES = {
     "truncated": "is incomplete: the model looped or reached its token limit",
-    "missing": "is missing: the model never reached it",
     "empty_table": "is incomplete: the model left a table empty",
     "unreadable": "is missing: it could not be rendered",
 }

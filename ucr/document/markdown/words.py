@@ -69,3 +69,8 @@ def _is_broken(word: str, rest: str, compounds: Container[str]) -> bool:
     if head and not stem.istitle():  # "state-of-" is cut at its own hyphen, but not "Zariski-Topo-"
         return False
     return not stem.isupper() and f"{stem}-{ending[0]}".lower() not in compounds
+
+
+def is_between_sentences(start: str, rest: str) -> bool:
+    """Whether `start` ends a sentence, and `rest` may begin one."""
+    return start.rstrip(")]\"'”’» ").endswith(tuple(".!?。！？")) and not rest[:1].islower()

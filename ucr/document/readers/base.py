@@ -13,7 +13,7 @@ MAX_PAGES = 100_000
 TOO_LARGE = f"is over the limit of {MAX_PIXELS:,} pixels a page"
 
 
-class Source(NamedTuple):
+class PageSource(NamedTuple):
     """One page. `size` gives its pixels without drawing them."""
 
     size: Callable[[], tuple[float, float]]

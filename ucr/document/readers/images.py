@@ -15,7 +15,7 @@ from typing import NoReturn
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, LimitError, Source, check_count
+from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, LimitError, PageSource, check_count
 from ucr.errors import InputError
 
 MAX_FRAMES = 10_000  # Pillow's search for a TIFF's frames is quadratic
@@ -28,7 +28,7 @@ _DECODER_ERRORS = (OSError, EOFError, SyntaxError, TypeError, ValueError, Lookup
 log = logging.getLogger(__name__)
 
 
-def read_image(path: Path) -> list[Source]:
+def read_image(path: Path) -> list[PageSource]:
     opener = _Opener()
     sources = opener.sources(path)
     with opener.frame(path, len(sources) - 1) as image:
@@ -49,7 +49,7 @@ def list_images(folder: Path) -> list[Path]:
     return images
 
 
-def read_images(files: Sequence[Path]) -> list[Source]:
+def read_images(files: Sequence[Path]) -> list[PageSource]:
     """A file that cannot be opened is one page, which fails when it is drawn."""
 
     def fail(message: str) -> NoReturn:
@@ -62,7 +62,7 @@ def read_images(files: Sequence[Path]) -> list[Source]:
         except LimitError:
             raise
         except InputError as error:
-            sources.append(Source(lambda: (0, 0), partial(fail, str(error))))
+            sources.append(PageSource(lambda: (0, 0), partial(fail, str(error))))
         check_count(path.parent, len(sources), MAX_PAGES)
     return sources
 
@@ -81,7 +81,7 @@ class _Opener:
         self._files, self._lock = ExitStack(), Lock()
         weakref.finalize(self, self._files.close)
 
-    def sources(self, path: Path) -> list[Source]:
+    def sources(self, path: Path) -> list[PageSource]:
         with self.frame(path, 0) as image:
             sizes = [image.size]
             # In the other formats, further frames are an animation or a camera's preview.
@@ -89,13 +89,13 @@ class _Opener:
                 sizes.append(image.size)
                 check_count(path, len(sizes), MAX_FRAMES)
         return [
-            Source(partial(sizes.__getitem__, index), partial(self._render, path, index))
+            PageSource(partial(sizes.__getitem__, index), partial(self._render, path, index))
             for index in range(len(sizes))
         ]
 
     def _render(self, path: Path, index: int) -> Image.Image:
         with self.frame(path, index) as image:
-            return _to_rgb(ImageOps.exif_transpose(image))
+            return upright_rgb(image)
 
     @contextmanager
     def frame(self, path: Path, index: int) -> Iterator[Image.Image]:
@@ -142,7 +142,8 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: the image is truncated or damaged ({error}); copy it again") from None
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image) -> Image.Image:
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, which turns a 16-bit scan white.
         values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)

@@ -9,7 +9,7 @@ from unicodedata import normalize
 import pypdfium2 as pdfium
 from PIL import Image
 
-from ucr.document.readers.base import MAX_PAGES, Source, check_count
+from ucr.document.readers.base import MAX_PAGES, PageSource, check_count
 from ucr.errors import InputError
 
 # PDFium keeps every object that it has parsed, a scan's pixels too, until the document is closed.
@@ -18,11 +18,12 @@ PAGES_PER_OPENING = 16
 _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 
 
-def read_pdf(path: Path, password: str | None, dpi: int) -> list[Source]:
+def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
     pdf = _Pdf(path, password, dpi / 72)
     check_count(path, len(pdf), MAX_PAGES)
     return [
-        Source(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i)) for i in range(len(pdf))
+        PageSource(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i))
+        for i in range(len(pdf))
     ]
 
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ucr.errors import InputError
-from ucr.files import write_text
 from ucr.metrics.cdm.colouring import Coloured, TooLarge, colour_tokens
 from ucr.metrics.cdm.matching import V1_5, V1_6, Matching, score
 from ucr.metrics.cdm.tex import PACKAGES, PREAMBLE, SECONDS, Failed, Glyph, NoTex, TimedOut, find_tex, typeset
+from ucr.store.files import write_text
 
 __all__ = ["CDM", "V1_5", "V1_6", "NoTex"]
 

@@ -1,4 +1,4 @@
-"""The adapter of the InternVL family."""
+"""The InternVL family's weights."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -11,23 +11,21 @@ from tokenizers import Tokenizer
 from torch import Tensor, nn
 from transformers import InternVLVisionConfig, InternVLVisionModel
 
-from ucr.errors import InputError
-from ucr.model.base import Model, Release, Size
+from ucr.model.base import Model, Release
 from ucr.model.config import ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.internvl import released
-from ucr.model.internvl.tiling import Tiling
+from ucr.model.internvl.processor import InternVLProcessor
 from ucr.model.tokenizer_files import tokenizer_files
+from ucr.model.tower_config import check_keys
 from ucr.model.weights import StoredTensors, renamed
-from ucr.settings import build
-
-PROMPT_TOKENS = ("<|im_start|>", "<|im_end|>", "<img>", "</img>", "<IMG_CONTEXT>")
 
 
 class InternVLEncoder(nn.Module):
     def __init__(self, tower: dict[str, Any], width: int) -> None:
         super().__init__()
         config = InternVLVisionConfig(**tower, attention_bias=True, attn_implementation="sdpa")
+        check_keys(tower, config, "vision.tower")
         self.vision_model = InternVLVisionModel(config)
         self.side = config.image_size[0] // config.patch_size[0] // 2  # of a tile, in tokens
         merged = 4 * config.hidden_size
@@ -42,21 +40,14 @@ class InternVLEncoder(nn.Module):
         return self.projector(squares.flatten(3).flatten(0, 2))
 
 
-class InternVL(Model):
-    model_types = (released.MODEL_TYPE,)
+class InternVL(Model, InternVLProcessor):
     unused_tensors = r"(?!)"  # none
-    translate_config = staticmethod(released.translate_config)
 
     encoder: InternVLEncoder
 
     def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
         super().__init__(config, tokenizer, folder)
-        if missing := [token for token in PROMPT_TOKENS if tokenizer.token_to_id(token) is None]:
-            raise InputError(f"{folder}: tokenizer.json lacks {missing[0]}; copy the checkpoint's own there")
-        source = f"{folder}: config.json: vision"
-        self.tiling = build(Tiling, config.vision.get("tiling"), f"{source}.tiling")
-        tower = build(dict[str, Any], config.vision.get("tower"), f"{source}.tower")
-        self.encoder = InternVLEncoder(tower, config.decoder.hidden_size)
+        self.encoder = InternVLEncoder(self.tower_settings, config.decoder.hidden_size)
 
     @staticmethod
     def decoder_tensors(decoder: Decoder) -> StoredTensors:
@@ -79,19 +70,10 @@ class InternVL(Model):
     def image_settings(self) -> dict[str, Any]:
         return asdict(self.tiling)
 
-    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
-        return self.tiling.count(size) * self.encoder.side**2
-
-    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
-        instruction, decoder = self.instruction(len(sizes)), self.config.decoder
-        marker = [] if decoder.page_token is None else [decoder.page_token]
-        tokens = self.tokenize(f"<|im_start|>system\n{released.SYSTEM}<|im_end|>\n<|im_start|>user\n")
-        for size in sizes:
-            image = [decoder.image_token] * self.image_tokens(size, len(sizes))
-            tokens += marker + self.tokenize("<img>") + image + self.tokenize("</img>")
-        return tokens + self.tokenize(f"\n{instruction}<|im_end|>\n<|im_start|>assistant\n")
-
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         at_once = 1 if self.decoder.device.type == "cpu" else 8  # on a CPU a batch only takes more memory
-        pages = map(self.tiling.pixel_values, images)
+        pages = (torch.from_numpy(self.tiling.pixel_values(image)) for image in images)
         return torch.cat([self.encoder(tiles) for page in pages for tiles in page.split(at_once)])
+
+
+MODEL = InternVL

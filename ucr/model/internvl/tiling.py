@@ -3,9 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
 from ucr.bounds import PositiveInt
 from ucr.errors import InputError
@@ -46,10 +44,11 @@ class Tiling:
         columns, rows = self.grid(size)
         return columns * rows + (self.thumbnail and columns * rows > 1)
 
-    def pixel_values(self, image: Image.Image) -> Tensor:
+    def pixel_values(self, image: Image.Image) -> np.ndarray:
         """An RGB page -> [tiles, 3, side, side], row by row and then the thumbnail."""
         views = tiles(image, self.grid(image.size), ViewConfig(tile_size=self.side))
         if len(views) < self.count(image.size):
             views.append(image.resize((self.side, self.side), Image.Resampling.BICUBIC))
-        pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])) / 255
-        return ((pixels - torch.tensor(MEAN)) / torch.tensor(STD)).permute(0, 3, 1, 2)
+        pixels = np.stack([np.asarray(view) for view in views]).astype(np.float32) / 255
+        mean, std = np.array([MEAN, STD], dtype=np.float32)
+        return ((pixels - mean) / std).transpose(0, 3, 1, 2)

@@ -1,14 +1,17 @@
 """The DeepEncoder: transformers' SAM and CLIP towers, the projector, and the order of a page's tokens."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from transformers import UnlimitedOcrVisionConfig, UnlimitedOcrVisionModel
 
-from ucr.model.unlimited.views import Grid
+from ucr.model.tower_config import check_keys
+from ucr.model.unlimited.views import COMPRESSION, Grid
 
-COMPRESSION = 4  # SAM patches to a visual token, along each side
 PATCHES_PER_PASS = 2**15  # over the views that are encoded together
 SCORES_PER_PASS = 2**24  # per head of a global SAM block, which is one 1024-pixel view
 
@@ -17,6 +20,7 @@ class DeepEncoder(nn.Module):
     def __init__(self, vision: dict[str, Any], width: int) -> None:
         super().__init__()
         config = UnlimitedOcrVisionConfig(**vision, attn_implementation="sdpa")
+        check_keys(vision, config, "vision")
         self.patch_size: int = config.sam_config.patch_size
         self.has_global_blocks = bool(config.sam_config.global_attn_indexes)
         self.tower = UnlimitedOcrVisionModel(config)
@@ -46,7 +50,8 @@ class DeepEncoder(nn.Module):
         lines = [torch.cat([x, self.newline.expand(len(x), 1, -1)], dim=1).flatten(0, 1) for x in maps]
         return torch.cat([*lines, self.separator[None]])
 
-    def token_count(self, global_size: int, tile_size: int, grid: Grid) -> int:
-        """The N of `lay_out`."""
-        (columns, rows), overview, tile = grid, self.cells(global_size), self.cells(tile_size)
-        return rows * tile * (columns * tile + 1) + overview * (overview + 1) + 1
+
+def pixel_values(views: Sequence[Image.Image]) -> Tensor:
+    """RGB views of one size -> [views, 3, side, side], from -1 to 1."""
+    pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])).permute(0, 3, 1, 2)
+    return pixels.float().div_(255).sub_(0.5).div_(0.5)

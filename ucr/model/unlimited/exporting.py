@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -11,14 +11,11 @@ from accelerate import init_empty_weights
 from torch import Tensor
 
 from ucr.attention.config import of_layer
-from ucr.model.base import Release
-from ucr.model.config import DecoderConfig, ModelConfig, MoeConfig
+from ucr.model.base import Model, Release
+from ucr.model.config import DecoderConfig, ModelConfig, MoeConfig, ViewConfig
 from ucr.model.tokenizer_files import tokenizer_files
 from ucr.model.unlimited.released import ASSUMED_DECODER, ASSUMED_SPARSE
 from ucr.model.weights import StoredTensors
-
-if TYPE_CHECKING:
-    from ucr.model.unlimited.model import Unlimited
 
 PAD_TOKEN = "<｜▁pad▁｜>"
 DRAFT_INPUT = "model.mtp.fc.weight"
@@ -46,7 +43,7 @@ IDLE_SPARSE = {
 }
 
 
-def released_form(model: "Unlimited") -> Release:
+def released_form(model: Model) -> Release:
     config, tensors = _widened(model)
     decoder = _decoder_fields(config)
     fields = {
@@ -66,7 +63,7 @@ def released_form(model: "Unlimited") -> Release:
     return Release(config, fields, tensors | _unused_tensors(model, tensors), files)
 
 
-def _widened(model: "Unlimited") -> tuple[ModelConfig, StoredTensors]:
+def _widened(model: Model) -> tuple[ModelConfig, StoredTensors]:
     """The same function with hidden_size = heads * head_dim, which the released form takes for granted.
 
     The width, or the number of heads, is padded with zeros. Padding the width lowers the mean square in
@@ -137,8 +134,8 @@ def _no_experts(decoder: DecoderConfig) -> MoeConfig:
     return MoeConfig(**sizes, dense_layers=decoder.layers)
 
 
-def _sparse_fields(model: "Unlimited") -> dict[str, Any]:
-    decoder, views = model.config.decoder, model.views
+def _sparse_fields(model: Model) -> dict[str, Any]:
+    decoder = model.config.decoder
     attention, layers = decoder.attention, range(decoder.layers)
     local_blocks = attention.window // attention.block_size
     return {
@@ -158,15 +155,16 @@ def _sparse_fields(model: "Unlimited") -> dict[str, Any]:
         "sparse_rope_theta": decoder.rope_theta,
         "image_token_id": decoder.image_token,
         "page_token_id": decoder.page_token,
-        "per_page_image_tokens": model.encoder.token_count(views.global_size, views.tile_size, (0, 0)),
+        "per_page_image_tokens": model.image_tokens((1, 1), 1),  # of a page too small for tiles
         **ASSUMED_SPARSE,
         **IDLE_SPARSE,
     }
 
 
-def _vision_fields(model: "Unlimited", width: int) -> dict[str, Any]:
+def _vision_fields(model: Model, width: int) -> dict[str, Any]:
     """The released description of the towers, and beside it the sizes as transformers reads them."""
-    towers, side = model.encoder.tower.config, model.views.global_size
+    encoder: Any = model.encoder
+    towers, side = encoder.tower.config, (model.config.views or ViewConfig()).global_size
     sam, clip = towers.sam_config, towers.encoder_config
     described = {
         "clip-l-14-224": {
@@ -185,7 +183,7 @@ def _vision_fields(model: "Unlimited", width: int) -> dict[str, Any]:
         },
     }
     vision = {"model_type": "vision", "model_name": "deeplip_b_l", "image_size": side, "width": described}
-    projector = {"input_dim": model.encoder.projector.in_features, "n_embed": width}
+    projector = {"input_dim": encoder.projector.in_features, "n_embed": width}
     return {
         "vision_config": vision | model.config.vision,
         "projector_config": {"model_type": "mlp_projector", "projector_type": "linear", **projector},
@@ -195,9 +193,10 @@ def _vision_fields(model: "Unlimited", width: int) -> dict[str, Any]:
     }
 
 
-def _unused_tensors(model: "Unlimited", tensors: StoredTensors) -> StoredTensors:
+def _unused_tensors(model: Model, tensors: StoredTensors) -> StoredTensors:
     """What the released files store and no loader reads. Strict loaders want it; the weights are zeros."""
-    clip, embeddings = model.encoder.tower.config.encoder_config, "model.vision_model.embeddings."
+    encoder: Any = model.encoder
+    clip, embeddings = encoder.tower.config.encoder_config, "model.vision_model.embeddings."
     (positions,) = tensors[embeddings + "position_embedding.weight"]
     patches = positions.new_zeros(clip.hidden_size, clip.num_channels, clip.patch_size, clip.patch_size)
     unused = {embeddings + "patch_embedding.weight": [patches]}

@@ -1,13 +1,11 @@
 """A page becomes one padded global view and, in gundam mode, a grid of tiles."""
 
-from collections.abc import Sequence
-
-import numpy as np
-import torch
 from PIL import Image, ImageOps
-from torch import Tensor
 
 from ucr.model.config import ViewConfig
+
+COMPRESSION = 4  # SAM patches to a visual token, along each side
+PATCH_SIZE = 16  # as released
 
 Grid = tuple[int, int]  # columns and rows of tiles; (0, 0) for none
 
@@ -42,9 +40,3 @@ def tiles(image: Image.Image, grid: Grid, config: ViewConfig) -> list[Image.Imag
     stretched = image.resize((columns * side, rows * side), Image.Resampling.BICUBIC)
     corners = [(column * side, row * side) for row in range(rows) for column in range(columns)]
     return [stretched.crop((x, y, x + side, y + side)) for x, y in corners]
-
-
-def pixel_values(views: Sequence[Image.Image]) -> Tensor:
-    """RGB views of one size -> [views, 3, side, side], from -1 to 1."""
-    pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])).permute(0, 3, 1, 2)
-    return pixels.float().div_(255).sub_(0.5).div_(0.5)

@@ -1,1 +1,0 @@
-"""Hydra groups and model presets. A package only so that the wheel carries them."""

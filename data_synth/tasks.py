@@ -1,0 +1,28 @@
+"""The tasks of `python -m data_synth`. Each is a module with a dataclass `Settings` and a function `run`."""
+
+from typing import Any
+
+from data_synth import curate, marathon, merge, synthesis
+from data_synth.importing import task as importing
+from data_synth.label import task as label
+from ucr.errors import InputError
+from ucr.runtime.command import register_defaults
+from ucr.settings import build
+
+TASKS: dict[str, Any] = {
+    "typeset": synthesis,
+    "marathon": marathon,
+    "label": label,
+    "import": importing,
+    "join": merge,
+    "curate": curate,
+}
+
+for name, module in TASKS.items():
+    register_defaults(module.Settings, name, group="task", package="_global_", task=name)
+
+
+def run_task(config: dict[str, Any]) -> int:
+    if (name := config.pop("task")) not in TASKS:
+        raise InputError(f"unknown task {name!r}; choose one of {', '.join(TASKS)}")
+    return TASKS[name].run(build(TASKS[name].Settings, config, "config"))

@@ -1,0 +1,94 @@
+"""What the release stored opens whole, and goes on where it stopped."""
+
+import json
+import runpy
+import sys
+import tarfile
+from pathlib import Path
+
+import pytest
+import torch
+
+import ucr
+from data_synth.dataset import load_dataset
+from data_synth.label.labellers import identify
+from runs import assert_same_run
+from support import ROOT, read_metrics
+from train.sweeps import trials
+from ucr.convert.journal import Journal
+from ucr.engine.scheduler import Engine
+from ucr.ocr import Options
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def again(tmp_path, monkeypatch):
+    """Runs the command that made a folder, with further arguments, and gives its exit code."""
+    with tarfile.open(ROOT / "tests/data/released.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)
+        archive.extractall(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # so that it is put back
+    for module in ("ucr.cli", "ucr.runtime.command", "train.sweeps.command"):
+        monkeypatch.setattr(f"{module}.show_logs", lambda: None)  # it would outlast the test
+
+    def again(name, *more):
+        module, *arguments = json.loads(Path("commands.json").read_text())[name].split()
+        out = f"--out={name}" if module == "ucr" else f"out={name}"
+        monkeypatch.setattr(sys, "argv", [module, *arguments, out, *more])
+        with pytest.raises(SystemExit) as ended:
+            runpy.run_module(module, run_name="__main__")
+        return ended.value.code
+
+    return again
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()}
+
+
+def test_a_stopped_run_goes_on_as_it_would_have_and_its_data_set_may_be_made_again(again):
+    pages = load_dataset(Path("data"))["pages"]["blocks"]
+    assert again("data") == 0 and load_dataset(Path("data"))["pages"]["blocks"] == pages
+    assert again("stopped") == 0
+    assert_same_run(read_metrics(Path("stopped")), read_metrics(Path("unbroken")), 1e-5)
+
+
+def test_a_finished_run_keeps_its_model_and_can_be_extended(again):
+    before, model = files("finished/model"), ucr.load_model("finished")
+    assert ucr.load_model("finished/export").config.decoder.attention == model.config.decoder.attention
+    assert again("finished") == 0 and files("finished/model") == before
+    assert again("finished", "trainer.max_steps=3", "export=false") == 0
+    assert not torch.equal(ucr.load_model("finished").decoder.lm_head.weight, model.decoder.lm_head.weight)
+    assert set(before.values()) <= set(
+        files("finished/model").values()
+    )  # nothing said that they were unedited
+    assert not Path("finished/export/model.safetensors").exists()
+
+
+def test_results_predictions_and_trials_are_not_made_again(again, monkeypatch):
+    monkeypatch.setattr(Engine, "add", None)
+    monkeypatch.setattr(trials, "_execute", None)
+    Path("parsed/book.md").write_text("corrected")
+    parsed, predictions = files("parsed"), files("scores/predictions")
+    scores = json.loads(Path("scores/metrics.json").read_text())["summary"]
+    assert [again(name) for name in ("parsed", "comparison", "scores", "sweep")] == [1, 0, 1, 0]
+    assert (files("parsed"), files("scores/predictions")) == (parsed, predictions)
+    assert json.loads(Path("scores/metrics.json").read_text())["summary"] == scores
+    assert again("parsed", "--no-repeat=3") == 2 and files("parsed") == parsed
+
+
+def test_labels_are_not_made_again(again, monkeypatch):
+    if "rapidocr 3.10.0" not in identify("ppocr", Options(), Path("none"))[0]:
+        pytest.skip("the labels are of another release of the OCR models")
+    monkeypatch.setattr("data_synth.label.worker.load_labeller", None)
+    assert again("labelled") == 0
+
+
+def test_an_unfinished_parse_goes_on(again, monkeypatch):
+    added, add = [], Journal.add
+    monkeypatch.setattr(Journal, "add", lambda journal, x: added.append(x.page.number) or add(journal, x))
+    assert again("partly") == 1 and 1 not in added
+    found, wanted = (json.loads(Path(name, "book.json").read_text()) for name in ("partly", "parsed"))
+    assert (found["job"], found["pages"][:2], len(found["pages"])) == (wanted["job"], wanted["pages"][:2], 3)

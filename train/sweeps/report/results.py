@@ -1,0 +1,225 @@
+"""A sweep's files: the manifest and the trials' records in its folder, and the result file made of them."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import fmean, median
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
+from pydantic_core import to_jsonable_python
+
+from eval.scorer import PROFILES, metrics
+from eval.summary import LONG_METRICS
+from ucr.errors import InputError
+from ucr.settings import build
+from ucr.store.files import read_json, write_json, write_text
+
+T = TypeVar("T")
+
+FORMAT_VERSION = 1
+MANIFEST, RECORD, RESULTS = "sweep.json", "trial.json", "results.json"
+
+Total = tuple[float, float]  # a document's share of a figure's numerator and denominator
+# From a document's `stats` and its page count.
+COSTS: dict[str, Callable[[dict[str, float], int], Total]] = {
+    "step_ms": lambda stats, _: (1000 * stats["seconds"], stats["decode_steps"]),
+    "kv_mb": lambda stats, _: (stats["peak_kv_bytes"] / 1e6, 1),
+    "steps_per_page": lambda stats, pages: (stats["decode_steps"], pages),
+    "seconds_per_page": lambda stats, pages: (stats["seconds"], pages),
+    "forced_per_page": lambda stats, pages: (stats["forced_tokens"], pages),
+}
+FIGURES = (*metrics(PROFILES["marathon"]), *LONG_METRICS, *COSTS)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    variant: str
+    seed: int
+    pages: int | None  # of each document; None if the bench's own
+    training: Path  # this and the next are within the sweep's folder
+    folder: Path
+
+    def __str__(self) -> str:
+        return self.folder.name
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Described:
+    format_version: int = FORMAT_VERSION
+    name: str
+    about: str
+    overrides: list[str]  # that all variants share
+    variants: dict[str, list[str]]  # each one's own; the first is the baseline
+    figures: Annotated[list[str], Field(min_length=1)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class SweepManifest(_Described):
+    evaluations: list[Evaluation]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialRecord:
+    """Of a trial."""
+
+    format_version: int = FORMAT_VERSION
+    finished: dict[str, dict[str, Any]] = field(default_factory=dict)  # each step's settings, by its folder
+    errors: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores:
+    variant: str
+    seed: int
+    pages: int | None
+    bench: str
+    device: str
+    totals: dict[str, Annotated[list[Total], Field(min_length=1)]]  # by figure, in the bench's order
+
+    @property
+    def documents(self) -> int:
+        return max(map(len, self.totals.values()), default=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training:
+    trial: str
+    steps: int
+    tokens: int
+    loss: float  # over the last twentieth of the steps
+    step_seconds: float  # the median
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results(_Described):
+    missing: list[str]
+    trainings: list[Training]
+    scores: Annotated[list[Scores], Field(min_length=1)]
+
+    def __post_init__(self) -> None:
+        for scores in self.scores:
+            counts = {
+                len(x) for other in self.of(scores.variant, scores.pages) for x in other.totals.values()
+            }
+            if len(counts) != 1 or scores.variant not in self.variants or {*scores.totals} != {*self.figures}:
+                raise InputError(
+                    f"the scores of {scores.variant} do not fit together; make the results again"
+                )
+
+    @property
+    def lengths(self) -> list[int | None]:
+        return sorted({scores.pages for scores in self.scores}, key=lambda pages: pages or 0)
+
+    def of(self, variant: str, pages: int | None) -> list[Scores]:
+        """One for each seed that has finished."""
+        return [scores for scores in self.scores if (scores.variant, scores.pages) == (variant, pages)]
+
+
+def check_figures(figures: Sequence[str]) -> None:
+    if unknown := [figure for figure in figures if figure not in FIGURES]:
+        raise InputError(f"sweep.figures: no figure {unknown[0]}; choose from {', '.join(FIGURES)}")
+
+
+def check_folder(folder: Path, name: str) -> None:
+    if (folder / MANIFEST).exists() and (other := _read(SweepManifest, folder / MANIFEST).name) != name:
+        raise InputError(f"{folder} holds the sweep {other}; choose another out=")
+
+
+def write_manifest(folder: Path, manifest: SweepManifest) -> None:
+    write_json(folder / MANIFEST, to_jsonable_python(manifest))
+
+
+def read_record(trial: Path) -> TrialRecord:
+    return _read(TrialRecord, trial / RECORD) if (trial / RECORD).exists() else TrialRecord()
+
+
+def read_results(path: Path) -> Results:
+    return _read(Results, path)
+
+
+def write_results(path: Path, results: Results) -> None:
+    """With a line for each training and evaluation, so that it is small and its changes can be read."""
+    entries = []
+    for key, value in to_jsonable_python(results).items():
+        text = json.dumps(value)
+        if key in ("trainings", "scores"):
+            text = "[\n" + ",\n".join(f"    {json.dumps(row)}" for row in value) + "\n  ]"
+        entries.append(f'  "{key}": {text}')
+    write_text(path, "{\n" + ",\n".join(entries) + "\n}\n")
+
+
+def collect(folder: Path) -> Results:
+    """What has finished so far."""
+    if not (folder / MANIFEST).exists():
+        raise InputError(f"{folder}: no {MANIFEST} here; name the `out` of a sweep, or a {RESULTS}")
+    manifest = _read(SweepManifest, folder / MANIFEST)
+    finished = [x for x in manifest.evaluations if _is_finished(folder, x)]
+    if not finished:
+        raise InputError(f"{folder}: no evaluation has finished; run the sweep again")
+    runs = dict.fromkeys(x.training for x in finished)
+    return Results(
+        **{key: value for key, value in vars(manifest).items() if key != "evaluations"},
+        missing=[str(x) for x in manifest.evaluations if x not in finished],
+        trainings=[_training(folder / run) for run in runs if _takes_steps(folder / run)],
+        scores=[read_scores(folder, x, manifest.figures) for x in finished],
+    )
+
+
+def read_scores(folder: Path, evaluation: Evaluation, figures: Sequence[str]) -> Scores:
+    stored = read_json(path := folder / evaluation.folder / "metrics.json")
+    try:
+        totals = {
+            figure: [_total(document, figure) for document in stored["documents"]] for figure in figures
+        }
+        bench, device = stored["bench"]["title"], stored["run"]["device"]
+    except (KeyError, TypeError):
+        raise InputError(f"{path}: damaged; delete its folder, and run the sweep again") from None
+    variant, seed, pages = evaluation.variant, evaluation.seed, evaluation.pages
+    return Scores(variant=variant, seed=seed, pages=pages, bench=bench, device=device, totals=totals)
+
+
+def _total(document: dict[str, Any], figure: str) -> Total:
+    """A document that lacks the figure, such as one without tables, adds nothing to either side."""
+    if figure in COSTS:
+        above, below = COSTS[figure](document["stats"], document["pages_in"])
+    else:
+        above, below = document["totals"].get(figure, (0, 0))
+    return round(float(above), 6), float(below)
+
+
+def _is_finished(folder: Path, evaluation: Evaluation) -> bool:
+    trial = evaluation.training.parent
+    name = evaluation.folder.relative_to(trial).as_posix()
+    return name in read_record(folder / trial).finished and (folder / evaluation.folder).exists()
+
+
+def _takes_steps(run: Path) -> bool:
+    return read_record(run.parent).finished.get(run.name, {}).get("trainer.max_steps") != 0
+
+
+def _training(run: Path) -> Training:
+    try:
+        lines = (run / "metrics.jsonl").read_text(encoding="utf-8").splitlines()
+        steps = [json.loads(line) for line in lines]
+        return Training(
+            trial=run.parent.name,
+            steps=steps[-1]["step"],
+            tokens=sum(step["tokens"] for step in steps),
+            loss=round(fmean(step["loss"] for step in steps[-1 - len(steps) // 20 :]), 6),
+            step_seconds=round(median(step["seconds"] for step in steps), 4),
+        )
+    except (OSError, LookupError, ValueError):
+        raise InputError(
+            f"{run}: no whole metrics.jsonl; delete the folder, and run the sweep again"
+        ) from None
+
+
+def _read(schema: type[T], path: Path) -> T:
+    stored = read_json(path)
+    if "format_version" not in stored:
+        raise InputError(f"{path} is not from a sweep; move it, or name another path")
+    if stored["format_version"] != FORMAT_VERSION:
+        raise InputError(f"{path}: format version {stored['format_version']} is unknown here; upgrade ucr")
+    return build(schema, stored, path)

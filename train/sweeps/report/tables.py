@@ -1,0 +1,108 @@
+"""A sweep's tables, as text. A line break in a cell comes before its interval."""
+
+import re
+from dataclasses import asdict
+from itertools import product
+
+from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
+from eval.report.tables import ReportTable, label, records, show
+from train.sweeps.report.intervals import Estimate, estimate, paired
+from train.sweeps.report.results import COSTS, Results
+
+
+def sections(results: Results) -> dict[str, ReportTable]:
+    """By their titles: one for each length of document, the paired differences, and the trainings."""
+    found = {title(results, pages): _table(results, pages) for pages in results.lengths}
+    baseline, figure = next(iter(results.variants)), results.figures[0]
+    if (differences := _differences(results, baseline, figure)).rows:
+        found[f"{figure}, minus that of {baseline}"] = differences
+    if results.trainings:
+        found["Training"] = records(map(asdict, results.trainings))
+    return found
+
+
+def title(results: Results, pages: int | None) -> str:
+    documents = max(scores.documents for scores in results.scores if scores.pages == pages)
+    return _counted(documents, "document") + (f" of {_counted(pages, 'page')}" if pages else "")
+
+
+def notes(results: Results) -> list[str]:
+    """All that a reader must know before quoting a figure."""
+    benches, devices = (
+        ", ".join(sorted({getattr(x, key) for x in results.scores})) for key in ("bench", "device")
+    )
+    drawn = "seeds and documents"
+    if len({scores.seed for scores in results.scores}) == 1:
+        drawn = "documents. With one seed, they leave out how much trainings vary"
+    found = [
+        f"Bench: {benches}. Device: {devices}.",
+        f"In brackets are {CONFIDENCE:.0%} intervals, from resampling {drawn}.",
+    ]
+    if any(scores.documents < FEWEST_DOCUMENTS for scores in results.scores):
+        found.append(f"Those of fewer than {FEWEST_DOCUMENTS} documents are too narrow, and give no verdict.")
+    if {"step_ms", "seconds_per_page"} & {*results.figures}:
+        found.append("Times are a document's share of its batch's, with encoding and prefill.")
+    if results.missing:
+        found.append(f"Not finished, and left out: {', '.join(results.missing)}.")
+    return found
+
+
+def markdown(results: Results, sections: dict[str, ReportTable], notes: list[str], plot: str) -> str:
+    parts = [f"# {_text(results.name)}", _text(results.about), f"![The figures below]({plot})"]
+    variants = [[name, " ".join(overrides) or "-"] for name, overrides in results.variants.items()]
+    settings = ReportTable(["variant", "overrides"], [["all", " ".join(results.overrides)], *variants])
+    for heading, (columns, rows) in (sections | {"Settings": settings}).items():
+        lines = (" | ".join(map(_text, row)) for row in (columns, ["---"] * len(columns), *rows))
+        parts += [f"## {heading}", "\n".join(f"| {line} |" for line in lines)]
+    return "\n\n".join([*parts, "\n".join(f"- {_text(note)}" for note in notes)]) + "\n"
+
+
+def fitted(table: ReportTable, width: int) -> list[ReportTable]:
+    """In parts that are at most so wide, each with the first column."""
+    widths = [
+        3 + max(len(line) for cell in column for line in cell.split("\n"))
+        for column in zip(table.columns, *table.rows, strict=True)
+    ]
+    parts = [[0]]
+    for index in range(1, len(widths)):
+        if len(parts[-1]) > 1 and sum(widths[x] for x in (*parts[-1], index)) >= width:
+            parts.append([0])
+        parts[-1].append(index)
+    return [
+        ReportTable([table.columns[x] for x in part], [[row[x] for x in part] for row in table.rows])
+        for part in parts
+    ]
+
+
+def _table(results: Results, pages: int | None) -> ReportTable:
+    rows = []
+    for variant in results.variants:
+        seeds = results.of(variant, pages)
+        rows.append([variant, str(len(seeds)), *(_cell(estimate(seeds, x), x) for x in results.figures)])
+    return ReportTable(["variant", "seeds", *map(label, results.figures)], rows)
+
+
+def _differences(results: Results, baseline: str, figure: str) -> ReportTable:
+    rows = []
+    for variant, pages in product(results.variants, results.lengths):
+        sides = results.of(baseline, pages), results.of(variant, pages)
+        if variant != baseline and (gap := paired(*sides, figure)):
+            cell = _cell(Estimate(gap["difference"], gap["interval"]), figure, "+")
+            rows.append([variant, show(pages), cell.replace("\n", " "), gap["verdict"]])
+    return ReportTable(["variant", "pages", "difference", "verdict"], rows)
+
+
+def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
+    if found is None:
+        return "-"
+    digits = 3 if figure not in COSTS or abs(found.value) < 1 else 2 if abs(found.value) < 10 else 1
+    value, *ends = (f"{x:{sign},.{digits}f}" for x in (found.value, *(found.interval or ())))
+    return f"{value}\n({' to '.join(ends)})" if {*ends} - {value} else value
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _text(text: str) -> str:
+    return re.sub(r"([\\|<\[*`])", r"\\\1", text.replace("\n", " "))

@@ -1,0 +1,110 @@
+"""Parsing in memory. `jobs` does the same into a folder, and resumes."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from ucr.convert.reading import Reading
+from ucr.document import Document, Pages, read_pages
+from ucr.document.pages import DPI, Readable
+from ucr.document.results import cut_crops
+from ucr.engine.options import Decoding
+from ucr.engine.scheduler import Engine
+from ucr.engine.tasks import Task, run_tasks
+from ucr.errors import InputError
+from ucr.model.base import Model
+from ucr.model.loading import load_model
+from ucr.model.sources import DEFAULT_MODEL
+
+
+def parse(
+    path: Readable,
+    model: str | Path | Model = DEFAULT_MODEL,
+    *,
+    pages: Sequence[int] | None = None,
+    password: str | None = None,
+    dpi: int = DPI,
+    decoding: Decoding | None = None,
+) -> Document:
+    """Parse one document. Check each page's `status`: `ok` means complete.
+
+    `path` is a PDF, an image or a folder of images; the bytes of such a file, or a file object; or a PIL
+    image, or a list of them. `model` is a folder, a hub id, or the result of `load_model`. `pages` are
+    numbered from 1, and `dpi` is the resolution at which a PDF is rendered.
+    """
+    return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding)[0]
+
+
+def parse_many(
+    documents: Iterable[Readable],
+    model: str | Path | Model = DEFAULT_MODEL,
+    *,
+    pages: Sequence[int] | None = None,
+    password: str | None = None,
+    dpi: int = DPI,
+    decoding: Decoding | None = None,
+) -> list[Document]:
+    """Parse documents in one batch, each as `parse` would. All are checked before the model is loaded."""
+    if isinstance(documents, str | bytes | Path):
+        raise InputError("parse_many takes a list of documents; for a single one, use parse")
+    openers = []
+    for document in documents:
+        opener = partial(read_pages, document, pages=pages, password=password, dpi=dpi)
+        opened = opener()
+        # A file is opened again in its turn, since a process may hold only so many open.
+        is_file = isinstance(document, str | Path) and Path(document).is_file()
+        openers.append(opener if is_file else partial(lambda kept: kept, opened))
+    reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding)
+    parsed = {}
+    for index, images, found in reader.as_completed(opener() for opener in openers):
+        found = replace(found, source=images.name, source_sha256=images.content_digest())
+        parsed[index] = replace(found, crops=cut_crops(found, images))
+    return [parsed[index] for index in range(len(openers))]
+
+
+class Reader:
+    """Reads any number of documents with one engine.
+
+    `on_progress` is told how many pages of a document are finished, and how many tokens written.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        on_progress: Callable[[int, int], None] = lambda *_: None,
+        *,
+        decoding: Decoding | None = None,
+    ) -> None:
+        self.engine, self.on_progress = Engine(model, decoding), on_progress
+
+    def read(self, images: Pages) -> Document:
+        return self.read_all([images])[0]
+
+    def read_all(self, documents: Iterable[Pages], caps: Sequence[int] = ()) -> list[Document]:
+        parsed = {index: document for index, _, document in self.as_completed(documents, caps)}
+        return [parsed[index] for index in range(len(parsed))]
+
+    def as_completed(
+        self, documents: Iterable[Pages], caps: Sequence[int] = ()
+    ) -> Iterator[tuple[int, Pages, Document]]:
+        """In one batch: each document's index, pages and result. `caps` are their `max_page_tokens`."""
+        engine, finished = self.engine, list[tuple[int, Reading]]()
+
+        def on_change(index: int, reading: Reading) -> None:
+            self.on_progress(len(reading.entries), reading.tokens)
+            if reading.is_done:
+                finished.append((index, reading))
+
+        def tasks() -> Iterator[Task]:
+            for index, images in enumerate(documents):
+                decoding = replace(engine.decoding, max_page_tokens=caps[index]) if caps else engine.decoding
+                yield from Reading(engine.model, images, decoding, None, partial(on_change, index)).tasks()
+
+        with closing(run_tasks(engine, tasks())) as steps:
+            for _ in chain(steps, [None]):  # the last documents may have needed no step
+                while finished:
+                    index, reading = finished.pop(0)
+                    yield index, reading.images, reading.document()

@@ -1,0 +1,34 @@
+"""What a client asks of the engine."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from PIL.Image import Image
+from torch import Tensor
+
+from ucr.engine.branches import Branch
+from ucr.engine.horizon import Carry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    prompt: list[int]
+    pages: int = 1  # that the output must have. One more image in the prompt is a look-ahead page.
+
+    # The prompt's images, each rendered only when the encoder comes to it, or else their features.
+    images: Sequence[Callable[[], Image]] = ()
+    pages_in_prompt: int = 1  # on which a page's views may depend
+    features: Tensor | None = None  # [image tokens, C]
+
+    max_page_tokens: int | None = None  # it can only lower the model's own cap
+    temperature: float = 0  # 0 is greedy
+    seed: int = 0  # a sample depends on this, and not on the batch or the drafts
+
+    carry: Carry | None = None  # from the horizon chunk before
+    scripts: Sequence[list[int]] = ()  # the tokens of the first pages, where an earlier run wrote them
+    texts: Callable[[int], str] = lambda _: ""  # what each page probably says, for drafts
+
+    # Changes a branch's next logits [vocab], before the guards choose from them.
+    logits_hook: Callable[[Branch, Tensor], Tensor] | None = None
+    # Guesses a branch's next tokens, in place of the engine's own drafts.
+    drafter: Callable[[Branch], Sequence[int]] | None = None

@@ -1,0 +1,1 @@
+"""The Idefics3 family, for granite-docling."""

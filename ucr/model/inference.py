@@ -1,0 +1,241 @@
+"""A model's twin for decoding. It shares the weights, and has faster modules in place of the plain ones.
+
+In float32 on a CPU these are ucr's C++ kernels, on weights that are packed at their first use. On a GPU,
+a few tokens gather their experts. A module that has been wrapped or hooked, as by LoRA, is called as it is.
+"""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from functools import cached_property
+from typing import Any, TypeVar
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import AttentionInterface, PreTrainedConfig
+from transformers.activations import GELUTanh
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.models.unlimited_ocr.modeling_unlimited_ocr import (
+    UnlimitedOcrTextExperts,
+    UnlimitedOcrTextMLP,
+    UnlimitedOcrTextMoe,
+)
+
+from ucr.attention.gate import Candidates
+from ucr.attention.rotary import Rotary
+from ucr.attention.sieve import SHORTLIST, OffsetNorm, Router
+from ucr.errors import InputError
+from ucr.model.decoder import Decoder
+from ucr.model.layers import Attention, Mlp, RMSNorm, TokenEmbedding
+from ucr_kernels import Ranges, Selection, attention, native
+
+M = TypeVar("M", bound=nn.Module)
+
+IN_PLACE_TOKENS = 256  # beyond so many, the routed experts take PyTorch's grouped matmul
+GATHERED_TOKENS = 16  # each copies its experts, which at the released shape are 41 MB
+TOWER_ATTENTION = "ucr_packed"  # its name among transformers' implementations
+
+
+def for_inference(model: M, *, int8: bool = False) -> M:
+    """Of a model or a decoder, whose weights must then stay as they are. The twin has no gradients.
+
+    `int8` rounds the linear layers' weights and inputs. A decoder whose backend is `reference` stays plain.
+    """
+    decoder = next(module for module in model.modules() if isinstance(module, Decoder))
+    weight = decoder.norm.weight
+    is_plain = decoder.backend == "reference"
+    can_pack = weight.is_cpu and weight.dtype == torch.float32 and not is_plain and native.is_available()
+    if int8 and not can_pack:
+        raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
+    if can_pack:
+        return twin(model, _PACKED, int8)
+    return twin(model, {} if weight.is_cpu or is_plain else GATHERED)
+
+
+def twin(module: M, faster: dict[type, type], int8: bool = False) -> M:
+    """A copy of a tree of modules, without its tensors. `faster` maps plain classes to their stand-ins."""
+    if hasattr(module, "base_layer"):  # peft's wrapper, which reaches into its own modules
+        return module
+    clone: Any = copy(module)
+    clone._modules = {
+        name: None if child is None else twin(child, faster, int8) for name, child in module._modules.items()
+    }
+    if type(module) in faster and not _is_hooked(module):
+        clone.__class__, clone.int8 = faster[type(module)], int8
+    if faster is _PACKED and type(module).__name__.endswith("Attention") and _uses_sdpa(module):
+        clone.config = copy(module.config)
+        clone.config._attn_implementation_internal = TOWER_ATTENTION
+    return clone
+
+
+class _Linear(nn.Linear):
+    int8: bool
+
+    @cached_property
+    def matrix(self) -> native.Matrix:
+        return native.Matrix([self.weight], self.bias, int8=self.int8)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return _multiply(self.matrix, x)
+
+
+class _Embedding(TokenEmbedding):
+    int8: bool
+
+    @cached_property
+    def matrix(self) -> native.Matrix:
+        return native.Matrix([self.weight], int8=self.int8)
+
+    def project(self, hidden: Tensor) -> Tensor:
+        return _multiply(self.matrix, hidden)
+
+
+class _Attention(Attention):
+    int8: bool
+
+    @cached_property
+    def fused(self) -> Callable[[Tensor], Sequence[Tensor]]:
+        return _side_by_side([self.q_proj, self.k_proj, self.v_proj], self.int8)
+
+    def project(self, x: Tensor) -> Sequence[Tensor]:
+        return self.fused(x)
+
+
+class _Router(Router):
+    @cached_property
+    def fused(self) -> Callable[[Tensor], Sequence[Tensor]]:
+        return _side_by_side([self.q_proj, self.k_proj], int8=False)  # the prior magnifies any rounding
+
+    def project(self, hidden: Tensor) -> Sequence[Tensor]:
+        return self.fused(hidden)
+
+    def select(self, queries: Tensor, summaries: Tensor, candidates: Candidates) -> Selection:
+        config = self.config
+        scaled, size = queries * (self.scale / config.router_dim), max(SHORTLIST, config.top_k)
+        index, bias = native.sieve(
+            scaled, summaries, candidates.first, candidates.end, size, config.top_k, self.floor
+        )
+        return Selection(candidates.starts, config.block_size, index, bias / config.sigma)
+
+
+class _Mlp(Mlp):
+    int8: bool
+
+    @cached_property
+    def gated(self) -> native.Matrix | None:
+        pair = self.gate_proj, self.up_proj
+        can_fuse = all(type(linear) is _Linear and linear.bias is None for linear in pair)
+        return native.Matrix([x.weight for x in pair], swiglu=True, int8=self.int8) if can_fuse else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.down_proj(_multiply(self.gated, x)) if self.gated else super().forward(x)
+
+
+class _Moe(UnlimitedOcrTextMoe):
+    def forward(self, batch: Tensor) -> Tensor:
+        x, experts = batch[0], self.experts  # [T, C]
+        if len(x) > IN_PLACE_TOKENS or not _are_plain(experts):
+            return super().forward(batch)
+        _, shares, chosen = self.gate(x)
+        routed = native.experts(x, chosen, shares, experts.gate_up_proj, experts.down_proj)
+        return (routed + self.shared_experts(x))[None]
+
+
+class _GatheredMoe(UnlimitedOcrTextMoe):
+    """Before sm_90, PyTorch's grouped matmul waits for the device."""
+
+    def forward(self, batch: Tensor) -> Tensor:
+        x, experts = batch[0], self.experts  # [T, C]
+        if len(x) > GATHERED_TOKENS or not _are_plain(experts):
+            return super().forward(batch)
+        _, shares, chosen = self.gate(x)
+        gate, up = (experts.gate_up_proj[chosen] @ x[:, None, :, None]).chunk(2, dim=2)  # [T, K, size, 1]
+        routed = (experts.down_proj[chosen] @ (F.silu(gate) * up))[..., 0]
+        return ((routed * shares[..., None]).sum(1).to(x.dtype) + self.shared_experts(x))[None]
+
+
+class _Norm(RMSNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return native.rms_norm(x, self.weight, self.eps)
+
+
+class _OffsetNorm(OffsetNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        return native.rms_norm(x, 1 + self.weight, self.eps)
+
+
+class _Gelu(GELUTanh):
+    def forward(self, x: Tensor) -> Tensor:
+        return native.gelu_tanh(x)
+
+
+class _Rotary(Rotary):
+    def __call__(self, x: Tensor) -> Tensor:
+        return native.rotate(x, self.cos, self.signed_sin)
+
+
+class _Decoder(Decoder):
+    rotary = _Rotary
+
+
+GATHERED: dict[type, type] = {UnlimitedOcrTextMoe: _GatheredMoe}
+_PACKED: dict[type, type] = {
+    nn.Linear: _Linear,
+    TokenEmbedding: _Embedding,
+    Attention: _Attention,
+    Router: _Router,
+    Mlp: _Mlp,
+    UnlimitedOcrTextMLP: _Mlp,  # the shared experts, which have the same three projections
+    UnlimitedOcrTextMoe: _Moe,
+    RMSNorm: _Norm,
+    OffsetNorm: _OffsetNorm,
+    GELUTanh: _Gelu,
+    Decoder: _Decoder,
+}
+
+
+def _is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks) or "forward" in vars(module)
+
+
+def _are_plain(experts: nn.Module) -> bool:
+    return type(experts) is UnlimitedOcrTextExperts and not _is_hooked(experts)
+
+
+def _uses_sdpa(module: nn.Module) -> bool:
+    config = getattr(module, "config", None)
+    return isinstance(config, PreTrainedConfig) and config._attn_implementation == "sdpa"
+
+
+def _multiply(matrix: native.Matrix, x: Tensor) -> Tensor:
+    """[..., depth] -> [..., outputs]"""
+    if x.ndim == 2:
+        return matrix(x)
+    return matrix(x.reshape(-1, matrix.depth)).view(*x.shape[:-1], matrix.outputs)
+
+
+def _side_by_side(linears: Sequence[nn.Linear], int8: bool) -> Callable[[Tensor], Sequence[Tensor]]:
+    """Layers that share their input [T, C], as one matmul."""
+    if any(type(linear) is not _Linear for linear in linears):
+        return lambda x: [linear(x) for linear in linears]
+    bias = None if linears[0].bias is None else torch.cat([linear.bias for linear in linears])
+    matrix = native.Matrix([linear.weight for linear in linears], bias, int8=int8)
+    return lambda x: matrix(x).split_with_sizes(matrix.sizes, 1)
+
+
+def _tower_attention(
+    module: nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """As transformers' SDPA: [views, heads, T, D] -> [views, T, heads, D]. Only the plain case is ours."""
+    views, _, tokens, width = q.shape
+    is_causal = options.get("is_causal", getattr(module, "is_causal", True))
+    is_special = attention_mask is not None or is_causal or options.get("dropout")
+    if is_special or options.get("scaling") not in (None, width**-0.5) or not q.shape == k.shape == v.shape:
+        return sdpa_attention_forward(module, q, k, v, attention_mask, **options)
+    starts = torch.arange(views * tokens) // tokens * tokens
+    ranges = Ranges(torch.stack([starts, starts + tokens], dim=1)[:, None])
+    q, k, v = (x.transpose(1, 2).flatten(0, 1) for x in (q, k, v))
+    return attention(q, k, v, ranges).unflatten(0, (views, tokens)), None
+
+
+AttentionInterface.register(TOWER_ATTENTION, _tower_attention)

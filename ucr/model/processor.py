@@ -1,0 +1,141 @@
+"""What a model's family knows without weights, and without torch: its prompts, targets and token counts."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+from tokenizers import Tokenizer
+
+from ucr.document import Block, Dialect, get_dialect
+from ucr.document.dialects.hpd import Hpd, branches
+from ucr.errors import InputError
+from ucr.model.config import ModelConfig
+
+Size = tuple[int, int]  # width and height in pixels
+PAGE = "<PAGE>"  # the page token, where a model has one
+
+
+class Processor(ABC):
+    """Each family has a subclass, as `PROCESSOR` in its `processor.py`. Build one with `load_processor`."""
+
+    model_types: ClassVar[tuple[str, ...]]  # the values of `model_type` in its released configs
+
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
+        """`folder` holds the checkpoint's other files, and is None for a preset."""
+        super().__init__()
+        self.config, self.tokenizer = config, tokenizer
+        self.dialect = self.writer_of(config.dialect)
+
+    @classmethod
+    def recognises(cls, released: dict[str, Any]) -> bool:
+        """Whether a released `config.json` is of this family."""
+        return released.get("model_type") in cls.model_types
+
+    @staticmethod
+    @abstractmethod
+    def translate_config(released: dict[str, Any]) -> dict[str, Any]:
+        """A released `config.json` -> the fields of `ModelConfig`."""
+
+    @abstractmethod
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
+        """The family's own prompt, with one instruction for all these pages."""
+
+    @abstractmethod
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        """How many rows `encode` gives for one page of this size."""
+
+    @property
+    def separates_pages(self) -> bool:
+        """Whether a prompt of several pages is their single-page prompts, one after another."""
+        return self.config.decoder.attention.scheme.separates_pages
+
+    @property
+    def takes_several_pages(self) -> bool:
+        return self.separates_pages or self.config.multi_page_instruction is not None
+
+    def pages_in_prompt(self, pages: int) -> int:
+        """What `encode` and `image_tokens` are to be told for a sample of so many pages."""
+        return 1 if self.separates_pages else pages
+
+    def prompt(self, sizes: Sequence[Size]) -> list[int]:
+        """The prompt for pages of these sizes. It needs no pixels, so rows are packed before any are read."""
+        marker = self.config.decoder.page_token
+        if marker is None or not self.separates_pages:
+            return self.joint_prompt(sizes)
+        tokens = []
+        for size in sizes:
+            # The last token is left out, because the marker that opens the page's output stands for it.
+            tokens += [marker, *(token for token in self.joint_prompt([size])[:-1] if token != marker)]
+        return tokens
+
+    def add_tokens(self, tokens: list[str]) -> None:
+        """Give the tokenizer these special tokens, at its next ids. The embeddings are left as they are."""
+        self.tokenizer.add_special_tokens(tokens)
+
+    def config_for(self, dialect: str) -> ModelConfig:
+        """This model's config if it wrote `dialect`, with the prompt that its family has for that."""
+        return replace(self.config, dialect=dialect)
+
+    def writer_of(self, dialect: str) -> Dialect:
+        """The dialect as this family spells it."""
+        return get_dialect(dialect)
+
+    def reconfigure(self, config: ModelConfig) -> None:
+        self.config, self.dialect = config, self.writer_of(config.dialect)
+
+    def switch_separator(self, separator: str) -> None:
+        """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""
+        if self.dialect.page_marker and self.config.decoder.page_token is None:
+            self.config = replace(self.config, page_separator=separator)
+
+    @property
+    def page_marker(self) -> str | None:
+        if self.config.decoder.page_token is not None:
+            return PAGE
+        return self.config.page_separator or self.dialect.page_marker
+
+    def tokenize(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False).ids
+
+    def detokenize(self, tokens: Sequence[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def marks_pages(self, pages: int) -> bool:
+        """Whether the output for so many pages opens each with the page marker. In v1, only if several."""
+        return pages > 1 or self.config.decoder.page_token is not None
+
+    def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
+        """The tokens that the model should write for these pages, with the end token.
+
+        With forks they are the layout branch and then each child from its <CHILD> on, each with an end token.
+        """
+        dialect, marker, decoder = self.dialect, self.page_marker, self.config.decoder
+        if dialect.name == Hpd.name and any(x in b.text for p in pages for b in p for x in dialect.tokens):
+            raise InputError(f"the text holds one of {', '.join(dialect.tokens)}; remove it from the label")
+        if not self.marks_pages(len(pages)):
+            text = dialect.write_page(pages[0])
+        elif self.separates_pages or not dialect.page_marker:
+            text = "".join((marker or "") + dialect.write_page(blocks) for blocks in pages)
+        else:
+            text = dialect.write(pages)
+        text, *children = branches(text) if decoder.forks else [text]
+        if marker and dialect.page_marker:
+            text = text.replace(dialect.page_marker, marker)
+        end = self.config.eos_token
+        tokens = [token for branch in (text, *children) for token in (*self.tokenize(branch), end)]
+        stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
+        if stray_marker or tokens.count(end) > 1 + len(children):
+            raise InputError("the text holds the model's page marker or end token; remove it from the label")
+        return tokens
+
+    def instruction(self, pages: int) -> str:
+        if pages == 1:
+            return self.config.instruction
+        if self.config.multi_page_instruction is None:
+            raise InputError(
+                f"this model reads one page at a time, not {pages}; "
+                "train it with split=pages, or with attention.positions=per_page"
+            )
+        return self.config.multi_page_instruction

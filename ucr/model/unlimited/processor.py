@@ -1,0 +1,59 @@
+"""The Unlimited family's prompts."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ucr.document import Dialect
+from ucr.document.dialects.hpd import Hpd
+from ucr.errors import InputError
+from ucr.model.config import ModelConfig, ViewConfig
+from ucr.model.processor import Processor, Size
+from ucr.model.unlimited import released
+from ucr.model.unlimited.views import COMPRESSION, PATCH_SIZE, tile_grid
+
+
+class UnlimitedProcessor(Processor):
+    model_types = ("unlimited-ocr", "unlimited_ocr", "deepseek_vl_v2", "DeepseekOCR")
+    translate_config = staticmethod(released.translate_config)
+
+    @property
+    def views(self) -> ViewConfig:
+        return self.config.views or ViewConfig()
+
+    def writer_of(self, dialect: str) -> Dialect:
+        # As in Unlimited-OCR-2, whose headers these models know, and of which nano's tokenizer has pieces.
+        return Hpd(before_box="") if dialect == Hpd.name else super().writer_of(dialect)
+
+    def config_for(self, dialect: str) -> ModelConfig:
+        config = self.config
+        if dialect == Hpd.name:  # no prompt is released for it, so the model keeps its own
+            several = config.multi_page_instruction or released.PROMPTS["unlimited-2"][1]
+            return replace(config, dialect=dialect, multi_page_instruction=several)
+        if dialect not in released.PROMPTS:
+            raise InputError(
+                f"this model has no prompt for {dialect}; use {', '.join(released.PROMPTS)} or hpd"
+            )
+        if dialect != config.dialect:
+            config = replace(config, views=replace(self.views, max_tiles=released.MAX_TILES[dialect]))
+        elif config.multi_page_instruction is not None:  # DeepSeek-OCR has v1's dialect, and not its prompt
+            return config
+        single, several = released.PROMPTS[dialect]
+        return replace(config, dialect=dialect, instruction=single, multi_page_instruction=several)
+
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
+        decoder = self.config.decoder
+        marker = [] if decoder.page_token is None else [decoder.page_token]
+        tokens = [self.config.bos_token]
+        for size in sizes:
+            tokens += marker + [decoder.image_token] * self.image_tokens(size, len(sizes))
+        return tokens + self.tokenize(self.instruction(len(sizes)))
+
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        """The tiles' mosaic and the global view, each with a newline after every row, and a separator."""
+        views, patch = self.views, (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE)
+        columns, rows = tile_grid(size, views, pages_in_prompt)
+        tile, overview = (side // patch // COMPRESSION for side in (views.tile_size, views.global_size))
+        return rows * tile * (columns * tile + 1) + overview * (overview + 1) + 1
+
+
+PROCESSOR = UnlimitedProcessor

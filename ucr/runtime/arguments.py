@@ -1,0 +1,84 @@
+"""From arguments as users type them to Hydra's overrides, whose grammar takes much of a path for syntax."""
+
+import os
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+from omegaconf import OmegaConf
+
+from ucr.errors import InputError
+from ucr.settings import CONFIGS
+
+_TEXT_KEYS = (
+    "out|name|report|compare|data|model|predictions|inputs|images|fonts|separator|labeller|labellers|relabellers"
+    r"|model_files|checkpoint|bench\.(?:ground_truth|images)|eval\.data|wandb\.(?:project|group)"
+    r"|(?:trainer\.|decoding\.)?feature_cache"
+)
+_QUOTED = re.compile(r"""'.*'|".*\"""", re.S)
+
+# A password goes past Hydra, which prints overrides in its errors, its help and its logs.
+_passwords: list[str] = []
+OmegaConf.register_new_resolver("password", _passwords.__getitem__, replace=True)
+
+
+def as_overrides(arguments: Sequence[str]) -> list[str]:
+    """Under --multirun, a comma keeps its meaning of several runs."""
+    is_multirun = "-m" in arguments or "--multirun" in arguments
+    return [quote_path(_hide_password(argument), sweeps=is_multirun) for argument in arguments]
+
+
+def quote_path(argument: str, *, sweeps: bool = False) -> str:
+    """Quote the value of a key that takes text, or each item of its list, unless the user has done so."""
+    if not (match := re.fullmatch(rf"(\+{{0,2}}(?:{_TEXT_KEYS}))=(.+)", argument, re.S)):
+        return argument
+    key, value = match.groups()
+    if not _exists(value):
+        if value == "null" or _QUOTED.fullmatch(value):
+            return argument
+        if value.startswith("[") and value.endswith("]"):
+            # A list of mappings, or one that the user has quoted, is Hydra's own.
+            is_plain = not re.search(r"[\[,]\s*(?:['\"]|\{)", value) and value[1:-1].strip()
+            return f"{key}=[{_quoted_items(value[1:-1])}]" if is_plain else argument
+        if sweeps and "," in value:
+            return f"{key}={_quoted_items(value)}"
+    return f"{key}={_quoted(value)}"
+
+
+def check_config_files(arguments: Sequence[str]) -> None:
+    """Hydra reads only plain UTF-8. Behind a byte order mark, it overlooks a file's `# @package` line."""
+    words = [word for argument in arguments for word in argument.split("=", 1)]
+    flags = ("--config-dir", "-cd", "--config-path", "-cp")
+    folders = [CONFIGS, *(Path(folder) for flag, folder in pairwise(words) if flag in flags)]
+    choices = (re.fullmatch(r"\+?(\w+)=([\w.-]{1,200})", argument) for argument in arguments)
+    for path in (folder / x[1] / f"{x[2]}.yaml" for x in filter(None, choices) for folder in folders):
+        try:
+            text = path.read_text(encoding="utf-8") if path.is_file() else ""
+        except UnicodeError:
+            raise InputError(f"{path}: not UTF-8; save it in that encoding") from None
+        if text.startswith("\ufeff") and "@package" in text:
+            raise InputError(f"{path}: it starts with a byte order mark; save it as UTF-8 without one")
+
+
+def _hide_password(argument: str) -> str:
+    key, _, value = argument.partition("=")
+    if key.lstrip("+") != "password" or value == "null" or re.fullmatch(r"\$\{oc\.env:.*\}", value):
+        return argument
+    _passwords.append(value[1:-1] if _QUOTED.fullmatch(value) else value)
+    return f"{key}=${{password:{len(_passwords) - 1}}}"
+
+
+def _quoted_items(items: str) -> str:
+    return ",".join(
+        item if _QUOTED.fullmatch(item) else _quoted(item) for item in map(str.strip, items.split(","))
+    )
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
+
+
+def _exists(text: str) -> bool:
+    return os.path.exists(os.path.expanduser(text))  # noqa: PTH110, PTH111 (these never raise)

@@ -1,0 +1,1 @@
+"""What ucr keeps on disk, and whether it may be reused or replaced."""
