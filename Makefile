@@ -94,19 +94,21 @@ granite-srswa: install
 	$(call read,tuned,$(RETROFIT)/adapter,$(RETROFIT)/held_out/*.pdf)
 	$(call read,original,$(GRANITE),$(RETROFIT)/held_out/*.pdf)
 	@printf '\nThe same with one part changed or left out\n'
-	$(call read,window_256,$(RETROFIT)/tuned/adapter,$(SHORT_WORKS))
+	$(call read,window_256,$(RETROFIT)/tuned/adapter,$(SHORT_WORKS) --pages 1-4)
 	$(call vary,k6,adapter,top_k,6)
 	$(call read,k6,$(RETROFIT)/k6,$(SHORT_WORKS) --pages 1-4)
+	$(call vary,k64,adapter,top_k,64)
+	$(call read,k64,$(RETROFIT)/k64,$(SHORT_WORKS) --pages 1-4)
 	$(TUNE) out=$(RETROFIT)/distilling trainer.max_steps=0
 	$(call vary,distilled,distilling/adapter,window,512)
 	$(call read,distilled,$(RETROFIT)/distilled,$(SHORT_WORKS) --pages 1-4)
 	$(TUNE) out=$(RETROFIT)/untrained trainer.max_steps=0 sieve.distil_steps=0 attention.window=512
-	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(SHORT_WORKS) --pages 1-4)
+	$(call read,untrained,$(RETROFIT)/untrained/adapter,$(SHORT_WORKS) --pages 1-2)
 	$(call vary,untrained_k64,untrained/adapter,top_k,64)
 	$(call vary,nothing_dropped,untrained_k64,window,8192)
 	$(call read,nothing_dropped,$(RETROFIT)/nothing_dropped,$(SHORT_WORKS) --pages 1-4)
 	$(PYTHON) -m benchmarks.retrofit $(RETROFIT)/held_out --json $(RETROFIT)/scores.json \
-		$(addprefix $(RETROFIT)/parsed/,original tuned window_256 k6 distilled untrained nothing_dropped)
+		$(addprefix $(RETROFIT)/parsed/,original tuned window_256 k6 k64 distilled untrained nothing_dropped)
 
 shipped-adapter: granite-srswa
 	cp $(RETROFIT)/adapter/* ucr/adapters/granite-srswa/

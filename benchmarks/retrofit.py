@@ -24,6 +24,7 @@ from ucr.store.files import read_json, write_json
 
 BOOK = 100  # pages, from which a work is also scored by quarters
 RESAMPLES = 10_000
+COSTS = ("tokens", "blocks_offered", "blocks_selected", "peak_kv_bytes")
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def score(pdf: Path, result: Path, work: Work) -> Scored:
         [order[index] for index in joins(document, by_rules=False)],
         [order[index] for index in joins(document, by_rules=True)],
         [number for number in work.cuts if number in order[:-1]],
-        document.stats,
+        {key: value for key, value in document.stats.items() if key in COSTS},
     )
 
 
@@ -110,12 +111,12 @@ def print_accuracy(name: str, run: dict[str, Scored], base: dict[str, Scored]) -
 
 def print_costs(name: str, run: dict[str, Scored]) -> None:
     works = run.values()
-    tokens, steps = (sum(x.stats[key] for x in works) for key in ("tokens", "decode_steps"))
+    tokens = sum(x.stats["tokens"] for x in works)
     offered, selected = (
         sum(x.stats.get(key, 0) * x.stats["tokens"] for x in works) / tokens
         for key in ("blocks_offered", "blocks_selected")
     )
-    cells = [f"{selected:.1f} of {offered:.1f}" if offered else "", f"{tokens / steps:.1f}"]
+    cells = [f"{selected:.1f} of {offered:.1f}" if offered else ""]
     cells.append(f"{max(x.stats['peak_kv_bytes'] for x in works) / 1e6:.1f}")
     for found in ([(x.own_joins, x.cuts) for x in works], [(x.rule_joins, x.cuts) for x in works]):
         true = sum(page in cuts for pages, cuts in found for page in pages)
@@ -144,8 +145,8 @@ def main() -> None:
     )
     for name, run in others:
         print_accuracy(name, run, base)
-    print("\n| Parse | Blocks | Tokens a step | Peak KV, MB | Own joins: true, false | By the rules | Cuts |")
-    print(f"{'|---' * 7}|")
+    print("\n| Parse | Blocks | Peak KV, MB | Own joins: true, false | By the rules | Cuts |")
+    print(f"{'|---' * 6}|")
     for name, run in runs.items():
         print_costs(name, run)
     if args.json:

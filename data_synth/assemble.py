@@ -84,7 +84,7 @@ class _Intake:
 
     def __init__(self, file: TextIO, tokens: Processor, joining: Joining) -> None:
         max_tokens = joining.max_tokens
-        self._lacks_model = joining.model is None and not joining.is_generated
+        self._lacks_model = joining.model is None
         self.entries: list[Entry] = []
         self.labellers: Counter[str] = Counter()
         self.dropped: Counter[str] = Counter()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from random import Random
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from data_synth.rows import PageRow, row_blocks
 from ucr.bounds import PartialShare, PositiveInt, Share
@@ -17,8 +17,6 @@ EDITION = "#edition="  # after a document's name: other pages or labels of the s
 @dataclass(frozen=True, kw_only=True)
 class Joining:
     """How pages become samples."""
-
-    is_generated: ClassVar[bool] = False  # whether ucr makes the pages, so that no model need be named
 
     seed: int = 0
     single_share: Share = 0.9  # of the samples; published for Unlimited-OCR, as are the next two

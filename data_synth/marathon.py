@@ -113,7 +113,7 @@ class Marathon:
 
     def _is_written(self, folder: Path, index: int) -> bool:
         files = _document_files(folder, _name(index))
-        if files.digests:
+        if files.has_record:
             return files.is_current(self.recipe)
         return _part(folder, index).exists() and _images(folder, index).exists()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from functools import partial
 from pathlib import Path
 from random import Random
-from typing import Any, ClassVar
+from typing import Any
 
 from data_synth.assemble import DatasetJob, assemble
 from data_synth.inputs import File, find_files
@@ -26,8 +26,6 @@ PROSE_BATCH = 500  # pages
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Joining, Printing):
-    is_generated: ClassVar[bool] = True
-
     pages: PositiveInt = 1000  # of seeded content
     document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)  # the fewest and the most in a seeded document
     inputs: Path | list[Path] | None = None  # Markdown files, or folders of them, in place of seeded content

@@ -119,9 +119,9 @@ class Checkpoints:
         self._settings = flatten(config) | inputs
         self._settings |= {"trainer.engine": engine_name(config), "ranks": dist.get_world_size()}
         with ranks.together():
-            self._done = read_progress(config, self._settings)
-        if not self._done.step:
-            self._write_record(self._done)
+            self.done = read_progress(config, self._settings)
+        if not self.done.step:
+            self._write_record(self.done)
 
     def distilled(self, model: Model, distil: Callable[[], None]) -> None:
         """Give the model the routers that this run distilled earlier, or else `distil` and keep them."""
@@ -130,7 +130,7 @@ class Checkpoints:
         run, saved = {"run": sha256(repr(sorted(deciding.items())).encode()).hexdigest()}, None
         with suppress(OSError, SafetensorError), safe_open(path, "pt") as file:
             # Until its first checkpoint, a run may be launched again with other settings.
-            saved = load_file(path) if self._done.step or file.metadata() == run else None
+            saved = load_file(path) if self.done.step or file.metadata() == run else None
         if all(ranks.gather(saved is not None)) and saved:
             nn.ModuleList(model.decoder.routers).load_state_dict(saved)
             return
@@ -142,7 +142,7 @@ class Checkpoints:
 
     def resume(self, engine: TrainEngine) -> Progress:
         """Load the last checkpoint, if there is one."""
-        progress = self._done
+        progress = self.done
         if not progress.step:
             return progress
         folder = self._folder(progress.step)

@@ -78,7 +78,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     checkpoints = Checkpoints(config, fingerprints(model, config.model, [source.path for source in sources]))
     with ranks.together():
         if ranks.rank() == 0:
-            check_results(config)
+            check_results(config, checkpoints.done.step)
     writes_adapter = config.lora.rank and not is_preset(config.model) and ranks.rank() == 0
     base = Base.of(config.model) if writes_adapter else None
     if distils(config, additions):

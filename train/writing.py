@@ -1,5 +1,6 @@
 """What a run writes when it ends: the model, and perhaps an adapter and an export."""
 
+import filecmp
 import logging
 from dataclasses import replace
 from typing import Any
@@ -23,18 +24,22 @@ from ucr.model.loading import write_model
 from ucr.model.sources import is_preset, locate
 from ucr.store.files import read_json, write_json
 from ucr.store.outputs import Origin, Outputs
-from ucr.store.runs import is_finished_by_an_earlier_release
+from ucr.store.runs import step_of
 
 log = logging.getLogger(__name__)
 
 
-def check_results(config: TrainConfig) -> None:
+def check_results(config: TrainConfig, steps_done: int) -> None:
     """Before the first step: refuse to replace a result that the user has edited."""
-    origin = _origin(config)
+    origin, out = _origin(config), config.out
     for name in ("model", "adapter"):
-        Outputs(config.out / name).check(origin)
+        Outputs(out / name).check(origin)
     if config.export:
-        checked_export(config.out / "export", origin)
+        checked_export(out / "export", origin)
+    if steps_done < config.trainer.max_steps:  # an earlier release's results must not pass for later steps'
+        model = Outputs(out / "model", unrecorded=["config.json", "model.safetensors"])
+        for result in (model, export_files(out / "export")):
+            result.date({"step": step_of(result.folder)})
 
 
 def write_results(
@@ -51,14 +56,19 @@ def write_results(
         _set_draft_gate(model, config)
     data = _training_data(config, manifests)
     folder = config.out / "model"
-    if step == resumed_at and is_finished_by_an_earlier_release(folder):
-        log.info("%s is of this step already", folder)  # writing it again would change its identity
-    else:
-        with Outputs(folder).write(origin) as staging:
-            write_model(model, staging)
-            if data:
-                write_json(staging / TRAINING_DATA, data)
-        log.info("wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if step else "untrained")
+    outputs, is_as_stored = Outputs(folder), False
+    with outputs.write(origin, keep=lambda _: is_as_stored) as staging:
+        write_model(model, staging)
+        if data:
+            write_json(staging / TRAINING_DATA, data)
+        # An earlier release spelt the config otherwise, and the same model must keep its identity.
+        weights = [path / "model.safetensors" for path in (folder, staging)]
+        is_as_stored = (
+            not outputs.has_record
+            and weights[0].exists()
+            and filecmp.cmp(weights[0], weights[1], shallow=False)
+        )
+    log.info("wrote %s, %s", folder, "with metrics.jsonl and loss.png beside it" if step else "untrained")
     if base:
         whole = [
             name

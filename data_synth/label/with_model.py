@@ -37,9 +37,9 @@ class ModelLabeller:
 
     def __call__(self, pages: Sequence[tuple[Image, str]]) -> Iterator[tuple[int, Labels]]:
         documents = (Pages.of([image], [text]) for image, text in pages)
-        for index, _, document in self.reader.as_completed(documents):
+        for index, reading in self.reader.as_completed(documents):
             try:
-                yield index, self._labels(document.pages[0], pages[index][0])
+                yield index, self._labels(reading.document().pages[0], pages[index][0])
             except InputError as error:
                 yield index, Labels((), error=str(error))
 

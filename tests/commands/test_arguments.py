@@ -35,6 +35,11 @@ def test_a_path_stays_as_typed(name):
 def test_lists_and_the_home_folder():
     assert labelling("inputs=[John's, ~/b c]").inputs == [Path("John's"), Path.home() / "b c"]
     assert labelling("inputs=['a,b',c]").inputs == [Path("a,b"), Path("c")]
+    assert labelling("inputs=[2024,données,'a, b']").inputs == [Path("2024"), Path("données"), Path("a, b")]
+    assert as_overrides(["data=[{path:~/a,weight:3}, b]", "fonts=[]"]) == [
+        "data=[{path:'~/a',weight:3},'b']",
+        "fonts=[]",
+    ]
     values = composed("eval", "compare=[2024,2025]", "bench=folder", "bench.ground_truth=~/gt")
     config = build(EvalConfig, values, "config")
     assert (config.compare, config.bench.ground_truth) == ((Path("2024"), Path("2025")), Path.home() / "gt")

@@ -5,6 +5,7 @@ from urllib.parse import unquote
 import pytest
 from PIL import Image, ImageColor
 
+from ucr import InputError
 from ucr.document import Block, Document, Page, Pages
 from ucr.document.drawing import colour_of
 from ucr.document.results import output_stems, write_document
@@ -59,3 +60,24 @@ def test_boxes_are_drawn_on_the_pages_that_could_be_read(tmp_path):
             assert drawn.convert("L").getpixel(edge) < 130
         assert drawn.getpixel((198, 104)) == pytest.approx(ImageColor.getrgb(colour_of(title)), abs=70)
     assert images[0].getextrema() == ((255, 255),) * 3
+
+
+def parsed(text="read", job="job", source="caf\udce9.pdf", digest="1"):
+    return Document((Page(1, (Block("text", text), FIGURE)),), job=job, source=source, source_sha256=digest)
+
+
+def test_saved_corrections_keep_their_pictures_and_outlive_a_new_parse(tmp_path):
+    write_document(parsed(), pages("red"), tmp_path, "a", "clean", boxes=True)
+    assert "a_figures/" in parsed("corrected").save(tmp_path / "a.md").read_text()
+    assert len(list(tmp_path.glob("a_*/*.jpg"))) == 2
+    write_document(parsed(), pages("red"), tmp_path, "a", "clean")
+    assert "corrected" in (tmp_path / "replaced-1/a.md").read_text()
+
+
+def test_a_result_whose_source_is_unknown_is_never_lost(tmp_path):
+    write_document(parsed("first"), pages("red"), tmp_path, "a", "clean")
+    (tmp_path / "a.json").unlink()
+    write_document(parsed("second", "other", None, "2"), pages("red"), tmp_path, "a", "clean")
+    assert "first" in (tmp_path / "replaced-1/a.md").read_text()
+    with pytest.raises(InputError, match="result of another document"):
+        parsed("third", None, None, "3").save(tmp_path / "a.md")

@@ -61,10 +61,29 @@ def test_a_finished_run_keeps_its_model_and_can_be_extended(again):
     assert again("finished") == 0 and files("finished/model") == before
     assert again("finished", "trainer.max_steps=3", "export=false") == 0
     assert not torch.equal(ucr.load_model("finished").decoder.lm_head.weight, model.decoder.lm_head.weight)
-    assert set(before.values()) <= set(
-        files("finished/model").values()
-    )  # nothing said that they were unedited
+    kept = Path("finished/model/replaced-1/config.json")  # nothing said that it was unedited
+    assert kept.read_bytes() == before[Path("finished/model/config.json")]
     assert not Path("finished/export/model.safetensors").exists()
+    assert again("finished", "trainer.max_steps=3") == 0 and ucr.load_model("finished/export")
+
+
+def test_an_extended_run_that_dies_before_its_model_hands_out_no_old_one(again, monkeypatch):
+    before = files("finished/model")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr("train.loop.write_results", None)
+        again("finished", "trainer.max_steps=3")
+    for source in ("finished", "finished/export"):
+        with pytest.raises(ucr.InputError, match="is not of step 3"):
+            ucr.load_model(source)
+    assert again("finished", "trainer.max_steps=3") == 0
+    weights = Path("finished/model/model.safetensors")
+    assert ucr.load_model("finished") and weights.read_bytes() != before[weights]
+
+
+def test_a_result_that_was_only_looked_at_again_may_still_be_replaced(again):
+    before = Path("parsed/book.json").read_bytes()
+    assert [again("parsed"), again("parsed", "--no-repeat=3")] == [1, 1]
+    assert Path("parsed/replaced-1/book.json").read_bytes() == before
 
 
 def test_results_predictions_and_trials_are_not_made_again(again, monkeypatch):

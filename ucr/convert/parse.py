@@ -59,8 +59,9 @@ def parse_many(
         openers.append(opener if is_file else partial(lambda kept: kept, opened))
     reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding)
     parsed = {}
-    for index, images, found in reader.as_completed(opener() for opener in openers):
-        found = replace(found, source=images.name, source_sha256=images.content_digest())
+    for index, reading in reader.as_completed(opener() for opener in openers):
+        images = reading.images
+        found = replace(reading.document(), source=images.name, source_sha256=images.content_digest())
         parsed[index] = replace(found, crops=cut_crops(found, images))
     return [parsed[index] for index in range(len(openers))]
 
@@ -84,13 +85,13 @@ class Reader:
         return self.read_all([images])[0]
 
     def read_all(self, documents: Iterable[Pages], caps: Sequence[int] = ()) -> list[Document]:
-        parsed = {index: document for index, _, document in self.as_completed(documents, caps)}
+        parsed = {index: reading.document() for index, reading in self.as_completed(documents, caps)}
         return [parsed[index] for index in range(len(parsed))]
 
     def as_completed(
         self, documents: Iterable[Pages], caps: Sequence[int] = ()
-    ) -> Iterator[tuple[int, Pages, Document]]:
-        """In one batch: each document's index, pages and result. `caps` are their `max_page_tokens`."""
+    ) -> Iterator[tuple[int, Reading]]:
+        """In one batch: each document's index and finished reading. `caps` are their `max_page_tokens`."""
         engine, finished = self.engine, list[tuple[int, Reading]]()
 
         def on_change(index: int, reading: Reading) -> None:
@@ -106,5 +107,4 @@ class Reader:
         with closing(run_tasks(engine, tasks())) as steps:
             for _ in chain(steps, [None]):  # the last documents may have needed no step
                 while finished:
-                    index, reading = finished.pop(0)
-                    yield index, reading.images, reading.document()
+                    yield finished.pop(0)

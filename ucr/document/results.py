@@ -72,7 +72,7 @@ def check_result(
     earlier, path = read_result(folder, stem), folder / f"{stem}.md"
     if earlier and not _is_same_job(earlier, planned):
         if _is_of_other_content(earlier, planned):
-            if earlier.source != planned.source:
+            if earlier.source is None or earlier.source != planned.source:
                 source = earlier.source or "another document"
                 raise InputError(f"{path} is the result of {source}; move it, or choose another folder")
         elif lost := {page.number for page in earlier.pages} - {page.number for page in planned.pages}:
@@ -107,8 +107,13 @@ def write_document(
     earlier, origin = check_result(document, folder, stem, style, boxes=boxes), _origin(document, style)
     files = _with_known_markdown(folder, stem, earlier, origin)
     is_same_job = earlier is not None and _is_same_job(earlier, document)
+    is_superseded = (
+        _supersedes(document, earlier) if earlier else origin is not None and files.origin == origin
+    )
 
     def is_still_right(name: str) -> bool:
+        if images is None:  # no picture can be made anew
+            return is_superseded and name.startswith((f"{stem}_figures/", f"{stem}_pages/"))
         return is_same_job and (name == f"{stem}.json" or (name.startswith(f"{stem}_pages/") and not boxes))
 
     figures = f"{stem}_figures" if (style == "clean" if crops is None else crops) else ""
@@ -120,10 +125,8 @@ def write_document(
             _write_crops(document, images, staging / figures, style)
         if boxes and images:
             _write_boxes(document, images, staging / f"{stem}_pages")
-        if earlier and _is_of_other_content(earlier, document):
-            log.warning(
-                "%s has changed, so its earlier result is now in %s", document.source, files.set_aside()
-            )
+        if not is_superseded and (earlier or (folder / f"{stem}.md").exists()):
+            log.warning("the earlier result named %s is now in %s", stem, files.set_aside())
     return folder / f"{stem}.md"
 
 
@@ -133,8 +136,9 @@ def save_document(document: Document, path: str | os.PathLike[str], style: str) 
         folder, (stem,) = target, output_stems([Path(document.source or "document")])
     else:
         folder, stem = target.parent, target.stem if target.suffix in (".md", ".json") else target.name
+    has_crops = bool(document.crops) or (folder / f"{stem}_figures").is_dir()
     # Without its job it is always written, since the caller may have changed it.
-    return write_document(replace(document, job=None), None, folder, stem, style, crops=bool(document.crops))
+    return write_document(replace(document, job=None), None, folder, stem, style, crops=has_crops)
 
 
 def cut_crops(document: Document, images: Pages) -> dict[tuple[int, Box], bytes]:
@@ -149,6 +153,12 @@ def _origin(document: Document, style: str) -> Origin | None:
 
 def _is_same_job(earlier: Document, new: Document) -> bool:
     return new.job is not None and earlier.job == new.job
+
+
+def _supersedes(new: Document, earlier: Document) -> bool:
+    """Whether the earlier result can be made again. One without a job was saved, perhaps corrected."""
+    is_same_content = new.source_sha256 is not None and new.source_sha256 == earlier.source_sha256
+    return _is_same_job(earlier, new) or (is_same_content and (earlier.job is not None or new.job is None))
 
 
 def _is_of_other_content(earlier: Document, new: Document) -> bool:

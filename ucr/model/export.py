@@ -20,6 +20,7 @@ from ucr.model.weights import Checkpoint, save_weights
 from ucr.settings import build
 from ucr.store.files import read_json, write_json
 from ucr.store.outputs import Origin, Outputs
+from ucr.store.runs import step_of
 
 log = logging.getLogger(__name__)
 
@@ -61,7 +62,10 @@ def export_checkpoint(source: str | Path, folder: Path, dtype: torch.dtype | Non
     """Export a model's folder, a run's folder or a hub id, by default in the dtype that it is stored in."""
     checked_export(folder.expanduser())  # so that a refusal does not wait for the weights
     stored = torch.float32 if is_adapter(found := locate(source)) else Checkpoint(found).dtype
-    return export_model(load_model(source, device="cpu", dtype=stored), folder, dtype)
+    # Inside the model's own run, the export is of that model's step.
+    is_beside = folder.expanduser().resolve().parent == found.resolve().parent
+    origin = {"step": step} if is_beside and (step := step_of(found)) is not None else None
+    return export_model(load_model(source, device="cpu", dtype=stored), folder, dtype, origin=origin)
 
 
 def export_files(folder: Path) -> Outputs:

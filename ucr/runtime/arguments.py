@@ -18,6 +18,8 @@ _TEXT_KEYS = (
     r"|(?:trainer\.|decoding\.)?feature_cache"
 )
 _QUOTED = re.compile(r"""'.*'|".*\"""", re.S)
+_ITEM = re.compile(r"""\s*('(?:\\.|[^'])*'|"(?:\\.|[^"])*"|\{[^}]*\}|[^,]*?)\s*(?:,|\Z)""")
+_BARE_PATH = re.compile(r"""path\s*:\s*([^\s'"][^,}]*)""")
 
 # A password goes past Hydra, which prints overrides in its errors, its help and its logs.
 _passwords: list[str] = []
@@ -39,9 +41,7 @@ def quote_path(argument: str, *, sweeps: bool = False) -> str:
         if value == "null" or _QUOTED.fullmatch(value):
             return argument
         if value.startswith("[") and value.endswith("]"):
-            # A list of mappings, or one that the user has quoted, is Hydra's own.
-            is_plain = not re.search(r"[\[,]\s*(?:['\"]|\{)", value) and value[1:-1].strip()
-            return f"{key}=[{_quoted_items(value[1:-1])}]" if is_plain else argument
+            return argument if "${" in value else f"{key}=[{_quoted_items(value[1:-1])}]"
         if sweeps and "," in value:
             return f"{key}={_quoted_items(value)}"
     return f"{key}={_quoted(value)}"
@@ -71,9 +71,13 @@ def _hide_password(argument: str) -> str:
 
 
 def _quoted_items(items: str) -> str:
-    return ",".join(
-        item if _QUOTED.fullmatch(item) else _quoted(item) for item in map(str.strip, items.split(","))
-    )
+    quoted = []
+    for item in filter(None, _ITEM.findall(items)):
+        if item.startswith("{"):  # as in {path:A,weight:3}
+            quoted.append(_BARE_PATH.sub(lambda path: f"path:{_quoted(path[1].strip())}", item))
+        else:
+            quoted.append(item if _QUOTED.fullmatch(item) else _quoted(item))
+    return ",".join(quoted)
 
 
 def _quoted(text: str) -> str:

@@ -44,9 +44,14 @@ class Outputs:
         self._record = folder / (f".{name}{SUFFIX}" if name else SUFFIX)
         self._read_record()
 
+    @property
+    def has_record(self) -> bool:
+        return self._record.exists()
+
     def edited(self) -> list[str]:
         """The files that are no longer as they were written."""
-        return [name for name in self.digests if self._exists(name) and not self._is_unchanged(name)]
+        vouched_for = (name for name, digests in self.digests.items() if digests)
+        return [name for name in vouched_for if self._exists(name) and not self._is_unchanged(name)]
 
     def is_current(self, origin: Origin) -> bool:
         """Whether the result was made from `origin`, and still has all its files."""
@@ -63,6 +68,8 @@ class Outputs:
     def check_folder(self, marker: str, kind: str, allowed: Iterable[str] = ()) -> None:
         """For a result that has a folder to itself. `marker` is a file that every such result has."""
         if not self.folder.exists() or (self.folder / marker).is_file() or marker in self.digests:
+            return
+        if self.has_record and not self.digests:  # the result was removed, and the user's files were left
             return
         own = {f"{self._record.name}{end}" for end in ("", "~", "!")} | {*allowed}
         if not self.folder.is_dir() or any(entry.name not in own for entry in self.folder.iterdir()):
@@ -93,8 +100,14 @@ class Outputs:
         if self.folder.is_dir():
             with self.write():
                 pass
-            self._record.unlink()
-            remove_if_empty(self.folder)
+            if list(self.folder.iterdir()) == [self._record]:
+                self._record.unlink()
+                self.folder.rmdir()
+
+    def date(self, origin: Origin) -> None:
+        """Give a result that has no record an origin. Nothing vouches for its files, as before."""
+        if not self.has_record and (names := self._recorded_or_not()):
+            self._write_record(origin, {name: [] for name in names})
 
     def set_aside(self, target: Path | None = None) -> Path:
         """Move the whole result, with its record, by default into a new folder inside its own."""
@@ -104,7 +117,7 @@ class Outputs:
 
     def _read_record(self) -> None:
         self.origin: Origin | None = None
-        self.digests: dict[str, list[str]] = {}  # a file has two only while it is being replaced
+        self.digests: dict[str, list[str]] = {}  # none if it is unknown, and two while it is being replaced
         with suppress(InputError):  # without a sound record, every file counts as the user's
             record = read_json(self._record)
             if record.get("format_version") == FORMAT_VERSION:
@@ -120,7 +133,7 @@ class Outputs:
 
     def _commit(self, staging: Path, origin: Origin | None, keep: Callable[[str], bool]) -> None:
         """All old files go before any new one comes, so a kill leaves a part of a result and never a mix."""
-        if self._record.exists():
+        if self.has_record:
             self._read_record()  # another launch may have written it before this one got the lock
         new = {path.relative_to(staging).as_posix(): digest_files([path]) for path in _files_in(staging)}
         kept, outdated, in_the_way = set(), [], []
@@ -166,7 +179,7 @@ class Outputs:
             remove_if_empty(self.folder / parent)
 
     def _recorded_or_not(self) -> list[str]:
-        if self._record.exists():
+        if self.has_record:
             return list(self.digests)
         found = (path for pattern in self._unrecorded for path in self.folder.glob(pattern))
         return [*self.digests, *(path.relative_to(self.folder).as_posix() for path in found)]

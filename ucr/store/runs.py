@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ucr.errors import InputError
 from ucr.store.files import read_json
-from ucr.store.outputs import SUFFIX, Outputs
+from ucr.store.outputs import Outputs
 
 RUN_RECORD = "run.json"
 RUN_RESULTS = ("model", "adapter", "export")
@@ -14,29 +15,24 @@ RUN_RESULTS = ("model", "adapter", "export")
 def check_current(folder: Path) -> None:
     """Refuse a run's result if the run has gone on since it was written. Any other folder passes."""
     folder = folder.resolve()
-    if not (steps := _steps(folder)):
-        return
-    step, last_step = steps
-    if (folder / SUFFIX).exists():
-        # A result without a step, such as one of `ucr export`, claims nothing about the run.
-        is_current = (Outputs(folder).origin or {}).get("step", step) == step
-    else:
-        is_current = step >= last_step and folder.exists()
-    if not is_current:
+    if (steps := _steps(folder)) and step_of(folder) != (step := steps[0]):
         raise InputError(
             f"{folder} is not of step {step}, where its run now stands; finish the run, or give its command "
             f"trainer.max_steps={step} to write that step. To use older weights, copy them elsewhere"
         )
 
 
-def is_finished_by_an_earlier_release(folder: Path) -> bool:
-    """Whether this is the model of a finished run, from before results had records."""
-    steps = _steps(folder)
-    is_unrecorded = (folder / "config.json").exists() and not (folder / SUFFIX).exists()
-    return is_unrecorded and steps is not None and steps[0] >= steps[1]
+def step_of(result: Path) -> int | None:
+    """The step of a run's result, if that can be told."""
+    step, last_step = _steps(result) or (None, None)
+    outputs = Outputs(result)
+    if not outputs.has_record:  # an earlier release wrote it when the run ended
+        return step if result.exists() and step is not None and step >= last_step else None
+    # `ucr export` may have put another model there, which claims nothing about the run.
+    return (outputs.origin or {}).get("step", step if result.name == "export" else None)
 
 
-def _steps(result: Path) -> tuple[int, int] | None:
+def _steps(result: Path) -> tuple[Any, Any] | None:
     """The step at which a result's run stands, and that at which it was to end. None outside a run."""
     if result.name in RUN_RESULTS:
         with suppress(InputError, KeyError, TypeError):
