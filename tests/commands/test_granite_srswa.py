@@ -23,7 +23,6 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
         page.set_cropbox(0, bottom, page.get_width(), top)
     (tmp_path / "pdfs").mkdir()
     excerpt.save(tmp_path / "pdfs/paper.pdf")
-    (tmp_path / "pdfs/paper.md").write_text(" ".join(x.get_textpage().get_text_bounded() for x in excerpt))
 
     labelling = "inputs=pdfs", "out=labelled", f"labeller={DEFAULT_MODEL}", "feature_cache=features"
     python("-m", "data_synth", "+recipe=label", *labelling, "single_share=0", "workers=0", cwd=tmp_path)
@@ -32,6 +31,10 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
     )
     data = load_dataset(tmp_path / "joined")
     assert list(data["train"]["pages"]) == [[0, 1]]
+    # The reference is what the original model read, which on so odd a page is not quite the text layer.
+    labels = "\n\n".join(block["text"] for blocks in data["pages"]["blocks"] for block in blocks)
+    assert "unobserved cluster correlations" in labels and "panel data econometrics" in labels
+    (tmp_path / "pdfs/paper.md").write_text(labels)
 
     training = "+exp=granite_srswa", "data=joined", "out=run", "trainer.feature_cache=features"
     training += "trainer.max_steps=2", "trainer.row_tokens=1500", "sieve.distil_steps=40", "attention.top_k=4"

@@ -7,7 +7,7 @@ import huggingface_hub
 import pytest
 from PIL import Image
 
-from eval.benches import sources
+from eval.benches import BENCHES, sources
 from eval.benches.folder import FolderConfig, open_folder
 from eval.benches.generated import MarathonConfig
 from eval.benches.published import OmniDocBenchConfig, PublishedConfig, open_published
@@ -43,7 +43,7 @@ def test_each_bench_gives_its_expected_summary(run, shared_data, name, profile, 
     folder = shared_data / ("omnidocbench" if version else "mpdocbench")
     truth = folder / ("OmniDocBench_demo.json" if version else "ground_truth.json")
     cdm = version == "v1.6" and bool(shutil.which("pdflatex"))
-    bench = PublishedConfig(name=name, version=version, ground_truth=truth, cdm=cdm)
+    bench = BENCHES[name](name=name, ground_truth=truth, cdm=cdm, **{"version": version} if version else {})
     code, metrics = run(bench, predictions=folder / "predictions" / predictions)
     wanted = json.loads((folder / "expected.json").read_text())["sets"][predictions][profile]["summary"]
     if not cdm:

@@ -129,12 +129,14 @@ def test_the_full_size_preset_is_never_allocated():
 
 
 @torch.no_grad()
-def test_image_tokens_are_the_rows_of_the_features(model):
+def test_image_tokens_are_the_rows_of_the_features(model, tmp_path):
     key = model.preprocessing()
     if model.config.views:
         model.reconfigure(replace(model.config, views=replace(model.config.views, mode="auto", max_tiles=2)))
     else:
         model.released_processor.image_processor.size.longest_edge = 96
+        save_model(model, tmp_path / "larger")
+        model = ucr.load_model(tmp_path / "larger")
     assert model.preprocessing() != key
     page = Image.new("RGB", (200, 400))
     for pages in (1, 2):

@@ -62,6 +62,7 @@ def twin(module: M, faster: dict[type, type], int8: bool = False) -> M:
     }
     if type(module) in faster and not _is_hooked(module):
         clone.__class__, clone.int8 = faster[type(module)], int8
+    vars(clone).update(clone._modules, **clone._parameters)  # found at once, and not through __getattr__
     if faster is _PACKED and type(module).__name__.endswith("Attention") and _uses_sdpa(module):
         clone.config = copy(module.config)
         clone.config._attn_implementation_internal = TOWER_ATTENTION
@@ -179,7 +180,7 @@ class _Decoder(Decoder):
 
 
 GATHERED: dict[type, type] = {UnlimitedOcrTextMoe: _GatheredMoe}
-_PACKED: dict[type, type] = {
+_PACKED: dict[type, Any] = {
     nn.Linear: _Linear,
     TokenEmbedding: _Embedding,
     Attention: _Attention,
@@ -192,6 +193,11 @@ _PACKED: dict[type, type] = {
     GELUTanh: _Gelu,
     Decoder: _Decoder,
 }
+
+
+for _stand_in in _PACKED.values():
+    # They have no hooks, and looking for some would take a tenth of a small model's step.
+    _stand_in.__call__ = _stand_in.forward
 
 
 def _is_hooked(module: nn.Module) -> bool:
