@@ -15,6 +15,10 @@ Box = tuple[int, int, int, int]
 
 FIGURES = frozenset({"image", "figure", "picture", "chart", "img", "seal"})
 FURNITURE = frozenset({"header", "footer", "page_number"})
+STRUCK = "\u0336"  # in a block's text, it follows each character that the page shows struck through
+
+
+_OPTIONAL = ("language", "source")  # keys that a stored block has only where they are set
 
 
 def to_pixels(box: Box, size: tuple[int, int]) -> tuple[float, float, float, float]:
@@ -34,9 +38,12 @@ class Block:
     continues: bool = False  # goes on in a later block
     appends: bool = False  # goes on from an earlier block
     merges: bool = False  # joins the block just before it on the page
+    language: str | None = None  # of code
+    source: str | None = None  # if the check wrote or changed it: text_layer, ocr or crop
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"box": list(self.box) if self.box else None}
+        fields = asdict(self) | {"box": list(self.box) if self.box else None}
+        return {key: value for key, value in fields.items() if value or key not in _OPTIONAL}
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> Self:
@@ -46,8 +53,9 @@ class Block:
                 left, top, right, bottom = map(int, value["box"])
                 box = (left, top, right, bottom)
             level = None if value.get("level") is None else int(value["level"])
-            links = {key: bool(value.get(key)) for key in ("continues", "appends", "merges")}
-            return cls(str(value["label"]), str(value.get("text") or ""), box, level, **links)
+            fields: dict[str, Any] = {key: bool(value.get(key)) for key in ("continues", "appends", "merges")}
+            fields |= {key: str(value[key]) for key in _OPTIONAL if value.get(key)}
+            return cls(str(value["label"]), str(value.get("text") or ""), box, level, **fields)
         except (AttributeError, KeyError, TypeError, ValueError):
             raise InputError(
                 f"not a block: {value!r:.80}; it needs a label, and four numbers if it has a box"
@@ -65,6 +73,14 @@ class Forced:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """A place where the blocks and the page still disagree."""
+
+    box: Box
+    reason: str
+
+
+@dataclass(frozen=True)
 class Page:
     number: int  # in its file, from 1
     blocks: tuple[Block, ...] = ()
@@ -72,22 +88,38 @@ class Page:
     status: str = "ok"
     forced: tuple[Forced, ...] = ()
 
+    # These are set by the check.
+    evidence: tuple[str, ...] = ()  # what it compared the blocks with: ink, and perhaps text_layer and ocr
+    turn: int = 0  # degrees anticlockwise by which it was turned for reading. Boxes are on the page as given.
+    removed: tuple[Block, ...] = ()  # those of the model's blocks that the page does not show
+    doubts: tuple[Doubt, ...] = ()
+
     @property
     def is_written(self) -> bool:
         """Whether the model wrote it, if only in part."""
         return self.status != "unreadable"
 
     def to_dict(self) -> dict[str, Any]:
+        checked = {
+            "evidence": list(self.evidence),
+            "turn": self.turn,
+            "removed": [block.to_dict() for block in self.removed],
+            "doubts": [{"box": list(doubt.box), "reason": doubt.reason} for doubt in self.doubts],
+        }
         return {
             "number": self.number,
             "status": self.status,
             "raw": self.raw,
             "blocks": [block.to_dict() for block in self.blocks],
             "forced": [asdict(token) for token in self.forced],
+            **(checked if self.evidence else {}),
         }
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> Self:
         blocks = tuple(map(Block.from_dict, value["blocks"]))
         forced = tuple(Forced(**token) for token in value.get("forced", ()))
-        return cls(value["number"], blocks, value["raw"], value["status"], forced)
+        removed = tuple(map(Block.from_dict, value.get("removed", ())))
+        doubts = tuple(Doubt(tuple(x["box"]), x["reason"]) for x in value.get("doubts", ()))
+        checked = tuple(value.get("evidence", ())), value.get("turn", 0), removed, doubts
+        return cls(value["number"], blocks, value["raw"], value["status"], forced, *checked)
