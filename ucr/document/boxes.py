@@ -1,6 +1,8 @@
-"""How boxes overlap. A box is its left, top, right and bottom, in any unit."""
+"""How boxes overlap and turn. A box is its left, top, right and bottom, in any unit."""
 
 from collections.abc import Sequence
+
+from ucr.document.blocks import GRID, Box
 
 
 def area(box: Sequence[float]) -> float:
@@ -20,3 +22,16 @@ def iou(a: Sequence[float], b: Sequence[float]) -> float:
 def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
     """The share of `box` that lies in `other`."""
     return shared_area(box, other) / max(area(box), 1)
+
+
+def turn_box(box: Sequence[int], degrees: int) -> Box:
+    """Where a box, in thousandths of its page, lies once the page is turned anticlockwise.
+
+    `degrees` is a multiple of 90, and its negative turns the box back.
+    """
+    if degrees % 90:
+        raise ValueError(f"a page turns by a multiple of 90 degrees, not by {degrees}")
+    left, top, right, bottom = box
+    for _ in range(degrees // 90 % 4):
+        left, top, right, bottom = top, GRID - right, bottom, GRID - left
+    return left, top, right, bottom
