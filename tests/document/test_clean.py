@@ -30,7 +30,7 @@ def table(*rows, box=BODY, head="th"):
     ids=["header", "false", "none"],
 )
 def test_a_cut_table_is_joined_under_one_header(dialect, rest):
-    pages = [table("Name Age", "Al 5"), Block("footer", "1")], [Block("header", "Report"), rest]
+    pages = [table("Name Age", "Al 5"), Block("footer", "1")], [Block("header", "2"), rest]
     assert paragraphs(*pages, dialect=dialect) == [table("Name Age", "Al 5", "Bo 7").text]
     assert document(*pages, dialect=dialect).to_markdown("official").count("<table>") == 2
 
@@ -125,7 +125,11 @@ def test_indented_bullets_are_nested():
         (r"a \rightarrow b \right .", r"a \rightarrow b"),
         (r"a \colon = b", "a := b"),
         (r"\left( \begin{matrix} a & b \\ c \end{matrix} \right) \& \sum_{\substack{i \\ j}}", None),
-        (r"a \\ b \tag{1}", None),
+        (r"a \\ b \tag{1}", r"\begin{gathered} a \\ b \end{gathered} \tag{1}"),
+        (r"a & \text {b \tag{A.1}", r"\begin{aligned} a & \text {b } \end{aligned} \tag{A.1}"),
+        (r"a \tag{1} \\ b \tag{2}", r"\begin{gather*} a \tag{1} \\ b \tag{2} \end{gather*}"),
+        (r"x = 0. 25 + 1 0 . 5 y \tag{7}", r"x = 0.25 + 10.5 y \tag{7}"),
+        (r"1 , . . . , 2 3 \text {in 1. 2 cases} .", None),
     ],
 )
 def test_formulas_can_be_typeset(latex, mended):
@@ -139,6 +143,11 @@ def test_formulas_can_be_typeset(latex, mended):
         ("red \x1b[31m", "red \ufffd[31m"),
         ("R ¨ AUME \u0338 = \uf638 , also a, . . . , b .", "RÄUME ≠ ∅, also a, . . . , b."),
         ("R ¨ aume f ¨ ur eine ¨ Ubung. ¨ Ahnlich", "Räume für eine Übung. Ähnlich"),
+        ("ist ¨ uber X ¨ aquivalent, ¨ ahnlich und ¨ ode", "ist über X äquivalent, ähnlich und öde"),
+        ("Werte ¨ andern, L ¨ ander ver ¨ andern", "Werte ändern, Länder verändern"),
+        ("gegen ¨ uber der nat ¨ urlichen X ¨ Uberdeckung", "gegenüber der natürlichen X Überdeckung"),
+        ("Zur ¨ uckf ¨ uhrung zur ¨ uck zur ¨ ublichen", "Zurückführung zurück zur üblichen"),
+        ("a rate of 0 . 25 or $0. 5 x$ . 3 runs", "a rate of 0.25 or $0.5 x$. 3 runs"),
     ],
 )
 def test_granites_prose(text, written):

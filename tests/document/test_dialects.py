@@ -35,6 +35,7 @@ BLOCKS = {
     | titles
     | equations
     | st.just(Block("code", "  <title>x</title>\ny", BOX))
+    | st.just(Block("code", "x = 1", BOX, language="Python"))
     | st.builds(
         Block,
         st.just("list_item"),
@@ -123,7 +124,7 @@ def test_doctags_elements():
         Block("list_item", "2) two", BOX, level=1),
         Block("list_item", "- dot", BOX, level=1),
         Block("text", "stray"),
-        Block("code", "vector<int> v;", BOX),
+        Block("code", "vector<int> v;", BOX, language="C++"),
         Block("text", "☑ Yes", BOX),
         Block("image", "", BOX),
         Block("image_caption", "Below", BOX),

@@ -50,7 +50,7 @@ def test_a_mark_changes_nothing_but_links(pieces):
 
 
 def test_a_marked_paragraph_or_item_goes_on_past_the_furniture():
-    footer, header = Block("footer", "7", (480, 940, 520, 960)), Block("header", "Notes", (100, 40, 300, 60))
+    footer, header = Block("footer", "7", (480, 940, 520, 960)), Block("header", "Page 8", (100, 40, 300, 60))
     joined = document([CUT, footer], [header, REST])
     assert joined.to_markdown() == "It was named by Ada in 1843.\n"
     assert [x["inferred"] for x in joined.to_dict()["joined"][0]] == [False, False]

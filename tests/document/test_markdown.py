@@ -67,7 +67,7 @@ def test_official_joins_tables_without_their_wrappers():
 
 def test_clean_writes_each_kind_of_block():
     blocks = [
-        Block("header", "Running head"),
+        Block("header", "Page 7 of 9"),
         Block("title", "Two\nlines", level=9),
         Block("text", r"Both \( a_1 \) and $ b^* $ cost $5 or $6 [1]."),
         Block("list_item", "1. one", level=1),
@@ -105,13 +105,30 @@ def test_clean_writes_each_kind_of_block():
         ("die „Über-", "deckung“", "die „Überdeckung“"),
         ("die Zariski-Topo-", "logie", "die Zariski-Topologie"),
         ("die Ein-", "und Ausgabe", "die Ein- und Ausgabe"),
+        ("in n-", "hexane", "in n-hexane"),
+        ("an X-", "ray", "an X-ray"),
+        ("a 3-", "fold", "a 3-fold"),
+        ("a two-", "fold", "a two-fold"),
+        ("a mani-", "fold", "a manifold"),
+        ("a self-", "contained", "a self-contained"),
+        ("a self-", "ish", "a selfish"),
+        ("a well-", "known", "a well-known"),
+        ("an un-", "known", "an unknown"),
+        ("a cross-", "section", "a cross-section"),
+        ("a cross-", "ing", "a crossing"),
+        ("rule-", "based", "rule-based"),
+        ("real-", "time", "real-time"),
+        ("some-", "time", "sometime"),
+        ("six-", "teen", "sixteen"),
+        ("twofold or two-", "fold", "twofold or twofold"),
+        ("the tem-", "perature", "the temperature"),
         ("a dash -", "so", "a dash - so"),
         ("人工智", "能", "人工智能"),
         ("한국어", "문서", "한국어 문서"),
     ],
 )
 def test_clean_joins_with_the_right_space_and_hyphen(start, rest, joined):
-    first = [Block("text", start, continues=True), Block("footer", "F")]
+    first = [Block("text", start, continues=True), Block("footer", "1")]
     assert clean(first, [Block("text", rest, appends=True)]) == joined
 
 

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from ucr.document.blocks import Page
 from ucr.document.dialects import get_dialect
-from ucr.document.markdown.inference import label_furniture, paragraph_breaks, table_breaks
+from ucr.document.markdown.furniture import label_furniture
+from ucr.document.markdown.inference import paragraph_breaks, table_breaks, upright
 from ucr.document.markdown.words import is_between_sentences
 
 
@@ -13,7 +14,7 @@ def complete_links(pages: Sequence[Page], dialect: str) -> tuple[Page, ...]:
     """Past a page or column break, a marked block's rest `appends`. A mark at no break is dropped."""
     if not get_dialect(dialect).marks_first_half:
         return tuple(pages)
-    furnished = label_furniture(pages)
+    furnished = label_furniture(upright(pages))
     links = []
     for start, rest in paragraph_breaks(furnished):
         first, second = (pages[page].blocks[position] for page, position in (start, rest))

@@ -88,16 +88,17 @@ def _write_cell(cell: Cell) -> str:
 
 def join_rows(fragments: Sequence[Table]) -> list[Row]:
     """The rows of a table that was cut into fragments, without the header that later ones repeat."""
-    rows = list(fragments[0].rows)
-    header = [_row_key(row) for row in rows[:_MAX_HEADER_ROWS]]
-    for fragment in fragments[1:]:
-        repeated = 0
-        for key, row in zip(header, fragment.rows, strict=False):
-            if key != _row_key(row):
-                break
-            repeated += 1
-        rows += fragment.rows[repeated:]
-    return rows
+    return fragments[0].rows + [row for rest in fragments[1:] for row in new_rows(fragments[0], rest)]
+
+
+def new_rows(first: Table, rest: Table) -> list[Row]:
+    """The rows of a later fragment, after those that repeat the first one's header."""
+    repeated = 0
+    for header, row in zip(first.rows[:_MAX_HEADER_ROWS], rest.rows, strict=False):
+        if _row_key(header) != _row_key(row):
+            break
+        repeated += 1
+    return rest.rows[repeated:]
 
 
 def count_columns(html: str) -> int:

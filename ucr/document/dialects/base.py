@@ -14,6 +14,9 @@ class Dialect(ABC):
     page_marker: str | None  # None where the model reads one page at a time
     tokens: tuple[str, ...] = ()  # markers that a model is given as single tokens when it learns the dialect
     has_links = False  # whether the model itself says which blocks belong together
+    writes_markdown = (
+        True  # whether it marks lists and inline maths in its text, and not only copies the page
+    )
     marks_first_half = False  # whether it says only that a paragraph goes on, and not in which block
     variants: ClassVar[
         Mapping[str, str]

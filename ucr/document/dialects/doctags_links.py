@@ -1,16 +1,17 @@
 """DocTags with links across page and column breaks. The extension is ours."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import ClassVar
 
 from ucr.document.blocks import Block
-from ucr.document.dialects.doctags import DocTags
+from ucr.document.dialects.doctags import END_OF_TEXT, DocTags
+from ucr.document.dialects.doctags_blocks import read_blocks
+from ucr.document.dialects.doctags_tree import read_tree
 
 CONTINUES, TABLE_APPENDS = "<continues>", "<otsl_appends>"
-# While a page is parsed, a link is one of Unicode's noncharacters inside its element.
-_FIRST_HALF, _SECOND_HALF = "\ufdd0", "\ufdd1"
-_CUT_END = re.compile(f"(</(?:text|list_item)>){CONTINUES}")
+_MARK = re.compile(f"({CONTINUES}|{TABLE_APPENDS})")
 
 
 class LinkedDocTags(DocTags):
@@ -25,15 +26,22 @@ class LinkedDocTags(DocTags):
     variants: ClassVar[Mapping[str, str]] = {CONTINUES: "\n", TABLE_APPENDS: "<otsl>"}
     tokens = tuple(variants)
 
-    def _elements(self, body: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        body = re.sub(f"[{_FIRST_HALF}{_SECOND_HALF}]", "", body)
-        body = _CUT_END.sub(rf"{_FIRST_HALF}\1\n", body).replace(CONTINUES, "\n")
-        for tag, content, _ in super()._elements(body.replace(TABLE_APPENDS, f"<otsl>{_SECOND_HALF}")):
-            links = {
-                "continues": tag in ("text", "list_item") and _FIRST_HALF in content,
-                "appends": tag == "otsl" and _SECOND_HALF in content,
-            }
-            yield tag, content.replace(_FIRST_HALF, "").replace(_SECOND_HALF, ""), links
+    def parse_page(self, body: str) -> tuple[Block, ...]:
+        plain, offset = [], 0
+        marks: dict[int | None, str] = {}  # by their offset in the plain DocTags
+        for piece in _MARK.split(body.replace(END_OF_TEXT, "")):
+            if piece in self.variants:
+                marks[offset] = piece
+            plain.append(self.variants.get(piece, piece))
+            offset += len(plain[-1])
+        return tuple(
+            replace(
+                block,
+                continues=block.label in ("text", "list_item") and marks.get(element.end) == CONTINUES,
+                appends=block.label == "table" and marks.get(element.start) == TABLE_APPENDS,
+            )
+            for block, element in read_blocks(read_tree("".join(plain)))
+        )
 
     def _line(self, block: Block, caption: Block | None) -> str:
         line = super()._line(block, caption)

@@ -9,7 +9,8 @@ import re
 
 from ucr.document.tables import TAG, Cell, read_table, write_table
 
-TOKEN = re.compile(r"<(fcel|ecel|ched|rhed|srow|lcel|ucel|xcel|nl)>")
+# An <nl> that stands among the words of a cell is one of them.
+TOKEN = re.compile(r"(?!<nl> [^<\s]|(?<= )<nl>[^<\s])<(fcel|ecel|ched|rhed|srow|lcel|ucel|xcel|nl)>")
 
 
 def to_html(otsl: str) -> str:

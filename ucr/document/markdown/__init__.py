@@ -1,21 +1,25 @@
 """Markdown in two styles, and the figures that it links."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-from ucr.document.blocks import FIGURES, FURNITURE, Box, Page
+from ucr.document.blocks import FIGURES, Box, Page
 from ucr.document.dialects import get_dialect
 from ucr.document.markdown.clean import crop_box, write_clean
 from ucr.document.markdown.grouping import crop_name, places_of
 from ucr.document.markdown.hpd import write_hpd
 from ucr.document.markdown.inference import find_structure
 from ucr.document.markdown.official import v1_crop_names, write_v1, write_v2
+from ucr.document.markdown.struck import strike_block
 from ucr.errors import InputError
 
 STYLES = ("clean", "official")
 
 
 def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str) -> str:
+    if style == "official":
+        pages = [replace(page, blocks=tuple(map(strike_block, page.blocks))) for page in pages]
     if _is_official_v1(dialect, style):
         return write_v1(pages, figures)
     if style == "official":
@@ -34,7 +38,7 @@ def describe_clean(pages: Sequence[Page], dialect: str) -> dict[str, Any]:
             for group in structure.groups
             if len(group.members) > 1
         ],
-        "dropped": [named[group.members[0]] for group in structure.groups if group.first.label in FURNITURE],
+        "dropped": [{"page": pages[page].number, "block": position} for page, position in structure.dropped],
     }
 
 

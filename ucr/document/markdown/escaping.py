@@ -4,17 +4,10 @@ import re
 
 import nh3
 
-MATHS = re.compile(
-    r"""
-      (?P<escaped>\\\$)
-    | \$\$ (?P<display>[^$]++) \$\$
-    | (?<!\\)\\\[ (?P<bracketed>(?:[^\\]|\\[^\[\]])++) \\\]
-    | (?<!\\)\\\( (?P<inline>(?:[^\\]|\\[^()])++) \\\)
-    | \$ (?P<padded>\s[^$]++) (?<=\s)\$ (?!\d)
-    | \$ (?P<tight>[^\s$][^$]*+) (?<![\s\\])\$ (?!\d)  # so that "$5 or $6" stays text
-    """,
-    re.X,
-)
+from ucr.document.markdown.formulas import find_formulas
+from ucr.document.markdown.mending import mend_decimals
+from ucr.document.markdown.struck import CLOSE, OPEN, enclose_struck, strike_html, write_enclosed
+
 _MARKUP = re.compile(
     r"""
       [`*$] | \\(?![^\W_]) | ~(?=~)
@@ -25,35 +18,50 @@ _MARKUP = re.compile(
     """,
     re.X,
 )
-_LINE_START = re.compile(r"^(?=[>|=]|[-:](?![ \w])|[-: |]++$)", re.M)
+_LINE_START = re.compile(r"^(?=[>|=]|[-+](?!\S)|[-:](?![ \w])|[-: |]++$)|^[0-9]{1,9}(?=[.)](?!\S))", re.M)
 _LINKING_MACRO = re.compile(r"\\(?=href|url|includegraphics)")
 
 _CELL_TAGS = {"b", "i", "em", "strong", "u", "s", "sub", "sup", "br", "table", "tbody", "tr", "td", "th"}
 _NOT_A_CELL_TAG = re.compile(rf"<(?!/?(?:{'|'.join(_CELL_TAGS)})(?:\s++\w++=[^<>]*+|\s*+/?)>)", re.I)
-_SCRIPT = re.compile(r"\$([_^])\{((?:[^\W_]|[,*+=()∀-⋿-])++)\}\$")
+_SCRIPT = re.compile(rf"\$([_^])\{{((?:[^\W_]|[,*+=()∀-⋿{OPEN}{CLOSE}-])++)\}}\$")
+# Some viewers run or draw a fence of another language, so only these are named.
+_LANGUAGES = re.compile(
+    r"ada|awk|bash|bc|c|c#|c\+\+|ceylon|clojure|cmake|cobol|crystal|css|cuda|cython|d|dart|dc|dockerfile|elixir"
+    r"|erlang|forth|fortran|go|haskell|haxe|html|java|javascript|json|julia|kotlin|lisp|lua|matlab|moonscript|nim"
+    r"|objectivec|ocaml|octave|pascal|perl|php|prolog|python|r|racket|ruby|rust|scala|scheme|sh|sml|sql|swift"
+    r"|toml|typescript|visualbasic|xml|yaml"
+)
 _CELL_CLEANER = nh3.Cleaner(
     tags=_CELL_TAGS, attributes={"*": set(), "td": {"colspan", "rowspan"}, "th": {"colspan", "rowspan"}}
 )
 
 
-def escape_text(text: str) -> str:
-    """Escape prose, and give its formulas the dollar delimiters that Markdown viewers know."""
-    text = "\n".join(" ".join(line.split()) for line in text.strip().splitlines())
+def escape_line_starts(text: str) -> str:
+    """Keep the lines of escaped text from opening a list, a quotation, a heading or a table."""
+    return _LINE_START.sub(r"\g<0>\\", text)
+
+
+def escape_inline(text: str, *, brackets: bool) -> str:
+    """Escape prose, and give its formulas the dollar delimiters that Markdown viewers know.
+
+    `brackets` says that the model writes maths between \\( and \\).
+    """
+    text = "\n".join(" ".join(line.split()) for line in enclose_struck(text).strip().splitlines())
     parts, position = [], 0
-    for match in MATHS.finditer(text):
+    for match in find_formulas(text, brackets=brackets):
         parts.append(_escape_prose(text[position : match.start()]))
         if match.lastgroup == "escaped":
             parts.append(match[0])
         elif _SCRIPT.fullmatch(match[0]) and "*" not in match[0]:  # which would be emphasis
             parts.append(_script_as_html(match[0]))
-        elif latex := escape_latex(match[match.lastgroup or 0]):
+        elif latex := escape_latex(mend_decimals(match[match.lastgroup or 0])):
             dollars = "$$" if match.lastgroup in ("display", "bracketed") else "$"
             parts.append(dollars + latex + dollars)
         else:
             parts.append(_escape_prose(match[0]))
         position = match.end()
     text = "".join([*parts, _escape_prose(text[position:])])
-    return _LINE_START.sub(r"\\", text.replace("</sub><sub>", "").replace("</sup><sup>", ""))
+    return write_enclosed(text.replace("</sub><sub>", "").replace("</sup><sup>", ""))
 
 
 def _script_as_html(text: str) -> str:
@@ -73,11 +81,22 @@ def escape_latex(latex: str) -> str:
 
 def sanitise_cell(html: str) -> str:
     """Keep plain formatting. Any other tag is shown as text, because in `$a<b$` it is text."""
-    html = _script_as_html(html)
+    html = _script_as_html(_plain_dollars(strike_html(html)))
     # A blank line would end the table's HTML, and what follows it would be read as Markdown.
     return " ".join(_CELL_CLEANER.clean(_NOT_A_CELL_TAG.sub("&lt;", html)).split())
 
 
-def fence(code: str) -> str:
+def _plain_dollars(html: str) -> str:
+    """HTML has no backslash escapes."""
+    parts, position = [], 0
+    for match in find_formulas(html):
+        if match.lastgroup == "escaped":
+            parts.append(html[position : match.start()])
+            position = match.start() + 1
+    return "".join([*parts, html[position:]])
+
+
+def fence(code: str, language: str | None = None) -> str:
     ticks = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
-    return f"{ticks}\n{code}\n{ticks}"
+    name = language.lower() if language and _LANGUAGES.fullmatch(language.lower()) else ""
+    return f"{ticks}{name}\n{code}\n{ticks}"

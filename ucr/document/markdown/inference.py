@@ -1,15 +1,18 @@
-"""What a model did not say, but its pages clearly show: running headers, and blocks that were cut in two."""
+"""What a model did not say, but its pages clearly show: furniture, and blocks that were cut in two."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from ucr.document.blocks import FIGURES, FURNITURE, GRID, Block, Box, Page
+from ucr.document.blocks import FIGURES, FURNITURE, Block, Box, Page
+from ucr.document.boxes import turn_box
 from ucr.document.dialects import get_dialect
-from ucr.document.markdown.grouping import Group, Place, group_blocks
-from ucr.document.markdown.words import runs_on
+from ucr.document.markdown.cut_rows import is_cut_row
+from ucr.document.markdown.furniture import find_furniture, label_furniture
+from ucr.document.markdown.grouping import Group, Place, group_blocks, places_of
+from ucr.document.markdown.words import runs_on, stops_short
+from ucr.document.markers import read_marker
 from ucr.document.tables import count_columns, has_new_header, read_table
 
 MARGINAL = FURNITURE | {"page_footnote", "aside_text"}
@@ -17,78 +20,91 @@ MARGINAL = FURNITURE | {"page_footnote", "aside_text"}
 FLOATS = MARGINAL | FIGURES | {"table", "image_caption", "image_footnote"}
 CONTINUED = re.compile(r"\bcont(?:inued|'d|\.)|\bfortsetzung|\bforts\.|续", re.I)
 
-_MARGIN = 120  # thousandths of the page, at its top and bottom
-_LOW = 700  # a table that ends above this had room to go on
-_MIN_REPEATS = 3
-_MAX_HEADER_LENGTH = 120
-_PAGE_NUMBER = re.compile(r"[^\w#]*+(?:page|p\.|seite|s\.|第)? ?#\W*+(?:(?:of|von)? ?\d++|页)?\W*+")
+_LOW = 700  # a table that ends above this, in thousandths of the page, had room to go on
+_ADDED_MARKERS = ("- ", "1. ")  # what a list's first item is given if it shows no marker
 
 
 @dataclass(frozen=True)
 class Structure:
-    groups: list[Group]  # with running headers and footers labelled as such
+    groups: list[Group]  # with upright boxes, and without the furniture
     inferred: set[Place]  # the blocks that go on from an earlier one, though the model did not say so
+    dropped: list[Place]  # the furniture
 
 
 def find_structure(pages: Sequence[Page], dialect: str) -> Structure:
-    pages, has_links = label_furniture(pages), get_dialect(dialect).has_links
-    links = [] if has_links else [*_cut_paragraphs(pages), *_cut_tables(pages)]
+    pages, has_links = label_furniture(upright(pages)), get_dialect(dialect).has_links
+    links: list[tuple[Place, Place]] = []
+    if not has_links:
+        pages, links = _join_cut_items(pages)
+        links = list(dict.fromkeys([*links, *_cut_paragraphs(pages), *_cut_tables(pages)]))
     links = [(start, (page, at)) for start, (page, at) in links if not pages[page].blocks[at].appends]
-    groups = group_blocks(pages, join_titles=has_links, links=links)
-    return Structure(groups, {rest for _, rest in links})
+    groups, places = group_blocks(pages, join_titles=has_links, links=links), places_of(pages)
+    # A link says that the model took the block for a part of the text.
+    dropped = find_furniture(pages) & {
+        places[group.members[0]] for group in groups if len(group.members) == 1
+    }
+    body = [group for group in groups if places[group.members[0]] not in dropped]
+    return Structure(body, {rest for _, rest in links}, sorted(dropped))
 
 
-def label_furniture(pages: Sequence[Page]) -> list[Page]:
-    """Relabel a line that stands apart in the margin, at one height, on every page or every other one."""
-    found: defaultdict[str, list[tuple[int, int, Place]]] = defaultdict(list)
-    for index, page in enumerate(pages):
-        for position, height in _outermost(page.blocks):
-            for key in _wordings(page.blocks[position], page.number):
-                found[key].append((page.number, height, (index, position)))
-    blocks = [list(page.blocks) for page in pages]
-    for seen in found.values():
-        runs = [seen[:1]]
-        for before, after in pairwise(seen):
-            if not (0 < after[0] - before[0] <= 2 and abs(after[1] - before[1]) <= 15):
-                runs.append([])
-            runs[-1].append(after)
-        for run in (run for run in runs if len(run) >= _MIN_REPEATS):
-            for repeat, (_, height, (index, position)) in enumerate(run):
-                block = blocks[index][position]
-                if block.label == "text" or (block.label == "title" and repeat):  # slides may share a title
-                    blocks[index][position] = replace(
-                        block, label="header" if height < GRID / 2 else "footer"
-                    )
-    return [replace(page, blocks=tuple(labelled)) for page, labelled in zip(pages, blocks, strict=True)]
+def upright(pages: Sequence[Page]) -> list[Page]:
+    """The pages with their boxes as they lay for reading, which all that is inferred from geometry needs."""
 
+    def turned(page: Page) -> Page:
+        blocks = (replace(block, box=block.box and turn_box(block.box, page.turn)) for block in page.blocks)
+        return replace(page, blocks=tuple(blocks), turn=0)
 
-def _outermost(blocks: Sequence[Block]) -> Iterator[tuple[int, int]]:
-    """The position and top of each block in a page's first and last line, if that is apart from the rest."""
-    down = [(b.box[1], b.box[3], position, b.box[1]) for position, b in enumerate(blocks) if b.box]
-    up = [(GRID - bottom, GRID - top, position, top) for top, bottom, position, _ in down]
-    for spans in map(sorted, (down, up)):
-        line = [span for span in spans if span[0] < spans[0][1]]
-        end = max((span[1] for span in line), default=GRID)
-        if end <= _MARGIN and len(line) <= 3 and all(span[0] >= end + 8 for span in spans[len(line) :]):
-            yield from (span[2:] for span in line)
-
-
-def _wordings(block: Block, number: int) -> Iterator[str]:
-    """Its text, and its text with a number written as a distance from the page's."""
-    text = " ".join(block.text.casefold().split())
-    if not 0 < len(text) <= _MAX_HEADER_LENGTH or block.continues or block.appends or block.merges:
-        return
-    yield text
-    for digits in re.finditer(r"\d++", text):
-        blanked = f"{text[: digits.start()]}#{text[digits.end() :]}"
-        # "Question 2" may follow "Question 1" too, so words must be many, and the number at one end.
-        beside_words = "#" in (blanked[0], blanked[-1]) and text.count(" ") >= 3
-        if block.label != "title" and (beside_words or _PAGE_NUMBER.fullmatch(blanked)):
-            yield f"{blanked}\n{int(digits[0]) - number}"
+    return [turned(page) if page.turn else page for page in pages]
 
 
 def _follows(before: Page, page: Page) -> bool:
-    return before.status == "ok" and before.number == page.number - 1
+    return before.status in ("ok", "doubtful") and before.number == page.number - 1
+
+
+def _join_cut_items(pages: Sequence[Page]) -> tuple[list[Page], list[tuple[Place, Place]]]:
+    """Where a model took the rest of a cut item for an item, take back the marker that it was given."""
+    blocks, links = [list(page.blocks) for page in pages], []
+    for start, (page, at) in paragraph_breaks(pages, "list_item"):
+        first, rest = pages[start[0]].blocks[start[1]], blocks[page][at]
+        following = next(
+            (block for block in blocks[page][at + 1 : at + 2] if block.label == "list_item"), None
+        )
+        if not _is_rest_of_item(first, rest, following):
+            continue
+        links.append((start, (page, at)))
+        blocks[page][at] = replace(rest, label="text", text=rest.text.partition(" ")[2], level=None)
+        marker = read_marker(first.text)
+        if rest.text.startswith("1. ") and marker and marker.is_markdown:
+            _count_on(blocks[page], at, marker.value)
+    return [replace(page, blocks=tuple(mended)) for page, mended in zip(pages, blocks, strict=True)], links
+
+
+def _is_rest_of_item(start: Block, rest: Block, following: Block | None) -> bool:
+    """The items of many lists start in lower case and end without a stop, so that alone shows nothing."""
+    words = rest.text.partition(" ")[2]
+    if not rest.text.startswith(_ADDED_MARKERS) or read_marker(words) or not runs_on(start.text, words):
+        return False
+    if start.text.endswith(("-", "\xad")):
+        return True
+    if start.label != "list_item":
+        return False
+    siblings = [block.text.partition(" ")[2] for block in (start, following) if block]
+    if following and siblings[1][:1].islower() and not read_marker(following.text):
+        # Either it opens a list in lower case under `start`, or all of the list is in lower case.
+        return siblings[0][:1].islower() and stops_short(start.text)
+    if stops_short(start.text):
+        return True
+    stands_out = read_marker(start.text) or siblings[0][:1].isupper()
+    return bool(stands_out and words.partition(" ")[0].islower() and (following or words[-1] in ".;!?"))
+
+
+def _count_on(blocks: list[Block], rest: int, number: int) -> None:
+    """The items that were counted on from the false item 1 at `rest` follow item `number` instead."""
+    for count, at in enumerate(range(rest + 1, len(blocks)), start=1):
+        marker, _, words = blocks[at].text.partition(" ")
+        if blocks[at].label != "list_item" or marker != f"{count + 1}.":
+            return
+        blocks[at] = replace(blocks[at], text=f"{number + count}. {words}")
 
 
 def _cut_paragraphs(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
@@ -97,14 +113,14 @@ def _cut_paragraphs(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
             yield start, rest
 
 
-def paragraph_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
-    """Each paragraph or list item that ends a page or a column, with the paragraph that begins the next."""
+def paragraph_breaks(pages: Sequence[Page], label: str = "text") -> Iterator[tuple[Place, Place]]:
+    """Each paragraph or list item that ends a page or a column, with the `label` that begins the next."""
     last: Place | None = None  # the paragraph or list item that may go on
     for index, page in enumerate(pages):
         if last and not (last[0] == index - 1 and _follows(pages[index - 1], page)):
             last = None
         for position, block in enumerate(page.blocks):
-            if last and block.label == "text":
+            if last and block.label == label:
                 start = pages[last[0]].blocks[last[1]]
                 if last[0] != index or is_next_column(start.box, block.box):
                     yield last, (index, position)
@@ -114,7 +130,8 @@ def paragraph_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
 
 def _cut_tables(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
     for start, rest in table_breaks(pages):
-        if not has_new_header(*(read_table(pages[page].blocks[at].text) for page, at in (start, rest))):
+        first, second = (read_table(pages[page].blocks[at].text) for page, at in (start, rest))
+        if not has_new_header(first, second) or is_cut_row(first.rows, second.rows):
             yield start, rest
 
 

@@ -12,7 +12,7 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from ucr.document.blocks import Block
-from ucr.document.markdown.escaping import MATHS
+from ucr.document.markdown.formulas import MATHS
 from ucr.document.markdown.words import is_spaced
 from ucr.document.tables import Cell, read_table, write_table
 

@@ -5,15 +5,39 @@ import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from itertools import pairwise
 
+from ucr.document.blocks import STRUCK
+
 LETTERED_ITEM = re.compile(r"(?:[a-z]|[ivx]{2,4})[.)] ")
 
 _MIN_CUT_LENGTH = 30  # anything shorter is as likely a label, a date or a byline
-_COMPOUND = re.compile(r"\b\w++(?:-\w++)++")
+_COMPOUND = re.compile(r"\w++(?:-\w++)*+")
 _WORD = re.compile(r"\w*+(?!-)")
 _CONJUNCTION = re.compile(r"(?:and|or|und|oder|bzw\.|sowie) ")  # "pre- and postwar", "Ein- und Ausgabe"
 # English and German words that end no sentence, and that have a capital only where they begin one.
 _LEADING = re.compile(
     "the|an|of|in|to|for|with|by|from|and|or|der|die|das|den|dem|des|eine[mnrs]?|im|vom|von|zu[mr]|für|und|oder"
+)
+_JOINING = ("and", "or", "und", "oder")  # these may end a list item
+
+# English words that keep their hyphen. The document's own spelling comes first.
+_NUMBER_WORD = "one|two|three|four|five|six|seven|eight|nine|(?:twen|thir|for|fif|six|seven|eigh|nine)ty"
+_FIRST_PART = re.compile(f"self|well|ill|half|cross|quasi|tert|cis|{_NUMBER_WORD}")
+_NO_SECOND_PART = re.compile(  # "self-ish", "cross-ing", "ill-ness" and "six-teen" are one word each
+    r".{1,2}|(?:ish|less|ness|ing|teen|een|tie[st]|iary|self|way|road|over|word|bar|walk|hood|tern)(?:s|ly|th|h|ness)?"
+    r"|(?:ustr|umin|usi|egal|egi|iter)\w*+"
+)
+_SECOND_PART = re.compile(
+    "based|known|free|like|specific|dependent|independent|oriented|driven|related|friendly|aware|defined|induced"
+    "|dimensional|shaped|sized|level|scale|term|quality|purpose|called|made|owned|intensive|sensitive"
+    "|resistant|effective|efficient|proof|valued|tuned|tuning|looking|making|readable|only|rich|grained"
+)
+_ADJECTIVE = re.compile("high|low|long|short|real|full|part|large|small|open|first|second|third|higher|lower")
+_NOUN = re.compile(
+    "time|order|range|speed|source|party|class|cost|risk|resolution|frequency|world|life|text|income|power"
+    "|performance|pressure|density|energy|rank|run|lived|standing|lasting|ended|year|distance|temperature"
+)
+_PREFIX = re.compile(
+    "un|in|im|dis|mis|de|re|pre|co|cor|inter|over|under|sub|up|down|mid|multi|non|be|pro|fore|ab"
 )
 
 
@@ -38,24 +62,34 @@ def runs_on(start: str, rest: str) -> bool:
     return bool(unfinished) and not _LEADING.fullmatch(rest.partition(" ")[0].lower())
 
 
+def stops_short(text: str) -> bool:
+    """Whether it ends in a broken word, or in a word that not even a list item or a cell ends with."""
+    word = text.rpartition(" ")[2]
+    is_broken = word[-2:-1].isalpha() and word[-1] in "-\xad"
+    return is_broken or (bool(_LEADING.fullmatch(word)) and word not in _JOINING)
+
+
 def compounds_in(texts: Iterable[str]) -> set[str]:
-    """The pairs of words that these texts spell with a hyphen, in lower case."""
-    words = (word for text in texts for word in _COMPOUND.findall(text.lower()))
-    return {"-".join(pair) for word in words for pair in pairwise(word.split("-"))}
+    """How these texts spell: their words, and the pairs of words that have a hyphen, in lower case."""
+    words = [word.split("-") for text in texts for word in _COMPOUND.findall(text.lower())]
+    pairs = {"-".join(pair) for parts in words for pair in pairwise(parts)}
+    return pairs | {part for parts in words for part in parts}
 
 
 def join_lines(texts: Sequence[str], compounds: Container[str] = ()) -> str:
     """A hyphen at the end of a piece goes, unless it is the word's own or `compounds` spells it so."""
     parts = list(texts[:1])
     for start, rest in pairwise(texts):
-        word = start.rpartition(" ")[2]
+        end, beginning = start.replace(STRUCK, ""), rest.replace(STRUCK, "")
+        word = end.rpartition(" ")[2]
+        space = " " + STRUCK if start.endswith(STRUCK) and rest[1:2] == STRUCK else " "
         attached = word[-2:-1].isalnum() and word[-1] in "-–—/"
-        if attached and word[-1] == "-" and _CONJUNCTION.match(rest):
-            parts.append(" ")
-        elif word.endswith("\xad") or _is_broken(word, rest, compounds):
-            parts[-1] = start[:-1]
-        elif not attached and is_spaced(start[-1], rest[0]):
-            parts.append(" ")
+        if attached and word[-1] == "-" and _CONJUNCTION.match(beginning):
+            parts.append(space)
+        elif word.endswith("\xad") or _is_broken(word, beginning, compounds):
+            parts[-1] = start.rstrip(STRUCK)[:-1]
+        elif not attached and is_spaced(*end[-1:], *beginning[:1]):
+            parts.append(space)
         parts.append(rest)
     return "".join(parts)
 
@@ -68,7 +102,20 @@ def _is_broken(word: str, rest: str, compounds: Container[str]) -> bool:
         return False
     if head and not stem.istitle():  # "state-of-" is cut at its own hyphen, but not "Zariski-Topo-"
         return False
-    return not stem.isupper() and f"{stem}-{ending[0]}".lower() not in compounds
+    if stem.isupper() or len(stem) == 1:  # no typesetter leaves one letter behind: n-hexane
+        return False
+    first, second = stem.lower(), ending[0].lower()
+    if f"{first}-{second}" in compounds:
+        return False
+    return first + second in compounds or not _is_compound(first, second)
+
+
+def _is_compound(first: str, second: str) -> bool:
+    if _FIRST_PART.fullmatch(first):
+        return not _NO_SECOND_PART.fullmatch(second)
+    if _SECOND_PART.fullmatch(second):
+        return not _PREFIX.fullmatch(first)
+    return bool(_ADJECTIVE.fullmatch(first) and _NOUN.fullmatch(second))
 
 
 def is_between_sentences(start: str, rest: str) -> bool:
