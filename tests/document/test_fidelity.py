@@ -194,6 +194,7 @@ def test_the_margin_of_a_facing_page_is_no_indent():
         (f"4. {CUT}", ["1. the middle", "2. Next", "3. Last"], f"4. {CUT} the middle\n5. Next\n6. Last"),
         (f"- {CUT} its", ["- middle."], f"- {CUT} its middle."),
         (f"- {CUT} Navier-", ["- Stokes flow"], f"- {CUT} Navier-Stokes flow"),
+        ("- Set the tem-", ["- perature"], "- Set the temperature"),
         (f"- {CUT}", ["- apples", "- pears"], None),
         (f"- {CUT} time.", ["- then more."], None),
         ("- install the packages for the service", ["- configure the service."], None),

@@ -117,6 +117,8 @@ def test_clean_writes_each_kind_of_block():
         ("a cross-", "section", "a cross-section"),
         ("a cross-", "ing", "a crossing"),
         ("rule-", "based", "rule-based"),
+        ("follow-", "up", "follow-up"),
+        ("anti-", "icing", "anti-icing"),
         ("real-", "time", "real-time"),
         ("some-", "time", "sometime"),
         ("six-", "teen", "sixteen"),

@@ -82,9 +82,12 @@ def _join_cut_items(pages: Sequence[Page]) -> tuple[list[Page], list[tuple[Place
 def _is_rest_of_item(start: Block, rest: Block, following: Block | None) -> bool:
     """The items of many lists start in lower case and end without a stop, so that alone shows nothing."""
     words = rest.text.partition(" ")[2]
-    if not rest.text.startswith(_ADDED_MARKERS) or read_marker(words) or not runs_on(start.text, words):
+    if not rest.text.startswith(_ADDED_MARKERS) or read_marker(words):
         return False
-    if start.text.endswith(("-", "\xad")):
+    is_broken = start.text.endswith(("-", "\xad")) and stops_short(start.text)
+    if not (runs_on(start.text, words) or (is_broken and words[:1].islower())):
+        return False
+    if is_broken:
         return True
     if start.label != "list_item":
         return False

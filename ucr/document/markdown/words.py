@@ -29,7 +29,8 @@ _NO_SECOND_PART = re.compile(  # "self-ish", "cross-ing", "ill-ness" and "six-te
 _SECOND_PART = re.compile(
     "based|known|free|like|specific|dependent|independent|oriented|driven|related|friendly|aware|defined|induced"
     "|dimensional|shaped|sized|level|scale|term|quality|purpose|called|made|owned|intensive|sensitive"
-    "|resistant|effective|efficient|proof|valued|tuned|tuning|looking|making|readable|only|rich|grained"
+    "|resistant|effective|efficient|proof|valued|tuned|tuning|looking|making|readable|only|rich"
+    "|grained|soluble|up|off"
 )
 _ADJECTIVE = re.compile("high|low|long|short|real|full|part|large|small|open|first|second|third|higher|lower")
 _NOUN = re.compile(
@@ -113,6 +114,8 @@ def _is_broken(word: str, rest: str, compounds: Container[str]) -> bool:
 def _is_compound(first: str, second: str) -> bool:
     if _FIRST_PART.fullmatch(first):
         return not _NO_SECOND_PART.fullmatch(second)
+    if first in ("anti", "semi", "multi") and second.startswith("i"):
+        return True
     if _SECOND_PART.fullmatch(second):
         return not _PREFIX.fullmatch(first)
     return bool(_ADJECTIVE.fullmatch(first) and _NOUN.fullmatch(second))
