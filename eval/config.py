@@ -42,6 +42,7 @@ class EvalConfig:
     device: str | None = None  # by default a GPU if there is one; under torchrun, each rank's own
     dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
     image_mode: ImageMode | None = None  # Unlimited family: one view a page (base), or tiles too (gundam)
+    check: bool = False  # score the output as `ucr parse` checks and repairs it, and not the model's own
     blank_control: bool = False  # also give the model blank pages, and score that against the first document
     page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
     decoding: Decoding = field(default_factory=Decoding)  # as the options of `ucr parse`

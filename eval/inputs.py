@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image, ImageOps
 
 from ucr.document import Pages, read_pages
+from ucr.document.readers.base import TextLayer
 from ucr.errors import InputError
 from ucr.store.files import digest_files
 
@@ -60,6 +61,9 @@ class _InputPages(Pages):
 
     def text(self, index: int) -> str:
         return ""  # a text layer would make the times of benches with and without one differ
+
+    def layer(self, index: int) -> TextLayer | None:
+        return self._whole.layer(index) if self._whole and not self._input.blank else None
 
     def digest(self) -> str:
         return f"{self._content} {self._input.dpi} {self._input.blank}"

@@ -14,6 +14,7 @@ from eval.config import EvalConfig
 from eval.inputs import Input
 from eval.record import resume
 from ucr.console import show_error
+from ucr.convert.checking import ocr_for
 from ucr.convert.jobs import Converter, Job
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
 from ucr.engine.options import Decoding
@@ -45,7 +46,11 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
     pending = []
     if ranks.rank() == 0:
         log.info("%s: %s", source, model.decoder.describe())
-        run = {"model": source, "model_sha256": identity} | describe(model, decoding) | {"bench": bench}
+        run = (
+            {"model": source, "model_sha256": identity}
+            | describe(model, decoding, config.check)
+            | {"bench": bench}
+        )
         for folder in dict.fromkeys(job.folder for job in jobs):
             wanted = set(resume(folder, run, [job.input for job in jobs if job.folder == folder]))
             pending += [job for job in jobs if job.folder == folder and job.input in wanted]
@@ -55,14 +60,16 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
     mine = share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
     if ranks.world_size() > 1:
         log.info("rank %d has %d of the documents", ranks.rank(), len(mine))
-    errors = _convert(model, identity, decoding, mine)
+    errors = _convert(model, identity, decoding, config.check, mine)
     return [error for found in ranks.gather(errors) for error in found]
 
 
-def _convert(model: Model, identity: str, decoding: Decoding, mine: Sequence[Prediction]) -> list[str]:
+def _convert(
+    model: Model, identity: str, decoding: Decoding, check: bool, mine: Sequence[Prediction]
+) -> list[str]:
     """Returns the errors. Out of memory, it goes on one by one, so that only the cause is lost."""
     work = {Job(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
-    converter, errors = Converter(model, identity, decoding, "official"), []
+    converter, errors = Converter(model, identity, decoding, "official", check=check), []
     try:
         converter.run(list(work))
     except torch.OutOfMemoryError as error:
@@ -75,7 +82,7 @@ def _convert(model: Model, identity: str, decoding: Decoding, mine: Sequence[Pre
         errors += [outcome.error] if outcome.error else []
     del converter  # with the caches of its engine
     for job in work.values():
-        errors += _convert(model, identity, replace(decoding, batch=1), [job])
+        errors += _convert(model, identity, replace(decoding, batch=1), check, [job])
     return errors
 
 
@@ -90,9 +97,11 @@ def share(jobs: Sequence[Prediction], parts: int) -> list[list[Prediction]]:
     return shares
 
 
-def describe(model: Model, decoding: Decoding) -> dict[str, Any]:
+def describe(model: Model, decoding: Decoding, check: bool) -> dict[str, Any]:
     """All that decides what the model writes, as it reads back from JSON."""
     config, options = model.config, decoding.deciding()
+    if check:
+        options["check"] = "with OCR" if ocr_for(decoding) else "without OCR"
     several_pages = config.multi_page_instruction
     if several_pages and options.pop("page_by_page", False):  # then the record says it by its prompt
         several_pages = None

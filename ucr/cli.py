@@ -24,6 +24,7 @@ def _option(panel: str, text: str, min: float | None = None) -> Any:
     return typer.Option(help=text, min=min, rich_help_panel=panel)
 
 
+_checking = partial(_option, "The check")
 _decoding = partial(_option, "Decoding")
 _speed = partial(_option, "Speed (the output stays the same)")
 
@@ -54,15 +55,23 @@ def parse(
     dtype: Annotated[
         Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
     ] = None,
-    boxes: Annotated[bool, typer.Option("--boxes", help="Draw the blocks, in OUT/<stem>_pages/.")] = False,
+    boxes: Annotated[
+        bool, typer.Option("--boxes", help="Draw the blocks and the doubts, in OUT/<stem>_pages/.")
+    ] = False,
+    check: Annotated[
+        bool, _checking("Compare the output with each page's ink, text layer and OCR, and repair it.")
+    ] = True,
+    rereads: Annotated[
+        int, _checking("Passes of the model over the parts of a page that it missed.", min=0)
+    ] = Decoding.rereads,
+    ocr_models: Annotated[
+        Path | None, _checking("A folder with PP-OCR's two ONNX models, in place of a download.")
+    ] = None,
     chunk_pages: Annotated[
         int | None,
         _decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
     ] = None,
     reuse: Annotated[bool, _decoding("Start a horizon chunk from the KV of its border.")] = True,
-    rereads: Annotated[
-        int, _decoding("Further passes over what is left of a page that was cut off.", min=0)
-    ] = Decoding.rereads,
     forks: Annotated[
         bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
     ] = None,
@@ -78,7 +87,7 @@ def parse(
         Draft,
         _speed(
             "Guess tokens and verify them: from a PDF's text layer and the output so far (text), "
-            "from a PaddleOCR pass (ocr), with the model's P-MTP head (mtp), or text and mtp (auto)."
+            "from OCR (ocr), with the model's P-MTP head (mtp), or from all that is at hand (auto)."
         ),
     ] = "auto",
     batch: Annotated[int, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
@@ -91,7 +100,7 @@ def parse(
 ) -> None:
     """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
 
-    Exit code 0: complete. 1: some page or input failed. 2: bad usage, or no input could be read.
+    Exit code 0: complete. 1: some page or input failed or is in doubt. 2: bad usage, or no input could be read.
     """
     from ucr.document import parse_page_ranges, read_pages
     from ucr.document.results import output_stems, read_result
@@ -100,6 +109,7 @@ def parse(
         chunk_pages=chunk_pages,
         reuse=reuse,
         rereads=rereads,
+        ocr_models=ocr_models,
         no_repeat=no_repeat,
         no_repeat_window=no_repeat_window,
         max_forks=max_forks,
@@ -133,7 +143,9 @@ def parse(
     precision = getattr(torch, dtype or "", None)
     loaded = load_model(model, device=device, dtype=precision, image_mode=image_mode, forks=forks)
     log.info("%s: %s", model, loaded.decoder.describe())
-    converter = Converter(loaded, model_identity(model), decoding, style, boxes=boxes, crops=True)
+    converter = Converter(
+        loaded, model_identity(model), decoding, style, check=check, boxes=boxes, crops=True
+    )
     try:
         outcomes = converter.run([Job(*fields) for fields in readable])
     except torch.OutOfMemoryError:

@@ -12,13 +12,13 @@ from PIL.Image import Image
 from pydantic import Field
 
 from data_synth.importing.records import Draft, Record, check, refuse
-from data_synth.label.content import Category, equation, plain_table, to_grid
+from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import GROUND_TRUTH
 from data_synth.label.results import Labels, Pixel
 from data_synth.official_schema import GroundTruth, PageInfo, Region
 from data_synth.rows import Dropped
 from ucr.document import Block
-from ucr.document.blocks import FURNITURE, GRID
+from ucr.document.blocks import FURNITURE, GRID, to_grid
 from ucr.errors import InputError
 
 KEYS = {"layout_dets", "page_info"}

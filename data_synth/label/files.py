@@ -7,6 +7,7 @@ from PIL import ExifTags, Image
 
 from data_synth.label.results import Labels
 from data_synth.rows import PageRow, page_row
+from ucr.document.readers.pixels import stretch_of
 from ucr.errors import InputError
 
 
@@ -41,6 +42,7 @@ def _jpeg(path: Path) -> bytes | None:
     try:
         with Image.open(path, formats=["JPEG"]) as image:
             plain = image.mode in ("RGB", "L") and image.getexif().get(ExifTags.Base.Orientation, 1) == 1
+            plain &= stretch_of(image) == (1, 1)
     except OSError:
         return None
     return path.read_bytes() if plain else None

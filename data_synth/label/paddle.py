@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image, Resampling, Transform
 
+from data_synth.label import pipelines
+from data_synth.label.pipelines import DOWNLOAD, Options, local_files
 from data_synth.label.results import Labels, LayoutResult, LineResult, turn_back
-from ucr import ocr
-from ucr.ocr import DOWNLOAD, Options, local_files
 
 __all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files", "takes_one_core"]
 
@@ -18,13 +18,13 @@ PIPELINES = {"ppocr": "PP-OCR", "structure": "PP-StructureV3", "vl": "PaddleOCR-
 
 
 def describe(name: str, options: Options) -> str:
-    release = ocr.release(f"labeller={name}")
+    release = pipelines.release(f"labeller={name}")
     if folder := local_files(options):
         names = "models"
         if name == "ppocr":
-            names = " and ".join(ocr.find_model(folder, stage)[0] for stage in ("det", "rec"))
+            names = " and ".join(pipelines.find_model(folder, stage)[0] for stage in ("det", "rec"))
         files = f"local {names}"
-    elif name == "ppocr" and (wheel := ocr.wheel(options)):
+    elif name == "ppocr" and (wheel := pipelines.wheel(options)):
         files = f"the PP-OCRv6 small models in {wheel}"
     else:
         files = "the publisher's models"
@@ -37,9 +37,9 @@ def takes_one_core(name: str, options: Options) -> bool:
 
 
 def load(name: str, options: Options) -> Callable[[Image], Labels]:
-    with ocr.starting(f"labeller={name}") as paddleocr:
+    with pipelines.starting(f"labeller={name}") as paddleocr:
         if name == "ppocr":
-            return partial(_read_lines, ocr.line_pipeline(paddleocr, options))
+            return partial(_read_lines, pipelines.line_pipeline(paddleocr, options))
         return partial(_read_layout, _layout_pipeline(paddleocr, name, options))
 
 
@@ -80,21 +80,21 @@ def _recognise(pipeline: Any, image: Image, corners: np.ndarray) -> str:
     line = image.transform(
         (width, height), Transform.QUAD, corners[[0, 3, 2, 1]].ravel().tolist(), Resampling.BICUBIC
     )
-    (result,) = pipeline.paddlex_pipeline.text_rec_model([ocr.bgr(line)])
+    (result,) = pipeline.paddlex_pipeline.text_rec_model([pipelines.bgr(line)])
     return result["rec_text"]
 
 
 def _read_layout(pipeline: Any, image: Image) -> Labels:
-    return LayoutResult.model_validate(ocr.predict(pipeline, image)).labels(image)
+    return LayoutResult.model_validate(pipelines.predict(pipeline, image)).labels(image)
 
 
 def _read_lines(pipeline: Any, image: Image) -> Labels:
     """PP-OCR reads lines that run right or down. For the other two ways, the page is turned over."""
     recognise = partial(_recognise, pipeline)
-    first = LineResult.model_validate(ocr.predict(pipeline, image)).rereading(recognise)
+    first = LineResult.model_validate(pipelines.predict(pipeline, image)).rereading(recognise)
     if not first.is_legible():
         turned = image.rotate(180)
-        second = LineResult.model_validate(ocr.predict(pipeline, turned)).rereading(recognise)
+        second = LineResult.model_validate(pipelines.predict(pipeline, turned)).rereading(recognise)
         if second.is_legible():
             return turn_back(second.labels(turned), 180)
     return first.labels(image)

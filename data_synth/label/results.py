@@ -11,14 +11,15 @@ import numpy as np
 from PIL.Image import Image
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from data_synth.label.content import Category, equation, plain_table, title_level, to_grid
-from data_synth.label.layout import group_lines
+from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import link_columns
 from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, GRID
+from ucr.document.blocks import FIGURES, GRID, to_grid
 from ucr.document.markdown.reading import read_markdown
 from ucr.errors import InputError
+from ucr.evidence.layout import group_lines
+from ucr.evidence.layout.paragraphs import title_level
 
 # Mean confidence. Upright print scores about 0.99, and the same page upside down about 0.65.
 LEGIBLE = 0.85

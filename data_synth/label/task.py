@@ -20,21 +20,21 @@ from data_synth.rows import Dropped, PageRow
 from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.console import progress_bar
 from ucr.document.pages import DPI
+from ucr.document.readers.images import image_suffixes
 from ucr.engine.options import Decoding
 from ucr.errors import InputError
 from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
 
-_IMAGES = ".jpg .jpeg .png .webp .tif .tiff .bmp .gif .jp2 .j2k .pbm .pgm .ppm .pnm .avif"
-_SUFFIXES = {".pdf", *_IMAGES.split()}
+_SUFFIXES = {".pdf", *image_suffixes()}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(DatasetJob):
     inputs: Path | list[Path]  # a PDF or an image, a folder that is searched recursively, or [A,B]
     labeller: str = "ppocr"  # ppocr, structure (PP-StructureV3), vl (PaddleOCR-VL), or a model
-    model_files: str | None = None  # this and the next two are as in `ucr.ocr.Options`
+    model_files: str | None = None  # this and the next two are as in `pipelines.Options`
     engine: str | None = None
     device: str | None = None
     dtype: Literal["float32", "bfloat16"] | None = None  # of a model; by default bfloat16 on CUDA

@@ -10,14 +10,13 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.labelling import label_text, text_layer
 from data_synth.dataset import read_manifest, stream_rows
-from data_synth.label import paddle, worker
+from data_synth.label import ocr_files, paddle, worker
 from data_synth.label.labellers import Labeller, ModelOptions, load_labeller, one_by_one
 from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
 from data_synth.label.with_model import fill_tables
 from data_synth.rows import read_dropped, row_blocks
 from support import NANO, nano_file, python
-from ucr import ocr_files
 from ucr.document import Block, read_pages
 from ucr.errors import InputError
 from ucr.metrics import edit_distance

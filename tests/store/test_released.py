@@ -12,12 +12,12 @@ import torch
 import ucr
 from data_synth.dataset import load_dataset
 from data_synth.label.labellers import identify
+from data_synth.label.pipelines import Options
 from runs import assert_same_run
 from support import ROOT, read_metrics
 from train.sweeps import trials
 from ucr.convert.journal import Journal
 from ucr.engine.scheduler import Engine
-from ucr.ocr import Options
 
 pytestmark = pytest.mark.slow
 

@@ -16,6 +16,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from ucr.console import console, show_error
 from ucr.convert import journal
+from ucr.convert.checking import ocr_for
 from ucr.convert.reading import Reading
 from ucr.document import Document, Page, Pages
 from ucr.document.results import check_result, write_document
@@ -57,11 +58,14 @@ class Converter:
         decoding: Decoding,
         style: str,
         *,
+        check: bool,
         boxes: bool = False,
         crops: bool | None = None,
     ) -> None:
         self.engine, self.identity = Engine(model, decoding), identity
-        self.style, self.boxes, self.crops = style, boxes, crops
+        self.style, self.check, self.boxes, self.crops = style, check, boxes, crops
+        if check:
+            ocr_for(decoding)  # so that a wrong folder is one error, and not one for each job
         self.outcomes: list[Outcome] = []
 
     def run(self, jobs: Sequence[Job]) -> list[Outcome]:
@@ -105,7 +109,7 @@ class Converter:
                 document = replace(planned, pages=read.pages, stats=read.stats, dialect=read.dialect)
                 self._finish(job, images, document, saved)
 
-        reading = Reading(self.engine.model, images, self.engine.decoding, saved, on_change)
+        reading = Reading(self.engine.model, images, self.engine.decoding, saved, on_change, check=self.check)
         if reading.entries:
             log.info("%s: resuming, with %d of %d pages done", job.name, len(reading.entries), job.pages)
         elif any(work.glob("*/page-*.json")):
@@ -123,6 +127,8 @@ class Converter:
         config, dtype = asdict(model.config), str(model.decoder.norm.weight.dtype)
         del config["decoder"]["biases"]  # the identity covers them, and stored keys were made without
         reader = [self.identity, config, dtype, self.engine.decoding.deciding()]
+        if self.check:
+            reader.append("checked with OCR" if ocr_for(self.engine.decoding) else "checked")
         described = [images.digest(), *reader, version("ucr"), journal.FORMAT_VERSION]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 

@@ -1,7 +1,7 @@
 """The finished pages of a document that is still being read, from which a killed run goes on."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
@@ -17,6 +17,8 @@ from ucr.store.files import read_json, remove_if_empty, replace_file, write_json
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
+SUMS = ("tokens", "decode_steps", "forced_tokens", "rereads", "seconds")
+MEANS = ("blocks_offered", "blocks_selected")  # over the tokens
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,21 @@ class FinishedPage:
     page: Page
     stats: dict[str, float]
     script: list[int]  # see `Written`
+
+    def followed_by(self, other: "FinishedPage", rereads: int = 0) -> "FinishedPage":
+        """With the record of a further pass over the page. The blocks and the status stay."""
+        page, tokens = self.page, int(self.stats["tokens"])
+        forced = page.forced + tuple(replace(x, at=x.at + tokens) for x in other.page.forced)
+        page = replace(page, raw=f"{page.raw}\n{other.page.raw}", forced=forced)
+        return FinishedPage(page, total([self.stats, other.stats, {"rereads": rereads}]), self.script)
+
+
+def total(parts: list[dict[str, float]]) -> dict[str, float]:
+    sums = {key: sum(part.get(key, 0) for part in parts) for key in SUMS}
+    sieved = [part for part in parts if MEANS[0] in part]
+    if tokens := sum(part["tokens"] for part in sieved):
+        sums |= {key: sum(part[key] * part["tokens"] for part in sieved) / tokens for key in MEANS}
+    return sums | {"peak_kv_bytes": max((part.get("peak_kv_bytes", 0) for part in parts), default=0)}
 
 
 class Journal:

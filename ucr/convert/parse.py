@@ -28,14 +28,18 @@ def parse(
     password: str | None = None,
     dpi: int = DPI,
     decoding: Decoding | None = None,
+    check: bool = True,
 ) -> Document:
-    """Parse one document. Check each page's `status`: `ok` means complete.
+    """Parse one document. A page's `status` is `ok` if it is complete and agrees with what the page shows.
 
     `path` is a PDF, an image or a folder of images; the bytes of such a file, or a file object; or a PIL
     image, or a list of them. `model` is a folder, a hub id, or the result of `load_model`. `pages` are
-    numbered from 1, and `dpi` is the resolution at which a PDF is rendered.
+    numbered from 1, and `dpi` is the resolution at which a PDF is rendered. Without `check`, the
+    result is the model's output alone.
     """
-    return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding)[0]
+    return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding, check=check)[
+        0
+    ]
 
 
 def parse_many(
@@ -46,6 +50,7 @@ def parse_many(
     password: str | None = None,
     dpi: int = DPI,
     decoding: Decoding | None = None,
+    check: bool = True,
 ) -> list[Document]:
     """Parse documents in one batch, each as `parse` would. All are checked before the model is loaded."""
     if isinstance(documents, str | bytes | Path):
@@ -57,7 +62,7 @@ def parse_many(
         # A file is opened again in its turn, since a process may hold only so many open.
         is_file = isinstance(document, str | Path) and Path(document).is_file()
         openers.append(opener if is_file else partial(lambda kept: kept, opened))
-    reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding)
+    reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding, check=check)
     parsed = {}
     for index, reading in reader.as_completed(opener() for opener in openers):
         images = reading.images
@@ -78,8 +83,9 @@ class Reader:
         on_progress: Callable[[int, int], None] = lambda *_: None,
         *,
         decoding: Decoding | None = None,
+        check: bool = False,
     ) -> None:
-        self.engine, self.on_progress = Engine(model, decoding), on_progress
+        self.engine, self.on_progress, self.check = Engine(model, decoding), on_progress, check
 
     def read(self, images: Pages) -> Document:
         return self.read_all([images])[0]
@@ -102,7 +108,10 @@ class Reader:
         def tasks() -> Iterator[Task]:
             for index, images in enumerate(documents):
                 decoding = replace(engine.decoding, max_page_tokens=caps[index]) if caps else engine.decoding
-                yield from Reading(engine.model, images, decoding, None, partial(on_change, index)).tasks()
+                on_own_change = partial(on_change, index)
+                yield from Reading(
+                    engine.model, images, decoding, None, on_own_change, check=self.check
+                ).tasks()
 
         with closing(run_tasks(engine, tasks())) as steps:
             for _ in chain(steps, [None]):  # the last documents may have needed no step

@@ -4,7 +4,7 @@ The labels are those of Unlimited-OCR-2, plus `list_item` and `code`. The set is
 named here is kept, and written as a paragraph.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -25,6 +25,12 @@ def to_pixels(box: Box, size: tuple[int, int]) -> tuple[float, float, float, flo
     """A box on a page image of this width and height."""
     x, y = size[0] / GRID, size[1] / GRID
     return box[0] * x, box[1] * y, box[2] * x, box[3] * y
+
+
+def to_grid(numbers: Sequence[float], size: tuple[float, float]) -> Box:
+    """The box around the points x, y, x, y, ... on an image of this size."""
+    xs, ys = ([min(max(round(n * GRID / size[axis]), 0), GRID) for n in numbers[axis::2]] for axis in (0, 1))
+    return min(xs), min(ys), max(xs), max(ys)
 
 
 @dataclass(frozen=True)

@@ -4,21 +4,25 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from ucr.document.blocks import FIGURES, FURNITURE, Block, to_pixels
+from ucr.document.blocks import FIGURES, FURNITURE, Block, Doubt, to_pixels
 
 _COLOURS = (
     {"text": "#1565c0", "title": "#c62828", "table": "#2e7d32", "equation": "#8e24aa"}
     | dict.fromkeys(FIGURES, "#e65100")
     | dict.fromkeys(FURNITURE, "#6d6d6d")
 )
+_DOUBT = "#e6007e"
 
 
 def colour_of(block: Block) -> str:
     return _COLOURS.get(block.label, "#00796b")
 
 
-def draw_blocks(page: Image.Image, blocks: Sequence[Block]) -> Image.Image:
-    """A copy of the page with each block's box, its place in the reading order from 1, and its label."""
+def draw_blocks(page: Image.Image, blocks: Sequence[Block], doubts: Sequence[Doubt] = ()) -> Image.Image:
+    """A copy of the page with each block's box, its place in the reading order from 1, and its label.
+
+    The places that are in doubt are shaded, and have their reason below them.
+    """
     page = page.convert("RGB")
     size = max(min(page.size) // 90, 9)
     pen, font = ImageDraw.Draw(page, "RGBA"), ImageFont.load_default(size)
@@ -34,4 +38,10 @@ def draw_blocks(page: Image.Image, blocks: Sequence[Block]) -> Image.Image:
         x, y = (left - width, top) if left >= width else (left, max(top - size - 2, 0))
         pen.rectangle((x, y, x + width, y + size + 2), colour + "d0")
         pen.text((x + 2, y), name, "white", font)
+    for doubt in doubts:
+        left, top, right, bottom = to_pixels(doubt.box, page.size)
+        pen.rectangle((left - 3, top - 3, right + 3, bottom + 3), _DOUBT + "40", _DOUBT, width=size // 3)
+        y = min(bottom + 3, page.height - size - 2)
+        pen.rectangle((left, y, left + pen.textlength(doubt.reason, font) + 4, y + size + 2), _DOUBT)
+        pen.text((left + 2, y), doubt.reason, "white", font)
     return page

@@ -15,9 +15,10 @@ from typing import Any, BinaryIO
 
 from PIL import Image
 
-from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, PageSource
-from ucr.document.readers.images import list_images, read_image, read_images, upright_rgb
+from ucr.document.readers.base import MAX_PAGES, MAX_PIXELS, TOO_LARGE, PageSource, TextLayer
+from ucr.document.readers.images import list_images, read_image, read_images
 from ucr.document.readers.pdf import read_pdf
+from ucr.document.readers.pixels import upright_rgb
 from ucr.errors import InputError
 from ucr.store.files import digest_files
 
@@ -59,6 +60,10 @@ class Pages:
     def text(self, index: int) -> str:
         """A PDF page's text layer as running text, which may be wrong or empty."""
         return self._sources[self.numbers[index] - 1].text()
+
+    def layer(self, index: int) -> TextLayer | None:
+        """The same with positions, fonts and form fields, if the page has any."""
+        return self._sources[self.numbers[index] - 1].layer()
 
     def digest(self) -> str:
         """SHA-256 of all that decides the pixels."""

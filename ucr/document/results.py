@@ -198,7 +198,7 @@ def _write_boxes(document: Document, images: Pages, folder: Path) -> None:
     indices = {number: index for index, number in enumerate(images.numbers)}
     for page in document.pages:
         if page.is_written:
-            drawn = draw_blocks(images[indices[page.number]], page.blocks)
+            drawn = draw_blocks(images[indices[page.number]], page.blocks, page.doubts)
             (make_folder(folder) / f"page{page.number:04}.jpg").write_bytes(_jpeg(drawn))
 
 

@@ -1,12 +1,10 @@
-"""Noticing that greedy decoding has fallen into a cycle, and what is then left of the page to read."""
+"""Noticing that greedy decoding has fallen into a cycle."""
 
 import re
 from collections.abc import Callable, Sequence
 
-from PIL import Image, ImageDraw
-
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, to_pixels
+from ucr.document.blocks import FIGURES
 from ucr.document.boxes import area, shared_area
 from ucr.document.cycles import is_cycle, period_at
 
@@ -18,7 +16,6 @@ REPEATED = 8  # cycles of blocks with the same text
 REPEATED_TEXT = 1024  # characters that they must hold, so that a form's equal lines pass
 LONGEST_BLOCK_PERIOD = 8
 RETRACED = 8  # blocks in a row that lie on earlier ones
-BOX_SLACK = 2  # thousandths of the page, by which a model's box may miss its ink
 
 _CELL = re.compile(r"<t[dhr][ >]|<[a-z]cel>|<nl>")  # in HTML or OTSL
 _CONTAINERS = FIGURES | {"list", "image_block"}
@@ -67,24 +64,3 @@ def has_empty_table(blocks: Sequence[Block]) -> bool:
     tables = [block for block in blocks if block.label == "table"]
     written = [table.box for table in tables if table.text and table.box]
     return any(not (x.text or (x.box and any(shared_area(x.box, box) for box in written))) for x in tables)
-
-
-def erase(image: Image.Image, blocks: Sequence[Block]) -> Image.Image:
-    """The page with these blocks painted white."""
-    rest = image.copy()
-    for box in filter(None, (_pixels(image, block, BOX_SLACK) for block in blocks)):
-        ImageDraw.Draw(rest).rectangle(box, fill="white")
-    return rest
-
-
-def is_empty(image: Image.Image, block: Block) -> bool:
-    """Whether a block has neither text nor ink. A model may take an erased area for a picture."""
-    box = _pixels(image, block, 0)
-    return not block.text and box is not None and image.crop(box).convert("L").getextrema() == (255, 255)
-
-
-def _pixels(image: Image.Image, block: Block, slack: int) -> tuple[float, float, float, float] | None:
-    left, top, right, bottom = block.box or (0, 0, 0, 0)
-    if left >= right or top >= bottom:
-        return None
-    return to_pixels((left - slack, top - slack, right + slack, bottom + slack), image.size)

@@ -17,7 +17,8 @@ class Decoding:
     # These decide what is written.
     chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: as suits the model.
     reuse: bool = True  # a horizon chunk starts from the KV of its border
-    rereads: NonNegativeInt = 2  # further passes over what is left of a page that was cut off
+    rereads: NonNegativeInt = 2  # passes of the model over the parts of a page that the check finds unread
+    ocr_models: Path | None = None  # a folder with PP-OCR's models, for the check. None: the default ones.
     no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
     no_repeat_window: PositiveInt | None = None  # None: by the number of pages
     max_forks: PositiveInt = 256  # a page
@@ -46,7 +47,8 @@ class Decoding:
         """The options on which the output depends."""
         speed = ("draft", "batch", "branches", "memory_gb", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
-        for name in ("int8", "rereads", "max_page_tokens", "page_by_page"):
+        options["ocr_models"] = self.ocr_models and str(self.ocr_models)
+        for name in ("int8", "rereads", "max_page_tokens", "page_by_page", "ocr_models"):
             if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
                 del options[name]
         return options

@@ -44,6 +44,7 @@ class Engine:
         if decoding.draft == "mtp" and not model.decoder.mtp:
             raise InputError("this model has no P-MTP head to draft with; use the draft auto")
         self.model = for_inference(model, int8=decoding.int8)
+        self.model.blank_tiles = {}
         self.decoder, self._encode = self.model.decoder, PageEncoder(self.model, decoding)
         self.budget = decoding.memory_gb * 1e9 if decoding.memory_gb else default_budget(self.decoder.device)
         self.waiting: deque[Generation] = deque()

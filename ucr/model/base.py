@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
 from PIL.Image import Image
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -20,6 +21,8 @@ from ucr.model.layers import Attention
 from ucr.model.processor import Processor
 from ucr.model.weights import StoredTensors
 from ucr.store.files import write_text
+
+BLANK_COLOURS = 16  # that are remembered
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Model(Processor, nn.Module):
     unused_tensors: ClassVar[str]  # a pattern for names that are stored and never read
 
     encoder: nn.Module
+    # The features of tiles of one colour, by their shape and colour. Only a model that is frozen keeps them.
+    blank_tiles: dict[tuple[float, ...], Tensor] | None = None
 
     def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
         super().__init__(config, tokenizer, folder)
@@ -59,6 +64,26 @@ class Model(Processor, nn.Module):
     @abstractmethod
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         """Pages -> their features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
+
+    def encode_tiles(self, tiles: Tensor, at_once: int) -> Tensor:
+        """Tiles [V, 3, side, side] -> what `encoder` gives for them. A blank tile is encoded only once."""
+        known = {} if self.blank_tiles is None else self.blank_tiles
+        is_blank = (tiles == tiles[..., :1, :1]).flatten(1).all(1).tolist()
+        keys = [
+            (tiles.shape[-1], *tile[:, 0, 0].tolist()) if blank else None
+            for tile, blank in zip(tiles, is_blank, strict=True)
+        ]
+        new = [i for i, key in enumerate(keys) if key is None or (key not in known and keys.index(key) == i)]
+        features: dict[int, Tensor] = {}
+        for start in range(0, len(new), at_once):
+            chosen = new[start : start + at_once]
+            encoded = self.encoder(tiles[chosen])
+            features |= dict(zip(chosen, encoded.unflatten(0, (len(chosen), -1)), strict=True))
+        known |= {key: features[i].clone() for i in new if (key := keys[i])}
+        whole = torch.cat([known[key] if key else features[i] for i, key in enumerate(keys)])
+        if len(known) > BLANK_COLOURS:
+            known.clear()
+        return whole
 
     def preprocessing(self) -> str:
         """All that decides a page's features besides the encoder's weights, as a stable key for a cache."""

@@ -46,6 +46,10 @@ class Processor(ABC):
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """How many rows `encode` gives for one page of this size."""
 
+    @abstractmethod
+    def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
+        """By how much a page of this size is scaled in the finest view that the encoder has of it."""
+
     @property
     def separates_pages(self) -> bool:
         """Whether a prompt of several pages is their single-page prompts, one after another."""

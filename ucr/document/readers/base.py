@@ -13,12 +13,39 @@ MAX_PAGES = 100_000
 TOO_LARGE = f"is over the limit of {MAX_PIXELS:,} pixels a page"
 
 
+class Glyph(NamedTuple):
+    """A character of a PDF. Lengths are pixels of the rendered page."""
+
+    text: str
+    box: tuple[float, float, float, float]  # around its ink
+    origin: tuple[float, float]  # on its baseline
+    size: float  # of its font
+    angle: int  # of its baseline, in degrees anticlockwise
+    font: str
+    is_after_space: bool
+
+
+class Field(NamedTuple):
+    """What is filled into a form. A box that can be ticked has the value ☑ or ☐."""
+
+    value: str
+    box: tuple[float, float, float, float]
+
+
+class TextLayer(NamedTuple):
+    glyphs: list[Glyph]  # in the file's order
+    fields: list[Field]
+    background: Image.Image  # the page, drawn without its text
+    is_on_scan: bool  # whether one picture covers most of the page
+
+
 class PageSource(NamedTuple):
     """One page. `size` gives its pixels without drawing them."""
 
     size: Callable[[], tuple[float, float]]
     render: Callable[[], Image.Image]
     text: Callable[[], str] = str
+    layer: Callable[[], TextLayer | None] = lambda: None
 
 
 class LimitError(InputError):

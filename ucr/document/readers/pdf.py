@@ -9,7 +9,8 @@ from unicodedata import normalize
 import pypdfium2 as pdfium
 from PIL import Image
 
-from ucr.document.readers.base import MAX_PAGES, PageSource, check_count
+from ucr.document.readers.base import MAX_PAGES, PageSource, TextLayer, check_count
+from ucr.document.readers.pdf_layer import read_layer
 from ucr.errors import InputError
 
 # PDFium keeps every object that it has parsed, a scan's pixels too, until the document is closed.
@@ -22,7 +23,7 @@ def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
     pdf = _Pdf(path, password, dpi / 72)
     check_count(path, len(pdf), MAX_PAGES)
     return [
-        PageSource(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i))
+        PageSource(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i), partial(pdf.layer, i))
         for i in range(len(pdf))
     ]
 
@@ -59,6 +60,13 @@ class _Pdf:
             return ""
         words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], lines).split()
         return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
+
+    def layer(self, index: int) -> TextLayer | None:
+        try:
+            with closing(self._page(index)) as page:
+                return read_layer(page, self._scale)
+        except (pdfium.PdfiumError, ValueError):
+            return None
 
     def _page(self, index: int) -> pdfium.PdfPage:
         self._loaded += 1

@@ -113,15 +113,8 @@ class Idefics3(Model, Idefics3Processor):
 
     def encode(self, images: Sequence[Image.Image], pages_in_prompt: int) -> Tensor:
         prepared = (self.released_processor.image_processor([image], return_tensors="pt") for image in images)
-        features, blank = [], dict[tuple[float, ...], Tensor]()  # by colour
-        for tile in (tile for page in prepared for tile in page["pixel_values"][0]):
-            colour = tuple(tile[:, 0, 0].tolist())
-            is_blank = bool((tile == tile[:, :1, :1]).all())
-            # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
-            features.append(blank[colour] if is_blank and colour in blank else self.encoder(tile[None]))
-            if is_blank:
-                blank[colour] = features[-1]
-        return torch.cat(features)
+        # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
+        return torch.cat([self.encode_tiles(page["pixel_values"][0], at_once=1) for page in prepared])
 
 
 MODEL = Idefics3

@@ -107,6 +107,9 @@ class Idefics3Processor(Processor):
         columns, rows = self._splitting.grid(size)
         return (columns * rows + 1) * self._splitting.image_seq_len
 
+    def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
+        return max(*self._splitting.grid(size), 1) * self._splitting.max_image_size.longest_edge / max(size)
+
     def add_tokens(self, tokens: list[str]) -> None:
         # transformers' processor adds these when it is loaded, so ours must come after them.
         super().add_tokens([AROUND_IMAGE, IMAGE, END_OF_TURN, *tokens])

@@ -73,7 +73,7 @@ class InternVL(Model, InternVLProcessor):
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         at_once = 1 if self.decoder.device.type == "cpu" else 8  # on a CPU a batch only takes more memory
         pages = (torch.from_numpy(self.tiling.pixel_values(image)) for image in images)
-        return torch.cat([self.encoder(tiles) for page in pages for tiles in page.split(at_once)])
+        return torch.cat([self.encode_tiles(tiles, at_once) for tiles in pages])
 
 
 MODEL = InternVL

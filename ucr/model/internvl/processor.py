@@ -41,6 +41,10 @@ class InternVLProcessor(Processor):
         )  # a token is 2 x 2 patches
         return self.tiling.count(size) * side**2
 
+    def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
+        columns, rows = self.tiling.grid(size)
+        return self.tiling.side * min(columns / size[0], rows / size[1])
+
     def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
         instruction, decoder = self.instruction(len(sizes)), self.config.decoder
         marker = [] if decoder.page_token is None else [decoder.page_token]

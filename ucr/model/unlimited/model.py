@@ -41,7 +41,8 @@ class Unlimited(Model, UnlimitedProcessor):
         pages = []
         for image, overview in zip(images, overviews, strict=True):
             grid = tile_grid(image.size, self.views, pages_in_prompt)
-            mosaic = self.encoder(pixel_values(tiles(image, grid, self.views))) if any(grid) else None
+            views = tiles(image, grid, self.views) if any(grid) else []
+            mosaic = self.encode_tiles(pixel_values(views), at_once=len(views)) if views else None
             pages.append(self.encoder.lay_out(overview, mosaic, grid))
         return torch.cat(pages)
 

@@ -48,6 +48,11 @@ class UnlimitedProcessor(Processor):
             tokens += marker + [decoder.image_token] * self.image_tokens(size, len(sizes))
         return tokens + self.tokenize(self.instruction(len(sizes)))
 
+    def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
+        columns, rows = tile_grid(size, self.views, pages_in_prompt)
+        tiled = self.views.tile_size * min(columns / size[0], rows / size[1])
+        return max(tiled, self.views.global_size / max(size))
+
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """The tiles' mosaic and the global view, each with a newline after every row, and a separator."""
         views, patch = self.views, (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE)

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import ndimage
 
-from data_synth.label.layout.lines import Line, Rectangle, window
-from data_synth.label.layout.paragraphs import CAPTION
-from data_synth.label.layout.tables import ruled_table
 from ucr.document.boxes import share_inside
+from ucr.evidence.ink import Rectangle, window
+from ucr.evidence.layout.lines import Line
+from ucr.evidence.layout.paragraphs import CAPTION
+from ucr.evidence.layout.tables import ruled_table
 
 _LABEL_LETTERS = 30  # a longer line is prose, even if it reaches into a figure's box
 

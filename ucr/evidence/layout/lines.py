@@ -1,18 +1,14 @@
 """Lines of text, measured on the page. Lengths are pixels of the page with its skew taken out."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import ndimage
 
 from ucr.document.markdown.words import is_spaced
-
-Rectangle = tuple[float, float, float, float]
-
-_SPECK = 25  # pixels, with its edge
-_CONTRAST = 40  # grey levels between neighbouring pixels
+from ucr.evidence.ink import Rectangle, around, window
+from ucr.evidence.words import Word, written
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +24,7 @@ class Line:
     stroke: float = 0.0  # the thickness of its letters' strokes, which grows with both size and weight
     label: str | None = None
     size: float = 0.0  # its letters' mean width, which tells type sizes apart better than a box's height
+    words: tuple[Word, ...] = ()  # where it is evidence
 
     @property
     def width(self) -> float:
@@ -57,7 +54,21 @@ class Line:
             [(p.stroke, p.size) for p in parts], 0, [p.width + 1 for p in parts]
         ).tolist()
         text = " ".join(part.text for part in parts) if text is None else text
-        return cls(text, *edges, around(part.box for part in parts), stroke, label, size)
+        words = tuple(word for part in parts for word in part.words)
+        return cls(text, *edges, around(part.box for part in parts), stroke, label, size, words)
+
+    def part(self, words: Sequence[Word]) -> Self:
+        """The piece of it that holds these of its words."""
+        left, top, right, bottom = around(word.box for word in words)
+        shift = self.left - self.box[0]
+        return replace(
+            self,
+            text=written(words),
+            left=left + shift,
+            right=right + shift,
+            box=(left, top, right, bottom),
+            words=tuple(words),
+        )
 
 
 class Body(NamedTuple):
@@ -77,11 +88,6 @@ def _letters(text: str) -> int:
     return sum(1 if is_spaced(character) else 2 for character in text)
 
 
-def around(boxes: Iterable[Rectangle]) -> Rectangle:
-    left, top, right, bottom = zip(*boxes, strict=True)
-    return min(left), min(top), max(right), max(bottom)
-
-
 def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) -> list[Line]:
     """`quads` is [lines, 4, 2], with the corners in any order, and `grey` is [height, width]."""
     skew = _skew(quads)
@@ -95,29 +101,6 @@ def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) ->
         edges, text = (left, top, max(right, left + 1), max(bottom, top + 1)), " ".join(text.split())
         lines.append(Line(text, *edges, box, stroke, size=(right - left) / _letters(text)))
     return lines
-
-
-def window(box: Sequence[float]) -> tuple[slice, slice]:
-    left, top, right, bottom = (max(round(edge), 0) for edge in box)
-    return slice(top, bottom), slice(left, right)
-
-
-def ink_of(grey: np.ndarray) -> np.ndarray:
-    """Edges rather than darkness, so that tinted paper and shaded cells are no ink."""
-    edges = ndimage.morphological_gradient(grey, size=3) > _CONTRAST
-    marks, _ = ndimage.label(edges)
-    return edges & (np.bincount(marks.ravel()) > _SPECK)[marks]
-
-
-def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
-    """Straight strokes that are longer than those of any letter, and than the serifs of any word."""
-    return long_runs(ink, (1, round(5 * height))) | long_runs(ink, (round(1.6 * height), 1))
-
-
-def long_runs(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The part of `mask` that rectangles of this height and width fit into."""
-    odd = tuple(side | 1 for side in size)
-    return ndimage.maximum_filter(ndimage.minimum_filter(mask, odd), odd)
 
 
 def _skew(quads: np.ndarray) -> float:

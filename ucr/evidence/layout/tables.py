@@ -5,18 +5,62 @@ from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from html import escape
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import numpy as np
 from scipy import ndimage
 
-from data_synth.label.layout.lines import Line, Rectangle, rows_of, strips_of
-from data_synth.label.layout.paragraphs import MARKER
+from ucr.document.boxes import area, share_inside
 from ucr.document.markdown.words import join_lines
 from ucr.document.tables import Cell, write_table
+from ucr.evidence.ink import Rectangle, around, clusters_of, grown, window
+from ucr.evidence.layout.lines import Line, rows_of, strips_of
+from ucr.evidence.layout.paragraphs import MARKER
+from ucr.evidence.words import Word
 
 _MIN_ROWS = 3
 _EQUATION_NUMBER = re.compile(r"\(\d[\d.]*\)")
+
+
+def table_of(lines: Sequence[Line], rules: np.ndarray, height: float) -> tuple[str, bool]:
+    """The HTML of lines that are known to be a table, and whether rules gave its cells."""
+    box = around(line.box for line in lines)
+    grids = [grid for grid in _grids(rules, grown(box, 4 * height), height) if share_inside(box, grid) > 0.7]
+    for grid in grids:
+        whole = around([grid, grown(box, -height / 4)])
+        if table := ruled_table(rules[window(whole)], whole, lines, height):
+            return table.text, True
+    has_leaders = sum(map(_is_dots, Line.of(lines).words)) > 2 * len(rows_of(lines))
+    rows = rows_of([piece for line in lines for piece in _without_dots(line)] if has_leaders else lines)
+    strips = _strips(rows, height)
+    return _in_columns(rows, strips) if len(strips) > 1 else "", False
+
+
+def _is_dots(word: Word) -> bool:
+    return not word.text.strip(".·…")
+
+
+def _without_dots(line: Line) -> list[Line]:
+    """Those that lead to a page number part two cells."""
+    return [line.part(list(words)) for are_dots, words in groupby(line.words, _is_dots) if not are_dots]
+
+
+def ruled_tables(lines: Sequence[Line], rules: np.ndarray, height: float) -> list[Line]:
+    """The lines, with a table in place of those that stand in a grid."""
+    rest = list(lines)
+    for grid in _grids(rules, (0, 0, rules.shape[1], rules.shape[0]), height) if len(lines) > 3 else ():
+        inside = [line for line in rest if share_inside(line.box, grid) > 0.5]
+        if len(inside) > 3 and (table := ruled_table(rules[window(grid)], grid, inside, height)):
+            rest = [line for line in rest if line not in inside] + [table]
+    return rest
+
+
+def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
+    """The groups of rules that touch each other within a box, from the smallest."""
+    rows, columns = window(box)
+    shift = np.array([columns.start, rows.start] * 2)
+    found = [tuple(shift + group) for group in clusters_of(rules[rows, columns], (4, 4))]
+    return sorted((x for x in found if min(x[2] - x[0], x[3] - x[1]) > 1.5 * height), key=area)
 
 
 def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height: float) -> Line | None:
@@ -111,11 +155,9 @@ def _are_stacks(rows: list[list[Line]], height: float) -> bool:
 
 def _aligned_table(rows: list[list[Line]], height: float) -> Line | None:
     several = [row for row in rows if len(row) > 1]
-    counts = Counter(map(len, several))
-    if counts.total() < _MIN_ROWS:
+    if len(several) < _MIN_ROWS:
         return None
-    usual = max(counts, key=lambda count: (counts[count] * count, count))
-    strips = strips_of((line for row in rows if len(row) >= usual for line in row), height / 2)
+    usual, strips = _usual_cells(rows), _strips(rows, height)
     everything = [line for row in rows for line in row]
     listed = len(strips) == 2 and all(MARKER.fullmatch(a.text + " ") or a.text in "+>$#" for a in strips[0])
     signs = sum(bool(re.search("[=∑∫]", line.text)) for line in everything)
@@ -125,7 +167,21 @@ def _aligned_table(rows: list[list[Line]], height: float) -> Line | None:
     formulas = numbered or (signs > 1 and len(several) < 0.8 * len(rows))
     if len(strips) < max(2, 0.7 * usual) or listed or formulas:
         return None
+    return Line.of(everything, _in_columns(rows, strips), "table")
 
+
+def _usual_cells(rows: list[list[Line]]) -> int:
+    counts = Counter(len(row) for row in rows if len(row) > 1)
+    return max(counts, key=lambda count: (counts[count] * count, count), default=1)
+
+
+def _strips(rows: list[list[Line]], height: float) -> list[list[Line]]:
+    """The columns, as the rows without spans show them."""
+    usual = _usual_cells(rows)
+    return strips_of((line for row in rows if len(row) >= usual for line in row), height / 2)
+
+
+def _in_columns(rows: list[list[Line]], strips: list[list[Line]]) -> str:
     columns = [Line.of(strip) for strip in strips]
     cuts = [(before.right + after.left) / 2 for before, after in pairwise(columns)]
     grid: list[dict[int, list[Line]]] = []
@@ -144,7 +200,7 @@ def _aligned_table(rows: list[list[Line]], height: float) -> Line | None:
             cells.append(Cell(_html(filled.get(place, [])), colspan=end - place))
             place = end
         table.append(cells)
-    return Line.of(everything, write_table(table), "table")
+    return write_table(table)
 
 
 def _span(line: Line, columns: list[Line], cuts: list[float]) -> list[int]:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from math import inf
 
-from data_synth.label.layout.lines import Line, strips_of
+from ucr.evidence.layout.lines import Line, strips_of
 
 _PROSE_LETTERS = 20
 

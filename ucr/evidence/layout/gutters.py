@@ -8,8 +8,8 @@ from itertools import accumulate, pairwise
 import numpy as np
 from PIL import ImageFont
 
-from data_synth.label.layout.lines import Rectangle, long_runs, window
 from ucr.document.markdown.words import is_spaced
+from ucr.evidence.ink import Rectangle, long_runs, window
 
 Reread = Callable[[np.ndarray], str]  # the text within four corners
 

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from data_synth.label.content import title_level
-from data_synth.label.layout.lines import Body, Line
 from ucr.document.markdown.words import is_spaced, join_lines
+from ucr.evidence.layout.lines import Body, Line
 
 MARKER = re.compile(r"(?P<bullet>[•●▪■◦○◆►✓]\s*+|[-–*·]\s++)|(?:\d{1,2}[.)]|\(\w{1,3}\))\s++")
 CAPTION = re.compile(
     r"(?i:fig(?:ure|\.)?|tab(?:le|elle|\.)|abb(?:ildung|\.)|listing)\s*[A-Z]?\d[\d.-]*+"
     r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
 )
+_SECTION = re.compile(r"(?:\d{1,2}|[A-Z](?=\.))((?:\.\d{1,2})*+)\.?(?:\s++|(?=[\u4e00-\u9fff]))[^\W\d]")
 _LEADER = re.compile(r"(?:[.·…] ?){3}")  # of a table of contents
 _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
 
@@ -107,3 +107,9 @@ def _kind(group: list[Line], body: Body) -> str:
 
 def level_of(title: Line, body: Body) -> int:
     return title_level(title.text) or (1 if title.size > 1.35 * body.size else 2)
+
+
+def title_level(text: str) -> int | None:
+    """From a section's number. Level 1 is the document's title, so "2.1 Data" has level 3."""
+    match = _SECTION.match(text)
+    return min(2 + match[1].count("."), 6) if match else None

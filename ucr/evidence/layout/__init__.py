@@ -1,4 +1,4 @@
-"""Plain PP-OCR finds lines and nothing else. Here they become blocks, in reading order."""
+"""OCR and a text layer give lines and nothing else. Here they become blocks, in reading order."""
 
 import re
 from collections.abc import Sequence
@@ -7,14 +7,15 @@ from dataclasses import replace
 import numpy as np
 from PIL.Image import Image
 
-from data_synth.label.content import to_grid
-from data_synth.label.layout.columns import columns_of
-from data_synth.label.layout.graphics import with_graphics
-from data_synth.label.layout.gutters import Reread, cut_at_gutters
-from data_synth.label.layout.lines import Body, Line, ink_of, measure, rows_of, rules_of
-from data_synth.label.layout.paragraphs import CAPTION, MARKER, is_prominent, level_of, paragraphs_of
-from data_synth.label.layout.tables import join_cells
 from ucr.document import Block
+from ucr.document.blocks import to_grid
+from ucr.evidence.ink import ink_of, rules_of
+from ucr.evidence.layout.columns import columns_of
+from ucr.evidence.layout.graphics import with_graphics
+from ucr.evidence.layout.gutters import Reread, cut_at_gutters
+from ucr.evidence.layout.lines import Body, Line, measure, rows_of
+from ucr.evidence.layout.paragraphs import CAPTION, MARKER, is_prominent, level_of, paragraphs_of
+from ucr.evidence.layout.tables import join_cells
 
 _FOOTNOTE = re.compile(r"(?:\d{1,2}|[*†‡¹²³⁴⁵⁶⁷⁸⁹①-⑨]).{10}")
 _PAGE_NUMBER = re.compile(
@@ -35,17 +36,22 @@ def group_lines(
         if lines:
             lines = measure(*cut_at_gutters(texts, quads, ink & ~rules, reread), grey)
         lines = with_graphics(lines, ink, rules, body.height)
+    return [block_of(line, body, image.size) for line in arrange(lines, body, image.height)]
+
+
+def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:
+    """A page's lines as paragraphs, tables and furniture, each with a label, in reading order."""
     rows = rows_of(lines)
-    header = _margin(rows, body, image.height, top=True)
-    footer = _margin(rows[bool(header) :], body, image.height, top=False)
-    compounds = " ".join(texts).lower()
+    header = _margin(rows, body, page_height, top=True)
+    footer = _margin(rows[bool(header) :], body, page_height, top=False)
+    compounds = " ".join(line.text for line in lines).lower()
 
     found = []
     inner = [line for row in rows[bool(header) : len(rows) - bool(footer)] for line in row]
     for column in columns_of(inner, body.height):
         paragraphs = list(paragraphs_of(list(join_cells(rows_of(column), body.height)), body, compounds))
-        found += _with_footnotes(paragraphs, body, image.height)
-    return [_block(line, body, image.size) for line in [*header, *found, *footer]]
+        found += _with_footnotes(paragraphs, body, page_height)
+    return [*header, *found, *footer]
 
 
 def _margin(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> list[Line]:
@@ -90,7 +96,7 @@ def _with_footnotes(paragraphs: list[Line], body: Body, page_height: int) -> lis
     return paragraphs
 
 
-def _block(line: Line, body: Body, size: tuple[int, int]) -> Block:
+def block_of(line: Line, body: Body, size: tuple[int, int]) -> Block:
     text, level = line.text, None
     if line.label == "title":
         level = level_of(line, body)

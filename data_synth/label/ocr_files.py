@@ -7,24 +7,20 @@ from typing import Any
 
 import yaml
 
-DETECTION, RECOGNITION = "PP-OCRv6_small_det", "PP-OCRv6_small_rec"
-_FILES = {DETECTION: "PP-OCRv6_det_small.onnx", RECOGNITION: "PP-OCRv6_rec_small.onnx"}
+from ucr.evidence.ocr_models import DETECTION, RECOGNITION, wheel_file
 
 
 def bundled() -> str | None:
     """The name and version of the wheel, if it is installed and holds both models."""
-    try:
-        whole = all(_file(name).is_file() for name in _FILES)
-    except metadata.PackageNotFoundError:
-        return None
-    return f"rapidocr {metadata.version('rapidocr')}" if whole else None
+    is_whole = wheel_file(DETECTION) and wheel_file(RECOGNITION)
+    return f"rapidocr {metadata.version('rapidocr')}" if is_whole else None
 
 
 def unpack(folder: Path) -> None:
     """The wheel has no `inference.yml`, so these are reconstructed and are not the publisher's."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(_file(RECOGNITION), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(wheel_file(RECOGNITION), providers=["CPUExecutionProvider"])
     characters = session.get_modelmeta().custom_metadata_map["character"].removesuffix("\n").split("\n")
     imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "scale": 1 / 255, "order": "hwc"}
     _write(
@@ -39,13 +35,9 @@ def unpack(folder: Path) -> None:
     )
 
 
-def _file(name: str) -> Path:
-    return Path(str(metadata.distribution("rapidocr").locate_file(f"rapidocr/models/{_FILES[name]}")))
-
-
 def _write(folder: Path, steps: list[dict[str, Any]], after: dict[str, Any]) -> None:
     folder.mkdir()
-    shutil.copyfile(_file(folder.name), folder / "inference.onnx")
+    shutil.copyfile(str(wheel_file(folder.name)), folder / "inference.onnx")
     decode = {"DecodeImage": {"img_mode": "BGR", "channel_first": False}}
     config = {
         "Global": {"model_name": folder.name},

@@ -1,9 +1,9 @@
-"""Starting PaddleOCR, and reading a page's lines with PP-OCR: for drafts, and for the labeller."""
+"""Starting PaddleOCR, and building its pipeline of PP-OCR for the labeller."""
 
 import logging
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from ucr import ocr_files
+from data_synth.label import ocr_files
 from ucr.errors import InputError
 
 DOWNLOAD = "download"
@@ -28,39 +28,6 @@ class Options:
     model_files: str | None = None
     engine: str | None = None  # onnxruntime (the default for ppocr), paddle (for the others) or transformers
     device: str | None = None  # as in gpu:0 for PaddleOCR, or cuda:0 for a model
-
-
-def line_reader() -> Callable[[Image], str]:
-    """Load PP-OCR. The result gives a page's text, a paragraph a line; the paragraphs are in no set order."""
-    release("the OCR draft")
-    with starting("the OCR draft") as paddleocr:
-        pipeline = line_pipeline(paddleocr, Options())
-
-    def read(image: Image) -> str:
-        result = predict(pipeline, image.convert("RGB"))
-        return _running_text(result["rec_texts"], np.array(result["rec_boxes"]).reshape(-1, 4))
-
-    return read
-
-
-def _running_text(texts: Sequence[str], boxes: np.ndarray) -> str:
-    """Each line goes on from the one just above it, since PP-OCR lists the lines of two columns in turn."""
-    paragraphs: list[str] = []
-    ends = np.empty_like(boxes)  # [paragraphs, 4]: the box of the last line of each
-    for line in np.argsort(boxes[:, 1], kind="stable"):
-        if not (text := texts[line].strip()):
-            continue
-        (left, top, right, bottom), last = boxes[line], ends[: len(paragraphs)]
-        above = (last[:, 0] < right) & (last[:, 2] > left) & (abs(top - last[:, 3]) < 0.8 * (bottom - top))
-        index = int(above.argmax()) if above.any() else len(paragraphs)
-        if index == len(paragraphs):
-            paragraphs.append(text)
-        elif paragraphs[index].endswith("-") and text[0].islower():
-            paragraphs[index] = paragraphs[index][:-1] + text
-        else:
-            paragraphs[index] += " " + text
-        ends[index] = boxes[line]
-    return "\n".join(paragraphs)
 
 
 def release(purpose: str) -> str:

@@ -1,0 +1,174 @@
+"""Which of the page's lines each block stands for. Its words decide where its box is wrong or shared."""
+
+import html
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import groupby
+
+from rapidfuzz import fuzz
+
+from ucr.check.tokens import key_of, letters_of
+from ucr.document.blocks import FIGURES, Block, to_pixels
+from ucr.document.boxes import area
+from ucr.document.tables import TAG
+from ucr.evidence.ink import Rectangle, around, grown, holds_centre
+from ucr.evidence.layout.lines import Line, rows_of
+from ucr.evidence.page import Evidence
+
+SAID = 80  # per cent of a line that a block must have
+DISTINCT = 12  # characters from which a line is known by its text alone
+EQUATION_NUMBER = re.compile(r"[(（]([A-Z]?\.?\d[\d.–-]*+[a-z']?)[)）]")
+
+
+@dataclass(eq=False)
+class Claim:
+    block: Block
+    box: Rectangle | None  # in pixels
+    lines: list[Line] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, block: Block, evidence: Evidence) -> "Claim":
+        if not block.box:
+            return cls(block, None)
+        left, top, right, bottom = to_pixels(block.box, evidence.image.size)
+        return cls(block, (min(left, right), min(top, bottom), max(left, right), max(top, bottom)))
+
+    @cached_property
+    def key(self) -> str:
+        block = self.block
+        if block.label == "equation":
+            return letters_of(block.text)
+        return key_of(html.unescape(TAG.sub(" ", block.text)) if block.label == "table" else block.text)
+
+    @property
+    def is_figure(self) -> bool:
+        return self.block.label in FIGURES
+
+    @property
+    def is_container(self) -> bool:
+        """Whether its parts are blocks of their own."""
+        return self.block.label in ("list", "image_block") and not self.block.text
+
+
+def claim_lines(blocks: Sequence[Block], evidence: Evidence) -> tuple[list[Claim], list[Line]]:
+    """A claim for each block, and the lines that are in none."""
+    claims = [Claim.of(block, evidence) for block in blocks]
+    boxes = {
+        claim: grown(claim.box, evidence.height / 5)
+        for claim in claims
+        if claim.box and not claim.is_container
+    }
+    spare = {claim: len(claim.key) for claim in claims}  # characters that no line accounts for yet
+
+    def give(claim: Claim, line: Line) -> None:
+        claim.lines.append(line)
+        spare[claim] -= len(key_of(line.text))
+
+    unsaid = []
+    for line in (piece for whole in evidence.lines for piece in _pieces(whole, claims, boxes)):
+        holders = [claim for claim, box in boxes.items() if holds_centre(box, line.box)]
+        key = key_of(line.text)
+        if sayers := [claim for claim in holders if _says(claim, key)]:
+            give(max(sayers, key=lambda claim: spare[claim] >= len(key) / 2), line)
+        else:
+            unsaid.append((line, key, holders))
+
+    missed = []
+    for line, key, holders in sorted(unsaid, key=lambda found: -len(found[1])):
+        is_distinct, reach = len(key) >= DISTINCT, 1.5 * evidence.height
+        sayers = [
+            claim
+            for claim in claims
+            if spare[claim] >= 0.7 * len(key)
+            and (is_distinct or not claim.box or holds_centre(grown(claim.box, reach), line.box))
+            and (len(key) > 2 or not holders)
+            and _says(claim, key)
+        ]
+        if sayers:
+            give(min(sayers, key=lambda claim: _distance(claim.box, line.box)), line)
+        elif holders:  # a block that lines have already borne out, and else the smallest
+            give(min(holders, key=lambda claim: (claim.is_figure, not claim.lines, area(boxes[claim]))), line)
+        else:
+            missed.append(line)
+    return claims, _adopt(claims, missed)
+
+
+def _says(claim: Claim, key: str) -> bool:
+    if not key or len(claim.key) < 0.7 * len(key):
+        return False
+    return key in claim.key or (len(key) > 5 and fuzz.partial_ratio(key, claim.key, score_cutoff=SAID) > 0)
+
+
+def _pieces(line: Line, claims: Sequence[Claim], boxes: dict[Claim, Rectangle]) -> Iterator[Line]:
+    """A line that runs through several blocks, as from a heading into its paragraph, is cut between them."""
+    top, bottom = line.box[1], line.box[3]
+    level = [claim for claim, box in boxes.items() if box[1] <= (top + bottom) / 2 <= box[3] and claim.key]
+    level = [claim for claim in level if boxes[claim][0] < line.box[2] and boxes[claim][2] > line.box[0]]
+    if len(level) < 2 or any(len(x.key) >= len(key := key_of(line.text)) and _says(x, key) for x in level):
+        yield line
+        return
+    owners = [
+        min(level, key=lambda claim: (not holds_centre(boxes[claim], word.box), area(boxes[claim])))
+        for word in line.words
+    ]
+    for _, run in groupby(zip(owners, line.words, strict=True), key=lambda pair: pair[0]):
+        yield line.part([word for _, word in run])
+
+
+def _distance(box: Rectangle | None, other: Rectangle) -> float:
+    if box is None:
+        return 0
+    return max(box[0] - other[2], other[0] - box[2], 0) + max(box[1] - other[3], other[1] - box[3], 0)
+
+
+def _adopt(claims: Sequence[Claim], missed: list[Line]) -> list[Line]:
+    """Give a block the lines beside it that are plainly its own: a marker, a last line, a table's row."""
+    pending = [claim for claim in claims if claim.lines]
+    while pending and missed:
+        claim = pending.pop(0)
+        if taken := _neighbours(claim, missed):
+            claim.lines += taken
+            missed = [line for line in missed if line not in taken]
+            pending.insert(0, claim)
+    return missed
+
+
+def _neighbours(claim: Claim, missed: list[Line]) -> list[Line]:
+    left, top, right, bottom = box = around(line.box for line in claim.lines)
+    height, label = claim.lines[0].height, claim.block.label
+    if claim.is_figure:
+        return [x for x in missed if x.letters < 20 and _distance(claim.box, x.box) < height]
+    if label == "equation":
+        level = [x for x in missed if top - height / 2 < (x.box[1] + x.box[3]) / 2 < bottom + height / 2]
+        numbers = [x for x in level if EQUATION_NUMBER.fullmatch(x.text) and x.box[0] > left]
+        return numbers[:1] or [x for x in missed if _distance(box, x.box) < height and is_formula(x)]
+    if label == "table":
+        within = [x for x in missed if left - 2 * height < x.box[0] and x.box[2] < right + 2 * height]
+        rows = (row for row in rows_of(within) if _distance(box, Line.of(row).box) < height)
+        return next((row for row in rows if len(row) > 1 or holds_centre(box, row[0].box)), [])
+    first, *_, last = [Line.of(row) for row in rows_of(claim.lines)] * 2
+    for line in missed:
+        is_level = abs(line.middle - first.middle) < height / 2
+        is_marker = is_level and line.letters <= 8 and 0 < first.left - line.right < 2 * height
+        is_within = holds_centre(grown(box, height / 4), line.box)
+        is_aligned = (
+            min(line.right, last.right) > max(line.left, last.left) and 0.8 < line.height / height < 1.25
+        )
+        is_after = is_aligned and abs(line.top - last.bottom) < 0.45 * height and _goes_on(last, line)
+        is_before = is_aligned and abs(first.top - line.bottom) < 0.45 * height and _goes_on(line, first)
+        if is_marker or is_within or is_after or is_before:
+            return [line]
+    return []
+
+
+def _goes_on(line: Line, following: Line) -> bool:
+    return line.letters > 25 and line.right > following.right - line.height and following.text[0].islower()
+
+
+def is_formula(line: Line) -> bool:
+    """Whether it has maths, and hardly any prose."""
+    prose = sum(len(x.text) for x in line.words if x.text.isalpha() and len(x.text) > 3 and not x.is_maths)
+    prose += 2 * sum(x.text >= "\u4e00" and x.text.isalpha() and not x.is_maths for x in line.words)
+    return prose < 0.25 * line.letters and (line.letters <= 3 or any(x.is_maths for x in line.words))

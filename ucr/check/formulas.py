@@ -1,0 +1,50 @@
+"""A formula gets its number back, and its digits are counted. The page's text never rewrites it."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from ucr.check.claims import EQUATION_NUMBER
+from ucr.check.tokens import digits_of, letters_of
+from ucr.document.maths import bare
+from ucr.evidence.layout.lines import Line
+from ucr.evidence.words import Word
+
+
+def split_numbers(lines: Sequence[Line]) -> tuple[list[str], list[Word]]:
+    """The equation numbers among a formula's lines, from the top, and the other words."""
+    left, right = min(line.left for line in lines), max(line.right for line in lines)
+    numbers, words = [], list[Word]()
+    for line in sorted(lines, key=lambda line: line.top):
+        match = EQUATION_NUMBER.fullmatch(line.text.replace(" ", ""))
+        is_outermost = line.right > right - line.height or line.left < left + line.height
+        if match and is_outermost and len(lines) > 1 and not any(word.script for word in line.words):
+            numbers.append(match[1])
+        else:
+            words += line.words
+    return numbers, words
+
+
+def with_numbers(text: str, numbers: Sequence[str]) -> str:
+    latex = bare(text)
+    written = re.sub(r"\\text|[\s{}]", "", latex)
+    if "\\tag" in latex or not (lacking := [x for x in numbers if f"({x})" not in written]):
+        return text
+    return text.replace(latex, f"{latex} \\tag{{{', '.join(lacking)}}}")
+
+
+def has_other_digits(text: str, numbers: Sequence[str], words: Sequence[Word]) -> bool:
+    """Only a text layer can tell, and only if it has no debris that might be a digit."""
+    if any(word.source == "ocr" for word in words):
+        return False
+    said = Counter(digits_of(letters_of(text)))
+    shown = Counter(digits_of(letters_of("".join(word.text for word in words if word.confidence))))
+    surplus = said - shown - Counter(digits_of("".join(numbers)))
+    has_debris = any(not word.confidence for word in words)
+    return bool(shown - said) or (bool(surplus) and not has_debris)
+
+
+def is_other_length(text: str, words: Sequence[Word]) -> bool:
+    """As that of a formula that loops, or that stops half way."""
+    said, shown = len(letters_of(text)), sum(x.isascii() and x.isalnum() for word in words for x in word.text)
+    return said > 2 * shown + 20 or shown > 2.5 * said + 20

@@ -1,0 +1,87 @@
+"""Text as the words and numbers that are compared. Case, spacing and most punctuation are not."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from ucr.document.blocks import STRUCK
+
+_WIDE = "\u2e80-\u9fff\uf900-\ufaff\U00020000-\U0003ffff"  # scripts without spaces
+_DASH = "-‐‑‒–−﹣－"
+_LETTER = rf"(?:[^\W_\u02c6-\u02df{_WIDE}]|[\u0300-\u036f])"
+_TOKEN = re.compile(
+    rf"""
+      \$ (?P<script>[_^]\{{[^${{}}]*+\}}) \$
+    | (?P<maths>
+        \$\$ [^$]++ \$\$
+        | (?<!\\)\$ (?=[^$]*?[\\^=] | [^$]*?_\ ?\{{ | \ ?[^\W\d]\w{{0,2}}\ ?\$) [^$]++ (?<!\\)\$(?!\d)
+        | \\\( .{{1,999}}? \\\)
+      )
+    | </?(?:sup|sub|br|b|i|u|s|em|strong)\ ?/?>
+    | (?P<word>
+        (?:(?<!\w)[{_DASH}]\ ?(?=\d))?+ {_LETTER} (?:{_LETTER} | (?<=\d)\ ?[.,]\ ?(?=\d))*+
+        | (?=\w)[{_WIDE}]{STRUCK}?+ | [%<>]
+      )
+    """,
+    re.X,
+)
+_COMMAND = re.compile(r"\\(?:begin|end) ?\{[^{}]*+\}(?: ?\{[ lcr|]*+\})?|\\[a-zA-Z]++")
+_DASHES = str.maketrans(dict.fromkeys(_DASH, "-"))
+_LOOKALIKES = str.maketrans("il|oß", "1110b")
+
+
+class Token(NamedTuple):
+    key: str  # as it is compared. That of a raised or lowered one starts with ^ or _.
+    start: int
+    end: int
+    is_maths: bool = False
+
+
+def tokens_of(text: str) -> list[Token]:
+    found = []
+    for match in _TOKEN.finditer(text):
+        if match.lastgroup == "word":
+            found.append(Token(_normal(match[0]), *match.span()))
+        elif match.lastgroup == "script":
+            found.append(Token(match["script"][0] + letters_of(match["script"]), *match.span()))
+        elif match.lastgroup == "maths":
+            found.append(Token(letters_of(match[0]), *match.span(), is_maths=True))
+    return found
+
+
+def key_of(text: str) -> str:
+    """For finding one text in another."""
+    return joined(tokens_of(text))
+
+
+def joined(tokens: Iterable[Token]) -> str:
+    return "".join(token.key.lstrip("^_") for token in tokens)
+
+
+def letters_of(latex: str) -> str:
+    """The letters and digits that a formula shows, as far as they can be told without typesetting it."""
+    return "".join(filter(str.isalnum, _normal(_COMMAND.sub("", latex))))
+
+
+def digits_of(text: str) -> str:
+    return "".join(character for character in text if character in "0123456789")
+
+
+def folded(key: str) -> str:
+    """Without the differences that OCR cannot be trusted with: look-alikes, accents and doubled letters."""
+    plain = "".join(x for x in unicodedata.normalize("NFD", key) if not unicodedata.combining(x))
+    plain = re.sub(r"([^\W\d])\1++", r"\1", plain.replace("rn", "m"))
+    return plain.replace(",", ".").translate(_LOOKALIKES)
+
+
+def size_of(tokens: Sequence[Token]) -> int:
+    """In letters. A Chinese character counts as two."""
+    key = joined(tokens).replace(STRUCK, "")
+    return len(key) + sum(character >= "\u2e80" for character in key)
+
+
+@lru_cache(maxsize=2**16)
+def _normal(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).translate(_DASHES).replace(" ", "").lower()

@@ -1,0 +1,28 @@
+"""Where a model and the evidence differ in a few words, a second reading by OCR has the casting vote."""
+
+from collections.abc import Sequence
+
+from ucr.check.tokens import key_of
+from ucr.evidence.page import Evidence
+from ucr.evidence.words import SURE, Word
+
+FEW = 8  # characters. A longer difference is no slip of the evidence's.
+
+
+def evidence_wins(said: str, shown: str, words: Sequence[Word], evidence: Evidence) -> bool:
+    """`said` and `shown` are the keys of what differs, and `words` hold `shown`.
+
+    A text layer wins unless OCR sides with the model, since a font may give a ligature the wrong code.
+    OCR wins only if it is sure, and reads the same twice.
+    """
+    is_ocr = any(word.source == "ocr" for word in words)
+    if is_ocr and sum(len(word.text) for word in words if word.confidence < SURE) > 0.15 * len(shown):
+        return False
+    if not words or not evidence.ocr or abs(len(said) - len(shown)) > FEW or len(shown) > 5 * FEW:
+        return True
+    if is_ocr:
+        return shown in key_of(evidence.second_reading(words))
+    if not said or said in shown or any(word.is_struck for word in words):
+        return True
+    again = key_of(evidence.second_reading(words))
+    return shown in again or said not in again

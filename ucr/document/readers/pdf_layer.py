@@ -1,0 +1,123 @@
+"""A PDF page's characters and form fields with their places, and the page as it looks without its text."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from math import atan2, ceil, degrees, hypot
+from typing import Any, NamedTuple
+
+import pypdfium2 as pdfium
+from pypdfium2 import raw
+
+from ucr.document.boxes import area
+from ucr.document.readers.base import Field, Glyph, TextLayer
+
+MAX_GLYPHS = 200_000  # a page with more is checked as if it had no text layer
+MAX_DEPTH = 30  # of forms within forms
+_LINE_END_HYPHENS = (0x02, 0xAD, 0xFFFE)
+_UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
+_TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+_WRITTEN = (raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
+_PASSWORD = 1 << 13  # among a text field's flags
+
+ToPixels = Callable[[float, float], tuple[float, float]]
+
+
+class _Style(NamedTuple):
+    size: float
+    angle: int
+    font: str
+
+
+def read_layer(page: pdfium.PdfPage, scale: float) -> TextLayer | None:
+    """It switches the text off in this copy of the page, which must not be drawn afterwards."""
+    to_pixels = _transform(page, scale)
+    with closing(page.get_textpage()) as text:
+        glyphs = list(_glyphs(text, to_pixels)) if text.count_chars() <= MAX_GLYPHS else []
+    fields = list(_fields(page, to_pixels)) if page.formenv else []
+    if not (glyphs or fields):
+        return None
+    for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=MAX_DEPTH):
+        raw.FPDFPageObj_SetIsActive(item, False)
+    pictures = (item.get_bounds() for item in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=MAX_DEPTH))
+    is_on_scan = any(area(box) > 0.7 * page.get_width() * page.get_height() for box in pictures)
+    return TextLayer(glyphs, fields, page.render(scale=scale).to_pil().convert("L"), is_on_scan)
+
+
+def _transform(page: pdfium.PdfPage, scale: float) -> ToPixels:
+    """From the page's own coordinates, through its crop box and its rotation flag."""
+    fine, span = 16, 1000  # PDFium answers in whole pixels, so it is asked about a finer picture
+    width, height = (fine * ceil(side * scale) for side in page.get_size())
+    convert = pdfium.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap
+    (x0, y0), (x1, y1), (x2, y2) = convert(0, 0), convert(span, 0), convert(0, span)
+    return lambda x, y: (
+        (x0 + (x * (x1 - x0) + y * (x2 - x0)) / span) / fine,
+        (y0 + (x * (y1 - y0) + y * (y2 - y0)) / span) / fine,
+    )
+
+
+def _box(to_pixels: ToPixels, *edges: float) -> tuple[float, float, float, float]:
+    (x0, y0), (x1, y1) = to_pixels(*edges[:2]), to_pixels(*edges[2:])
+    return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+
+
+def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
+    styles: dict[int | None, _Style | None] = {}  # by the address of the text object
+    x, y, is_after_space = ctypes.c_double(), ctypes.c_double(), True
+    for index in range(text.count_chars()):
+        code = raw.FPDFText_GetUnicode(text, index)
+        character = "-" if code in _LINE_END_HYPHENS else chr(code) if code < 0x110000 else "\ufffd"
+        if character in " \r\n\t\xa0\u3000" or raw.FPDFText_IsGenerated(text, index):
+            is_after_space = True
+            continue
+        item = raw.FPDFText_GetTextObject(text, index)
+        if (address := ctypes.cast(item, ctypes.c_void_p).value) not in styles:
+            styles[address] = _style(text, index, item, to_pixels)
+        if style := styles[address]:
+            if raw.FPDFText_HasUnicodeMapError(text, index) and not " " < character <= "~":
+                character = "\ufffd"
+            raw.FPDFText_GetCharOrigin(text, index, x, y)
+            box = _box(to_pixels, *text.get_charbox(index))
+            yield Glyph(character, box, to_pixels(x.value, y.value), *style, is_after_space)
+        is_after_space = False
+
+
+def _style(text: pdfium.PdfTextPage, index: int, item: Any, to_pixels: ToPixels) -> _Style | None:
+    """None for text that is not painted, as a scan's hidden layer is not."""
+    if raw.FPDFTextObj_GetTextRenderMode(item) in _UNPAINTED:
+        return None
+    matrix, name = raw.FS_MATRIX(), ctypes.create_string_buffer(256)
+    raw.FPDFText_GetMatrix(text, index, matrix)
+    raw.FPDFText_GetFontInfo(text, index, name, len(name), None)
+    corners = ((0, 0), (matrix.a, matrix.b), (matrix.c, matrix.d))
+    (x0, y0), (x1, y1), (x2, y2) = (to_pixels(*corner) for corner in corners)
+    size = abs(raw.FPDFText_GetFontSize(text, index)) * hypot(x2 - x0, y2 - y0)
+    return _Style(size, round(degrees(atan2(y0 - y1, x1 - x0))) % 360, name.value.decode("latin-1"))
+
+
+def _fields(page: pdfium.PdfPage, to_pixels: ToPixels) -> Iterator[Field]:
+    for index in range(raw.FPDFPage_GetAnnotCount(page)):
+        widget, edges = raw.FPDFPage_GetAnnot(page, index), raw.FS_RECTF()
+        is_hidden = raw.FPDFAnnot_GetFlags(widget) & (raw.FPDF_ANNOT_FLAG_HIDDEN | raw.FPDF_ANNOT_FLAG_NOVIEW)
+        if not is_hidden and raw.FPDFAnnot_GetRect(widget, edges) and (value := _value(page.formenv, widget)):
+            yield Field(value, _box(to_pixels, edges.left, edges.bottom, edges.right, edges.top))
+        raw.FPDFPage_CloseAnnot(widget)
+
+
+def _value(form: Any, widget: Any) -> str:
+    kind = raw.FPDFAnnot_GetFormFieldType(form, widget)
+    if kind in _TICKED:
+        return "☑" if raw.FPDFAnnot_IsChecked(form, widget) else "☐"
+    if kind not in _WRITTEN or raw.FPDFAnnot_GetFormFieldFlags(form, widget) & _PASSWORD:
+        return ""
+    # A choice shows its label, and stores another value.
+    options = range(max(raw.FPDFAnnot_GetOptionCount(form, widget), 0))
+    chosen = [index for index in options if raw.FPDFAnnot_IsOptionSelected(form, widget, index)]
+    labels = [_string(raw.FPDFAnnot_GetOptionLabel, form, widget, index) for index in chosen]
+    return ", ".join(labels) or _string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
+
+
+def _string(getter: Callable[..., int], *arguments: Any) -> str:
+    buffer = ctypes.create_string_buffer(size := getter(*arguments, None, 0))
+    getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(ctypes.c_ushort)), size)
+    return " ".join(buffer.raw[:-2].decode("utf-16-le", "replace").split())

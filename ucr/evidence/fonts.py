@@ -1,0 +1,52 @@
+"""A PDF's font may map its shapes to the wrong characters, so OCR reads a sample of each."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+from PIL.Image import Image
+from rapidfuzz import fuzz
+
+from ucr.evidence.ink import around, corners_of, grown
+from ucr.evidence.ocr import Ocr
+from ucr.evidence.words import Word, written
+
+_FONTS_TRIED = 8  # a page, the most used first
+_SAMPLE, _LEAST = 24, 6  # characters
+
+
+def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr) -> set[str]:
+    runs: dict[str, list[list[Word]]] = defaultdict(list)
+    for row in rows:
+        for last, word in pairwise([None, *row]):
+            if (
+                not word
+                or not word.confidence
+                or word.is_maths
+                or word.is_field
+                or word.is_struck
+                or word.script
+            ):
+                continue
+            own = runs[word.font]
+            if own and own[-1][-1] is last and len(written(own[-1])) < _SAMPLE:
+                own[-1].append(word)
+            else:
+                own.append([word])
+    wrong = set()
+    for font in sorted(runs, key=lambda font: -len(runs[font]))[:_FONTS_TRIED]:
+        longest = sorted(runs[font], key=lambda words: -len(written(words)))[:2]
+        samples = [x for x in longest if len(_plain(written(x))) >= _LEAST and ocr.knows(written(x))]
+        if samples and not any(_is_seen(words, image, ocr) for words in samples):
+            wrong.add(font)
+    return wrong
+
+
+def _is_seen(words: Sequence[Word], image: Image, ocr: Ocr) -> bool:
+    read = ocr.read(image, corners_of(grown(around(word.box for word in words), 2)))
+    return fuzz.ratio(_plain("".join(character.text for character in read)), _plain(written(words))) >= 70
+
+
+def _plain(text: str) -> str:
+    """Without spaces, and without the dots that lead to a page number."""
+    return "".join(text.casefold().replace(".", "").split())

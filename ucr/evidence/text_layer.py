@@ -1,0 +1,205 @@
+"""A PDF's characters as lines of words. Only what can be seen on the rendered page is kept."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import groupby
+from statistics import median
+
+import numpy as np
+from PIL.Image import Image
+
+from ucr.document.markdown.words import is_spaced
+from ucr.document.readers.base import Field, Glyph, TextLayer
+from ucr.evidence.ink import Rectangle, around, grown, window
+from ucr.evidence.words import Word, looks_like_maths
+
+ASCENT, DESCENT = 0.9, 0.3  # of a word's box, in font sizes, which makes it as tall as OCR's
+_VISIBLE = 16  # grey levels by which text must change the page
+_MATHS_FONT = re.compile(
+    r"cm(?:mi|b?sy|ex)|ms[ab]m|math|symbol|rsfs|euf|eus|(?:mt|[tp]x)(?:mi|sy|ex)|bbm|dsrom|stmary|wasy|^xy",
+    re.I,
+)
+_BRACKET_FONT = re.compile(r"cmex|extension|mtex|[tp]xex|^xy", re.I)  # whose pieces pass as digits
+_ORDINARY = "•·∗†‡§¶©®"  # TeX takes these from its maths fonts
+# TeX's older fonts draw an accent as a character of its own.
+_COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328"
+_ACCENTS = dict(zip("`´ˆ˜¯˘˙¨˚˝ˇ¸˛", _COMBINING, strict=True))
+
+
+def turn_of(layer: TextLayer) -> int:
+    """By how many degrees anticlockwise the page must be turned for most of its text to be upright."""
+    angles = Counter(round(glyph.angle / 90) % 4 for glyph in layer.glyphs)
+    return -90 * max(angles, key=angles.__getitem__, default=0) % 360
+
+
+def turned(layer: TextLayer, turn: int) -> TextLayer:
+    glyphs, fields, background = layer.glyphs, layer.fields, layer.background
+    for _ in range(turn // 90):
+        width = background.width
+        glyphs = [
+            glyph._replace(
+                box=_turned_box(glyph.box, width),
+                origin=(glyph.origin[1], width - glyph.origin[0]),
+                angle=(glyph.angle + 90) % 360,
+            )
+            for glyph in glyphs
+        ]
+        fields = [field._replace(box=_turned_box(field.box, width)) for field in fields]
+        background = background.rotate(90, expand=True)
+    return layer._replace(glyphs=glyphs, fields=fields, background=background)
+
+
+def _turned_box(box: Rectangle, width: int) -> Rectangle:
+    return box[1], width - box[2], box[3], width - box[0]
+
+
+def visible(layer: TextLayer, page: Image) -> TextLayer:
+    """Without the text that lies under a picture, has the colour of its ground, or is off the page."""
+    change = np.abs(np.asarray(page.convert("L"), np.int16) - np.asarray(layer.background)) > _VISIBLE
+    return layer._replace(glyphs=[x for x in layer.glyphs if change[window(grown(x.box, 0.6))].any()])
+
+
+def layer_lines(layer: TextLayer) -> list[list[Word]]:
+    """Of an upright page, in the file's order. A form's field is a line of its own."""
+    background = np.asarray(layer.background)
+    lines = [_words(glyphs, background) for glyphs in _lines(_with_accents(layer.glyphs))]
+    return lines + [_field_words(field) for field in layer.fields]
+
+
+def _with_accents(glyphs: Sequence[Glyph]) -> list[Glyph]:
+    joined: list[Glyph] = []
+    for glyph in glyphs:
+        if joined and (glyph.text in _ACCENTS or joined[-1].text in _ACCENTS):
+            accent, letter = (glyph, joined[-1]) if glyph.text in _ACCENTS else (joined[-1], glyph)
+            text = unicodedata.normalize("NFC", letter.text.replace("ı", "i") + _ACCENTS[accent.text])
+            if len(text) == 1 and letter.box[0] - 1 < (accent.box[0] + accent.box[2]) / 2 < letter.box[2] + 1:
+                is_first = len(joined) < 2 or letter.box[0] - joined[-2].box[2] > 0.2 * letter.size
+                joined[-1] = letter._replace(text=text, is_after_space=joined[-1].is_after_space and is_first)
+                continue
+        joined.append(glyph)
+    return joined
+
+
+def _lines(glyphs: Sequence[Glyph]) -> list[list[Glyph]]:
+    lines: list[list[Glyph]] = []
+    for glyph in glyphs:
+        if lines and _follows(lines[-1][-1], glyph):
+            lines[-1].append(glyph)
+        else:
+            lines.append([glyph])
+    return lines
+
+
+def _follows(last: Glyph, glyph: Glyph) -> bool:
+    size = max(last.size, glyph.size)
+    if last.angle or glyph.angle:
+        return last.angle == glyph.angle and np.hypot(*np.subtract(glyph.origin, last.origin)) < 2 * size
+    return (
+        abs(glyph.origin[1] - last.origin[1]) < 0.7 * size and -size < glyph.box[0] - last.box[2] < 3 * size
+    )
+
+
+def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
+    if glyphs[0].angle:  # a label on an axis, a stamp or a watermark, which no block need have
+        text = "".join(" " * glyph.is_after_space + glyph.text for glyph in glyphs).strip()
+        return [Word(text, around(glyph.box for glyph in glyphs), "text_layer", 0, is_maths=True)]
+    size = max(median(glyph.size for glyph in glyphs), glyphs[0].size)
+    baseline = median(glyph.origin[1] for glyph in glyphs if glyph.size > 0.9 * size)
+    struck = _struck(glyphs, baseline, size, background)
+
+    words: list[Word] = []
+    for last, glyph, is_struck in zip([None, *glyphs], glyphs, struck, strict=False):
+        rise = (baseline - glyph.origin[1]) / size
+        script = "" if glyph.size > 0.9 * size else "^" if rise > 0.2 else "_" if rise < -0.1 else ""
+        gap = (glyph.box[0] - last.box[2]) / size if last else np.inf
+        is_wide = not is_spaced(glyph.text[0]) or (last is not None and not is_spaced(last.text[0]))
+        is_after_space = (glyph.is_after_space and gap > (0.25 if script else 0.1)) or gap > 0.9
+        is_debris = _is_debris(glyph.text, glyph.font)
+        word = Word(
+            _plain(glyph.text),
+            (glyph.box[0], baseline - ASCENT * size, glyph.box[2], baseline + DESCENT * size),
+            "text_layer",
+            float(not is_debris),
+            is_after_space,
+            script,
+            glyph.font,
+            _is_maths(glyph.text, glyph.font),
+            is_struck,
+        )
+        if words and not (is_after_space or is_wide) and _style(words[-1]) == _style(word):
+            words[-1] = replace(
+                words[-1], text=words[-1].text + word.text, box=around([words[-1].box, word.box])
+            )
+        else:
+            words.append(word)
+    return list(_in_context(words, background.shape[1] - size / 2))
+
+
+def _in_context(words: list[Word], edge: float) -> Iterator[Word]:
+    for last, word, following in zip([None, *words], words, [*words[1:], None], strict=False):
+        # A small letter that stands alone, beside another or on a symbol is part of a formula.
+        is_stacked = any(other and other.script for other in (last, following))
+        is_loose = last is not None and (last.is_maths or word.is_after_space)
+        if word.box[2] > edge and len(words) > 1:  # the page's edge cuts it
+            word = replace(word, confidence=0)
+        yield replace(word, is_maths=True) if word.script and (is_stacked or is_loose) else word
+
+
+def _style(word: Word) -> tuple[object, ...]:
+    return word.script, word.confidence, word.is_maths, word.is_struck
+
+
+@cache
+def _plain(character: str) -> str:
+    """Ligatures are spelt out, and the radicals that some fonts give for Chinese characters are replaced."""
+    if "\ud800" <= character <= "\udfff":
+        return "\ufffd"
+    is_variant = "\ufb00" <= character <= "\ufb06" or "\u2f00" <= character <= "\u2fdf"
+    return unicodedata.normalize("NFKC", character) if is_variant else character
+
+
+@cache
+def _is_debris(character: str, font: str) -> bool:
+    # Scripts that run from the right, or that reorder their letters, are often stored as drawn.
+    is_reordered = "\u0590" <= character <= "\u0dff" or "\ufb1d" <= character <= "\ufdff"
+    is_unknown = unicodedata.category(character)[0] == "C" or character == "\ufffd"
+    # A maths font has no accented letters, so such a code stands for a Greek one.
+    is_unknown |= (
+        "\xa0" < character <= "\u024f" and character not in "×÷±¬·°§¶" and _is_maths(character, font)
+    )
+    return is_unknown or is_reordered or "\ufe70" <= character <= "\ufefc" or bool(_BRACKET_FONT.search(font))
+
+
+@cache
+def _is_maths(character: str, font: str) -> bool:
+    return looks_like_maths(character) or (character not in _ORDINARY and bool(_MATHS_FONT.search(font)))
+
+
+def _struck(glyphs: Sequence[Glyph], baseline: float, size: float, background: np.ndarray) -> list[bool]:
+    """Whether a thin stroke runs through each glyph, and ends where the struck text does."""
+    band = background[window((0, baseline - 0.75 * size, background.shape[1], baseline + 0.02 * size))]
+    left, right = max(round(glyphs[0].box[0]), 0), round(glyphs[-1].box[2])
+    if len(band) < 5 or right <= left or np.ptp(band[:, left:right] if left < band.shape[1] else 0) < 40:
+        return [False] * len(glyphs)
+    edges = band[[0, -1]].astype(np.int16)
+    middle = band[round(0.3 * len(band)) : round(0.85 * len(band))]
+    crossed = (np.abs(middle - edges[0]).max(axis=0) > 40) & (np.abs(edges[0] - edges[1]) < 20)  # [width]
+
+    def is_crossed(start: float, end: float) -> bool:
+        part = crossed[max(round(start), 0) : max(round(end), 0)]
+        return bool(part.size > 0 and part.mean() > 0.7)
+
+    found = []
+    for is_struck, run in groupby(glyphs, lambda glyph: is_crossed(glyph.box[0], glyph.box[2] + 1)):
+        start, _, end, _ = around(boxes := [glyph.box for glyph in run])
+        goes_on = is_crossed(start - 2 * size, start) or is_crossed(end, end + 2 * size)
+        found += [is_struck and not goes_on] * len(boxes)
+    return found
+
+
+def _field_words(field: Field) -> list[Word]:
+    return [Word(field.value, field.box, "text_layer", is_field=True)]

@@ -1,0 +1,51 @@
+"""Words with their places, as a text layer or OCR gives them, and their form in a block's text."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ucr.document.blocks import STRUCK
+from ucr.evidence.ink import Rectangle
+
+Source = Literal["text_layer", "ocr"]
+TICKS = "☐☑☒"
+SURE = 0.9  # the confidence from which OCR may overrule a model
+_SYMBOL = re.compile("[ˆ˜←-⇿α-ωΓΔΘΛΞΠΣΦΨΩ∀-∑∓-∖∘-⋿\U0001d400-\U0001d7ff\ud800-\udfff]")
+
+
+@dataclass(frozen=True, eq=False)
+class Word:
+    """A run of characters in one style. In Chinese and Japanese, each character is one."""
+
+    text: str
+    box: Rectangle
+    source: Source
+    confidence: float = 1.0  # of its least sure character. A text layer's debris has 0.
+    is_after_space: bool = True
+    script: str = ""  # ^ if it is raised, _ if it is lowered
+    font: str = ""
+    is_maths: bool = False
+    is_struck: bool = False
+    is_field: bool = False  # filled into a form
+
+
+def looks_like_maths(text: str) -> bool:
+    return _SYMBOL.search(text) is not None
+
+
+def spelt(word: Word) -> str:
+    """Without the space before it."""
+    if word.is_struck:
+        return "".join(character + STRUCK for character in word.text)
+    return f"${word.script}{{{word.text}}}$" if word.script else word.text
+
+
+def space_between(before: Word, word: Word) -> str:
+    return (" " + STRUCK * (before.is_struck and word.is_struck)) * word.is_after_space
+
+
+def written(words: Sequence[Word]) -> str:
+    """The words of one line."""
+    spaces = ["", *map(space_between, words, words[1:])]
+    return "".join(space + spelt(word) for space, word in zip(spaces, words, strict=False))
