@@ -59,6 +59,11 @@ class _InputPages(Pages):
         image = self._whole[index] if self._whole else read_pages(self._input.files[index])[0]
         return Image.new("RGB", image.size, "white") if self._input.blank else image
 
+    def turned(self, index: int, turn: int) -> Image.Image:
+        if self._whole and not self._input.blank:
+            return self._whole.turned(index, turn)
+        return self[index].rotate(turn, expand=True)
+
     def text(self, index: int) -> str:
         return ""  # a text layer would make the times of benches with and without one differ
 

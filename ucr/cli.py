@@ -59,7 +59,7 @@ def parse(
         bool, typer.Option("--boxes", help="Draw the blocks and the doubts, in OUT/<stem>_pages/.")
     ] = False,
     check: Annotated[
-        bool, _checking("Compare the output with each page's ink, text layer and OCR, and repair it.")
+        bool, _checking("Compare the output with the page's ink, text layer and OCR, and repair it.")
     ] = True,
     rereads: Annotated[
         int, _checking("Passes of the model over the parts of a page that it missed.", min=0)
@@ -87,7 +87,7 @@ def parse(
         Draft,
         _speed(
             "Guess tokens and verify them: from a PDF's text layer and the output so far (text), "
-            "from OCR (ocr), with the model's P-MTP head (mtp), or from all that is at hand (auto)."
+            "from OCR (ocr), with the model's P-MTP head (mtp), or from all at hand (auto)."
         ),
     ] = "auto",
     batch: Annotated[int, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
@@ -100,7 +100,7 @@ def parse(
 ) -> None:
     """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
 
-    Exit code 0: complete. 1: some page or input failed or is in doubt. 2: bad usage, or no input could be read.
+    Exit code 0: complete. 1: a page or an input failed or is in doubt. 2: bad usage, or no readable input.
     """
     from ucr.document import parse_page_ranges, read_pages
     from ucr.document.results import output_stems, read_result

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from PIL import Image
 
-from ucr.check.missed import inserted
+from ucr.check.missed import merged
 from ucr.document.blocks import FIGURES, Block, Box, to_pixels
 from ucr.document.boxes import share_inside
 from ucr.evidence.ink import grown, holds_centre, window
@@ -33,4 +33,4 @@ def with_crops(blocks: Sequence[Block], regions: Sequence[Box], read: Sequence[B
     found = [x for x in read if is_in(x, regions) and (x.text or x.label in FIGURES)]
     settled = [region for region in regions if any(is_in(block, [region]) for block in found)]
     kept = [x for x in blocks if not (x.box and any(share_inside(x.box, region) > 0.8 for region in settled))]
-    return inserted(kept, [replace(block, source="crop") for block in found])
+    return merged(kept, [replace(block, source="crop") for block in found])

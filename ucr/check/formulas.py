@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ucr.check.claims import EQUATION_NUMBER
-from ucr.check.tokens import digits_of, letters_of
+from ucr.check.tokens import digits_of, key_of, letters_of
 from ucr.document.maths import bare
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.words import Word
+
+_TAG = re.compile(r"\\tag ?\{[^{}]*+\}|\\q?quad[^()]{0,20}\( ?\d[\d. ]*+\)")
 
 
 def split_numbers(lines: Sequence[Line]) -> tuple[list[str], list[Word]]:
@@ -33,15 +35,17 @@ def with_numbers(text: str, numbers: Sequence[str]) -> str:
     return text.replace(latex, f"{latex} \\tag{{{', '.join(lacking)}}}")
 
 
-def has_other_digits(text: str, numbers: Sequence[str], words: Sequence[Word]) -> bool:
-    """Only a text layer can tell, and only if it has no debris that might be a digit."""
+def has_other_digits(text: str, words: Sequence[Word]) -> bool:
+    """Whether the page has a digit that the text lacks, or the other way round.
+
+    Debris may be a digit. OCR overlooks small digits and takes letters for them, so it must show both.
+    """
+    said = Counter(digits_of(key_of(_TAG.sub("", text))))
+    shown = Counter(digits_of(key_of(" ".join(word.text for word in words if word.confidence))))
     if any(word.source == "ocr" for word in words):
-        return False
-    said = Counter(digits_of(letters_of(text)))
-    shown = Counter(digits_of(letters_of("".join(word.text for word in words if word.confidence))))
-    surplus = said - shown - Counter(digits_of("".join(numbers)))
-    has_debris = any(not word.confidence for word in words)
-    return bool(shown - said) or (bool(surplus) and not has_debris)
+        sure = Counter("".join(word.sure_digits for word in words))
+        return bool(sure - said) and bool(said - shown)
+    return bool(shown - said) or (bool(said - shown) and all(word.confidence for word in words))
 
 
 def is_other_length(text: str, words: Sequence[Word]) -> bool:

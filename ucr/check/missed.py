@@ -12,6 +12,8 @@ from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import SURE, Source, Word
 
+_NEAR = 100  # thousandths of the page
+
 
 def source_of(words: Sequence[Word]) -> Source:
     return "ocr" if any(word.source == "ocr" for word in words) else "text_layer"
@@ -55,37 +57,43 @@ def _is_outermost(group: Line, evidence: Evidence) -> bool:
     return min(group.box[1] - top, bottom - group.box[3]) < evidence.height
 
 
-def inserted(blocks: Sequence[Block], new: Sequence[Block]) -> list[Block]:
-    """Each new block goes after those above it and to its left, and before those below it."""
-    merged, first = list(blocks), 0
+def merged(blocks: Sequence[Block], new: Sequence[Block]) -> list[Block]:
+    """Both are in reading order. Those with less text are put among the others, each by its box."""
+    is_mostly_new = sum(len(block.text) for block in new) > sum(len(block.text) for block in blocks)
+    if is_mostly_new and all(block.box for block in blocks):
+        blocks, new = new, blocks
+    whole = list(blocks)
     for block in new:
-        first = max(_place(merged, block), first if _follows(merged, first, block) else 0)
-        merged.insert(first, block)
-        first += 1
-    return merged
-
-
-def _follows(blocks: Sequence[Block], index: int, block: Block) -> bool:
-    """Whether the new block before it ends in the same column, or in one to its left."""
-    last = blocks[index - 1].box if index else None
-    return bool(last and block.box and (last[1] <= block.box[1] or last[2] <= block.box[0]))
+        whole.insert(_place(whole, block), block)
+    return whole
 
 
 def _place(blocks: Sequence[Block], block: Block) -> int:
     if not block.box or block.label == "footer":
         return len(blocks)
     left, top, right, bottom = block.box
-    place = 0
-    for index, other in enumerate(blocks):
-        if not other.box or (other.label in FURNITURE and other.box[1] > top):
-            continue
-        shares_column = min(right, other.box[2]) > max(left, other.box[0])
-        if shares_column and other.box[1] + other.box[3] > top + bottom:
-            break
-        if shares_column or other.box[1] < bottom or (other.box[2] <= left and not _is_marginal(block)):
-            place = index + 1 if shares_column or other.box[0] < right or other.box[3] <= top else place
-    return place
-
-
-def _is_marginal(block: Block) -> bool:
-    return block.label in FURNITURE or (block.box is not None and block.box[2] - block.box[0] < 150)
+    placed = [
+        (i, x.box) for i, x in enumerate(blocks) if x.box and not (x.label in FURNITURE and x.box[1] > top)
+    ]
+    in_column = {index for index, box in placed if min(right, box[2]) > max(left, box[0])}
+    below = (found for found in placed if found[0] in in_column and found[1][1] + found[1][3] > top + bottom)
+    end, under = next(below, (len(blocks), None))
+    # Beside it stands a column that is read first, unless something wider follows at once.
+    is_wider = under is not None and under[0] < left - _NEAR
+    is_in_row = under is not None and is_wider and under[1] - bottom < _NEAR
+    if (
+        is_wider
+        and end
+        and blocks[end - 1].label == "title"
+        and (blocks[end - 1].box or block.box)[1] > bottom
+    ):
+        end -= 1  # the heading of what is below
+    is_in_row |= block.label in FURNITURE
+    before = [
+        index
+        for index, box in placed
+        if index < end and (index in in_column or (box[2] <= left and (box[1] < bottom or not is_in_row)))
+    ]
+    # What is above it and to the right comes first too, if the model read it before what is below.
+    above = [index for index, box in placed if index < end and box[3] <= top and box[0] >= right]
+    return max([*before, *(above if under else [])], default=-1) + 1

@@ -10,7 +10,7 @@ import numpy as np
 from ucr.check import formulas
 from ucr.check.claims import Claim, claim_lines, is_formula
 from ucr.check.forms import with_labels
-from ucr.check.missed import blocks_from, inserted, is_legible, is_trifle, source_of
+from ucr.check.missed import blocks_from, is_legible, is_trifle, merged, source_of
 from ucr.check.prose import NOTABLE, agreement, mend_prose
 from ucr.check.running_text import running_text
 from ucr.check.tables import check_table
@@ -71,7 +71,7 @@ class _Check:
                 self.found.blocks.append(replace(checked, language=None))
             elif claim.block.text:
                 self.found.removed.append(claim.block)
-        self.found.blocks = inserted(inserted(self.found.blocks, self._missed_blocks()), fields)
+        self.found.blocks = merged(merged(self.found.blocks, self._missed_blocks()), fields)
         self._doubt_bare_ink()
         return self.found
 
@@ -82,7 +82,11 @@ class _Check:
 
     def _is_misplaced(self, claim: Claim) -> bool:
         """Of prose: whether it is a scrap of an unread ruled table, or unrelated to several blocks."""
-        if not claim.lines or claim.is_figure or claim.block.label in ("table", "equation"):
+        if claim.is_figure or claim.block.label in ("table", "equation") or not self.evidence.lines:
+            return False
+        if claim.block in self.unfinished:  # the rest of a loop, or a scrap, which the lines can replace
+            return not claim.lines or self._can_read(claim)
+        if not claim.lines:
             return False
         box = around(line.box for line in claim.lines)
         for grid in self._grids if len(self.missed) > 3 else ():
@@ -92,19 +96,20 @@ class _Check:
         if claim.block.label == "code" or not self._is_unrelated(claim):
             return False
         parts = blocks_from(claim.lines, self.evidence)
-        return len(parts) > 1 or parts[0][0].label in ("table", "equation")
+        is_in_its_box = claim.box is not None and iou(claim.box, box) > 0.5
+        return len(parts) > 1 or parts[0][0].label in ("table", "equation") or not is_in_its_box
+
+    def _can_read(self, claim: Claim) -> bool:
+        """Whether the evidence could write this block."""
+        ocr, whole = self.evidence.ocr, Line.of(claim.lines)
+        is_known = source_of(whole.words) == "text_layer" or (ocr is not None and ocr.knows(claim.key))
+        return is_known and is_legible(whole.words) and not is_formula(whole) and claim.block.label != "code"
 
     def _is_unrelated(self, claim: Claim) -> bool:
-        evidence, whole = self.evidence, Line.of(claim.lines)
+        evidence = self.evidence
         if not claim.key:
-            return not claim.block.text.strip("- ")
-        is_known = source_of(whole.words) == "text_layer" or (evidence.ocr and evidence.ocr.knows(claim.key))
-        if (
-            not is_known
-            or not is_legible(whole.words)
-            or is_formula(whole)
-            or len(claim.key + whole.text) < 30
-        ):
+            return not claim.block.text.strip("- ") or bool(key_of(Line.of(claim.lines).text)[NOTABLE:])
+        if len(claim.key) + sum(line.letters for line in claim.lines) < 30 or not self._can_read(claim):
             return False
         page = running_text(claim.lines, claim.key, self.compounds, is_code=False)
         # Without OCR, nothing shows that the layer's characters are those that its fonts draw.
@@ -169,7 +174,8 @@ class _Check:
             return None if is_refuted else block
         room = evidence.room_in(grown(claim.box, evidence.height / 2))
         is_repeated = any(_is_same(block, other) for other in self.found.blocks)
-        if len(claim.key) > 8 * room or is_repeated or not evidence.ink[window(claim.box)].any():
+        is_bullet = bool(block.text and evidence.lines and not claim.key and not room)
+        if len(claim.key) > 8 * room or is_repeated or is_bullet or not evidence.ink[window(claim.box)].any():
             return None
         if not block.text:
             if block.label == "table" or room > 3:
@@ -206,7 +212,7 @@ class _Check:
         numbers, words = formulas.split_numbers(claim.lines)
         if not text or claim.block in self.unfinished or formulas.is_other_length(text, words):
             self._doubt(claim.box or whole.box, "a formula differs from the page", is_unread=True)
-        elif formulas.has_other_digits(text, numbers, words):
+        elif formulas.has_other_digits(text, words):
             self._doubt(claim.box, "a formula's digits differ from the page's")
         return self._changed(claim, formulas.with_numbers(text, numbers) if text else text, whole.words)
 
@@ -229,11 +235,19 @@ class _Check:
         if doubted or (block in self.unfinished and not is_legible(words)):
             places = [word.box for difference in doubted for word in difference.words]
             self._doubt(around(places) if places else box, "some text differs from the page")
+        elif any(word.is_maths for word in words) and formulas.has_other_digits(text, words):
+            self._doubt(box, "a formula's digits differ from the page's")
         return block if text == said else self._changed(claim, _with_marker(marker, text), words)
 
     def _missed_blocks(self) -> list[Block]:
-        blocks = []
-        for block, group in blocks_from(self.missed, self.evidence):
+        blocks, size = [], self.evidence.image.size
+        turned = [
+            line for line in self.missed if line.height > 2 * line.width and not line.words[0].confidence
+        ]
+        for line in sorted(turned, key=lambda line: -line.left):
+            if line.letters > 1.8 * len(line.text) > 5:  # Chinese or Japanese, written downwards
+                blocks.append(Block("text", line.text, to_grid(line.box, size), source=source_of(line.words)))
+        for block, group in blocks_from([line for line in self.missed if line not in turned], self.evidence):
             if is_trifle(group):
                 continue
             if block.label == "equation" or not is_legible(group.words):

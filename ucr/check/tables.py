@@ -2,7 +2,7 @@
 
 import html
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -11,10 +11,10 @@ from rapidfuzz.distance import Indel
 from ucr.check.tokens import Token, digits_of, folded, joined, key_of, size_of, tokens_of
 from ucr.check.votes import evidence_wins
 from ucr.document.tables import TAG, Cell, read_table, write_table
-from ucr.evidence.layout.lines import Line
+from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.tables import table_of
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Word, spelt
+from ucr.evidence.words import SURE, Word, looks_like_maths, spelt
 
 Rows = list[list[Cell]]
 
@@ -27,6 +27,7 @@ class Checked(NamedTuple):
 class _Said(NamedTuple):
     token: Token
     cell: Cell
+    is_ambiguous: bool = False  # the wrong token may be another one that reads the same
 
 
 class _Shown(NamedTuple):
@@ -37,23 +38,34 @@ class _Shown(NamedTuple):
 def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked:
     table = read_table(text)
     rows = [row.cells for row in table.rows]
-    words = [word for line in lines for word in line.words]
+    words = [word for row in rows_of(lines) for line in row for word in line.words]
     is_ocr = any(word.source == "ocr" for word in words)
     if is_ocr and evidence.ocr and not evidence.ocr.knows(text):
         return Checked(text)
     normal = folded if is_ocr else str
-    built, is_ruled = table_of(lines, evidence.rules, evidence.height)
+    built, is_ruled = table_of(lines, evidence.rules, evidence.height, _shape(rows)[1])
     grid = [row.cells for row in read_table(built).rows]
-    surplus, lacking = _leftovers([*rows, [Cell(table.outside)]], words, normal)
+    surplus, lacking = _leftovers([[Cell(table.outside)], *rows], words, normal)
     lacking = [x for x in lacking if x.word.confidence >= (SURE / 2 if is_ocr else 1) and not x.word.is_maths]
     has_maths = any(token.is_maths for row in rows for cell in row for token in tokens_of(_plain(cell)))
     has_maths |= sum(word.is_maths for word in words) > 0.2 * len(words)
-    if has_maths:
-        surplus = [x for x in surplus if not x.token.is_maths and len(x.token.key) > 2]
-        lacking = [x for x in lacking if x.token.key.lstrip("^_") not in key_of(TAG.sub(" ", text))]
+    if has_maths or any(word.is_maths for word in words):
+        said, shown = (
+            key_of(TAG.sub(" ", text)),
+            key_of(" ".join(word.text for word in words if word.is_maths)),
+        )
+        surplus = [
+            x
+            for x in surplus
+            if not (x.token.is_maths or looks_like_maths(x.token.key) or x.token.key in shown)
+        ]
+        lacking = [x for x in lacking if not (has_maths and joined([x.token]) in said)]
 
     if not (surplus or lacking):
-        if is_ruled and not has_maths and (moved := _in_grid(rows, grid, normal)):
+        moved = _with_own_cells(grid, rows, normal)
+        has_same_cells = Counter(_texts(moved)) == Counter(_texts(rows))
+        is_sure = is_ruled or (_shape(grid) == _shape(rows) and _places(moved).keys() == _places(rows).keys())
+        if is_sure and has_same_cells and _places(moved) != _places(rows):
             return Checked(table.outside + write_table(moved))
         return Checked(text)
     if pairs := _misread(surplus, lacking):
@@ -62,19 +74,25 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
             for a, b in pairs
             if evidence_wins(joined([a.token]), joined([b.token]), [b.word], evidence)
         ]
-        for (token, cell), shown in sorted(sure, key=lambda pair: -pair[0].token.start):
-            plain, right = _plain(cell), spelt(shown.word)[shown.token.start : shown.token.end]
-            cell.html = html.escape(plain[: token.start] + right + plain[token.end :], quote=False)
-        is_doubted = is_ocr and any(
-            digits_of(a.token.key) and b.word.confidence >= SURE for a, b in pairs if (a, b) not in sure
-        )
+        for said_token, shown_token in sorted(sure, key=lambda pair: -pair[0].token.start):
+            _correct(said_token, shown_token)
+        unsettled = [a for a, b in pairs if (a, b) not in sure and b.word.confidence >= SURE and is_ocr]
+        is_doubted = any(digits_of(x.token.key) for x in unsettled)
         return Checked(table.outside + write_table(rows) if sure else text, is_doubted)
     if is_ocr and _is_noise(surplus, lacking, words):
         return Checked(text)
     if not grid or (has_maths and rows):
         return Checked(text, is_doubted=True)
     unsure = sum(word.confidence < SURE / 2 or word.is_maths for word in words)
-    return Checked(write_table(_with_header(grid, rows)), is_doubted=unsure > 0.05 * len(words))
+    is_narrower = not is_ruled and _shape(grid)[1] < _shape(rows)[1] <= 2 * _shape(grid)[1]
+    return Checked(
+        write_table(_with_own_cells(grid, rows, normal)), is_narrower or unsure > 0.05 * len(words)
+    )
+
+
+def _correct(said: _Said, shown: _Shown) -> None:
+    plain, right = _plain(said.cell), spelt(shown.word)[shown.token.start : shown.token.end]
+    said.cell.html = html.escape(plain[: said.token.start] + right + plain[said.token.end :], quote=False)
 
 
 def _plain(cell: Cell) -> str:
@@ -87,21 +105,29 @@ def _leftovers(
     """The tokens that only the table has, and those that only the page has."""
     said = [_Said(token, cell) for row in rows for cell in row for token in tokens_of(_plain(cell))]
     shown = [_Shown(token, word) for word in words for token in tokens_of(spelt(word))]
-    spare = Counter(normal(joined([x.token])) for x in shown)
-    surplus = []
-    for x in said:
-        spare[key := normal(joined([x.token]))] -= 1
-        if spare[key] < 0:
-            surplus.append(x)
-    lacking = []
-    for y in shown:
-        if spare[key := normal(joined([y.token]))] > 0:
-            spare[key] -= 1
-            lacking.append(y)
+    numbers: dict[str, int] = {}
+    a = [numbers.setdefault(normal(joined([x.token])), len(numbers)) for x in said]
+    b = [numbers.setdefault(normal(joined([x.token])), len(numbers)) for x in shown]
+    # Aligned first, since in a column of equal values only its place shows which one is wrong.
+    edits = Indel.editops(a, b)
+    only_said = [edit.src_pos for edit in edits if edit.tag == "delete"]
+    only_shown = [edit.dest_pos for edit in edits if edit.tag == "insert"]
+    moved = Counter(a[i] for i in only_said) & Counter(b[j] for j in only_shown)
+    surplus = [said[i]._replace(is_ambiguous=a[i] in moved) for i in _beyond(only_said, a, moved)]
+    lacking = [shown[j] for j in _beyond(only_shown, b, moved)]
     # A word that a line's end cuts, or that a space joins, is one token on one side and two on the other.
-    whole, parts = surplus, lacking
-    surplus = [x for x in surplus if not _is_made_of(x.token, parts, normal)]
-    return surplus, [y for y in lacking[:] if not _is_made_of(y.token, surplus, normal)] if whole else lacking
+    surplus = [x for x in surplus if not _is_made_of(x.token, lacking, normal)]
+    lacking = [x for x in lacking if not _is_made_of(x.token, surplus, normal)]
+    return surplus, lacking
+
+
+def _beyond(places: list[int], keys: list[int], counts: Counter[int]) -> Iterator[int]:
+    """The places that are left when so many of each key are taken away."""
+    seen = Counter[int]()
+    for place in places:
+        seen[keys[place]] += 1
+        if seen[keys[place]] > counts[keys[place]]:
+            yield place
 
 
 def _is_made_of(token: Token, others: list[_Said] | list[_Shown], normal: Callable[[str], str]) -> bool:
@@ -129,8 +155,8 @@ def _misread(surplus: list[_Said], lacking: list[_Shown]) -> list[tuple[_Said, _
     for said in surplus:
         keys = [other.token.key for other in rest]
         likeness = [Indel.normalized_similarity(said.token.key, key) for key in keys]
-        is_repeated = key_of(said.token.key) in {x.token.key for x in surplus if x is not said}
-        if is_repeated or (len(rest) > 1 and max(likeness) < 0.5):
+        is_repeated = any(x.token.key == said.token.key for x in surplus if x is not said)
+        if said.is_ambiguous or is_repeated or (len(rest) > 1 and max(likeness) < 0.5):
             return []
         pairs.append((said, rest.pop(likeness.index(max(likeness)))))
     return pairs
@@ -159,28 +185,30 @@ def _squares(rows: Rows) -> dict[tuple[int, int], Cell]:
     return found
 
 
-def _in_grid(rows: Rows, grid: Rows, normal: Callable[[str], str]) -> Rows | None:
-    """The table's own cells with the places and spans that its rules show, if those are different."""
+def _texts(rows: Rows) -> list[str]:
+    return [cell.html for row in rows for cell in row if key_of(_plain(cell))]
+
+
+def _places(rows: Rows) -> dict[tuple[int, int], tuple[str, int, int]]:
+    """Of the cells that have a word."""
+    cells = {place: cell for place, cell in _squares(rows).items() if key_of(_plain(cell))}
+    return {place: (cell.html, cell.colspan, cell.rowspan) for place, cell in cells.items()}
+
+
+def _shape(rows: Rows) -> tuple[int, int]:
+    """How many rows and columns have a word."""
+    places = _places(rows)
+    return len({row for row, _ in places}), len({column for _, column in places})
+
+
+def _with_own_cells(grid: Rows, rows: Rows, normal: Callable[[str], str]) -> Rows:
+    """Where the model has the same words in a cell, its spelling, formulas and header marks are kept."""
     own: dict[str, list[Cell]] = {}
     for cell in (cell for row in rows for cell in row):
         own.setdefault(normal(key_of(_plain(cell))), []).append(cell)
-    moved: Rows = [[] for _ in grid]
-    for row, cells in zip(grid, moved, strict=True):
-        for cell in row:
-            key = normal(key_of(_plain(cell)))
-            if key and not own.get(key):
-                return None
-            same = own[key].pop(0) if key else cell
-            cells.append(replace(same, colspan=cell.colspan, rowspan=cell.rowspan))
 
-    def shape(table: Rows) -> dict[tuple[int, int], tuple[str, int, int]]:
-        cells = {place: cell for place, cell in _squares(table).items() if key_of(_plain(cell))}
-        return {place: (cell.html, cell.colspan, cell.rowspan) for place, cell in cells.items()}
+    def kept(cell: Cell) -> Cell:
+        same = own.get(key) if (key := normal(key_of(_plain(cell)))) else None
+        return replace(same.pop(0), colspan=cell.colspan, rowspan=cell.rowspan) if same else cell
 
-    return moved if shape(moved) != shape(rows) else None
-
-
-def _with_header(grid: Rows, rows: Rows) -> Rows:
-    """The cells that the model took for headers stay so."""
-    headers = {key_of(_plain(cell)) for row in rows for cell in row if cell.header} - {""}
-    return [[replace(cell, header=key_of(_plain(cell)) in headers) for cell in row] for row in grid]
+    return [list(map(kept, row)) for row in grid]

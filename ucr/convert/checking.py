@@ -50,7 +50,8 @@ def survey(images: Pages, index: int, model: Processor, decoding: Decoding, *, c
     draft = images.text(index) if decoding.draft in ("auto", "text") else ""
     if not check and decoding.draft != "ocr":
         return Survey(image.size, [(0, 0, *image.size)], draft)
-    evidence = gather(image, images.layer(index) if check else None, ocr_for(decoding))
+    layer = images.layer(index) if check else None
+    evidence = gather(image, layer, ocr_for(decoding), partial(images.turned, index))
     if decoding.draft == "ocr" or (decoding.draft == "auto" and evidence.is_read_by_ocr):
         draft = evidence.text()
     if not check:

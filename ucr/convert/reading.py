@@ -290,5 +290,5 @@ class Reading:
 
     def _upright(self, index: int) -> Image:
         """Pages are rendered again and not kept, so that a long chunk is never held as pixels."""
-        image, turn = self.images[index], self._surveys[index].turn
-        return image.rotate(turn, expand=True) if turn else image
+        turn = self._surveys[index].turn
+        return self.images.turned(index, turn) if turn else self.images[index]

@@ -57,6 +57,11 @@ class Pages:
     def __iter__(self) -> Iterator[Image.Image]:
         return (self[index] for index in range(len(self)))
 
+    def turned(self, index: int, turn: int) -> Image.Image:
+        """A page, turned anticlockwise by a multiple of 90 degrees."""
+        render = self._sources[self.numbers[index] - 1].render_turned
+        return render(turn) if render else self[index].rotate(turn, expand=True)
+
     def text(self, index: int) -> str:
         """A PDF page's text layer as running text, which may be wrong or empty."""
         return self._sources[self.numbers[index] - 1].text()

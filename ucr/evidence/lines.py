@@ -102,12 +102,14 @@ def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
                 gaps.is_ruled((left, top, right, bottom)) or gaps.white(core) > (0.5 + is_wide) * height
             )
         confidence = probability if character.isalnum() else 1.0
+        digit = character if character in "0123456789" and probability > 0.99 else ""
         if is_after_space or not is_spaced(words[-1].text[-1], character):
-            words.append(Word(character, box, "ocr", confidence, is_after_space))
+            words.append(Word(character, box, "ocr", confidence, is_after_space, sure_digits=digit))
         else:
             last = words[-1]
             box, confidence = around([last.box, box]), min(last.confidence, confidence)
-            words[-1] = replace(last, text=last.text + character, box=box, confidence=confidence)
+            text, digits = last.text + character, last.sure_digits + digit
+            words[-1] = replace(last, text=text, box=box, confidence=confidence, sure_digits=digits)
     return [replace(word, is_maths=looks_like_maths(word.text)) for word in words], quad
 
 

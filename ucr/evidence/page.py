@@ -21,6 +21,7 @@ from ucr.evidence.ink import (
     grown,
     ink_of,
     line_height_of,
+    long_runs,
     rules_of,
     window,
     without,
@@ -155,8 +156,16 @@ class Evidence:
         return replace(self, lines=self.lines + lines_of(rows, gaps, self.image))
 
 
-def gather(image: Image.Image, layer: TextLayer | None, ocr: Ocr | None) -> Evidence:
-    """The text layer where it is visible and right. Where there is little or none of it, OCR."""
+def gather(
+    image: Image.Image,
+    layer: TextLayer | None,
+    ocr: Ocr | None,
+    turned: Callable[[int], Image.Image] | None = None,
+) -> Evidence:
+    """The text layer where it is visible and right. Where there is little or none of it, OCR.
+
+    `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
+    """
     layer = text_layer.visible(layer, image) if layer else None
     if layer and (layer.glyphs or layer.fields):
         evidence = _from_layer(image, layer, ocr)
@@ -169,12 +178,20 @@ def gather(image: Image.Image, layer: TextLayer | None, ocr: Ocr | None) -> Evid
         return evidence
     quads = ocr.detect(image, evidence.height)
     if len(quads) and (turn := ocr.turn_of(image, quads)):
-        evidence = _from_ink(image.rotate(turn, expand=True), turn, ocr)
+        evidence = _from_ink(turned(turn) if turned else image.rotate(turn, expand=True), turn, ocr)
         quads = ocr.detect(evidence.image, evidence.height)
     if len(quads):
         height = float(np.median(np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(axis=1)))
-        evidence = replace(evidence, height=height, rules=rules_of(evidence.ink, height))
+        evidence = replace(evidence, height=height, rules=_rules_among(quads, evidence, height))
     return replace(evidence._with_lines(quads), is_read_by_ocr=True)
+
+
+def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.ndarray:
+    """Between the lines even a faint stroke is a rule. In a line's core, small letters only look like one."""
+    boxes = [box_of(quad) for quad in quads]
+    faint = without(faint_ink_of(np.asarray(evidence.image.convert("L"))), boxes, -height / 10)
+    strong = without(rules_of(evidence.ink, height), boxes, -height / 4)
+    return rules_of(faint, height) | strong | long_runs(evidence.ink, (round(3 * height), 1))
 
 
 def _ink(image: Image.Image) -> np.ndarray:
@@ -194,8 +211,7 @@ def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Eviden
     image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
     rows = text_layer.layer_lines(layer)
     height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
-    drawn = ink_of(np.asarray(layer.background))
-    rules = rules_of(drawn, height)
+    rules = rules_of(faint_ink_of(np.asarray(layer.background)), height)
     wrong = wrong_fonts(rows, image, ocr) if ocr else set()
     kept = []
     for row in rows:

@@ -28,6 +28,7 @@ class Word:
     is_maths: bool = False
     is_struck: bool = False
     is_field: bool = False  # filled into a form
+    sure_digits: str = ""  # those of its digits of which OCR has no doubt
 
 
 def looks_like_maths(text: str) -> bool:

@@ -46,6 +46,8 @@ class PageSource(NamedTuple):
     render: Callable[[], Image.Image]
     text: Callable[[], str] = str
     layer: Callable[[], TextLayer | None] = lambda: None
+    # Draws it turned anticlockwise by so many degrees, if that gives other pixels than turning the picture.
+    render_turned: Callable[[int], Image.Image] | None = None
 
 
 class LimitError(InputError):

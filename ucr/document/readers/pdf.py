@@ -1,9 +1,11 @@
 """The pages of a PDF, drawn by PDFium."""
 
 import re
+from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import pypdfium2 as pdfium
@@ -22,10 +24,8 @@ _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
     pdf = _Pdf(path, password, dpi / 72)
     check_count(path, len(pdf), MAX_PAGES)
-    return [
-        PageSource(partial(pdf.size, i), partial(pdf.render, i), partial(pdf.text, i), partial(pdf.layer, i))
-        for i in range(len(pdf))
-    ]
+    parts: list[Callable[..., Any]] = [pdf.size, pdf.render, pdf.text, pdf.layer, pdf.render]
+    return [PageSource(*(partial(part, index) for part in parts)) for index in range(len(pdf))]
 
 
 class _Pdf:
@@ -43,10 +43,10 @@ class _Pdf:
             return 0, 0  # rendering will report this page, and the others can still be read
         return width * self._scale, height * self._scale
 
-    def render(self, index: int) -> Image.Image:
+    def render(self, index: int, turn: int = 0) -> Image.Image:
         try:
             with closing(self._page(index)) as page:
-                return page.render(scale=self._scale).to_pil().convert("RGB")
+                return page.render(scale=self._scale, rotation=-turn % 360).to_pil().convert("RGB")
         except (pdfium.PdfiumError, ValueError):
             raise InputError(
                 f"{self._path}: page {index + 1} is damaged; copy or download it again"

@@ -12,18 +12,23 @@ from scipy import ndimage
 
 from ucr.document.boxes import area, share_inside
 from ucr.document.markdown.words import join_lines
-from ucr.document.tables import Cell, write_table
+from ucr.document.tables import Cell, read_table, write_table
 from ucr.evidence.ink import Rectangle, around, clusters_of, grown, window
 from ucr.evidence.layout.lines import Line, rows_of, strips_of
 from ucr.evidence.layout.paragraphs import MARKER
 from ucr.evidence.words import Word
 
 _MIN_ROWS = 3
+_LONGEST_CELL = 500  # characters
+_WALL = 0.7  # of the side of a field, that a rule must close
 _EQUATION_NUMBER = re.compile(r"\(\d[\d.]*\)")
 
 
-def table_of(lines: Sequence[Line], rules: np.ndarray, height: float) -> tuple[str, bool]:
-    """The HTML of lines that are known to be a table, and whether rules gave its cells."""
+def table_of(lines: Sequence[Line], rules: np.ndarray, height: float, columns: int) -> tuple[str, bool]:
+    """The HTML of lines that are known to be a table, and whether rules gave its cells.
+
+    It is expected to have at least so many `columns`.
+    """
     box = around(line.box for line in lines)
     grids = [grid for grid in _grids(rules, grown(box, 4 * height), height) if share_inside(box, grid) > 0.7]
     for grid in grids:
@@ -33,7 +38,63 @@ def table_of(lines: Sequence[Line], rules: np.ndarray, height: float) -> tuple[s
     has_leaders = sum(map(_is_dots, Line.of(lines).words)) > 2 * len(rows_of(lines))
     rows = rows_of([piece for line in lines for piece in _without_dots(line)] if has_leaders else lines)
     strips = _strips(rows, height)
-    return _in_columns(rows, strips) if len(strips) > 1 else "", False
+    if len(strips) < max(columns, 2):
+        finer = _cut_at_channels(rows, max(columns, 2))
+        rows, strips = max((rows, strips), (finer, _strips(finer, 0)), key=lambda found: len(found[1]))
+    if len(strips) < 2:
+        return "", False
+    starts = [min(line.box[0] for line in strip) for strip in strips[1:]]
+    rows = [[piece for line in row for piece in _cut_at_starts(line, starts)] for row in rows]
+    lines = [line for row in rows for line in row]
+    # Rules may part only the rows, and white space the columns.
+    walled = _with_walls(rules[window(box)], box, strips, lines)
+    if (table := ruled_table(walled, box, lines, height)) and 2 * table.text.count("<tr>") > len(rows) > 3:
+        return table.text, False
+    return _in_columns(rows, strips), False
+
+
+def _cut_at_channels(rows: list[list[Line]], columns: int) -> list[list[Line]]:
+    """In a printout, one space may part two columns. They show as white channels through all the rows."""
+    words = [line.part([word]) for row in rows for line in row for word in line.words]
+    strips = [Line.of(strip) for strip in strips_of(words, -words[0].height / 5)]
+    widest = sorted(pairwise(strips), key=lambda pair: pair[0].right - pair[1].left)[: columns - 1]
+    cuts = sorted(after.box[0] - 1 for _, after in widest)
+    return [
+        [
+            line.part(list(run))
+            for line in row
+            for _, run in groupby(line.words, lambda x: bisect(cuts, x.box[0]))
+        ]
+        for row in rows
+    ]
+
+
+def _cut_at_starts(line: Line, starts: list[float]) -> list[Line]:
+    """The widest cell of a column leaves only a space before the next."""
+    pieces: list[list[Word]] = []
+    for word in line.words:
+        if not pieces or (
+            word.is_after_space and any(abs(word.box[0] - x) < line.height / 6 for x in starts)
+        ):
+            pieces.append([])
+        pieces[-1].append(word)
+    return [line.part(words) for words in pieces] if len(pieces) > 1 else [line]
+
+
+def _with_walls(
+    rules: np.ndarray, box: Rectangle, strips: list[list[Line]], lines: Sequence[Line]
+) -> np.ndarray:
+    """With a rule down each gutter, but for where a line crosses it."""
+    walled, (top, left) = rules.copy(), (side.start for side in window(box))
+    for before, after in pairwise(strips):
+        x = (max(line.box[2] for line in before) + min(line.box[0] for line in after)) / 2
+        wall = np.ones(len(rules), bool)
+        for line in (
+            line for line in lines if line.box[0] + line.height / 2 < x < line.box[2] - line.height / 2
+        ):
+            wall[max(round(line.box[1]) - top, 0) : round(line.box[3]) - top] = False
+        walled[:, min(max(round(x) - left, 0), rules.shape[1] - 1)] |= wall
+    return walled
 
 
 def _is_dots(word: Word) -> bool:
@@ -50,9 +111,17 @@ def ruled_tables(lines: Sequence[Line], rules: np.ndarray, height: float) -> lis
     rest = list(lines)
     for grid in _grids(rules, (0, 0, rules.shape[1], rules.shape[0]), height) if len(lines) > 3 else ():
         inside = [line for line in rest if share_inside(line.box, grid) > 0.5]
-        if len(inside) > 3 and (table := ruled_table(rules[window(grid)], grid, inside, height)):
+        table = ruled_table(rules[window(grid)], grid, inside, height) if len(inside) > 3 else None
+        if table and _is_filled(table.text):
             rest = [line for line in rest if line not in inside] + [table]
     return rest
+
+
+def _is_filled(html: str) -> bool:
+    """Unlike the frames of a newspaper's articles, or the ruling of a notebook."""
+    rows = [[cell.html for cell in row.cells if cell.html] for row in read_table(html).rows]
+    has_columns = len(rows[0]) > 2 or 2 * sum(len(row) > 1 for row in rows) > max(sum(map(bool, rows)), 2)
+    return has_columns and all(len(text) < _LONGEST_CELL for row in rows for text in row)
 
 
 def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
@@ -65,15 +134,18 @@ def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
 
 def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height: float) -> Line | None:
     """`rules` is the mask of the straight strokes within `box`, and `lines` all that stands there."""
+    near = ndimage.maximum_filter(rules, 5)
     xs, ys = _edges(rules.mean(axis=0), height), _edges(rules.mean(axis=1), height)
+    # An underline, or the edge of a picture, closes no field.
+    xs = [x for x in xs if x in (xs[0], xs[-1]) or any(near[a:b, x].mean() >= _WALL for a, b in pairwise(ys))]
+    ys = [y for y in ys if y in (ys[0], ys[-1]) or any(near[y, a:b].mean() >= _WALL for a, b in pairwise(xs))]
     if len(xs) < 3 or len(ys) < 3:
         return None
     # Fields stand at even places, and the walls between them at odd ones. Fields with no wall are one cell.
-    near = ndimage.maximum_filter(rules, 5)
     is_open = np.zeros((2 * len(ys) - 3, 2 * len(xs) - 3), bool)
     is_open[::2, ::2] = True
-    is_open[::2, 1::2] = [[near[a:b, x].mean() < 0.7 for x in xs[1:-1]] for a, b in pairwise(ys)]
-    is_open[1::2, ::2] = [[near[y, a:b].mean() < 0.7 for a, b in pairwise(xs)] for y in ys[1:-1]]
+    is_open[::2, 1::2] = [[near[a:b, x].mean() < _WALL for x in xs[1:-1]] for a, b in pairwise(ys)]
+    is_open[1::2, ::2] = [[near[y, a:b].mean() < _WALL for a, b in pairwise(xs)] for y in ys[1:-1]]
     fields = ndimage.label(is_open)[0][::2, ::2]  # [rows, columns]
 
     content: dict[int, list[Line]] = defaultdict(list)
@@ -82,6 +154,10 @@ def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height
         content[fields[bisect(ys[1:-1], y), bisect(xs[1:-1], x)]].append(line)
     # With rules only around the header, a field is a whole column.
     if sum(len(rows_of(inside)) > len(ys) + 1 for inside in content.values()) > 1:
+        return None
+    # With rules only between groups of rows, a field is a stack of numbers.
+    stacks = (inside for inside in content.values() if len(rows_of(inside)) > 1)
+    if sum(not any(map(str.isalpha, Line.of(inside).text)) for inside in stacks) > 1:
         return None
     rows: list[list[Cell]] = [[] for _ in fields]
     for number, (down, across) in enumerate(ndimage.find_objects(fields), start=1):
@@ -93,8 +169,8 @@ def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height
 
 
 def _edges(coverage: np.ndarray, height: float) -> list[int]:
-    """Where rules run through most of the table, and its two ends, which may have none."""
-    ruled, _ = ndimage.label(ndimage.maximum_filter(coverage, 5) > 0.6)
+    """Where rules run through much of the table, and its two ends, which may have none."""
+    ruled, _ = ndimage.label(ndimage.maximum_filter(coverage, 5) > 0.25)
     edges = [0]
     for (rule,) in ndimage.find_objects(ruled):
         if (
