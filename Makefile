@@ -77,7 +77,7 @@ granite: install
 GRANITE = ibm-granite/granite-docling-258M
 TUNE = $(PYTHON) -m train +exp=granite_srswa data=$(RETROFIT)/joined trainer.feature_cache=$(RETROFIT)/features \
 	$(TRAIN_ARGS)
-read = $(PYTHON) -m ucr parse $(3) --model $(2) -o $(RETROFIT)/parsed/$(1) --rereads 0 \
+read = $(PYTHON) -m ucr parse $(3) --model $(2) -o $(RETROFIT)/parsed/$(1) --no-check \
 	--feature-cache $(RETROFIT)/features || test $$? = 1
 # $(call vary,NAME,ADAPTER,KEY,VALUE) copies an adapter, with one setting of its attention changed.
 vary = mkdir -p $(RETROFIT)/$(1) && cp $(RETROFIT)/$(2)/*adapter* $(RETROFIT)/$(1) && \

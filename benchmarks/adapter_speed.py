@@ -38,7 +38,7 @@ def main() -> None:
     parser.add_argument("--pages", type=parse_page_ranges, default=[1, 2])
     parser.add_argument("--feature-cache", type=Path, required=True)
     args = parser.parse_args()
-    decoding = ucr.Decoding(feature_cache=args.feature_cache, rereads=0)
+    decoding = ucr.Decoding(feature_cache=args.feature_cache)
     encoder = encoder_seconds(args.pdf, args.pages, decoding)
     readers = {
         "The original": (DEFAULT_MODEL, decoding),
@@ -51,7 +51,7 @@ def main() -> None:
     times = []
     for name, (source, options) in readers.items():
         model, started = ucr.load_model(source), time.perf_counter()
-        stats = ucr.parse(args.pdf, model, pages=args.pages, decoding=options).stats
+        stats = ucr.parse(args.pdf, model, pages=args.pages, decoding=options, check=False).stats
         times.append((time.perf_counter() - started) / len(args.pages))
         ratios = f"{times[-1] / times[0]:.2f}× | {(times[-1] + encoder) / (times[0] + encoder):.2f}×"
         print(

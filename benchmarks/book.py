@@ -23,7 +23,7 @@ def parse(book: Path, pages: int, model: str) -> tuple[Document, int]:
     """The result, and the peak resident memory of its process in bytes."""
     out = book.with_name(f"out-{pages}")
     options = ["--model", model, "--pages", f"1-{pages}", "--out", str(out)]
-    process = subprocess.Popen([sys.executable, "-m", "ucr", "parse", str(book), *options])
+    process = subprocess.Popen([sys.executable, "-m", "ucr", "parse", str(book), "--no-check", *options])
     _, _, usage = os.wait4(process.pid, 0)
     resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return Document.from_dict(read_json(out / "book.json")), resident

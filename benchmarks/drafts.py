@@ -31,12 +31,12 @@ def main() -> None:
         features, encoding = model.encode([image], 1), time.perf_counter() - started
         with patch.object(model, "encode", return_value=features):
             runs = {
-                draft: ucr.parse(arguments.file, model, pages=[number], decoding=ucr.Decoding(draft=draft))
+                draft: ucr.parse(
+                    arguments.file, model, pages=[number], decoding=ucr.Decoding(draft=draft), check=False
+                )
                 for draft in drafts
             }
         plain = runs["none"]
-        if plain.stats["rereads"]:
-            raise SystemExit(f"page {number} was read twice, which needs other features; choose another")
         for draft, run in runs.items():
             tokens, steps, seconds = (run.stats[key] for key in ("tokens", "decode_steps", "seconds"))
             print(

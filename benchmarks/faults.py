@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from unicodedata import normalize
 
 from PIL import Image
 from rapidfuzz.distance import Levenshtein
@@ -122,7 +123,7 @@ FAULTS: dict[str, Callable[[Blocks, Random], Blocks | None]] = {
 
 def letters(blocks: Sequence[Block]) -> str:
     texts = (html.unescape(TAG.sub("", x.text)) if x.label == "table" else x.text for x in blocks)
-    return "".join(filter(str.isalnum, "".join(texts)))
+    return "".join(filter(str.isalnum, normalize("NFKC", "".join(texts))))
 
 
 def scanned(image: Image.Image) -> Image.Image:
@@ -167,7 +168,7 @@ def trials(result: Path, seed: int) -> Iterator[tuple[int, str, str, str, Blocks
         checked = check_page(own, digital)
         if page.status == "truncated" or checked.doubts or digital.is_read_by_ocr or digital.turn:
             continue
-        is_right = Counter(letters(own)) == Counter(filter(str.isalnum, pages.text(0)))
+        is_right = Counter(letters(own)) == Counter(letters([Block("text", pages.text(0))]))
         for kind, evidence in (("text layer", digital), ("scan", gather(scanned(image), None, ocr))):
             rng = Random(f"{seed}/{result.stem}/{page.number}")
             right = list(own) if is_right else checked.blocks

@@ -70,7 +70,7 @@ def main() -> None:
         count = sum(map(torch.numel, model.parameters()))
         print(f"{count:,} parameters loaded in {time.perf_counter() - started:.0f} s")
         model.config = replace(model.config, max_page_tokens=arguments.tokens)
-        print(model.decoder.describe(), ucr.parse(folder / "a4.png", model).stats, sep="\n")
+        print(model.decoder.describe(), ucr.parse(folder / "a4.png", model, check=False).stats, sep="\n")
     print(f"peak resident memory: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9:.2f} GB")
 
 

@@ -1,10 +1,7 @@
 import pytest
-from PIL import Image
 
 from dictation import changed, dictate
 from engine.prompts import PLAIN, chatty, decoded
-from ucr.convert.parse import Reader
-from ucr.document import Pages
 from ucr.engine.memory import row_bytes
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
@@ -71,12 +68,3 @@ def test_the_cap_on_forks_ends_the_page(monkeypatch):
     done, pages = write(monkeypatch, "FFF?F", "abc", decoding, pages=2)
     assert pages == [["a", f"b{HEADER}"], ["c"]]
     assert [(page.status, len(page.forced)) for page in done.pages] == [("truncated", 1), ("ok", 0)]
-
-
-def test_reading_the_rest_again_does_not_hide_a_child_that_was_cut(monkeypatch):
-    model = changed(chatty("rswa", forks=True), multi_page_instruction=None, max_page_tokens=900)
-    first, second = (f"<BLOCK>text[0, {top}, 1000, {top + 500}]<FORK>" for top in (0, 500))
-    dictate(monkeypatch, model, f"<PAGE>{first}{second}?", "lo" * 999, f"<PAGE>{second}", "two")
-    reader = Reader(model, decoding=Decoding(max_forks=1))
-    (page,) = reader.read(Pages.of([Image.new("RGB", (9, 9))])).pages
-    assert (page.status, [block.text[:3] for block in page.blocks]) == ("truncated", ["lol", "two"])

@@ -142,9 +142,9 @@ def test_nano_reads_in_chunks_in_constant_memory_and_encodes_each_page_once(tmp_
     encode = model.encode
     monkeypatch.setattr(model, "encode", lambda images, n: encoded.extend(images) or encode(images, n))
     decoding = ucr.Decoding(chunk_pages=3)
-    document = ucr.parse(tmp_path / "book.tiff", model, decoding=decoding)
+    document = ucr.parse(tmp_path / "book.tiff", model, decoding=decoding, check=False)
     assert ({page.status for page in document.pages}, len(encoded)) == ({"ok"}, 13)
     assert edit_distance(*("\n".join(map(page_text, pages)) for pages in (document.pages, truth))) < 0.05
     assert [x.number for x in document.pages if x.forced and x.forced[0].rule == "chunk"] == [4, 7, 10, 13]
-    short = ucr.parse(tmp_path / "book.tiff", model, pages=range(1, 8), decoding=decoding)
+    short = ucr.parse(tmp_path / "book.tiff", model, pages=range(1, 8), decoding=decoding, check=False)
     assert document.stats["peak_kv_bytes"] < 1.05 * short.stats["peak_kv_bytes"]

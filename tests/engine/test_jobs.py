@@ -26,9 +26,9 @@ IMAGES = [nano.render(page.blocks) for page in nano_pages(7)]
 CHUNKED = Decoding(chunk_pages=3, no_repeat=4, batch=2)
 
 
-def convert(model, folder, images=IMAGES, digest="weights", decoding=CHUNKED):
+def convert(model, folder, images=IMAGES, digest="weights", decoding=CHUNKED, check=False):
     job = Job("book", lambda: Pages.of(images), len(images), folder, "book")
-    Converter(model, digest, decoding, "clean").run([job])
+    Converter(model, digest, decoding, "clean", check=check).run([job])
     result = json.loads((folder / "book.json").read_text())
     return result["pages"], result["stats"]["tokens"], (folder / "book.md").read_text()
 
@@ -131,7 +131,7 @@ def test_an_incomplete_result_exits_1_and_names_its_pages(tmp_path):
         tmp_path / "book.tiff", save_all=True, append_images=IMAGES[:1]
     )
     for _ in range(2):  # also when the result was there already
-        arguments = ["parse", tmp_path / "book.tiff", "--model", model, "-o", tmp_path]
+        arguments = ["parse", tmp_path / "book.tiff", "--model", model, "-o", tmp_path, "--no-check"]
         result = CliRunner().invoke(app, [*map(str, arguments)], catch_exceptions=False)
         assert (result.exit_code, "incomplete pages: 2 (truncated)" in result.stderr) == (1, True)
     (forced,) = json.loads((tmp_path / "book.json").read_text())["pages"][1]["forced"]

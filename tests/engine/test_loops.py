@@ -1,11 +1,9 @@
 import pytest
 
 import ucr
-from dictation import changed, dictate
+from dictation import dictate
 from support import nano_file, random_nano
 from ucr.engine.loops import is_looping, looped_blocks, retraced
-
-HEAD = "<BLOCK>text[0, 0, 1000, 500]<FORK>"
 
 
 def loops(text):
@@ -57,38 +55,9 @@ def test_a_loop_costs_only_its_page(tmp_path, monkeypatch, rule, chunk_pages, te
     nano_file(tmp_path / "book.tiff", 3)
     dictate(monkeypatch, model := random_nano(rule), *texts)
     decoding = ucr.Decoding(chunk_pages=chunk_pages)
-    pages = ucr.parse(tmp_path / "book.tiff", model, decoding=decoding).pages
+    pages = ucr.parse(tmp_path / "book.tiff", model, decoding=decoding, check=False).pages
     assert [(x.raw, x.status) for x in pages] == [("one", "ok"), ("lo" * 144, "truncated"), ("three", "ok")]
     assert [[(x.at, x.rule) for x in page.forced] for page in pages] == [[], [(288, "loop")], []]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    ("second", "status", "texts"),
-    [
-        ("<BLOCK>text[0, 600, 1000, 1000]<FORK>two", "ok", ["one", "two"]),
-        ("<BLOCK>image[0, 0, 900, 400]<FORK>\n<BLOCK>image[0, 600, 900, 900]<FORK>", "ok", ["one", ""]),
-        ("", "truncated", ["one", "lolo"]),
-        ("lo" * 999, "truncated", ["one", "lolo"]),
-    ],
-    ids=["finishes", "takes the erased part for a picture", "sees nothing", "loops again"],
-)
-def test_after_a_loop_the_rest_of_the_page_is_read_again(tmp_path, monkeypatch, second, status, texts):
-    nano_file(tmp_path / "page.tiff", 1)
-    model, shown = changed(random_nano("full"), {"page_token": None}, multi_page_instruction=None), []
-    dictate(monkeypatch, model, f"{HEAD}one\n<BLOCK>text[0, 500, 1000, 600]<FORK>" + "lo" * 999, second)
-    encode = model.encode
-    monkeypatch.setattr(model, "encode", lambda images, pages: shown.extend(images) or encode(images, pages))
-
-    document = ucr.parse(tmp_path / "page.tiff", model)
-    (page,) = document.pages
-    assert (page.status, [block.text[:4] for block in page.blocks]) == (status, texts)
-    assert (document.stats["rereads"], page.forced[0].rule) == (1, "loop")
-    halves = (0, 0, 256, 128), (0, 130, 256, 256)
-    assert [[x.crop(half).convert("L").getextrema()[0] < 255 for half in halves] for x in shown] == [
-        [True, True],
-        [False, True],
-    ]
 
 
 @pytest.mark.parametrize(
@@ -97,4 +66,4 @@ def test_after_a_loop_the_rest_of_the_page_is_read_again(tmp_path, monkeypatch, 
 def test_a_table_that_is_left_empty_is_no_success(tmp_path, monkeypatch, rest, status):
     nano_file(tmp_path / "page.tiff", 1)
     dictate(monkeypatch, model := random_nano("swa"), f"<PAGE><BLOCK>table[0, 0, 99, 99]<FORK>{rest}")
-    assert ucr.parse(tmp_path / "page.tiff", model).pages[0].status == status
+    assert ucr.parse(tmp_path / "page.tiff", model, check=False).pages[0].status == status

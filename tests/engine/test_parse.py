@@ -17,7 +17,11 @@ from ucr.nano import pages as nano
 def test_nano_reads_unseen_pages(tmp_path):
     truth = nano_file(tmp_path / "book.tiff", 9)[2:]
     document = ucr.parse(
-        tmp_path / "book.tiff", model=NANO, pages=range(3, 10), decoding=ucr.Decoding(draft="none")
+        tmp_path / "book.tiff",
+        model=NANO,
+        pages=range(3, 10),
+        decoding=ucr.Decoding(draft="none"),
+        check=False,
     )
     assert [(page.number, page.status) for page in document.pages] == [(n, "ok") for n in range(3, 10)]
     assert edit_distance(*("\n".join(map(page_text, pages)) for pages in (document.pages, truth))) < 0.05
@@ -27,7 +31,7 @@ def test_nano_reads_unseen_pages(tmp_path):
 def test_nano_leaves_a_blank_page_blank(tmp_path):
     first, _, last = nano_file(tmp_path / "book.tiff", 3)
     write_tiff([first, ucr.Page(2), last], tmp_path / "book.tiff")
-    assert [bool(page.blocks) for page in ucr.parse(tmp_path / "book.tiff", NANO).pages] == [
+    assert [bool(page.blocks) for page in ucr.parse(tmp_path / "book.tiff", NANO, check=False).pages] == [
         True,
         False,
         True,
@@ -38,21 +42,23 @@ def test_a_model_that_babbles_still_gives_every_page(tmp_path):
     nano_file(tmp_path / "book.tiff", 3)
     model = random_nano("srswa")
     model.config = replace(model.config, max_page_tokens=5)
-    assert [page.status for page in ucr.parse(tmp_path / "book.tiff", model).pages] == ["truncated"] * 3
+    assert [page.status for page in ucr.parse(tmp_path / "book.tiff", model, check=False).pages] == [
+        "truncated"
+    ] * 3
 
 
 def test_one_piece_that_is_too_long_is_refused(tmp_path):
     nano_file(tmp_path / "book.tiff", 2)
     model = changed(ucr.load_model(NANO), {"context": 500})
     with pytest.raises(ucr.InputError, match=r"2 pages take 550 tokens.*--pages"):
-        ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0))
+        ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0), check=False)
 
 
 def test_rswa_reads_in_windows_that_fit_its_context(tmp_path, monkeypatch):
     nano_file(tmp_path / "book.tiff", 5)
     model = changed(random_nano("rswa"), {"context": 800}, max_page_tokens=50)
     dictate(monkeypatch, model, "<PAGE>1<PAGE>2", "<PAGE>3<PAGE>4", "<PAGE>5")
-    pages = ucr.parse(tmp_path / "book.tiff", model).pages
+    pages = ucr.parse(tmp_path / "book.tiff", model, check=False).pages
     assert [(page.raw, page.status) for page in pages] == [(text, "ok") for text in "12345"]
 
 
@@ -71,14 +77,14 @@ LONG = ",".join(map(str, range(20)))
 def test_a_page_that_meets_the_end_of_the_context_gets_a_new_prompt(tmp_path, monkeypatch, script, raws):
     nano_file(tmp_path / "book.tiff", 2)
     dictate(monkeypatch, model := changed(random_hpd("rswa"), {"context": 570}), *script)
-    pages = ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0)).pages
+    pages = ucr.parse(tmp_path / "book.tiff", model, decoding=ucr.Decoding(chunk_pages=0), check=False).pages
     assert [(page.raw, page.status) for page in pages] == [(raw, "ok") for raw in raws]
 
 
 def test_a_page_that_does_not_fit_the_context_alone_is_cut(tmp_path, monkeypatch):
     nano_file(tmp_path / "page.tiff", 1)
     dictate(monkeypatch, model := changed(random_nano("rswa"), {"context": 290}), f"<PAGE>{LONG}")
-    (page,) = ucr.parse(tmp_path / "page.tiff", model).pages
+    (page,) = ucr.parse(tmp_path / "page.tiff", model, check=False).pages
     assert (page.raw, page.status, page.forced[0].rule) == (LONG[:13], "truncated", "context")
 
 
@@ -105,7 +111,9 @@ def test_pages_are_found_in_the_text_where_the_marker_is_no_token(tmp_path, monk
     nano_file(tmp_path / "book.tiff", 2)
     model = changed(random_nano("rswa"), {"page_token": None})
     dictate(monkeypatch, model, text, "anew")
-    assert [(page.raw, page.status) for page in ucr.parse(tmp_path / "book.tiff", model).pages] == pages
+    assert [
+        (page.raw, page.status) for page in ucr.parse(tmp_path / "book.tiff", model, check=False).pages
+    ] == pages
 
 
 def test_the_command_line_starts_without_torch():

@@ -37,7 +37,7 @@ def test_dpi_and_bad_input(tmp_path):
 
 def test_a_saved_document_has_its_figures_and_replaces_no_correction(tmp_path, monkeypatch):
     dictate(monkeypatch, model := ucr.load_model(NANO), "<PAGE><BLOCK>image[0, 0, 500, 500]<FORK>")
-    document = pickle.loads(pickle.dumps(ucr.parse(Image.new("RGB", (256, 256)), model)))
+    document = pickle.loads(pickle.dumps(ucr.parse(Image.new("RGB", (256, 256)), model, check=False)))
     path = document.save(tmp_path / "page.md")
     with Image.open(tmp_path / path.read_text().strip().removeprefix("![](").removesuffix(")")) as crop:
         assert crop.size == (128, 128)

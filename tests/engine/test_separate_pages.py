@@ -8,7 +8,7 @@ import torch
 from PIL import Image
 
 import ucr
-from dictation import changed, dictate, preferring, steer
+from dictation import changed, preferring, steer
 from model.small_models import SEPARATE, logits, small_deepseek, small_granite, write_small_hpd
 from train.batches import IGNORE, Sample
 from ucr.attention import ranges
@@ -22,7 +22,7 @@ from ucr.model.adapting import adapt
 
 SIZES = [(90, 120), (200, 60), (64, 64), (90, 120)]
 IMAGES = [Image.effect_noise(size, 30 + 20 * n).convert("RGB") for n, size in enumerate(SIZES)]
-PLAIN = ucr.Decoding(draft="none", rereads=0)
+PLAIN = ucr.Decoding(draft="none")
 
 
 def small_internvl(folder):
@@ -131,28 +131,13 @@ def test_a_stopped_reading_goes_on_to_the_same_pages(seen, tmp_path, chunk_pages
             if len(reading.entries) == stop_at:
                 raise KeyboardInterrupt
 
-        reading = Reading(model, Pages.of(IMAGES), decoding, journal, on_change)
+        reading = Reading(model, Pages.of(IMAGES), decoding, journal, on_change, check=False)
         list(run_tasks(Engine(model, decoding), reading.tasks()))
         return reading.document().pages
 
     with pytest.raises(KeyboardInterrupt):
         read(Journal(tmp_path), stop_at=2)
     assert read(Journal(tmp_path)) == read(None)
-
-
-@pytest.mark.parametrize(
-    ("rereads", "status", "texts"), [(2, "ok", ["Kept", "Rest"]), (0, "truncated", None)]
-)
-def test_the_rest_of_a_page_that_was_cut_off_is_read_again(monkeypatch, rereads, status, texts):
-    model = changed(separated(), max_page_tokens=120)
-    kept, endless, rest, after = (
-        model.dialect.write_page([ucr.Block("text", text, (0, top, 500, top + 100))])
-        for text, top in (("Kept", 0), ("z" * 200, 200), ("Rest", 200), ("Next", 0))
-    )
-    dictate(monkeypatch, model, kept + endless, *[rest] * bool(rereads), after)
-    first, second = Reader(model, decoding=replace(PLAIN, rereads=rereads)).read(Pages.of(IMAGES[:2])).pages
-    assert (first.status, second.status, second.blocks[0].text) == (status, "ok", "Next")
-    assert [x.text for x in first.blocks] == texts or (not texts and first.blocks[1].text.startswith("zzz"))
 
 
 def test_cached_features_give_the_same_pages_and_belong_to_their_pixels(seen, tmp_path, monkeypatch):

@@ -46,9 +46,11 @@ def test_a_model_without_a_page_token_runs_under_srswa(model, tmp_path, monkeypa
     assert torch.equal(logits(again, [PAGE], target), logits(model, [PAGE], target))
 
     PAGE.save(tmp_path / "page.png")
-    assert [page.status for page in ucr.parse(tmp_path / "page.png", again).pages] == ["truncated"]
+    assert [page.status for page in ucr.parse(tmp_path / "page.png", again, check=False).pages] == [
+        "truncated"
+    ]
     dictate(monkeypatch, changed(again, max_page_tokens=99), again.detokenize(target[:-1]))
-    assert ucr.parse(tmp_path / "page.png", again).pages == (ucr.Page(1, BLOCKS, raw),)
+    assert ucr.parse(tmp_path / "page.png", again, check=False).pages == (ucr.Page(1, BLOCKS, raw),)
 
 
 @pytest.mark.parametrize(("rows", "grown"), [(262, 262), (259, 320)])

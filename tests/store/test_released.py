@@ -82,7 +82,7 @@ def test_an_extended_run_that_dies_before_its_model_hands_out_no_old_one(again, 
 
 def test_a_result_that_was_only_looked_at_again_may_still_be_replaced(again):
     before = Path("parsed/book.json").read_bytes()
-    assert [again("parsed"), again("parsed", "--no-repeat=3")] == [1, 1]
+    assert [again("parsed", "--no-check"), again("parsed", "--no-check", "--no-repeat=3")] == [1, 1]
     assert Path("parsed/replaced-1/book.json").read_bytes() == before
 
 
@@ -92,7 +92,7 @@ def test_results_predictions_and_trials_are_not_made_again(again, monkeypatch):
     Path("parsed/book.md").write_text("corrected")
     parsed, predictions = files("parsed"), files("scores/predictions")
     scores = json.loads(Path("scores/metrics.json").read_text())["summary"]
-    assert [again(name) for name in ("parsed", "comparison", "scores", "sweep")] == [1, 0, 1, 0]
+    assert [again("parsed", "--no-check"), *map(again, ("comparison", "scores", "sweep"))] == [1, 0, 1, 0]
     assert (files("parsed"), files("scores/predictions")) == (parsed, predictions)
     assert json.loads(Path("scores/metrics.json").read_text())["summary"] == scores
     assert again("parsed", "--no-repeat=3") == 2 and files("parsed") == parsed
@@ -108,6 +108,18 @@ def test_labels_are_not_made_again(again, monkeypatch):
 def test_an_unfinished_parse_goes_on(again, monkeypatch):
     added, add = [], Journal.add
     monkeypatch.setattr(Journal, "add", lambda journal, x: added.append(x.page.number) or add(journal, x))
-    assert again("partly") == 1 and 1 not in added
+    assert again("partly", "--no-check") == 1 and 1 not in added
     found, wanted = (json.loads(Path(name, "book.json").read_text()) for name in ("partly", "parsed"))
     assert (found["job"], found["pages"][:2], len(found["pages"])) == (wanted["job"], wanted["pages"][:2], 3)
+
+
+@pytest.mark.parametrize(("name", "decoded"), [("parsed", 0), ("partly", 1)])
+def test_pages_that_were_read_before_the_check_existed_are_only_checked(again, monkeypatch, name, decoded):
+    wanted = json.loads(Path("parsed/book.json").read_text())["pages"]
+    added, add = [], Engine.add
+    monkeypatch.setattr(Engine, "add", lambda engine, x: added.append(len(x.scripts)) or add(engine, x))
+    assert again(name) in (0, 1)
+    found = json.loads(Path(name, "book.json").read_text())["pages"]
+    assert all(page["evidence"] for page in found)
+    assert [page["raw"] for page in found[:2]] == [page["raw"] for page in wanted[:2]]
+    assert len(added) == decoded and all(added)  # what is decoded goes on from the stored tokens

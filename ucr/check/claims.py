@@ -88,8 +88,19 @@ def claim_lines(blocks: Sequence[Block], evidence: Evidence) -> tuple[list[Claim
         ]
         if sayers:
             give(min(sayers, key=lambda claim: _distance(claim.box, line.box)), line)
-        elif holders:  # a block that lines have already borne out, and else the smallest
-            give(min(holders, key=lambda claim: (claim.is_figure, not claim.lines, area(boxes[claim]))), line)
+        elif holders:
+            # A block that other lines bear out, else a figure, else the smallest.
+            give(
+                min(
+                    holders,
+                    key=lambda claim: (
+                        claim.is_figure or not claim.lines,
+                        not claim.is_figure,
+                        area(boxes[claim]),
+                    ),
+                ),
+                line,
+            )
         else:
             missed.append(line)
     return claims, _adopt(claims, missed)

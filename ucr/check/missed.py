@@ -10,18 +10,9 @@ from ucr.evidence.layout import arrange, block_of
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Source, Word
+from ucr.evidence.words import source_of
 
 _NEAR = 100  # thousandths of the page
-
-
-def source_of(words: Sequence[Word]) -> Source:
-    return "ocr" if any(word.source == "ocr" for word in words) else "text_layer"
-
-
-def is_legible(words: Sequence[Word]) -> bool:
-    unsure = sum(len(word.text) for word in words if word.confidence < SURE * 2 / 3)
-    return unsure <= 0.25 * sum(len(word.text) for word in words)
 
 
 def is_trifle(line: Line) -> bool:

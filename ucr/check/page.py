@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-import numpy as np
-
 from ucr.check import formulas
 from ucr.check.claims import Claim, claim_lines, is_formula
 from ucr.check.forms import with_labels
-from ucr.check.missed import blocks_from, is_legible, is_trifle, merged, source_of
+from ucr.check.missed import blocks_from, is_trifle, merged
 from ucr.check.prose import NOTABLE, agreement, mend_prose
 from ucr.check.running_text import running_text
 from ucr.check.tables import check_table
@@ -18,11 +16,11 @@ from ucr.check.tokens import key_of
 from ucr.document.blocks import GRID, Block, Box, Doubt, to_grid
 from ucr.document.boxes import iou
 from ucr.document.markdown.words import compounds_in
-from ucr.evidence.ink import Rectangle, around, grown, holds_centre, window
+from ucr.evidence.ink import Rectangle, around, grown, holds_centre, window, without
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import Word
+from ucr.evidence.words import Word, is_legible, source_of
 
 UNRELATED = 0.5  # a block that agrees less than this is not mended, but written anew
 _BULLET = re.compile(r"\A\s*+(?:[-–*·•∙▪■●◦○‣⁃◆►\ue000-\uf8ff]\s++|[·•∙▪■●◦‣◆►])")
@@ -173,7 +171,7 @@ class _Check:
             is_refuted = bool(claim.key) and bool(evidence.lines) and not evidence.unread_text([])
             return None if is_refuted else block
         room = evidence.room_in(grown(claim.box, evidence.height / 2))
-        is_repeated = any(_is_same(block, other) for other in self.found.blocks)
+        is_repeated = any(_repeats(block, other, bool(evidence.lines)) for other in self.found.blocks)
         is_bullet = bool(block.text and evidence.lines and not claim.key and not room)
         if len(claim.key) > 8 * room or is_repeated or is_bullet or not evidence.ink[window(claim.box)].any():
             return None
@@ -189,21 +187,22 @@ class _Check:
         return block
 
     def _check_figure(self, claim: Claim) -> Block | None:
-        """Its labels are part of the picture. But what is all text is no picture."""
+        """Its labels are part of the picture. But what is only text, or a ruled table, is no picture."""
         evidence = self.evidence
         if not claim.box:
             return claim.block
-        place = window(claim.box)
-        prose = sum(line.letters for line in claim.lines if line.letters >= 25 and is_legible(line.words))
         if (
             not claim.block.text
-            and prose >= 100
-            and evidence.unread[place].sum() < 0.1 * evidence.marks[place].sum()
+            and sum(line.letters for line in claim.lines if is_legible(line.words)) >= 100
         ):
-            grey = np.asarray(evidence.image.convert("L"))
-            if abs(np.median(grey[place]) - np.median(grey)) < 8:  # a screenshot has a ground of its own
+            place = window(claim.box)
+            drawn = without(evidence.ink, (line.box for line in claim.lines), evidence.height / 4)[place]
+            is_table = evidence.room_in(claim.box) < 10 and any(
+                iou(x.box, claim.box) > 0.7 for x in self._grids
+            )
+            if is_table or drawn.sum() < 0.02 * evidence.ink[place].sum():
                 self.missed += claim.lines
-                return claim.block if evidence.room_in(claim.box) > 10 else None
+                return None
         pixels = evidence.image.crop(grown(claim.box, 1)).convert("L").getextrema()
         return claim.block if pixels[0] != pixels[1] or pixels[0] != 255 else None
 
@@ -268,8 +267,10 @@ class _Check:
             self._doubt(box, "part of the page was not read", is_unread=True)
 
 
-def _is_same(block: Block, other: Block) -> bool:
-    return block.text == other.text and bool(block.box and other.box and iou(block.box, other.box) > 0.5)
+def _repeats(block: Block, other: Block, has_lines: bool) -> bool:
+    """Where there are lines, an honest repeat would have had its own."""
+    is_in_place = bool(block.box and other.box and iou(block.box, other.box) > 0.5)
+    return block.text == other.text and (is_in_place or (has_lines and len(block.text) >= NOTABLE))
 
 
 def _split_marker(block: Block) -> tuple[str, str]:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from ucr.check.formulas import has_other_digits
 from ucr.check.running_text import RunningText
-from ucr.check.tokens import Token, digits_of, folded, joined, size_of, tokens_of
+from ucr.check.tokens import Token, digits_of, folded, joined, key_of, size_of, tokens_of
 from ucr.check.votes import evidence_wins
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Word, looks_like_maths
+from ucr.evidence.words import SURE, Word, is_legible, looks_like_maths
 
 UNRELIABLE = 0.75  # a block that agrees less than this is no match for OCR, even where that is unsure
 NOTABLE = 12  # letters of a difference that cannot be mended, from which it is a doubt
@@ -129,7 +130,8 @@ def _judge(
     if not difference.is_ocr:
         return Verdict.MEND if evidence_wins(said, shown, difference.words, evidence) else Verdict.KEEP
 
-    if folded(said) == folded(shown) or not (evidence.ocr and evidence.ocr.knows(said)):
+    upright = key_of(difference.shown_text.replace("/", "l"))  # OCR takes an italic l for a slash
+    if folded(said) in (folded(shown), folded(upright)) or not (evidence.ocr and evidence.ocr.knows(said)):
         return Verdict.KEEP
     size = max(size_of(difference.said), size_of(difference.shown))
     is_number = bool(digits_of(said) and digits_of(shown))
@@ -141,7 +143,14 @@ def _judge(
         return Verdict.KEEP  # a bullet, a speck or a symbol
     if evidence_wins(said, shown, difference.words, evidence):
         return Verdict.MEND
-    return Verdict.DOUBT if size >= NOTABLE or (is_number and difference.confidence >= SURE) else Verdict.KEEP
+    is_notable = Indel.distance(folded(said), folded(shown)) * size >= NOTABLE * max(len(said), len(shown))
+    if is_notable and is_legible(difference.words):
+        return Verdict.MEND
+    return (
+        Verdict.DOUBT
+        if is_notable or has_other_digits(difference.said_text, difference.words)
+        else Verdict.KEEP
+    )
 
 
 def _lacks_form(difference: Difference) -> bool:

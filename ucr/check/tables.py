@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from ucr.check.formulas import has_other_digits
 from ucr.check.tokens import Token, digits_of, folded, joined, key_of, size_of, tokens_of
 from ucr.check.votes import evidence_wins
 from ucr.document.tables import TAG, Cell, read_table, write_table
@@ -76,8 +77,9 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
         ]
         for said_token, shown_token in sorted(sure, key=lambda pair: -pair[0].token.start):
             _correct(said_token, shown_token)
-        unsettled = [a for a, b in pairs if (a, b) not in sure and b.word.confidence >= SURE and is_ocr]
-        is_doubted = any(digits_of(x.token.key) for x in unsettled)
+        is_doubted = is_ocr and any(
+            has_other_digits(a.token.key, [b.word]) for a, b in pairs if (a, b) not in sure
+        )
         return Checked(table.outside + write_table(rows) if sure else text, is_doubted)
     if is_ocr and _is_noise(surplus, lacking, words):
         return Checked(text)

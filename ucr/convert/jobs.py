@@ -83,7 +83,8 @@ class Converter:
         work = job.folder / f"{job.stem}.partial"
         try:
             images = job.open()
-            key, pages = self._key(images), tuple(map(Page, images.numbers))
+            decoded, pages = self._key(images), tuple(map(Page, images.numbers))
+            key = self._checked_key(decoded) if self.check else decoded
             planned = Document(pages, job=key, source=job.name, source_sha256=images.content_digest())
             earlier = check_result(planned, job.folder, job.stem, self.style, boxes=self.boxes)
             held.callback(remove_if_empty, work)  # it may hold the pages of a run with other options
@@ -91,12 +92,17 @@ class Converter:
         except InputError as error:
             progress.skip(job, job.pages)
             return self._fail(job, error)
-        saved = journal.Journal(work / key[:16])
+        saved = journal.Journal(work / decoded[:16])
         if earlier and earlier.job == key:
             log.info("%s was read before, with this model and these options", job.name)
             progress.skip(job, job.pages)
             with held:
                 return self._finish(job, images, earlier, saved)
+
+        if earlier and earlier.job == decoded and not saved.entries():
+            log.info("%s was read before without the check, so it is only checked", job.name)
+            for index, page in enumerate(earlier.pages):
+                saved.add(journal.FinishedPage(page, {} if index else dict(earlier.stats), []))
 
         def on_change(reading: Reading) -> None:
             progress.show(job, len(reading.entries), reading.tokens)
@@ -110,8 +116,8 @@ class Converter:
                 self._finish(job, images, document, saved)
 
         reading = Reading(self.engine.model, images, self.engine.decoding, saved, on_change, check=self.check)
-        if reading.entries:
-            log.info("%s: resuming, with %d of %d pages done", job.name, len(reading.entries), job.pages)
+        if done := len(reading.entries) + len(reading.unchecked):
+            log.info("%s: resuming, with %d of %d pages done", job.name, done, job.pages)
         elif any(work.glob("*/page-*.json")):
             log.warning(
                 "%s is read anew: %s holds pages of another input, model or options, and is kept",
@@ -122,15 +128,17 @@ class Converter:
         yield from reading.tasks()
 
     def _key(self, images: Pages) -> str:
-        """Of all that decides the result."""
+        """Of all that decides what the model writes."""
         model = self.engine.model
         config, dtype = asdict(model.config), str(model.decoder.norm.weight.dtype)
         del config["decoder"]["biases"]  # the identity covers them, and stored keys were made without
         reader = [self.identity, config, dtype, self.engine.decoding.deciding()]
-        if self.check:
-            reader.append("checked with OCR" if ocr_for(self.engine.decoding) else "checked")
         described = [images.digest(), *reader, version("ucr"), journal.FORMAT_VERSION]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+    def _checked_key(self, key: str) -> str:
+        evidence = "ocr" if ocr_for(self.engine.decoding) else "ink"
+        return hashlib.sha256(f"{key} checked by {evidence}".encode()).hexdigest()
 
     def _finish(self, job: Job, images: Pages, document: Document, saved: journal.Journal) -> None:
         try:

@@ -29,7 +29,7 @@ class FinishedPage:
 
     def followed_by(self, other: "FinishedPage", rereads: int = 0) -> "FinishedPage":
         """With the record of a further pass over the page. The blocks and the status stay."""
-        page, tokens = self.page, int(self.stats["tokens"])
+        page, tokens = self.page, int(self.stats.get("tokens", 0))
         forced = page.forced + tuple(replace(x, at=x.at + tokens) for x in other.page.forced)
         page = replace(page, raw=f"{page.raw}\n{other.page.raw}", forced=forced)
         return FinishedPage(page, total([self.stats, other.stats, {"rereads": rereads}]), self.script)

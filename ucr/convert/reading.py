@@ -43,7 +43,12 @@ class Reading:
         self.model, self.images, self.decoding, self.check = model, images, decoding, check
         self.journal, self.on_change = journal, on_change
         saved = journal.entries() if journal else {}
-        self.entries = {index: saved[n] for index, n in enumerate(images.numbers) if n in saved}
+        stored = {index: saved[n] for index, n in enumerate(images.numbers) if n in saved}
+        self.entries = {
+            i: x for i, x in stored.items() if bool(x.page.evidence) == check or not x.page.is_written
+        }
+        # What a run without the check has read needs only the check.
+        self.unchecked = {i: x for i, x in stored.items() if check and i not in self.entries}
         self.tokens = 0  # written by this run
         self.is_done = False
         self.error: InputError | None = None
@@ -57,7 +62,10 @@ class Reading:
         unread = [index for index in range(len(self.images)) if index not in self.entries]
         model, decoding = self.model, self.decoding
         shares_nothing = model.separates_pages and decoding.chunk_pages in (None, 1) and not decoding.reuse
-        if unread and (shares_nothing or decoding.page_by_page or not model.takes_several_pages):
+        is_decoded = len(self.unchecked) == len(unread)
+        if unread and (
+            is_decoded or shares_nothing or decoding.page_by_page or not model.takes_several_pages
+        ):
             tasks = [self._read_alone(index) for index in unread]
         else:
             tasks = [self._read_in_chunks()]
@@ -89,7 +97,9 @@ class Reading:
 
     def _read_alone(self, index: int) -> Task:
         if found := self._survey(index):
-            entry = yield from self._read_pieces(index, found)
+            entry = self.unchecked.pop(index, None)
+            if not entry or found.turn or not found.is_whole:
+                entry = yield from self._read_pieces(index, found)
             yield from self._finish(index, entry)
             del self._surveys[index]
             self._skipped.add(index)
@@ -128,6 +138,11 @@ class Reading:
         self._add(index, entry)
 
     def _read_in_chunks(self) -> Task:
+        for index, entry in list(self.unchecked.items()):
+            yield from self._read_alone(index)
+            if self.entries[index].page.raw == entry.page.raw:  # its chunk may be gone through again
+                self.entries[index] = replace(self.entries[index], script=entry.script)
+                self._skipped.discard(index)
         start, carry = self.journal.chunk(self.model.decoder.device) if self.journal else (0, None)
         if not all(index in self.entries for index in range(start)):
             start, carry = 0, None

@@ -110,6 +110,10 @@ def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
             box, confidence = around([last.box, box]), min(last.confidence, confidence)
             text, digits = last.text + character, last.sure_digits + digit
             words[-1] = replace(last, text=text, box=box, confidence=confidence, sure_digits=digits)
+    _, top, right, bottom = box_of(quad)
+    if right > image.width - height and gaps.marks[window((image.width - 2, top, image.width, bottom))].any():
+        # The page's edge cuts it.
+        words[-1] = replace(words[-1], confidence=0)
     return [replace(word, is_maths=looks_like_maths(word.text)) for word in words], quad
 
 

@@ -78,13 +78,16 @@ class Ocr:
         lengths = sides.max(axis=1) / sides.min(axis=1)
         is_tall = sides[:, 1] > sides[:, 0]
         is_sideways = bool(lengths[is_tall & (lengths > 2)].sum() > lengths[~is_tall & (lengths > 2)].sum())
-        longest = [quads[i] for i in np.argsort(-lengths) if is_tall[i] == is_sideways][:5]
+        longest = [quads[i] for i in np.argsort(-lengths) if is_tall[i] == is_sideways][:4]
         turns = (90, 270) if is_sideways else (0, 180)
-        readings = {
-            turn: [self.read(image, _start_of(np.roll(quad, -turn // 90, axis=0))) for quad in longest]
-            for turn in turns
-        }
-        scores = {turn: sum(map(_sure, lines)) for turn, lines in readings.items()}
+        readings, scores = {}, {}
+        for turn in turns:
+            lines = readings[turn] = [
+                self.read(image, _start_of(np.roll(x, -turn // 90, axis=0))) for x in longest
+            ]
+            scores[turn] = sum(map(_sure, lines))
+            if turn == 0 and scores[turn] > max(20, 0.6 * sum(map(len, lines))):
+                return 0
         turn = max(turns, key=scores.__getitem__)
         if scores[turn] < max(6, 1.5 * min(scores.values())):
             return 0

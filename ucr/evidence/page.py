@@ -33,6 +33,7 @@ from ucr.evidence.ocr import Ocr
 from ucr.evidence.words import SURE, Word, written
 
 SCANT = 200  # characters. A text layer with fewer may be only a stamp on a scan.
+_SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint marks.
 INK_OF_A_LETTER = 0.14  # in squares of a line's height
 
 
@@ -76,11 +77,11 @@ class Evidence:
         if self.lines:
             return False
         width, height = self.image.size
-        margin, smallest = 0.03 * min(width, height), max(min(width, height) / 150, 4)
+        margin, smallest = 0.03 * min(width, height), max(min(width, height) / 100, 4)
         inner = (margin, margin, width - margin, height - margin)
         for left, top, right, bottom in clusters_of(self.ink, (2, 4)):
             is_at_edge = right < inner[0] or bottom < inner[1] or left > inner[2] or top > inner[3]
-            is_dust = max(right - left, bottom - top) < smallest * (2 if self.is_read_by_ocr else 1)
+            is_dust = max(right - left, bottom - top) < smallest * (1.5 if self.is_read_by_ocr else 1)
             if not is_dust and not (is_at_edge and self.is_read_by_ocr):
                 return False
         return True
@@ -196,8 +197,11 @@ def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.nda
 
 def _ink(image: Image.Image) -> np.ndarray:
     grey = np.asarray(image.convert("L"))
-    ink = ink_of(grey)
-    return ink if ink.any() else faint_ink_of(grey)
+    if (ink := ink_of(grey)).mean() > _SPARSE:
+        return ink
+    faint = faint_ink_of(grey)
+    is_faded = 5 * ink.sum() < faint.sum() and faint.mean() < 0.25  # more would be the paper's own texture
+    return faint if is_faded else ink
 
 
 def _from_ink(image: Image.Image, turn: int, ocr: Ocr | None) -> Evidence:

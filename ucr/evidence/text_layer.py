@@ -136,7 +136,7 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
             )
         else:
             words.append(word)
-    return list(_in_context(words, background.shape[1] - size / 2))
+    return list(_in_context(words, background.shape[1] - size / 6))
 
 
 def _in_context(words: list[Word], edge: float) -> Iterator[Word]:

@@ -35,6 +35,15 @@ def looks_like_maths(text: str) -> bool:
     return _SYMBOL.search(text) is not None
 
 
+def source_of(words: Sequence[Word]) -> Source:
+    return "ocr" if any(word.source == "ocr" for word in words) else "text_layer"
+
+
+def is_legible(words: Sequence[Word]) -> bool:
+    unsure = sum(len(word.text) for word in words if word.confidence < SURE * 2 / 3)
+    return unsure <= 0.25 * sum(len(word.text) for word in words)
+
+
 def spelt(word: Word) -> str:
     """Without the space before it."""
     if word.is_struck:

@@ -139,7 +139,10 @@ def strips_of(lines: Iterable[Line], slack: float) -> list[list[Line]]:
     strips: list[list[Line]] = []
     edge = -np.inf
     for line in sorted(lines, key=lambda line: line.left):
-        if line.left > edge - slack:
+        narrowest = (
+            min(line.width, edge - strips[-1][0].left) if strips else 0
+        )  # a lone digit may be all of it
+        if line.left > edge - min(slack, narrowest / 2):
             strips.append([])
         strips[-1].append(line)
         edge = max(edge, line.right)

@@ -1,0 +1,158 @@
+"""Faults in a model's blocks, against a text layer and against OCR."""
+
+from dataclasses import replace
+from functools import cache
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import ucr
+from check.sheets import CELLS, FIRST, SECOND, Sheet, checked, edited, table, texts, timetable
+from ucr.check.page import check_page
+from ucr.document.blocks import STRUCK
+
+BOTH = pytest.mark.parametrize("kind", ["text_layer", "ocr"])
+INVENTED = ucr.Block("text", "The committee met again in spring.", (80, 850, 800, 880))
+FAULTS = {
+    "a dropped line": lambda b: edited(b, 1, FIRST[1] + " ", ""),
+    "a dropped last line": lambda b: [
+        b[0],
+        replace(edited(b, 1, " " + FIRST[2], "")[1], box=(70, 180, 900, 265)),
+        *b[2:],
+    ],
+    "a dropped block": lambda b: [b[0], *b[2:]],
+    "a dropped table": lambda b: [*b[:2], b[3]],
+    "an empty table": lambda b: edited(b, 2, b[2].text, ""),
+    "an empty paragraph": lambda b: edited(b, 3, b[3].text, ""),
+    "a dropped row": lambda b: edited(b, 2, b[2].text, table([*CELLS[:2], CELLS[3]])),
+    "a dropped column": lambda b: edited(b, 2, b[2].text, table([row[:2] for row in CELLS])),
+    "a dropped cell": lambda b: edited(b, 2, ">7<", "><"),
+    "swapped cells": lambda b: edited(edited(b, 2, "2.8", "3.5"), 2, "3.5", "2.8"),
+    "a changed digit": lambda b: edited(b, 1, "38", "33"),
+    "a lost decimal point": lambda b: edited(b, 1, "2.6", "26"),
+    "a cell that copies its neighbour": lambda b: edited(b, 2, ">7<", ">12<"),
+    "a misspelt word": lambda b: edited(b, 3, "board", "beard"),
+    "an invented sentence": lambda b: edited(b, 3, "tokens.", "tokens. Dogs must be carried."),
+    "an invented block": lambda b: [*b, INVENTED],
+    "an invented block on another": lambda b: [replace(INVENTED, box=b[1].box), *b],
+    "a repeated block": lambda b: [*b, b[1]],
+    "a loop that counts": lambda b: [
+        *b[:3],
+        *(replace(b[3], text=f"Ticket {n} costs {n} tokens") for n in range(9)),
+    ],
+    "nothing": lambda b: [],
+}
+
+
+@cache
+def page(kind, ruled=True):
+    sheet = timetable(ruled)
+    return sheet.blocks, sheet.evidence(kind)
+
+
+@pytest.mark.parametrize("kind", ["text_layer", "ocr", "ink"])
+def test_a_right_page_is_left_alone(kind):
+    blocks, evidence = page(kind)
+    found = check_page(blocks, evidence)
+    assert (found.blocks, found.removed, found.doubts, found.kinds[-1]) == (blocks, [], [], kind)
+
+
+@BOTH
+@pytest.mark.parametrize("ruled", [True, False])
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_repaired_and_its_block_names_the_source(kind, ruled, fault):
+    blocks, evidence = page(kind, ruled)
+    found = check_page(wrong := FAULTS[fault](blocks), evidence)
+    assert " ".join(texts(found.blocks)) == " ".join(texts(blocks))
+    assert not found.doubts
+    assert [x.source for x in found.blocks] == [None if x in wrong else kind for x in found.blocks]
+
+
+@BOTH
+def test_blocks_with_wrong_boxes_or_none_are_known_by_their_words(kind):
+    blocks, evidence = page(kind)
+    for box in (None, (0, 0, 1000, 1000), (900, 900, 950, 950)):
+        moved = [x if x.label == "table" else replace(x, box=box) for x in blocks]
+        assert checked(moved, evidence) == texts(blocks)
+
+
+def test_ink_alone_drops_what_has_none_and_doubts_what_no_block_covers():
+    blocks, evidence = page("ink")
+    found = check_page([*blocks[:3], INVENTED], evidence)
+    assert (found.blocks, found.removed) == (blocks[:3], [INVENTED])
+    assert found.unread == [doubt.box for doubt in found.doubts] == [pytest.approx(blocks[3].box, abs=10)]
+
+
+def formula_page():
+    sheet = Sheet()
+    sheet.paragraph(40, SECOND)
+    box = sheet.write(120, 90, "α + 25 = β", font="Symbol")
+    sheet.write(330, 90, "(4.2)")
+    sheet.add("equation", r"$$ \alpha + 25 = \beta $$", box)
+    return sheet.blocks, sheet.evidence()
+
+
+def test_a_formula_gets_its_number_and_is_never_rewritten():
+    blocks, evidence = formula_page()
+    assert checked(blocks, evidence)[1] == r"$$ \alpha + 25 = \beta \tag{4.2} $$"
+    found = check_page(edited(blocks, 1, "25", "26"), evidence)
+    assert ("26" in found.blocks[1].text, len(found.doubts)) == (True, 1)
+    found = check_page(blocks[:1], evidence)
+    assert ([(x.label, x.text) for x in found.blocks[1:]], len(found.unread)) == ([("equation", "")], 1)
+
+
+def test_a_figure_keeps_its_labels_and_prose_is_no_figure():
+    sheet = Sheet()
+    sheet.pen.circle(100, 230, 50)
+    sheet.add("image", "", (45, 45, 155, 155), sheet.write(80, 100, "Share of the boats"))
+    sheet.paragraph(220, FIRST)
+    blocks = [sheet.blocks[0], replace(sheet.blocks[1], label="image", text="")]
+    assert checked(blocks, sheet.evidence()) == texts(sheet.blocks)
+
+
+def test_struck_words_are_marked_and_underlined_ones_are_not():
+    sheet = Sheet()
+    sheet.paragraph(40, ["The fee is 90 75 tokens a year"])
+    left, _, right, _ = sheet.write(
+        30 + sheet.pen.stringWidth("The fee is ", "Helvetica", 10), 40, "90", mode=3
+    )
+    sheet.rule(left, 37, right, 37)
+    sheet.rule(right + 20, 42, right + 70, 42)
+    assert checked(sheet.blocks, sheet.evidence()) == [f"The fee is 9{STRUCK}0{STRUCK} 75 tokens a year"]
+
+
+def test_fields_join_their_labels_and_a_password_stays_hidden():
+    sheet = Sheet()
+    form = sheet.pen.acroForm
+    sheet.paragraph(40, ["Vessel:"])
+    form.textfield(value="Heron $5", x=90, y=285, width=120, height=18, fontSize=10)
+    sheet.paragraph(70, ["Code word:"])
+    form.textfield(value="secret", x=90, y=255, width=120, height=18, fontSize=10, fieldFlags="password")
+    for x, label in ((30, "Yes"), (130, "No")):
+        form.checkbox(checked=label == "No", x=x, y=227, size=12, name=label)
+        sheet.paragraph(100, [label], x=x + 18)
+    assert checked(sheet.blocks, sheet.evidence()) == [r"Vessel: Heron \$5", "Code word:", "☐ Yes", "☑ No"]
+
+
+def test_code_that_was_left_empty_keeps_its_lines_and_indents():
+    sheet, lines = Sheet(), ["for quay in quays:", "    visit(quay, '$HOME')"]
+    sheet.paragraph(40, lines, label="code", font="Courier")
+    assert checked([replace(sheet.blocks[0], text="")], sheet.evidence()) == ["\n".join(lines)]
+
+
+boxes = st.none() | st.tuples(*[st.integers(0, 1000)] * 4)
+pieces = st.sampled_from(
+    [*FIRST, *SECOND, table(CELLS), "<table><tr><td rowspan=9>", "$", "$$ x $$", "- ", "中", ""]
+)
+labels = st.sampled_from(["text", "table", "equation", "image", "code", "list_item", "list", "header"])
+
+
+@settings(max_examples=60)
+@given(st.lists(st.builds(ucr.Block, labels, st.lists(pieces, max_size=3).map("".join), boxes), max_size=5))
+def test_whatever_the_model_wrote_an_undoubted_page_has_its_prose(blocks):
+    found = check_page(blocks, page("text_layer alone")[1])
+    if not found.doubts and not any(block.label == "image" for block in blocks):
+        assert all(
+            word in " ".join(texts(found.blocks)) for word in ("ferry", "Bicycles", "Children", "Cedar")
+        )
