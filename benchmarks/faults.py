@@ -27,8 +27,9 @@ from ucr.check.page import check_page
 from ucr.document import Block, Document, get_dialect, read_pages
 from ucr.document.blocks import FIGURES, FURNITURE
 from ucr.document.tables import TAG, read_table, write_table
+from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import load_ocr
-from ucr.evidence.page import Evidence, gather
+from ucr.evidence.page import Evidence
 from ucr.store.files import read_json
 
 Blocks = list[Block]

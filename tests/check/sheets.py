@@ -11,8 +11,8 @@ import ucr
 from ucr.check.page import check_page
 from ucr.document.blocks import to_grid
 from ucr.document.tables import Cell, write_table
+from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import load_ocr
-from ucr.evidence.page import gather
 
 FIRST = [
     "The ferry leaves the north quay at 07:45 and needs 38 minutes",

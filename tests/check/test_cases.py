@@ -8,7 +8,7 @@ import ucr
 from support import ROOT
 from ucr.check.page import check_page
 from ucr.document import get_dialect
-from ucr.evidence.page import gather
+from ucr.evidence.gathering import gather
 from ucr.model.sources import DEFAULT_MODEL
 
 CASES = ROOT / "tests/data/cases"

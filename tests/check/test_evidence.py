@@ -14,8 +14,8 @@ from data_synth.label import ocr_files
 from ucr.check.page import check_page
 from ucr.check.pieces import cut_page, join_pieces
 from ucr.evidence import ocr_models
+from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import Ocr, load_ocr
-from ucr.evidence.page import gather
 
 
 def ocr():
@@ -37,9 +37,7 @@ def test_a_hidden_layer_does_not_win(hiding):
         sheet.pen.drawImage(picture, 0, 0, *sheet.size)
     sheet.pen.setFillGray(hiding == "white")
     wrong = [line.replace("38", "83") for line in FIRST]
-    sheet.paragraph(40, wrong, mode=3 * (hiding == "not painted")) if hiding != "white" else sheet.paragraph(
-        100, SECOND
-    )
+    sheet.paragraph(90 if hiding == "white" else 40, wrong, mode=3 if hiding == "not painted" else 0)
     if hiding == "under the picture":
         sheet.pen.drawImage(picture, 0, 0, *sheet.size)
     evidence = sheet.evidence()

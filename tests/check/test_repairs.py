@@ -111,6 +111,19 @@ def test_a_figure_keeps_its_labels_and_prose_is_no_figure():
     assert checked(blocks, sheet.evidence()) == texts(sheet.blocks)
 
 
+def test_a_figure_after_a_loop_is_not_lost():
+    sheet = Sheet()
+    sheet.paragraph(40, SECOND)
+    sheet.pen.circle(100, 150, 50)
+    looped = replace(sheet.blocks[0], text="Tickets are sold are sold are sold")
+    text, figure = check_page([looped], sheet.evidence(), unfinished=[looped]).blocks
+    assert (text.text, figure.label, figure.box) == (
+        " ".join(SECOND),
+        "image",
+        pytest.approx((131, 393, 395, 697), abs=9),
+    )
+
+
 def test_struck_words_are_marked_and_underlined_ones_are_not():
     sheet = Sheet()
     sheet.paragraph(40, ["The fee is 90 75 tokens a year"])

@@ -16,6 +16,7 @@ from ucr.document.tables import TAG
 from ucr.evidence.ink import Rectangle, around, grown, holds_centre
 from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.page import Evidence
+from ucr.evidence.words import Word
 
 SAID = 80  # per cent of a line that a block must have
 DISTINCT = 12  # characters from which a line is known by its text alone
@@ -41,6 +42,10 @@ class Claim:
         if block.label == "equation":
             return letters_of(block.text)
         return key_of(html.unescape(TAG.sub(" ", block.text)) if block.label == "table" else block.text)
+
+    @property
+    def words(self) -> list[Word]:
+        return [word for line in self.lines for word in line.words]
 
     @property
     def is_figure(self) -> bool:

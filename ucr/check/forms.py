@@ -2,22 +2,47 @@
 
 from collections.abc import Sequence
 
-from ucr.evidence.layout.lines import Line
+from ucr.check.claims import Claim
+from ucr.document.blocks import Block, to_grid
+from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.words import TICKS
 
+_LONGEST_LABEL = 100  # characters
 
-def has_field(line: Line) -> bool:
+
+def take_fields(
+    claims: Sequence[Claim], missed: Sequence[Line], size: tuple[int, int]
+) -> tuple[list[Block], list[Line]]:
+    """A block for each field that stands in no table or paragraph, and the lines that are still missed.
+
+    The claims lose the lines of these blocks.
+    """
+    free = [claim for claim in claims if claim.block.label != "table" and len(claim.key) < _LONGEST_LABEL]
+    groups = _with_labels([*missed, *(line for claim in free for line in claim.lines)])
+    taken = {line for group in groups for line in group}
+    for claim in free:
+        claim.lines = [line for line in claim.lines if line not in taken]
+    lines = [line for row in rows_of(map(Line.of, groups)) for line in row]
+    blocks = [
+        Block("text", x.text.replace("$", r"\$"), to_grid(x.box, size), source="text_layer") for x in lines
+    ]
+    return blocks, [line for line in missed if line not in taken]
+
+
+def _has_field(line: Line) -> bool:
     return any(word.is_field for word in line.words)
 
 
-def with_labels(lines: Sequence[Line]) -> list[list[Line]]:
+def _with_labels(lines: Sequence[Line]) -> list[list[Line]]:
     """Each field, after or before its label if it has one. A tick's label stands to its right."""
-    groups, labels = [], [line for line in lines if not has_field(line)]
-    for field in filter(has_field, lines):
+    groups, labels = [], [line for line in lines if not _has_field(line)]
+    for field in filter(_has_field, lines):
         level = [line for line in labels if field.top < line.middle < field.bottom]
         before = max((x for x in level if x.right <= field.left + 2), key=lambda x: x.right, default=None)
         after = min((x for x in level if x.left >= field.right - 2), key=lambda x: x.left, default=None)
-        others = [x for x in lines if has_field(x) and x is not field and field.top < x.middle < field.bottom]
+        others = [
+            x for x in lines if _has_field(x) and x is not field and field.top < x.middle < field.bottom
+        ]
         if before and any(before.right <= other.left < field.left for other in others):
             before = None
         if field.text in TICKS and after and after.left - field.right < 3 * after.height:

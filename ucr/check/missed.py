@@ -4,18 +4,40 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ucr.check.claims import is_formula
-from ucr.document.blocks import FURNITURE, Block
+from ucr.check.findings import UNREAD, Findings
+from ucr.check.prose import NOTABLE
+from ucr.document.blocks import FURNITURE, Block, to_grid
 from ucr.evidence.ink import around
 from ucr.evidence.layout import arrange, block_of
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import source_of
+from ucr.evidence.words import is_legible, source_of
 
 _NEAR = 100  # thousandths of the page
 
 
-def is_trifle(line: Line) -> bool:
+def missed_blocks(lines: Sequence[Line], evidence: Evidence, found: Findings) -> list[Block]:
+    """What can be taken from the evidence. A formula, or what OCR is unsure of, is left to be cropped."""
+    turned = [line for line in lines if line.height > 2 * line.width and not line.words[0].confidence]
+    blocks = [
+        Block("text", line.text, to_grid(line.box, found.size), source=source_of(line.words))
+        for line in sorted(turned, key=lambda line: -line.left)
+        if line.letters > 1.8 * len(line.text) > 5  # Chinese or Japanese, written downwards
+    ]
+    for block, group in blocks_from([line for line in lines if line not in turned], evidence):
+        if _is_trifle(group):
+            continue
+        if block.label != "equation" and is_legible(group.words):
+            blocks.append(block)
+        elif group.letters >= (NOTABLE if source_of(group.words) == "ocr" else NOTABLE / 2):
+            found.doubt(group.box, UNREAD, is_unread=True)
+            if block.label == "equation":
+                blocks.append(block)
+    return blocks
+
+
+def _is_trifle(line: Line) -> bool:
     """A bullet, an ornament, a turned label, or what OCR makes of a speck."""
     letters = sum(character.isalnum() for x in line.words if x.confidence > 0.5 for character in x.text)
     is_sure = source_of(line.words) == "text_layer" or all(x.confidence > 0.98 for x in line.words)

@@ -8,7 +8,8 @@ import torch
 from PIL.Image import Image
 
 from ucr.check.crops import sheet_of, with_crops
-from ucr.check.page import Findings, check_page
+from ucr.check.findings import Findings
+from ucr.check.page import check_page
 from ucr.check.pieces import Piece, cut_page
 from ucr.convert.journal import FinishedPage
 from ucr.document import Block, Page, Pages
@@ -17,8 +18,9 @@ from ucr.engine.generation import Generation
 from ucr.engine.loops import has_empty_table, looped_blocks
 from ucr.engine.options import Decoding
 from ucr.engine.request import Request
+from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import Ocr, load_ocr
-from ucr.evidence.page import Evidence, gather
+from ucr.evidence.page import Evidence
 from ucr.model.processor import Processor, Size
 
 PageTask = Generator[Request | None, Generation, FinishedPage]

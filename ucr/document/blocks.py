@@ -45,7 +45,7 @@ class Block:
     appends: bool = False  # goes on from an earlier block
     merges: bool = False  # joins the block just before it on the page
     language: str | None = None  # of code
-    source: str | None = None  # if the check wrote or changed it: text_layer, ocr or crop
+    source: str | None = None  # if the check wrote or changed it: text_layer, ocr, crop or ink
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self) | {"box": list(self.box) if self.box else None}

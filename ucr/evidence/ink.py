@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
+from PIL.Image import Image
 from scipy import ndimage
 
 Rectangle = tuple[float, float, float, float]
 
 _SPECK = 25  # pixels, with its edge
 _CONTRAST = 40  # grey levels between neighbouring pixels
+_SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint marks.
 _FAINT = 10  # the same for pencil or faded print, after the paper's grain is smoothed away
 
 
@@ -19,6 +21,15 @@ def ink_of(grey: np.ndarray) -> np.ndarray:
 
 def faint_ink_of(grey: np.ndarray) -> np.ndarray:
     return _marks(ndimage.uniform_filter(grey, 3), _FAINT)
+
+
+def page_ink(image: Image) -> np.ndarray:
+    grey = np.asarray(image.convert("L"))
+    if (ink := ink_of(grey)).mean() > _SPARSE:
+        return ink
+    faint = faint_ink_of(grey)
+    is_faded = 5 * ink.sum() < faint.sum() and faint.mean() < 0.25  # more would be the paper's own texture
+    return faint if is_faded else ink
 
 
 def _marks(grey: np.ndarray, contrast: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Gathering a page's evidence. Lengths are pixels of the upright page."""
+"""A page's evidence. Lengths are pixels of the upright page."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,33 +7,25 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from ucr.document.markdown.words import join_lines
-from ucr.document.readers.base import TextLayer
-from ucr.evidence import text_layer
-from ucr.evidence.fonts import wrong_fonts
+from ucr.document.markdown.words import compounds_in, join_lines
 from ucr.evidence.ink import (
     Rectangle,
     around,
     box_of,
     clusters_of,
     corners_of,
-    faint_ink_of,
     grown,
-    ink_of,
-    line_height_of,
-    long_runs,
-    rules_of,
+    page_ink,
     window,
     without,
 )
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.lines import Body, Line, rows_of
+from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.lines import Gaps, lines_of, ocr_row
 from ucr.evidence.ocr import Ocr
-from ucr.evidence.words import SURE, Word, written
+from ucr.evidence.words import SURE, Word
 
-SCANT = 200  # characters. A text layer with fewer may be only a stamp on a scan.
-_SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint marks.
 INK_OF_A_LETTER = 0.14  # in squares of a line's height
 
 
@@ -62,14 +54,24 @@ class Evidence:
         """The marks that no line accounts for: pictures, or text that was not read."""
         return without(self.marks, (line.box for line in self.lines), self.height / 4)
 
+    @cached_property
+    def tables(self) -> list[Line]:
+        """Those that rules show."""
+        return [line for line in ruled_tables(self.lines, self.rules, self.height) if line.label]
+
+    @cached_property
+    def compounds(self) -> set[str]:
+        return compounds_in(line.text for line in self.lines)
+
     @property
     def kinds(self) -> tuple[str, ...]:
         sources = {word.source for line in self.lines for word in line.words}
-        return (
-            "ink",
-            *["text_layer"] * ("text_layer" in sources),
-            *["ocr"] * (self.is_read_by_ocr or "ocr" in sources),
-        )
+        used = {
+            "ink": True,
+            "text_layer": "text_layer" in sources,
+            "ocr": self.is_read_by_ocr or "ocr" in sources,
+        }
+        return tuple(kind for kind, is_used in used.items() if is_used)
 
     @cached_property
     def is_blank(self) -> bool:
@@ -99,7 +101,7 @@ class Evidence:
 
         def restore(image: Image.Image) -> Evidence:
             unpacked = np.unpackbits(rules, count=shape[0] * shape[1]).reshape(shape).astype(bool)
-            return Evidence(image, turn, _ink(image), unpacked, *kept)
+            return Evidence(image, turn, page_ink(image), unpacked, *kept)
 
         return restore
 
@@ -145,9 +147,10 @@ class Evidence:
         crop = self.image.crop(
             (left, top, min(columns.stop, self.image.width), min(rows.stop, self.image.height))
         )
-        return self._with_lines(self.ocr.detect(crop, self.height) + np.array([left, top]), skipped)
+        return self.with_lines(self.ocr.detect(crop, self.height) + np.array([left, top]), skipped)
 
-    def _with_lines(self, quads: np.ndarray, skipped: Sequence[Rectangle] = ()) -> "Evidence":
+    def with_lines(self, quads: np.ndarray, skipped: Sequence[Rectangle] = ()) -> "Evidence":
+        """Also with these detected lines [lines, 4, 2], unless they are there already or in `skipped`."""
         assert self.ocr
         unread, gaps, rows = without(self.unread, skipped), Gaps(self.marks, self.rules, self.height), []
         for quad in quads:
@@ -155,74 +158,3 @@ class Evidence:
             if not self.lines or unread[place].sum() > 0.5 * self.marks[place].sum():
                 rows.append(ocr_row(self.ocr, self.image, quad, gaps))
         return replace(self, lines=self.lines + lines_of(rows, gaps, self.image))
-
-
-def gather(
-    image: Image.Image,
-    layer: TextLayer | None,
-    ocr: Ocr | None,
-    turned: Callable[[int], Image.Image] | None = None,
-) -> Evidence:
-    """The text layer where it is visible and right. Where there is little or none of it, OCR.
-
-    `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
-    """
-    layer = text_layer.visible(layer, image) if layer else None
-    if layer and (layer.glyphs or layer.fields):
-        evidence = _from_layer(image, layer, ocr)
-        letters = sum(len(word.text) for line in evidence.lines for word in line.words)
-        is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
-        if not ocr or (evidence.lines and not is_stamp):
-            return evidence
-    evidence = _from_ink(image, 0, ocr)
-    if not ocr or not evidence.ink.any():
-        return evidence
-    quads = ocr.detect(image, evidence.height)
-    if len(quads) and (turn := ocr.turn_of(image, quads)):
-        evidence = _from_ink(turned(turn) if turned else image.rotate(turn, expand=True), turn, ocr)
-        quads = ocr.detect(evidence.image, evidence.height)
-    if len(quads):
-        height = float(np.median(np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(axis=1)))
-        evidence = replace(evidence, height=height, rules=_rules_among(quads, evidence, height))
-    return replace(evidence._with_lines(quads), is_read_by_ocr=True)
-
-
-def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.ndarray:
-    """Between the lines even a faint stroke is a rule. In a line's core, small letters only look like one."""
-    boxes = [box_of(quad) for quad in quads]
-    faint = without(faint_ink_of(np.asarray(evidence.image.convert("L"))), boxes, -height / 10)
-    strong = without(rules_of(evidence.ink, height), boxes, -height / 4)
-    return rules_of(faint, height) | strong | long_runs(evidence.ink, (round(3 * height), 1))
-
-
-def _ink(image: Image.Image) -> np.ndarray:
-    grey = np.asarray(image.convert("L"))
-    if (ink := ink_of(grey)).mean() > _SPARSE:
-        return ink
-    faint = faint_ink_of(grey)
-    is_faded = 5 * ink.sum() < faint.sum() and faint.mean() < 0.25  # more would be the paper's own texture
-    return faint if is_faded else ink
-
-
-def _from_ink(image: Image.Image, turn: int, ocr: Ocr | None) -> Evidence:
-    ink = _ink(image)
-    height = line_height_of(ink) or max(min(image.size) / 50, 8)
-    return Evidence(image, turn, ink, rules_of(ink, height), height, ocr=ocr)
-
-
-def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Evidence:
-    turn = text_layer.turn_of(layer)
-    image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
-    rows = text_layer.layer_lines(layer)
-    height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
-    rules = rules_of(faint_ink_of(np.asarray(layer.background)), height)
-    wrong = wrong_fonts(rows, image, ocr) if ocr else set()
-    kept = []
-    for row in rows:
-        is_debris = sum(len(x.text) for x in row if not (x.confidence or x.is_maths)) > len(written(row)) / 4
-        if (words := [word for word in row if word.font not in wrong]) and not is_debris:
-            kept.append((words, corners_of(around(word.box for word in words))))
-    ink = _ink(image)
-    return Evidence(
-        image, turn, ink, rules, height, lines_of(kept, Gaps(ink & ~rules, rules, height), image), ocr
-    )

@@ -1,0 +1,84 @@
+"""What the ink alone shows: of figures, of blocks that have no line, and of marks that are in no block."""
+
+from collections.abc import Sequence
+
+from ucr.check.claims import Claim
+from ucr.check.findings import UNREAD, Findings
+from ucr.check.prose import NOTABLE
+from ucr.document.blocks import Block, to_grid
+from ucr.document.boxes import area, iou
+from ucr.evidence.ink import clusters_of, grown, window, without
+from ucr.evidence.page import Evidence
+from ucr.evidence.words import is_legible
+
+PROSE = 100  # letters in a figure, from which it may be no figure
+
+
+def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:
+    """A block without a line stays only if there is ink enough for it that nothing else explains."""
+    block = claim.block
+    if not claim.box:
+        if is_unfinished:
+            found.doubt(None, "the model did not finish a block")
+        is_refuted = bool(claim.key) and bool(evidence.lines) and not evidence.unread_text([])
+        return None if is_refuted else block
+
+    room = evidence.room_in(grown(claim.box, evidence.height / 2))
+    is_inkless = len(claim.key) > 8 * room or not evidence.ink[window(claim.box)].any()
+    is_stray_bullet = bool(block.text and evidence.lines and not claim.key and not room)
+    if is_inkless or is_stray_bullet or any(_repeats(block, other, evidence) for other in found.blocks):
+        return None
+    if not block.text:
+        if block.label == "table" or room > 3:
+            found.doubt(claim.box, "the model left a block empty", is_unread=True)
+    elif is_unfinished:
+        found.doubt(claim.box, "the model did not finish a block", is_unread=True)
+    elif evidence.ocr and len(claim.key) >= NOTABLE and block.label != "equation":
+        found.doubt(claim.box, "no text was found where the model wrote some")
+    elif block.label not in ("equation", "table") and not 0.3 * room - 8 < len(claim.key) < 3 * room + 8:
+        found.doubt(claim.box, "a block has too much or too little text for its ink")
+    return block
+
+
+def _repeats(block: Block, other: Block, evidence: Evidence) -> bool:
+    """Where there are lines, an honest repeat would have had its own."""
+    is_in_place = bool(block.box and other.box and iou(block.box, other.box) > 0.5)
+    return block.text == other.text and (is_in_place or (bool(evidence.lines) and len(block.text) >= NOTABLE))
+
+
+def is_false_figure(claim: Claim, evidence: Evidence) -> bool:
+    """Whether it is white paper, only text, or a ruled table. A true figure keeps its labels to itself."""
+    if not claim.box:
+        return False
+    if evidence.image.crop(grown(claim.box, 1)).convert("L").getextrema() == (255, 255):
+        return True
+    if claim.block.text or sum(line.letters for line in claim.lines if is_legible(line.words)) < PROSE:
+        return False
+    place = window(claim.box)
+    drawn = without(evidence.ink, (line.box for line in claim.lines), evidence.height / 4)[place]
+    if drawn.sum() < 0.02 * evidence.ink[place].sum():
+        return True
+    return evidence.room_in(claim.box) < 10 and any(iou(x.box, claim.box) > 0.7 for x in evidence.tables)
+
+
+def unseen_figures(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
+    """Large drawings that lie in no block, as on a page that the model did not finish."""
+    boxes = [box for block in blocks if (box := Claim.of(block, evidence).box)]
+    height, size, figures = evidence.height, evidence.image.size, []
+    ink = without(evidence.ink, [*boxes, *(x.box for x in evidence.lines + evidence.tables)], height / 2)
+    marks = ink & evidence.marks
+    for box in clusters_of(ink, (height, height)):
+        is_large = min(box[2] - box[0], box[3] - box[1]) > 3 * height and marks[window(box)].mean() > 0.01
+        # A frame or a pattern behind the text is no figure.
+        text = sum(area(x.box) for x in evidence.lines if x.letters > 30 and iou(x.box, box))
+        if is_large and text < 0.05 * area(box):
+            figures.append(Block("image", "", to_grid(box, size), source="ink"))
+    return figures
+
+
+def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:
+    """Without OCR, marks that look like text and lie in no block may be text that was missed."""
+    boxes = [Claim.of(block, evidence).box for block in found.blocks]
+    if not evidence.ocr and all(boxes):
+        for box in evidence.unread_text([box for box in boxes if box]):
+            found.doubt(box, UNREAD, is_unread=True)

@@ -1,0 +1,25 @@
+"""What the check of a page finds."""
+
+from dataclasses import dataclass, field
+
+from ucr.document.blocks import GRID, Block, Box, Doubt, to_grid
+from ucr.evidence.ink import Rectangle
+
+UNREAD = "part of the page was not read"
+
+
+@dataclass
+class Findings:
+    size: tuple[int, int]  # of the upright page, in pixels
+    kinds: tuple[str, ...]  # of the evidence that was used
+    blocks: list[Block] = field(default_factory=list)
+    removed: list[Block] = field(default_factory=list)
+    doubts: list[Doubt] = field(default_factory=list)
+    unread: list[Box] = field(default_factory=list)  # the places of those doubts that a crop might settle
+
+    def doubt(self, box: Rectangle | None, reason: str, *, is_unread: bool = False) -> None:
+        """Without a box, the whole page is in doubt."""
+        place = to_grid(box, self.size) if box else (0, 0, GRID, GRID)
+        self.doubts.append(Doubt(place, reason))
+        if is_unread and box:
+            self.unread.append(place)

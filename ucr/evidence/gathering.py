@@ -1,0 +1,90 @@
+"""Gathering a page's evidence: choosing between its text layer and OCR, and setting it upright."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from PIL import Image
+
+from ucr.document.readers.base import TextLayer
+from ucr.evidence import text_layer
+from ucr.evidence.fonts import wrong_fonts
+from ucr.evidence.ink import (
+    around,
+    box_of,
+    corners_of,
+    faint_ink_of,
+    line_height_of,
+    long_runs,
+    page_ink,
+    rules_of,
+    without,
+)
+from ucr.evidence.lines import Gaps, lines_of
+from ucr.evidence.ocr import Ocr
+from ucr.evidence.page import Evidence
+from ucr.evidence.words import written
+
+SCANT = 200  # characters. A text layer with fewer may be only a stamp on a scan.
+
+
+def gather(
+    image: Image.Image,
+    layer: TextLayer | None,
+    ocr: Ocr | None,
+    turned: Callable[[int], Image.Image] | None = None,
+) -> Evidence:
+    """The text layer where it is visible and right. Where there is little or none of it, OCR.
+
+    `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
+    """
+    layer = text_layer.visible(layer, image) if layer else None
+    if layer and (layer.glyphs or layer.fields):
+        evidence = _from_layer(image, layer, ocr)
+        letters = sum(len(word.text) for line in evidence.lines for word in line.words)
+        is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
+        if not ocr or (evidence.lines and not is_stamp):
+            return evidence
+    evidence = _from_ink(image, 0, ocr)
+    if not ocr or not evidence.ink.any():
+        return evidence
+    quads = ocr.detect(image, evidence.height)
+    if len(quads) and (turn := ocr.turn_of(image, quads)):
+        evidence = _from_ink(turned(turn) if turned else image.rotate(turn, expand=True), turn, ocr)
+        quads = ocr.detect(evidence.image, evidence.height)
+    if len(quads):
+        height = float(np.median(np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(axis=1)))
+        evidence = replace(evidence, height=height, rules=_rules_among(quads, evidence, height))
+    return replace(evidence.with_lines(quads), is_read_by_ocr=True)
+
+
+def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.ndarray:
+    """Between the lines even a faint stroke is a rule. In a line's core, small letters only look like one."""
+    boxes = [box_of(quad) for quad in quads]
+    faint = without(faint_ink_of(np.asarray(evidence.image.convert("L"))), boxes, -height / 10)
+    strong = without(rules_of(evidence.ink, height), boxes, -height / 4)
+    return rules_of(faint, height) | strong | long_runs(evidence.ink, (round(3 * height), 1))
+
+
+def _from_ink(image: Image.Image, turn: int, ocr: Ocr | None) -> Evidence:
+    ink = page_ink(image)
+    height = line_height_of(ink) or max(min(image.size) / 50, 8)
+    return Evidence(image, turn, ink, rules_of(ink, height), height, ocr=ocr)
+
+
+def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Evidence:
+    turn = text_layer.turn_of(layer)
+    image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
+    rows = text_layer.layer_lines(layer)
+    height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
+    rules = rules_of(faint_ink_of(np.asarray(layer.background)), height)
+    wrong = wrong_fonts(rows, image, ocr) if ocr else set()
+    kept = []
+    for row in rows:
+        is_debris = sum(len(x.text) for x in row if not (x.confidence or x.is_maths)) > len(written(row)) / 4
+        if (words := [word for word in row if word.font not in wrong]) and not is_debris:
+            kept.append((words, corners_of(around(word.box for word in words))))
+    ink = page_ink(image)
+    return Evidence(
+        image, turn, ink, rules, height, lines_of(kept, Gaps(ink & ~rules, rules, height), image), ocr
+    )
