@@ -167,7 +167,7 @@ def trials(result: Path, seed: int) -> Iterator[tuple[int, str, str, str, Blocks
         image, own = pages[0], get_dialect(document.dialect).parse_page(page.raw)
         digital = gather(image, pages.layer(0), ocr)
         checked = check_page(own, digital)
-        if page.status == "truncated" or checked.doubts or digital.is_read_by_ocr or digital.turn:
+        if page.status == "truncated" or checked.doubts or digital.is_read_by_ocr or digital.pose.turn:
             continue
         is_right = Counter(letters(own)) == Counter(letters([Block("text", pages.text(0))]))
         for kind, evidence in (("text layer", digital), ("scan", gather(scanned(image), None, ocr))):

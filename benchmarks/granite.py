@@ -3,7 +3,8 @@
 python benchmarks/granite.py paper.pdf --pages 1-8 --ours plain --transformers \\
     --llama-server build/bin/llama-server --llama "-m model-f16.gguf --mmproj mmproj-f16.gguf"
 
-Loading a model is timed for nobody. Our time includes rendering the pages and packing the weights.
+Loading a model is timed for nobody. Our time includes rendering the pages, packing the weights and,
+but for `unchecked`, the check.
 """
 
 import argparse
@@ -19,17 +20,20 @@ import ucr
 from benchmarks.peers import llama_peer, transformers_peer
 from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
+from ucr.check.page import check_page
+from ucr.convert.checking import ocr_for, survey
 from ucr.document import parse_page_ranges
 from ucr.metrics import edit_distance
 from ucr.model.sources import DEFAULT_MODEL
 
 OURS = {
     "drafts": ucr.Decoding(),
+    "unchecked": ucr.Decoding(),
     "plain": ucr.Decoding(draft="none"),
     "int8": ucr.Decoding(int8=True),
     "int8-plain": ucr.Decoding(int8=True, draft="none"),
 }
-EXACT = ("drafts", "plain")  # these and transformers must write the same tokens
+EXACT = ("drafts", "unchecked", "plain")  # these and transformers must write the same tokens
 INT8_DISTANCE, LLAMA_DISTANCE = 0.005, 0.1  # the most that the Markdown of the others may differ
 
 
@@ -40,6 +44,7 @@ def main() -> None:
     parser.add_argument(
         "--ours", nargs="+", choices=OURS, default=["drafts"], help="the first is the yardstick"
     )
+    parser.add_argument("--scan", action="store_true", help="give ucr the pixels alone, without a text layer")
     parser.add_argument("--transformers", action="store_true", help="run transformers' generate")
     parser.add_argument("--llama-server", type=Path, help="the path of llama.cpp's server")
     parser.add_argument("--llama", action="append", default=[], help="its options; repeat for more settings")
@@ -55,14 +60,26 @@ def main() -> None:
 
     model, batch = ucr.load_model(DEFAULT_MODEL, device=args.device), min(args.batch, len(args.pages))
     images = list(ucr.read_pages(args.file, pages=args.pages))
+    ocr_for(ucr.Decoding())
 
-    def ours(decoding: ucr.Decoding) -> list[str]:
-        return [page.raw for page in ucr.parse(args.file, model, pages=args.pages, decoding=decoding).pages]
+    source, numbers = (images, None) if args.scan else (args.file, args.pages)
+
+    def ours(name: str) -> list[str]:
+        document = ucr.parse(source, model, pages=numbers, decoding=OURS[name], check=name != "unchecked")
+        return [page.raw for page in document.pages]
+
+    def check_alone(raws: list[str]) -> float:
+        """Timed by itself, since it is less than the difference between two runs."""
+        started, pages = time.perf_counter(), ucr.read_pages(source, pages=numbers)
+        for index, raw in enumerate(raws):
+            if evidence := survey(pages, index, model, ucr.Decoding(), check=True).evidence:
+                check_page(model.dialect.parse_page(raw), evidence(pages[index]))
+        return time.perf_counter() - started
 
     def markdown(raw: str) -> str:
         return ucr.Document.from_raw(raw, dialect=model.config.dialect).to_markdown()
 
-    readers: dict[str, Callable[[], list[str]]] = {f"ucr, {x}": partial(ours, OURS[x]) for x in args.ours}
+    readers: dict[str, Callable[[], list[str]]] = {f"ucr, {x}": partial(ours, x) for x in args.ours}
     if args.transformers:
         readers["transformers"] = partial(transformers_peer(DEFAULT_MODEL, model, batch), images)
     outputs, times = {}, dict[str, list[float]]()
@@ -90,7 +107,10 @@ def main() -> None:
                 "edit distance": statistics.mean(edit_distance(a[1], b[1]) for a, b in pairs),
             }
         )
-    report(rows, hardware_name(model.decoder.device), args.json)
+    seconds = statistics.median(check_alone([raw for raw, _ in outputs[first]]) for _ in range(3))
+    alone: Row = {"reader": "the check alone", "pages": len(images), "seconds": seconds}
+    alone["beside the first"] = seconds / rows[0]["seconds"]
+    report([*rows, alone], hardware_name(model.decoder.device), args.json)
     for row in rows:
         if row["reader"] == "transformers" or row["reader"].removeprefix("ucr, ") in EXACT:
             agrees = row["same pages"] == len(images)

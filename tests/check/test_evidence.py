@@ -87,7 +87,7 @@ def test_a_turned_page_is_set_upright_by_its_layer_or_by_ocr(turn):
     pages = ucr.read_pages(file.getvalue())
     for layer in (pages.layer(0), None):
         evidence = gather(pages[0], layer, ocr())
-        assert (evidence.turn, evidence.text()) == (turn, " ".join(FIRST))
+        assert (evidence.pose.turn, evidence.text()) == (turn, " ".join(FIRST))
     assert pages.turned(0, turn).tobytes() == upright.tobytes()
 
 
@@ -121,6 +121,9 @@ def test_grain_and_dust_are_blank_and_a_faint_word_or_a_drawing_is_not(has_ocr):
         return gather(image, None, ocr() if has_ocr else None).is_blank
 
     assert is_blank(Image.new("RGB", (99, 99), "beige")) and is_blank(scanned_paper())
+    punched = scanned_paper()
+    ImageDraw.Draw(punched).ellipse((25, 300, 55, 330), "black")
+    assert is_blank(punched) == has_ocr  # which shows that the mark in the margin is no text
     faint, drawing = scanned_paper(), scanned_paper()
     ImageDraw.Draw(faint).text((100, 100), "Received", (205,) * 3, font_size=28)
     ImageDraw.Draw(drawing).ellipse((100, 100, 200, 200), outline="black")

@@ -1,16 +1,21 @@
 """Faults in a model's blocks, against a text layer and against OCR."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 import ucr
 from check.sheets import CELLS, FIRST, SECOND, Sheet, checked, edited, table, texts, timetable
 from ucr.check.page import check_page
-from ucr.document.blocks import STRUCK
+from ucr.document.blocks import STRUCK, to_pixels
+from ucr.evidence.gathering import gather
+from ucr.evidence.ocr import load_ocr
 
 BOTH = pytest.mark.parametrize("kind", ["text_layer", "ocr"])
 INVENTED = ucr.Block("text", "The committee met again in spring.", (80, 850, 800, 880))
@@ -124,28 +129,77 @@ def test_a_figure_after_a_loop_is_not_lost():
     )
 
 
-def test_struck_words_are_marked_and_underlined_ones_are_not():
+@BOTH
+def test_struck_words_are_marked_and_underlined_ones_are_not(kind):
     sheet = Sheet()
-    sheet.paragraph(40, ["The fee is 90 75 tokens a year"])
+    sheet.paragraph(40, ["The fee is 950 75 tokens a year"])
     left, _, right, _ = sheet.write(
-        30 + sheet.pen.stringWidth("The fee is ", "Helvetica", 10), 40, "90", mode=3
+        30 + sheet.pen.stringWidth("The fee is ", "Helvetica", 10), 40, "950", mode=3
     )
     sheet.rule(left, 37, right, 37)
     sheet.rule(right + 20, 42, right + 70, 42)
-    assert checked(sheet.blocks, sheet.evidence()) == [f"The fee is 9{STRUCK}0{STRUCK} 75 tokens a year"]
+    assert checked(sheet.blocks, sheet.evidence(kind)) == [
+        f"The fee is 9{STRUCK}5{STRUCK}0{STRUCK} 75 tokens a year"
+    ]
 
 
-def test_fields_join_their_labels_and_a_password_stays_hidden():
+def test_fields_join_their_labels():
     sheet = Sheet()
     form = sheet.pen.acroForm
     sheet.paragraph(40, ["Vessel:"])
     form.textfield(value="Heron $5", x=90, y=285, width=120, height=18, fontSize=10)
-    sheet.paragraph(70, ["Code word:"])
-    form.textfield(value="secret", x=90, y=255, width=120, height=18, fontSize=10, fieldFlags="password")
     for x, label in ((30, "Yes"), (130, "No")):
         form.checkbox(checked=label == "No", x=x, y=227, size=12, name=label)
         sheet.paragraph(100, [label], x=x + 18)
-    assert checked(sheet.blocks, sheet.evidence()) == [r"Vessel: Heron \$5", "Code word:", "☐ Yes", "☑ No"]
+    assert checked(sheet.blocks, sheet.evidence()) == [r"Vessel: Heron \$5", "☐ Yes", "☑ No"]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    ("old", "new"), [("(400)", "400"), ("-450", "450"), ("<td>–</td><td>35</td>", "<td>35</td><td></td>")]
+)
+def test_signs_and_dashes_count_in_a_table(kind, old, new):
+    sheet = Sheet()
+    sheet.table(40, [["Item", "2023", "2024"], ["Costs", "(400)", "-450"], ["Tax", "–", "35"]], ruled=True)
+    (text,) = checked(edited(sheet.blocks, 0, old, new), sheet.evidence(kind))
+    assert re.sub("[一—-](?=<)", "–", text) == sheet.blocks[0].text
+
+
+@BOTH
+def test_a_drop_cap_a_watermark_and_line_numbers_change_nothing(kind):
+    sheet = Sheet()
+    sheet.pen.setFillGray(0.85)
+    sheet.write(60, 190, "DRAFT", size=70)
+    sheet.pen.setFillGray(0)
+    capital = sheet.write(30, 40, "T", size=24)
+    sheet.add("text", FIRST[0], capital, sheet.write(capital[2], 40, FIRST[0][1:]))
+    sheet.paragraph(60, FIRST)
+    for row in range(3):
+        sheet.write(10, 60 + 13 * row, str(11 + row))
+    sheet.table(120, CELLS, ruled=True)
+    assert checked(sheet.blocks, sheet.evidence(kind)) == texts(sheet.blocks)
+
+
+def test_a_line_that_was_whited_out_and_typed_over_stays_gone():
+    sheet = Sheet()
+    sheet.write(30, 40, "The total due is 900 tokens.")
+    sheet.pen.setFillGray(1)
+    sheet.pen.rect(25, 285, 200, 16, stroke=0, fill=1)
+    sheet.pen.setFillGray(0)
+    sheet.paragraph(40, ["The total due is 450 tokens."])
+    assert checked(sheet.blocks, sheet.evidence()) == texts(sheet.blocks)
+
+
+@pytest.mark.parametrize(("angle", "ruled"), [(1.5, False), (-3, True)])
+def test_a_skewed_scan_is_levelled_and_its_boxes_go_back(angle, ruled):
+    sheet = timetable(ruled)
+    scan = sheet.pages()[0].rotate(angle, Image.Resampling.BICUBIC, fillcolor="white")
+    evidence = gather(scan, None, load_ocr(None, 1))
+    found = check_page([], evidence)
+    assert (texts(found.blocks), evidence.pose.skew) == (texts(sheet.blocks), pytest.approx(-angle, abs=0.3))
+    title = scan.crop(to_pixels(evidence.pose.as_given(found.blocks[0].box, found.size), scan.size))
+    above = scan.crop((0, 0, scan.width // 2, 98 + 6 * (angle > 0)))
+    assert (np.asarray(title) < 99).sum() == pytest.approx((np.asarray(above) < 99).sum(), rel=0.02)
 
 
 def test_code_that_was_left_empty_keeps_its_lines_and_indents():

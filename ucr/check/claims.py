@@ -20,7 +20,7 @@ from ucr.evidence.words import Word
 
 SAID = 80  # per cent of a line that a block must have
 DISTINCT = 12  # characters from which a line is known by its text alone
-EQUATION_NUMBER = re.compile(r"[(（]([A-Z]?\.?\d[\d.–-]*+[a-z']?)[)）]")
+EQUATION_NUMBER = re.compile(r"[(（\[]((?:[A-Z]{1,4}\.?)?\d[\d.–-]*+[a-z'′*]?|[ivx]{1,4}|[*∗†]{1,3})[)）\]]")
 
 
 @dataclass(eq=False)
@@ -43,6 +43,11 @@ class Claim:
             return letters_of(block.text)
         return key_of(html.unescape(TAG.sub(" ", block.text)) if block.label == "table" else block.text)
 
+    def holds(self, line: Line, margin: float) -> bool:
+        return (
+            self.box is not None and not self.is_container and holds_centre(grown(self.box, margin), line.box)
+        )
+
     @property
     def words(self) -> list[Word]:
         return [word for line in self.lines for word in line.words]
@@ -59,78 +64,102 @@ class Claim:
 
 def claim_lines(blocks: Sequence[Block], evidence: Evidence) -> tuple[list[Claim], list[Line]]:
     """A claim for each block, and the lines that are in none."""
-    claims = [Claim.of(block, evidence) for block in blocks]
-    boxes = {
-        claim: grown(claim.box, evidence.height / 5)
-        for claim in claims
-        if claim.box and not claim.is_container
-    }
-    spare = {claim: len(claim.key) for claim in claims}  # characters that no line accounts for yet
-
-    def give(claim: Claim, line: Line) -> None:
-        claim.lines.append(line)
-        spare[claim] -= len(key_of(line.text))
-
-    unsaid = []
-    for line in (piece for whole in evidence.lines for piece in _pieces(whole, claims, boxes)):
-        holders = [claim for claim, box in boxes.items() if holds_centre(box, line.box)]
-        key = key_of(line.text)
-        if sayers := [claim for claim in holders if _says(claim, key)]:
-            give(max(sayers, key=lambda claim: spare[claim] >= len(key) / 2), line)
-        else:
-            unsaid.append((line, key, holders))
-
+    claims, height = [Claim.of(block, evidence) for block in blocks], evidence.height
+    pieces = [piece for line in evidence.printed for piece in _pieces(line, claims, height)]
+    unsaid = _give_by_words(pieces, claims, height)
+    for claim in claims:
+        # A box that misses most of the block's own lines says nothing of the others.
+        if claim.box and 2 * sum(x.letters for x in claim.lines if claim.holds(x, height)) < sum(
+            x.letters for x in claim.lines
+        ):
+            claim.box = around(line.box for line in claim.lines)
     missed = []
-    for line, key, holders in sorted(unsaid, key=lambda found: -len(found[1])):
-        is_distinct, reach = len(key) >= DISTINCT, 1.5 * evidence.height
-        sayers = [
-            claim
-            for claim in claims
-            if spare[claim] >= 0.7 * len(key)
-            and (is_distinct or not claim.box or holds_centre(grown(claim.box, reach), line.box))
-            and (len(key) > 2 or not holders)
-            and _says(claim, key)
-        ]
-        if sayers:
-            give(min(sayers, key=lambda claim: _distance(claim.box, line.box)), line)
-        elif holders:
-            # A block that other lines bear out, else a figure, else the smallest.
-            give(
-                min(
-                    holders,
-                    key=lambda claim: (
-                        claim.is_figure or not claim.lines,
-                        not claim.is_figure,
-                        area(boxes[claim]),
-                    ),
-                ),
-                line,
-            )
+    for line in unsaid:
+        if holders := [claim for claim in claims if claim.holds(line, height / 5)]:
+            min(holders, key=_precedence).lines.append(line)
         else:
             missed.append(line)
     return claims, _adopt(claims, missed)
 
 
+def _give_by_words(lines: Sequence[Line], claims: Sequence[Claim], height: float) -> list[Line]:
+    """Give each line to a block that says it, if possible in its box. Returns the others."""
+    spare = {claim: len(claim.key) for claim in claims}  # characters that no line accounts for yet
+    elsewhere = []
+    for line in lines:
+        key = key_of(line.text)
+        if sayers := [claim for claim in claims if claim.holds(line, height / 5) and _says(claim, key)]:
+            owner = max(sayers, key=lambda claim: spare[claim] >= len(key) / 2)
+            owner.lines.append(line)
+            spare[owner] -= len(key)
+        else:
+            elsewhere.append((line, key))
+
+    unsaid = []
+    for line, key in sorted(elsewhere, key=lambda pair: -len(pair[1])):
+        is_held = any(claim.holds(line, height / 5) for claim in claims)
+        sayers = [
+            claim
+            for claim in claims
+            if spare[claim] >= 0.7 * len(key)
+            and (
+                len(key) >= DISTINCT
+                or not claim.box
+                or claim.holds(line, 1.5 * height)
+                or _touches(claim, line)
+            )
+            and (len(key) > 2 or not is_held)
+            and _says(claim, key)
+        ]
+        if sayers:
+            owner = min(sayers, key=lambda claim: _distance(claim.box, line.box))
+            owner.lines.append(line)
+            spare[owner] -= len(key)
+        else:
+            unsaid.append(line)
+    return unsaid
+
+
+def _touches(claim: Claim, line: Line) -> bool:
+    return any(_distance(own.box, line.box) < line.height for own in claim.lines[-50:])
+
+
+def _precedence(claim: Claim) -> tuple[bool, bool, float]:
+    """A block that other lines bear out, else a figure, else the smallest."""
+    return claim.is_figure or not claim.lines, not claim.is_figure, area(claim.box or (0, 0, 0, 0))
+
+
 def _says(claim: Claim, key: str) -> bool:
+    if claim.block.label == "equation":
+        key = "".join(filter(str.isalnum, key))
     if not key or len(claim.key) < 0.7 * len(key):
         return False
     return key in claim.key or (len(key) > 5 and fuzz.partial_ratio(key, claim.key, score_cutoff=SAID) > 0)
 
 
-def _pieces(line: Line, claims: Sequence[Claim], boxes: dict[Claim, Rectangle]) -> Iterator[Line]:
+def _pieces(line: Line, claims: Sequence[Claim], height: float) -> Iterator[Line]:
     """A line that runs through several blocks, as from a heading into its paragraph, is cut between them."""
-    top, bottom = line.box[1], line.box[3]
-    level = [claim for claim, box in boxes.items() if box[1] <= (top + bottom) / 2 <= box[3] and claim.key]
-    level = [claim for claim in level if boxes[claim][0] < line.box[2] and boxes[claim][2] > line.box[0]]
-    if len(level) < 2 or any(len(x.key) >= len(key := key_of(line.text)) and _says(x, key) for x in level):
+    left, top, right, bottom = line.box
+    boxes = {claim: grown(claim.box, height / 5) for claim in claims if claim.box and claim.key}
+    level = [
+        x
+        for x, box in boxes.items()
+        if box[1] <= (top + bottom) / 2 <= box[3] and box[0] < right and box[2] > left
+    ]
+    first, *rest = line.words
+    if rest and first.text.isdigit() and level and all(first.box[2] < boxes[x][0] for x in level):
+        yield line.part([first])  # a line's number, in the margin
+        line = line.part(rest)
+    key = key_of(line.text)
+    if len(level) < 2 or any(len(claim.key) >= len(key) and _says(claim, key) for claim in level):
         yield line
         return
-    owners = [
-        min(level, key=lambda claim: (not holds_centre(boxes[claim], word.box), area(boxes[claim])))
-        for word in line.words
-    ]
-    for _, run in groupby(zip(owners, line.words, strict=True), key=lambda pair: pair[0]):
-        yield line.part([word for _, word in run])
+
+    def owner(word: Word) -> Claim:
+        return min(level, key=lambda claim: (not holds_centre(boxes[claim], word.box), area(boxes[claim])))
+
+    for _, words in groupby(line.words, owner):
+        yield line.part(list(words))
 
 
 def _distance(box: Rectangle | None, other: Rectangle) -> float:
@@ -158,7 +187,8 @@ def _neighbours(claim: Claim, missed: list[Line]) -> list[Line]:
         return [x for x in missed if x.letters < 20 and _distance(claim.box, x.box) < height]
     if label == "equation":
         level = [x for x in missed if top - height / 2 < (x.box[1] + x.box[3]) / 2 < bottom + height / 2]
-        numbers = [x for x in level if EQUATION_NUMBER.fullmatch(x.text) and x.box[0] > left]
+        numbers = [x for x in level if EQUATION_NUMBER.fullmatch(x.text)]
+        numbers = [x for x in numbers if x.box[0] > left] or numbers
         return numbers[:1] or [x for x in missed if _distance(box, x.box) < height and is_formula(x)]
     if label == "table":
         within = [x for x in missed if left - 2 * height < x.box[0] and x.box[2] < right + 2 * height]
@@ -167,7 +197,8 @@ def _neighbours(claim: Claim, missed: list[Line]) -> list[Line]:
     first, *_, last = [Line.of(row) for row in rows_of(claim.lines)] * 2
     for line in missed:
         is_level = abs(line.middle - first.middle) < height / 2
-        is_marker = is_level and line.letters <= 8 and 0 < first.left - line.right < 2 * height
+        may_be_marker = line.letters <= 8 and (label in ("title", "list_item") or not line.text.isdigit())
+        is_marker = is_level and may_be_marker and 0 < first.left - line.right < 2 * height
         is_within = holds_centre(grown(box, height / 4), line.box)
         is_aligned = (
             min(line.right, last.right) > max(line.left, last.left) and 0.8 < line.height / height < 1.25

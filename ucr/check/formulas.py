@@ -30,7 +30,9 @@ def split_numbers(lines: Sequence[Line]) -> tuple[list[str], list[Word]]:
 def with_numbers(text: str, numbers: Sequence[str]) -> str:
     latex = bare(text)
     written = re.sub(r"\\text|[\s{}]", "", latex)
-    if "\\tag" in latex or not (lacking := [x for x in numbers if f"({x})" not in written]):
+    if "\\tag" in latex or not (
+        lacking := [x for x in numbers if f"({x})" not in written and not written.endswith(f"[{x}]")]
+    ):
         return text
     return text.replace(latex, f"{latex} \\tag{{{', '.join(lacking)}}}")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 from ucr.check.claims import is_formula
 from ucr.check.findings import UNREAD, Findings
@@ -25,7 +26,8 @@ def missed_blocks(lines: Sequence[Line], evidence: Evidence, found: Findings) ->
         for line in sorted(turned, key=lambda line: -line.left)
         if line.letters > 1.8 * len(line.text) > 5  # Chinese or Japanese, written downwards
     ]
-    for block, group in blocks_from([line for line in lines if line not in turned], evidence):
+    left_out = {*turned, *_line_numbers(lines)}
+    for block, group in blocks_from([line for line in lines if line not in left_out], evidence):
         if _is_trifle(group):
             continue
         if block.label != "equation" and is_legible(group.words):
@@ -35,6 +37,19 @@ def missed_blocks(lines: Sequence[Line], evidence: Evidence, found: Findings) ->
             if block.label == "equation":
                 blocks.append(block)
     return blocks
+
+
+def _line_numbers(lines: Sequence[Line]) -> list[Line]:
+    """Numbers that count down a margin, each beside a line that some block has."""
+    numbers = sorted(
+        (line for line in lines if line.text.isdecimal() and len(line.text) < 5), key=lambda x: x.top
+    )
+    alone = [
+        x for x in numbers if not any(y is not x and abs(y.middle - x.middle) < x.height / 2 for y in lines)
+    ]
+    steps = {int(b.text) - int(a.text) for a, b in pairwise(alone)}
+    is_column = len(alone) > 2 and max(x.left for x in alone) < min(x.right for x in alone)
+    return alone if is_column and len(steps) < 3 and min(steps) > 0 else []
 
 
 def _is_trifle(line: Line) -> bool:

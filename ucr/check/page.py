@@ -83,8 +83,10 @@ def _check_block(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
         text = _check_formula(claim, found, is_unfinished)
     else:
         text = _check_prose(claim, evidence, found, is_unfinished)
-    if text is None or text == block.text:
-        return None if text is None else block
+    if text is None:
+        return None
+    if text == block.text and claim.box == Claim.of(block, evidence).box:
+        return block
 
     # A table's rules and a formula's brackets reach beyond its words.
     own = [claim.box] if claim.box and block.label in ("table", "equation") else []

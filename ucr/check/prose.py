@@ -55,16 +55,16 @@ class Mended(NamedTuple):
 
 
 def agreement(key: str, page: RunningText) -> float:
-    return Indel.normalized_similarity(folded(key), folded(joined(page.tokens)))
+    return Indel.normalized_similarity(folded(key), folded(key_of(page.text)))
 
 
 def mend_prose(text: str, page: RunningText, evidence: Evidence, room: float) -> Mended:
     """`room` is how many letters the unread ink in the block's place could hold."""
-    said = tokens_of(text)
+    said = page.tokens_of(text)
     differences = list(_differences(text, said, page))
     surplus = Counter(token.key for x in differences for token in x.said)
     lacking = Counter(token.key for x in differences for token in x.shown)
-    is_unreliable = len(joined(said)) > 8 and agreement(joined(said), page) < UNRELIABLE
+    is_unreliable = len(joined(said)) > 8 and agreement(key_of(text), page) < UNRELIABLE
     has_maths = any(x.is_maths for x in differences)
     doubted = []
     for difference in reversed(differences):
@@ -121,8 +121,10 @@ def _judge(
     difference: Difference, evidence: Evidence, room: float, is_unreliable: bool, has_maths: bool
 ) -> Verdict:
     said, shown = joined(difference.said), joined(difference.shown)
+    if difference.is_ocr and not (evidence.ocr and evidence.ocr.knows(said)):
+        return _judge_unknown_script(difference)
     if difference.is_maths:
-        return _judge_maths(difference, evidence)
+        return _judge_maths(difference)
     if said == shown:
         return Verdict.MEND if _lacks_form(difference) else Verdict.KEEP
     if size_of(difference.said) - size_of(difference.shown) > 3 and room > 0.3 * (len(said) - len(shown)) > 0:
@@ -131,7 +133,9 @@ def _judge(
         return Verdict.MEND if evidence_wins(said, shown, difference.words, evidence) else Verdict.KEEP
 
     upright = key_of(difference.shown_text.replace("/", "l"))  # OCR takes an italic l for a slash
-    if folded(said) in (folded(shown), folded(upright)) or not (evidence.ocr and evidence.ocr.knows(said)):
+    if any(word.is_struck for word in difference.words) and is_legible(difference.words):
+        return Verdict.MEND
+    if folded(said) in (folded(shown), folded(upright)):
         return Verdict.KEEP
     size = max(size_of(difference.said), size_of(difference.shown))
     is_number = bool(digits_of(said) and digits_of(shown))
@@ -153,6 +157,14 @@ def _judge(
     )
 
 
+def _judge_unknown_script(difference: Difference) -> Verdict:
+    """OCR garbles a script that it lacks, but still counts its letters and reads its digits."""
+    is_short = size_of(difference.shown) > 1.3 * size_of(difference.said) + NOTABLE
+    numbers = (x.sure_digits for x in difference.words if len(x.sure_digits) > max(1, len(x.text) / 2))
+    has_other_number = any(number not in digits_of(difference.said_text) for number in numbers)
+    return Verdict.DOUBT if is_short or has_other_number else Verdict.KEEP
+
+
 def _lacks_form(difference: Difference) -> bool:
     """Of equal letters: whether the page has a hyphen or an exponent that the block lacks."""
     said, shown = difference.said_text, difference.shown_text
@@ -165,11 +177,9 @@ def _lacks_form(difference: Difference) -> bool:
     return bool(has_hyphen or has_script)
 
 
-def _judge_maths(difference: Difference, evidence: Evidence) -> Verdict:
+def _judge_maths(difference: Difference) -> Verdict:
     """A formula is never mended, but the prose that was lost or invented beside it is noticed."""
     said, shown = joined(difference.said), joined(difference.shown)
-    if difference.is_ocr and not (evidence.ocr and evidence.ocr.knows(said)):
-        return Verdict.KEEP
     prose = (x for x in difference.words if x.confidence >= SURE and not x.is_maths and not x.script)
     keys = (token for word in prose for token in tokens_of(word.text) if size_of([token]) > 1)
     lost = size_of([token for token in keys if folded(token.key) not in folded(said)])

@@ -10,12 +10,12 @@ from statistics import median
 from rapidfuzz.distance import Indel
 from rapidfuzz.fuzz import partial_ratio_alignment
 
-from ucr.check.tokens import Token, joined, key_of, tokens_of
+from ucr.check.tokens import Token, code_tokens_of, joined, key_of, tokens_of
 from ucr.document.blocks import STRUCK
 from ucr.document.markdown.words import join_lines
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.lines import Line, rows_of
-from ucr.evidence.words import Word, space_between, spelt
+from ucr.evidence.words import Word, source_of, space_between, spelt
 
 
 @dataclass(frozen=True)
@@ -23,10 +23,14 @@ class RunningText:
     text: str
     words: list[Word]
     starts: list[int]  # of each word in the text
+    is_exact_code: bool = False  # code from a text layer, in which every sign can be trusted
 
     @cached_property
     def tokens(self) -> list[Token]:
-        return tokens_of(self.text)
+        return self.tokens_of(self.text)
+
+    def tokens_of(self, text: str) -> list[Token]:
+        return code_tokens_of(text) if self.is_exact_code else tokens_of(text)
 
     def after(self, start: int) -> "RunningText":
         return RunningText(self.text[start:], self.words, [at - start for at in self.starts])
@@ -78,4 +82,4 @@ def _of_rows(rows: Sequence[Sequence[Line]], compounds: Container[str], is_code:
                 words.append(word)
                 # Two dollars of the page's own must not open a formula.
                 text += spelt(word) if word.script or is_code else spelt(word).replace("$", r"\$")
-    return RunningText(text, words, starts)
+    return RunningText(text, words, starts, is_code and source_of(words) == "text_layer")

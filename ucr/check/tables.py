@@ -4,6 +4,7 @@ import html
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -11,13 +12,15 @@ from rapidfuzz.distance import Indel
 from ucr.check.formulas import has_other_digits
 from ucr.check.tokens import Token, digits_of, folded, joined, key_of, size_of, tokens_of
 from ucr.check.votes import evidence_wins
-from ucr.document.tables import TAG, Cell, read_table, write_table
+from ucr.document.tables import TAG, Cell, count_columns, read_table, write_table
+from ucr.evidence.ink import around, grown
 from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.tables import table_of
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import SURE, Word, looks_like_maths, spelt
 
 Rows = list[list[Cell]]
+_DASHES = ("-", "–", "—", "−", "一")  # OCR may take one for the Chinese numeral
 
 
 class Checked(NamedTuple):
@@ -42,12 +45,14 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
     words = [word for row in rows_of(lines) for line in row for word in line.words]
     is_ocr = any(word.source == "ocr" for word in words)
     if is_ocr and evidence.ocr and not evidence.ocr.knows(text):
-        return Checked(text)
+        return Checked(text, has_other_digits(TAG.sub(" ", text), words))
     normal = folded if is_ocr else str
     built, is_ruled = table_of(lines, evidence.rules, evidence.height, _shape(rows)[1])
     grid = [row.cells for row in read_table(built).rows]
     surplus, lacking = _leftovers([[Cell(table.outside)], *rows], words, normal)
     lacking = [x for x in lacking if x.word.confidence >= (SURE / 2 if is_ocr else 1) and not x.word.is_maths]
+    lone_dashes = {line.words[0] for line in lines if line.text in _DASHES}
+    lacking = [x for x in lacking if x.word not in lone_dashes]
     has_maths = any(token.is_maths for row in rows for cell in row for token in tokens_of(_plain(cell)))
     has_maths |= sum(word.is_maths for word in words) > 0.2 * len(words)
     if has_maths or any(word.is_maths for word in words):
@@ -61,11 +66,18 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
             if not (x.token.is_maths or looks_like_maths(x.token.key) or x.token.key in shown)
         ]
         lacking = [x for x in lacking if not (has_maths and joined([x.token]) in said)]
+    room = evidence.room_in(grown(around(line.box for line in lines), evidence.height / 2))
+    if not lacking and room > 0.3 * size_of([x.token for x in surplus]) > 0:
+        return Checked(text)  # it may have read what the evidence could not, such as a drawn tick
 
     if not (surplus or lacking):
         moved = _with_own_cells(grid, rows, normal)
         has_same_cells = Counter(_texts(moved)) == Counter(_texts(rows))
-        is_sure = is_ruled or (_shape(grid) == _shape(rows) and _places(moved).keys() == _places(rows).keys())
+        is_no_larger = len(grid) <= len(rows) and count_columns(built) <= max(
+            count_columns(text), _shape(grid)[1]
+        )
+        has_spans = any(cell.colspan * cell.rowspan > 1 for row in rows + grid for cell in row)
+        is_sure = is_no_larger and (is_ruled or (_shape(grid) == _shape(rows) and not has_spans))
         if is_sure and has_same_cells and _places(moved) != _places(rows):
             return Checked(table.outside + write_table(moved))
         return Checked(text)
@@ -83,7 +95,7 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
         return Checked(table.outside + write_table(rows) if sure else text, is_doubted)
     if is_ocr and _is_noise(surplus, lacking, words):
         return Checked(text)
-    if not grid or (has_maths and rows):
+    if not grid or (has_maths and rows) or _scrambles(grid, rows, normal):
         return Checked(text, is_doubted=True)
     unsure = sum(word.confidence < SURE / 2 or word.is_maths for word in words)
     is_narrower = not is_ruled and _shape(grid)[1] < _shape(rows)[1] <= 2 * _shape(grid)[1]
@@ -99,6 +111,12 @@ def _correct(said: _Said, shown: _Shown) -> None:
 
 def _plain(cell: Cell) -> str:
     return html.unescape(TAG.sub(" ", cell.html))
+
+
+def _key(cell: Cell) -> str:
+    """A cell that holds only a dash is not empty."""
+    text = _plain(cell).strip()
+    return "-" if text in _DASHES else key_of(text)
 
 
 def _leftovers(
@@ -168,9 +186,13 @@ def _is_noise(surplus: list[_Said], lacking: list[_Shown], words: Sequence[Word]
     """OCR overlooks a lone digit or sign now and then, and misreads a word."""
     lost = [x.token for x in lacking if x.word.confidence >= SURE]
     said = [x.token for x in surplus]
-    has_lost_number = len([x for x in lost if digits_of(x.key)]) > len([x for x in said if digits_of(x.key)])
+    has_lost_number = sum(map(_is_amount, lost)) > sum(map(_is_amount, said))
     few = 2 + 0.03 * sum(len(word.text) for word in words)
     return not has_lost_number and size_of(lost) - size_of(said) < 3 and size_of(said) <= 4 * few
+
+
+def _is_amount(token: Token) -> bool:
+    return bool(digits_of(token.key)) or token.key in "()€£¥"
 
 
 def _squares(rows: Rows) -> dict[tuple[int, int], Cell]:
@@ -188,12 +210,12 @@ def _squares(rows: Rows) -> dict[tuple[int, int], Cell]:
 
 
 def _texts(rows: Rows) -> list[str]:
-    return [cell.html for row in rows for cell in row if key_of(_plain(cell))]
+    return [cell.html for row in rows for cell in row if _key(cell).strip("-")]
 
 
 def _places(rows: Rows) -> dict[tuple[int, int], tuple[str, int, int]]:
     """Of the cells that have a word."""
-    cells = {place: cell for place, cell in _squares(rows).items() if key_of(_plain(cell))}
+    cells = {place: cell for place, cell in _squares(rows).items() if _key(cell)}
     return {place: (cell.html, cell.colspan, cell.rowspan) for place, cell in cells.items()}
 
 
@@ -203,14 +225,27 @@ def _shape(rows: Rows) -> tuple[int, int]:
     return len({row for row, _ in places}), len({column for _, column in places})
 
 
+def _scrambles(grid: Rows, rows: Rows, normal: Callable[[str], str]) -> bool:
+    """Whether a grid parts many cells that the model has side by side. A few slips do not explain that."""
+    built = [{normal(_key(cell)) for cell in row} for row in grid]
+    everywhere = set().union(*built)
+    keys = [[key for cell in row if (key := normal(_key(cell)))] for row in rows]
+    pairs = [pair for row in keys for pair in pairwise(row) if everywhere.issuperset(pair)][:200]
+    parted = sum(not any(row.issuperset(pair) for row in built) for pair in pairs)
+    is_mostly_right = len(pairs) >= min(0.7 * sum(len(row) - 1 for row in keys), 200)
+    return is_mostly_right and parted > max(2, 0.1 * len(pairs))
+
+
 def _with_own_cells(grid: Rows, rows: Rows, normal: Callable[[str], str]) -> Rows:
     """Where the model has the same words in a cell, its spelling, formulas and header marks are kept."""
     own: dict[str, list[Cell]] = {}
     for cell in (cell for row in rows for cell in row):
-        own.setdefault(normal(key_of(_plain(cell))), []).append(cell)
+        own.setdefault(normal(_key(cell)), []).append(cell)
 
     def kept(cell: Cell) -> Cell:
-        same = own.get(key) if (key := normal(key_of(_plain(cell)))) else None
+        if _plain(cell) == _DASHES[-1] and not any(key > "\u2e80" for key in own):
+            cell = replace(cell, html="–")
+        same = own.get(key) if (key := normal(_key(cell))) else None
         return replace(same.pop(0), colspan=cell.colspan, rowspan=cell.rowspan) if same else cell
 
     return [list(map(kept, row)) for row in grid]

@@ -22,13 +22,15 @@ _TOKEN = re.compile(
     | </?(?:sup|sub|br|b|i|u|s|em|strong)\ ?/?>
     | (?P<word>
         (?:(?<!\w)[{_DASH}]\ ?(?=\d))?+ {_LETTER} (?:{_LETTER} | (?<=\d)\ ?[.,]\ ?(?=\d))*+
-        | (?=\w)[{_WIDE}]{STRUCK}?+ | [%<>]
+        | (?=\w)[{_WIDE}]{STRUCK}?+
+        | [%<>=≠≤≥≈±€£¥¢☐☑☒✓✔✗✘] | !(?==) | \\?\$(?=\ ?\d)
+        | \((?=\ ?\d[\d.,]*+\ ?\)) | (?<=\d)\ ?\)  # these make an amount negative
       )
     """,
     re.X,
 )
 _COMMAND = re.compile(r"\\(?:begin|end) ?\{[^{}]*+\}(?: ?\{[ lcr|]*+\})?|\\[a-zA-Z]++")
-_DASHES = str.maketrans(dict.fromkeys(_DASH, "-"))
+_VARIANTS = str.maketrans(dict.fromkeys(_DASH, "-") | {"☒": "☑", "✔": "✓", "✘": "✗", "∗": "*", "\\": ""})
 _LOOKALIKES = str.maketrans("il|oß", "1110b")
 
 
@@ -49,6 +51,11 @@ def tokens_of(text: str) -> list[Token]:
         elif match.lastgroup == "maths":
             found.append(Token(letters_of(match[0]), *match.span(), is_maths=True))
     return found
+
+
+def code_tokens_of(code: str) -> list[Token]:
+    """In code every sign counts, but for quotation marks, which fonts draw in many ways."""
+    return [Token(_normal(x[0]) or x[0], *x.span()) for x in re.finditer(r"""\w++|[^\w\s"'`´‘’“”]""", code)]
 
 
 def key_of(text: str) -> str:
@@ -84,4 +91,4 @@ def size_of(tokens: Sequence[Token]) -> int:
 
 @lru_cache(maxsize=2**16)
 def _normal(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).translate(_DASHES).replace(" ", "").lower()
+    return unicodedata.normalize("NFKC", word).translate(_VARIANTS).replace(" ", "").lower()

@@ -20,9 +20,9 @@ def evidence_wins(said: str, shown: str, words: Sequence[Word], evidence: Eviden
         return False
     if not words or not evidence.ocr or abs(len(said) - len(shown)) > FEW or len(shown) > 5 * FEW:
         return True
-    if is_ocr:
-        return shown in key_of(evidence.second_reading(words))
-    if not said or said in shown or any(word.is_struck for word in words):
+    if is_ocr:  # which overlooks a minus sign more often than it makes one up
+        return shown == "-" + said or shown in key_of(evidence.second_reading(words))
+    if not any(map(str.isalnum, said)) or said in shown or any(word.is_struck for word in words):
         return True
     again = key_of(evidence.second_reading(words))
     return shown in again or said not in again

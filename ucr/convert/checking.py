@@ -1,7 +1,7 @@
 """What is learnt from a page before the model reads it, and the check of what the model then wrote."""
 
 from collections.abc import Callable, Generator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
@@ -12,15 +12,16 @@ from ucr.check.findings import Findings
 from ucr.check.page import check_page
 from ucr.check.pieces import Piece, cut_page
 from ucr.convert.journal import FinishedPage
-from ucr.document import Block, Page, Pages
-from ucr.document.boxes import area, turn_box
+from ucr.document import Block, Pages
+from ucr.document.boxes import area
 from ucr.engine.generation import Generation
-from ucr.engine.loops import has_empty_table, looped_blocks
+from ucr.engine.loops import has_empty_table
 from ucr.engine.options import Decoding
 from ucr.engine.request import Request
 from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import Ocr, load_ocr
 from ucr.evidence.page import Evidence
+from ucr.evidence.pose import Pose
 from ucr.model.processor import Processor, Size
 
 PageTask = Generator[Request | None, Generation, FinishedPage]
@@ -33,7 +34,7 @@ class Survey:
     size: Size  # upright
     pieces: list[Piece]  # that the model reads. A blank page has none.
     draft: str  # what it probably says
-    turn: int = 0
+    pose: Pose = field(default_factory=Pose)
     kinds: tuple[str, ...] = ()  # of its evidence
     evidence: Callable[[Image], Evidence] | None = None  # from the upright page, if it is to be checked
 
@@ -60,7 +61,7 @@ def survey(images: Pages, index: int, model: Processor, decoding: Decoding, *, c
         return Survey(image.size, [(0, 0, *image.size)], draft)
     shown_scale = partial(model.shown_scale, pages_in_prompt=1)
     pieces = [] if evidence.is_blank else cut_page(evidence, shown_scale)
-    return Survey(evidence.image.size, pieces, draft, evidence.turn, evidence.kinds, evidence.shelved())
+    return Survey(evidence.image.size, pieces, draft, evidence.pose, evidence.kinds, evidence.shelved())
 
 
 class PageCheck:
@@ -68,7 +69,8 @@ class PageCheck:
 
     def __init__(self, entry: FinishedPage, evidence: Evidence, *, has_forks: bool) -> None:
         self._entry, self._evidence = entry, evidence
-        self._found = check_page(entry.page.blocks, evidence, _unfinished(entry.page))
+        self._unfinished = entry.unfinished_blocks()
+        self._found = check_page(entry.page.blocks, evidence, self._unfinished)
         # Ink alone does not show which of the blocks that were written side by side was cut short.
         self._may_recover = bool(evidence.lines) or not has_forks
 
@@ -85,8 +87,8 @@ class PageCheck:
             self._entry = self._entry.followed_by(crops, rereads=1)
             blocks = with_crops(found.blocks, found.unread, crops.page.blocks)
             unfinished = [
-                *_unfinished(self._entry.page),
-                *(replace(x, source="crop") for x in _unfinished(crops.page)),
+                *self._unfinished,
+                *(replace(x, source="crop") for x in crops.unfinished_blocks()),
             ]
             again = check_page(blocks, self._evidence, unfinished)
             if _doubted_area(again) >= _doubted_area(found):
@@ -97,7 +99,7 @@ class PageCheck:
 
     def result(self) -> FinishedPage:
         """With its boxes on the page as it was given."""
-        page, found, turn = self._entry.page, self._found, self._evidence.turn
+        page, found, pose = self._entry.page, self._found, self._evidence.pose
         if page.status == "truncated" and (found.doubts or not self._may_recover):
             status = "truncated"
         elif has_empty_table(found.blocks):
@@ -106,24 +108,20 @@ class PageCheck:
             status = "doubtful" if found.doubts else "ok"
 
         def turned_back(blocks: list[Block]) -> tuple[Block, ...]:
-            return tuple(replace(block, box=block.box and turn_box(block.box, -turn)) for block in blocks)
+            return tuple(
+                replace(block, box=block.box and pose.as_given(block.box, found.size)) for block in blocks
+            )
 
         checked = replace(
             page,
             status=status,
             blocks=turned_back(found.blocks),
             evidence=found.kinds,
-            turn=turn,
+            turn=pose.turn,
             removed=turned_back(found.removed),
-            doubts=tuple(replace(doubt, box=turn_box(doubt.box, -turn)) for doubt in found.doubts),
+            doubts=tuple(replace(doubt, box=pose.as_given(doubt.box, found.size)) for doubt in found.doubts),
         )
         return replace(self._entry, page=checked)
-
-
-def _unfinished(page: Page) -> tuple[Block, ...]:
-    if page.status != "truncated":
-        return ()
-    return page.blocks[-1 - looped_blocks(page.blocks[:-1]) :]
 
 
 def _doubted_area(found: Findings) -> float:

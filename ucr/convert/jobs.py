@@ -118,7 +118,7 @@ class Converter:
         reading = Reading(self.engine.model, images, self.engine.decoding, saved, on_change, check=self.check)
         if done := len(reading.entries) + len(reading.unchecked):
             log.info("%s: resuming, with %d of %d pages done", job.name, done, job.pages)
-        elif any(work.glob("*/page-*.json")):
+        elif any(path.parent != saved.folder for path in work.glob("*/page-*.json")):
             log.warning(
                 "%s is read anew: %s holds pages of another input, model or options, and is kept",
                 job.name,

@@ -8,8 +8,9 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from ucr.document import Page
+from ucr.document import Block, Page
 from ucr.engine.horizon import Carry
+from ucr.engine.loops import looped_blocks
 from ucr.errors import InputError
 from ucr.model.weights import save_tensors
 from ucr.store.files import read_json, remove_if_empty, replace_file, write_json
@@ -26,6 +27,13 @@ class FinishedPage:
     page: Page
     stats: dict[str, float]
     script: list[int]  # see `Written`
+    unfinished: tuple[Block, ...] | None = None  # if it was read in pieces. It is not stored.
+
+    def unfinished_blocks(self) -> tuple[Block, ...]:
+        """Those in which the model looped or was cut off."""
+        if self.unfinished is not None or self.page.status != "truncated":
+            return self.unfinished or ()
+        return self.page.blocks[-1 - looped_blocks(self.page.blocks[:-1]) :]
 
     def followed_by(self, other: "FinishedPage", rereads: int = 0) -> "FinishedPage":
         """With the record of a further pass over the page. The blocks and the status stay."""

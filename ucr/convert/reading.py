@@ -20,6 +20,7 @@ from ucr.engine.options import CHUNK_PAGES, Decoding
 from ucr.engine.request import Request
 from ucr.engine.tasks import Task
 from ucr.errors import InputError
+from ucr.evidence.pose import Pose
 from ucr.model.base import Model
 
 log = logging.getLogger(__name__)
@@ -44,18 +45,22 @@ class Reading:
         self.journal, self.on_change = journal, on_change
         saved = journal.entries() if journal else {}
         stored = {index: saved[n] for index, n in enumerate(images.numbers) if n in saved}
-        self.entries = {
-            i: x for i, x in stored.items() if bool(x.page.evidence) == check or not x.page.is_written
-        }
-        # What a run without the check has read needs only the check.
-        self.unchecked = {i: x for i, x in stored.items() if check and i not in self.entries}
+        # Now, so that a wrong folder of OCR models is an error and not an unreadable page.
+        has_ocr = (check or decoding.draft == "ocr") and ocr_for(decoding) is not None
+        self.entries: dict[int, FinishedPage] = {}
+        self.unchecked: dict[int, FinishedPage] = {}  # what a run without the check has read needs only that
+        for index, entry in stored.items():
+            page = entry.page
+            lacked_ocr = has_ocr and page.evidence == ("ink",) and bool(page.raw)
+            if not page.is_written or (bool(page.evidence) == check and not lacked_ocr):
+                self.entries[index] = entry
+            elif not page.evidence:
+                self.unchecked[index] = entry
         self.tokens = 0  # written by this run
         self.is_done = False
         self.error: InputError | None = None
         self._surveys: dict[int, Survey] = {}  # of the pages that are being read
         self._skipped: set[int] = set()  # by the chunks: blank, unreadable, or read alone
-        if check or decoding.draft == "ocr":
-            ocr_for(decoding)  # so that a wrong folder is an error, and not an unreadable page
 
     def tasks(self) -> Iterator[Task]:
         """A multi-page model reads its chunks in turn. Any other reads each page by itself."""
@@ -98,8 +103,10 @@ class Reading:
     def _read_alone(self, index: int) -> Task:
         if found := self._survey(index):
             entry = self.unchecked.pop(index, None)
-            if not entry or found.turn or not found.is_whole:
+            if not entry or found.pose != Pose() or not found.is_whole:
+                earlier = entry.stats if entry else {}
                 entry = yield from self._read_pieces(index, found)
+                entry = replace(entry, stats=total([earlier, entry.stats]))
             yield from self._finish(index, entry)
             del self._surveys[index]
             self._skipped.add(index)
@@ -113,7 +120,9 @@ class Reading:
         whole = reduce(FinishedPage.followed_by, entries)
         read = [(piece, entry.page.blocks) for piece, entry in zip(found.pieces, entries, strict=True)]
         status = "ok" if all(entry.page.status == "ok" for entry in entries) else "truncated"
-        return replace(whole, page=replace(whole.page, blocks=join_pieces(read, found.size), status=status))
+        page = replace(whole.page, blocks=join_pieces(read, found.size), status=status)
+        cut_off = {block.text for entry in entries for block in entry.unfinished_blocks()}
+        return replace(whole, page=page, unfinished=tuple(x for x in page.blocks if x.text in cut_off))
 
     def _read_image(self, index: int, image: Image) -> PageTask:
         prompt, draft = self._fitting(self.model.prompt([image.size]), 1), self._surveys[index].draft
@@ -301,9 +310,10 @@ class Reading:
 
     def _skip(self, index: int, page: Page) -> None:
         self._skipped.add(index)
-        self._add(index, FinishedPage(page, {}, []))
+        earlier = self.unchecked.pop(index, None)  # its cost still counts
+        self._add(index, FinishedPage(page, earlier.stats if earlier else {}, []))
 
     def _upright(self, index: int) -> Image:
         """Pages are rendered again and not kept, so that a long chunk is never held as pixels."""
-        turn = self._surveys[index].turn
-        return self.images.turned(index, turn) if turn else self.images[index]
+        pose = self._surveys[index].pose
+        return pose.levelled(self.images.turned(index, pose.turn) if pose.turn else self.images[index])

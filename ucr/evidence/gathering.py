@@ -23,8 +23,10 @@ from ucr.evidence.ink import (
 from ucr.evidence.lines import Gaps, lines_of
 from ucr.evidence.ocr import Ocr
 from ucr.evidence.page import Evidence
+from ucr.evidence.pose import Pose, skew_of
 from ucr.evidence.words import written
 
+LEVEL = 0.5  # degrees. With more skew, the rows of a wide table run into each other.
 SCANT = 200  # characters. A text layer with fewer may be only a stamp on a scan.
 
 
@@ -45,12 +47,20 @@ def gather(
         is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
         if not ocr or (evidence.lines and not is_stamp):
             return evidence
-    evidence = _from_ink(image, 0, ocr)
+    evidence = _from_ink(image, Pose(), ocr)
     if not ocr or not evidence.ink.any():
         return evidence
     quads = ocr.detect(image, evidence.height)
     if len(quads) and (turn := ocr.turn_of(image, quads)):
-        evidence = _from_ink(turned(turn) if turned else image.rotate(turn, expand=True), turn, ocr)
+        image = turned(turn) if turned else image.rotate(turn, expand=True)
+        evidence = _from_ink(image, Pose(turn), ocr)
+        quads = ocr.detect(image, evidence.height)
+    if (
+        len(quads) > 2
+        and abs(skew := skew_of(evidence.ink & ~without(evidence.ink, map(box_of, quads)))) > LEVEL
+    ):
+        pose = Pose(evidence.pose.turn, skew, image.size)
+        evidence = _from_ink(pose.levelled(image), pose, ocr)
         quads = ocr.detect(evidence.image, evidence.height)
     if len(quads):
         height = float(np.median(np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(axis=1)))
@@ -66,10 +76,10 @@ def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.nda
     return rules_of(faint, height) | strong | long_runs(evidence.ink, (round(3 * height), 1))
 
 
-def _from_ink(image: Image.Image, turn: int, ocr: Ocr | None) -> Evidence:
+def _from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
     ink = page_ink(image)
     height = line_height_of(ink) or max(min(image.size) / 50, 8)
-    return Evidence(image, turn, ink, rules_of(ink, height), height, ocr=ocr)
+    return Evidence(image, pose, ink, rules_of(ink, height), height, ocr=ocr)
 
 
 def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Evidence:
@@ -86,5 +96,5 @@ def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Eviden
             kept.append((words, corners_of(around(word.box for word in words))))
     ink = page_ink(image)
     return Evidence(
-        image, turn, ink, rules, height, lines_of(kept, Gaps(ink & ~rules, rules, height), image), ocr
+        image, Pose(turn), ink, rules, height, lines_of(kept, Gaps(ink & ~rules, rules, height), image), ocr
     )

@@ -14,6 +14,7 @@ from ucr.evidence.ocr import Character, Ocr
 from ucr.evidence.words import Word, looks_like_maths, written
 
 Row = tuple[list[Word], np.ndarray]  # with its corners [4, 2], clockwise from the top left
+_CLEAR = 16  # pixels of a line's height, from which its letters do not run together
 _WIDE = "，。、；：？！）》”（《“"  # each leaves most of a character's width white
 
 
@@ -80,7 +81,7 @@ def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
     is_upright = height < 2.5 * max(width, gaps.height)
     read = ocr.read(image, quad if is_upright else np.roll(quad, -1, axis=0))
     text = "".join(character.text for character in read).strip()
-    if not (is_upright and text):  # it explains its ink, and no block need have it
+    if not (is_upright and text):  # no block need have it
         return [Word(text or "\ufffd", box_of(quad), "ocr", 0, is_maths=True)], quad
 
     spaces = [last.text.isspace() for last, x in pairwise([Character(" ", 0, 1), *read]) if x.text.strip()]
@@ -114,7 +115,39 @@ def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
     if right > image.width - height and gaps.marks[window((image.width - 2, top, image.width, bottom))].any():
         # The page's edge cuts it.
         words[-1] = replace(words[-1], confidence=0)
-    return [replace(word, is_maths=looks_like_maths(word.text)) for word in words], quad
+    struck = _struck(words, image)
+    marked = zip(words, struck, strict=True)
+    return [
+        replace(x, is_maths=looks_like_maths(x.text), is_struck=is_struck) for x, is_struck in marked
+    ], quad
+
+
+def _struck(words: Sequence[Word], image: Image) -> list[bool]:
+    """Whether one unbroken, thin stroke runs through the middle of each word."""
+    found = []
+    for word in words:
+        left, top, right, bottom = word.box
+        height = bottom - top
+        if (
+            len(word.text) < 2
+            or not any(map(str.isalnum, word.text))
+            or height < _CLEAR
+            or right - left < height
+        ):
+            found.append(False)
+            continue
+        grey = np.asarray(
+            image.crop((left + height / 5, top, right - height / 5, bottom)).convert("L"), float
+        )
+        ink = np.abs(grey - np.median(grey))
+        inked = (ink > 0.4 * ink.max()).mean(axis=1)  # [rows]
+        full = np.flatnonzero(inked > 0.98)
+        found.append(
+            0 < len(full) < len(inked) / 6
+            and 0.4 < full.mean() / len(inked) < 0.64
+            and np.ptp(full) < len(full)
+        )
+    return list(map(bool, found))
 
 
 def _between(quad: np.ndarray, start: float, end: float) -> np.ndarray:

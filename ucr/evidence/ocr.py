@@ -89,7 +89,8 @@ class Ocr:
             if turn == 0 and scores[turn] > max(20, 0.6 * sum(map(len, lines))):
                 return 0
         turn = max(turns, key=scores.__getitem__)
-        if scores[turn] < max(6, 1.5 * min(scores.values())):
+        letters = sum(character.text.isalnum() for line in readings[turn] for character in line)
+        if scores[turn] < max(4, 1.5 * min(scores.values()), 0.7 * letters):  # as in a script that it lacks
             return 0
         return 0 if turn == 90 and self._is_vertical_writing(image, longest, readings[90]) else turn
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
+from ucr.document.boxes import share_inside
 from ucr.document.markdown.words import compounds_in, join_lines
 from ucr.evidence.ink import (
     Rectangle,
@@ -24,15 +25,17 @@ from ucr.evidence.layout.lines import Body, Line, rows_of
 from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.lines import Gaps, lines_of, ocr_row
 from ucr.evidence.ocr import Ocr
-from ucr.evidence.words import SURE, Word
+from ucr.evidence.pose import Pose
+from ucr.evidence.words import SURE, Word, is_legible, source_of
 
+_FEW = 2.5  # letters. Less ink is taken for a speck.
 INK_OF_A_LETTER = 0.14  # in squares of a line's height
 
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
     image: Image.Image  # upright
-    turn: int  # degrees anticlockwise from the page as it was given
+    pose: Pose
     ink: np.ndarray
     rules: np.ndarray
     height: float  # of a usual line
@@ -52,12 +55,24 @@ class Evidence:
     @cached_property
     def unread(self) -> np.ndarray:
         """The marks that no line accounts for: pictures, or text that was not read."""
-        return without(self.marks, (line.box for line in self.lines), self.height / 4)
+        read = [x.box for x in self.lines if source_of(x.words) == "ocr" and is_legible(x.words)]
+        read += [word.box for line in self.lines for word in line.words if word.source == "text_layer"]
+        return without(self.marks, read, self.height / 4)
+
+    @cached_property
+    def printed(self) -> list[Line]:
+        """The lines without a watermark, which is large and lies across others."""
+
+        def is_watermark(line: Line) -> bool:
+            is_large = min(line.height, line.width) > 2.2 * self.height
+            return is_large and sum(share_inside(other.box, line.box) > 0.2 for other in self.lines) > 2
+
+        return [line for line in self.lines if not is_watermark(line)]
 
     @cached_property
     def tables(self) -> list[Line]:
         """Those that rules show."""
-        return [line for line in ruled_tables(self.lines, self.rules, self.height) if line.label]
+        return [line for line in ruled_tables(self.printed, self.rules, self.height) if line.label]
 
     @cached_property
     def compounds(self) -> set[str]:
@@ -75,16 +90,19 @@ class Evidence:
 
     @cached_property
     def is_blank(self) -> bool:
-        """Dust, punched holes and the shadow along a scan's edge do not count."""
-        if self.lines:
+        """Dust and folds do not count. Nor do holes and shadows in a margin where OCR finds no text."""
+        words = (word for line in self.lines for word in line.words)
+        if any(x.source == "text_layer" or (x.confidence and x.text.strip("oO0●○•·.")) for x in words):
             return False
         width, height = self.image.size
-        margin, smallest = 0.03 * min(width, height), max(min(width, height) / 100, 4)
-        inner = (margin, margin, width - margin, height - margin)
-        for left, top, right, bottom in clusters_of(self.ink, (2, 4)):
-            is_at_edge = right < inner[0] or bottom < inner[1] or left > inner[2] or top > inner[3]
-            is_dust = max(right - left, bottom - top) < smallest * (1.5 if self.is_read_by_ocr else 1)
-            if not is_dust and not (is_at_edge and self.is_read_by_ocr):
+        margin, dust = 0, max(min(width, height) / 100, 4)
+        if self.is_read_by_ocr:
+            margin, dust = round(min(width, height) / 10), 1.5 * dust
+        inner = self.ink[margin : height - margin, margin : width - margin]
+        for left, top, right, bottom in clusters_of(inner, (2, 4)):
+            short, long = sorted((right - left, bottom - top))
+            is_fold = self.is_read_by_ocr and short < dust and long > 0.7 * min(inner.shape)
+            if long >= dust and not is_fold:
                 return False
         return True
 
@@ -97,11 +115,11 @@ class Evidence:
         """A function that gives it back from the upright page. That takes a fiftieth of the memory."""
         rules, shape = np.packbits(self.rules), self.rules.shape
         kept = self.height, self.lines, self.ocr, self.is_read_by_ocr
-        turn = self.turn
+        pose = self.pose
 
         def restore(image: Image.Image) -> Evidence:
             unpacked = np.unpackbits(rules, count=shape[0] * shape[1]).reshape(shape).astype(bool)
-            return Evidence(image, turn, page_ink(image), unpacked, *kept)
+            return Evidence(image, pose, page_ink(image), unpacked, *kept)
 
         return restore
 
@@ -112,14 +130,16 @@ class Evidence:
     def unread_text(self, skipped: Sequence[Rectangle]) -> list[Rectangle]:
         """The groups of unread marks that may be text: several marks side by side, and no mere speck."""
         marks = without(self.unread, skipped, self.height / 2)
-        if marks.sum() < 5 * INK_OF_A_LETTER * self.height**2:
+        if marks.sum() < _FEW * INK_OF_A_LETTER * self.height**2:
             return []
         groups = clusters_of(marks, (self.height, 2 * self.height))
         return [box for box in groups if self._may_be_text(box, marks[window(box)])]
 
     def _may_be_text(self, box: Rectangle, marks: np.ndarray) -> bool:
-        is_large = box[2] - box[0] > 2 * self.height and box[3] - box[1] > 0.4 * self.height
-        return is_large and marks.sum() > 5 * INK_OF_A_LETTER * self.height**2 and len(clusters_of(marks)) > 1
+        is_large = box[2] - box[0] > 1.2 * self.height and box[3] - box[1] > 0.4 * self.height
+        return (
+            is_large and marks.sum() > _FEW * INK_OF_A_LETTER * self.height**2 and len(clusters_of(marks)) > 1
+        )
 
     def second_reading(self, words: Sequence[Word]) -> str:
         """What OCR makes of these words by themselves. Unsure characters are left out."""

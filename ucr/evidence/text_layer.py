@@ -15,9 +15,10 @@ from PIL.Image import Image
 from ucr.document.markdown.words import is_spaced
 from ucr.document.readers.base import Field, Glyph, TextLayer
 from ucr.evidence.ink import Rectangle, around, grown, window
-from ucr.evidence.words import Word, looks_like_maths
+from ucr.evidence.words import Word, has_symbol
 
 ASCENT, DESCENT = 0.9, 0.3  # of a word's box, in font sizes, which makes it as tall as OCR's
+_LONGEST_SCRIPT = 20  # characters
 _VISIBLE = 16  # grey levels by which text must change the page
 _MATHS_FONT = re.compile(
     r"cm(?:mi|b?sy|ex)|ms[ab]m|math|symbol|rsfs|euf|eus|(?:mt|[tp]x)(?:mi|sy|ex)|bbm|dsrom|stmary|wasy|^xy",
@@ -67,7 +68,24 @@ def layer_lines(layer: TextLayer) -> list[list[Word]]:
     """Of an upright page, in the file's order. A form's field is a line of its own."""
     background = np.asarray(layer.background)
     lines = [_words(glyphs, background) for glyphs in _lines(_with_accents(layer.glyphs))]
-    return lines + [_field_words(field) for field in layer.fields]
+    return _uncovered(lines) + [_field_words(field) for field in layer.fields]
+
+
+def _uncovered(lines: list[list[Word]]) -> list[list[Word]]:
+    """Without a line that was whited out and typed over. Only the later line's ink made it seem visible."""
+    boxes = np.array([around(word.box for word in line) for line in lines]).reshape(-1, 4)
+    kept = []
+    for index, line in enumerate(lines):
+        box, later = boxes[index], boxes[index + 1 :]
+        is_level = (np.abs(later[:, [1, 3]] - box[[1, 3]]) < (box[3] - box[1]) / 4).all(axis=1)
+        shared = np.minimum(later[:, 2], box[2]) - np.maximum(later[:, 0], box[0])
+        over = [lines[index + 1 + i] for i in np.flatnonzero(is_level & (shared > 0.7 * (box[2] - box[0])))]
+        if not any(
+            sum(len(word.text) for word in other if word.confidence and not word.is_maths) > 1
+            for other in over
+        ):
+            kept.append(line)
+    return kept
 
 
 def _with_accents(glyphs: Sequence[Glyph]) -> list[Glyph]:
@@ -107,7 +125,9 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
     if glyphs[0].angle:  # a label on an axis, a stamp or a watermark, which no block need have
         text = "".join(" " * glyph.is_after_space + glyph.text for glyph in glyphs).strip()
         return [Word(text, around(glyph.box for glyph in glyphs), "text_layer", 0, is_maths=True)]
-    size = max(median(glyph.size for glyph in glyphs), glyphs[0].size)
+    size = median(glyph.size for glyph in glyphs)
+    if size < glyphs[0].size < 1.6 * size and len(glyphs) < _LONGEST_SCRIPT:  # most of it is a script
+        size = glyphs[0].size
     baseline = median(glyph.origin[1] for glyph in glyphs if glyph.size > 0.9 * size)
     struck = _struck(glyphs, baseline, size, background)
 
@@ -176,7 +196,7 @@ def _is_debris(character: str, font: str) -> bool:
 
 @cache
 def _is_maths(character: str, font: str) -> bool:
-    return looks_like_maths(character) or (character not in _ORDINARY and bool(_MATHS_FONT.search(font)))
+    return has_symbol(character) or (character not in _ORDINARY and bool(_MATHS_FONT.search(font)))
 
 
 def _struck(glyphs: Sequence[Glyph], baseline: float, size: float, background: np.ndarray) -> list[bool]:

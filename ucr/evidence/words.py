@@ -11,7 +11,8 @@ from ucr.evidence.ink import Rectangle
 Source = Literal["text_layer", "ocr"]
 TICKS = "☐☑☒"
 SURE = 0.9  # the confidence from which OCR may overrule a model
-_SYMBOL = re.compile("[ˆ˜←-⇿α-ωΓΔΘΛΞΠΣΦΨΩ∀-∑∓-∖∘-⋿\U0001d400-\U0001d7ff\ud800-\udfff]")
+_SYMBOL = re.compile("[ˆ˜←-⇿∀-∑∓-∖∘-≇≉-≟≡-≣≦-⋿\U0001d400-\U0001d7ff\ud800-\udfff]")
+_VARIABLE = re.compile(r"(?<![^\W\d])[α-ωΓΔΘΛΞΠΣΦΨΩ](?![^\W\d])")  # a Greek letter that is in no word
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +32,13 @@ class Word:
     sure_digits: str = ""  # those of its digits of which OCR has no doubt
 
 
-def looks_like_maths(text: str) -> bool:
+def has_symbol(text: str) -> bool:
+    """Of those that only formulas have."""
     return _SYMBOL.search(text) is not None
+
+
+def looks_like_maths(text: str) -> bool:
+    return has_symbol(text) or _VARIABLE.search(text) is not None
 
 
 def source_of(words: Sequence[Word]) -> Source:
