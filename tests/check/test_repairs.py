@@ -208,6 +208,14 @@ def test_code_that_was_left_empty_keeps_its_lines_and_indents():
     assert checked([replace(sheet.blocks[0], text="")], sheet.evidence()) == ["\n".join(lines)]
 
 
+def test_missed_lines_in_a_typewriter_font_are_code():
+    sheet, lines = Sheet(), ["cd $HOME/quays && ls", "wc -l timetable.txt"]
+    sheet.paragraph(40, lines, font="Courier")
+    assert [(x.label, x.text) for x in check_page([], sheet.evidence()).blocks] == [
+        ("code", "\n".join(lines))
+    ]
+
+
 boxes = st.none() | st.tuples(*[st.integers(0, 1000)] * 4)
 pieces = st.sampled_from(
     [*FIRST, *SECOND, table(CELLS), "<table><tr><td rowspan=9>", "$", "$$ x $$", "- ", "中", ""]

@@ -1,5 +1,6 @@
 """Lines that no block has, as blocks of their own, and the place of a new block in the reading order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -7,6 +8,7 @@ from itertools import pairwise
 from ucr.check.claims import is_formula
 from ucr.check.findings import UNREAD, Findings
 from ucr.check.prose import NOTABLE
+from ucr.check.running_text import running_text
 from ucr.document.blocks import FURNITURE, Block, to_grid
 from ucr.evidence.ink import around
 from ucr.evidence.layout import arrange, block_of
@@ -15,6 +17,7 @@ from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import is_legible, source_of
 
+_TYPEWRITER = re.compile(r"mono|courier|consol|menlo|typewriter|(?:cm|sf|ec|tx)(?:sl)?tt", re.I)
 _NEAR = 100  # thousandths of the page
 
 
@@ -74,6 +77,13 @@ def blocks_from(lines: Sequence[Line], evidence: Evidence) -> list[tuple[Block, 
             block = replace(block, label="text")
         if block.label != "table" and group.letters > 3 and is_formula(group):
             block = Block("equation", "", block.box)
+        elif block.label in ("text", "list_item") and all(
+            _TYPEWRITER.search(word.font) for word in group.words
+        ):
+            lines_of_code = [line for line in lines if line.words[0] in group.words]
+            block = replace(
+                block, label="code", level=None, text=running_text(lines_of_code, "", (), is_code=True).text
+            )
         elif block.label != "table" and "$" in "".join(word.text for word in group.words):
             block = replace(block, text=block.text.replace("$", r"\$"))
         found.append((block, group))

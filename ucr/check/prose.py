@@ -42,7 +42,13 @@ class Difference:
     @property
     def is_maths(self) -> bool:
         is_debris = any(word.is_maths or not word.confidence for word in self.words)
-        return is_debris or any(token.is_maths for token in self.said) or looks_like_maths(self.said_text)
+        has_scripts = self.is_ocr and any(token.key[:1] in "^_" for token in self.said)  # too small for OCR
+        return (
+            is_debris
+            or has_scripts
+            or any(token.is_maths for token in self.said)
+            or looks_like_maths(self.said_text)
+        )
 
     @property
     def confidence(self) -> float:

@@ -94,7 +94,9 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
         )
         return Checked(table.outside + write_table(rows) if sure else text, is_doubted)
     if is_ocr and _is_noise(surplus, lacking, words):
-        return Checked(text)
+        return Checked(
+            text, has_other_digits(" ".join(x.token.key for x in surplus), [x.word for x in lacking])
+        )
     if not grid or (has_maths and rows) or _scrambles(grid, rows, normal):
         return Checked(text, is_doubted=True)
     unsure = sum(word.confidence < SURE / 2 or word.is_maths for word in words)
@@ -188,7 +190,7 @@ def _is_noise(surplus: list[_Said], lacking: list[_Shown], words: Sequence[Word]
     said = [x.token for x in surplus]
     has_lost_number = sum(map(_is_amount, lost)) > sum(map(_is_amount, said))
     few = 2 + 0.03 * sum(len(word.text) for word in words)
-    return not has_lost_number and size_of(lost) - size_of(said) < 3 and size_of(said) <= 4 * few
+    return not has_lost_number and size_of(lost) - size_of(said) < 2 and size_of(said) <= 4 * few
 
 
 def _is_amount(token: Token) -> bool:

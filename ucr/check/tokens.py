@@ -31,7 +31,7 @@ _TOKEN = re.compile(
 )
 _COMMAND = re.compile(r"\\(?:begin|end) ?\{[^{}]*+\}(?: ?\{[ lcr|]*+\})?|\\[a-zA-Z]++")
 _VARIANTS = str.maketrans(dict.fromkeys(_DASH, "-") | {"☒": "☑", "✔": "✓", "✘": "✗", "∗": "*", "\\": ""})
-_LOOKALIKES = str.maketrans("il|oß", "1110b")
+_LOOKALIKES = str.maketrans("il|osß", "11105b")
 
 
 class Token(NamedTuple):
