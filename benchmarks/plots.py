@@ -56,7 +56,8 @@ def page_times(axes: Axes, rows: list[Row]) -> None:
         types = re.findall(r"-(\w+)\.gguf", name)
         return f"llama.cpp, {' + '.join(types)}" if types else READERS.get(name, name)
 
-    bars(axes, {short(row["reader"]): row["seconds"] / row["pages"] for row in rows})
+    readers = (row for row in rows if "tokens" in row)
+    bars(axes, {short(row["reader"]): row["seconds"] / row["pages"] for row in readers})
 
 
 PANELS = [

@@ -26,7 +26,7 @@ def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
     room = evidence.room_in(grown(claim.box, evidence.height / 2))
     is_inkless = len(claim.key) > 8 * room or not evidence.ink[window(claim.box)].any()
     is_stray_bullet = bool(block.text and evidence.lines and not claim.key and not room)
-    if is_inkless or is_stray_bullet or any(_repeats(block, other, evidence) for other in found.blocks):
+    if is_inkless or is_stray_bullet or any(_repeats(block, other) for other in found.blocks):
         return None
     if not block.text:
         if block.label == "table" or room > 3:
@@ -40,10 +40,8 @@ def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
     return block
 
 
-def _repeats(block: Block, other: Block, evidence: Evidence) -> bool:
-    """Where there are lines, an honest repeat would have had its own."""
-    is_in_place = bool(block.box and other.box and iou(block.box, other.box) > 0.5)
-    return block.text == other.text and (is_in_place or (bool(evidence.lines) and len(block.text) >= NOTABLE))
+def _repeats(block: Block, other: Block) -> bool:
+    return block.text == other.text and bool(block.box and other.box and iou(block.box, other.box) > 0.5)
 
 
 def is_false_figure(claim: Claim, evidence: Evidence) -> bool:

@@ -97,7 +97,8 @@ def _give_by_words(lines: Sequence[Line], claims: Sequence[Claim], height: float
 
     unsaid = []
     for line, key in sorted(elsewhere, key=lambda pair: -len(pair[1])):
-        is_held = any(claim.holds(line, height / 5) for claim in claims)
+        holders = [claim for claim in claims if claim.holds(line, height / 5)]
+        is_in_figure = any(claim.is_figure for claim in holders)  # whose labels the prose may well quote
         sayers = [
             claim
             for claim in claims
@@ -108,7 +109,8 @@ def _give_by_words(lines: Sequence[Line], claims: Sequence[Claim], height: float
                 or claim.holds(line, 1.5 * height)
                 or _touches(claim, line)
             )
-            and (len(key) > 2 or not is_held)
+            and (len(key) > 2 or not holders)
+            and (len(key) > 0.6 * len(claim.key) or not is_in_figure)
             and _says(claim, key)
         ]
         if sayers:

@@ -14,7 +14,7 @@ from ucr.check.prose import NOTABLE, agreement, mend_prose
 from ucr.check.running_text import running_text
 from ucr.check.tables import check_table
 from ucr.check.tokens import key_of
-from ucr.check.unrelated import UNRELATED, is_misplaced, is_unrelated
+from ucr.check.unrelated import UNRELATED, is_misplaced, is_repeat, is_unrelated
 from ucr.document.blocks import Block, to_grid
 from ucr.evidence.ink import around
 from ucr.evidence.page import Evidence
@@ -36,6 +36,7 @@ def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence
         claim
         for claim in claims
         if is_misplaced(claim, missed, evidence, is_unfinished=claim.block in unfinished)
+        or is_repeat(claim, claims)
         or (claim.is_figure and is_false_figure(claim, evidence))
     ]
     kept = [claim.block for claim in claims if claim not in hopeless]

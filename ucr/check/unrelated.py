@@ -56,3 +56,15 @@ def _can_replace(claim: Claim, evidence: Evidence) -> bool:
         evidence.ocr is not None and evidence.ocr.knows(claim.key)
     )
     return is_known and is_legible(whole.words) and not is_formula(whole) and claim.block.label != "code"
+
+
+def is_repeat(claim: Claim, claims: Sequence[Claim]) -> bool:
+    """Whether another block has the same text, and the lines that bear it out."""
+
+    def share_shown(other: Claim) -> float:
+        return sum(len(key) for line in other.lines if (key := key_of(line.text)) in other.key) / len(
+            other.key
+        )
+
+    twins = [x for x in claims if x is not claim and len(x.key) >= NOTABLE and x.key == claim.key]
+    return bool(twins) and share_shown(claim) < 0.7 * max(map(share_shown, twins))
