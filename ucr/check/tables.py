@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel
 
 from ucr.check.formulas import has_other_digits
@@ -178,7 +179,8 @@ def _misread(surplus: list[_Said], lacking: list[_Shown]) -> list[tuple[_Said, _
         keys = [other.token.key for other in rest]
         likeness = [Indel.normalized_similarity(said.token.key, key) for key in keys]
         is_repeated = any(x.token.key == said.token.key for x in surplus if x is not said)
-        if said.is_ambiguous or is_repeated or (len(rest) > 1 and max(likeness) < 0.5):
+        are_numbers = len(rest) == 1 and digits_of(said.token.key) and digits_of(keys[0])
+        if said.is_ambiguous or is_repeated or not (are_numbers or max(likeness) >= 0.5):
             return []
         pairs.append((said, rest.pop(likeness.index(max(likeness)))))
     return pairs
@@ -189,8 +191,9 @@ def _is_noise(surplus: list[_Said], lacking: list[_Shown], words: Sequence[Word]
     lost = [x.token for x in lacking if x.word.confidence >= SURE]
     said = [x.token for x in surplus]
     has_lost_number = sum(map(_is_amount, lost)) > sum(map(_is_amount, said))
+    has_lost_word = any(size_of([x]) > 1 and fuzz.partial_ratio(x.key, joined(said)) < 60 for x in lost)
     few = 2 + 0.03 * sum(len(word.text) for word in words)
-    return not has_lost_number and size_of(lost) - size_of(said) < 2 and size_of(said) <= 4 * few
+    return not (has_lost_number or has_lost_word) and size_of(said) <= 4 * few
 
 
 def _is_amount(token: Token) -> bool:
