@@ -46,6 +46,7 @@ FAULTS = {
         *b[:3],
         *(replace(b[3], text=f"Ticket {n} costs {n} tokens") for n in range(9)),
     ],
+    "a table as scraps": lambda b: [*b[:2], *[ucr.Block("text", "Cedar", (88, 540, 170, 575))] * 3, b[3]],
     "nothing": lambda b: [],
 }
 

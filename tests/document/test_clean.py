@@ -59,6 +59,7 @@ def test_other_tables_stay_apart(end, start):
         ("text", "- {} -", FOOT, 3, 0),
         ("text", "Seite {} von 99", FOOT, 3, 0),
         ("title", "Results", TOP, 3, 1),
+        ("title", "Results", (100, 30, 900, 90), 3, 3),
         ("text", "Annual report", TOP, 2, 2),
         ("text", "Question {}", TOP, 3, 3),
         ("title", "{} A history of tables", TOP, 3, 3),

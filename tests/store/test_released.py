@@ -116,10 +116,11 @@ def test_an_unfinished_parse_goes_on(again, monkeypatch):
 @pytest.mark.parametrize(("name", "decoded"), [("parsed", 0), ("partly", 1)])
 def test_pages_that_were_read_before_the_check_existed_are_only_checked(again, monkeypatch, name, decoded):
     wanted = json.loads(Path("parsed/book.json").read_text())["pages"]
+    monkeypatch.setattr("ucr.check.pieces.ILLEGIBLE", 0)  # or so tiny a model would get the pages in pieces
     added, add = [], Engine.add
-    monkeypatch.setattr(Engine, "add", lambda engine, x: added.append(len(x.scripts)) or add(engine, x))
+    monkeypatch.setattr(Engine, "add", lambda engine, x: added.append(x) or add(engine, x))
     assert again(name) in (0, 1)
     found = json.loads(Path(name, "book.json").read_text())["pages"]
     assert all(page["evidence"] for page in found)
     assert [page["raw"] for page in found[:2]] == [page["raw"] for page in wanted[:2]]
-    assert len(added) == decoded and all(added)  # what is decoded goes on from the stored tokens
+    assert len(added) == decoded

@@ -17,6 +17,7 @@ from ucr.check.tokens import key_of
 from ucr.check.unrelated import UNRELATED, is_misplaced, is_repeat, is_unrelated
 from ucr.document.blocks import Block, to_grid
 from ucr.evidence.ink import around
+from ucr.evidence.layout.lines import Line
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import is_legible, source_of
 
@@ -31,20 +32,13 @@ def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence
     found = Findings(evidence.image.size, evidence.kinds)
     claims, missed = claim_lines(blocks, evidence)
 
-    # A block that is beyond repair must not keep its lines from the block that has them.
-    hopeless = [
-        claim
-        for claim in claims
-        if is_misplaced(claim, missed, evidence, is_unfinished=claim.block in unfinished)
-        or is_repeat(claim, claims)
-        or (claim.is_figure and is_false_figure(claim, evidence))
-    ]
-    kept = [claim.block for claim in claims if claim not in hopeless]
-    if evidence.lines and (unfinished or not kept):
-        kept = merged(kept, unseen_figures(kept, evidence))
-    if kept != list(blocks):
+    # A block that is beyond repair must not keep its lines from others, which may then be so in their turn.
+    while hopeless := [x for x in claims if _is_hopeless(x, claims, missed, evidence, unfinished)]:
         found.removed += [claim.block for claim in hopeless]
-        claims, missed = claim_lines(kept, evidence)
+        claims, missed = claim_lines([claim.block for claim in claims if claim not in hopeless], evidence)
+    kept = [claim.block for claim in claims]
+    if evidence.lines and (unfinished or not kept) and (figures := unseen_figures(kept, evidence)):
+        claims, missed = claim_lines(merged(kept, figures), evidence)
 
     fields, missed = take_fields(claims, missed, found.size)
     for claim in claims:
@@ -65,6 +59,20 @@ def _with_pictured_text(blocks: Sequence[Block], evidence: Evidence) -> Evidence
     figures = [claim.box for block in blocks if (claim := Claim.of(block, evidence)).is_figure and claim.box]
     regions = evidence.unread_text(figures)
     return evidence.with_ocr(around(regions), figures) if regions else evidence
+
+
+def _is_hopeless(
+    claim: Claim,
+    claims: Sequence[Claim],
+    missed: Sequence[Line],
+    evidence: Evidence,
+    unfinished: Sequence[Block],
+) -> bool:
+    if claim.is_figure:
+        return is_false_figure(claim, evidence)
+    return is_repeat(claim, claims) or is_misplaced(
+        claim, missed, evidence, is_unfinished=claim.block in unfinished
+    )
 
 
 def _check_block(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:

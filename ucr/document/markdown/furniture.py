@@ -13,6 +13,7 @@ from ucr.document.markdown.mending import mend_text
 from ucr.document.markers import ROMAN
 
 _MARGIN = 120  # thousandths of the page, at its top and bottom
+_TALLEST_HEAD = 30  # thousandths of the page
 _MIN_REPEATS = 3
 _MAX_HEADER_LENGTH = 120
 _PAGE_NUMBER = re.compile(r"[^\w#]*+(?:page|p\.|seite|s\.|第)? ?#\W*+(?:(?:of|von)? ?\d++|页)?\W*+")
@@ -98,7 +99,9 @@ def label_furniture(pages: Sequence[Page]) -> list[Page]:
         for run in (run for run in runs if len(run) >= _MIN_REPEATS):
             for repeat, (_, height, (index, position)) in enumerate(run):
                 block = blocks[index][position]
-                if block.label == "text" or (block.label == "title" and repeat):  # slides may share a title
+                # Slides may share a title, and no running head is as tall as a page's own.
+                is_small = block.box is not None and block.box[3] - block.box[1] <= _TALLEST_HEAD
+                if block.label == "text" or (block.label == "title" and repeat and is_small):
                     blocks[index][position] = replace(
                         block, label="header" if height < GRID / 2 else "footer"
                     )
