@@ -39,7 +39,7 @@ def is_misplaced(claim: Claim, missed: Sequence[Line], evidence: Evidence, *, is
     box = around(line.box for line in claim.lines)
     if len(claim.key) > NOTABLE and all(x.confidence and not key_of(x.text) for x in claim.words):
         return evidence.room_in(claim.box or box) < NOTABLE  # there are only bullets, dashes or holes
-    for table in evidence.tables if len(missed) > 3 else ():  # it may be a scrap of one that was not read
+    for table in evidence.all_tables if len(missed) > 3 else ():  # it may be a scrap of one that was not read
         unread = sum(len(line.words) for line in missed if holds_centre(table.box, line.box))
         if holds_centre(table.box, box) and unread > 0.3 * len(table.words):
             return True

@@ -20,6 +20,7 @@ from ucr.evidence.ink import (
     window,
     without,
 )
+from ucr.evidence.layout import arrange
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.lines import Body, Line, rows_of
 from ucr.evidence.layout.tables import ruled_tables
@@ -73,6 +74,12 @@ class Evidence:
     def tables(self) -> list[Line]:
         """Those that rules show."""
         return [line for line in ruled_tables(self.printed, self.rules, self.height) if line.label]
+
+    @cached_property
+    def all_tables(self) -> list[Line]:
+        """Also those whose cells only line up."""
+        lines = ruled_tables(self.printed, self.rules, self.height)
+        return [group for group in arrange(lines, self.body, self.image.height) if group.label == "table"]
 
     @cached_property
     def compounds(self) -> set[str]:
