@@ -115,39 +115,22 @@ def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
     if right > image.width - height and gaps.marks[window((image.width - 2, top, image.width, bottom))].any():
         # The page's edge cuts it.
         words[-1] = replace(words[-1], confidence=0)
-    struck = _struck(words, image)
-    marked = zip(words, struck, strict=True)
-    return [
-        replace(x, is_maths=looks_like_maths(x.text), is_struck=is_struck) for x, is_struck in marked
-    ], quad
+    words = [replace(x, is_maths=looks_like_maths(x.text), is_struck=_is_struck(x, image)) for x in words]
+    return words, quad
 
 
-def _struck(words: Sequence[Word], image: Image) -> list[bool]:
-    """Whether one unbroken, thin stroke runs through the middle of each word."""
-    found = []
-    for word in words:
-        left, top, right, bottom = word.box
-        height = bottom - top
-        if (
-            len(word.text) < 2
-            or not any(map(str.isalnum, word.text))
-            or height < _CLEAR
-            or right - left < height
-        ):
-            found.append(False)
-            continue
-        grey = np.asarray(
-            image.crop((left + height / 5, top, right - height / 5, bottom)).convert("L"), float
-        )
-        ink = np.abs(grey - np.median(grey))
-        inked = (ink > 0.4 * ink.max()).mean(axis=1)  # [rows]
-        full = np.flatnonzero(inked > 0.98)
-        found.append(
-            0 < len(full) < len(inked) / 6
-            and 0.4 < full.mean() / len(inked) < 0.64
-            and np.ptp(full) < len(full)
-        )
-    return list(map(bool, found))
+def _is_struck(word: Word, image: Image) -> bool:
+    """Whether one unbroken, thin stroke runs through its middle."""
+    left, top, right, bottom = word.box
+    height = bottom - top
+    if len(word.text) < 2 or not any(map(str.isalnum, word.text)) or not _CLEAR <= height <= right - left:
+        return False
+    grey = np.asarray(image.crop((left + height / 5, top, right - height / 5, bottom)).convert("L"), float)
+    ink = np.abs(grey - np.median(grey))
+    inked = (ink > 0.4 * ink.max()).mean(axis=1)  # [rows]
+    full = np.flatnonzero(inked > 0.98)
+    is_one_stroke = 0 < len(full) < len(inked) / 6 and np.ptp(full) < len(full)
+    return bool(is_one_stroke and 0.4 < full.mean() / len(inked) < 0.64)
 
 
 def _between(quad: np.ndarray, start: float, end: float) -> np.ndarray:
