@@ -64,9 +64,7 @@ def test_a_chain_ends_where_its_probability_falls_to_the_gate():
 def test_nano_writes_the_same_in_fewer_steps(monkeypatch, draft):
     (page,), model = nano_pages(1), ucr.load_model(NANO)
     images, text = Pages.of([nano.render(page.blocks)]), " ".join(block.text for block in page.blocks)
-    if draft == "ocr":
-        monkeypatch.setattr("ucr.convert.reading._ocr", lambda: lambda _: text)
-    else:
+    if draft == "auto":
         monkeypatch.setattr(images, "text", lambda _: text.replace("e", "c", 3))
     plain, drafted = (Reader(model, decoding=ucr.Decoding(draft=x)).read(images) for x in ("none", draft))
     assert drafted.pages == plain.pages

@@ -153,7 +153,7 @@ def test_a_bench_gives_what_parsing_its_files_gives_whatever_the_reference(run, 
     write_text(tmp_path / "own/scan.md", "Nothing like the page")
     nano.render(nano_pages(1)[0].blocks).save(tmp_path / "own/scan.png")
     run(FolderConfig(name="folder", ground_truth=tmp_path / "own"), model=str(NANO), blank_control=True)
-    parse(tmp_path / "own/scan.png", load_model(NANO, device="cpu")).save(
+    parse(tmp_path / "own/scan.png", load_model(NANO, device="cpu"), check=False).save(
         tmp_path / "parsed/scan", "official"
     )
     assert written(tmp_path / "out/predictions") == written(tmp_path / "parsed")
