@@ -15,7 +15,8 @@ from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import link_columns
 from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, GRID, to_grid
+from ucr.document.blocks import FIGURES, to_grid
+from ucr.document.boxes import turn_box
 from ucr.document.markdown.reading import read_markdown
 from ucr.errors import InputError
 from ucr.evidence.layout import group_lines
@@ -53,14 +54,7 @@ class Labels(NamedTuple):
 
 def turn_back(labels: Labels, turn: int) -> Labels:
     """From the page that was turned anticlockwise by `turn` degrees, to the page as it is stored."""
-    blocks = labels.blocks
-    for _ in range(turn % 360 // 90):
-        blocks = tuple(
-            replace(block, box=(GRID - box[3], box[0], GRID - box[1], box[2]))
-            if (box := block.box)
-            else block
-            for block in blocks
-        )
+    blocks = tuple(replace(block, box=block.box and turn_box(block.box, -turn)) for block in labels.blocks)
     return Labels(blocks, tuple(dict.fromkeys([*labels.tags, "rotated"])) if turn % 360 else labels.tags)
 
 

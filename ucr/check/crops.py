@@ -8,18 +8,15 @@ from PIL import Image
 from ucr.check.missed import merged
 from ucr.document.blocks import FIGURES, Block, Box, to_pixels
 from ucr.document.boxes import share_inside
-from ucr.evidence.ink import grown, holds_centre, window
+from ucr.evidence.ink import grown, holds_centre
 from ucr.evidence.page import Evidence
 
 
 def sheet_of(regions: Sequence[Box], evidence: Evidence) -> Image.Image:
     """The crops in their places on a blank sheet, so that the print keeps the size that the model knows."""
-    image = evidence.image
-    sheet = Image.new("RGB", image.size, "white")
+    sheet = Image.new("RGB", evidence.image.size, "white")
     for region in regions:
-        rows, columns = window(grown(to_pixels(region, image.size), evidence.height / 5))
-        box = (columns.start, rows.start, min(columns.stop, image.width), min(rows.stop, image.height))
-        sheet.paste(image.crop(box), box)
+        sheet.paste(*evidence.crop(grown(to_pixels(region, sheet.size), evidence.height / 5)))
     return sheet
 
 

@@ -8,7 +8,7 @@ from ucr.check.claims import EQUATION_NUMBER
 from ucr.check.tokens import digits_of, key_of, letters_of
 from ucr.document.maths import bare
 from ucr.evidence.layout.lines import Line
-from ucr.evidence.words import Word
+from ucr.evidence.words import Word, source_of
 
 _TAG = re.compile(r"\\tag ?\{[^{}]*+\}|\\q?quad[^()]{0,20}\( ?\d[\d. ]*+\)")
 
@@ -44,7 +44,7 @@ def has_other_digits(text: str, words: Sequence[Word]) -> bool:
     """
     said = Counter(digits_of(key_of(_TAG.sub("", text))))
     shown = Counter(digits_of(key_of(" ".join(word.text for word in words if word.confidence))))
-    if any(word.source == "ocr" for word in words):
+    if source_of(words) == "ocr":
         sure = Counter("".join(word.sure_digits for word in words))
         return bool(sure - said) and bool(said - shown)
     return bool(shown - said) or (bool(said - shown) and all(word.confidence for word in words))

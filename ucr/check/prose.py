@@ -14,7 +14,7 @@ from ucr.check.running_text import RunningText
 from ucr.check.tokens import Token, digits_of, folded, joined, key_of, size_of, tokens_of
 from ucr.check.votes import evidence_wins
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Word, is_legible, looks_like_maths
+from ucr.evidence.words import SURE, Word, is_legible, looks_like_maths, source_of
 
 UNRELIABLE = 0.75  # a block that agrees less than this is no match for OCR, even where that is unsure
 NOTABLE = 12  # letters of a difference that cannot be mended, from which it is a doubt
@@ -95,9 +95,8 @@ def _replacement(difference: Difference) -> str:
 
 
 def _differences(text: str, said: list[Token], page: RunningText) -> Iterator[Difference]:
-    shown, is_ocr = page.tokens, any(word.source == "ocr" for word in page.words)
-    numbers: dict[str, int] = {}
-    a, b = ([numbers.setdefault(token.key, len(numbers)) for token in side] for side in (said, shown))
+    shown, is_ocr = page.tokens, source_of(page.words) == "ocr"
+    a, b = ([token.key for token in side] for side in (said, shown))
     i = j = 0
     for match in Indel.opcodes(a, b).as_matching_blocks():
         if match.a > i or match.b > j:

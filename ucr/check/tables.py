@@ -18,7 +18,7 @@ from ucr.evidence.ink import around, grown
 from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.tables import table_of
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Word, looks_like_maths, spelt
+from ucr.evidence.words import SURE, Word, looks_like_maths, source_of, spelt
 
 Rows = list[list[Cell]]
 _DASHES = ("-", "–", "—", "−", "一")  # OCR may take one for the Chinese numeral
@@ -44,7 +44,7 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
     table = read_table(text)
     rows = [row.cells for row in table.rows]
     words = [word for row in rows_of(lines) for line in row for word in line.words]
-    is_ocr = any(word.source == "ocr" for word in words)
+    is_ocr = source_of(words) == "ocr"
     if is_ocr and evidence.ocr and not evidence.ocr.knows(text):
         return Checked(text, has_other_digits(TAG.sub(" ", text), words))
     normal = folded if is_ocr else str
@@ -128,9 +128,8 @@ def _leftovers(
     """The tokens that only the table has, and those that only the page has."""
     said = [_Said(token, cell) for row in rows for cell in row for token in tokens_of(_plain(cell))]
     shown = [_Shown(token, word) for word in words for token in tokens_of(spelt(word))]
-    numbers: dict[str, int] = {}
-    a = [numbers.setdefault(normal(joined([x.token])), len(numbers)) for x in said]
-    b = [numbers.setdefault(normal(joined([x.token])), len(numbers)) for x in shown]
+    a = [normal(joined([x.token])) for x in said]
+    b = [normal(joined([x.token])) for x in shown]
     # Aligned first, since in a column of equal values only its place shows which one is wrong.
     edits = Indel.editops(a, b)
     only_said = [edit.src_pos for edit in edits if edit.tag == "delete"]
@@ -144,9 +143,9 @@ def _leftovers(
     return surplus, lacking
 
 
-def _beyond(places: list[int], keys: list[int], counts: Counter[int]) -> Iterator[int]:
+def _beyond(places: list[int], keys: list[str], counts: Counter[str]) -> Iterator[int]:
     """The places that are left when so many of each key are taken away."""
-    seen = Counter[int]()
+    seen = Counter[str]()
     for place in places:
         seen[keys[place]] += 1
         if seen[keys[place]] > counts[keys[place]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ucr.check.tokens import key_of
 from ucr.evidence.page import Evidence
-from ucr.evidence.words import SURE, Word
+from ucr.evidence.words import SURE, Word, source_of
 
 FEW = 8  # characters. A longer difference is no slip of the evidence's.
 
@@ -15,7 +15,7 @@ def evidence_wins(said: str, shown: str, words: Sequence[Word], evidence: Eviden
     A text layer wins unless OCR sides with the model, since a font may give a ligature the wrong code.
     OCR wins only if it is sure, and reads the same twice.
     """
-    is_ocr = any(word.source == "ocr" for word in words)
+    is_ocr = source_of(words) == "ocr"
     if is_ocr and sum(len(word.text) for word in words if word.confidence < SURE) > 0.15 * len(shown):
         return False
     if not words or not evidence.ocr or abs(len(said) - len(shown)) > FEW or len(shown) > 5 * FEW:

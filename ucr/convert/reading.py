@@ -260,7 +260,7 @@ class Reading:
                 entry = self._entry(index, written, generation)
                 check = self._check(index, entry)
                 if check and check.wants_crops and self.decoding.rereads:
-                    waiting.append((index, entry))
+                    waiting.append((index, entry))  # and not its check, which holds the page's pixels
                 else:
                     self._add(index, check.result() if check else entry)
                 taken += 1

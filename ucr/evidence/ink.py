@@ -10,8 +10,8 @@ Rectangle = tuple[float, float, float, float]
 
 _SPECK = 25  # pixels, with its edge
 _CONTRAST = 40  # grey levels between neighbouring pixels
-_SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint marks.
 _FAINT = 10  # the same for pencil or faded print, after the paper's grain is smoothed away
+_SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint marks.
 
 
 def ink_of(grey: np.ndarray) -> np.ndarray:

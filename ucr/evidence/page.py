@@ -71,15 +71,19 @@ class Evidence:
         return [line for line in self.lines if not is_watermark(line)]
 
     @cached_property
+    def _with_ruled_tables(self) -> list[Line]:
+        return ruled_tables(self.printed, self.rules, self.height)
+
+    @cached_property
     def tables(self) -> list[Line]:
         """Those that rules show."""
-        return [line for line in ruled_tables(self.printed, self.rules, self.height) if line.label]
+        return [line for line in self._with_ruled_tables if line.label]
 
     @cached_property
     def all_tables(self) -> list[Line]:
         """Also those whose cells only line up."""
-        lines = ruled_tables(self.printed, self.rules, self.height)
-        return [group for group in arrange(lines, self.body, self.image.height) if group.label == "table"]
+        groups = arrange(self._with_ruled_tables, self.body, self.image.height)
+        return [group for group in groups if group.label == "table"]
 
     @cached_property
     def compounds(self) -> set[str]:
@@ -130,6 +134,13 @@ class Evidence:
 
         return restore
 
+    def crop(self, box: Rectangle) -> tuple[Image.Image, tuple[int, int]]:
+        """The part of the box that is on the page, and its left and top."""
+        rows, columns = window(box)
+        corner = columns.start, rows.start
+        right, bottom = min(columns.stop, self.image.width), min(rows.stop, self.image.height)
+        return self.image.crop((*corner, right, bottom)), corner
+
     def room_in(self, box: Rectangle) -> float:
         """About how many letters the unread marks in this place could be."""
         return float(self.unread[window(box)].sum()) / (INK_OF_A_LETTER * self.height**2)
@@ -169,12 +180,8 @@ class Evidence:
         """Also with OCR's lines in this part of the page, where the text layer has none."""
         if not self.ocr:
             return self
-        rows, columns = window(grown(box, self.height))
-        left, top = columns.start, rows.start
-        crop = self.image.crop(
-            (left, top, min(columns.stop, self.image.width), min(rows.stop, self.image.height))
-        )
-        return self.with_lines(self.ocr.detect(crop, self.height) + np.array([left, top]), skipped)
+        crop, corner = self.crop(grown(box, self.height))
+        return self.with_lines(self.ocr.detect(crop, self.height) + np.array(corner), skipped)
 
     def with_lines(self, quads: np.ndarray, skipped: Sequence[Rectangle] = ()) -> "Evidence":
         """Also with these detected lines [lines, 4, 2], unless they are there already or in `skipped`."""

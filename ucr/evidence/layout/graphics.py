@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ucr.document.boxes import share_inside
-from ucr.evidence.ink import Rectangle, window
+from ucr.evidence.ink import Rectangle, window, without
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.paragraphs import CAPTION
 from ucr.evidence.layout.tables import ruled_table
@@ -16,11 +16,7 @@ _LABEL_LETTERS = 30  # a longer line is prose, even if it reaches into a figure'
 
 def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, height: float) -> list[Line]:
     """The lines, with a figure or a table in place of those that belong to one."""
-    edges, margin = ink.copy(), height / 5
-    for line in lines:
-        left, top, right, bottom = line.box
-        edges[window((left - margin, top - margin, right + margin, bottom + margin))] = False
-
+    edges = without(ink, (line.box for line in lines), height / 5)
     rest = list(lines)
     for box, shape in _shapes(edges | rules, height):
         inside = [line for line in rest if share_inside(line.box, box) > 0.5]

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ucr.document.markdown.words import is_spaced
-from ucr.evidence.ink import Rectangle, around, window
+from ucr.evidence.ink import Rectangle, around, box_of, window
 from ucr.evidence.words import Word, written
 
 
@@ -96,7 +96,7 @@ def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) ->
     for text, quad, corners in zip(texts, quads, level, strict=True):
         # The mean of each side, since a detector's box leans a little even on a level line.
         (left, top), (right, bottom) = np.sort(corners, axis=0).reshape(2, 2, 2).mean(axis=1).tolist()
-        box = (*quad.min(axis=0).tolist(), *quad.max(axis=0).tolist())
+        box = box_of(quad)
         stroke = 0.0 if grey is None else _stroke(grey[window(box)])
         edges, text = (left, top, max(right, left + 1), max(bottom, top + 1)), " ".join(text.split())
         lines.append(Line(text, *edges, box, stroke, size=(right - left) / _letters(text)))
