@@ -16,6 +16,9 @@ ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 class Decoding:
     # These decide what is written.
     chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: as suits the model.
+    part_pages: NonNegativeInt | None = (
+        None  # of a book, read side by side. 0: one part. None: by its length.
+    )
     reuse: bool = True  # a horizon chunk starts from the KV of its border
     rereads: NonNegativeInt = 2  # passes of the model over the parts of a page that the check finds unread
     ocr_models: Path | None = None  # a folder with PP-OCR's models, for the check. None: the default ones.
@@ -31,6 +34,7 @@ class Decoding:
     batch: PositiveInt = 16  # prompts at a time
     branches: PositiveInt = 64  # in one step
     memory_gb: PositiveFloat | None = None  # for all caches. None: most of a GPU's free memory, else 4.
+    graphs: bool = True  # on a GPU, replay decode steps as CUDA graphs
     feature_cache: Path | None = None  # a folder that keeps the encoder's features
 
     def __post_init__(self) -> None:
@@ -45,10 +49,10 @@ class Decoding:
 
     def deciding(self) -> dict[str, Any]:
         """The options on which the output depends."""
-        speed = ("draft", "batch", "branches", "memory_gb", "feature_cache")
+        speed = ("draft", "batch", "branches", "memory_gb", "graphs", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
         options["ocr_models"] = self.ocr_models and str(self.ocr_models)
-        for name in ("int8", "rereads", "max_page_tokens", "page_by_page", "ocr_models"):
+        for name in ("int8", "rereads", "max_page_tokens", "page_by_page", "ocr_models", "part_pages"):
             if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
                 del options[name]
         return options
