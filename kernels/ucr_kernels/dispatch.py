@@ -74,7 +74,7 @@ def resolve_backend(backend: str, device: torch.device) -> str:
     if backend not in BACKENDS:
         raise ValueError(f"unknown attention backend {backend!r}; choose one of {', '.join(BACKENDS)}")
     if backend == "auto":
-        return _cuda_backend() if device.type == "cuda" else "tiled"
+        return "tiled" if device.type == "cpu" else _accelerator_backend(device)
     if backend == "triton":
         try:
             triton = importlib.import_module("triton")
@@ -89,9 +89,9 @@ def resolve_backend(backend: str, device: torch.device) -> str:
 
 
 @cache
-def _cuda_backend() -> str:
+def _accelerator_backend(device: torch.device) -> str:
     try:
-        return resolve_backend("triton", torch.device("cuda"))
+        return resolve_backend("triton", device)
     except ValueError as error:
         logger.warning("Attention uses the slower tiled backend: %s", error)
         return "tiled"

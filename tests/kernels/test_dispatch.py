@@ -13,9 +13,9 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 @pytest.fixture(autouse=True)
 def forget_the_cuda_backend():
-    dispatch._cuda_backend.cache_clear()
+    dispatch._accelerator_backend.cache_clear()
     yield
-    dispatch._cuda_backend.cache_clear()
+    dispatch._accelerator_backend.cache_clear()
 
 
 @needs_triton

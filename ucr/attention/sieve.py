@@ -117,7 +117,7 @@ def _shortlist(
     queries: Tensor, summaries: Tensor, candidates: Candidates, size: int
 ) -> tuple[Tensor, Tensor]:
     """The best candidates' scores and indices, each [T, size], in descending order; -1 pads the indices."""
-    chunk = CUDA_QUERY_CHUNK if queries.is_cuda else QUERY_CHUNK
+    chunk = QUERY_CHUNK if queries.is_cpu else CUDA_QUERY_CHUNK
     if len(queries) <= chunk:  # as in a decode step, which must not wait for the device
         return _best(queries, summaries, candidates.first, candidates.end, size)
     scores, index = [], []
