@@ -141,7 +141,7 @@ test-fast: install
 gpu: install
 	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit( \
 		f"make gpu needs an NVIDIA GPU and a CUDA build of torch; torch {torch.__version__} finds none")'
-	$(PYTHON) -m pytest tests/kernels -k cuda $(TEST_ARGS)
+	$(PYTHON) -m pytest --cuda $(TEST_ARGS)
 	$(PYTHON) benchmarks/attention.py --device cuda --dtype bfloat16 --layers 12 --peers flex flash \
 		--tokens 8192 16384 32768 65536 131072 --json outputs/gpu/attention.json
 
@@ -151,8 +151,8 @@ lint: install
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
-# Records what is installed. Triton is left out, because each CUDA build of torch pins its own.
+# Records what is installed. Triton must stay the version that torch's CUDA build pins, beside a CPU build too.
 constraints:
 	{ echo '# The versions that the tests ran with, from `make constraints`.'; \
 	$(VENV)/bin/uv pip freeze --quiet --python $(VENV) --exclude-editable \
-		| grep -Ev '^(pip|triton|nvidia-.*|cuda-.*)==' | sed 's/+.*//'; } > constraints.txt
+		| grep -Ev '^(pip|nvidia-.*|cuda-.*)==' | sed 's/+.*//'; } > constraints.txt

@@ -5,8 +5,6 @@ import pytest
 import torch
 from hypothesis import settings
 
-if not torch.cuda.is_available():
-    os.environ.setdefault("TRITON_INTERPRET", "1")  # read when Triton is imported
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # A core for each test process, which the commands that tests launch inherit.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -14,6 +12,40 @@ torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cuda", action="store_true", help="run only the tests marked `cuda`, on the GPU")
+
+
+def pytest_configure(config):
+    """A process either sees the GPU or not, and Triton either compiles or interprets, so there are two runs.
+
+    Both are chosen through the environment, which the commands that tests launch inherit.
+    """
+    if config.getoption("cuda"):
+        os.environ.pop("TRITON_INTERPRET", None)
+        if not torch.cuda.is_available():
+            raise pytest.UsageError(f"--cuda needs an NVIDIA GPU; torch {torch.__version__} finds none")
+    else:
+        os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
+
+
+def pytest_collection_modifyitems(config, items):
+    marked = [item for item in items if item.get_closest_marker("cuda")]
+    if config.getoption("cuda"):
+        config.hook.pytest_deselected(items=[item for item in items if not item.get_closest_marker("cuda")])
+        items[:] = marked
+    else:
+        for item in marked:
+            item.add_marker(pytest.mark.skip(reason="runs on a GPU, with --cuda"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def triton_device(request):
+    """Where Triton's kernels run: in its interpreter, and on a GPU."""
+    pytest.importorskip("triton")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ from dataclasses import replace
 from random import Random
 
 import pytest
-import torch
 from PIL import Image
 
 from dictation import changed
@@ -161,9 +160,8 @@ def test_an_srswa_step_reads_a_window_and_k_blocks_and_scores_only_its_page(monk
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["full", "srswa"])
-def test_a_batch_with_forks_and_drafts_through_the_triton_kernels(rule):
-    pytest.importorskip("triton")
-    model = chatty(rule, forks=True, depth=1).to("cuda" if torch.cuda.is_available() else "cpu")
+def test_a_batch_with_forks_and_drafts_through_the_triton_kernels(rule, triton_device):
+    model = chatty(rule, forks=True, depth=1).to(triton_device)
     changed(model, {"mtp": replace(model.config.decoder.mtp, gate=0)}, max_page_tokens=8)
     del model.decoder.layers[1:]  # the interpreter is slow
 

@@ -1,6 +1,5 @@
 """Inputs for the attention operator, and its comparison with the float64 reference."""
 
-import os
 from dataclasses import replace
 from importlib.util import find_spec
 
@@ -13,12 +12,8 @@ from ucr_kernels import Ranges, Selection, attention
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 3e-3, torch.bfloat16: 2e-2}
 
 needs_triton = pytest.mark.skipif(find_spec("triton") is None, reason="Triton is not installed")
-INTERPRETER = [
-    needs_triton,
-    pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") != "1", reason="TRITON_INTERPRET is not 1"),
-    pytest.mark.slow,
-]
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+INTERPRETER = [needs_triton, pytest.mark.slow]
+needs_cuda = pytest.mark.cuda
 TARGETS = [
     pytest.param(("tiled", "cpu"), id="tiled"),
     pytest.param(("triton", "cpu"), id="interpreter", marks=INTERPRETER),

@@ -58,18 +58,27 @@ def compile_launch(kernel, grid, arguments, options):
     print(json.dumps(report), flush=True)
 
 
-def rows(dtype, size, heads, ranges, selects):
+def rows(dtype, size, heads, ranges=2, selects=True):
     q, k = (torch.zeros(64, count, size, dtype=dtype, requires_grad=True) for count in heads)
     bounds = torch.arange(2 * ranges).view(1, ranges, 2).expand(64, -1, -1)
     blocks = Selection(torch.tensor([0]), 32, torch.zeros(64, 12, dtype=torch.long), torch.zeros(64, 12))
     triton_backend.attention(q, k, k, Ranges(bounds), blocks if selects else None).backward(q)
 
 
-def step(dtype, size, heads, ranges, selects, tokens):
+def step(dtype, size, heads, ranges=8, selects=True, tokens=64):
     q, k = (torch.zeros(tokens, count, size, dtype=dtype) for count in heads)
     plan = Step.of([Storage([k], [k])], [0, tokens], np.arange(tokens), np.zeros((tokens, ranges, 2)))
     blocks = Blocks(torch.zeros(tokens, 12, dtype=torch.long), torch.zeros(tokens, 12), 32)
     triton_step.attention(q, k, k, plan, 0, blocks if selects else None)
+
+
+def single_token(dtype, size, heads):
+    if dtype.itemsize == 2:  # the small tile needs less memory, so only its registers are in question
+        step(dtype, size, heads, ranges=2, selects=size == 128, tokens=1)
+
+
+# Each calls a backend on CPU tensors of a dtype, a head size, and so many query and KV heads.
+WORKLOADS = (rows, step, single_token)
 
 
 def pretend(capability):
@@ -83,8 +92,5 @@ if __name__ == "__main__":
     size = int(sys.argv[3])
     triton.knobs.nvidia.disable_ptxas_opt = sys.argv[2] == "float32"  # slow, and its spills are not checked
     # The released decoders' heads: Unlimited-OCR's of 128, and granite-docling's of 64.
-    shape = getattr(torch, sys.argv[2]), size, (10, 10) if size == 128 else (9, 3)
-    rows(*shape, ranges=2, selects=True)
-    step(*shape, ranges=8, selects=True, tokens=64)
-    if shape[0].itemsize == 2:  # the small tile needs less memory, so only its registers are in question
-        step(*shape, ranges=2, selects=size == 128, tokens=1)
+    for workload in WORKLOADS:
+        workload(getattr(torch, sys.argv[2]), size, (10, 10) if size == 128 else (9, 3))

@@ -73,9 +73,8 @@ def test_cached_equals_teacher_forced(rule, images):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["rswa", "srswa"])
-def test_cached_decoding_through_the_triton_kernels(rule):
-    pytest.importorskip("triton")
-    decoder = small_decoder(rule).to("cuda" if torch.cuda.is_available() else "cpu")
+def test_cached_decoding_through_the_triton_kernels(rule, triton_device):
+    decoder = small_decoder(rule).to(triton_device)
     ids = [0, PAGE, *[IMAGE] * 21, 1, PAGE, *text(14)]
     arguments = {"prompt_length": 24, "image_features": torch.randn(21, 16)}
     decoder.backend = "triton"

@@ -62,9 +62,8 @@ def test_a_packed_pass_gives_the_logits_of_separate_examples(rule):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["full", "srswa"])
-def test_the_triton_kernels_give_the_gradients_of_separate_examples(rule):
-    pytest.importorskip("triton")
-    model = random_hpd(rule).to("cuda" if torch.cuda.is_available() else "cpu")
+def test_the_triton_kernels_give_the_gradients_of_separate_examples(rule, triton_device):
+    model = random_hpd(rule).to(triton_device)
     model.encoder.requires_grad_(False)
     del model.decoder.layers[1:]
     row, found = nano_row(model, documents()[0]), []

@@ -78,9 +78,8 @@ def test_the_links_aid_weighs_each_label_but_a_samples_last():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("rule", ["rswa", "srswa"])
-def test_a_training_step_through_the_triton_kernels(rule):
-    pytest.importorskip("triton")
-    model = random_nano(rule).to("cuda" if torch.cuda.is_available() else "cpu")
+def test_a_training_step_through_the_triton_kernels(rule, triton_device):
+    model = random_nano(rule).to(triton_device)
     model.encoder.requires_grad_(False)
     objective, rows = Learner(model), [nano_row(model, [Page(1)], [Page(2, nano_pages(1)[0].blocks[:1])])]
     model.decoder.backend = "reference"
