@@ -20,8 +20,8 @@ import ucr
 from benchmarks.peers import llama_peer, transformers_peer
 from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
-from ucr.check.page import check_page
-from ucr.convert.checking import ocr_for, survey
+from ucr.convert.checking import ocr_for
+from ucr.convert.surveying import Survey, look_at
 from ucr.document import parse_page_ranges
 from ucr.metrics import edit_distance
 from ucr.model.sources import DEFAULT_MODEL
@@ -60,7 +60,7 @@ def main() -> None:
 
     model, batch = ucr.load_model(DEFAULT_MODEL, device=args.device), min(args.batch, len(args.pages))
     images = list(ucr.read_pages(args.file, pages=args.pages))
-    ocr_for(ucr.Decoding())
+    ocr = ocr_for(ucr.Decoding())
 
     source, numbers = (images, None) if args.scan else (args.file, args.pages)
 
@@ -72,8 +72,9 @@ def main() -> None:
         """Timed by itself, since it is less than the difference between two runs."""
         started, pages = time.perf_counter(), ucr.read_pages(source, pages=numbers)
         for index, raw in enumerate(raws):
-            if evidence := survey(pages, index, model, ucr.Decoding(), check=True).evidence:
-                check_page(model.dialect.parse_page(raw), evidence(pages[index]))
+            page = pages.source(index)
+            survey = Survey(index, page, ocr, *look_at(page, ocr, "auto", check=True), pieces=[])
+            survey.judge(model.dialect.parse_page(raw), ())
         return time.perf_counter() - started
 
     def markdown(raw: str) -> str:

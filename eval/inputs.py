@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from PIL import Image, ImageOps
 
 from ucr.document import Pages, read_pages
-from ucr.document.readers.base import TextLayer
+from ucr.document.readers.base import PageSource
 from ucr.errors import InputError
 from ucr.store.files import digest_files
 
@@ -55,20 +55,15 @@ class _InputPages(Pages):
         self._whole = read_pages(source.files[0], dpi=source.dpi) if len(source.files) == 1 else None
         self.numbers = list(range(1, len(self._whole or source.files) + 1))
 
-    def __getitem__(self, index: int) -> Image.Image:
-        image = self._whole[index] if self._whole else read_pages(self._input.files[index])[0]
-        return Image.new("RGB", image.size, "white") if self._input.blank else image
-
-    def turned(self, index: int, turn: int) -> Image.Image:
-        if self._whole and not self._input.blank:
-            return self._whole.turned(index, turn)
-        return self[index].rotate(turn, expand=True)
-
-    def text(self, index: int) -> str:
-        return ""  # a text layer would make the times of benches with and without one differ
-
-    def layer(self, index: int) -> TextLayer | None:
-        return self._whole.layer(index) if self._whole and not self._input.blank else None
+    def source(self, index: int) -> PageSource:
+        if self._whole:
+            page = self._whole.source(index)
+        else:
+            file = self._input.files[index]
+            page = PageSource(partial(_size_of, file), partial(_render, file))
+        if self._input.blank:
+            return PageSource(page.size, partial(_blank_like, page))
+        return page._replace(text=str)  # a text layer would make the times of benches with and without differ
 
     def digest(self) -> str:
         return f"{self._content} {self._input.dpi} {self._input.blank}"
@@ -79,3 +74,15 @@ class _InputPages(Pages):
     @cached_property
     def _content(self) -> str:
         return self._input.digest()
+
+
+def _size_of(file: Path) -> tuple[float, float]:
+    return read_pages(file).source(0).size()
+
+
+def _render(file: Path) -> Image.Image:
+    return read_pages(file)[0]
+
+
+def _blank_like(page: PageSource) -> Image.Image:
+    return Image.new("RGB", page.render().size, "white")

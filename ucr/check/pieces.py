@@ -21,21 +21,27 @@ TALLEST = 3  # times its width. No model was trained on such pages.
 MAX_PIECES = 64
 
 
+def must_be_cut(size: Size, line_height: float, shown_scale: Callable[[Size], float]) -> bool:
+    """`shown_scale` is the model's for a picture's size."""
+    return _is_too_large(size, line_height, shown_scale, ILLEGIBLE)
+
+
+def _is_too_large(size: Size, line_height: float, shown_scale: Callable[[Size], float], least: float) -> bool:
+    scale = shown_scale(size)
+    return scale < 0.8 and (line_height * scale < least or size[1] > TALLEST * size[0])
+
+
 def cut_page(evidence: Evidence, shown_scale: Callable[[Size], float]) -> list[Piece]:
-    """In reading order, without those that are blank. `shown_scale` is the model's for a picture's size."""
-
-    def is_too_large(piece: Piece, least: float) -> bool:
-        width, height = piece[2] - piece[0], piece[3] - piece[1]
-        scale = shown_scale((width, height))
-        return scale < 0.8 and (evidence.height * scale < least or height > TALLEST * width)
-
+    """In reading order, without those that are blank."""
     whole = (0, 0, *evidence.image.size)
-    if not is_too_large(whole, ILLEGIBLE):
+    if not must_be_cut(evidence.image.size, evidence.height, shown_scale):
         return [whole]
     pieces, pending = list[Piece](), [whole]
     while pending:
         piece = pending.pop(0)
-        may_cut = len(pieces) + len(pending) + 2 <= MAX_PIECES and is_too_large(piece, LEGIBLE)
+        size = piece[2] - piece[0], piece[3] - piece[1]
+        is_too_large = _is_too_large(size, evidence.height, shown_scale, LEGIBLE)
+        may_cut = len(pieces) + len(pending) + 2 <= MAX_PIECES and is_too_large
         if halves := may_cut and _halves(piece, evidence):
             pending[:0] = halves
         elif evidence.ink[piece[1] : piece[3], piece[0] : piece[2]].any():

@@ -5,6 +5,7 @@ import json
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
@@ -17,6 +18,7 @@ from rich.progress import BarColumn, Progress, TextColumn
 from ucr.console import console, show_error
 from ucr.convert import journal
 from ucr.convert.checking import ocr_for
+from ucr.convert.errands import Errands
 from ucr.convert.reading import Reading
 from ucr.document import Document, Page, Pages
 from ucr.document.results import check_result, write_document
@@ -49,7 +51,10 @@ class Outcome:
 
 
 class Converter:
-    """`identity` is the model's. `style`, `boxes` and `crops` are for `write_document`."""
+    """`identity` is the model's. `style`, `boxes` and `crops` are for `write_document`.
+
+    With a `pool`, its processes gather the pages' evidence and check them.
+    """
 
     def __init__(
         self,
@@ -61,9 +66,11 @@ class Converter:
         check: bool,
         boxes: bool = False,
         crops: bool | None = None,
+        pool: Executor | None = None,
     ) -> None:
         self.engine, self.identity = Engine(model, decoding), identity
         self.style, self.check, self.boxes, self.crops = style, check, boxes, crops
+        self._errands = Errands(pool if check or decoding.draft == "ocr" else None)
         if check:
             ocr_for(decoding)  # so that a wrong folder is one error, and not one for each job
         self.outcomes: list[Outcome] = []
@@ -115,7 +122,10 @@ class Converter:
                 document = replace(planned, pages=read.pages, stats=read.stats, dialect=read.dialect)
                 self._finish(job, images, document, saved)
 
-        reading = Reading(self.engine.model, images, self.engine.decoding, saved, on_change, check=self.check)
+        engine = self.engine
+        reading = Reading(
+            engine.model, images, engine.decoding, saved, on_change, check=self.check, errands=self._errands
+        )
         if done := len(reading.entries) + len(reading.unchecked):
             log.info("%s: resuming, with %d of %d pages done", job.name, done, job.pages)
         elif any(path.parent != saved.folder for path in work.glob("*/page-*.json")):

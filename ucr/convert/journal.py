@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors import SafetensorError, safe_open
 
 from ucr.document import Block, Page
 from ucr.engine.horizon import Carry
@@ -52,7 +51,7 @@ def total(parts: list[dict[str, float]]) -> dict[str, float]:
 
 
 class Journal:
-    """A file for each page, and one for the state at the start of the current chunk. All are atomic.
+    """A file for each page, and one for the start of each unfinished part's current chunk. All are atomic.
 
     The folder belongs to one input, model and set of options. What is damaged in it is read again.
     """
@@ -78,24 +77,34 @@ class Journal:
                 log.warning("%s is damaged, so its page is read again", path)
         return {entry.page.number: entry for entry in found}
 
-    def begin_chunk(self, start: int, carry: Carry | None) -> None:
+    def begin_chunk(self, part: range, start: int, carry: Carry | None) -> None:
         """`start` is the index of its first page."""
         tensors = {"start": torch.tensor(start)} | (carry.to_tensors() if carry else {})
-        with replace_file(self.folder / "chunk.safetensors") as partial:
+        with replace_file(self._chunk_file(part.start)) as partial:
             save_tensors(tensors, partial, format_version=str(FORMAT_VERSION))
 
-    def chunk(self, device: torch.device) -> tuple[int, Carry | None]:
-        if not (path := self.folder / "chunk.safetensors").exists():
-            return 0, None
-        try:
-            tensors = load_file(path)
-            return int(tensors.pop("start")), Carry.from_tensors(tensors, device) if tensors else None
-        except (SafetensorError, KeyError):
-            log.warning("%s is damaged, so the pages are gone through again from the first", path)
-            return 0, None
+    def chunk(self, part: range, device: torch.device) -> tuple[int, Carry | None] | None:
+        """The start of the chunk at which a part stood, and its rows."""
+        # In a journal of a document that was read as one part, the first file may be of any page.
+        for path in filter(Path.exists, map(self._chunk_file, dict.fromkeys([part.start, 0]))):
+            try:
+                with safe_open(path, "pt") as file:
+                    if (start := int(file.get_tensor("start"))) not in part:
+                        continue
+                    tensors = {name: file.get_tensor(name) for name in set(file.keys()) - {"start"}}
+                return start, Carry.from_tensors(tensors, device) if tensors else None
+            except (SafetensorError, KeyError):
+                log.warning("%s is damaged, so its part is gone through again from the first page", path)
+        return None
+
+    def end_part(self, part: range) -> None:
+        self._chunk_file(part.start).unlink(missing_ok=True)
 
     def remove(self) -> None:
-        for path in [*self.folder.glob("page-[0-9]*.json"), *self.folder.glob(".*.partial.*")]:
-            path.unlink()
-        (self.folder / "chunk.safetensors").unlink(missing_ok=True)
+        for pattern in ("page-[0-9]*.json", "chunk*.safetensors", ".*.partial.*"):
+            for path in self.folder.glob(pattern):
+                path.unlink()
         remove_if_empty(self.folder)
+
+    def _chunk_file(self, part_start: int) -> Path:
+        return self.folder / (f"chunk-{part_start:06}.safetensors" if part_start else "chunk.safetensors")

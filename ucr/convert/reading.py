@@ -1,22 +1,27 @@
 """One document as the engine's tasks. Every page that goes in comes out, with a status."""
 
 import logging
-from collections.abc import Callable, Generator, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
-from itertools import islice, takewhile
+from typing import Any
 
 from PIL.Image import Image
 
 from ucr.check.pieces import join_pieces
-from ucr.convert.checking import PageCheck, PageTask, Survey, ocr_for, survey
+from ucr.convert.checking import PageCheck, PageTask, ocr_for
+from ucr.convert.chunks import Planner, within_context
+from ucr.convert.errands import Errand, Errands, Waiting
 from ucr.convert.journal import MEANS, FinishedPage, Journal, total
+from ucr.convert.parts import Part
+from ucr.convert.surveying import Sighting, Survey, look_at
 from ucr.document import Document, Page, Pages
 from ucr.document.links import complete_links
 from ucr.engine.generation import Generation, Written
-from ucr.engine.horizon import Carry, has_horizon, looks_ahead
 from ucr.engine.loops import has_empty_table
-from ucr.engine.options import CHUNK_PAGES, Decoding
+from ucr.engine.options import Decoding
 from ucr.engine.request import Request
 from ucr.engine.tasks import Task
 from ucr.errors import InputError
@@ -24,8 +29,6 @@ from ucr.evidence.pose import Pose
 from ucr.model.base import Model
 
 log = logging.getLogger(__name__)
-
-PAGE_OUTPUT = 1200  # tokens that a page is expected to take, when planning how many fit the context
 
 
 class Reading:
@@ -40,18 +43,20 @@ class Reading:
         on_change: Callable[["Reading"], None] = lambda _: None,
         *,
         check: bool,
+        errands: Errands | None = None,
     ) -> None:
         self.model, self.images, self.decoding, self.check = model, images, decoding, check
         self.journal, self.on_change = journal, on_change
+        self._errands = errands or Errands()
         saved = journal.entries() if journal else {}
         stored = {index: saved[n] for index, n in enumerate(images.numbers) if n in saved}
         # Now, so that a wrong folder of OCR models is an error and not an unreadable page.
-        has_ocr = (check or decoding.draft == "ocr") and ocr_for(decoding) is not None
+        self._ocr = ocr_for(decoding) if check or decoding.draft == "ocr" else None
         self.entries: dict[int, FinishedPage] = {}
         self.unchecked: dict[int, FinishedPage] = {}  # what a run without the check has read needs only that
         for index, entry in stored.items():
             page = entry.page
-            lacked_ocr = has_ocr and page.evidence == ("ink",) and bool(page.raw)
+            lacked_ocr = self._ocr is not None and page.evidence == ("ink",) and bool(page.raw)
             if not page.is_written or (bool(page.evidence) == check and not lacked_ocr):
                 self.entries[index] = entry
             elif not page.evidence:
@@ -59,11 +64,9 @@ class Reading:
         self.tokens = 0  # written by this run
         self.is_done = False
         self.error: InputError | None = None
-        self._surveys: dict[int, Survey] = {}  # of the pages that are being read
-        self._skipped: set[int] = set()  # by the chunks: blank, unreadable, or read alone
 
     def tasks(self) -> Iterator[Task]:
-        """A multi-page model reads its chunks in turn. Any other reads each page by itself."""
+        """A multi-page model has a task for each part. Any other reads each page by itself."""
         unread = [index for index in range(len(self.images)) if index not in self.entries]
         model, decoding = self.model, self.decoding
         shares_nothing = model.separates_pages and decoding.chunk_pages in (None, 1) and not decoding.reuse
@@ -71,9 +74,10 @@ class Reading:
         if unread and (
             is_decoded or shares_nothing or decoding.page_by_page or not model.takes_several_pages
         ):
-            tasks = [self._read_alone(index) for index in unread]
+            tasks = [self.read_page(index) for index in unread]
         else:
-            tasks = [self._read_in_chunks()]
+            planner = Planner(model, decoding)
+            tasks = [Part(self, planner, part).read() for part in planner.parts(len(self.images))]
         left = len(tasks)
 
         def guarded(task: Task) -> Task:
@@ -100,173 +104,78 @@ class Reading:
         pages = complete_links([x.page for x in entries], dialect)
         return Document(pages, stats, dialect)
 
-    def _read_alone(self, index: int) -> Task:
-        if found := self._survey(index):
-            entry = self.unchecked.pop(index, None)
-            if not entry or found.pose != Pose() or not found.is_whole:
-                earlier = entry.stats if entry else {}
-                entry = yield from self._read_pieces(index, found)
-                entry = replace(entry, stats=total([earlier, entry.stats]))
-            yield from self._finish(index, entry)
-            del self._surveys[index]
-            self._skipped.add(index)
+    def read_page(self, index: int) -> Task:
+        for survey in (yield from self.survey_pages([index])):
+            yield from self.read_alone(survey)
 
-    def _read_pieces(self, index: int, found: Survey) -> PageTask:
-        image, entries = self._upright(index), []
-        for piece in found.pieces:
-            entries.append((yield from self._read_image(index, image.crop(piece))))
-        if found.is_whole:
+    def read_alone(self, survey: Survey) -> Task:
+        entry = self.unchecked.pop(survey.index, None)
+        if not entry or survey.pose != Pose() or not survey.is_whole:
+            earlier = entry.stats if entry else {}
+            entry = yield from self._read_pieces(survey)
+            entry = replace(entry, stats=total([earlier, entry.stats]))
+        if check := self._check(survey, entry):
+            yield from self.finish(check)
+
+    def _read_pieces(self, survey: Survey) -> PageTask:
+        image, entries = survey.upright(), []
+        for piece in survey.pieces:
+            entries.append((yield from self._read_image(survey, image.crop(piece))))
+        if survey.is_whole:
             return entries[0]
         whole = reduce(FinishedPage.followed_by, entries)
-        read = [(piece, entry.page.blocks) for piece, entry in zip(found.pieces, entries, strict=True)]
+        read = [(piece, entry.page.blocks) for piece, entry in zip(survey.pieces, entries, strict=True)]
         status = "ok" if all(entry.page.status == "ok" for entry in entries) else "truncated"
-        page = replace(whole.page, blocks=join_pieces(read, found.size), status=status)
+        page = replace(whole.page, blocks=join_pieces(read, survey.size), status=status)
         cut_off = {block.text for entry in entries for block in entry.unfinished_blocks()}
         return replace(whole, page=page, unfinished=tuple(x for x in page.blocks if x.text in cut_off))
 
-    def _read_image(self, index: int, image: Image) -> PageTask:
-        prompt, draft = self._fitting(self.model.prompt([image.size]), 1), self._surveys[index].draft
+    def _read_image(self, survey: Survey, image: Image) -> PageTask:
+        prompt = within_context(self.model, self.model.prompt([image.size]), 1)
         cap = self.decoding.max_page_tokens
         generation = yield Request(
-            prompt=prompt, images=[lambda: image], texts=lambda _: draft, max_page_tokens=cap
+            prompt=prompt, images=[lambda: image], texts=lambda _: survey.draft, max_page_tokens=cap
         )
-        yield from self._follow(generation, [])
-        return self._entry(index, generation.pages[0], generation)
+        yield from self.follow(generation, [])
+        return self._entry(survey.index, generation.pages[0], generation)
 
-    def _check(self, index: int, entry: FinishedPage) -> PageCheck | None:
-        if not (evidence := self._surveys[index].evidence):
-            return None
-        return PageCheck(
-            entry, evidence(self._upright(index)), has_forks=bool(self.model.config.decoder.forks)
-        )
+    def _check(self, survey: Survey, entry: FinishedPage) -> PageCheck | None:
+        """Begin a page's check. A page that is to have none is finished."""
+        if survey.shelved:
+            return PageCheck(entry, survey, self._errands, has_forks=bool(self.model.config.decoder.forks))
+        self._add(survey.index, entry)
+        return None
 
-    def _finish(self, index: int, entry: FinishedPage) -> Task:
-        if check := self._check(index, entry):
-            passes = self.decoding.rereads * self._surveys[index].is_whole  # a sheet would be as illegible
-            entry = yield from check.read_crops(partial(self._read_image, index), passes)
-        self._add(index, entry)
+    def finish(self, check: PageCheck) -> Task:
+        survey = check.survey
+        passes = self.decoding.rereads * survey.is_whole  # a sheet would be as illegible as the page
+        self._add(survey.index, (yield from check.result(partial(self._read_image, survey), passes)))
 
-    def _read_in_chunks(self) -> Task:
-        for index, entry in list(self.unchecked.items()):
-            yield from self._read_alone(index)
-            if self.entries[index].page.raw == entry.page.raw:  # its chunk may be gone through again
-                self.entries[index] = replace(self.entries[index], script=entry.script)
-                self._skipped.discard(index)
-        start, carry = self.journal.chunk(self.model.decoder.device) if self.journal else (0, None)
-        if not all(index in self.entries for index in range(start)):
-            start, carry = 0, None
-        while True:
-            own, ahead = self._plan(start)
-            for index in [
-                x for x, found in self._surveys.items() if not found.is_whole and x not in self.entries
-            ]:
-                yield from self._read_alone(index)
-            if not own:
-                return
-            scripts = list(
-                takewhile(bool, (self.entries[i].script if i in self.entries else [] for i in own))
-            )
-            handed_on = [carry]  # so that this task holds no reference to the rows while they are decoded
-            del carry
-            generation = yield self._chunk(own, ahead, handed_on.pop(), scripts)
-            waiting = yield from self._follow(generation, own[len(scripts) :])
-            if not (scripts or generation.pages):  # the first page needs the whole context
-                generation = yield self._chunk(own[:1], [], None, [])
-                waiting = yield from self._follow(generation, own[:1])
-            read, carry = len(scripts) + len(generation.pages), generation.carry
-            start, generation.carry = own[read - 1] + 1, None
-            for index, entry in waiting:
-                yield from self._finish(index, entry)
-            self._surveys = {index: found for index, found in self._surveys.items() if index >= start}
-            if read < len(own):
-                log.warning(
-                    "the model stopped after page %d; it begins afresh at the next",
-                    self.images.numbers[start - 1],
-                )
-            if self.journal:
-                self.journal.begin_chunk(start, carry)
-
-    def _plan(self, start: int) -> tuple[list[int], list[int]]:
-        """The own pages of the chunk that begins at `start`, and its look-ahead page if it has one."""
-        config, limit = self.model.config, self.decoding.chunk_pages
-        surveys = ((index, self._survey(index)) for index in range(start, len(self.images)))
-        readable = ((index, found.size) for index, found in surveys if found and found.is_whole)
-        if limit == 0:
-            return [index for index, _ in readable], []
-        if self.model.separates_pages:
-            limit = limit or 1  # a longer chunk would show the model no more, and take more memory
-        limit = limit or (CHUNK_PAGES if has_horizon(config) else len(self.images))
-        ahead, in_prompt = looks_ahead(config), self.model.pages_in_prompt(2)
-        room = config.decoder.context - 64 - 3 * config.decoder.attention.window * has_horizon(config)
-        cap = self.decoding.page_cap(config.max_page_tokens)
-        pages: list[int] = []
-        for index, size in islice(readable, limit + ahead):
-            room -= self.model.image_tokens(size, in_prompt) + 1 + min(cap, PAGE_OUTPUT)
-            if room < 0 and pages:
-                limit = max(len(pages) - ahead, 1)
-                break
-            pages.append(index)
-        return pages[:limit], pages[limit:]
-
-    def _chunk(
-        self, own: list[int], ahead: list[int], carry: Carry | None, scripts: list[list[int]]
-    ) -> Request:
-        model, decoder = self.model, self.model.config.decoder
-        has_first_page = bool(carry and carry.head_tokens)  # it was the look-ahead page of the chunk before
-        new = (own + ahead)[has_first_page:]
-        sizes = [self._surveys[index].size for index in new]
-        in_prompt = model.pages_in_prompt(len(new) + 2 * has_first_page)
-        if carry and model.separates_pages:
-            prompt = self._fitting(carry.prompt(model.prompt(sizes)), len(sizes))
-        elif carry:
-            assert decoder.page_token is not None
-            images = ([decoder.image_token] * model.image_tokens(size, in_prompt) for size in sizes)
-            prompt = carry.prompt([token for image in images for token in (decoder.page_token, *image)])
-        else:
-            prompt = self._fitting(model.prompt(sizes), len(sizes))
-        return Request(
-            prompt=prompt,
-            pages=len(own),
-            images=[partial(self._upright, index) for index in new],
-            pages_in_prompt=in_prompt,
-            max_page_tokens=self.decoding.max_page_tokens,
-            carry=carry,
-            scripts=scripts,
-            texts=[self._surveys[index].draft for index in own].__getitem__,
-        )
-
-    def _fitting(self, prompt: list[int], pages: int) -> list[int]:
-        if len(prompt) >= (context := self.model.config.decoder.context):
-            fix = "read it in chunks, or choose fewer --pages" if pages > 1 else "use a smaller image mode"
-            raise InputError(
-                f"{pages} page{'s take' if pages > 1 else ' takes'} {len(prompt):,} tokens, "
-                f"and the model's context is {context:,}; {fix}"
-            )
-        return prompt
-
-    def _follow(
-        self, generation: Generation, indices: list[int]
-    ) -> Generator[None, Generation, list[tuple[int, FinishedPage]]]:
+    def follow(self, generation: Generation, pages: Sequence[Survey]) -> Generator[Any, Any, list[PageCheck]]:
         """Wait for a generation to end. Count its tokens, and take its pages as these ones as they finish.
 
-        Returns the pages whose check needs the model again.
+        Returns the checks that are still running, or need the model again.
         """
-        tokens, taken, waiting = 0, 0, []
+        tokens, taken = 0, 0
+        running, unsettled = deque[PageCheck](), list[PageCheck]()
         while True:
             if generation.error:
                 raise generation.error
             self.tokens, tokens = self.tokens + generation.tokens - tokens, generation.tokens
-            for index, written in zip(indices[taken:], generation.pages[taken:], strict=False):
-                entry = self._entry(index, written, generation)
-                check = self._check(index, entry)
-                if check and check.wants_crops and self.decoding.rereads:
-                    waiting.append((index, entry))  # and not its check, which holds the page's pixels
-                else:
-                    self._add(index, check.result() if check else entry)
+            while taken < min(len(generation.pages), len(pages)):
+                survey, written = pages[taken], generation.pages[taken]
+                if check := self._check(survey, self._entry(survey.index, written, generation)):
+                    running.append(check)
                 taken += 1
+            while running and running[0].is_ready:  # so nothing here waits
+                check = running.popleft()
+                if (yield from check.findings()).unread and self.decoding.rereads:
+                    unsettled.append(check)
+                else:
+                    yield from self.finish(check)
             self.on_change(self)
             if generation.is_done:
-                return waiting
+                return [*unsettled, *running]
             yield None
 
     def _entry(self, index: int, written: Written, generation: Generation) -> FinishedPage:
@@ -290,30 +199,39 @@ class Reading:
             self.journal.add(entry)
         self.entries[index] = replace(entry, script=[])
 
-    def _survey(self, index: int) -> Survey | None:
-        """None for a page that the model is not to read, which then has its entry."""
-        if index in self._skipped:
-            return None
-        if index not in self._surveys:
+    def survey_pages(self, indices: Iterable[int]) -> Waiting[list[Survey]]:
+        """Those of these pages that the model is to read. The others get their entries."""
+        found = []
+        for index, errand in [(index, self._look_at(index)) for index in indices]:
             number = self.images.numbers[index]
             try:
-                found = survey(self.images, index, self.model, self.decoding, check=self.check)
+                survey = yield from self._survey(index, errand)
             except InputError as error:
                 log.warning("%s", error)
                 self._skip(index, Page(number, status="unreadable"))
-                return None
-            if not found.pieces:
-                self._skip(index, Page(number, evidence=found.kinds))
-                return None
-            self._surveys[index] = found
-        return self._surveys[index]
+                continue
+            if survey.shelved and survey.shelved.is_blank:
+                self._skip(index, Page(number, evidence=survey.shelved.kinds))
+            else:
+                found.append(survey)
+        return found
+
+    def first_whole(self, indices: range) -> Waiting[list[Survey]]:
+        """Of these pages of another part, the first that its chunks read, if there is one."""
+        for index in indices:
+            with suppress(InputError):  # its own part reports it
+                if (survey := (yield from self._survey(index, self._look_at(index)))).is_whole:
+                    return [survey]
+        return []
+
+    def _look_at(self, index: int) -> Errand[Sighting]:
+        source, draft = self.images.source(index), self.decoding.draft
+        return self._errands.start(partial(look_at, source, self._ocr, draft, check=self.check))
+
+    def _survey(self, index: int, errand: Errand[Sighting]) -> Waiting[Survey]:
+        seen, shown_scale = (yield from errand.result()), partial(self.model.shown_scale, pages_in_prompt=1)
+        return Survey.of(index, self.images.source(index), self._ocr, seen, shown_scale)
 
     def _skip(self, index: int, page: Page) -> None:
-        self._skipped.add(index)
         earlier = self.unchecked.pop(index, None)  # its cost still counts
         self._add(index, FinishedPage(page, earlier.stats if earlier else {}, []))
-
-    def _upright(self, index: int) -> Image:
-        """Pages are rendered again and not kept, so that a long chunk is never held as pixels."""
-        pose = self._surveys[index].pose
-        return pose.levelled(self.images.turned(index, pose.turn) if pose.turn else self.images[index])

@@ -51,24 +51,26 @@ class Pages:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def source(self, index: int) -> PageSource:
+        return self._sources[self.numbers[index] - 1]
+
     def __getitem__(self, index: int) -> Image.Image:
-        return self._sources[self.numbers[index] - 1].render()
+        return self.source(index).render()
 
     def __iter__(self) -> Iterator[Image.Image]:
         return (self[index] for index in range(len(self)))
 
     def turned(self, index: int, turn: int) -> Image.Image:
         """A page, turned anticlockwise by a multiple of 90 degrees."""
-        render = self._sources[self.numbers[index] - 1].render_turned
-        return render(turn) if render else self[index].rotate(turn, expand=True)
+        return self.source(index).turned(turn)
 
     def text(self, index: int) -> str:
         """A PDF page's text layer as running text, which may be wrong or empty."""
-        return self._sources[self.numbers[index] - 1].text()
+        return self.source(index).text()
 
     def layer(self, index: int) -> TextLayer | None:
         """The same with positions, fonts and form fields, if the page has any."""
-        return self._sources[self.numbers[index] - 1].layer()
+        return self.source(index).layer()
 
     def digest(self) -> str:
         """SHA-256 of all that decides the pixels."""

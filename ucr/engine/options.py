@@ -16,9 +16,7 @@ ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 class Decoding:
     # These decide what is written.
     chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: as suits the model.
-    part_pages: NonNegativeInt | None = (
-        None  # of a book, read side by side. 0: one part. None: by its length.
-    )
+    part_pages: NonNegativeInt | None = None  # parts are read side by side. 0: one part. None: by length.
     reuse: bool = True  # a horizon chunk starts from the KV of its border
     rereads: NonNegativeInt = 2  # passes of the model over the parts of a page that the check finds unread
     ocr_models: Path | None = None  # a folder with PP-OCR's models, for the check. None: the default ones.

@@ -39,7 +39,11 @@ class Ocr:
         listed = self._recogniser.get_modelmeta().custom_metadata_map.get("character")
         alphabet = listed.removesuffix("\n").split("\n") if listed else published_alphabet(weights)
         self._classes = ["", *alphabet, " "]  # the first is CTC's blank
-        self._known = frozenset(self._classes)
+        self._known, self._folder = frozenset(self._classes), folder
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker process loads its own, once."""
+        return _on_one_core, (self._folder,)
 
     def knows(self, text: str) -> bool:
         """Whether it could write every letter of this text."""
@@ -138,6 +142,11 @@ def load_ocr(folder: Path | None = None, threads: int = 0) -> Ocr | None:
             "PP-OCR did not load (%.120s), so scans are checked only by their ink; see docs/check.md", cause
         )
         return None
+
+
+@cache
+def _on_one_core(folder: Path | None) -> Ocr:
+    return Ocr(folder, threads=1)
 
 
 def _session(path: Path, threads: int) -> Any:

@@ -1,6 +1,6 @@
 """A page's evidence. Lengths are pixels of the upright page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -122,17 +122,9 @@ class Evidence:
         rows = (row for column in columns_of(self.lines, self.height) for row in rows_of(column))
         return join_lines([" ".join(line.text for line in row) for row in rows])
 
-    def shelved(self) -> Callable[[Image.Image], "Evidence"]:
-        """A function that gives it back from the upright page. That takes a fiftieth of the memory."""
-        rules, shape = np.packbits(self.rules), self.rules.shape
-        kept = self.height, self.lines, self.ocr, self.is_read_by_ocr
-        pose = self.pose
-
-        def restore(image: Image.Image) -> Evidence:
-            unpacked = np.unpackbits(rules, count=shape[0] * shape[1]).reshape(shape).astype(bool)
-            return Evidence(image, pose, page_ink(image), unpacked, *kept)
-
-        return restore
+    def shelved(self) -> "Shelved":
+        rules, about = np.packbits(self.rules), (self.is_read_by_ocr, self.kinds, self.is_blank)
+        return Shelved(self.pose, rules, self.height, self.lines, *about)
 
     def crop(self, box: Rectangle) -> tuple[Image.Image, tuple[int, int]]:
         """The part of the box that is on the page, and its left and top."""
@@ -192,3 +184,21 @@ class Evidence:
             if not self.lines or unread[place].sum() > 0.5 * self.marks[place].sum():
                 rows.append(ocr_row(self.ocr, self.image, quad, gaps))
         return replace(self, lines=self.lines + lines_of(rows, gaps, self.image))
+
+
+@dataclass(frozen=True, eq=False)
+class Shelved:
+    """Evidence without the page's pixels, in a fiftieth of the memory."""
+
+    pose: Pose
+    rules: np.ndarray  # eight pixels to a byte
+    height: float
+    lines: list[Line]
+    is_read_by_ocr: bool
+    kinds: tuple[str, ...]
+    is_blank: bool
+
+    def restored(self, upright: Image.Image, ocr: Ocr | None) -> Evidence:
+        ink = page_ink(upright)
+        rules = np.unpackbits(self.rules, count=ink.size).reshape(ink.shape).astype(bool)
+        return Evidence(upright, self.pose, ink, rules, self.height, self.lines, ocr, self.is_read_by_ocr)

@@ -39,15 +39,23 @@ class TextLayer(NamedTuple):
     is_on_scan: bool  # whether one picture covers most of the page
 
 
+def _no_layer() -> None:
+    return None
+
+
 class PageSource(NamedTuple):
-    """One page. `size` gives its pixels without drawing them."""
+    """One page, which can be sent to another process. `size` gives its pixels without drawing them."""
 
     size: Callable[[], tuple[float, float]]
     render: Callable[[], Image.Image]
     text: Callable[[], str] = str
-    layer: Callable[[], TextLayer | None] = lambda: None
+    layer: Callable[[], TextLayer | None] = _no_layer
     # Draws it turned anticlockwise by so many degrees, if that gives other pixels than turning the picture.
     render_turned: Callable[[int], Image.Image] | None = None
+
+    def turned(self, turn: int) -> Image.Image:
+        """The page, turned anticlockwise by a multiple of 90 degrees."""
+        return self.render_turned(turn) if self.render_turned else self.render().rotate(turn, expand=True)
 
 
 class LimitError(InputError):

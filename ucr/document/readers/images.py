@@ -122,6 +122,10 @@ class _Opener:
         self._files, self._lock = ExitStack(), Lock()
         weakref.finalize(self, self._files.close)
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Another process opens the files for itself."""
+        return _Opener, ()
+
     def pages(self, path: Path) -> list[_Frame]:
         frames: list[_Frame] = []
         previews = set()

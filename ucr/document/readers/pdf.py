@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
@@ -31,7 +31,17 @@ def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
 class _Pdf:
     def __init__(self, path: Path, password: str | None, scale: float) -> None:
         self._path, self._password, self._scale = path, password, scale
-        self._version, self._document, self._loaded = self._on_disk(), self._open(), 0
+        self._version, self._loaded = self._on_disk(), 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Another process opens the file for itself."""
+        return {name: value for name, value in vars(self).items() if name != "_document"}
+
+    @cached_property
+    def _document(self) -> pdfium.PdfDocument:
+        if self._on_disk() != self._version:
+            raise InputError(f"{self._path}: it has changed while it was read; run again")
+        return self._open()
 
     def __len__(self) -> int:
         return len(self._document)

@@ -1,0 +1,111 @@
+"""How a multi-page model goes through a document: in parts side by side, and each part chunk by chunk."""
+
+from collections.abc import Sequence
+from math import ceil
+from typing import NamedTuple
+
+from ucr.convert.surveying import Survey
+from ucr.engine.horizon import Carry, has_horizon, looks_ahead
+from ucr.engine.options import CHUNK_PAGES, Decoding
+from ucr.engine.request import Request
+from ucr.errors import InputError
+from ucr.model.processor import Processor
+
+PAGE_OUTPUT = 1200  # tokens that a page is expected to take, when planning how many fit the context
+
+# Each part after the first reads one page twice, so a part is no shorter than it takes to fill a batch.
+SHORT_DOCUMENT = 20  # pages that stay one part
+PART_PAGES = 10
+MOST_PARTS = 64
+
+
+class Chunk(NamedTuple):
+    own: list[Survey]
+    ahead: list[Survey]  # its look-ahead page, if it has one
+
+
+class Planner:
+    """`upcoming` are always the next pages that the model reads whole, in their order."""
+
+    def __init__(self, model: Processor, decoding: Decoding) -> None:
+        self._model, self._decoding = model, decoding
+        self.looks_ahead = looks_ahead(model.config)
+        self._most_own = decoding.chunk_pages  # None or 0: no limit
+        if self._most_own is None and has_horizon(model.config):
+            # Where pages are separate, a longer chunk would show the model no more, and take more memory.
+            self._most_own = 1 if model.separates_pages else CHUNK_PAGES
+
+    def parts(self, pages: int) -> list[range]:
+        """They follow from the document and the options alone, since they decide what is written."""
+        length = self._decoding.part_pages
+        if length is None:
+            length = max(PART_PAGES, ceil(pages / MOST_PARTS)) if pages > SHORT_DOCUMENT else 0
+        if not (length and self._most_own and has_horizon(self._model.config)):
+            return [range(pages)]
+        length = ceil(length / self._most_own) * self._most_own  # so that the chunks stay where they were
+        return [range(start, min(start + length, pages)) for start in range(0, pages, length)]
+
+    def lacking(self, upcoming: Sequence[Survey]) -> int:
+        """How many more pages to survey before the next chunk is planned."""
+        if self._fitting(upcoming) < len(upcoming):
+            return 0
+        if not self._most_own:
+            return CHUNK_PAGES
+        return min(max(self._most_own + self.looks_ahead - len(upcoming), 0), CHUNK_PAGES + 1)
+
+    def plan(self, upcoming: list[Survey], stop: int) -> Chunk:
+        """The next chunk, which owns no page from the index `stop` on."""
+        pages = upcoming[: self._most_own + self.looks_ahead] if self._most_own else upcoming
+        count = self._most_own or len(pages)
+        if (fitting := self._fitting(pages)) < len(pages):
+            pages, count = pages[:fitting], max(fitting - self.looks_ahead, 1)
+        own = [page for page in pages[:count] if page.index < stop]
+        return Chunk(own, pages[len(own) : len(own) + self.looks_ahead])
+
+    def request(self, chunk: Chunk, carry: Carry | None, scripts: Sequence[list[int]] = ()) -> Request:
+        model, decoder = self._model, self._model.config.decoder
+        has_first_page = bool(carry and carry.head_tokens)  # it was the look-ahead page of the chunk before
+        new = (chunk.own + chunk.ahead)[has_first_page:]
+        sizes = [page.size for page in new]
+        in_prompt = model.pages_in_prompt(len(new) + 2 * has_first_page)
+        if carry and model.separates_pages:
+            prompt = within_context(model, carry.prompt(model.prompt(sizes)), len(sizes))
+        elif carry:
+            assert decoder.page_token is not None
+            images = ([decoder.image_token] * model.image_tokens(size, in_prompt) for size in sizes)
+            prompt = carry.prompt([token for image in images for token in (decoder.page_token, *image)])
+        else:
+            prompt = within_context(model, model.prompt(sizes), len(sizes))
+        return Request(
+            prompt=prompt,
+            pages=len(chunk.own),
+            images=[page.upright for page in new],
+            pages_in_prompt=in_prompt,
+            max_page_tokens=self._decoding.max_page_tokens,
+            carry=carry,
+            scripts=scripts,
+            texts=[page.draft for page in chunk.own].__getitem__,
+        )
+
+    def _fitting(self, pages: Sequence[Survey]) -> int:
+        """How many of these the context has room for, with their output. The first always counts."""
+        if self._decoding.chunk_pages == 0:
+            return len(pages)
+        model, config = self._model, self._model.config
+        room = config.decoder.context - 64 - 3 * config.decoder.attention.window * has_horizon(config)
+        output = min(self._decoding.page_cap(config.max_page_tokens), PAGE_OUTPUT)
+        for count, page in enumerate(pages):
+            room -= model.image_tokens(page.size, model.pages_in_prompt(2)) + 1 + output
+            if room < 0 and count:
+                return count
+        return len(pages)
+
+
+def within_context(model: Processor, prompt: list[int], pages: int) -> list[int]:
+    if len(prompt) >= (context := model.config.decoder.context):
+        fix = "read it in chunks, or choose fewer --pages" if pages > 1 else "use a smaller image mode"
+        raise InputError(
+            f"{pages} page{'s take' if pages > 1 else ' takes'} {len(prompt):,} tokens, "
+            f"and the model's context is {context:,}; {fix}"
+        )
+    return prompt
