@@ -16,7 +16,7 @@ from train.logits import LOGIT_CHUNK
 from train.loss import trains_drafts
 from ucr.model.base import Model
 from ucr.model.config import DecoderConfig
-from ucr.model.unlimited.encoder import PATCHES_PER_PASS, SCORES_PER_PASS
+from ucr.model.unlimited.encoder import PATCHES_PER_PASS, SCORES_PER_GPU_PASS, SCORES_PER_PASS
 
 # Dense bf16, from the makers' data sheets.
 PEAK_FLOPS = {"H[128]00 PCIe": 756e12, "H[128]00": 989e12, "A[18]00": 312e12}
@@ -106,7 +106,9 @@ def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bo
         "gradients": gradients,
         "optimiser": optimiser,
         "activations": kept + 4 * tokens * decoder.hidden_size * size,
-        "working memory": max(in_backward, logits, _encoder_pass(model, size) - kept),
+        "working memory": max(
+            in_backward, logits, _encoder_pass(model, size, config.cluster.gpus > 0) - kept
+        ),
     }
 
 
@@ -122,12 +124,12 @@ def _saved_by_layer(config: DecoderConfig, index: int, size: int) -> float:
     return saved + (routed + 4 * moe.shared_experts * moe.expert_size) * size + 4 * width * (size == 2)
 
 
-def _encoder_pass(model: Model, size: int) -> float:
-    """Of a frozen DeepEncoder. Others encode a tile at a time, which is less than a layer takes."""
+def _encoder_pass(model: Model, size: int, on_gpu: bool) -> float:
+    """Of a frozen DeepEncoder. The few tiles in a pass of the others take less than a layer does."""
     if model.config.family != "unlimited":
         return 0
     tower: Any = model.encoder.tower
     sam = tower.config.sam_config
     if sam.global_attn_indexes:
-        return 3 * SCORES_PER_PASS * sam.num_attention_heads * size
+        return 3 * (SCORES_PER_GPU_PASS if on_gpu else SCORES_PER_PASS) * sam.num_attention_heads * size
     return 16 * PATCHES_PER_PASS * sam.hidden_size * size

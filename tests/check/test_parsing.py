@@ -4,7 +4,6 @@ import json
 from dataclasses import replace
 
 import pytest
-import torch
 from PIL import Image
 from typer.testing import CliRunner
 
@@ -13,7 +12,6 @@ from dictation import changed, dictate
 from support import NANO, random_nano
 from ucr.cli import app
 from ucr.convert import checking
-from ucr.engine.scheduler import Engine
 from ucr.nano import pages as nano
 
 TOP = ucr.Block("text", "The ferry leaves at noon.", (31, 62, 812, 125))
@@ -116,17 +114,3 @@ def test_a_doubt_is_noted_drawn_and_exits_1_and_no_check_gives_the_model_alone(t
 
     assert run("--no-check") == (0, "ok", False, False)
     assert run() == (1, "doubtful", True, True)
-
-
-def test_a_blank_tile_is_encoded_once_and_gives_the_same_features():
-    model = random_nano("full")
-    tiles = torch.ones(4, 3, 160, 160)
-    tiles[1, :, :9] = 0
-    seen = []
-    model.encoder.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
-    twin = Engine(model).model
-    with torch.inference_mode():
-        wanted = model.encoder(tiles)
-        for _ in range(2):
-            torch.testing.assert_close(twin.encode_tiles(tiles, 4), wanted, atol=1e-4, rtol=1e-4)
-    assert seen == [4, 2, 1]

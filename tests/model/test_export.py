@@ -2,6 +2,7 @@ import json
 import shutil
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -21,7 +22,6 @@ from ucr.model.config import MtpConfig, ViewConfig
 from ucr.model.config_files import config_of, read_config
 from ucr.model.export import export_model
 from ucr.model.loading import save_model
-from ucr.model.unlimited.encoder import pixel_values
 from ucr.model.unlimited.model import Unlimited
 from ucr.model.weights import stored_shape
 from ucr.nano import pages as nano
@@ -48,6 +48,10 @@ def leaves(fields, prefix=""):
 
 
 @torch.no_grad()
+def pixel_values(pages):
+    return torch.from_numpy(np.stack(pages)).permute(0, 3, 1, 2) / 127.5 - 1
+
+
 def logits_of_transformers(kind, folder, prompt, **pixels):
     theirs, info = kind.from_pretrained(folder, output_loading_info=True, trust_remote_code=False)
     info["unexpected_keys"] = [name for name in info["unexpected_keys"] if ".mtp." not in name]

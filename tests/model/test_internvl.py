@@ -3,6 +3,7 @@ import json
 import math
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -31,6 +32,10 @@ SYSTEM = (
     "你是书生·万象，英文名是InternVL，"
     "是由上海人工智能实验室、清华大学及多家合作单位联合开发的多模态大语言模型。"
 )
+
+
+def pixel_values(tiling, page):
+    return InternVL.normalisation(torch.from_numpy(np.stack(tiling.tiles(page))))
 
 
 @pytest.fixture
@@ -72,12 +77,10 @@ def test_tiles_run_row_by_row_before_the_thumbnail():
     theirs = transformers.GotOcr2ImageProcessorPil(
         do_resize=False, image_mean=[0.485, 0.456, 0.406], image_std=[0.229, 0.224, 0.225]
     )
-    torch.testing.assert_close(
-        torch.from_numpy(tiling.pixel_values(page)), theirs(views, return_tensors="pt")["pixel_values"]
-    )
+    torch.testing.assert_close(pixel_values(tiling, page), theirs(views, return_tensors="pt")["pixel_values"])
     for size in [(1, 1), (32, 32), (5000, 1), (1, 5000)]:
-        assert len(tiling.pixel_values(page.resize(size))) == tiling.count(size)
-    assert len(replace(tiling, thumbnail=False).pixel_values(page)) == 6
+        assert len(tiling.tiles(page.resize(size))) == tiling.count(size)
+    assert len(replace(tiling, thumbnail=False).tiles(page)) == 6
 
 
 @pytest.mark.slow
@@ -120,7 +123,7 @@ def test_the_full_size_model_has_the_released_tensors_fields_and_prompts(shared_
 @torch.no_grad()
 def test_transformers_internvl_and_qwen3_give_the_same_logits(tmp_path):
     theirs, model = write_small_hpd(tmp_path), ucr.load_model(tmp_path, device="cpu")
-    prompt, pixels = model.prompt([PAGE.size]), torch.from_numpy(model.tiling.pixel_values(PAGE))
+    prompt, pixels = model.prompt([PAGE.size]), pixel_values(model.tiling, PAGE)
     assert len(pixels) == 7
     wanted = theirs(input_ids=torch.tensor([prompt + ANSWER]), pixel_values=pixels).logits[0]
     torch.testing.assert_close(logits(model, [PAGE], ANSWER), wanted, atol=1e-4, rtol=0)
@@ -242,7 +245,7 @@ def test_it_trains_with_the_tower_frozen(folder, tmp_path):
 def test_parse_writes_the_greedy_tokens_of_transformers(forks, tmp_path):
     theirs, model = write_small_hpd(tmp_path), ucr.load_model(tmp_path, device="cpu", forks=forks)
     model.reconfigure(replace(model.config, max_page_tokens=10))
-    prompt, pixels = model.prompt([PAGE.size]), torch.from_numpy(model.tiling.pixel_values(PAGE))
+    prompt, pixels = model.prompt([PAGE.size]), pixel_values(model.tiling, PAGE)
     fork, child, *letters = model.tokenize("<FORK><CHILD>abcdefghijklmnopqrstuvwxyz")
 
     def greedy(output, count):

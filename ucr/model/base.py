@@ -2,8 +2,10 @@
 
 import json
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -18,11 +20,15 @@ from ucr.errors import InputError
 from ucr.model.config import ForkConfig, ModelConfig, ViewConfig
 from ucr.model.decoder import Decoder
 from ucr.model.layers import Attention
+from ucr.model.pixels import Normalisation, PageViews, View
 from ucr.model.processor import Processor
 from ucr.model.weights import StoredTensors
 from ucr.store.files import write_text
+from ucr_kernels.transfer import upload
 
 BLANK_COLOURS = 16  # that are remembered
+VIEWS_PER_PASS = 8  # on a GPU
+THREADS = 8  # that resize pages, so that a GPU does not wait for one core
 
 
 @dataclass(frozen=True)
@@ -40,9 +46,10 @@ class Model(Processor, nn.Module):
 
     unused_tensors: ClassVar[str]  # a pattern for names that are stored and never read
 
-    encoder: nn.Module
+    encoder: nn.Module  # normalised views [V, 3, side, side] -> features [V, ..., C]
+    normalisation: Normalisation
     # The features of tiles of one colour, by their shape and colour. Only a model that is frozen keeps them.
-    blank_tiles: dict[tuple[float, ...], Tensor] | None = None
+    blank_tiles: dict[Hashable, Tensor] | None = None
 
     def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
         super().__init__(config, tokenizer, folder)
@@ -62,28 +69,48 @@ class Model(Processor, nn.Module):
         """The inverse of `translate_config`, as far as the released fields can describe this model."""
 
     @abstractmethod
+    def views_of(self, image: Image, pages_in_prompt: int) -> PageViews:
+        """An RGB page as the encoder sees it. This needs neither the weights nor the device."""
+
+    def views_per_pass(self, side: int) -> int:
+        """A batch is no faster on a CPU, and takes many times the memory."""
+        return 1 if self.decoder.device.type == "cpu" else VIEWS_PER_PASS
+
+    def join_views(self, page: PageViews, features: Sequence[Tensor]) -> Tensor:
+        """What `encoder` gave for each of a page's views -> the page's features [image tokens, C]."""
+        return torch.cat(list(features))
+
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
         """Pages -> their features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
+        with ThreadPoolExecutor(THREADS) as threads:
+            pages = list(threads.map(lambda image: self.views_of(image, pages_in_prompt), images))
+        return torch.cat(self.encode_views(pages))
 
-    def encode_tiles(self, tiles: Tensor, at_once: int) -> Tensor:
-        """Tiles [V, 3, side, side] -> what `encoder` gives for them. A blank tile is encoded only once."""
-        known = {} if self.blank_tiles is None else self.blank_tiles
-        is_blank = (tiles == tiles[..., :1, :1]).flatten(1).all(1).tolist()
-        keys = [
-            (tiles.shape[-1], *tile[:, 0, 0].tolist()) if blank else None
-            for tile, blank in zip(tiles, is_blank, strict=True)
+    def encode_views(self, pages: Sequence[PageViews]) -> list[Tensor]:
+        """The features [image tokens, C] of each page. A blank tile is encoded only once."""
+        views = [view for page in pages for view in page.views]
+        keys: list[Hashable] = [
+            (view.side, *view.blank) if view.blank else number for number, view in enumerate(views)
         ]
-        new = [i for i, key in enumerate(keys) if key is None or (key not in known and keys.index(key) == i)]
-        features: dict[int, Tensor] = {}
-        for start in range(0, len(new), at_once):
-            chosen = new[start : start + at_once]
-            encoded = self.encoder(tiles[chosen])
-            features |= dict(zip(chosen, encoded.unflatten(0, (len(chosen), -1)), strict=True))
-        known |= {key: features[i].clone() for i in new if (key := keys[i])}
-        whole = torch.cat([known[key] if key else features[i] for i, key in enumerate(keys)])
+        known = {} if self.blank_tiles is None else self.blank_tiles
+        new = {key: view for key, view in zip(keys, views, strict=True) if key not in known}
+        encoded = self._encode_in_passes(new)
+        known |= {key: encoded[key].clone() for key, view in new.items() if view.blank}
+        features = iter([known[key] if key in known else encoded[key] for key in keys])
         if len(known) > BLANK_COLOURS:
             known.clear()
-        return whole
+        return [self.join_views(page, list(islice(features, len(page.views)))) for page in pages]
+
+    def _encode_in_passes(self, views: dict[Hashable, View]) -> dict[Hashable, Tensor]:
+        """Views of one size share passes, whatever their pages. The host never waits for the device."""
+        encoded: dict[Hashable, Tensor] = {}
+        for side in sorted({view.side for view in views.values()}):
+            keys, at_once = [key for key in views if views[key].side == side], self.views_per_pass(side)
+            for start in range(0, len(keys), at_once):
+                batch = keys[start : start + at_once]
+                pixels = torch.stack([upload(views[key].pixels, self.decoder.device) for key in batch])
+                encoded |= zip(batch, self.encoder(self.normalisation(pixels)), strict=True)
+        return encoded
 
     def preprocessing(self) -> str:
         """All that decides a page's features besides the encoder's weights, as a stable key for a cache."""

@@ -1,10 +1,10 @@
-"""The Idefics3 family's weights. transformers' processor prepares the pixels."""
+"""The Idefics3 family's weights. transformers' processor cuts a page into tiles."""
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 import transformers
 from PIL import Image
@@ -18,6 +18,7 @@ from ucr.model.base import Model, Release
 from ucr.model.config import ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.idefics3.processor import Idefics3Processor
+from ucr.model.pixels import Normalisation, PageViews, View
 from ucr.model.tower_config import check_keys
 from ucr.model.weights import StoredTensors, renamed
 from ucr.store.files import no_room
@@ -33,10 +34,13 @@ class Idefics3Encoder(nn.Module):
         self.connector = Idefics3Connector(config)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """Tiles [V, 3, side, side] -> features [V * tokens per tile, C]."""
+        """Tiles [V, 3, side, side] -> features [V, tokens per tile, C]."""
         # Otherwise the patches' channels would lie far apart in every layer's residual.
         tiles = tiles.to(next(self.parameters())).contiguous(memory_format=torch.channels_last)
-        return self.connector(self.vision_model(tiles).last_hidden_state).flatten(0, 1)
+        # The tower's own forward uploads a padding mask and then waits to inspect it. No tile is padded.
+        tower, side = self.vision_model, tiles.shape[-1] // self.vision_model.patch_size
+        patches = tower.embeddings(tiles, tiles.new_ones(len(tiles), side, side, dtype=torch.bool))
+        return self.connector(tower.post_layernorm(tower.encoder(patches).last_hidden_state))
 
 
 class Idefics3(Model, Idefics3Processor):
@@ -50,6 +54,7 @@ class Idefics3(Model, Idefics3Processor):
             self.released_processor = transformers.Idefics3Processor.from_pretrained(
                 folder, config=Idefics3Config(), trust_remote_code=False, fix_mistral_regex=False
             )
+            self.normalisation = _normalisation(self.released_processor.image_processor)
         except (OSError, ValueError) as error:
             reason = str(error).splitlines()[0]
             raise InputError(f"{folder}: no usable processor ({reason}); copy the whole checkpoint") from None
@@ -111,10 +116,20 @@ class Idefics3(Model, Idefics3Processor):
         except Exception as error:  # the tokenizer's library raises nothing narrower
             raise no_room(folder, error) from None
 
-    def encode(self, images: Sequence[Image.Image], pages_in_prompt: int) -> Tensor:
-        prepared = (self.released_processor.image_processor([image], return_tensors="pt") for image in images)
-        # One tile at a time: a batch is no faster on a CPU, and takes many times the memory.
-        return torch.cat([self.encode_tiles(page["pixel_values"][0], at_once=1) for page in prepared])
+    def views_of(self, image: Image.Image, pages_in_prompt: int) -> PageViews:
+        prepared = self.released_processor.image_processor(
+            [image], do_rescale=False, do_normalize=False, do_pad=False, return_tensors="pt"
+        )
+        return PageViews(
+            [View.of_tile(tile.permute(1, 2, 0).numpy()) for tile in prepared["pixel_values"][0]]
+        )
+
+
+def _normalisation(processor: Any) -> Normalisation:
+    """That of transformers' image processor, whose mean and std may be one number for all channels."""
+    mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
+    white = 1 / processor.rescale_factor if processor.do_rescale else 1
+    return Normalisation(np.broadcast_to(mean, 3).tolist(), np.broadcast_to(std, 3).tolist(), white)
 
 
 MODEL = Idefics3

@@ -1,11 +1,9 @@
 """The InternVL family's weights."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL.Image import Image
 from tokenizers import Tokenizer
 from torch import Tensor, nn
@@ -16,6 +14,7 @@ from ucr.model.config import ModelConfig
 from ucr.model.decoder import Decoder
 from ucr.model.internvl import released
 from ucr.model.internvl.processor import InternVLProcessor
+from ucr.model.pixels import Normalisation, PageViews, View
 from ucr.model.tokenizer_files import tokenizer_files
 from ucr.model.tower_config import check_keys
 from ucr.model.weights import StoredTensors, renamed
@@ -34,14 +33,15 @@ class InternVLEncoder(nn.Module):
         )
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """Tiles [V, 3, pixels, pixels] -> features [V * side * side, C]. A token is 2 x 2 patches."""
+        """Tiles [V, 3, pixels, pixels] -> features [V, side * side, C]. A token is 2 x 2 patches."""
         patches = self.vision_model(tiles.to(next(self.parameters()))).last_hidden_state[:, 1:]
         squares = patches.unflatten(1, (self.side, 2, self.side, 2)).transpose(2, 3)
-        return self.projector(squares.flatten(3).flatten(0, 2))
+        return self.projector(squares.flatten(3).flatten(1, 2))
 
 
 class InternVL(Model, InternVLProcessor):
     unused_tensors = r"(?!)"  # none
+    normalisation = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
     encoder: InternVLEncoder
 
@@ -70,10 +70,8 @@ class InternVL(Model, InternVLProcessor):
     def image_settings(self) -> dict[str, Any]:
         return asdict(self.tiling)
 
-    def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
-        at_once = 1 if self.decoder.device.type == "cpu" else 8  # on a CPU a batch only takes more memory
-        pages = (torch.from_numpy(self.tiling.pixel_values(image)) for image in images)
-        return torch.cat([self.encode_tiles(tiles, at_once) for tiles in pages])
+    def views_of(self, image: Image, pages_in_prompt: int) -> PageViews:
+        return PageViews([View.of_tile(tile) for tile in self.tiling.tiles(image)])
 
 
 MODEL = InternVL

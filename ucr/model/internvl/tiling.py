@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from PIL import Image
 
 from ucr.bounds import PositiveInt
@@ -10,7 +9,6 @@ from ucr.errors import InputError
 from ucr.model.config import ViewConfig
 from ucr.model.unlimited.views import Grid, tiles
 
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SHAPE_TOLERANCE = 0.2  # between the aspect ratios of a page and of a grid that fits it
 SHORTLIST = 3
 
@@ -44,11 +42,9 @@ class Tiling:
         columns, rows = self.grid(size)
         return columns * rows + (self.thumbnail and columns * rows > 1)
 
-    def pixel_values(self, image: Image.Image) -> np.ndarray:
-        """An RGB page -> [tiles, 3, side, side], row by row and then the thumbnail."""
+    def tiles(self, image: Image.Image) -> list[Image.Image]:
+        """Row by row, and then the thumbnail."""
         views = tiles(image, self.grid(image.size), ViewConfig(tile_size=self.side))
         if len(views) < self.count(image.size):
             views.append(image.resize((self.side, self.side), Image.Resampling.BICUBIC))
-        pixels = np.stack([np.asarray(view) for view in views]).astype(np.float32) / 255
-        mean, std = np.array([MEAN, STD], dtype=np.float32)
-        return ((pixels - mean) / std).transpose(0, 3, 1, 2)
+        return views

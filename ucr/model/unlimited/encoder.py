@@ -1,19 +1,19 @@
 """The DeepEncoder: transformers' SAM and CLIP towers, the projector, and the order of a page's tokens."""
 
-from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
-from PIL import Image
+import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import UnlimitedOcrVisionConfig, UnlimitedOcrVisionModel
+from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOcrSamVisionSdpaAttention
 
 from ucr.model.tower_config import check_keys
 from ucr.model.unlimited.views import COMPRESSION, Grid
 
 PATCHES_PER_PASS = 2**15  # over the views that are encoded together
 SCORES_PER_PASS = 2**24  # per head of a global SAM block, which is one 1024-pixel view
+SCORES_PER_GPU_PASS = 4 * SCORES_PER_PASS
 
 
 class DeepEncoder(nn.Module):
@@ -24,6 +24,8 @@ class DeepEncoder(nn.Module):
         self.patch_size: int = config.sam_config.patch_size
         self.has_global_blocks = bool(config.sam_config.global_attn_indexes)
         self.tower = UnlimitedOcrVisionModel(config)
+        for layer in self.tower.sam_encoder.layers:
+            layer.attn.__class__ = _SamAttention
         features = config.encoder_config.hidden_size + config.sam_config.downsample_channels[-1]
         self.projector = nn.Linear(features, width)
         self.newline = nn.Parameter(torch.randn(width))
@@ -33,12 +35,18 @@ class DeepEncoder(nn.Module):
         """Visual tokens along one side of a view of `side` pixels."""
         return side // self.patch_size // COMPRESSION
 
+    def views_per_pass(self, side: int, on_gpu: bool) -> int:
+        """A global SAM block holds a bias for each pair of patches, which is most of a pass's memory."""
+        patches = (side // self.patch_size) ** 2
+        views = PATCHES_PER_PASS // patches
+        if self.has_global_blocks:
+            views = min(views, (SCORES_PER_GPU_PASS if on_gpu else SCORES_PER_PASS) // patches**2)
+        return max(1, views)
+
     def forward(self, pixels: Tensor) -> Tensor:
         """Views [V, 3, side, side] -> features [V, cells, cells, C]."""
-        patches, cells = (pixels.shape[-1] // self.patch_size) ** 2, self.cells(pixels.shape[-1])
-        views = SCORES_PER_PASS // patches**2 if self.has_global_blocks else PATCHES_PER_PASS // patches
-        passes = pixels.to(self.newline).split(max(1, views))
-        features = torch.cat([self.projector(self.tower(part).last_hidden_state) for part in passes])
+        cells = self.cells(pixels.shape[-1])
+        features = self.projector(self.tower(pixels.to(self.newline)).last_hidden_state)
         return features.unflatten(1, (cells, cells))
 
     def lay_out(self, overview: Tensor, tiles: Tensor | None, grid: Grid) -> Tensor:
@@ -51,7 +59,13 @@ class DeepEncoder(nn.Module):
         return torch.cat([*lines, self.separator[None]])
 
 
-def pixel_values(views: Sequence[Image.Image]) -> Tensor:
-    """RGB views of one size -> [views, 3, side, side], from -1 to 1."""
-    pixels = torch.from_numpy(np.stack([np.asarray(view) for view in views])).permute(0, 3, 1, 2)
-    return pixels.float().div_(255).sub_(0.5).div_(0.5)
+class _SamAttention(UnlimitedOcrSamVisionSdpaAttention):
+    """transformers indexes the relative positions from the host, which waits for a GPU twice in a layer."""
+
+    def get_rel_pos(self, q_size: int, k_size: int, rel_pos: Tensor) -> Tensor:
+        """A row for each distance [distances, D] -> one for each query and key of an axis [size, size, D]."""
+        distances = 2 * q_size - 1  # queries and keys are the same patches
+        if len(rel_pos) != distances:
+            rel_pos = F.interpolate(rel_pos.T[None], size=distances, mode="linear")[0].T
+        # Query i and key j take the row i - j + size - 1, which is the i-th window of rows, backwards.
+        return rel_pos.unfold(0, q_size, 1).flip(2).transpose(1, 2).contiguous()

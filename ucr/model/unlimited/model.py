@@ -1,7 +1,6 @@
 """The Unlimited family's weights."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import torch
@@ -11,8 +10,9 @@ from torch import Tensor
 
 from ucr.model.base import Model, Release
 from ucr.model.config import ModelConfig
+from ucr.model.pixels import Normalisation, PageViews, View
 from ucr.model.unlimited import exporting, tensors
-from ucr.model.unlimited.encoder import DeepEncoder, pixel_values
+from ucr.model.unlimited.encoder import DeepEncoder
 from ucr.model.unlimited.processor import UnlimitedProcessor
 from ucr.model.unlimited.views import global_view, tile_grid, tiles
 from ucr.model.weights import StoredTensors, renamed
@@ -21,6 +21,7 @@ from ucr.model.weights import StoredTensors, renamed
 class Unlimited(Model, UnlimitedProcessor):
     unused_tensors = tensors.UNUSED_TENSORS
     decoder_tensors = staticmethod(tensors.decoder_tensors)
+    normalisation = Normalisation(mean=(0.5, 0.5, 0.5), std=(0.5, 0.5, 0.5))
 
     encoder: DeepEncoder
 
@@ -34,17 +35,17 @@ class Unlimited(Model, UnlimitedProcessor):
     def released_form(self) -> Release:
         return exporting.released_form(self)
 
-    def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
-        with ThreadPoolExecutor(8) as threads:  # so that a GPU does not wait for one core to resize
-            views = list(threads.map(lambda image: global_view(image, self.views), images))
-        overviews = self.encoder(pixel_values(views))
-        pages = []
-        for image, overview in zip(images, overviews, strict=True):
-            grid = tile_grid(image.size, self.views, pages_in_prompt)
-            views = tiles(image, grid, self.views) if any(grid) else []
-            mosaic = self.encode_tiles(pixel_values(views), at_once=len(views)) if views else None
-            pages.append(self.encoder.lay_out(overview, mosaic, grid))
-        return torch.cat(pages)
+    def views_of(self, image: Image, pages_in_prompt: int) -> PageViews:
+        grid = tile_grid(image.size, self.views, pages_in_prompt)
+        mosaic = tiles(image, grid, self.views) if any(grid) else []
+        return PageViews([View.of(global_view(image, self.views)), *map(View.of_tile, mosaic)], grid)
+
+    def views_per_pass(self, side: int) -> int:
+        return self.encoder.views_per_pass(side, on_gpu=self.decoder.device.type != "cpu")
+
+    def join_views(self, page: PageViews, features: Sequence[Tensor]) -> Tensor:
+        overview, *mosaic = features
+        return self.encoder.lay_out(overview, torch.stack(mosaic) if mosaic else None, page.grid)
 
 
 MODEL = Unlimited
