@@ -7,12 +7,12 @@ import pytest
 import torch
 from accelerate import init_empty_weights
 from PIL import Image
-from pretend import on_pretend_gpu
 from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOcrSamVisionAttention
 
 import ucr
 from benchmarks import pretend_gpu
 from model.small_models import small_granite, small_v1, write_small_hpd
+from pretend import on_pretend_gpu
 from ucr.engine.scheduler import Engine
 from ucr.model.loading import load_without_weights, new_model
 
@@ -42,7 +42,6 @@ def small(family, folder):
 
 @pytest.mark.parametrize("family", ["unlimited", "idefics3", "internvl"])
 @on_pretend_gpu
-@torch.no_grad()
 def test_pages_share_passes_that_never_wait_and_their_pixels_travel_as_bytes(device, family, tmp_path):
     model, images = small(family, tmp_path), [noise(64, 90), noise(90, 60), noise(70, 100)]
     wanted = torch.cat([model.encode([image], 1) for image in images])

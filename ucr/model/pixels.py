@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
+from PIL.Image import Image
 from torch import Tensor
 
 Colour = tuple[int, ...]  # red, green and blue
@@ -19,11 +19,11 @@ class View:
     blank: Colour | None = None  # of a tile that has only one colour
 
     @staticmethod
-    def of(image: ArrayLike) -> "View":
+    def of(image: Image | np.ndarray) -> "View":
         return View(torch.from_numpy(np.array(image, order="C")))
 
     @staticmethod
-    def of_tile(image: ArrayLike) -> "View":
+    def of_tile(image: Image | np.ndarray) -> "View":
         pixels = np.array(image, order="C")
         is_blank = (pixels[0] == pixels[0, 0]).all() and (pixels == pixels[0]).all()
         return View(torch.from_numpy(pixels), tuple(pixels[0, 0].tolist()) if is_blank else None)
