@@ -6,7 +6,7 @@ from pathlib import Path
 from random import Random
 from typing import Literal
 
-from data_synth.typeset.faces import BUNDLED, CJK_FONT, Face, GridFace, OutlineFace
+from data_synth.typeset.faces import BUNDLED, Face, GridFace, OutlineFace, cjk_font
 from data_synth.typeset.lines import Alignment
 from ucr.nano import pages as nano
 
@@ -90,7 +90,7 @@ def a4_design(rng: Random, columns: int, fonts: Sequence[Path] = ()) -> Design:
     own = rng.sample(fonts, len(fonts))
 
     def face(name: str, scale: float, is_bold: bool = False) -> Face:
-        chain = (*map(str, own), f"{BUNDLED}{name}.ttf", f"{BUNDLED}DejaVuSans.ttf", CJK_FONT)
+        chain = (*map(str, own), f"{BUNDLED}{name}.ttf", f"{BUNDLED}DejaVuSans.ttf", cjk_font())
         return OutlineFace(chain, round(size * scale), leading, is_bold, maths)
 
     indent = rng.choice((0, 0, 2 * size))

@@ -11,7 +11,6 @@ from typing import Any, Protocol
 import matplotlib
 import numpy as np
 from matplotlib.ft2font import FT2Font
-from noto_cjk_sans_otc import FONT_PATH
 from PIL import Image, ImageDraw, ImageFont, features
 
 from data_synth.typeset.marks import Stamp, Unsettable
@@ -19,7 +18,7 @@ from ucr.errors import InputError
 from ucr.nano import pages as nano
 
 # Fonts are named by strings, which the caches below hash and compare several times faster than paths.
-BUNDLED, CJK_FONT = f"{matplotlib.get_data_path()}/fonts/ttf/", str(FONT_PATH)
+BUNDLED = f"{matplotlib.get_data_path()}/fonts/ttf/"
 SIMPLIFIED_CHINESE = 2  # its place in the font collection
 _SPELLINGS = (
     (r"\\([lg]e)(?![a-zA-Z])", r"\\\1q"),
@@ -122,6 +121,14 @@ def _in_mathtext(latex: str) -> str:
     return latex
 
 
+@cache
+def cjk_font() -> str:
+    """Imported only here, so that training on nano's pages runs without this large package."""
+    from noto_cjk_sans_otc import FONT_PATH
+
+    return str(FONT_PATH)
+
+
 def check_font(path: Path) -> None:
     try:
         _characters(str(path))
@@ -131,7 +138,7 @@ def check_font(path: Path) -> None:
 
 @lru_cache(maxsize=4096)  # a Chinese page repeats most of its characters, and they are slow to draw
 def _word(text: str, path: str, size: int, bold: bool) -> Stamp:
-    font, stroke = _font(path, size), 0.02 * size * (bold and path == CJK_FONT)
+    font, stroke = _font(path, size), 0.02 * size * (bold and path == cjk_font())
     left, top, right, bottom = map(round, font.getbbox(text, anchor="ls", stroke_width=stroke))
     ink: Image.Image | None = None
 
@@ -165,8 +172,8 @@ def _characters(path: str) -> frozenset[int]:
 @lru_cache(maxsize=64)
 def _font(path: str, size: int) -> ImageFont.FreeTypeFont:
     # Shaping depends on the machine's libraries, so only the user's fonts, which may need it, get it.
-    engine = ImageFont.Layout.BASIC if path == CJK_FONT or path.startswith(BUNDLED) else None
-    return ImageFont.truetype(path, size, SIMPLIFIED_CHINESE * (path == CJK_FONT), layout_engine=engine)
+    engine = ImageFont.Layout.BASIC if path == cjk_font() or path.startswith(BUNDLED) else None
+    return ImageFont.truetype(path, size, SIMPLIFIED_CHINESE * (path == cjk_font()), layout_engine=engine)
 
 
 @cache

@@ -119,7 +119,7 @@ def _name(step: Step) -> str:
 
 def _command(step: Step, ranks: int) -> list[str]:
     torchrun = [
-        *("-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--shutdown-timeout=570"),
+        *("-m", "ucr.runtime.torchrun", f"--nproc-per-node={ranks}"),
         # On a free port, since trials may share a node.
         *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
     ]

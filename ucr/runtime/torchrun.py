@@ -1,0 +1,24 @@
+"""`python -m ucr.runtime.torchrun` is torchrun, with time for the ranks to finish their step and save.
+
+torchrun passes SIGTERM on, and kills the ranks 30 seconds later. Only the newest releases of torch have an
+option for that time.
+"""
+
+from signal import Signals
+
+from torch.distributed.elastic.multiprocessing.api import PContext
+from torch.distributed.run import main
+
+SAVE_SECONDS = 570  # scripts/train.sbatch has Slurm send the signal 600 seconds before the time limit
+
+_close = PContext.close
+
+
+def close(ranks: PContext, death_sig: Signals | None = None, timeout: int = 30) -> None:
+    """There is no signal to pass on where a rank has failed, and then nothing will be saved."""
+    _close(ranks, death_sig, max(timeout, SAVE_SECONDS) if death_sig else timeout)
+
+
+if __name__ == "__main__":
+    PContext.close = close  # type: ignore[method-assign, assignment]
+    main()
