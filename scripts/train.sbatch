@@ -16,6 +16,8 @@ first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
 # Ten minutes before the time limit, Slurm sends SIGTERM. torchrun passes it on, and would kill the ranks
 # 30 seconds later, which is too soon for them to finish their step and save.
-srun torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu --shutdown-timeout=570 \
+# If a rank fails, the others end by themselves; --kill-on-bad-exit covers a failure before they have met.
+# It cannot cut the save short, since no rank exits until the checkpoint is complete.
+srun --kill-on-bad-exit=1 torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu --shutdown-timeout=570 \
   --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" --rdzv-endpoint="$first_node:29500" \
   -m train "$@"

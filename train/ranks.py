@@ -13,7 +13,7 @@ import torch.distributed as dist
 from accelerate import PartialState
 
 from ucr.errors import InputError
-from ucr.runtime.ranks import gather, rank, world_size
+from ucr.runtime.ranks import SharedError, connect, gather, rank, world_size
 
 __all__ = ["gather", "join_ranks", "rank", "sequence_group", "together", "world_size"]
 
@@ -38,7 +38,10 @@ def join_ranks() -> PartialState:
         state = PartialState(cpu=not on_gpu)
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
-    atexit.register(dist.destroy_process_group)
+    if world_size() > 1:
+        connect()
+    else:
+        atexit.register(dist.destroy_process_group)
     return state
 
 
@@ -54,11 +57,14 @@ def sequence_group(size: int) -> dist.ProcessGroup | None:
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Bad input on one rank is raised on all, so that none waits for it. Every rank must enter."""
+    """Bad input on one rank is raised on all, so that none waits for it. Every rank must enter.
+
+    Any other error, such as a GPU's lack of memory, may strike between collectives. It ends the job instead.
+    """
     problem = None
     try:
         yield
     except (InputError, OSError) as error:
         problem = str(error)
     if problems := list(filter(None, gather(problem))):
-        raise InputError(problems[0])
+        raise SharedError(problems[0])

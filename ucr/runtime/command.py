@@ -18,6 +18,7 @@ from yaml import YAMLError
 
 from ucr.console import show_error, show_logs
 from ucr.errors import InputError
+from ucr.runtime import ranks
 from ucr.runtime.arguments import as_overrides, check_config_files
 from ucr.settings import CONFIGS, build
 
@@ -75,6 +76,8 @@ def launch(
             yield
         except BAD_INPUT as error:
             show_error(one_line(error, name))
+            if not isinstance(error, ranks.SharedError):
+                ranks.abandon(2)
             codes.append(2)
 
     def task(config: DictConfig) -> None:
@@ -90,6 +93,7 @@ def launch(
             hydra.main(config_path=str(CONFIGS), config_name=config_name or name, version_base="1.3")(task)()
     except KeyboardInterrupt:
         show_error("interrupted")
+        ranks.abandon(130)
         return 130
     return max(codes)
 
