@@ -14,10 +14,10 @@ set -euo pipefail
 source "${VENV:-.venv}/bin/activate"
 first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 
-# Ten minutes before the time limit, Slurm sends SIGTERM. torchrun passes it on, and would kill the ranks
-# 30 seconds later, which is too soon for them to finish their step and save.
+# Ten minutes before the time limit, Slurm sends SIGTERM. Plain torchrun would kill the ranks 30 seconds
+# later, which is too soon for them to finish their step and save.
 # If a rank fails, the others end by themselves; --kill-on-bad-exit covers a failure before they have met.
 # It cannot cut the save short, since no rank exits until the checkpoint is complete.
-srun --kill-on-bad-exit=1 torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu --shutdown-timeout=570 \
+srun --kill-on-bad-exit=1 python -m ucr.runtime.torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu \
   --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" --rdzv-endpoint="$first_node:29500" \
   -m train "$@"

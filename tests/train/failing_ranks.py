@@ -16,11 +16,11 @@ from pathlib import Path
 
 import torch
 import torch.distributed as dist
+from hydra.core.config_store import ConfigStore
 
 from train import ranks
-from train.config import TrainConfig
 from ucr.errors import InputError
-from ucr.runtime import command
+from ucr.runtime.command import launch
 from ucr.runtime.ranks import gather
 
 RANKS, PATIENCE = 3, 60
@@ -62,11 +62,11 @@ def be_rank(fault, rank, port):
     os.dup2(os.open(f"{fault}.{rank}.log", os.O_WRONLY | os.O_CREAT), 2)
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(RANKS))
     os.environ.update(MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port), GLOO_SOCKET_IFNAME="lo")
-    sys.argv[1:] = ["+exp=smoke"]
-    command.run("train", TrainConfig, partial(job, fault))
+    sys.exit(launch(fault, [], partial(job, fault), "empty"))
 
 
 if __name__ == "__main__":
+    ConfigStore.instance().store("empty", {})
     gc.freeze()  # or every rank would copy all memory to collect it
     found = {}
     for fault in sys.argv[1:]:
