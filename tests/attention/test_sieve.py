@@ -22,7 +22,7 @@ def test_entmax_gradient_equals_finite_differences():
 
 
 def test_selection_equals_scoring_each_query_alone(monkeypatch):
-    monkeypatch.setattr(sieve, "QUERY_CHUNK", 7)
+    monkeypatch.setattr(sieve, "CPU_SCORES", 200)
     router = Router(8, AttentionConfig(rule="srswa", router_dim=8, top_k=3, scale=4.0, sigma=2.0), layer=0)
     queries, summaries = torch.randn(30, 8), torch.randn(60, 8)
     first = torch.randint(30, (30,))

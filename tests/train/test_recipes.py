@@ -98,7 +98,7 @@ def test_activation_checkpointing_changes_no_gradient():
 @pytest.mark.slow
 def test_no_tensor_grows_faster_than_the_row(monkeypatch):
     monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 64)
-    monkeypatch.setattr(sieve_module, "QUERY_CHUNK", 64)
+    monkeypatch.setattr(sieve_module, "CPU_SCORES", 2048)
     model, shapes = load_model(ROOT / "tests/data/tiny").train(), set()
     model.switch_attention(replace(model.config.decoder.attention, rule="srswa", positions="page2d", top_k=4))
     row = nano_row(model, nano_pages(20))

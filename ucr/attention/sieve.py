@@ -4,8 +4,10 @@ Shapes: T tokens, B blocks, C the model's width, D the router's width, M the sho
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -14,10 +16,12 @@ from ucr.attention.config import AttentionConfig, of_layer
 from ucr.attention.gate import Candidates
 from ucr.attention.rotary import Rotary
 from ucr_kernels import Selection
+from ucr_kernels.transfer import upload
 
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
-QUERY_CHUNK = 512  # queries scored together, so that no [T, B] matrix exists
-CUDA_QUERY_CHUNK = 8192  # there, each chunk costs a wait for the device
+# The most scores that exist at once, in place of a [T, B] matrix. On a GPU each chunk costs a dozen launches.
+CPU_SCORES, GPU_SCORES = 2**16, 2**23
+SLACK = 256  # the most blocks that a query scores, beyond its candidates, for the others of its chunk
 
 
 class Entmax15(torch.autograd.Function):
@@ -117,18 +121,54 @@ def _shortlist(
     queries: Tensor, summaries: Tensor, candidates: Candidates, size: int
 ) -> tuple[Tensor, Tensor]:
     """The best candidates' scores and indices, each [T, size], in descending order; -1 pads the indices."""
-    chunk = QUERY_CHUNK if queries.is_cpu else CUDA_QUERY_CHUNK
-    if len(queries) <= chunk:  # as in a decode step, which must not wait for the device
+    most = CPU_SCORES if queries.is_cpu else GPU_SCORES
+    if len(queries) * len(summaries) <= most:  # as in a decode step, which must not wait for the device
         return _best(queries, summaries, candidates.first, candidates.end, size)
-    scores, index = [], []
-    for part, first, end in zip(
-        *(x.split(chunk) for x in (queries, candidates.first, candidates.end)), strict=True
-    ):
-        low, high = int(first.min()), int(end.max())
-        best, column = _best(part, summaries[low:high], first - low, end - low, size)
-        scores.append(best)
-        index.append(column.where(column < 0, column + low))
-    return torch.cat(scores), torch.cat(index)
+    chunks = _chunks(candidates, most)
+    parts = queries.index_select(0, chunks.order).split(chunks.sizes)
+    found = [
+        _best(part, summaries[blocks], first, end, size)
+        for part, blocks, first, end in zip(parts, chunks.blocks, chunks.first, chunks.end, strict=True)
+    ]
+    scores, columns = (torch.cat(x).index_select(0, chunks.places) for x in zip(*found, strict=True))
+    return scores, columns.where(columns < 0, columns + chunks.low[:, None])
+
+
+class _Chunks(NamedTuple):
+    """A row's queries, sorted so that those with like candidates are scored together."""
+
+    order: Tensor  # [T], the queries of one chunk after another
+    places: Tensor  # [T], where each query stands in `order`
+    low: Tensor  # [T], the first block that each query's chunk scores
+    sizes: list[int]
+    blocks: list[slice]  # that each chunk scores
+    first: Sequence[Tensor]  # each chunk's candidates, counted from its first block
+    end: Sequence[Tensor]
+
+
+@lru_cache(maxsize=1)  # all layers of a pass have the same candidates, so only the first waits for them
+def _chunks(candidates: Candidates, most: int) -> _Chunks:
+    """Each chunk has as many queries as keep it within `most` scores, and within SLACK.
+
+    The page gate's fallback offers a few queries of every page the whole past. In the row's own order they
+    would widen every chunk. Sorted by their first candidate, they have chunks of their own.
+    """
+    first, end = torch.stack([candidates.first, candidates.end]).cpu().numpy()
+    order = np.lexsort((end, first))
+    first, end = first[order], end[order]
+    sizes, blocks, start = [], [], 0
+    while start < len(order):
+        # A query's scores are padded to the shortlist, so no more than these can fit.
+        ahead = slice(start, start + most // SHORTLIST + 1)
+        reach, fewest = np.maximum.accumulate(end[ahead]), np.minimum.accumulate(end[ahead] - first[ahead])
+        width = reach - first[start]  # of the chunk, if it ends with this query
+        fits = (width.clip(SHORTLIST) * np.arange(1, len(width) + 1) <= most) & (width - fewest <= SLACK)
+        sizes.append(max(1, int(fits.sum())))
+        blocks.append(slice(int(first[start]), int(reach[sizes[-1] - 1])))
+        start += sizes[-1]
+    low, places = np.repeat([x.start for x in blocks], sizes), np.argsort(order)
+    sent = upload(np.stack([order, places, low[places], first - low, end - low]), candidates.first.device)
+    return _Chunks(sent[0], sent[1], sent[2], sizes, blocks, sent[3].split(sizes), sent[4].split(sizes))
 
 
 def _best(queries: Tensor, summaries: Tensor, first: Tensor, end: Tensor, size: int) -> tuple[Tensor, Tensor]:
