@@ -2,7 +2,11 @@
 
 import importlib
 import logging
+import os
+import shutil
+import sysconfig
 from functools import cache, partial
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -31,7 +35,7 @@ def attention(
     A key that lies in both a range and a selected block counts once, without the bias.
     """
     backend = resolve_backend(backend, q.device)
-    _check(q, k, v, ranges, selection)
+    _check(q, k, v, ranges, selection, backend)
     if torch.is_autocast_enabled(q.device.type):  # the backends choose their own precision
         with torch.autocast(q.device.type, enabled=False):
             return attention(q, k, v, ranges, selection, backend=backend)
@@ -80,11 +84,15 @@ def resolve_backend(backend: str, device: torch.device) -> str:
             triton = importlib.import_module("triton")
         except ImportError as error:
             raise ValueError(f"the triton backend needs Triton ({error}); install ucr[kernels]") from error
-        if device.type != "cuda" and not triton.knobs.runtime.interpret:
+        if triton.knobs.runtime.interpret:
+            return backend
+        if device.type != "cuda":
             raise ValueError(
                 f"the triton backend needs CUDA, not {device.type}; use 'tiled', "
                 "or set TRITON_INTERPRET=1 to run the kernels in Triton's slow interpreter"
             )
+        if lack := _lacking_build_tools():
+            raise ValueError(f"the triton backend builds a C module at its first launch, but {lack}")
     return backend
 
 
@@ -97,7 +105,25 @@ def _accelerator_backend(device: torch.device) -> str:
         return "tiled"
 
 
-def _check(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None) -> None:
+@cache
+def _lacking_build_tools() -> str | None:
+    """What is missing, and how to get it. It looks where Triton will."""
+    named = os.environ.get("CC")
+    if named is not None and not shutil.which(named):
+        return f"the compiler CC={named!r} is not found; correct or unset CC"
+    if named is None and not (shutil.which("gcc") or shutil.which("clang")):
+        return "there is no C compiler; install gcc or clang, or name one in CC"
+    folders = [sysconfig.get_path("include", "posix_prefix")]
+    for variable in ("CPATH", "C_INCLUDE_PATH"):
+        folders += filter(None, os.environ.get(variable, "").split(os.pathsep))
+    if not any(Path(folder, "Python.h").exists() for folder in folders):
+        return f"{folders[0]} has no Python.h; install Python's headers (python3-dev or python3-devel)"
+    return None
+
+
+def _check(
+    q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None, backend: str
+) -> None:
     if q.ndim != 3 or k.ndim != 3 or k.shape != v.shape or q.shape[2] != k.shape[2]:
         shapes = [list(x.shape) for x in (q, k, v)]
         raise ValueError(f"q must be [Tq, H, D], and k and v [Tk, Hkv, D], got {shapes}")
@@ -113,12 +139,14 @@ def _check(q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection
         return
     if len(selection.index) != len(q):
         raise ValueError(f"there are {len(q)} queries but a selection for {len(selection.index)}")
-    starts, index = selection.starts.cpu().numpy(), selection.index
-    if len(starts) and (starts[0] < 0 or starts[-1] + selection.block_size > len(k)):
-        raise ValueError(f"every block must lie inside the {len(k)} keys")
-    if (starts[1:] - starts[:-1] < selection.block_size).any():
-        raise ValueError("blocks must be ascending and disjoint")
-    if index.numel():
-        low, high = map(int, torch.aminmax(index))
-        if low < -1 or high >= len(starts):
-            raise ValueError(f"index must lie in -1..{len(starts) - 1}, got {low}..{high}")
+    starts, index, size = selection.starts, selection.index, selection.block_size
+    faults = {
+        f"every block must lie inside the {len(k)} keys": (starts < 0) | (starts > len(k) - size),
+        "blocks must be ascending and disjoint": starts.diff() < size,
+        f"index must lie in -1..{len(starts) - 1}": (index < -1) | (index >= len(starts)),
+    }
+    for message, is_wrong in faults.items():
+        if backend == "triton" and not q.is_cpu:  # the GPU checks by itself, so that no layer waits for it
+            torch._assert_async(~is_wrong.any(), message)
+        elif is_wrong.any():
+            raise ValueError(message)

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import sysconfig
 
 import pytest
 import torch
@@ -13,9 +14,13 @@ CPU, CUDA = torch.device("cpu"), torch.device("cuda")
 
 @pytest.fixture(autouse=True)
 def forget_the_cuda_backend():
-    dispatch._accelerator_backend.cache_clear()
+    def forget():
+        dispatch._accelerator_backend.cache_clear()
+        dispatch._lacking_build_tools.cache_clear()
+
+    forget()
     yield
-    dispatch._accelerator_backend.cache_clear()
+    forget()
 
 
 @needs_triton
@@ -39,6 +44,34 @@ def test_triton_on_the_cpu_needs_the_interpreter(monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     with pytest.raises(ValueError, match="TRITON_INTERPRET=1"):
         resolve_backend("triton", CPU)
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("tools", "named", "cause"),
+    [
+        (["gcc", "Python.h"], None, None),
+        (["cc-13", "Python.h"], "cc-13", None),
+        (["Python.h"], None, "no C compiler"),
+        (["gcc", "Python.h"], "cc-13", "CC='cc-13' is not found"),
+        (["clang"], None, "no Python.h"),
+    ],
+)
+def test_missing_build_tools_are_named_before_any_launch(monkeypatch, tmp_path, caplog, tools, named, cause):
+    pytest.importorskip("triton")  # before the variable changes
+    for variable in ("TRITON_INTERPRET", "CC", "CPATH", "C_INCLUDE_PATH"):
+        monkeypatch.delenv(variable, raising=False)
+    for name in tools:
+        (tmp_path / name).touch(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(sysconfig, "get_path", lambda *_: str(tmp_path))
+    if named:
+        monkeypatch.setenv("CC", named)
+    assert resolve_backend("auto", CUDA) == ("tiled" if cause else "triton")
+    if cause:
+        assert cause in caplog.text
+        with pytest.raises(ValueError, match=cause):
+            resolve_backend("triton", CUDA)
 
 
 @pytest.mark.slow
