@@ -35,9 +35,9 @@ def tiled_pages(tokens: int) -> Layout:
     return lay_out(*sample(tokens, round(tokens / (TILED_PAGE + PAGE_TEXT)), TILED_PAGE))
 
 
-def single_pages(tokens: int) -> Layout:
-    """Short samples, packed: the hardest row for large tiles."""
-    page = lay_out(*sample(BASE_PAGE + PAGE_TEXT, 1, BASE_PAGE))
+def single_pages(tokens: int, image: int = BASE_PAGE) -> Layout:
+    """Short samples, packed: the row in which the edges of the ranges weigh most."""
+    page = lay_out(*sample(image + PAGE_TEXT, 1, image))
     return Layout.pack([page] * -(-tokens // len(page)))[:tokens]
 
 

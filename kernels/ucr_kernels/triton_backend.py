@@ -12,9 +12,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 from triton import cdiv
 
+from ucr_kernels import triton_launch
 from ucr_kernels.runs import Visits, key_visits, query_visits
+from ucr_kernels.transfer import upload
 from ucr_kernels.triton_blocks import add_shares, blocks_backward, blocks_forward, merge_shares
-from ucr_kernels.triton_launch import Tiling, launch, tilings_for, width
+from ucr_kernels.triton_launch import Tiling, Tilings, for_short_ranges, launch, tilings_for, width
 from ucr_kernels.triton_ranges import deltas, ranges_backward, ranges_forward
 from ucr_kernels.visibility import Ranges, Selection
 
@@ -55,7 +57,7 @@ class _Attention(torch.autograd.Function):
         ranges: Ranges,
         selection: Selection | None,
     ) -> Tensor:
-        (queries, heads, _), tilings, shape = q.shape, tilings_for(q), _shape(q, k, ranges)
+        (queries, heads, _), tilings, shape = q.shape, _tilings(q, ranges), _shape(q, k, ranges)
         out, lse = torch.empty_like(q), q.new_empty(heads, queries, dtype=torch.float32)
         bounds, tiling = ranges._plan(_on_device, q.device), tilings.ranges_forward
         jobs, spans = ranges._plan(_jobs, key_visits, q.device, tiling.tile, tiling.step)
@@ -66,8 +68,8 @@ class _Attention(torch.autograd.Function):
         if selection is not None and len(selection.starts) and selection.index.numel():
             ctx.block_size, ctx.choosers = selection.block_size, Choosers.of(selection)
             *by_block, index = ctx.choosers
-            options = shape | _block_options(tilings.blocks_forward, selection.block_size, index)
-            for turn, shares in _turns(q, k, options):
+            options = shape | _block_options(tilings.blocks_forward, selection.block_size)
+            for turn, shares in _turns(q, k, index, options):
                 share_lse = lse.new_empty(shares.shape[1], len(shares))
                 grid = (len(selection.starts), shares.shape[1], options["PARTS"])
                 launch(
@@ -93,7 +95,7 @@ class _Attention(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         q, k, v, bias, out, lse = ctx.saved_tensors
         ranges, grad, delta = ctx.ranges, grad.contiguous(), torch.empty_like(lse)
-        (queries, heads, _), tilings, shape = q.shape, tilings_for(q), _shape(q, k, ranges)
+        (queries, heads, _), tilings, shape = q.shape, _tilings(q, ranges), _shape(q, k, ranges)
         _stream(deltas, heads, shape, out, grad, delta, queries)
 
         dq, dk, dv = map(torch.empty_like, (q, k, v))
@@ -107,14 +109,24 @@ class _Attention(torch.autograd.Function):
             return dq, dk, dv, None if bias is None else torch.zeros_like(bias), None, None
 
         *by_block, index = ctx.choosers
-        options = shape | _block_options(tilings.blocks_backward, ctx.block_size, index)
+        options = shape | _block_options(tilings.blocks_backward, ctx.block_size)
         d_bias = bias.new_zeros(heads, *bias.shape, options["PARTS"])
-        for turn, shares in _turns(q, k, options):
+        for turn, shares in _turns(q, k, index, options):
             grid = (len(ctx.choosers.starts), shares.shape[1] * k.shape[1] // heads, options["PARTS"])
             arguments = (*inputs, shares, dk, dv, d_bias, bounds, *by_block, bias, *turn)
             launch(blocks_backward, grid, *arguments, **options)
             _stream(add_shares, shares.shape[1], options, dq, shares, index, *turn)
         return dq, dk, dv, d_bias.sum((0, 3)), None, None
+
+
+def _tilings(q: Tensor, ranges: Ranges) -> Tilings:
+    if not triton_launch.gpu(q.device).processors:  # in the interpreter, fewer steps are faster
+        return tilings_for(q)
+    return for_short_ranges(tilings_for(q), ranges._plan(_mean_keys))
+
+
+def _mean_keys(bounds: np.ndarray) -> float:
+    return float(np.diff(bounds).sum() / len(bounds))
 
 
 def _shape(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
@@ -130,21 +142,23 @@ def _shape(q: Tensor, k: Tensor, ranges: Ranges) -> dict[str, Any]:
     }
 
 
-def _block_options(tiling: Tiling, block_size: int, index: Tensor) -> dict[str, int]:
+def _block_options(tiling: Tiling, block_size: int) -> dict[str, int]:
     tile = min(tiling.tile, width(block_size))
-    blocks = {"BLOCK": block_size, "TOP_K": index.shape[1], "PARTS": cdiv(block_size, tile)}
+    blocks = {"BLOCK": block_size, "PARTS": cdiv(block_size, tile)}
     return tiling._replace(tile=tile).options | blocks
 
 
-def _turns(q: Tensor, k: Tensor, options: dict[str, Any]) -> Iterator[tuple[tuple[int, int, int], Tensor]]:
-    """For each turn: the number of queries, its first head and its number of heads; and room for shares."""
-    queries, heads, size = q.shape
-    group, shares = heads // k.shape[1], queries * options["TOP_K"] * options["PARTS"]
+def _turns(
+    q: Tensor, k: Tensor, index: Tensor, options: dict[str, Any]
+) -> Iterator[tuple[tuple[int, ...], Tensor]]:
+    """For each turn: the number of queries, K, its first head and how many heads; and room for shares."""
+    _, heads, size = q.shape
+    group, shares = heads // k.shape[1], index.numel() * options["PARTS"]
     at_once = min(heads, group * max(1, SHARE_BYTES // (shares * group * size * q.element_size())))
     room = q.new_empty(shares * at_once * size)
     for first in range(0, heads, at_once):
         count = min(at_once, heads - first)
-        yield (queries, first, count), room[: shares * count * size].view(shares, count, size)
+        yield (*index.shape, first, count), room[: shares * count * size].view(shares, count, size)
 
 
 def _stream(kernel: Any, heads: int, options: dict[str, Any], *arguments: Any) -> None:
@@ -155,7 +169,7 @@ def _stream(kernel: Any, heads: int, options: dict[str, Any], *arguments: Any) -
 
 
 def _on_device(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array.astype(np.int32, order="C")).to(device)
+    return upload(array.astype(np.int32, order="C"), device)
 
 
 def _jobs(

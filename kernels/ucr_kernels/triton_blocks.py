@@ -7,8 +7,8 @@ the products are dense however the selections scatter, and the work is that of t
 What a query gets from a part is its share. A second kernel folds each query's shares into the result of its
 ranges, in a fixed order and without atomics.
 
-Pairs holds places in the flattened selection [queries, TOP_K], sorted by the block that they name. A launch
-covers some heads, from `first_head` on; Shares is [queries * TOP_K * PARTS, those heads, D].
+Pairs holds places in the flattened selection [queries, top_k], sorted by the block that they name. A launch
+covers some heads, from `first_head` on; Shares is [queries * top_k * PARTS, those heads, D].
 """
 
 import triton
@@ -26,14 +26,16 @@ from ucr_kernels.triton_tiles import (
     vectors,
 )
 
-VARYING = ["queries", "first_head", "heads"]
+# K changes at almost every step while it is annealed, and must not cost a compilation each time.
+VARYING = ["queries", "top_k", "first_head", "heads"]
 
 
 @triton.jit(do_not_specialize=VARYING)
 def blocks_forward(
-    Q, K, V, Shares, ShareLse, Bounds, Starts, PairOffsets, Pairs, Bias, queries, first_head, heads, scale,
+    Q, K, V, Shares, ShareLse, Bounds, Starts, PairOffsets, Pairs, Bias,
+    queries, top_k, first_head, heads, scale,
     H: tl.constexpr, HKV: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr,
-    BLOCK: tl.constexpr, TOP_K: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
+    BLOCK: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     """A share is the softmax over one part alone. Its log-sum-exp goes to ShareLse [heads, shares]."""
     block, own_head, part = tl.program_id(0), tl.program_id(1), tl.program_id(2)
@@ -49,7 +51,7 @@ def blocks_forward(
     for first in range(begin, end, STEP):
         row_ok = first + tl.arange(0, STEP) < end
         pairs = tl.load(Pairs + first + tl.arange(0, STEP), row_ok, 0)
-        rows, shares = pairs // TOP_K, pairs.to(tl.int64) * PARTS + part
+        rows, shares = pairs // top_k, pairs.to(tl.int64) * PARTS + part
         q = load(vectors(Q, rows, head, H, D), row_ok, D, WIDTH)
         seen = key_ok[None, :] & ~in_ranges(Bounds, rows[:, None], row_ok[:, None], keys[None, :], R)
         logits = tl.where(seen, dot(q, tl.trans(k)) * (scale * LOG2_E), -float("inf"))
@@ -58,14 +60,14 @@ def blocks_forward(
         out, lse = end_softmax(dot(weights, v), tl.sum(weights, 1), peak)
         lse += tl.load(Bias + pairs, row_ok, 0.0) * LOG2_E  # the same for all keys, so it leaves `out` alone
         store(vectors(Shares, shares, own_head, heads, D), out, row_ok, D, WIDTH)
-        tl.store(scalars(ShareLse, shares, own_head, queries.to(tl.int64) * TOP_K * PARTS), lse, row_ok)
+        tl.store(scalars(ShareLse, shares, own_head, queries.to(tl.int64) * top_k * PARTS), lse, row_ok)
 
 
 @triton.jit(do_not_specialize=VARYING)
 def merge_shares(
-    Out, Lse, Shares, ShareLse, Index, queries, first_head, heads,
+    Out, Lse, Shares, ShareLse, Index, queries, top_k, first_head, heads,
     H: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr,
-    TOP_K: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr,
+    PARTS: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     """Widens the softmax in Out and Lse by each query's shares."""
     rows, own_head = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1)
@@ -74,11 +76,11 @@ def merge_shares(
     lses = scalars(Lse, rows, first_head + own_head, queries)
     out, peak = load(outs, row_ok, D, WIDTH).to(tl.float32), tl.load(lses, row_ok, 0.0)
     total = tl.full((TILE,), 1.0, tl.float32)
-    for slot in range(TOP_K * PARTS):
-        shares = rows.to(tl.int64) * (TOP_K * PARTS) + slot
+    for slot in range(top_k * PARTS):
+        shares = rows.to(tl.int64) * (top_k * PARTS) + slot
         chosen = tl.load(Index + shares // PARTS, row_ok, -1) >= 0
         share = load(vectors(Shares, shares, own_head, heads, D), chosen, D, WIDTH).to(tl.float32)
-        share_lses = scalars(ShareLse, shares, own_head, queries.to(tl.int64) * TOP_K * PARTS)
+        share_lses = scalars(ShareLse, shares, own_head, queries.to(tl.int64) * top_k * PARTS)
         lse = tl.load(share_lses, chosen, -float("inf"))
         raised = tl.maximum(peak, lse)
         decay, weight = tl.exp2(peak - raised), tl.exp2(lse - raised)
@@ -92,9 +94,9 @@ def merge_shares(
 @triton.jit(do_not_specialize=VARYING)
 def blocks_backward(
     Q, K, V, DOut, Lse, Delta, Shares, DK, DV, DBias, Bounds, Starts, PairOffsets, Pairs, Bias,
-    queries, first_head, heads, scale,
+    queries, top_k, first_head, heads, scale,
     H: tl.constexpr, HKV: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, R: tl.constexpr,
-    BLOCK: tl.constexpr, TOP_K: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
+    BLOCK: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr, STEP: tl.constexpr,
 ):  # fmt: skip
     """Adds to dk and dv, and writes the shares of dq and those of the bias gradient, DBias [H, shares]."""
     block, part = tl.program_id(0), tl.program_id(2)
@@ -113,7 +115,7 @@ def blocks_backward(
         for first in range(begin, end, STEP):
             row_ok = first + tl.arange(0, STEP) < end
             pairs = tl.load(Pairs + first + tl.arange(0, STEP), row_ok, 0)
-            rows, shares = pairs // TOP_K, pairs.to(tl.int64) * PARTS + part
+            rows, shares = pairs // top_k, pairs.to(tl.int64) * PARTS + part
             q = load(vectors(Q, rows, head, H, D), row_ok, D, WIDTH)
             d_out = load(vectors(DOut, rows, head, H, D), row_ok, D, WIDTH)
             delta = tl.load(scalars(Delta, rows, head, queries), row_ok, 0.0)
@@ -123,7 +125,7 @@ def blocks_backward(
             logits = dot(q, tl.trans(k)) * (scale * LOG2_E) + shift[:, None]
             weights = tl.exp2(tl.where(seen, logits, -float("inf")))
             d_logits = weights * (dot(d_out, tl.trans(v)) - delta[:, None])
-            d_biases = scalars(DBias, shares, head, queries.to(tl.int64) * TOP_K * PARTS)
+            d_biases = scalars(DBias, shares, head, queries.to(tl.int64) * top_k * PARTS)
             tl.store(d_biases, tl.sum(d_logits, 1), row_ok)
             dv = dot(tl.trans(weights.to(q.dtype)), d_out, dv)
             dk = dot(tl.trans(d_logits.to(q.dtype)), q, dk)
@@ -137,16 +139,16 @@ def blocks_backward(
 
 @triton.jit(do_not_specialize=VARYING)
 def add_shares(
-    DQ, Shares, Index, queries, first_head, heads,
+    DQ, Shares, Index, queries, top_k, first_head, heads,
     H: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr,
-    TOP_K: tl.constexpr, PARTS: tl.constexpr, TILE: tl.constexpr,
+    PARTS: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
     rows, own_head = tl.program_id(0) * TILE + tl.arange(0, TILE), tl.program_id(1)
     row_ok = rows < queries
     dqs = vectors(DQ, rows, first_head + own_head, H, D)
     dq = load(dqs, row_ok, D, WIDTH).to(tl.float32)
-    for slot in range(TOP_K * PARTS):
-        shares = rows.to(tl.int64) * (TOP_K * PARTS) + slot
+    for slot in range(top_k * PARTS):
+        shares = rows.to(tl.int64) * (top_k * PARTS) + slot
         chosen = tl.load(Index + shares // PARTS, row_ok, -1) >= 0
         dq += load(vectors(Shares, shares, own_head, heads, D), chosen, D, WIDTH).to(tl.float32)
     store(dqs, dq, row_ok, D, WIDTH)

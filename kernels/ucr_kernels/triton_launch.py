@@ -74,6 +74,20 @@ def tilings(dtype: torch.dtype, head_size: int, capability: int) -> Tilings:
     )
 
 
+def for_short_ranges(usual: Tilings, keys: float) -> Tilings:
+    """Smaller tiles for a row whose queries have on average only so many keys in their ranges.
+
+    Large tiles load each key less often. But at the edges of its ranges a query visits about 1.7 times the
+    tile's size in hidden keys, and these sizes keep that below a fifth of the keys that it reads.
+    """
+    forward = backward = Tiling(64, 32, 4, 3)
+    if keys < 600:
+        forward, backward = Tiling(32, 32, 2, 2), Tiling(32, 16, 2, 3)
+    if keys >= 1100 or usual.ranges_forward.tile <= forward.tile:
+        return usual
+    return usual._replace(ranges_forward=forward, ranges_backward=backward)
+
+
 def tilings_for(q: Tensor) -> Tilings:
     return tilings(q.dtype, q.shape[2], gpu(q.device).capability)
 

@@ -17,6 +17,7 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
 from ucr_kernels import Blocks, Ranges, Selection, Step, Storage, triton_backend, triton_launch, triton_step
+from ucr_kernels.triton_grouped import grouped_linear
 
 
 def specialise(kernel, values):
@@ -58,11 +59,28 @@ def compile_launch(kernel, grid, arguments, options):
     print(json.dumps(report), flush=True)
 
 
-def rows(dtype, size, heads, ranges=2, selects=True):
-    q, k = (torch.zeros(64, count, size, dtype=dtype, requires_grad=True) for count in heads)
-    bounds = torch.arange(2 * ranges).view(1, ranges, 2).expand(64, -1, -1)
+def rows(dtype, size, heads, ranges=2, selects=True, keys=1200):
+    q, k = (
+        torch.zeros(n, count, size, dtype=dtype, requires_grad=True)
+        for n, count in zip((64, 2400), heads, strict=True)
+    )
+    bounds = keys // ranges * torch.arange(2 * ranges).view(1, ranges, 2).expand(64, -1, -1)
     blocks = Selection(torch.tensor([0]), 32, torch.zeros(64, 12, dtype=torch.long), torch.zeros(64, 12))
     triton_backend.attention(q, k, k, Ranges(bounds), blocks if selects else None).backward(q)
+
+
+def short_rows(dtype, size, heads):
+    if (triton_launch.gpu(None).capability, size) != (80, 128):
+        return  # the small tiles take long to compile, and come nearest to spilling there
+    for keys in (300, 800):
+        rows(dtype, size, heads, selects=False, keys=keys)
+
+
+def grouped_matmul(dtype, size, heads):
+    x, weights = (
+        torch.zeros(*shape, dtype=dtype, requires_grad=True) for shape in ((8, 1280), (2, 896, 1280))
+    )
+    grouped_linear(x, weights, torch.tensor([3, 8])).sum().backward()
 
 
 def step(dtype, size, heads, ranges=8, selects=True, tokens=64):
@@ -78,7 +96,7 @@ def single_token(dtype, size, heads):
 
 
 # Each calls a backend on CPU tensors of a dtype, a head size, and so many query and KV heads.
-WORKLOADS = (rows, step, single_token)
+WORKLOADS = (rows, short_rows, grouped_matmul, step, single_token)
 
 
 def pretend(capability):

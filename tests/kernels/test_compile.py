@@ -18,6 +18,7 @@ pytestmark = [needs_triton, pytest.mark.slow]
 # The most shared memory that one thread block may use, by compute capability: A800, RTX 4090 and H100.
 SHARED_BYTES = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}
 MULTIPLYING = {"ranges_forward", "ranges_backward", "blocks_forward", "blocks_backward", "step_attend"}
+MULTIPLYING |= {"grouped_rows", "grouped_weights"}
 
 
 def all_kernels():

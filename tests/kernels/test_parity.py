@@ -8,7 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ucr_kernels import Ranges, Selection, attention
+from ucr_kernels import Ranges, Selection, attention, triton_launch
+from ucr_kernels.triton_launch import for_short_ranges
 
 from .cases import (
     TARGETS,
@@ -110,6 +111,15 @@ def test_heads_that_take_turns(target, monkeypatch):
     assert_matches_reference(
         target, packed_bounds("swa", [40], 9), packed_selection([40], 8, 3), heads=(6, 3)
     )
+
+
+@pytest.mark.parametrize("target", [x for x in TARGETS if x.values[0][0] == "triton"])
+@pytest.mark.parametrize(("keys", "tile"), [(300, 32), (800, 64), (2000, 128)])
+def test_the_tiles_for_ranges_of_every_length(target, keys, tile, monkeypatch):
+    tilings = for_short_ranges(triton_launch.tilings(torch.bfloat16, 16, 80), keys)
+    assert tilings.ranges_forward.tile == tile
+    monkeypatch.setattr("ucr_kernels.triton_backend._tilings", lambda *_: tilings)
+    assert_matches_reference(target, packed_bounds("rswa", [130, 9]), heads=(1, 1), dtype=torch.bfloat16)
 
 
 @every_target

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from train import ranks
 from train.config import TrainConfig
+from train.engines.grouped import choose_grouped_matmul
 from train.loss import Learner
 
 # The fp32 master under "weight", and what the optimiser keeps for it under the optimiser's own keys.
@@ -35,6 +36,7 @@ class TrainEngine(ABC):
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+        choose_grouped_matmul(learner.model.decoder)
         self.weights = {name: x for name, x in learner.named_parameters() if x.requires_grad}
         self.shapes = {name: weight.shape for name, weight in self.weights.items()}
 

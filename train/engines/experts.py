@@ -10,6 +10,7 @@ import torch.distributed as dist
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from train.engines.grouped import keep_offsets_in_range
 from ucr.model.decoder import Decoder
 from ucr.model.layers import moe_block
 
@@ -48,9 +49,10 @@ def autoep_settings(decoder: Decoder, size: int) -> dict[str, Any]:
     }
 
 
-def route_in_fp32(decoder: Decoder) -> None:
-    """In bf16, AutoEP's gate would send about 2% of the tokens to other experts than inference does."""
+def correct_autoep(decoder: Decoder) -> None:
     for _, block in _sharded_blocks(decoder):
+        keep_offsets_in_range(block.experts)
+        # In bf16, AutoEP's gate would send about 2% of the tokens to other experts than inference does.
         block.router.gate.forward = partial(_fp32_linear, block.router.gate)
 
 

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from train.config import TrainConfig
 from train.engines.base import TrainEngine, WeightState, parameter_groups
-from train.engines.experts import Place, autoep_settings, expert_places, plain_blocks, route_in_fp32
+from train.engines.experts import Place, autoep_settings, correct_autoep, expert_places, plain_blocks
 from train.loss import Learner
 
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -44,7 +44,7 @@ class DeepSpeedEngine(TrainEngine):
             weights, self.weights = None, {}
         self.deepspeed = deepspeed.initialize(model=learner, model_parameters=weights, config=settings)[0]
         self.module = self.deepspeed
-        route_in_fp32(decoder)
+        correct_autoep(decoder)
         self._places = {name: Place([weight]) for name, weight in learner.named_parameters()}
         self._places |= {f"model.decoder.{name}": place for name, place in expert_places(decoder).items()}
         self.optimizers = [getattr(self.deepspeed.optimizer, "optimizer", self.deepspeed.optimizer)]

@@ -1,0 +1,52 @@
+"""Which grouped matmul the routed experts learn with. PyTorch's has a kernel only for sm_90 and sm_100."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers.integrations.moe import ExpertsInterface
+
+from ucr.model.decoder import Decoder
+from ucr_kernels import resolve_backend, triton_launch
+
+NAME = "ucr_triton"
+
+
+def choose_grouped_matmul(decoder: Decoder) -> None:
+    """On other GPUs, such as an A800, PyTorch's would wait for the device six times in each layer."""
+    if decoder.device.type == "cpu" or resolve_backend(decoder.backend, decoder.device) != "triton":
+        return
+    if triton_launch.gpu(decoder.device).capability // 10 in (9, 10):
+        return
+    ExpertsInterface.register(NAME, _routed)
+    for layer in decoder.layers:
+        if layer.is_sparse:
+            layer.mlp.config._experts_implementation = NAME  # type: ignore[union-attr]
+
+
+def keep_offsets_in_range(experts: Any) -> None:
+    """For AutoEP's experts. Before sm_90 they use DeepSpeed's Triton matmul, whose offsets have 32 bits.
+
+    At the released width those wrap past 1,677,721 rows, which an uneven load can send to one rank. Such a
+    pass takes PyTorch's matmul, which is slower but right.
+    """
+    most_rows = 2**31 // max(experts.w1.shape[1:])
+
+    def choose(_: Any, arguments: tuple[Tensor, ...]) -> None:
+        experts.use_triton_grouped_mm = len(arguments[0]) <= most_rows
+
+    if experts.use_triton_grouped_mm:
+        experts.register_forward_pre_hook(choose)
+
+
+def _routed(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor) -> Tensor:
+    """Tokens [T, C] -> the sum [T, C] of their chosen experts [T, k], weighted by `shares` [T, k]."""
+    from ucr_kernels.triton_grouped import grouped_linear  # Triton is optional, and slow to import
+
+    groups, order = chosen.flatten().sort(stable=True)
+    ends = torch.searchsorted(groups, torch.arange(experts.num_experts, device=x.device), right=True)
+    gate, up = grouped_linear(x[order // chosen.shape[1]], experts.gate_up_proj, ends).chunk(2, dim=1)
+    out = grouped_linear(F.silu(gate) * up, experts.down_proj, ends)
+    out = torch.empty_like(out).index_copy_(0, order, out).unflatten(0, chosen.shape)
+    return (out * shares[:, :, None]).sum(1).to(x.dtype)
