@@ -50,6 +50,10 @@ WAITING = {
 INDEXING = {"index", "_index_put_impl_"}  # their indices may lie on the host
 # One kernel each on CUDA, though PyTorch would compose them of others for an unknown device.
 FUSED = ("aten::convolution", "aten::_foreach_", "aten::native_layer_norm", "aten::native_group_norm")
+COLLECTIVES = (
+    *("allreduce_", "broadcast_", "reduce_", "alltoall_base_"),
+    *("allgather_", "_allgather_base_", "_reduce_scatter_base_"),
+)
 
 
 @dataclass
@@ -234,7 +238,8 @@ def _kernel(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
     elif _open_counts:
         read = result if name in ("index", "index_select", "gather") else aliases
         moved = sum(x.nbytes for x in _tensors([read, result]))
-        _count(name, launches=name != "_local_scalar_dense", waits=name in WAITING, moved_bytes=moved)
+        waits = name in WAITING and kwargs.get("output_size") is None
+        _count(name, launches=name != "_local_scalar_dense", waits=waits, moved_bytes=moved)
 
     if not op._schema.is_mutable:
         return _on_device(result)
@@ -290,6 +295,15 @@ def _to_copy(x: Tensor, *, non_blocking: bool = False, **options: Any) -> Tensor
     return _copy(x, target, non_blocking)
 
 
+def _collective(op: OpOverload, *args: Any) -> Any:
+    """gloo does NCCL's work. It has finished on return, as all work here has."""
+    _count(op.overloadpacket.__name__, launches=1)
+    result = op(*on_host(args))
+    *outputs, work = result if isinstance(result, tuple) else [result]
+    torch.distributed.Work.unbox(work).wait()
+    return (*_on_device(outputs), work) if outputs else work
+
+
 def _rms_norm(x: Tensor, shape: list[int], weight: Tensor | None, eps: float | None) -> Any:
     _check_devices("rms_norm", (), _tensors([x, weight]))
     _count("rms_norm", launches=1, moved_bytes=2 * x.nbytes)
@@ -306,7 +320,7 @@ def _rms_norm_backward(*args: Any) -> Any:
 
 
 @cache
-def _register_kernels() -> torch.library.Library:
+def _register_kernels() -> dict[str, torch.library.Library]:
     """The kernels stay registered as long as the result lives."""
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     kernels: dict[str, Callable[..., Any]] = {}
@@ -321,10 +335,12 @@ def _register_kernels() -> torch.library.Library:
         "aten::_fused_rms_norm": _rms_norm,
         "aten::_fused_rms_norm_backward": _rms_norm_backward,
     }
-    library = torch.library.Library("aten", "IMPL")
+    for name in COLLECTIVES:
+        kernels[f"c10d::{name}"] = partial(_collective, getattr(torch.ops.c10d, name).default)
+    libraries = {name: torch.library.Library(name, "IMPL") for name in ("aten", "c10d")}
     for full_name, kernel in kernels.items():
-        library.impl(full_name, kernel, KEY)
-    return library
+        libraries[full_name.partition("::")[0]].impl(full_name, kernel, KEY)
+    return libraries
 
 
 def _pin(x: Tensor) -> Tensor:

@@ -36,16 +36,16 @@ def progressive_weights(losses: Tensor) -> Tensor:
 
 
 def draft_sums(
-    decoder: Decoder, hidden: Tensor, losses: Tensor, labels: Tensor, shards: Shards
+    decoder: Decoder, hidden: Tensor, losses: Tensor, labels: Tensor, supervised: Tensor, shards: Shards
 ) -> tuple[Tensor, Tensor]:
     """The weighted loss of depths 1 to K, and the chains [K] that are right so far. Both are sums.
 
-    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's supervised tokens; `labels` is [T].
+    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's places `supervised` [N]; `labels` is [T].
     """
     block, config = decoder.mtp, decoder.config.mtp
     assert block and config
     chains = chain_labels(labels, config.depth)[shards.mine]
-    supervised = chains[:, 0] != IGNORE
+    tokens = len(chains)
     chains, by_depth, hits = chains[supervised], [losses], []
     for fed, wanted in zip(chains.T, chains.T[1:], strict=False):
         inputs = hidden, decoder.embed_text(fed.clamp(min=0))
@@ -55,7 +55,7 @@ def draft_sums(
         hits.append(hit)
     losses = torch.stack(by_depth, 1)
     with torch.no_grad():  # or the model could lower its loss by lowering the weights
-        placed = losses.new_zeros(len(supervised), config.depth + 1).index_put((supervised,), losses)
+        placed = losses.new_zeros(tokens, config.depth + 1).index_put((supervised,), losses)
         # ω₂ reads up to K tokens on, which another rank may have.
         weights = progressive_weights(shards.gather(placed))[shards.mine][supervised]
     return (weights * losses)[:, 1:].sum(), torch.stack(hits).cumprod(0).sum(1)

@@ -5,9 +5,15 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from train.batches import IGNORE
 from ucr.model.decoder import Decoder
 
 LOGIT_CHUNK = 4096  # tokens
+
+
+def supervised_places(labels: Tensor) -> Tensor:
+    """[T] -> the places [N] that have a label. Each use of a mask would wait for the device, backward too."""
+    return (labels != IGNORE).nonzero()[:, 0]
 
 
 def losses_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 from train.batches import IGNORE, Row, Totals
 from train.drafts import draft_sums
 from train.features import Features
-from train.logits import losses_and_hits
+from train.logits import losses_and_hits, supervised_places
 from ucr.attention.ranges import key_ranges
 from ucr.attention.shards import Shards
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
+from ucr_kernels.transfer import upload
 
 Figures = dict[str, Tensor]
 
@@ -60,18 +61,18 @@ class NextToken:
         """`hidden` [t, C] is the result of `passes.hidden`."""
         model, shards, count = passes.model, passes.shards(row), totals.supervised_tokens
         decoder, labels = model.decoder, row.labels[shards.mine]
-        supervised = labels != IGNORE
-        hidden = hidden[supervised]
-        losses, hits = losses_and_hits(decoder, hidden, labels[supervised])
+        supervised = supervised_places(labels)
+        hidden, labels = hidden.index_select(0, supervised), labels[supervised]
+        losses, hits = losses_and_hits(decoder, hidden, labels)
         figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
         objective = figures["loss"]
         if self._link_weight != 1:
-            marks = labels.new_tensor(model.tokenize("".join(model.dialect.variants)))
-            figures["link_loss"] = (losses * torch.isin(labels[supervised], marks)).sum() / count
+            marks = upload(torch.tensor(model.tokenize("".join(model.dialect.variants)), dtype=torch.long), labels.device)
+            figures["link_loss"] = (losses * (labels[:, None] == marks).any(1)).sum() / count
             objective = objective + (self._link_weight - 1) * figures["link_loss"]
         if not trains_drafts(decoder):
             return objective, figures
-        loss, right = draft_sums(decoder, hidden, losses, row.labels, shards)
+        loss, right = draft_sums(decoder, hidden, losses, row.labels, supervised, shards)
         figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
         return objective + figures["mtp_loss"], figures
 
@@ -92,17 +93,19 @@ class Learner(nn.Module):
 
     def forward(self, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
         decoder, shards = self.model.decoder, self.passes.shards(row)
+        # This waits for the device, which costs nothing before the pass is queued.
+        spans = key_ranges(decoder.config.attention, row.layout[shards.mine]).diff()
         with _gate_logits(decoder) as routes:
             loss, figures = self.objective(self.passes, row, totals)
-        spans = key_ranges(decoder.config.attention, row.layout[shards.mine]).diff()
         figures["keys_in_ranges"] = spans.sum() / totals.tokens
         if not (routes and (moe := decoder.config.moe)):
             return loss, figures
 
-        lengths = row.ids.new_tensor([len(sample) for sample in row.samples])
+        lengths = upload(torch.tensor([len(sample) for sample in row.samples]), row.ids.device)
         chosen = [logits.detach().softmax(-1).topk(moe.experts_per_token).indices for logits in routes]
         balances = [balance_loss(*route, lengths, shards) for route in zip(routes, chosen, strict=True)]
-        counts = torch.stack([x.flatten().bincount(minlength=moe.experts) for x in chosen])
+        choices = torch.stack(chosen).flatten(1)  # unlike bincount, a scatter does not wait for the device
+        counts = choices.new_zeros(len(chosen), moe.experts).scatter_add_(1, choices, torch.ones_like(choices))
         figures["balance_loss"] = torch.stack(balances).sum() / totals.samples
         # [MoE layers, experts], and 1 everywhere if the load is even
         figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
@@ -120,13 +123,14 @@ def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor, shards: Shards
     this is its share: f is counted over the whole sample, and P is summed over the shard's tokens.
     """
     experts, per_token = logits.shape[1], chosen.shape[1]
-    sample = torch.repeat_interleave(lengths)[shards.mine if shards else slice(None)]
+    shards = shards or Shards([len(logits)])
+    sample = torch.repeat_interleave(lengths, output_size=sum(shards.sizes))[shards.mine]
 
     def mean_by_sample(x: Tensor) -> Tensor:
         return x.new_zeros(len(lengths), experts).index_add(0, sample, x) / lengths[:, None]
 
     load = mean_by_sample(torch.zeros_like(logits).scatter(1, chosen, experts / per_token))
-    if shards and shards.group:
+    if shards.group:
         dist.all_reduce(load, group=shards.group)
     return (load * mean_by_sample(logits.softmax(-1))).sum()
 

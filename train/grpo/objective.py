@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+import torch
 from torch import Tensor
 
-from train.batches import IGNORE, Row, Totals
+from train.batches import Row, Totals
 from train.config import GrpoConfig
 from train.grpo.rewards import Reward, Rewards
 from train.grpo.rollouts import Rollout, advantages, sample_readings
-from train.logits import losses_and_hits
+from train.logits import losses_and_hits, supervised_places
 from train.loss import Figures, Passes
 from ucr.engine.scheduler import Engine
+from ucr_kernels.transfer import upload
 
 
 class Grpo:
@@ -37,10 +39,11 @@ class Grpo:
         for sample in row.samples:
             assert isinstance(sample, Rollout)
             credits += [x for x, chosen in zip(sample.advantages, sample.chosen, strict=True) if chosen]
-        chosen = row.labels != IGNORE
+        places = supervised_places(row.labels)
         # The head is linear, so this divides the logits.
-        cooled = hidden[chosen] / self.settings.temperature
-        losses, hits = losses_and_hits(passes.model.decoder, cooled, row.labels[chosen])
-        sums = {"loss": losses, "accuracy": hits, "policy_loss": losses * losses.new_tensor(credits)}
+        cooled = hidden.index_select(0, places) / self.settings.temperature
+        losses, hits = losses_and_hits(passes.model.decoder, cooled, row.labels[places])
+        weighted = losses * upload(torch.tensor(credits), losses.device)
+        sums = {"loss": losses, "accuracy": hits, "policy_loss": weighted}
         figures = {name: x.sum() / max(totals.supervised_tokens, 1) for name, x in sums.items()}
         return figures["policy_loss"], figures
