@@ -24,8 +24,8 @@ from benchmarks.timing import hardware_name, seconds
 from ucr import Decoder
 from ucr.attention.cache import Cache
 from ucr.attention.config import AttentionConfig
-from ucr.attention.keys import Feed
-from ucr.model.config import ModelConfig
+from ucr.attention.plan import Feed
+from ucr.model.config import DecoderConfig, ModelConfig
 from ucr.model.inference import for_inference
 from ucr.model.loading import choose_device
 from ucr.model.sources import read_preset
@@ -43,11 +43,16 @@ TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 5e-2}  # of the outputs' norm
 Step = Callable[[Tensor], Tensor]  # tokens [BATCH, T] -> the last hidden states [BATCH, C]
 
 
-def released_decoder(rule: str, device: torch.device, dtype: torch.dtype) -> Decoder:
+def released_config(rule: str) -> DecoderConfig:
+    """With a small vocabulary."""
     config = build(ModelConfig, read_preset("unlimited"), "preset unlimited").decoder
-    config = replace(config, vocab_size=VOCABULARY, image_token=IMAGE, page_token=PAGE)
+    return replace(config, vocab_size=VOCABULARY, image_token=IMAGE, page_token=PAGE, attention=RULES[rule])
+
+
+def released_decoder(rule: str, device: torch.device, dtype: torch.dtype) -> Decoder:
+    config = released_config(rule)
     assert config.moe
-    config = replace(config, layers=LAYERS, moe=replace(config.moe, dense_layers=0), attention=RULES[rule])
+    config = replace(config, layers=LAYERS, moe=replace(config.moe, dense_layers=0))
     with device:
         return Decoder(config).to(dtype).eval().requires_grad_(False)
 
@@ -70,7 +75,7 @@ def filled_cache(decoder: Decoder, pages: int, written: int) -> Cache:
             rows.copy_(noise[: len(rows)])
     if cache.router:
         cache.router.summaries.normal_()
-        cache.router._keys.normal_()
+        cache.router.keys.normal_()
     return cache
 
 

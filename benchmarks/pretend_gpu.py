@@ -150,6 +150,11 @@ class _DeviceModule(backend_registration._DummyBackendModule):
     def mem_get_info(self, device: Any = None) -> tuple[int, int]:
         return MEMORY, MEMORY
 
+    def memory_reserved(self, device: Any = None) -> int:
+        return 0
+
+    memory_allocated = memory_reserved
+
     def get_amp_supported_dtype(self) -> list[torch.dtype]:
         return [torch.float16, torch.bfloat16]
 

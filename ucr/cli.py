@@ -90,7 +90,7 @@ def parse(
             "from OCR (ocr), with the model's P-MTP head (mtp), or from all at hand (auto)."
         ),
     ] = "auto",
-    batch: Annotated[int, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
+    batch: Annotated[int | None, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
     memory_gb: Annotated[
         float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
     ] = None,

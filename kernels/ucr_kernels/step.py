@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ucr_kernels.transfer import Packed
 from ucr_kernels.visibility import Ranges, Selection
 
 
@@ -41,12 +42,45 @@ class Blocks(NamedTuple):
     size: int
 
 
+class Sieve(NamedTuple):
+    """The settings of one layer's router."""
+
+    head: Tensor  # [D]: a block's summary weighs its keys by the softmax of their products with this
+    block_size: int
+    scale: float  # of the product of a query and a summary
+    shortlist: int  # the prior is the 1.5-entmax of so many best scores
+    top_k: int
+    floor: float  # of the prior, before its logarithm
+    sigma: float  # divides the bias
+
+
+class Offers(NamedTuple):
+    """What the sieves of a `Step` read and write. The kernels trust all of it.
+
+    For each layer, a prompt keeps router keys [N, D] and a summary [rows / block size, D] of each block of
+    its cache, both contiguous and in float32. A token that takes a block's last row completes that block,
+    whose other router keys must lie just before its own.
+    """
+
+    addresses: Tensor  # int64 [layers, P, 2]: the router keys and the summaries
+    key_rows: Tensor  # int64 [T]: where each token's router key is written; -1 is nowhere
+    candidates: Tensor  # int64 [T, R, 2]: the ranges of rows, in whole blocks, from which it selects
+
+    def check(self, queries: Tensor, keys: Tensor, settings: Sieve) -> None:
+        """The kernels follow raw addresses, so a mismatch would corrupt memory."""
+        shape = self.key_rows.shape + settings.head.shape
+        are_alike = (queries.stride(), queries.dtype) == (keys.stride(), keys.dtype)
+        if not (queries.shape == keys.shape == shape and are_alike and keys.stride(1) == 1):
+            raise ValueError(f"router queries and keys must be {list(shape)}, alike, with adjacent channels")
+
+
 @dataclass(frozen=True)
 class Step:
     """T tokens of P prompts, each prompt's adjacent. Build it with `of`, and share it among the layers.
 
     Kernels reach the caches through `addresses`, so a launch depends on nothing but the shapes of these
     int64 tensors. Tokens from `offsets[-1]` on are padding: they write nothing, and their output is zero.
+    Prompts beyond the `storages` are padding too, and have no tokens.
     """
 
     storages: Sequence[Storage]
@@ -61,7 +95,15 @@ class Step:
     def of(
         storages: Sequence[Storage], offsets: Sequence[int], rows: np.ndarray, bounds: np.ndarray
     ) -> "Step":
-        """Checks on the host what the kernels take on trust."""
+        packed = Packed.of(Step.arrays(storages, offsets, rows, bounds))
+        addresses, starts, written, read = packed.to(storages[0].keys[0].device).unpack()
+        return Step(storages, addresses, starts, written, read, offsets[-1], int(np.diff(offsets).max()))
+
+    @staticmethod
+    def arrays(
+        storages: Sequence[Storage], offsets: Sequence[int], rows: np.ndarray, bounds: np.ndarray
+    ) -> list[np.ndarray]:
+        """A step's four tensors while they are on the host, which checks what the kernels take on trust."""
         counts = np.diff(offsets)
         if len(counts) != len(storages) or offsets[0] or not offsets[-1] <= len(rows) == len(bounds):
             raise ValueError(
@@ -72,14 +114,12 @@ class Step:
         if min(written.min(), read.min()) < 0 or (np.maximum(written + 1, read.max((1, 2))) > capacity).any():
             raise ValueError("a row or a range lies outside its cache")
         addresses = np.array([storage.addresses for storage in storages]).swapaxes(0, 1)
-        device = storages[0].keys[0].device
-        arrays = (np.ascontiguousarray(x, dtype=np.int64) for x in (addresses, offsets, rows, bounds))
-        addresses_, offsets_, rows_, bounds_ = (torch.from_numpy(x).to(device) for x in arrays)
-        return Step(storages, addresses_, offsets_, rows_, bounds_, offsets[-1], int(counts.max()))
+        return [addresses, np.array(offsets), rows, bounds]
 
     @cached_property
-    def _prompts(self) -> list[tuple[Storage, slice, Ranges]]:
-        offsets = self.offsets.tolist()
+    def prompts(self) -> list[tuple[Storage, slice, Ranges]]:
+        """Each one's cache, tokens and ranges. This waits for the device, so no kernel asks for it."""
+        offsets = self.offsets[: len(self.storages) + 1].tolist()
         spans = zip(self.storages, map(slice, offsets, offsets[1:]), strict=True)
         return [(storage, tokens, Ranges(self.bounds[tokens])) for storage, tokens in spans]
 
@@ -95,7 +135,7 @@ def prompt_by_prompt(
 ) -> Tensor:
     """A step as one call of the row operator for each prompt. This is its specification."""
     out = torch.zeros_like(q)
-    for storage, tokens, ranges in step._prompts:
+    for storage, tokens, ranges in step.prompts:
         keys, values, selection = storage.keys[layer], storage.values[layer], None
         keys[step.rows[tokens]], values[step.rows[tokens]] = k[tokens], v[tokens]
         if blocks:

@@ -12,10 +12,15 @@ from torch import Tensor
 Shape = tuple[int, ...]
 
 
+def has_own_memory(device: torch.device) -> bool:
+    """Apple's GPUs share the host's."""
+    return device.type not in ("cpu", "mps")
+
+
 def upload(x: Tensor | np.ndarray, device: torch.device) -> Tensor:
     """A copy from ordinary memory would first wait for all the work that is queued on the device."""
     tensor = torch.from_numpy(x) if isinstance(x, np.ndarray) else x
-    if device.type == "cpu" or not tensor.is_cpu:
+    if not has_own_memory(device) or not tensor.is_cpu:
         return tensor.to(device)
     return tensor.pin_memory().to(device, non_blocking=True)
 

@@ -35,12 +35,12 @@ SEARCHED = 128  # prompts at a time
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None) -> Tensor:
-    """As `cached_attention`. Of `step.longest`, only whether its queries fit the smallest tile matters."""
+    """As `cached_attention`."""
     tiling = tilings_for(q).step
     _check(q, k, v, step, layer)
     (tokens, heads, size), kv_heads, prompts = q.shape, k.shape[1], len(step.offsets) - 1
     group = heads // kv_heads
-    if step.longest * group <= MIN_DOT:
+    if tokens * group <= prompts * MIN_DOT:  # the mean prompt's queries fit the smallest tile
         tiling = tiling._replace(tile=MIN_DOT, warps=4)
     tiling = tiling._replace(tile=max(tiling.tile, width(group)))
     per_tile = tiling.tile // group
@@ -96,7 +96,7 @@ def step_write(
     HKV: tl.constexpr, D: tl.constexpr, WIDTH: tl.constexpr, SEARCHED: tl.constexpr,
 ):  # fmt: skip
     token, heads = tl.program_id(0).to(tl.int64), tl.arange(0, triton.next_power_of_2(HKV)).to(tl.int64)
-    prompt = _prompt_of(Offsets, prompts, token, 1, SEARCHED)
+    prompt = prompt_of(Offsets, prompts, token, 1, SEARCHED)
     if prompt < prompts:
         keys, values, pitch = _cache(Addresses + 4 * prompt, heads, K, False)
         place, ok = tl.load(Rows + token) * pitch, heads < HKV
@@ -113,7 +113,7 @@ def step_attend(
 ):  # fmt: skip
     """Writes the softmax over one split's keys to Shares [T, H, splits, D] and Lse [T, H, splits]."""
     tile, kv_head, per_tile = tl.program_id(0), tl.program_id(1), TILE // GROUP
-    prompt = _prompt_of(Offsets, prompts, tile, per_tile, SEARCHED)
+    prompt = prompt_of(Offsets, prompts, tile, per_tile, SEARCHED)
     if prompt == prompts:
         return
     begin, end = tl.load(Offsets + prompt).to(tl.int32), tl.load(Offsets + prompt + 1).to(tl.int32)
@@ -241,7 +241,7 @@ def _first_tile(offset, prompt, per_tile):
 
 
 @triton.jit
-def _prompt_of(Offsets, prompts, tile, per_tile, SEARCHED: tl.constexpr):
+def prompt_of(Offsets, prompts, tile, per_tile, SEARCHED: tl.constexpr):
     """`prompts` for a tile of padding."""
     prompt = 0
     for first in range(1, prompts + 1, SEARCHED):

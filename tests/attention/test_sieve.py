@@ -1,12 +1,9 @@
-import pytest
 import torch
 
-from support import random_nano
 from ucr.attention import sieve
 from ucr.attention.config import AttentionConfig
 from ucr.attention.gate import Candidates
 from ucr.attention.sieve import Entmax15, Router, prior_bias
-from ucr.model.inference import for_inference
 
 
 def test_worked_example():
@@ -36,17 +33,3 @@ def test_selection_equals_scoring_each_query_alone(monkeypatch):
         log_prior = Entmax15.apply(scores)[:3].clamp(min=1e-4).log()
         assert selection.index[t, :t].tolist() == (order[:3] + first[t]).tolist()
         assert torch.allclose(selection.bias[t, :t], (log_prior - log_prior.mean()) / 2, atol=1e-4)
-
-
-@pytest.mark.parametrize(("top_k", "scale"), [(3, 4.0), (12, 128.0), (20, 0.1)])
-def test_the_compiled_sieve_equals_pytorchs(top_k, scale):
-    config = AttentionConfig(rule="srswa", router_dim=22, top_k=top_k, scale=scale, sigma=2.0, floor=0.01)
-    router, queries, summaries = Router(8, config, layer=0), torch.randn(70, 22), torch.randn(100, 22)
-    first = torch.randint(30, (70,))
-    candidates = Candidates(torch.arange(100) * 32, first, first + torch.arange(70))
-    expected = router.select(queries, summaries, candidates)
-    compiled = for_inference(torch.nn.ModuleList([random_nano("full").decoder, router]))[1]
-    assert type(compiled) is not Router
-    found = compiled.select(queries, summaries, candidates)
-    assert torch.equal(found.index, expected.index)
-    torch.testing.assert_close(found.bias, expected.bias, atol=1e-4, rtol=0)

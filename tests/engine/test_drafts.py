@@ -13,15 +13,16 @@ from support import NANO, nano_pages, random_nano
 from ucr.convert.parse import Reader
 from ucr.document import Pages
 from ucr.engine.drafts import Lookup, chains
+from ucr.engine.graphs import Graphs
 from ucr.nano import pages as nano
 
 
-def replay(model, lookup, output, page_text):
+def replay(model, lookup, output, page_text, branch=0):
     """The steps that writing `output` takes, and how many of them are fed a draft."""
     tokens, written, place, steps, drafted = model.tokenize(output), 1, 0, 0, 0
     while written < len(tokens):
         draft = []
-        if guess := lookup.guess(tokens[:written], page_text, place):
+        if guess := lookup.guess(branch, tokens[:written], page_text, place):
             lookup.judge(guess, tokens[written])
             draft, place = guess.tokens, guess.place
         held = next((n for n, x in enumerate(draft) if [x] != tokens[written + n :][:1]), len(draft))
@@ -35,7 +36,7 @@ def test_a_wrong_text_layer_is_given_up_and_a_right_one_taken_up_again():
     lookup = Lookup(model)
     steps, drafted = replay(model, lookup, right, wrong)
     assert drafted < 0.02 * steps
-    assert replay(model, lookup, right, right)[0] < 3000 / 25
+    assert replay(model, lookup, right, right, branch=1)[0] < 3000 / 25
 
 
 def test_the_output_so_far_is_a_draft():
@@ -56,7 +57,9 @@ def test_a_chain_ends_where_its_probability_falls_to_the_gate():
         chain.append(int(token))
     for gate, length in [(0, 6), (confidence[2] * 0.99, 2), (confidence[2] * 1.01, 1), (1, 0)]:
         changed(model, {"mtp": replace(decoder.config.mtp, gate=gate)})
-        assert chains(decoder, hidden, [20, 21])[0] == chain[:length]
+        assert (
+            chains(decoder, list(hidden), [20, 21], Graphs(decoder.device, is_on=False))[0] == chain[:length]
+        )
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from ucr.engine.options import Decoding
 from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
 from ucr.errors import InputError
+from ucr_kernels import native
 
 SIZES = (21, 30, 18)
 GUARDED = Decoding(draft="none", no_repeat=3, no_repeat_window=40)
@@ -135,9 +136,7 @@ def test_without_the_page_gate_nothing_is_freed():
 
 def test_an_srswa_step_reads_a_window_and_k_blocks_and_scores_only_its_page(monkeypatch):
     model, reads, scored = chatty("srswa"), [], []
-    engine = Engine(model, PLAIN)
-    router = type(engine.decoder.routers[0])
-    attention, select = keys.cached_attention, router.select
+    attention, sieve = keys.cached_attention, native.sieve
 
     def spy(q, k, v, step, layer, blocks, backend):
         if len(q) == 1:
@@ -145,14 +144,13 @@ def test_an_srswa_step_reads_a_window_and_k_blocks_and_scores_only_its_page(monk
             reads.append((count, scored[-1]))
         return attention(q, k, v, step, layer, blocks, backend=backend)
 
-    def count_candidates(router, queries, summaries, candidates):
-        scored.append(int((candidates.starts >= 0).sum()))
-        assert len(summaries) <= scored[-1] + keys.CANDIDATES
-        return select(router, queries, summaries, candidates)
+    def count_candidates(queries, keys, settings, step, offers, layer):
+        scored.append(int(offers.candidates.diff().sum()) // 4)
+        return sieve(queries, keys, settings, step, offers, layer)
 
     monkeypatch.setattr(keys, "cached_attention", spy)
-    monkeypatch.setattr(router, "select", count_candidates)
-    (done,) = engine.generate([request((60,) * 8)])
+    monkeypatch.setattr(native, "sieve", count_candidates)
+    done = decoded(model, (60,) * 8)
     in_pages = reads[3 * (done.trunk.tokens.index(PAGE) + 1) :]
     assert max(count for count, _ in in_pages) == 10 + 5 * 4
     assert max(scored for _, scored in in_pages) == 60 // 4 + 1

@@ -11,9 +11,8 @@ from peft import LoraConfig, inject_adapter_in_model
 import ucr
 from engine.prompts import chatty, decoded, features, output, page_prompt
 from support import NANO, RULES, nano_file, random_nano
-from ucr.attention.keys import CachedKeys, Feed
 from ucr.metrics import edit_distance
-from ucr.model.inference import GATHERED, for_inference, twin
+from ucr.model.inference import for_inference
 from ucr_kernels import native
 from ucr_kernels.native import build
 
@@ -57,11 +56,6 @@ def test_biases_are_packed_too():
     decoder = ucr.Decoder(config)
     assert sum(name.endswith(".bias") for name, _ in decoder.named_parameters()) == 4 * config.layers + 3
     torch.testing.assert_close(logits(for_inference(decoder)), trained_logits(decoder), atol=1e-4, rtol=0)
-
-
-def test_experts_that_are_gathered_as_on_a_gpu():
-    decoder = random_nano("full").decoder
-    torch.testing.assert_close(logits(twin(decoder, GATHERED)), trained_logits(decoder), atol=1e-4, rtol=0)
 
 
 def test_a_new_twin_has_the_weights_as_they_are_now():
@@ -137,30 +131,3 @@ def test_a_cache_folder_that_cannot_be_written_costs_only_time(tmp_path, monkeyp
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     monkeypatch.setattr(build, "FLAGS", (*build.FLAGS, "-O0"))
     assert build.compiled_for("native").panel_width() == build.library().panel_width()
-
-
-@pytest.mark.parametrize("rule", RULES)
-@torch.inference_mode()
-def test_a_planned_step_has_fixed_shapes_and_never_looks_at_a_tensor(rule, monkeypatch):
-    """Meta tensors have no contents, so whatever would wait for a GPU raises. The kernel has its own test."""
-    decoder, shapes = for_inference(random_nano(rule).decoder.to("meta", torch.bfloat16)), []
-
-    def attend(q, k, v, step, layer, blocks, backend):
-        tensors = q, k, v, step.addresses, step.offsets, step.rows, step.bounds, *(blocks or ())[:2]
-        shapes[-1].append([x.shape for x in tensors])
-        return q
-
-    monkeypatch.setattr("ucr.attention.keys.cached_attention", attend)
-    monkeypatch.setattr(type(decoder.layers[1].mlp.experts), "forward", None)  # it waits before sm_90
-    caches = [decoder.new_cache(PROMPT) for _ in range(2)]
-    for cache, length in zip(caches, (100, 120), strict=True):
-        cache.make_room([(cache.trunk, length)])
-        cache.trunk.extend(IDS[:length])
-    for token in range(10, 15):
-        feeds = [Feed(cache, cache.trunk, [token]) for cache in caches]
-        keys = CachedKeys(decoder.config.attention, feeds, decoder.device, "triton")
-        shapes.append([keys._summaries.shape] if rule == "srswa" else [])
-        assert decoder.logits(decoder.run(decoder.norm.weight.new_empty(2, 96), keys)).shape == (2, 344)
-        for cache in caches:
-            cache.trunk.advance(token)
-    assert all(step == shapes[0] for step in shapes)

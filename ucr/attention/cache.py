@@ -21,6 +21,7 @@ from ucr.attention.router_state import RouterState
 from ucr.attention.row_map import RowMap
 from ucr.attention.sieve import Router
 from ucr_kernels import Storage
+from ucr_kernels.transfer import upload
 
 CHILD_STRIDE = 2**24  # blocks between the indices of two branches
 SPARE_FRAMES = 3  # for a window that straddles frames, and for drafts
@@ -110,9 +111,16 @@ class Cache:
             self._frames |= {block: heappop(self._free) for block in new}
             self.runs = _runs(sorted(self._frames.items()), size)
 
+    def router_rows(self, branch: PageTracker, tokens: int) -> Sequence[int]:
+        """Where the router keys of a branch's next tokens go, once there is room. -1 is nowhere."""
+        if self.router and branch is self.trunk and self.keeps_router_keys:
+            first = self.router.row_of(branch.length)
+            return range(first, first + tokens)
+        return [-1] * tokens
+
     def take(self, index: np.ndarray) -> Rows:
         """A copy of rows that are pinned or in the trunk's window."""
-        rows = torch.from_numpy(RowMap([self.runs]).rows_of(0, index))
+        rows = self._rows_of(index)
         keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
         if self.router and self.keeps_router_keys:
             return Rows(keys, values, self.router.keys_of(index))
@@ -123,12 +131,17 @@ class Cache:
         if not tokens:
             return
         self.make_room([(self.trunk, len(tokens))])
-        places = torch.from_numpy(RowMap([self.runs]).rows_of(0, self.trunk.length + np.arange(len(tokens))))
+        places = self._rows_of(self.trunk.length + np.arange(len(tokens)))
         for layer in range(len(self.keys)):
             self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]
         if self.router and self.keeps_router_keys:
-            self.router.store(routers, rows.router_keys)
+            key_rows = self.router.row_of(self.trunk.length) + torch.arange(len(tokens), device=places.device)
+            for router, keys in zip(routers, rows.router_keys, strict=True):
+                self.router.store(router, keys, key_rows, places)
         self.trunk.extend(tokens)
+
+    def _rows_of(self, index: np.ndarray) -> Tensor:
+        return upload(RowMap([self.runs]).rows_of(0, index), self.keys[0].device)
 
     def _release(self) -> None:
         config, size, trunk = self.config, self.config.block_size, self.trunk
@@ -171,6 +184,13 @@ class Cache:
                     new[start:end] = x[start + shift : end + shift]
                 tensors[layer] = new
         self.storage.locate()
+        if self.router:
+            old = self.router.summaries
+            new = old.new_zeros(len(old), frames, old.shape[2])
+            for start, end, shift in np.array(moves, dtype=np.int64).reshape(-1, 3) // size:
+                new[:, start:end] = old[:, start + shift : end + shift]
+            self.router.replace_summaries(new)
+            self.peak_bytes = max(self.peak_bytes, self.nbytes + old.nbytes)
         self._frames = dict(zip(blocks, count()))
         self._free = list(range(len(blocks), frames))
         self.runs = _runs(list(self._frames.items()), size)

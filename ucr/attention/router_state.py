@@ -1,6 +1,6 @@
 """What SR-SWA's routers keep of a trunk: a summary of each block, and only the keys that are needed again."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,49 +8,75 @@ from torch import Tensor
 
 from ucr.attention.config import AttentionConfig
 from ucr.attention.sieve import Router
+from ucr_kernels.transfer import upload
 
-SPARE = 64  # keys or summaries, so that storage is not replaced at every step
+SPARE = 64  # keys, so that storage is not replaced at every step
 
 
 class RouterState:
+    """A summary belongs to a frame of the cache, and so lives exactly as long as its block can be read."""
+
     def __init__(self, config: AttentionConfig, layers: int, device: torch.device) -> None:
         self.config = config
-        self.summaries = torch.empty(layers, 0, config.router_dim, device=device)  # [layers, blocks, D]
-        self._keys = self.summaries  # [layers, N, D]: the pinned tokens', then the latest ones
+        self.summaries = torch.empty(layers, 0, config.router_dim, device=device)  # [layers, frames, D]
+        self.keys = self.summaries  # [layers, N, D]: the pinned tokens', then the latest ones
         self._index = np.empty(0, dtype=np.int64)  # [N]
-        self._start = 0  # of the tokens that are being fed
-        self._end = 0  # of those that there is room for
+        self._end = 0  # of the tokens that there is room for
+        self._locate()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A copy's tensors lie elsewhere."""
+        vars(self).update(state)
+        self._locate()
 
     @property
     def nbytes(self) -> int:
-        return self.summaries.nbytes + self._keys.nbytes
+        return self.summaries.nbytes + self.keys.nbytes
 
     def make_room(self, start: int, tokens: int, pinned: np.ndarray) -> bool:
         """For the trunk's tokens from `start` on, which replace any fed there before. True if it grew."""
-        is_full = start + tokens > self._end
-        if is_full:
-            layers, blocks, width = self.summaries.shape
-            # A window covers the block that is still open.
-            kept = np.union1d(pinned[pinned < start], np.arange(max(start - self.config.window, 0), start))
-            spare, self._end = self._keys.new_empty(layers, tokens + SPARE, width), start + tokens + SPARE
-            self._keys = torch.cat([self.keys_of(kept), spare], dim=1)
-            self._index = np.append(kept, np.arange(start, self._end))
-            if (missing := self._end // self.config.block_size - blocks) > 0:
-                spare = self.summaries.new_zeros(layers, missing + SPARE, width)
-                self.summaries = torch.cat([self.summaries, spare], dim=1)
-        self._start = start
-        return is_full
+        if start + tokens <= self._end:
+            return False
+        layers, _, width = self.keys.shape
+        recent = np.arange(max(start - self.config.window, 0), start)  # a window covers the open block
+        older = pinned[pinned < start - len(recent)]
+        # Slices, since an index would have to be uploaded in the middle of decoding.
+        parts = [self.keys[:, first:end] for first, end in _spans(self._index.searchsorted(older))]
+        parts.append(self.keys[:, self.row_of(start) - len(recent) : self.row_of(start)])
+        self.keys = torch.cat([*parts, self.keys.new_empty(layers, tokens + SPARE, width)], dim=1)
+        self._end = start + tokens + SPARE
+        self._index = np.append(older, np.arange(start - len(recent), self._end))
+        self._locate()
+        return True
 
-    def store(self, routers: Sequence[Router], keys: Tensor) -> None:
-        """Keep the keys [layers, T, D] of consecutive layers, and pool the blocks that they complete."""
-        size, tokens = self.config.block_size, keys.shape[1]
-        place = len(self._index) - self._end + self._start  # of the first of them in `_keys`
-        self._keys[routers[0].layer : routers[-1].layer + 1, place : place + tokens] = keys
-        first, end = self._start // size, (self._start + tokens) // size
-        for router in routers if first < end else ():
-            blocks = self._keys[router.layer, place - self._start % size :][: (end - first) * size]
-            self.summaries[router.layer, first:end] = router.summarise(blocks.unflatten(0, (-1, size)))
+    def replace_summaries(self, summaries: Tensor) -> None:
+        self.summaries = summaries
+        self._locate()
+
+    def row_of(self, index: int) -> int:
+        """Where the key of one of the latest tokens lies in `keys`. Those of the next tokens follow it."""
+        return len(self._index) - self._end + index
+
+    def store(self, router: Router, keys: Tensor, key_rows: Tensor, rows: Tensor) -> None:
+        """Write router keys [T, D], and summarise the blocks that their rows [T] in the cache complete."""
+        size, stored = self.config.block_size, self.keys[router.layer]
+        stored[key_rows] = keys.float()
+        is_last = rows % size == size - 1
+        blocks = key_rows[is_last, None] + torch.arange(1 - size, 1, device=keys.device)
+        self.summaries[router.layer, rows[is_last] // size] = router.summarise(stored[blocks])
 
     def keys_of(self, index: np.ndarray) -> Tensor:
         """[N] -> [layers, N, D]"""
-        return self._keys[:, torch.from_numpy(self._index.searchsorted(index))]
+        return self.keys[:, upload(self._index.searchsorted(index), self.keys.device)]
+
+    def _locate(self) -> None:
+        """Tell the kernels where each layer's keys and summaries begin, as in `Offers`."""
+        tensors, layers = (self.keys, self.summaries), np.arange(len(self.keys))[:, None]
+        pitches = [x.stride(0) * x.itemsize for x in tensors]
+        self.addresses = layers * pitches + [x.data_ptr() for x in tensors]  # [layers, 2]
+
+
+def _spans(rows: np.ndarray) -> list[tuple[int, int]]:
+    """Ascending rows as half-open spans of adjacent ones."""
+    runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
+    return [(run[0], run[-1] + 1) for run in runs]

@@ -34,6 +34,6 @@ class RowMap:
         token = source // bounds.shape[1]
         slot = piece - token.searchsorted(token)
         # A power of two, because Triton compiles its kernels anew for each number of ranges.
-        ranges = np.zeros((len(bounds), 1 << int(slot.max()).bit_length(), 2), dtype=np.int64)
+        ranges = np.zeros((len(bounds), 1 << int(slot.max(initial=0)).bit_length(), 2), dtype=np.int64)
         ranges[token, slot, 0], ranges[token, slot, 1] = low + self._shift[run], high + self._shift[run]
         return ranges

@@ -1,20 +1,24 @@
 """Guesses at a branch's next tokens. The decoder verifies each, so a wrong one costs only time."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from ucr.attention.plan import bucket
+from ucr.engine.graphs import Graphs
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
+from ucr_kernels.transfer import upload
 
 MATCHES = (32, 16, 8, 5, 3)  # characters at the end of the output that are looked for, the longest first
 SURE = 16  # a match of this length gets a long draft
 # Tokens of a short and a long draft, by whether it is from the page's text. The output repeats less far.
 DRAFT_TOKENS = {True: (15, 31), False: (5, 15)}
 CHARACTERS_A_TOKEN = 6  # more than most have
-RECALL = 512  # tokens of a branch's own output that are searched
+RECALL = 2048  # characters of a branch's own output that are searched
+UNSETTLED = 256  # tokens that may keep ending inside a character, before they count as invalid UTF-8
 WORTHWHILE = 0.5  # at this rate of hits a draft gains a token, which pays for the wider step on a CPU
 LEARNING_RATE = 0.15
 
@@ -22,30 +26,38 @@ Kind = tuple[bool, int]  # of a match: whether it is in the page's text, and its
 
 
 @torch.inference_mode()
-def chains(decoder: Decoder, hidden: Tensor, tokens: Sequence[int]) -> list[list[int]]:
-    """P-MTP's drafts for S branches, from the states [S, C] that chose `tokens`.
+def chains(decoder: Decoder, states: list[Tensor], tokens: list[int], graphs: Graphs) -> list[list[int]]:
+    """P-MTP's drafts for S branches, from the states [C] that chose `tokens`.
 
     A chain goes on while the product of its probabilities is above the gate, to twice the trained depth.
+    The host looks after each link, since a wait costs less than the output head of a needless one.
     """
-    assert decoder.mtp and decoder.config.mtp
-    last, confidence = torch.tensor(tokens, device=hidden.device), hidden.new_ones(len(tokens)).float()
-    drafts: list[list[int]] = [[] for _ in tokens]
-    for _ in range(2 * decoder.config.mtp.depth):
-        hidden = decoder.mtp(hidden, decoder.embed_text(last))
+    block, config = decoder.mtp, decoder.config.mtp
+    assert block and config
+
+    def link(hidden: Tensor, last: Tensor, confidence: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        hidden = block(hidden, decoder.embed_text(last))
         probability, last = decoder.logits(hidden).softmax(-1).max(-1)
-        confidence *= probability
-        guesses = last.masked_fill(confidence <= decoder.config.mtp.gate, -1).tolist()
-        if max(guesses) < 0:
+        confidence = confidence * probability
+        return hidden, last, confidence, last.masked_fill(confidence <= config.gate, -1)
+
+    padding = bucket(len(tokens)) - len(tokens) if graphs.is_on else 0
+    hidden = torch.stack(states + states[:1] * padding)  # [S, C]
+    last = upload(torch.tensor(tokens + tokens[:1] * padding), hidden.device)
+    confidence = torch.ones(len(last), device=hidden.device)
+    drafts: list[list[int]] = [[] for _ in tokens]
+    for _ in range(2 * config.depth):
+        hidden, last, confidence, kept = graphs.call("draft", link, hidden, last, confidence)
+        if max(guesses := kept.tolist()) < 0:
             break
-        for draft, token in zip(drafts, guesses, strict=True):
+        for draft, token in zip(drafts, guesses, strict=False):
             draft += [token] * (token >= 0)
     return drafts
 
 
-@dataclass(frozen=True)
-class Guess:
+class Guess(NamedTuple):
     tokens: list[int]  # empty while this kind of match misses too often
-    first: int  # the token by which it is judged, fed or not
+    text: str  # what would come next. The guess is judged by its first token, fed or not.
     kind: Kind
     place: int  # of the match in the page's text, where the next search starts
 
@@ -59,27 +71,41 @@ class Lookup:
 
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._outputs: dict[int, tuple[int, str]] = {}  # by branch: the tokens decoded, and their text's end
         self._hit_rates = {
             (in_page, length): 0.7 if in_page else 0.6 if length == MATCHES[0] else 0.2
             for length in MATCHES
             for in_page in (True, False)
         }
 
-    def guess(self, tokens: Sequence[int], page_text: str, place: int) -> Guess | None:
-        output = self._model.detokenize(tokens[-RECALL:])
+    def guess(self, branch: int, tokens: Sequence[int], page_text: str, place: int) -> Guess | None:
+        """For the branch of this number, whose `tokens` only grow from call to call."""
+        output = self._output(branch, tokens)
         matches = [*_longest_match(output, page_text, place), *_longest_match(output, None, 0)]
         if not matches:
             return None
         kind, at = max(matches, key=lambda match: (self._hit_rates[match[0]] >= WORTHWHILE, match[0][::-1]))
         (in_page, length), is_used = kind, self._hit_rates[kind] >= WORTHWHILE
         count = DRAFT_TOKENS[in_page][length >= SURE] if is_used else 4
-        source = page_text if in_page else output
-        draft = self._model.tokenize(source[at + length : at + length + count * CHARACTERS_A_TOKEN])[:count]
-        return Guess(draft if is_used else [], draft[0], kind, at if in_page else place) if draft else None
+        text = (page_text if in_page else output)[at + length : at + length + count * CHARACTERS_A_TOKEN]
+        draft = self._model.tokenize(text)[:count] if is_used else []
+        return Guess(draft, text, kind, at if in_page else place) if text else None
 
     def judge(self, guess: Guess, token: int) -> None:
+        draft = guess.tokens
+        # Tokenising is slow, and needless where the token does not even spell the text's start.
+        if not draft and guess.text.startswith(self._model.detokenize([token]).rstrip("\ufffd")):
+            draft = self._model.tokenize(guess.text)
         rate = self._hit_rates[guess.kind]
-        self._hit_rates[guess.kind] = rate + LEARNING_RATE * ((token == guess.first) - rate)
+        self._hit_rates[guess.kind] = rate + LEARNING_RATE * ((draft[:1] == [token]) - rate)
+
+    def _output(self, branch: int, tokens: Sequence[int]) -> str:
+        """The end of the branch's text. A token is decoded once, unless it ends inside a character."""
+        decoded, text = self._outputs.get(branch, (max(len(tokens) - RECALL, 0), ""))
+        text = (text + self._model.detokenize(tokens[decoded:]))[-RECALL:]
+        if not text.endswith("\ufffd") or len(tokens) - decoded >= UNSETTLED:
+            self._outputs[branch] = len(tokens), text
+        return text
 
 
 def _longest_match(output: str, page_text: str | None, place: int) -> list[tuple[Kind, int]]:

@@ -1,17 +1,36 @@
-"""What the caches may take together, and what one prompt's may come to."""
+"""How large a batch may be, and what one prompt's cache may come to."""
+
+from typing import NamedTuple
 
 import torch
 
 from ucr.attention.cache import SPARE_FRAMES
 from ucr.attention.router_state import SPARE
+from ucr.engine.options import Decoding
 from ucr.model.base import Model
+from ucr_kernels.transfer import has_own_memory
 
-CPU_BUDGET = 4e9
+STEP_TOKENS = 2048  # drafts are cut to this, which bounds the memory of a step's logits
+MOST_CHILDREN = 64  # a trunk pauses while it has so many live ones, which bounds its cache
 GPU_SHARE = 0.7  # of its free memory; the rest is for activations
 
 
-def default_budget(device: torch.device) -> float:
-    return GPU_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else CPU_BUDGET
+class Limits(NamedTuple):
+    batch: int
+    branches: int
+    memory: float  # in bytes, for all caches
+
+
+def limits_of(decoding: Decoding, device: torch.device) -> Limits:
+    """On a GPU the counts are high, so that its free memory is what sizes the batch."""
+    default = Limits(16, 64, 4e9)
+    if has_own_memory(device):
+        gpu = torch.get_device_module(device)
+        # What PyTorch has reserved and does not use is most of the GPU after a training step.
+        free = gpu.mem_get_info(device)[0] + gpu.memory_reserved(device) - gpu.memory_allocated(device)
+        default = Limits(256, 512, GPU_SHARE * free)
+    memory = decoding.memory_gb * 1e9 if decoding.memory_gb else default.memory
+    return Limits(decoding.batch or default.batch, decoding.branches or default.branches, memory)
 
 
 def row_bytes(model: Model) -> int:
@@ -20,11 +39,12 @@ def row_bytes(model: Model) -> int:
     return 2 * config.layers * config.kv_heads * config.head_dim * model.decoder.norm.weight.element_size()
 
 
-def most_bytes(model: Model, prompt: int, pages: int, cap: int, branches: int) -> int:
+def most_bytes(model: Model, prompt: int, pages: int, cap: int, branches: int | None) -> int:
     """The peak of a cache whose prompt has so many tokens, if every page runs to the cap."""
     config = model.config.decoder
     attention = config.attention
-    trunk, children = min(prompt + pages * cap, config.context), branches if config.forks else 0
+    trunk = min(prompt + pages * cap, config.context)
+    children = min(branches or MOST_CHILDREN, MOST_CHILDREN) if config.forks else 0
     spare = (SPARE_FRAMES + 1) * attention.block_size
     rows = attention.visibility.most_rows(prompt, trunk)
     if rows == trunk:  # nothing is freed

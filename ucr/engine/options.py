@@ -29,8 +29,8 @@ class Decoding:
 
     # These change only the speed and the memory, up to rounding.
     draft: Draft = "auto"
-    batch: PositiveInt = 16  # prompts at a time
-    branches: PositiveInt = 64  # in one step
+    batch: PositiveInt | None = None  # prompts at a time. None: 16, or on a GPU as many as fit, up to 256.
+    branches: PositiveInt | None = None  # in one step. None: 64, or 512 on a GPU.
     memory_gb: PositiveFloat | None = None  # for all caches. None: most of a GPU's free memory, else 4.
     graphs: bool = True  # on a GPU, replay decode steps as CUDA graphs
     feature_cache: Path | None = None  # a folder that keeps the encoder's features

@@ -8,25 +8,27 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterable
-from itertools import accumulate, pairwise
 from random import Random
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
-from ucr.attention.keys import Feed
+from ucr.attention.plan import Feed, Plan
 from ucr.engine.branches import Branch
 from ucr.engine.drafts import Guess, chains
 from ucr.engine.encoding import PageEncoder
 from ucr.engine.generation import Generation
-from ucr.engine.memory import default_budget
+from ucr.engine.graphs import Graphs
+from ucr.engine.memory import MOST_CHILDREN, STEP_TOKENS, limits_of
 from ucr.engine.options import Decoding
 from ucr.engine.request import Request
 from ucr.errors import InputError
 from ucr.model.base import Model
-from ucr.model.inference import for_inference
+from ucr.model.inference import can_capture, for_inference
 from ucr.settings import build
+from ucr_kernels.transfer import upload
 
 log = logging.getLogger(__name__)
 
@@ -46,9 +48,12 @@ class Engine:
         self.model = for_inference(model, int8=decoding.int8)
         self.model.blank_tiles = {}
         self.decoder, self._encode = self.model.decoder, PageEncoder(self.model, decoding)
-        self.budget = decoding.memory_gb * 1e9 if decoding.memory_gb else default_budget(self.decoder.device)
+        self.limits = limits_of(decoding, self.decoder.device)
+        self.graphs = Graphs(self.decoder.device, is_on=decoding.graphs and can_capture(self.decoder))
+        self._drafts_with_mtp = decoding.draft in ("auto", "mtp") and self.decoder.mtp is not None
         self.waiting: deque[Generation] = deque()
         self.running: list[Generation] = []
+        self._most_bytes = WeakKeyDictionary[Generation, int]()
         self._has_warned = False
 
     @property
@@ -59,11 +64,12 @@ class Engine:
     def has_room(self) -> bool:
         """Whether the batch could take one more prompt, memory permitting."""
         branches = sum(len(generation.branches) for generation in self.running)
-        return len(self.running) < self.decoding.batch and branches < self.decoding.branches
+        return len(self.running) < self.limits.batch and branches < self.limits.branches
 
     def add(self, request: Request) -> Generation:
         """Queue a request. Nothing is computed until `step`."""
         generation = Generation(self.model, self.decoding, request)
+        self._most_bytes[generation] = generation.most_bytes()
         if request.carry:  # its rows take memory while it waits
             self.waiting.appendleft(generation)
         else:
@@ -87,8 +93,9 @@ class Engine:
         elif advanced := self.running:
             self._decode(advanced)
             self.running = [generation for generation in advanced if not generation.is_done]
+        seconds = time.perf_counter() - started
         for generation in advanced:  # in shares, so that the times of a batch add up to the time it took
-            generation.seconds += (time.perf_counter() - started) / len(advanced)
+            generation.seconds += seconds / len(advanced)
         return advanced
 
     def generate(self, requests: Iterable[Request]) -> list[Generation]:
@@ -113,24 +120,26 @@ class Engine:
 
     def _fits(self) -> bool:
         """Each prompt counts at the most that it may need, so none is ever preempted."""
-        first, *others = self.waiting
-        need = sum(generation.most_bytes() for generation in (first, *self.running))
+        (first, *others), budget = self.waiting, self.limits.memory
+        need = sum(self._most_bytes[generation] for generation in (first, *self.running))
         need += sum(generation.carry.nbytes for generation in others if generation.carry)
-        if need > self.budget and not self.running and self.decoding.memory_gb and not self._has_warned:
+        if need > budget and not self.running and self.decoding.memory_gb and not self._has_warned:
             self._has_warned = True
             log.warning(
-                f"one prompt may need {need / 1e9:.3g} GB of cache, more than the {self.budget / 1e9:.3g} GB "
+                f"one prompt may need {need / 1e9:.3g} GB of cache, more than the {budget / 1e9:.3g} GB "
                 "allowed, so it runs alone; fewer pages a chunk need less"
             )
-        return need <= self.budget or not self.running
+        return need <= budget or not self.running
 
     def _schedule(self, generations: list[Generation]) -> list[_Scheduled]:
         """Children before trunks, and among them those with more siblings."""
-        live = [_Scheduled(each, branch) for each in generations for branch in each.branches]
+        live = [_Scheduled(each, branch) for each in generations for branch in each.branches[:MOST_CHILDREN]]
+        if len(live) <= self.limits.branches:
+            return live
         by_priority = sorted(
             live, key=lambda x: (x.branch is x.generation.trunk, -len(x.branch.page.children))
         )
-        chosen = {branch for _, branch in by_priority[: self.decoding.branches]}
+        chosen = {branch for _, branch in by_priority[: self.limits.branches]}
         return [x for x in live if x.branch in chosen]
 
     def _decode(self, generations: list[Generation]) -> None:
@@ -140,22 +149,36 @@ class Engine:
             Feed(generation.cache, branch.tracker, [branch.pending, *draft])
             for (generation, branch), draft in zip(scheduled, drafts, strict=True)
         ]
-        hidden = self.decoder.feed(feeds)  # [T, C]
+        sizes = [len(feed.tokens) for feed in feeds]
+        hidden = self._feed(feeds)  # [T, C]
         del feeds  # they hold the caches, which are freed as generations end
         logits = self.decoder.logits(hidden)  # [T, vocab]
-        spans = [slice(*ends) for ends in pairwise(accumulate((1 + len(x) for x in drafts), initial=0))]
-        for (generation, branch), rows in zip(scheduled, spans, strict=True):
+        own_logits = logits.split_with_sizes(sizes)
+        for (generation, branch), own in zip(scheduled, own_logits, strict=True):
             if generation.temperature:
-                _add_noise(logits[rows], generation, branch)
-        # On a CPU, NumPy's argmax is twenty times as fast.
+                _add_noise(own, generation, branch)
+        # The step's one wait for a GPU. On a CPU, NumPy's argmax is twenty times as fast.
         best = (logits.numpy() if logits.is_cpu else logits).argmax(-1).tolist()
-        for (generation, branch), guess, draft, rows in zip(scheduled, guesses, drafts, spans, strict=True):
+        first = 0
+        for (generation, branch), guess, draft, own in zip(
+            scheduled, guesses, drafts, own_logits, strict=True
+        ):
             if guess:
-                generation.lookup.judge(guess, best[rows.start])
+                generation.lookup.judge(guess, best[first])
                 branch.place = guess.place
-            branch.hidden = hidden[rows.start + generation.verify(branch, draft, logits[rows], best[rows])]
+            held = generation.verify(branch, draft, own, best[first : first + 1 + len(draft)])
+            if self._drafts_with_mtp:
+                branch.hidden = hidden[first + held]
+            first += 1 + len(draft)
         for generation in dict.fromkeys(generation for generation, _ in scheduled):
             generation.end_step()
+
+    def _feed(self, feeds: list[Feed]) -> Tensor:
+        decoder = self.decoder
+        plan = Plan(decoder.config.attention, feeds, bucketed=self.graphs.is_on)
+        data = upload(plan.packed.data, decoder.device)
+        (hidden,) = self.graphs.call(plan.packed.shapes, lambda x: [decoder.follow(plan, x)], data)
+        return hidden[: plan.tokens]
 
     def _draft(self, scheduled: list[_Scheduled]) -> tuple[list[Guess | None], list[list[int]]]:
         """A lookup that has been hitting comes first, since it reaches further than P-MTP."""
@@ -163,21 +186,27 @@ class Engine:
         guesses = [
             None
             if kind in ("none", "mtp")
-            else generation.lookup.guess(branch.tokens, generation.texts(branch.page.index), branch.place)
+            else generation.lookup.guess(
+                branch.number, branch.tokens, generation.texts(branch.page.index), branch.place
+            )
             for generation, branch in scheduled
         ]
         drafts = [guess.tokens if guess else [] for guess in guesses]
-        if kind in ("auto", "mtp") and self.decoder.mtp:
+        if self._drafts_with_mtp:
             states = {i: x.branch.hidden for i, x in enumerate(scheduled) if x.branch.hidden is not None}
             if rest := [index for index in states if not drafts[index]]:
                 pending = [scheduled[index].branch.pending for index in rest]
-                found = chains(self.decoder, torch.stack([states[index] for index in rest]), pending)
+                found = chains(self.decoder, [states[index] for index in rest], pending, self.graphs)
                 for index, draft in zip(rest, found, strict=True):
                     drafts[index] = draft
         for index, (generation, branch) in enumerate(scheduled):
             if generation.drafter:
                 drafts[index] = list(generation.drafter(branch))
-        return guesses, [x.generation.usable(x.branch, d) for x, d in zip(scheduled, drafts, strict=True)]
+        longest = max(STEP_TOKENS // len(scheduled) - 1, 0)
+        return guesses, [
+            generation.usable(branch, draft[:longest]) if draft else []
+            for (generation, branch), draft in zip(scheduled, drafts, strict=True)
+        ]
 
 
 def _add_noise(logits: Tensor, generation: Generation, branch: Branch) -> None:

@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from ucr.attention.cache import Cache, Rows
-from ucr.attention.keys import CachedKeys, Feed, RowKeys
+from ucr.attention.keys import CachedKeys, RowKeys
 from ucr.attention.layout import Layout, PageTracker
+from ucr.attention.plan import Feed, Plan
 from ucr.attention.rotary import Rotary
 from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
@@ -22,6 +23,7 @@ from ucr.model.layers import Context, Layer, RMSNorm, TokenEmbedding
 from ucr.model.mtp import DraftBlock
 from ucr.model.new_rows import NewRows
 from ucr_kernels import resolve_backend
+from ucr_kernels.transfer import upload
 
 PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
 
@@ -123,13 +125,13 @@ class Decoder(nn.Module):
 
     def feed(self, feeds: Sequence[Feed], x: Tensor | None = None) -> Tensor:
         """One pass over the next tokens of some branches -> hidden states [T, C]. x is their embeddings."""
-        if x is None:
-            tokens = [token for feed in feeds for token in feed.tokens]
-            x = self.embed_text(torch.tensor(tokens, device=self.device))
-        keys = CachedKeys(self.config.attention, feeds, x.device, self.backend)
-        hidden = self.run(x, keys)
-        keys.finish()
-        return hidden
+        plan = Plan(self.config.attention, feeds)
+        return self.follow(plan, upload(plan.packed.data, self.device), x)
+
+    def follow(self, plan: Plan, data: Tensor, x: Tensor | None = None) -> Tensor:
+        """The device's part of `feed`. `data` is the plan's packed tensor there."""
+        keys = CachedKeys(plan, data, self.backend)
+        return self.run(self.embed_text(keys.tokens) if x is None else x, keys)
 
     def append(
         self, cache: Cache, tokens: Sequence[int], image_features: Tensor | None = None

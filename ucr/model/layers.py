@@ -73,7 +73,7 @@ class Attention(nn.Module):
         super().__init__()
         width, qkv_bias = config.hidden_size, "qkv" in config.biases
         self.index = index
-        self.head_dim = config.head_dim
+        self.heads, self.kv_heads, self.head_dim = config.heads, config.kv_heads, config.head_dim
         self.q_proj = nn.Linear(width, config.heads * config.head_dim, qkv_bias)
         self.k_proj = nn.Linear(width, config.kv_heads * config.head_dim, qkv_bias)
         self.v_proj = nn.Linear(width, config.kv_heads * config.head_dim, qkv_bias)
@@ -97,13 +97,17 @@ class Attention(nn.Module):
     def project(self, x: Tensor) -> Sequence[Tensor]:
         return self.q_proj(x), self.k_proj(x), self.v_proj(x)
 
-    def forward(self, x: Tensor, context: Context) -> Tensor:
-        q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in self.project(x))  # [T, (kv_)heads, D]
+    def split_heads(self, x: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor, Tensor]:
+        """[T, C] -> rotated queries [T, heads, D], and rotated keys and values [T, kv_heads, D]."""
+        q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in self.project(x))
         if self.q_norm and self.k_norm:
             q, k = self.q_norm(q), self.k_norm(k)
+        return rotary(q), rotary(k), v
+
+    def forward(self, x: Tensor, context: Context) -> Tensor:
         router = self.router
         route = Route(router, *router(x, context.router_rotary)) if router else None
-        attended = context.keys.attend(self.index, context.rotary(q), context.rotary(k), v, route)
+        attended = context.keys.attend(self.index, *self.split_heads(x, context.rotary), route)
         return self.o_proj(attended.flatten(1))
 
 

@@ -26,7 +26,7 @@ SIGNATURES = {  # p is a pointer, i an int64 and f a float
     "panel_width": "",
     "rms_norm": "pppiifi",
     "rotate": "ppppiiiii",
-    "sieve": "ppppppiiiifi",
+    "sieve": "ppppppppppiiiiiiiifffi",
 }
 
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ucr_kernels.native.build import is_available, library
+from ucr_kernels.step import Blocks, Offers, Sieve, Step
 
 
 def applies(x: Tensor) -> bool:
@@ -65,19 +66,19 @@ def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Te
     )
 
 
-def sieve(
-    queries: Tensor, summaries: Tensor, first: Tensor, end: Tensor, shortlist: int, top_k: int, floor: float
-) -> tuple[Tensor, Tensor]:
-    """The best K of each query's summaries [first, end), and their centred log prior, both [T, K].
-
-    -1 pads them. Queries are [T, D], and summaries [B, D].
-    The prior is the 1.5-entmax of the `shortlist` best products.
-    """
-    (tokens, width), blocks = queries.shape, summaries.shape[0]
-    inputs = checked(queries, tokens, width), checked(summaries, blocks, width)
-    spans, index = [_indices(x, blocks, tokens) for x in (first, end)], first.new_empty(tokens, top_k)
-    tensors = [*inputs, *spans, index, queries.new_empty(tokens, top_k)]
-    return index, _launch("sieve", tensors, tokens, width, max(shortlist, 1), top_k, floor)
+def sieve(queries: Tensor, keys: Tensor, settings: Sieve, step: Step, offers: Offers, layer: int) -> Blocks:
+    """Store a step's router keys [T, D], and select the blocks of its queries [T, D]."""
+    offers.check(queries, keys, settings)
+    (tokens, width), top_k = queries.shape, settings.top_k
+    plan = offers.addresses[layer], step.offsets, step.rows, offers.key_rows, offers.candidates
+    rows, bias = step.rows.new_empty(tokens, top_k), queries.new_empty(tokens, top_k)
+    _launch(
+        "sieve",
+        [queries, keys, settings.head.float(), *plan, rows, bias],
+        *(queries.stride(0), tokens, step.offsets.shape[0] - 1, width, offers.candidates.shape[1]),
+        *(settings.block_size, settings.shortlist, top_k, settings.scale, settings.floor, settings.sigma),
+    )
+    return Blocks(rows, bias, settings.block_size)
 
 
 def _indices(x: Tensor, largest: int, *shape: int) -> Tensor:

@@ -1,72 +1,39 @@
-"""A model's twin for decoding. It shares the weights, and has faster modules in place of the plain ones.
-
-In float32 on a CPU these are ucr's C++ kernels, on weights that are packed at their first use. On a GPU,
-a few tokens gather their experts. A module that has been wrapped or hooked, as by LoRA, is called as it is.
-"""
+"""Stand-ins that run ucr's C++ kernels, in float32 on a CPU. Each packs its weights at its first use."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedConfig
 from transformers.activations import GELUTanh
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.models.unlimited_ocr.modeling_unlimited_ocr import (
-    UnlimitedOcrTextExperts,
     UnlimitedOcrTextMLP,
     UnlimitedOcrTextMoe,
 )
 
-from ucr.attention.gate import Candidates
 from ucr.attention.rotary import Rotary
-from ucr.attention.sieve import SHORTLIST, OffsetNorm, Router
-from ucr.errors import InputError
+from ucr.attention.sieve import OffsetNorm, Router
 from ucr.model.decoder import Decoder
+from ucr.model.inference.twins import M, are_plain, twin
 from ucr.model.layers import Attention, Mlp, RMSNorm, TokenEmbedding
-from ucr_kernels import Ranges, Selection, attention, native
-
-M = TypeVar("M", bound=nn.Module)
+from ucr_kernels import Ranges, attention, native
 
 IN_PLACE_TOKENS = 256  # beyond so many, the routed experts take PyTorch's grouped matmul
-GATHERED_TOKENS = 16  # each copies its experts, which at the released shape are 41 MB
 TOWER_ATTENTION = "ucr_packed"  # its name among transformers' implementations
 
 
-def for_inference(model: M, *, int8: bool = False) -> M:
-    """Of a model or a decoder, whose weights must then stay as they are. The twin has no gradients.
+def packed(model: M, int8: bool) -> M:
+    def prepare(module: Any) -> None:
+        module.int8 = int8
+        if type(module).__name__.endswith("Attention") and _uses_sdpa(module):
+            module.config = copy(module.config)
+            module.config._attn_implementation_internal = TOWER_ATTENTION
 
-    `int8` rounds the linear layers' weights and inputs. A decoder whose backend is `reference` stays plain.
-    """
-    decoder = next(module for module in model.modules() if isinstance(module, Decoder))
-    weight = decoder.norm.weight
-    is_plain = decoder.backend == "reference"
-    can_pack = weight.is_cpu and weight.dtype == torch.float32 and not is_plain and native.is_available()
-    if int8 and not can_pack:
-        raise InputError("int8 needs a float32 model on the CPU, and a C++ compiler; leave int8 off")
-    if can_pack:
-        return twin(model, _PACKED, int8)
-    return twin(model, {} if weight.is_cpu or is_plain else GATHERED)
-
-
-def twin(module: M, faster: dict[type, type], int8: bool = False) -> M:
-    """A copy of a tree of modules, without its tensors. `faster` maps plain classes to their stand-ins."""
-    if hasattr(module, "base_layer"):  # peft's wrapper, which reaches into its own modules
-        return module
-    clone: Any = copy(module)
-    clone._modules = {
-        name: None if child is None else twin(child, faster, int8) for name, child in module._modules.items()
-    }
-    if type(module) in faster and not _is_hooked(module):
-        clone.__class__, clone.int8 = faster[type(module)], int8
-    vars(clone).update(clone._modules, **clone._parameters)  # found at once, and not through __getattr__
-    if faster is _PACKED and type(module).__name__.endswith("Attention") and _uses_sdpa(module):
-        clone.config = copy(module.config)
-        clone.config._attn_implementation_internal = TOWER_ATTENTION
-    return clone
+    return twin(model, _PACKED, prepare)
 
 
 class _Linear(nn.Linear):
@@ -110,14 +77,6 @@ class _Router(Router):
     def project(self, hidden: Tensor) -> Sequence[Tensor]:
         return self.fused(hidden)
 
-    def select(self, queries: Tensor, summaries: Tensor, candidates: Candidates) -> Selection:
-        config = self.config
-        scaled, size = queries * (self.scale / config.router_dim), max(SHORTLIST, config.top_k)
-        index, bias = native.sieve(
-            scaled, summaries, candidates.first, candidates.end, size, config.top_k, self.floor
-        )
-        return Selection(candidates.starts, config.block_size, index, bias / config.sigma)
-
 
 class _Mlp(Mlp):
     int8: bool
@@ -135,24 +94,11 @@ class _Mlp(Mlp):
 class _Moe(UnlimitedOcrTextMoe):
     def forward(self, batch: Tensor) -> Tensor:
         x, experts = batch[0], self.experts  # [T, C]
-        if len(x) > IN_PLACE_TOKENS or not _are_plain(experts):
+        if len(x) > IN_PLACE_TOKENS or not are_plain(experts):
             return super().forward(batch)
         _, shares, chosen = self.gate(x)
         routed = native.experts(x, chosen, shares, experts.gate_up_proj, experts.down_proj)
         return (routed + self.shared_experts(x))[None]
-
-
-class _GatheredMoe(UnlimitedOcrTextMoe):
-    """Before sm_90, PyTorch's grouped matmul waits for the device."""
-
-    def forward(self, batch: Tensor) -> Tensor:
-        x, experts = batch[0], self.experts  # [T, C]
-        if len(x) > GATHERED_TOKENS or not _are_plain(experts):
-            return super().forward(batch)
-        _, shares, chosen = self.gate(x)
-        gate, up = (experts.gate_up_proj[chosen] @ x[:, None, :, None]).chunk(2, dim=2)  # [T, K, size, 1]
-        routed = (experts.down_proj[chosen] @ (F.silu(gate) * up))[..., 0]
-        return ((routed * shares[..., None]).sum(1).to(x.dtype) + self.shared_experts(x))[None]
 
 
 class _Norm(RMSNorm):
@@ -179,7 +125,6 @@ class _Decoder(Decoder):
     rotary = _Rotary
 
 
-GATHERED: dict[type, type] = {UnlimitedOcrTextMoe: _GatheredMoe}
 _PACKED: dict[type, Any] = {
     nn.Linear: _Linear,
     TokenEmbedding: _Embedding,
@@ -198,14 +143,6 @@ _PACKED: dict[type, Any] = {
 for _stand_in in _PACKED.values():
     # They have no hooks, and looking for some would take a tenth of a small model's step.
     _stand_in.__call__ = _stand_in.forward
-
-
-def _is_hooked(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks) or "forward" in vars(module)
-
-
-def _are_plain(experts: nn.Module) -> bool:
-    return type(experts) is UnlimitedOcrTextExperts and not _is_hooked(experts)
 
 
 def _uses_sdpa(module: nn.Module) -> bool:
