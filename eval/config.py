@@ -10,7 +10,7 @@ from eval.benches import BENCHES, Bench
 from ucr.bounds import PositiveInt
 from ucr.engine.options import Decoding
 from ucr.errors import InputError
-from ucr.model.config import ImageMode
+from ucr.model.config import ImageMode, Kernels
 from ucr.runtime.command import register_defaults
 from ucr.runtime.tracking import WandbConfig
 
@@ -42,6 +42,7 @@ class EvalConfig:
     device: str | None = None  # by default a GPU if there is one; under torchrun, each rank's own
     dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
     image_mode: ImageMode | None = None  # Unlimited family: one view a page (base), or tiles too (gundam)
+    kernels: Kernels = "auto"  # the backend of attention: triton on CUDA, else tiled; or the slow reference
     check: bool = False  # score the output as `ucr parse` checks and repairs it, and not the model's own
     blank_control: bool = False  # also give the model blank pages, and score that against the first document
     page_by_page: bool = False  # give a multi-page model each page in a prompt of its own

@@ -22,6 +22,7 @@ from ucr.model.base import Model
 from ucr.model.loading import load_model
 from ucr.model.sources import model_identity
 from ucr.runtime import ranks
+from ucr.runtime.checkers import checkers
 
 log = logging.getLogger(__name__)
 
@@ -38,8 +39,9 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
     Every rank calls this. Only the `jobs` and `bench` of rank 0 are read.
     """
     dtype = getattr(torch, config.dtype) if config.dtype else None
+    device = ranks.local_device(config.device)
     model = load_model(
-        source, device=ranks.local_device(config.device), dtype=dtype, image_mode=config.image_mode
+        source, device=device, dtype=dtype, image_mode=config.image_mode, kernels=config.kernels
     )
     decoding = replace(config.decoding, page_by_page=True) if config.page_by_page else config.decoding
     identity = model_identity(source)
@@ -71,7 +73,8 @@ def _convert(
     work = {Job(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
     converter, errors = Converter(model, identity, decoding, "official", check=check), []
     try:
-        converter.run(list(work))
+        with checkers(model.decoder.device.type) as pool:
+            converter.run(list(work), pool)
     except torch.OutOfMemoryError as error:
         if len(work) == 1:
             errors.append(f"{mine[0].input.name}: {error}")

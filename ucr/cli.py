@@ -12,7 +12,7 @@ import typer
 from ucr.console import show_error, show_logs
 from ucr.engine.options import Decoding, Draft
 from ucr.errors import InputError
-from ucr.model.config import ImageMode
+from ucr.model.config import ImageMode, Kernels
 from ucr.model.sources import DEFAULT_MODEL, model_identity
 from ucr.store.files import make_folder
 
@@ -71,6 +71,10 @@ def parse(
         int | None,
         _decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
     ] = None,
+    part_pages: Annotated[
+        int | None,
+        _decoding("Pages in each of the parts that are read side by side; 0 is one part.", min=0),
+    ] = None,
     reuse: Annotated[bool, _decoding("Start a horizon chunk from the KV of its border.")] = True,
     forks: Annotated[
         bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
@@ -90,9 +94,19 @@ def parse(
             "from OCR (ocr), with the model's P-MTP head (mtp), or from all at hand (auto)."
         ),
     ] = "auto",
-    batch: Annotated[int | None, _speed("Documents, or single pages, at a time.", min=1)] = Decoding.batch,
+    batch: Annotated[int | None, _speed("Prompts at a time. By default as suits the device.", min=1)] = None,
+    branches: Annotated[
+        int | None, _speed("Branches in a decode step. By default as suits the device.", min=1)
+    ] = None,
     memory_gb: Annotated[
         float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
+    ] = None,
+    kernels: Annotated[
+        Kernels, _speed("The backend of attention. auto is triton on CUDA, else tiled; reference is slow.")
+    ] = "auto",
+    graphs: Annotated[bool, _speed("On a GPU, replay decode steps as CUDA graphs.")] = True,
+    workers: Annotated[
+        int | None, _speed("Processes for the check. By default up to 8 beside a GPU, else none.", min=0)
     ] = None,
     feature_cache: Annotated[
         Path | None, _speed("A folder that keeps the encoder's features, for a later run on the same pages.")
@@ -107,6 +121,7 @@ def parse(
 
     decoding = Decoding(
         chunk_pages=chunk_pages,
+        part_pages=part_pages,
         reuse=reuse,
         rereads=rereads,
         ocr_models=ocr_models,
@@ -116,7 +131,9 @@ def parse(
         int8=int8,
         draft=draft,
         batch=batch,
+        branches=branches,
         memory_gb=memory_gb,
+        graphs=graphs,
         feature_cache=feature_cache,
     )
     inputs, out = [path.expanduser() for path in inputs], out.expanduser()
@@ -138,16 +155,20 @@ def parse(
 
     from ucr.convert.jobs import Converter, Job
     from ucr.model.loading import load_model
+    from ucr.runtime.checkers import checkers
 
     make_folder(out)
     precision = getattr(torch, dtype or "", None)
-    loaded = load_model(model, device=device, dtype=precision, image_mode=image_mode, forks=forks)
+    loaded = load_model(
+        model, device=device, dtype=precision, image_mode=image_mode, forks=forks, kernels=kernels
+    )
     log.info("%s: %s", model, loaded.decoder.describe())
     converter = Converter(
         loaded, model_identity(model), decoding, style, check=check, boxes=boxes, crops=True
     )
     try:
-        outcomes = converter.run([Job(*fields) for fields in readable])
+        with checkers(loaded.decoder.device.type, workers) as pool:
+            outcomes = converter.run([Job(*fields) for fields in readable], pool)
     except torch.OutOfMemoryError:
         raise InputError("the device is out of memory; lower --memory-gb, and the run will go on") from None
     for outcome in outcomes:

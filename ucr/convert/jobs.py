@@ -51,10 +51,7 @@ class Outcome:
 
 
 class Converter:
-    """`identity` is the model's. `style`, `boxes` and `crops` are for `write_document`.
-
-    With a `pool`, its processes gather the pages' evidence and check them.
-    """
+    """`identity` is the model's. `style`, `boxes` and `crops` are for `write_document`."""
 
     def __init__(
         self,
@@ -66,26 +63,27 @@ class Converter:
         check: bool,
         boxes: bool = False,
         crops: bool | None = None,
-        pool: Executor | None = None,
     ) -> None:
         self.engine, self.identity = Engine(model, decoding), identity
         self.style, self.check, self.boxes, self.crops = style, check, boxes, crops
-        self._errands = Errands(pool if check or decoding.draft == "ocr" else None)
         if check:
             ocr_for(decoding)  # so that a wrong folder is one error, and not one for each job
         self.outcomes: list[Outcome] = []
 
-    def run(self, jobs: Sequence[Job]) -> list[Outcome]:
-        """One that fails is reported, and the others go on."""
+    def run(self, jobs: Sequence[Job], pool: Executor | None = None) -> list[Outcome]:
+        """One that fails is reported, and the others go on. The `pool` gathers evidence, and checks pages."""
         if not jobs:
             return []
+        errands = Errands(pool if self.check or self.engine.decoding.draft == "ocr" else None)
         with _Progress(jobs) as progress, ExitStack() as unfinished:
-            tasks = (self._tasks(job, progress, unfinished.enter_context(ExitStack())) for job in jobs)
+            tasks = (
+                self._tasks(job, progress, errands, unfinished.enter_context(ExitStack())) for job in jobs
+            )
             for _ in run_tasks(self.engine, chain.from_iterable(tasks)):
                 pass
         return self.outcomes
 
-    def _tasks(self, job: Job, progress: "_Progress", held: ExitStack) -> Iterator[Task]:
+    def _tasks(self, job: Job, progress: "_Progress", errands: Errands, held: ExitStack) -> Iterator[Task]:
         """`held` has the lock on the job's unfinished pages, until the job ends."""
         work = job.folder / f"{job.stem}.partial"
         try:
@@ -124,7 +122,7 @@ class Converter:
 
         engine = self.engine
         reading = Reading(
-            engine.model, images, engine.decoding, saved, on_change, check=self.check, errands=self._errands
+            engine.model, images, engine.decoding, saved, on_change, check=self.check, errands=errands
         )
         if done := len(reading.entries) + len(reading.unchecked):
             log.info("%s: resuming, with %d of %d pages done", job.name, done, job.pages)

@@ -10,6 +10,7 @@ from ucr.errors import InputError
 FAMILIES = ("unlimited", "idefics3", "internvl")  # each is a folder beside this file
 
 ImageMode = Literal["auto", "base", "gundam"]
+Kernels = Literal["auto", "reference", "tiled", "triton"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,7 +16,7 @@ from ucr.errors import InputError
 from ucr.model.adapter_files import locate_base, read_manifest
 from ucr.model.adapters import merge_adapter, take_shape
 from ucr.model.base import Model
-from ucr.model.config import ImageMode, ModelConfig
+from ucr.model.config import ImageMode, Kernels, ModelConfig
 from ucr.model.config_files import FORMAT_VERSION, read_config
 from ucr.model.decoder import Decoder
 from ucr.model.sources import is_adapter, locate, read_preset
@@ -26,6 +26,7 @@ from ucr.nano.tokenizer import nano_tokenizer
 from ucr.settings import build
 from ucr.store.files import write_json
 from ucr.store.outputs import Outputs
+from ucr_kernels import resolve_backend
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -41,12 +42,18 @@ def load_model(
     dtype: torch.dtype | None = None,
     image_mode: ImageMode | None = None,
     forks: bool | None = None,
+    kernels: Kernels = "auto",
 ) -> Model:
     """Load a model or an adapter, by default onto CUDA in bf16 if there is a GPU and else in fp32.
 
     `forks` chooses forked or serial output. By default it is as the checkpoint was saved.
+    `kernels` is the backend of attention. By default it is Triton on CUDA, and otherwise the tiled one.
     """
     target = choose_device(device)
+    try:
+        resolve_backend(kernels, target)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     folder = locate(source)
     config = read_config(folder)
     if image_mode:
@@ -64,6 +71,7 @@ def load_model(
         model = _load_checkpoint(folder, config, target, dtype)
     if forks is not None and forks != bool(config.decoder.forks):
         model.switch_forks(forks)
+    model.decoder.backend = kernels
     return model
 
 

@@ -33,7 +33,7 @@ def in_order(
     if not workers:
         yield from map(work, items)
         return
-    pool, rest = _pool(workers), iter(items)
+    pool, rest = process_pool(workers), iter(items)
     pending: deque[tuple[T, Future[R]]] = deque()
     try:
         while True:
@@ -47,7 +47,7 @@ def in_order(
                 # A dead worker fails every item in flight. Only running one alone shows whose fault it was.
                 pool.shutdown()
                 result = _alone(work, item, crashed)
-                pool = _pool(workers)
+                pool = process_pool(workers)
                 pending = deque((x, _submit(pool, work, x) if f.exception() else f) for x, f in pending)
             yield result
     finally:
@@ -57,7 +57,7 @@ def in_order(
         pool.shutdown(cancel_futures=True)
 
 
-def _pool(workers: int) -> ProcessPoolExecutor:
+def process_pool(workers: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
 
 
@@ -71,7 +71,7 @@ def _submit(pool: ProcessPoolExecutor, work: Callable[[T], R], item: T) -> Futur
 
 
 def _alone(work: Callable[[T], R], item: T, crashed: Callable[[T], R] | None) -> R:
-    with _pool(1) as pool:
+    with process_pool(1) as pool:
         try:
             return pool.submit(work, item).result()
         except BrokenProcessPool:
