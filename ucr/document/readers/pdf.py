@@ -1,5 +1,6 @@
 """The pages of a PDF, drawn by PDFium."""
 
+import errno
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -40,7 +41,7 @@ class _Pdf:
     @cached_property
     def _document(self) -> pdfium.PdfDocument:
         if self._on_disk() != self._version:
-            raise InputError(f"{self._path}: it has changed while it was read; run again")
+            raise OSError(errno.ESTALE, "it has been replaced", self._path)
         return self._open()
 
     def __len__(self) -> int:
