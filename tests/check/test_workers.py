@@ -31,7 +31,10 @@ def outcome(errand):
 @pytest.mark.slow
 def test_workers_write_what_the_main_process_would(tmp_path, monkeypatch):
     nano_file(tmp_path / "book.tiff", 2)
-    model, decoding = ucr.load_model(NANO), ucr.Decoding(chunk_pages=1, part_pages=1, max_page_tokens=60, rereads=1)
+    model, decoding = (
+        ucr.load_model(NANO),
+        ucr.Decoding(chunk_pages=1, part_pages=1, max_page_tokens=60, rereads=1),
+    )
 
     def convert(folder, pool):
         job = Job("book", partial(ucr.read_pages, tmp_path / "book.tiff"), 2, folder, "book")

@@ -20,6 +20,8 @@ from ucr.convert.journal import Journal
 from ucr.document import Pages
 from ucr.engine.generation import Generation
 from ucr.engine.options import Decoding
+from ucr.engine.scheduler import Engine
+from ucr.errors import InputError
 from ucr.nano import pages as nano
 
 IMAGES = [nano.render(page.blocks) for page in nano_pages(7)]
@@ -151,3 +153,17 @@ def test_after_a_kill_the_same_command_goes_on(tmp_path):
     assert "resuming, with 3 of 5 pages done" in python(*command, "out", cwd=tmp_path).stderr
     wanted, found = (json.loads((tmp_path / x / "book.json").read_text()) for x in ("unbroken", "out"))
     assert (found["pages"], found["job"]) == (wanted["pages"], wanted["job"])
+
+
+def test_the_kernels_can_be_chosen_and_those_that_cannot_run_are_refused(tmp_path, monkeypatch):
+    Image.new("RGB", (256, 256), "white").save(tmp_path / "page.png")
+    arguments = ["parse", tmp_path / "page.png", "--model", NANO, "-o", tmp_path, "--no-check", "--kernels"]
+    backends, add = [], Engine.add
+    monkeypatch.setattr(
+        Engine, "add", lambda engine, x: backends.append(engine.decoder.backend) or add(engine, x)
+    )
+    assert CliRunner().invoke(app, [*map(str, arguments), "reference"]).exit_code == 0
+    assert backends == ["reference"]
+    monkeypatch.setitem(sys.modules, "triton", None)
+    error = CliRunner().invoke(app, [*map(str, arguments), "triton"]).exception
+    assert isinstance(error, InputError) and "needs Triton" in str(error)
