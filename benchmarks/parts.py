@@ -1,4 +1,4 @@
-"""One generated book, read as one chain of chunks and in parts side by side: the batch, the text and the joins.
+"""One generated book as one chain of chunks, and in parts side by side: the batch, the text and the joins.
 
 python benchmarks/parts.py --pages 160
 

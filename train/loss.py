@@ -9,7 +9,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
-from train.batches import IGNORE, Row, Totals
+from train.batches import Row, Totals
 from train.drafts import draft_sums
 from train.features import Features
 from train.logits import losses_and_hits, supervised_places
@@ -67,7 +67,9 @@ class NextToken:
         figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
         objective = figures["loss"]
         if self._link_weight != 1:
-            marks = upload(torch.tensor(model.tokenize("".join(model.dialect.variants)), dtype=torch.long), labels.device)
+            marks = upload(
+                torch.tensor(model.tokenize("".join(model.dialect.variants)), dtype=torch.long), labels.device
+            )
             figures["link_loss"] = (losses * (labels[:, None] == marks).any(1)).sum() / count
             objective = objective + (self._link_weight - 1) * figures["link_loss"]
         if not trains_drafts(decoder):
@@ -105,7 +107,9 @@ class Learner(nn.Module):
         chosen = [logits.detach().softmax(-1).topk(moe.experts_per_token).indices for logits in routes]
         balances = [balance_loss(*route, lengths, shards) for route in zip(routes, chosen, strict=True)]
         choices = torch.stack(chosen).flatten(1)  # unlike bincount, a scatter does not wait for the device
-        counts = choices.new_zeros(len(chosen), moe.experts).scatter_add_(1, choices, torch.ones_like(choices))
+        counts = choices.new_zeros(len(chosen), moe.experts).scatter_add_(
+            1, choices, torch.ones_like(choices)
+        )
         figures["balance_loss"] = torch.stack(balances).sum() / totals.samples
         # [MoE layers, experts], and 1 everywhere if the load is even
         figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from benchmarks.pretend_gpu import counting
-from runs import train
 from train import loop, ranks
 
 

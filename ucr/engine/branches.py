@@ -37,6 +37,7 @@ class OpenPage:
     children: list[Branch] = field(default_factory=list)
     places: list[Place] = field(default_factory=list)  # of the tokens that were fed, in all its branches
     is_cut: bool = False
+    may_loop: bool = False  # its last block repeated an earlier one, when it was last parsed
 
     @property
     def is_finished(self) -> bool:

@@ -14,7 +14,7 @@ from ucr.engine.branches import CUTS, Branch, OpenPage, splice
 from ucr.engine.drafts import Lookup
 from ucr.engine.guard import Overruled, PageGuard
 from ucr.engine.horizon import Carry, border, has_horizon
-from ucr.engine.loops import is_looping, looped_blocks
+from ucr.engine.loops import is_looping, looped_blocks, may_begin_loop
 from ucr.engine.memory import most_bytes
 from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, Decoding
 from ucr.engine.request import Request
@@ -22,6 +22,7 @@ from ucr.errors import InputError
 from ucr.model.base import Model
 
 CHECK_EVERY = 32  # tokens of a page or a child between two looks for a loop
+PARSE_EVERY = 128  # the same for a loop of blocks, which takes longer to look for, until one may have begun
 MARKER_TOKENS = 16  # at most spell a page marker that is ordinary text
 
 
@@ -76,6 +77,8 @@ class Generation:
     @property
     def branches(self) -> list[Branch]:
         """Those that are live, the children first."""
+        if not self.children:
+            return [self.trunk] if self.trunk.is_live else []
         children = [child for page in self._open for child in page.children if child.is_live]
         return [*children, self.trunk] if self.trunk.is_live else children
 
@@ -145,10 +148,8 @@ class Generation:
     def end_step(self) -> None:
         self.steps += 1
         for page in self._open:
-            allowance = page.allowance(self.cap)
-            for child in page.children:
-                if child.is_live and len(child.tokens) > allowance:
-                    self._stop(child)
+            if page.children:
+                self._stop_overlong_children(page)
         while self._open and self._open[0].is_finished:
             self.pages.append(self._written(self._open.popleft()))
         self.peak_bytes = self.cache.peak_bytes
@@ -230,9 +231,18 @@ class Generation:
         model, tokens = self.model, branch.tokens[-branch.guard.length :]
         if is_looping(tokens, model.detokenize):
             return True
-        return branch is self.trunk and bool(
-            looped_blocks(model.dialect.parse_page(model.detokenize(tokens))[:-1])
-        )
+        page = branch.page
+        if branch is not self.trunk or (len(tokens) % PARSE_EVERY and not page.may_loop):
+            return False
+        blocks = model.dialect.parse_page(model.detokenize(tokens))[:-1]
+        page.may_loop = may_begin_loop(blocks)
+        return bool(looped_blocks(blocks))
+
+    def _stop_overlong_children(self, page: OpenPage) -> None:
+        allowance = page.allowance(self.cap)
+        for child in page.children:
+            if child.is_live and len(child.tokens) > allowance:
+                self._stop(child)
 
     def _stop(self, branch: Branch) -> None:
         branch.is_live = False

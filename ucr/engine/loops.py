@@ -36,6 +36,12 @@ def looped_blocks(blocks: Sequence[Block]) -> int:
     return max(repeated(blocks), on_others if on_others >= RETRACED else 0)
 
 
+def may_begin_loop(blocks: Sequence[Block]) -> bool:
+    """Whether the last block says what a recent one said, or lies on an earlier one."""
+    recent = blocks[-1 - LONGEST_BLOCK_PERIOD : -1]
+    return any(block.text == blocks[-1].text for block in recent) or retraced(blocks) > 0
+
+
 def repeated(blocks: Sequence[Block]) -> int:
     """How many blocks at the end say the same as those before them, if that is too many to be honest."""
     texts = [block.text for block in reversed(blocks)]
