@@ -66,7 +66,7 @@ def filled_cache(decoder: Decoder, pages: int, written: int) -> Cache:
     size = cache.config.block_size if cache.config.rule != "full" else len(prompt)
     for tokens in (prompt, *(output[at : at + size] for at in range(0, written, size))):
         cache.make_room([(cache.trunk, len(tokens))])
-        cache.trunk.extend(tokens)
+        cache.trunk.skip(tokens)
     noise = torch.randn(
         4093, *cache.keys[0].shape[1:], device=decoder.device
     )  # drawing every row takes minutes

@@ -35,7 +35,7 @@ from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr.model.loading import new_model
 
-PAGES = 2  # in each prompt
+PAGES = 10  # in each prompt, as in a horizon chunk
 DOCS = Path(__file__).parent.parent / "docs"
 
 
@@ -59,7 +59,8 @@ def random_model(rule: str, device: torch.device, *, is_narrow: bool = False) ->
     assert config.moe
     if is_narrow:
         sizes = {"hidden_size": 16, "mlp_size": 16, "head_dim": 2}
-        config = replace(config, moe=replace(config.moe, expert_size=16), **sizes)  # type: ignore[arg-type]
+        moe, attention = replace(config.moe, expert_size=16), config.attention.replace(router_dim=2)
+        config = replace(config, moe=moe, attention=attention, **sizes)  # type: ignore[arg-type]
     with torch.device("meta"):
         model = type(nano)(replace(nano.config, decoder=config, max_page_tokens=8192), manual()[0], None)
     return model.bfloat16().to_empty(device=device).eval()
@@ -71,7 +72,7 @@ def running_engine(model: Model, batch: int, decoding: Decoding | None = None) -
     def append(_: Decoder, cache: Cache, tokens: Sequence[int], features: Tensor | None) -> list[Tensor]:
         cache.reserve()
         cache.make_room([(cache.trunk, len(tokens))])
-        cache.trunk.extend(tokens)
+        cache.trunk.skip(tokens)
         return []
 
     engine = Engine(model, decoding or Decoding(draft="none", batch=batch))

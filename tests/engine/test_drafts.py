@@ -9,6 +9,7 @@ import torch
 import ucr
 from dictation import changed
 from engine.prompts import chatty
+from model.small_models import small_v1
 from support import NANO, nano_pages, random_nano
 from ucr.convert.parse import Reader
 from ucr.document import Pages
@@ -72,3 +73,9 @@ def test_nano_writes_the_same_in_fewer_steps(monkeypatch, draft):
     plain, drafted = (Reader(model, decoding=ucr.Decoding(draft=x)).read(images) for x in ("none", draft))
     assert drafted.pages == plain.pages
     assert drafted.stats["decode_steps"] < plain.stats["decode_steps"] / 3
+
+
+def test_drafts_follow_characters_that_take_several_tokens():
+    model, text = small_v1(), "".join(Random(0).choices("山川日月水火木金土人口田", k=300))
+    assert len(model.tokenize(text)) == 900
+    assert replay(model, Lookup(model), text, text)[0] < 900 / 10

@@ -81,8 +81,8 @@ def test_the_real_drafters_change_nothing(monkeypatch, rule, draft):
     changed(model, {"mtp": replace(model.config.decoder.mtp, gate=0)})
     plain, fed = decoded(model, SIZES, GUARDED), []
     engine = Engine(model, replace(GUARDED, draft=draft))
-    feed = engine.decoder.feed
-    monkeypatch.setattr(engine.decoder, "feed", lambda f, x=None: fed.extend(f * (x is None)) or feed(f, x))
+    feed = engine._feed
+    monkeypatch.setattr(engine, "_feed", lambda feeds: fed.extend(feeds) or feed(feeds))
     (drafted,) = engine.generate([request(SIZES, texts=lambda page: plain.pages[page].raw)])
     assert output(drafted) == output(plain)
     assert max(len(x.tokens) for x in fed) >= 5

@@ -40,7 +40,7 @@ def filled_cache(router, images, written):
     cache.stays_in_pages = True
     for tokens in (prompt, *([token] for token in written)):
         select(router, [Feed(cache, cache.trunk, tokens)], "reference")
-        cache.trunk.extend(tokens)
+        cache.trunk.skip(tokens)
     return cache
 
 

@@ -55,7 +55,7 @@ class Cache:
         self.peak_bytes = 0
         self._frames: dict[int, int] = {}  # by block
         self._free: list[int] = []  # a heap, so that rows stay close together
-        self.runs = _runs([], 1)
+        self.runs = _runs({}, 1)
         self._children = count(1)
 
     @property
@@ -67,12 +67,6 @@ class Cache:
     def nbytes(self) -> int:
         """The memory that is allocated, router state included."""
         return sum(x.nbytes for x in self.keys + self.values) + (self.router.nbytes if self.router else 0)
-
-    @property
-    def keeps_router_keys(self) -> bool:
-        """Of the trunk's next tokens. Where pages are separate, no block of the output is ever on offer."""
-        is_past_prompt = self.config.scheme.separates_pages and self.trunk.length >= self.trunk.output_start
-        return self.router is not None and not is_past_prompt
 
     def fork(self) -> PageTracker:
         """The child of a <FORK> that is the trunk's next token. Nothing is copied."""
@@ -94,12 +88,8 @@ class Cache:
         size, blocks = self.config.block_size, set[int]()
         for branch, tokens in feeds:
             blocks.update(range(branch.length // size, (branch.length + tokens - 1) // size + 1))
-            if (
-                self.router
-                and branch is self.trunk
-                and self.keeps_router_keys
-                and self.router.make_room(branch.length, tokens, self.pinned)
-            ):
+            router = self._router_of(branch)
+            if router and router.make_room(branch.length, tokens, self.pinned):
                 self.peak_bytes = max(self.peak_bytes, self.nbytes)
         if not blocks <= self._frames.keys():
             self._release()
@@ -109,12 +99,12 @@ class Cache:
             if len(new) > len(self._free) or (is_sparse and self.trunk.length > self.trunk.prompt_length):
                 self._resize(used + used // 8 + SPARE_FRAMES)
             self._frames |= {block: heappop(self._free) for block in new}
-            self.runs = _runs(sorted(self._frames.items()), size)
+            self.runs = _runs(self._frames, size)
 
     def router_rows(self, branch: PageTracker, tokens: int) -> Sequence[int]:
         """Where the router keys of a branch's next tokens go, once there is room. -1 is nowhere."""
-        if self.router and branch is self.trunk and self.keeps_router_keys:
-            first = self.router.row_of(branch.length)
+        if router := self._router_of(branch):
+            first = router.row_of(branch.length)
             return range(first, first + tokens)
         return [-1] * tokens
 
@@ -122,8 +112,8 @@ class Cache:
         """A copy of rows that are pinned or in the trunk's window."""
         rows = self._rows_of(index)
         keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
-        if self.router and self.keeps_router_keys:
-            return Rows(keys, values, self.router.keys_of(index))
+        if router := self._router_of(self.trunk):
+            return Rows(keys, values, router.keys_of(index))
         return Rows(keys, values, keys.new_empty(0))
 
     def put(self, tokens: Sequence[int], rows: Rows, routers: Sequence[Router]) -> None:
@@ -134,11 +124,19 @@ class Cache:
         places = self._rows_of(self.trunk.length + np.arange(len(tokens)))
         for layer in range(len(self.keys)):
             self.keys[layer][places], self.values[layer][places] = rows.keys[layer], rows.values[layer]
-        if self.router and self.keeps_router_keys:
-            key_rows = self.router.row_of(self.trunk.length) + torch.arange(len(tokens), device=places.device)
+        if state := self._router_of(self.trunk):
+            key_rows = state.row_of(self.trunk.length) + torch.arange(len(tokens), device=places.device)
             for router, keys in zip(routers, rows.router_keys, strict=True):
-                self.router.store(router, keys, key_rows, places)
-        self.trunk.extend(tokens)
+                state.store(router, keys, key_rows, places)
+        self.trunk.skip(tokens)
+
+    def _router_of(self, branch: PageTracker) -> RouterState | None:
+        """If it keeps the branch's next keys. Children and separate pages' output are never on offer."""
+        if branch is not self.trunk or (
+            self.config.scheme.separates_pages and branch.length >= branch.output_start
+        ):
+            return None
+        return self.router
 
     def _rows_of(self, index: np.ndarray) -> Tensor:
         return upload(RowMap([self.runs]).rows_of(0, index), self.keys[0].device)
@@ -168,7 +166,7 @@ class Cache:
     def _resize(self, frames: int) -> None:
         """Move the rows in use to the front of new storage, a tensor at a time so that the peak stays low."""
         size, blocks = self.config.block_size, sorted(self._frames)
-        moves = _runs(list(enumerate(self._frames[block] for block in blocks)), size).T.tolist()
+        moves = _runs(dict(enumerate(self._frames[block] for block in blocks)), size).T
         for tensors in (self.keys, self.values):
             for layer, x in enumerate(tensors):
                 heads, width = x.shape[1:]
@@ -180,31 +178,31 @@ class Cache:
                     else x.new_zeros(frames * size, heads, width)
                 )
                 self.peak_bytes = max(self.peak_bytes, self.nbytes + new.nbytes)
-                for start, end, shift in moves:
+                for start, end, shift in moves.tolist():
                     new[start:end] = x[start + shift : end + shift]
                 tensors[layer] = new
         self.storage.locate()
         if self.router:
             old = self.router.summaries
             new = old.new_zeros(len(old), frames, old.shape[2])
-            for start, end, shift in np.array(moves, dtype=np.int64).reshape(-1, 3) // size:
+            for start, end, shift in (moves // size).tolist():
                 new[:, start:end] = old[:, start + shift : end + shift]
             self.router.replace_summaries(new)
             self.peak_bytes = max(self.peak_bytes, self.nbytes + old.nbytes)
         self._frames = dict(zip(blocks, count()))
         self._free = list(range(len(blocks), frames))
-        self.runs = _runs(list(self._frames.items()), size)
+        self.runs = _runs(self._frames, size)
 
 
-def _runs(table: Sequence[tuple[int, int]], size: int) -> np.ndarray:
-    """Ascending pairs (block, frame) -> the start, end and shift [3, runs] of rows that stay adjacent."""
-    runs: list[list[int]] = []
-    for block, frame in table:
-        if runs and runs[-1][1:] == [block, frame - block]:
-            runs[-1][1] += 1
-        else:
-            runs.append([block, block + 1, frame - block])
-    return np.array(runs, dtype=np.int64).reshape(-1, 3).T * size
+def _runs(table: dict[int, int], size: int) -> np.ndarray:
+    """Each block's frame -> the start, end and shift [3, runs] of the rows that stay adjacent, ascending."""
+    blocks, frames = (np.fromiter(x, np.int64, len(table)) for x in (table.keys(), table.values()))
+    order = blocks.argsort()
+    blocks, shifts = blocks[order], (frames - blocks)[order]
+    is_border = np.ones(len(table) + 1, dtype=bool)
+    is_border[1:-1] = (blocks[1:] != blocks[:-1] + 1) | (shifts[1:] != shifts[:-1])
+    is_first, is_last = is_border[:-1], is_border[1:]
+    return np.array([blocks[is_first], blocks[is_last] + 1, shifts[is_first]]) * size
 
 
 def _blocks(spans: Iterable[Sequence[int]], size: int) -> list[range]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass, fields
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -45,11 +46,11 @@ class Layout:
     def to(self, device: torch.device) -> "Layout":
         return Layout(*(getattr(self, field.name).to(device) for field in fields(self)))
 
-    @property
+    @cached_property
     def is_child(self) -> Tensor:
         return self.branch_start != self.start
 
-    @property
+    @cached_property
     def trunk_end(self) -> Tensor:
         """One past the last token of the trunk that each query may read."""
         return self.fork.where(self.is_child, self.index + 1)
@@ -135,12 +136,12 @@ class PageTracker:
                 self._page_output_start = index
         self.length += 1
         self._offset += 1
-        image = self.images.get(self.page, (0, 0))
+        image_start, image_end = self.images.get(self.page, (0, 0))
         prompt_start, prompt_end = self.prompts.get(self.page, self._other_prompt)
         return (
-            *(index, 0, prompt_end, self.page, self._offset - 1, *image, self.branch_start, self.fork),
-            *(prompt_start, self.output_start, self._page_output_start),
-        )
+            index, 0, prompt_end, self.page, self._offset - 1, image_start, image_end,
+            self.branch_start, self.fork, prompt_start, self.output_start, self._page_output_start,
+        )  # fmt: skip
 
     def ahead(self, tokens: Sequence[int]) -> list[Place]:
         """Where these tokens would stand. The branch stays where it is."""
@@ -148,6 +149,11 @@ class PageTracker:
         places = [self.advance(token) for token in tokens]
         self.length, self.page, self._offset, self._page_output_start = before
         return places
+
+    def skip(self, tokens: Sequence[int]) -> None:
+        """Advance past these tokens."""
+        for token in tokens:
+            self.advance(token)
 
     def extend(self, tokens: Sequence[int]) -> Layout:
         """The layout of the branch's next tokens. The trunk's first ones are those of the prompt."""

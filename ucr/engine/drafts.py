@@ -1,9 +1,11 @@
 """Guesses at a branch's next tokens. The decoder verifies each, so a wrong one costs only time."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from ucr.attention.plan import bucket
@@ -12,7 +14,7 @@ from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr_kernels.transfer import upload
 
-MATCHES = (32, 16, 8, 5, 3)  # characters at the end of the output that are looked for, the longest first
+MATCHES = (3, 5, 8, 16, 32)  # characters at the end of the output that are looked for
 SURE = 16  # a match of this length gets a long draft
 # Tokens of a short and a long draft, by whether it is from the page's text. The output repeats less far.
 DRAFT_TOKENS = {True: (15, 31), False: (5, 15)}
@@ -73,7 +75,7 @@ class Lookup:
         self._model = model
         self._outputs: dict[int, tuple[int, str]] = {}  # by branch: the tokens decoded, and their text's end
         self._hit_rates = {
-            (in_page, length): 0.7 if in_page else 0.6 if length == MATCHES[0] else 0.2
+            (in_page, length): 0.7 if in_page else 0.6 if length == MATCHES[-1] else 0.2
             for length in MATCHES
             for in_page in (True, False)
         }
@@ -81,10 +83,12 @@ class Lookup:
     def guess(self, branch: int, tokens: Sequence[int], page_text: str, place: int) -> Guess | None:
         """For the branch of this number, whose `tokens` only grow from call to call."""
         output = self._output(branch, tokens)
-        matches = [*_longest_match(output, page_text, place), *_longest_match(output, None, 0)]
+        matches = _longest_match(output, None, 0)
+        if page_text:
+            matches += _longest_match(output, page_text, place)
         if not matches:
             return None
-        kind, at = max(matches, key=lambda match: (self._hit_rates[match[0]] >= WORTHWHILE, match[0][::-1]))
+        kind, at = matches[0] if len(matches) == 1 else max(matches, key=self._merit)
         (in_page, length), is_used = kind, self._hit_rates[kind] >= WORTHWHILE
         count = DRAFT_TOKENS[in_page][length >= SURE] if is_used else 4
         text = (page_text if in_page else output)[at + length : at + length + count * CHARACTERS_A_TOKEN]
@@ -94,15 +98,23 @@ class Lookup:
     def judge(self, guess: Guess, token: int) -> None:
         draft = guess.tokens
         # Tokenising is slow, and needless where the token does not even spell the text's start.
-        if not draft and guess.text.startswith(self._model.detokenize([token]).rstrip("\ufffd")):
+        if not draft and guess.text.startswith(_spelling(self._model.tokenizer, token).rstrip("\ufffd")):
             draft = self._model.tokenize(guess.text)
         rate = self._hit_rates[guess.kind]
         self._hit_rates[guess.kind] = rate + LEARNING_RATE * ((draft[:1] == [token]) - rate)
 
+    def _merit(self, match: tuple[Kind, int]) -> tuple[bool, int, bool]:
+        (in_page, length), _ = match
+        return self._hit_rates[in_page, length] >= WORTHWHILE, length, in_page
+
     def _output(self, branch: int, tokens: Sequence[int]) -> str:
         """The end of the branch's text. A token is decoded once, unless it ends inside a character."""
         decoded, text = self._outputs.get(branch, (max(len(tokens) - RECALL, 0), ""))
-        text = (text + self._model.detokenize(tokens[decoded:]))[-RECALL:]
+        if len(tokens) == decoded + 1:
+            text += _spelling(self._model.tokenizer, tokens[-1])
+        else:
+            text += self._model.detokenize(tokens[decoded:])
+        text = text[-RECALL:]
         if not text.endswith("\ufffd") or len(tokens) - decoded >= UNSETTLED:
             self._outputs[branch] = len(tokens), text
         return text
@@ -110,12 +122,19 @@ class Lookup:
 
 def _longest_match(output: str, page_text: str | None, place: int) -> list[tuple[Kind, int]]:
     """Of the output's end: in the page's text, if possible from `place` on, or else earlier in the output."""
-    for length in (length for length in MATCHES if length <= len(output)):
+    longest = []
+    for length in MATCHES:
         end = output[-length:]
         if page_text is None:
             at = output.rfind(end, 0, -1)
         elif (at := page_text.find(end, place)) < 0:
             at = page_text.find(end)
-        if at >= 0:
-            return [((page_text is not None, length), at)]
-    return []
+        if at < 0 or len(end) < length:
+            break
+        longest = [((page_text is not None, length), at)]
+    return longest
+
+
+@lru_cache(maxsize=2**16)
+def _spelling(tokenizer: Tokenizer, token: int) -> str:
+    return tokenizer.decode([token], skip_special_tokens=False)

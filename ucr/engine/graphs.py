@@ -28,13 +28,12 @@ class Recorder:
 
     def record(self, function: Callable[[], Sequence[Tensor]]) -> Replay:
         cuda, graph, stream = self._cuda, self._cuda.CUDAGraph(), self._stream
-        with cuda.device(self._device):
+        stream.wait_stream(cuda.current_stream(self._device))
+        with cuda.device(self._device), cuda.stream(stream):
             # cuBLAS sets itself up at its first call on a stream, which it cannot do while that is recorded.
-            stream.wait_stream(cuda.current_stream())
-            with cuda.stream(stream):
-                function()
-            cuda.current_stream().wait_stream(stream)
-            # Other threads, such as the one that pins training's batches, may go on using the device.
+            function()
+            # It begins by waiting for the device. Other threads, such as the one that pins training's
+            # batches, may go on using it.
             with cuda.graph(graph, pool=self._pool, stream=stream, capture_error_mode="thread_local"):
                 outputs = function()
 

@@ -144,7 +144,7 @@ class Decoder(nn.Module):
         cache.reserve()
         for at in range(0, len(tokens), PIECE):
             hidden = self.feed([Feed(cache, cache.trunk, tokens[at : at + PIECE])], x[at : at + PIECE])
-            cache.trunk.extend(tokens[at : at + PIECE])
+            cache.trunk.skip(tokens[at : at + PIECE])
             yield hidden
 
     def adopt(self, cache: Cache, tokens: Sequence[int], rows: Rows) -> None:
