@@ -1,8 +1,9 @@
 """Samples, and the packed rows that a step trains on."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 from PIL.Image import Image
@@ -11,7 +12,9 @@ from torch import Tensor
 from ucr.attention.layout import Layout
 from ucr.document import Block
 from ucr.model.base import Model
+from ucr.model.pixels import PageViews
 from ucr.model.processor import Size
+from ucr_kernels.transfer import upload
 
 IGNORE = -100
 
@@ -35,11 +38,17 @@ class Sample:
     separator: int | None = None  # the page marker, where pages are separate
 
     @staticmethod
-    def of(model: Model, pages: list[int], blocks: list[list[Block]], sizes: Sequence[Size]) -> "Sample":
+    def of(
+        model: Model,
+        pages: list[int],
+        blocks: list[list[Block]],
+        sizes: Sequence[Size],
+        target: list[int] | None = None,
+    ) -> "Sample":
         forks = model.config.decoder.forks
         child_token = forks.child_token if forks else None
         separator = model.config.decoder.page_token if model.separates_pages else None
-        prompt, target = model.prompt(sizes), model.target(blocks)
+        prompt, target = model.prompt(sizes), target or model.target(blocks)
         return Sample(pages, blocks, prompt, target, child_token=child_token, separator=separator)
 
     @property
@@ -67,27 +76,60 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class PreparedPage:
+    """A page for which only the device's work is left. Of one that another rank encodes, just the size."""
+
+    size: Size
+    views: PageViews | None = None
+    features: Tensor | None = None  # in place of the views, if the feature cache has them
+    entry: Path | None = None  # in the feature cache
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "PreparedPage":
+        views = None if self.views is None else self.views.map(change)
+        return replace(self, views=views, features=None if self.features is None else change(self.features))
+
+
+RowImages = Sequence[Sequence[Image | PreparedPage]]  # of each sample; an image may be opened and not decoded
+
+
+@dataclass(frozen=True)
 class Row:
     """Whole samples, one after another, T tokens in all. There is no padding."""
 
     samples: Sequence[Sample]
-    images: Sequence[Sequence[Image]]  # of each sample; they may be opened and not yet decoded
+    images: RowImages  # these stay on the host until they are encoded
     ids: Tensor  # [T]
     labels: Tensor  # [T], the next token where it is supervised, else IGNORE
     is_image: Tensor  # [T]
     layout: Layout
 
     @staticmethod
-    def pack(model: Model, samples: Sequence[Sample], images: Sequence[Sequence[Image]]) -> "Row":
+    def pack(model: Model, samples: Sequence[Sample], images: RowImages) -> "Row":
+        return Row.on_host(model, samples, images).to(model.decoder.device)
+
+    @staticmethod
+    def on_host(model: Model, samples: Sequence[Sample], images: RowImages) -> "Row":
         decoder, ids, labels = model.decoder, [], []
         for sample in samples:
             ids += sample.prompt + sample.target
             labels += [IGNORE] * (len(sample.prompt) - 1) + sample.labels + [IGNORE]
-        layouts = [decoder.lay_out(sample.prompt, sample.target) for sample in samples]
-        layout = Layout.pack(layouts).to(decoder.device)
-        tokens = torch.tensor(ids, device=decoder.device)
+        layout = Layout.pack([decoder.lay_out(sample.prompt, sample.target) for sample in samples])
+        tokens = torch.tensor(ids)
         is_image = (tokens == decoder.config.image_token) & (layout.index < layout.prompt_end)
-        return Row(samples, images, tokens, tokens.new_tensor(labels), is_image, layout)
+        return Row(samples, images, tokens, torch.tensor(labels), is_image, layout)
+
+    def to(self, device: torch.device) -> "Row":
+        """The host does not wait for the copies."""
+        return replace(replace(self, images=()).map(lambda x: upload(x, device)), images=self.images)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Row":
+        """With each of its tensors changed, those of prepared pages too."""
+        images = [
+            [x.map(change) if isinstance(x, PreparedPage) else x for x in pages] for pages in self.images
+        ]
+        layout = Layout(*(change(getattr(self.layout, field.name)) for field in fields(Layout)))
+        tensors: dict[str, Any] = {name: change(x) for name, x in vars(self).items() if isinstance(x, Tensor)}
+        return replace(self, images=images, layout=layout, **tensors)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "tr
 FREE_KEYS = (
     *("out", "name", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
     *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
-    *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache"),
+    *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache", "trainer.workers"),
 )
 
 
@@ -36,6 +36,8 @@ class TrainerConfig:
     row_tokens: PositiveInt = 32768  # samples are packed into rows of at most this length
     rows_per_step: PositiveInt = 1  # over all ranks
     lookahead: PositiveInt = 256  # samples from which the packer chooses
+    # Processes that prepare each rank's next rows. null is 0 on a CPU, else the spare cores up to 6.
+    workers: NonNegativeInt | None = None
     # auto: deepspeed if it is installed and the optimiser is AdamW, else torch
     engine: Literal["auto", "deepspeed", "torch"] = "auto"
     zero_stage: Literal[0, 1, 2] = 1

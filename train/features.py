@@ -2,8 +2,8 @@
 
 import io
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import groupby
+from contextlib import nullcontext
+from itertools import islice
 from pathlib import Path
 
 import torch
@@ -13,16 +13,14 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from train import ranks
-from train.batches import Row
+from train.batches import PreparedPage, Row, RowImages
 from ucr.attention.shards import Shards
 from ucr.errors import InputError
 from ucr.model.base import Model
 from ucr.model.feature_cache import FeatureCache
+from ucr_kernels.transfer import upload
 
-THREADS = 8  # that decode images; torchrun leaves torch itself only one
-PAGES_AT_ONCE = 16  # that are held as pixels; a long row has hundreds
-
-Page = tuple[Image.Image, int]  # with the number of pages in its prompt, on which its views depend
+PAGES_AT_ONCE = 16  # that share passes of the encoder; a long row has hundreds
 
 
 class Features:
@@ -30,19 +28,28 @@ class Features:
         self, model: Model, cache: Path | None = None, group: dist.ProcessGroup | None = None
     ) -> None:
         self._model, self._group = model, group
-        self._cache = FeatureCache(model, cache) if cache else None
+        self.cache = FeatureCache(model, cache) if cache else None
+
+    def prepare(self, images: RowImages) -> list[list[PreparedPage]]:
+        """The host's part of the work on a row's pages, which a worker can do."""
+        pages = self._pages(images)
+        mine = range(len(pages))[Shards.of(len(pages), self._group).mine]
+        prepared = (
+            self._prepared(image, in_prompt) if number in mine else PreparedPage(image.size)
+            for number, (image, in_prompt) in enumerate(pages)
+        )
+        return [list(islice(prepared, len(sample))) for sample in images]
 
     def __call__(self, row: Row) -> Tensor:
         """[image tokens, C], of the whole row. Its ranks encode equally many pages, wherever those stand."""
-        model = self._model
-        pages = [(x, model.pages_in_prompt(len(images))) for images in row.images for x in images]
+        model, pages = self._model, self._pages(row.images)
         shares = Shards.of(len(pages), self._group)
         weight = model.decoder.embed_tokens.weight
-        parts = [weight.new_empty(0, weight.shape[1])]
-        with ranks.together():
-            mine = pages[shares.mine]
+        parts, mine = [weight.new_empty(0, weight.shape[1])], pages[shares.mine]
+        uses_files = self.cache or not all(isinstance(page, PreparedPage) for page, _ in pages)
+        with ranks.together() if uses_files else nullcontext():
             for start in range(0, len(mine), PAGES_AT_ONCE):
-                parts += self._cached(mine[start : start + PAGES_AT_ONCE])
+                parts += self._features([self._prepared(*x) for x in mine[start : start + PAGES_AT_ONCE]])
         if not mine and self._learns:
             # ZeRO reduces the gradients that a rank has, and hangs if another rank has others.
             parts.append(model.encode([Image.new("RGB", (64, 64))], 1)[:0])
@@ -54,32 +61,41 @@ class Features:
     def _learns(self) -> bool:
         return torch.is_grad_enabled() and any(x.requires_grad for x in self._model.encoder.parameters())
 
-    def _cached(self, pages: Sequence[Page]) -> list[Tensor]:
-        cache = self._cache
-        with ThreadPoolExecutor(THREADS) as threads:
-            images = threads.map(_decode, (image for image, _ in pages))
-            pages = [(image, in_prompt) for image, (_, in_prompt) in zip(images, pages, strict=True)]
-        if cache is None:
-            return self._encode(pages)
-        paths = [cache.path(*page) for page in pages]
-        found = {path: cache.read(path) for path in paths}
-        missing = {path: page for path, page in zip(paths, pages, strict=True) if found[path] is None}
-        for path, features in zip(missing, self._encode(list(missing.values())), strict=True):
-            found[path] = features
-            cache.write(path, features)
-        return [x for path in paths if (x := found[path]) is not None]
+    def _pages(self, images: RowImages) -> list[tuple[Image.Image | PreparedPage, int]]:
+        """Each with the number of pages in its prompt, on which its views depend."""
+        return [(x, self._model.pages_in_prompt(len(sample))) for sample in images for x in sample]
 
-    def _encode(self, pages: Sequence[Page]) -> list[Tensor]:
-        model, parts = self._model, []
-        # Neighbours in prompts of as many pages are prepared alike, so they can share passes of the encoder.
-        for in_prompt, run in groupby(pages, key=lambda page: page[1]):
-            images = [image for image, _ in run]
-            if self._learns and model.decoder.checkpointing:
-                parts += [checkpoint(model.encode, [x], in_prompt, use_reentrant=False) for x in images]
-            else:
-                sizes = [model.image_tokens(image.size, in_prompt) for image in images]
-                parts += model.encode(images, in_prompt).split(sizes)
-        return parts
+    def _prepared(self, page: Image.Image | PreparedPage, pages_in_prompt: int) -> PreparedPage:
+        if isinstance(page, PreparedPage):
+            return page
+        image, entry = _decode(page), None
+        if self.cache:
+            entry = self.cache.path(image, pages_in_prompt)
+            if (features := self.cache.read_on_host(entry)) is not None:
+                return PreparedPage(image.size, features=features, entry=entry)
+        return PreparedPage(image.size, self._model.views_of(image, pages_in_prompt), entry=entry)
+
+    def _features(self, pages: Sequence[PreparedPage]) -> list[Tensor]:
+        if self.cache is None:
+            return self._encode(pages)
+        by_entry = {page.entry: page for page in pages if page.entry}
+        found = {}
+        for entry, page in by_entry.items():
+            if page.features is not None:
+                found[entry] = upload(page.features, self._model.decoder.device)
+            elif (features := self.cache.read(entry)) is not None:  # written since the page was prepared
+                found[entry] = features
+        missing = [entry for entry in by_entry if entry not in found]
+        for entry, features in zip(missing, self._encode([by_entry[x] for x in missing]), strict=True):
+            found[entry] = features
+            self.cache.write(entry, features)
+        return [found[page.entry] for page in pages if page.entry]
+
+    def _encode(self, pages: Sequence[PreparedPage]) -> list[Tensor]:
+        model, views = self._model, [page.views for page in pages if page.views]
+        if self._learns and model.decoder.checkpointing:
+            return [checkpoint(model.encode_views, [page], use_reentrant=False)[0] for page in views]
+        return model.encode_views(views)
 
 
 def _decode(image: Image.Image) -> Image.Image:

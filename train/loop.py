@@ -18,6 +18,7 @@ from train.distil import distil_routers
 from train.engines import engine_name, make_engine
 from train.frozen import packed_frozen_weights
 from train.grpo import Grpo
+from train.loader import open_loader
 from train.logs import open_logs
 from train.loss import Learner, NextToken, Objective
 from train.nano import Glyphs, Links, Pointer
@@ -36,7 +37,6 @@ from train.preparing import (
 from train.samples import Samples
 from train.sieve import Sieve
 from train.step import take_step
-from train.stream import SampleStream
 from train.validation import Validation
 from train.writing import check_results, write_results
 from ucr.model.adapter_files import Base
@@ -84,9 +84,6 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     if distils(config, additions):
         checkpoints.distilled(model, partial(distil_routers, model, before, [x for x, _ in sets], config))
     choose_weights(model, config, additions)
-    stream = SampleStream(
-        model, sets, trainer.row_tokens, trainer.lookahead, config.seed, packs=not config.is_rl
-    )
     validation = Validation(model, config)
     sieve = Sieve(model, config.sieve, growing_sigma(model, config, additions))
     arithmetic = Arithmetic.of(model)
@@ -94,12 +91,18 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     group = ranks.sequence_group(config.parallel.sp)
     engine = make_engine(Learner(model, _objective(model, config), group, trainer.feature_cache), config)
     done = checkpoints.resume(engine)
-    stream.restore(done.stream)
     sieve.state = done.sieve
     sieve.prepare(done.step)
     _announce_start(config, model, done)
 
-    with open_logs(config, done.step) as logs, _sigterm() as terminated, packed_frozen_weights(model.decoder):
+    features, steps_left = engine.learner.passes.features, trainer.max_steps - done.step
+    with (
+        _sigterm() as terminated,
+        # Before the logs start their threads, because the workers are forked.
+        open_loader(config, model, sets, features, done.stream, steps_left) as loader,
+        open_logs(config, done.step) as logs,
+        packed_frozen_weights(model.decoder),
+    ):
         step, saved = done.step, done.step
         is_evaluated = any(ranks.gather(logs.has_evaluation(step)))
 
@@ -112,16 +115,16 @@ def _train(config: TrainConfig, device: torch.device) -> int:
                 logs.evaluation(step, validation.run(engine))
             if stops():
                 if step > saved:
-                    checkpoints.save(engine, Progress(step, stream.state, sieve.state))
+                    checkpoints.save(engine, Progress(step, loader.state, sieve.state))
                 log.warning(f"stopped by SIGTERM, and saved after step {step}; the same command goes on")
                 return TERMINATED
             if step >= trainer.max_steps:
                 break
             step, is_evaluated = step + 1, False
-            logs.step(take_step(config, engine, stream, sieve, arithmetic, step))
+            logs.step(take_step(config, engine, loader, sieve, arithmetic, step))
             sieve.prepare(step)
             if step % trainer.save_every == 0 or step == trainer.max_steps:
-                checkpoints.save(engine, Progress(step, stream.state, sieve.state))
+                checkpoints.save(engine, Progress(step, loader.state, sieve.state))
                 saved = step
     if step == 0:
         sieve.end_annealing()
@@ -129,8 +132,8 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     with engine.whole_model(), ranks.together():
         if ranks.rank() == 0:
             write_results(model, config, additions, base, manifests if has_seen_data else [], done.step)
-    if stream.skipped:
-        log.warning("%d samples were too long for a row, and were left out", stream.skipped)
+    if loader.state.skipped:
+        log.warning("%d samples were too long for a row, and were left out", loader.state.skipped)
     return 0
 
 

@@ -66,7 +66,8 @@ class Samples:
                 self._order = (name, Random(name).sample(range(len(self)), len(self)))
         return int(self._order[1][place])
 
-    def read(self, index: int, max_pages: int | None = None) -> Sample:
+    def read(self, index: int, max_pages: int | None = None, target: list[int] | None = None) -> Sample:
+        """`target` spares the tokeniser a sample that was read before."""
         pages = self._samples[index]["pages"] if self._singles is None else [int(self._singles[index])]
         name = f"{self.folder}: sample {index} of {self._split}"
         if not pages or not all(page is not None and 0 <= page < len(self._labels) for page in pages):
@@ -80,7 +81,7 @@ class Samples:
             blocks = sample_blocks(rows, sees_next_page=not self._model.separates_pages)
             tags = frozenset(tag for row in rows for tag in row["tags"])
             sizes = [(row["width"], row["height"]) for row in rows]
-            return replace(Sample.of(self._model, pages[:max_pages], blocks, sizes), tags=tags)
+            return replace(Sample.of(self._model, pages[:max_pages], blocks, sizes, target), tags=tags)
         except InputError as error:
             raise InputError(f"{name} (from {rows[0]['source']}): {error}") from None
 

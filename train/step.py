@@ -2,11 +2,11 @@
 
 import math
 import time
-from collections.abc import Sequence
 from dataclasses import asdict
 from random import Random
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch import Tensor
 
@@ -18,50 +18,44 @@ from train.engines import TrainEngine, learning_rate
 from train.grpo import Grpo
 from train.grpo.rewards import summarise
 from train.grpo.rollouts import rollout_engine
+from train.loader import Loader, PlannedRow
 from train.sieve import Sieve
-from train.stream import Planned, SampleStream
-from ucr.errors import InputError
+from train.stream import Planned
+from ucr.runtime.ranks import SharedError
 
 
 def take_step(
-    config: TrainConfig,
-    engine: TrainEngine,
-    stream: SampleStream,
-    sieve: Sieve,
-    arithmetic: Arithmetic,
-    step: int,
+    config: TrainConfig, engine: TrainEngine, loader: Loader, sieve: Sieve, arithmetic: Arithmetic, step: int
 ) -> dict[str, Any]:
-    """Returns the step's figures, which are the same on all ranks apart from times and memory."""
-    started, sp = time.perf_counter(), config.parallel.sp
-    # Every rank plans the whole step, so the totals need no communication.
-    rows = [stream.next_row() for _ in range(config.trainer.rows_per_step)]
-    totals = Totals.of([sample for row in rows for sample in row])
-    mine = range(len(rows))[ranks.rank() // sp :: ranks.world_size() // sp]
+    """Returns the step's figures, which are the same on all ranks apart from its time."""
+    started = time.perf_counter()
+    planned = loader.next_step()
+    totals, mine = planned.totals, planned.rows
     groups: dict[int, Row] = {}
     rewards: dict[str, float] = {}
 
-    def load(number: int) -> Row:
-        return groups[number] if groups else _load(stream, rows[number])
+    def load(row: PlannedRow) -> Row:
+        return groups[row.number] if groups else loader.load(row)
 
     if config.is_rl:
-        groups, totals, rewards = _roll_out(engine, {n: load(n) for n in mine}, f"{config.seed}/{step}")
+        cases = {row.number: load(row) for row in mine}
+        groups, totals, rewards = _roll_out(engine, cases, f"{config.seed}/{step}")
     if sieve.needs_calibration:
-        sieve.calibrate(lambda: [engine.learner(load(number), totals)[0] for number in mine])
+        sieve.calibrate(lambda: [engine.learner(load(row), totals)[0] for row in mine])
         sieve.prepare(step - 1)
 
-    sums: dict[str, Tensor] = {}
+    shares: dict[str, Tensor] = {}
     counts = sieve.new_sums()
-    for number in mine:
+    for row in mine:
         with sieve.watch(counts):  # not around backward, which may run the layers again
-            objective, figures = engine.module(load(number), totals)
-        engine.backward(objective, is_last_row=number == mine[-1])
-        sums = {name: share.detach().float() + sums.get(name, 0) for name, share in figures.items()}
-    for total in sums.values():
-        dist.all_reduce(total)
+            objective, figures = engine.module(load(row), totals)
+        engine.backward(objective, is_last_row=row is mine[-1])
+        shares = {name: share.detach().float() + shares.get(name, 0) for name, share in figures.items()}
+    sums = _sum_over_ranks(shares)
     lr = learning_rate(config.optimizer, step, config.trainer.max_steps)
     is_finite = all(total.isfinite().all() for total in sums.values())
     if not (is_finite and math.isfinite(grad_norm := engine.update(lr))):
-        raise InputError(
+        raise SharedError(
             f"the {'gradient' if is_finite else 'loss'} is not finite at step {step}, so the weights were "
             "left as they were; lower optimizer.lr, in a new out=. "
             "With trainer.max_steps set to the last saved step, this run writes a model to start from"
@@ -75,20 +69,30 @@ def take_step(
     keys = found.pop("keys_in_ranges", 0) + found.get("sieve_blocks", 0) * decoder.config.attention.block_size
     seconds, weight = time.perf_counter() - started, decoder.embed_tokens.weight
     capacity = seconds * ranks.world_size() * peak_flops(weight.device, weight.dtype)
+    waits, peaks = zip(*ranks.gather((loader.seconds, peak_memory(weight.device))), strict=True)
     return {
         "step": step,
         **rewards,
         **found,
         **asdict(totals),
-        "row_fill": totals.tokens / (len(rows) * config.longest_row),
-        "skipped_samples": stream.skipped,
+        "row_fill": totals.tokens / (config.trainer.rows_per_step * config.longest_row),
+        "skipped_samples": planned.state.skipped,
         "lr": lr,
         "grad_norm": grad_norm,
         "seconds": round(seconds, 4),
+        "data_seconds": round(max(waits), 4),
         "tokens_per_second": round(totals.tokens / seconds, 1),
         "mfu": round(arithmetic.flops(totals, keys) / capacity, 4),
-        "peak_memory_gb": round(max(ranks.gather(peak_memory(weight.device))) / 1e9, 3),
+        "peak_memory_gb": round(max(peaks) / 1e9, 3),
     }
+
+
+def _sum_over_ranks(shares: dict[str, Tensor]) -> dict[str, Tensor]:
+    """On the host, for one collective and one wait."""
+    flat = torch.cat([share.flatten() for share in shares.values()])
+    dist.all_reduce(flat)
+    sums = flat.cpu().split([share.numel() for share in shares.values()])
+    return {name: total.view(shares[name].shape) for name, total in zip(shares, sums, strict=True)}
 
 
 def _roll_out(
@@ -112,9 +116,3 @@ def _roll_out(
     ]
     totals = Totals.of([size for part in ranks.gather(sizes) for size in part])
     return groups, totals, summarise(reward for part in ranks.gather(rewards) for reward in part)
-
-
-def _load(stream: SampleStream, planned: Sequence[Planned]) -> Row:
-    with ranks.together():
-        row = stream.load(planned)
-    return row

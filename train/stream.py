@@ -1,20 +1,27 @@
 """Mixing data sets and packing rows. A step's rows depend on the seed alone, not on the number of ranks."""
 
 import logging
+from bisect import bisect_left, insort
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import count, islice
+from statistics import fmean
+
+import numpy as np
 
 from train import ranks
-from train.batches import Row
 from train.samples import Samples
-from ucr.errors import InputError
+from train.targets import Target
 from ucr.model.base import Model
+from ucr.runtime.ranks import SharedError
 
 log = logging.getLogger(__name__)
 
-MEASURED_AT_ONCE = 16  # samples, by each rank
+# A rank measures so many samples at once, or fewer if they are long, so that no worker is kept from its rows.
+MEASURED_AT_ONCE = 16
+MEASURED_TOKENS = 2**17
 
 
 @dataclass(frozen=True)
@@ -38,6 +45,19 @@ class StreamState:
     skipped: int = 0
 
 
+Drawn = Sequence[tuple[int, int]]  # sources and indices
+Measured = list[tuple[Planned, np.ndarray]]  # with the tokens of each target
+
+
+def measure(sources: Sequence[Samples], drawn: Drawn) -> Measured:
+    measured = []
+    for source, index in drawn:
+        sample = sources[source].read(index)
+        planned = Planned(source, index, len(sample), sample.supervised, sample.page_count)
+        measured.append((planned, np.array(sample.target, dtype=np.int32)))
+    return measured
+
+
 class SampleStream:
     """All ranks plan all rows, and must call `next_row` in step. They share the work of measuring samples."""
 
@@ -49,10 +69,12 @@ class SampleStream:
         lookahead: int,
         seed: int,
         packs: bool = True,
+        start_measuring: Callable[[Drawn], Callable[[], Measured]] | None = None,
     ) -> None:
-        """Unless it `packs`, a row is one sample."""
-        self._model, self._seed, self._packs = model, seed, packs
+        """Unless it `packs`, a row is one sample. `start_measuring` may have workers run `measure`."""
+        self._seed, self._packs = seed, packs
         self._sources, self._weights = zip(*sources, strict=True)
+        self._start_measuring = start_measuring or (lambda drawn: partial(measure, self._sources, drawn))
         self._row_tokens, self._limit = row_tokens, min(row_tokens, model.config.decoder.context)
         # A window wider than the data would let one sample wait in it twice.
         self._lookahead = min(lookahead, sum(map(len, self._sources)))
@@ -60,13 +82,19 @@ class SampleStream:
 
     @property
     def state(self) -> StreamState:
-        return StreamState(tuple(self._positions), tuple(self._waiting), self.skipped)
+        return StreamState(tuple(self._positions), tuple(self._waiting.values()), self.skipped)
 
     def restore(self, state: StreamState) -> None:
-        self._positions = list(state.positions or [0] * len(self._sources))
-        self._waiting, self.skipped = list(state.waiting), state.skipped
-        self._draws = self._draw(self._positions.copy())
-        self._measured: deque[Planned] = deque()
+        self._positions, self.skipped = list(state.positions or [0] * len(self._sources)), state.skipped
+        self._draws, self._arrivals = self._draw(self._positions.copy()), count()
+        self._measuring: deque[Callable[[], Measured]] = deque()
+        self._being_measured, self._at_once = 0, 1  # samples, by all ranks and by each
+        self._measured: deque[tuple[Planned, Target]] = deque()
+        self._targets: dict[Planned, list[Target]] = {}  # a sample may wait twice, around an epoch's end
+        self._waiting: dict[int, Planned] = {}  # by the order of their arrival
+        self._by_length: list[tuple[int, int]] = []  # their tokens and minus their arrival, sorted
+        for sample in state.waiting:
+            self._add_waiting(sample)
 
     def next_row(self) -> list[Planned]:
         """The sample that has waited longest, so that none starves, and then always the longest that fits."""
@@ -74,27 +102,43 @@ class SampleStream:
         room = self._row_tokens
         while True:
             self._refill()
-            fitting = [sample for sample in self._waiting if sample.tokens <= room]
+            fitting = bisect_left(self._by_length, (room + 1,))
             if not fitting or (row and not self._packs):
                 return row
-            row.append(max(fitting, key=len) if row else fitting[0])
-            self._waiting.remove(row[-1])
+            # Of several that are equally long, the last in the list is the oldest.
+            arrival = -self._by_length[fitting - 1][1] if row else next(iter(self._waiting))
+            row.append(self._waiting.pop(arrival))
+            del self._by_length[bisect_left(self._by_length, (row[-1].tokens, -arrival))]
             room -= row[-1].tokens
 
-    def load(self, planned: Sequence[Planned]) -> Row:
-        sources = [self._sources[sample.source] for sample in planned]
-        samples = [source.read(sample.index) for source, sample in zip(sources, planned, strict=True)]
-        return Row.pack(self._model, samples, [a.images(b) for a, b in zip(sources, samples, strict=True)])
+    def take_target(self, sample: Planned) -> Target | None:
+        """Of a sample that is now in a row. A saved state holds none for its waiting samples."""
+        if len(self._targets.get(sample, ())) > 1:
+            return self._targets[sample].pop()
+        return self._targets.pop(sample, [None])[0]
+
+    def measure_ahead(self, samples: int) -> None:
+        """Start on at least so many samples beyond those that are measured. This takes no collective."""
+        while self._being_measured < samples:
+            drawn = list(islice(self._draws, self._at_once * ranks.world_size()))
+            self._measuring.append(self._start_measuring(drawn[ranks.rank() :: ranks.world_size()]))
+            self._being_measured += len(drawn)
+
+    def _add_waiting(self, sample: Planned) -> None:
+        arrival = next(self._arrivals)
+        self._waiting[arrival] = sample
+        insort(self._by_length, (sample.tokens, -arrival))
 
     def _refill(self) -> None:
         too_long = [0] * len(self._sources)  # in a row, from each source
         while len(self._waiting) < self._lookahead:
             if not self._measured:
-                self._measure()
-            sample = self._measured.popleft()
+                self._share_measures()
+            sample, target = self._measured.popleft()
             self._positions[sample.source] += 1
             if sample.tokens <= self._limit:
-                self._waiting.append(sample)
+                self._add_waiting(sample)
+                self._targets.setdefault(sample, []).append(target)
                 too_long = [0] * len(self._sources)
             else:
                 too_long[sample.source] += 1
@@ -107,13 +151,19 @@ class SampleStream:
             yield source, self._sources[source].shuffled(positions[source], self._seed)
             positions[source] += 1
 
-    def _measure(self) -> None:
-        drawn, mine = list(islice(self._draws, MEASURED_AT_ONCE * ranks.world_size())), []
+    def _share_measures(self) -> None:
+        """All ranks learn the samples' sizes. Their tokens stay where they are."""
+        self.measure_ahead(1)
         with ranks.together():
-            for source, index in drawn[ranks.rank() * MEASURED_AT_ONCE :][:MEASURED_AT_ONCE]:
-                sample = self._sources[source].read(index)
-                mine.append(Planned(source, index, len(sample), sample.supervised, sample.page_count))
-        self._measured += (sample for part in ranks.gather(mine) for sample in part)
+            mine = self._measuring.popleft()()
+        me = ranks.rank()
+        parts = ranks.gather([(me, sample, len(target)) for sample, target in mine])
+        for (_, tokens), turn in zip(mine, zip(*parts, strict=True), strict=True):
+            for holder, sample, length in turn:
+                self._measured.append((sample, Target(holder, length, tokens if holder == me else None)))
+        self._being_measured -= len(self._measured)
+        mean_tokens = fmean(sample.tokens for sample, _ in self._measured)
+        self._at_once = max(1, min(int(MEASURED_TOKENS / mean_tokens), MEASURED_AT_ONCE))
 
     def _skip(self, sample: Planned, too_long: list[int]) -> None:
         fix = "join fewer pages, or raise " + (
@@ -121,10 +171,10 @@ class SampleStream:
         )
         # Twice the set, because the search may have begun in the middle of an epoch.
         if all(
-            count >= min(2 * len(source), 10_000)
-            for count, source in zip(too_long, self._sources, strict=True)
+            skips >= min(2 * len(source), 10_000)
+            for skips, source in zip(too_long, self._sources, strict=True)
         ):
-            raise InputError(f"every sample is longer than {self._limit:,} tokens; {fix}")
+            raise SharedError(f"every sample is longer than {self._limit:,} tokens; {fix}")
         if not self.skipped:
             log.warning(
                 f"a sample of {len(sample):,} tokens is over the limit of {self._limit:,}. Such samples "

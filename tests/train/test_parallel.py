@@ -18,6 +18,7 @@ from ucr.model.loading import new_model, save_model
 pytestmark = pytest.mark.slow
 
 EP, SP = "parallel.ep=2", "parallel.sp=2"
+WORKERS = "trainer.workers=2"
 # K is small, so that the sieve drops blocks. nano's three heads do not divide between two ranks.
 RULES = {"rswa": ["attention=rswa"], "srswa": ["attention.top_k=5"]}
 SHORT = ["trainer.row_tokens=1400", "optimizer.lr=3e-3"]
@@ -88,7 +89,12 @@ def test_other_layouts_on_two_ranks(tmp_path):
     cases = {
         "data": (
             TINY,
-            [[], ["trainer.engine=torch"], ["trainer.engine=torch", SP], ["trainer.zero_stage=0"]],
+            [
+                [],
+                ["trainer.engine=torch", WORKERS],
+                ["trainer.engine=torch", SP, WORKERS],
+                ["trainer.zero_stage=0"],
+            ],
         ),
         "controller": ([*TINY, *controlled], [[EP, SP], [EP]]),
         "frozen": ([*TINY, "freeze=[vision,gates,embeddings]"], [[EP]]),

@@ -1,6 +1,7 @@
 """Whole runs of `+exp=smoke`."""
 
 import json
+import os
 import shutil
 import signal
 import subprocess
@@ -144,17 +145,19 @@ def test_after_sigkill_in_a_save_and_after_sigterm_the_same_command_goes_on(tmp_
     settings = (*TINY, "trainer.engine=torch", "trainer.max_steps=12", "trainer.save_every=3")
     wanted, out = train(tmp_path / "unbroken", *settings), tmp_path / "run"
 
-    def stop(how, when):
-        command = [sys.executable, "-m", "train", *SMALL, *settings, f"out={out}"]
-        with subprocess.Popen(command, cwd=tmp_path) as process:
-            while not when() and process.poll() is None:
+    def stop(send, how, when):
+        command = [sys.executable, "-m", "train", *SMALL, *settings, "trainer.workers=2", f"out={out}"]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True) as rank:
+            while not when() and rank.poll() is None:
                 time.sleep(0.001)
-            process.send_signal(how)
-        return process.returncode, json.loads((out / "run.json").read_text())["progress"]["step"]
+            send(rank.pid, how)
+            rank.communicate(timeout=120)  # the pipe closes only once the workers have ended too
+        return rank.returncode, json.loads((out / "run.json").read_text())["progress"]["step"]
 
-    code, saved = stop(signal.SIGKILL, (out / "checkpoints/step-6").exists)
+    code, saved = stop(os.kill, signal.SIGKILL, (out / "checkpoints/step-6").exists)
     assert code == -signal.SIGKILL and saved in (3, 6)
-    code, saved = stop(signal.SIGTERM, lambda: '"step": 7' in (out / "metrics.jsonl").read_text())
+    # Launchers signal the workers as well.
+    code, saved = stop(os.killpg, signal.SIGTERM, lambda: '"step": 7' in (out / "metrics.jsonl").read_text())
     assert code == 128 + signal.SIGTERM and saved == len(read_metrics(out)) < 12
     assert_same_run(train(out, *settings), wanted, 1e-6)
 

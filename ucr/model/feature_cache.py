@@ -13,6 +13,7 @@ from torch import Tensor
 from ucr.model.base import Model
 from ucr.model.weights import save_tensors
 from ucr.store.files import replace_file
+from ucr_kernels.transfer import upload
 
 
 class FeatureCache:
@@ -29,12 +30,16 @@ class FeatureCache:
         """Where the features of an RGB image belong."""
         digest = sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
         views = "alone" if pages_in_prompt == 1 else "among"
-        return self._folder / self._encoder_key / digest[:2] / f"{digest[2:34]}-{views}.safetensors"
+        return self._folder / self.encoder_key / digest[:2] / f"{digest[2:34]}-{views}.safetensors"
 
     def read(self, path: Path) -> Tensor | None:
-        """None if the entry is absent or damaged, so that it is computed again."""
+        """On the model's device. None if the entry is absent or damaged, so that it is computed again."""
+        features = self.read_on_host(path)
+        return None if features is None else upload(features, self._model.decoder.device)
+
+    def read_on_host(self, path: Path) -> Tensor | None:
         try:
-            return load_file(path)["features"].to(self._model.decoder.device, copy=True)
+            return load_file(path)["features"].clone()  # so that the file is not kept mapped
         except (OSError, SafetensorError, KeyError):
             return None
 
@@ -43,7 +48,7 @@ class FeatureCache:
             save_tensors({"features": features.contiguous()}, partial)
 
     @cached_property
-    def _encoder_key(self) -> str:
+    def encoder_key(self) -> str:
         key = sha256(self._model.preprocessing().encode())
         for weight in self._model.encoder.parameters():
             key.update(weight.detach().cpu().flatten().view(torch.uint8).numpy().data)

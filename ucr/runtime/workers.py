@@ -58,7 +58,7 @@ def in_order(
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:
-    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _follow_parent)
+    return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), follow_parent)
 
 
 def _submit(pool: ProcessPoolExecutor, work: Callable[[T], R], item: T) -> Future[R]:
@@ -82,7 +82,7 @@ def _alone(work: Callable[[T], R], item: T, crashed: Callable[[T], R] | None) ->
             return crashed(item)
 
 
-def _follow_parent() -> None:
+def follow_parent() -> None:
     """Ctrl-C is the parent's to report, and a parent that is killed leaves no worker behind."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
