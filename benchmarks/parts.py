@@ -2,8 +2,8 @@
 
 python benchmarks/parts.py --pages 160
 
-A join is the mark that a page's first paragraph or table goes on from the page before. Those are counted at the
-borders of the parts. Without reuse, a part does not first read the page before it.
+A join is the mark that a page's first paragraph or table goes on from the page before. Those are counted at
+the borders of the parts. Without reuse, a part does not first read the page before it.
 """
 
 import argparse

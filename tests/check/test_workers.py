@@ -55,7 +55,7 @@ def test_a_worker_reads_the_same_pdf_or_leaves_it_to_the_process_that_has_it_ope
     with checkers("cpu", 1) as pool:
         text = outcome(errand := Errands(pool).start(page.text))
         assert text == page.text() != "" and not errand.future.exception()
-        os.replace(shutil.copy(CASES / "signs.pdf", tmp_path), path)
+        Path(shutil.copy(CASES / "signs.pdf", tmp_path)).replace(path)
         assert outcome(errand := Errands(pool).start(page.text)) == text
         assert errand.future.exception()
 
