@@ -21,13 +21,13 @@ from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.console import progress_bar
 from ucr.document.pages import DPI
 from ucr.document.readers.images import image_suffixes
-from ucr.engine.options import Decoding
 from ucr.errors import InputError
 from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
 
 _SUFFIXES = {".pdf", *image_suffixes()}
+_MODEL_BATCH = 16  # pages that are in memory at a time, and that a model reads side by side
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,7 +87,7 @@ def run(settings: Settings) -> int:
             log.info(f"resuming: {recalled:,} of {total:,} pages are labelled already")
         with progress_bar() as bar:
             task = bar.add_task("labelling", total=total, note="pages")
-            size, jobs = 1 if settings.labeller in PIPELINES else Decoding.batch, _jobs(surveyed)
+            size, jobs = 1 if settings.labeller in PIPELINES else _MODEL_BATCH, _jobs(surveyed)
             batches = iter(lambda: list(islice(jobs, size)), [])
             for rows in in_order(worker.label, batches, min(workers, total), worker.crashed):
                 yield from rows
