@@ -5,21 +5,24 @@ from torch import Tensor
 
 from ucr.engine.options import Decoding
 from ucr.model.base import Model
+from ucr.model.config import ImageMode
 from ucr.model.feature_cache import FeatureCache
+from ucr.model.modes import in_mode
 
 
 class PageEncoder:
     def __init__(self, model: Model, decoding: Decoding) -> None:
-        self._model, self._cache = model, None
-        if decoding.feature_cache:
-            self._cache = FeatureCache(model, decoding.feature_cache, int8=decoding.int8)
+        self._model, self._folder, self._int8 = model, decoding.feature_cache, decoding.int8
+        self._caches: dict[ImageMode | None, FeatureCache] = {}
 
-    def __call__(self, image: Image, pages_in_prompt: int) -> Tensor:
-        """[image tokens, C]"""
-        if self._cache is None:
-            return self._model.encode([image], pages_in_prompt)
-        path = self._cache.path(image, pages_in_prompt)
-        if (features := self._cache.read(path)) is None:
-            features = self._model.encode([image], pages_in_prompt)
-            self._cache.write(path, features)
+    def __call__(self, image: Image, pages_in_prompt: int, mode: ImageMode | None = None) -> Tensor:
+        """[image tokens, C]. By default the mode is the model's own."""
+        model = in_mode(self._model, mode)
+        if self._folder is None:
+            return model.encode([image], pages_in_prompt)
+        cache = self._caches.setdefault(mode, FeatureCache(model, self._folder, int8=self._int8))
+        path = cache.path(image, pages_in_prompt)
+        if (features := cache.read(path)) is None:
+            features = model.encode([image], pages_in_prompt)
+            cache.write(path, features)
         return features

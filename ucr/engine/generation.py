@@ -54,9 +54,12 @@ class Generation:
         pages, scripts = request.pages, request.scripts
         self.model, self.decoding, self.prompt, self.page_count = model, decoding, request.prompt, pages
         self.unencoded, self.pages_in_prompt = deque(request.images), request.pages_in_prompt
+        self.image_mode = request.image_mode
         self.features = [] if request.features is None else [request.features]
         self.cap = decoding.page_cap(model.config.max_page_tokens)
         self.cap = min(request.max_page_tokens or self.cap, self.cap)
+        self.no_repeat = (decoding.no_repeat or 0) if request.no_repeat is None else request.no_repeat
+        self.no_repeat_window = request.no_repeat_window or decoding.no_repeat_window
         self.temperature, self.seed = request.temperature, request.seed
         self.carry = request.carry  # from the chunk before until `start`, and for the next one after the end
         self.texts, self.lookup = request.texts, Lookup(model)
@@ -174,13 +177,11 @@ class Generation:
         deque(self.model.decoder.append(self.cache, tokens, features), maxlen=0)
 
     def _guard(self, pages: int, marker: int | None) -> PageGuard:
-        config, decoding = self.model.config, self.decoding
+        config = self.model.config
         is_alone = self.page_count == 1 and len(self.cache.trunk.images) <= 1  # without border pages
-        window = decoding.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
+        window = self.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
         ends_each_page = self.model.separates_pages
-        return PageGuard(
-            pages, self.cap, config.eos_token, marker, decoding.no_repeat, window, ends_each_page
-        )
+        return PageGuard(pages, self.cap, config.eos_token, marker, self.no_repeat, window, ends_each_page)
 
     def _room(self, branch: Branch) -> int:
         """Tokens that the context still has for a branch, its pending one included."""

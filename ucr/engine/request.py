@@ -8,6 +8,7 @@ from torch import Tensor
 
 from ucr.engine.branches import Branch
 from ucr.engine.horizon import Carry
+from ucr.model.config import ImageMode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,9 +19,12 @@ class Request:
     # The prompt's images, each rendered only when the encoder comes to it, or else their features.
     images: Sequence[Callable[[], Image]] = ()
     pages_in_prompt: int = 1  # on which a page's views may depend
+    image_mode: ImageMode | None = None  # in place of the model's. The prompt must be of `in_mode` too.
     features: Tensor | None = None  # [image tokens, C]
 
     max_page_tokens: int | None = None  # it can only lower the model's own cap
+    no_repeat: int | None = None  # these two take the place of the engine's; n = 0 turns the rule off
+    no_repeat_window: int | None = None
     temperature: float = 0  # 0 is greedy
     seed: int = 0  # a sample depends on this, and not on the batch or the drafts
 

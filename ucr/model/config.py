@@ -9,7 +9,7 @@ from ucr.errors import InputError
 
 FAMILIES = ("unlimited", "idefics3", "internvl")  # each is a folder beside this file
 
-ImageMode = Literal["auto", "base", "gundam"]
+ImageMode = Literal["auto", "tiny", "small", "base", "large", "gundam"]
 Kernels = Literal["auto", "reference", "tiled", "triton"]
 
 

@@ -38,7 +38,8 @@ class Unlimited(Model, UnlimitedProcessor):
     def views_of(self, image: Image, pages_in_prompt: int) -> PageViews:
         grid = tile_grid(image.size, self.views, pages_in_prompt)
         mosaic = tiles(image, grid, self.views) if any(grid) else []
-        return PageViews([View.of(global_view(image, self.views)), *map(View.of_tile, mosaic)], grid)
+        overview = global_view(image, self.views, stretch=self.stretches_pages)
+        return PageViews([View.of(overview), *map(View.of_tile, mosaic)], grid)
 
     def views_per_pass(self, side: int) -> int:
         return self.encoder.views_per_pass(side, on_gpu=self.decoder.device.type != "cpu")

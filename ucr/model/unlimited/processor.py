@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+
+from tokenizers import Tokenizer
 
 from ucr.document import Dialect
 from ucr.document.dialects.hpd import Hpd
@@ -9,16 +12,33 @@ from ucr.errors import InputError
 from ucr.model.config import ModelConfig, ViewConfig
 from ucr.model.processor import Processor, Size
 from ucr.model.unlimited import released
-from ucr.model.unlimited.views import COMPRESSION, PATCH_SIZE, tile_grid
+from ucr.model.unlimited.vendor import Defaults, read_defaults
+from ucr.model.unlimited.views import COMPRESSION, PATCH_SIZE, global_side, tile_grid
 
 
 class UnlimitedProcessor(Processor):
     model_types = ("unlimited-ocr", "unlimited_ocr", "deepseek_vl_v2", "DeepseekOCR")
     translate_config = staticmethod(released.translate_config)
 
+    def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
+        super().__init__(config, tokenizer, folder)
+        self.defaults = read_defaults(config, folder)
+        if self.views.mode != "auto":  # the user has chosen it
+            self.defaults = replace(self.defaults, image_mode=None)
+
+    def reconfigure(self, config: ModelConfig) -> None:
+        """A model that is adapted or trained is no longer its vendor's."""
+        super().reconfigure(config)
+        self.defaults = Defaults()
+
     @property
     def views(self) -> ViewConfig:
         return self.config.views or ViewConfig()
+
+    @property
+    def stretches_pages(self) -> bool:
+        """DeepSeek-OCR and the first version stretch a page in the small modes. The second pads it."""
+        return self.views.mode in ("tiny", "small") and self.config.dialect == "unlimited-1"
 
     def writer_of(self, dialect: str) -> Dialect:
         # As in Unlimited-OCR-2, whose headers these models know, and of which nano's tokenizer has pieces.
@@ -51,13 +71,13 @@ class UnlimitedProcessor(Processor):
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
         columns, rows = tile_grid(size, self.views, pages_in_prompt)
         tiled = self.views.tile_size * min(columns / size[0], rows / size[1])
-        return max(tiled, self.views.global_size / max(size))
+        return max(tiled, global_side(self.views) / max(size))
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """The tiles' mosaic and the global view, each with a newline after every row, and a separator."""
         views, patch = self.views, (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE)
         columns, rows = tile_grid(size, views, pages_in_prompt)
-        tile, overview = (side // patch // COMPRESSION for side in (views.tile_size, views.global_size))
+        tile, overview = (side // patch // COMPRESSION for side in (views.tile_size, global_side(views)))
         return rows * tile * (columns * tile + 1) + overview * (overview + 1) + 1
 
 

@@ -1,4 +1,4 @@
-"""A page becomes one padded global view and, in gundam mode, a grid of tiles."""
+"""A page becomes one global view and, in gundam mode, a grid of tiles."""
 
 from PIL import Image, ImageOps
 
@@ -28,8 +28,17 @@ def tile_grid(size: tuple[int, int], config: ViewConfig, pages_in_prompt: int) -
     return best
 
 
-def global_view(image: Image.Image, config: ViewConfig) -> Image.Image:
-    size = config.global_size
+def global_side(config: ViewConfig) -> int:
+    """As released it is 1,024 pixels, but 512 in tiny mode, 640 in small mode and 1,280 in large mode."""
+    sides = {"tiny": config.global_size // 2, "small": config.tile_size, "large": 2 * config.tile_size}
+    return sides.get(config.mode, config.global_size)
+
+
+def global_view(image: Image.Image, config: ViewConfig, *, stretch: bool = False) -> Image.Image:
+    """The page in a square, which it is padded or stretched to fill."""
+    size = global_side(config)
+    if stretch:
+        return image.resize((size, size), Image.Resampling.BICUBIC)
     if max(image.size) >= 2 * size * min(image.size):  # so thin that the short side would round to nothing
         image = image.resize((size, 1) if image.width > image.height else (1, size))
     return ImageOps.pad(image, (size, size), Image.Resampling.BICUBIC, color=(127, 127, 127))
