@@ -119,6 +119,7 @@ def install() -> torch.device:
         _register_kernels()
     _pretend_pinning()
     Tensor.__setitem__ = _set_item  # type: ignore[method-assign, assignment]
+    Tensor.data = property(torch._C.TensorBase.data.__get__, _set_data)  # type: ignore[assignment, attr-defined]
     torch.Generator = _Generator  # type: ignore[misc]
     torch.accelerator.synchronize = _DeviceModule.synchronize
     triton_launch.run = _run_triton
@@ -278,6 +279,14 @@ def _set_item(x: Tensor, place: Any, value: Any) -> None:
     if not x.is_cpu and isinstance(value, int | float):
         value = torch.tensor(value, dtype=x.dtype, device="cpu")
     torch._C.TensorBase.__setitem__(x, place, value)
+
+
+def _set_data(x: Tensor, data: Tensor) -> None:
+    """`weight.data = ...` may move a weight between the host and CUDA, but PyTorch lets no other device."""
+    if x.device.type == data.device.type:
+        torch._C.TensorBase.data.__set__(x, data)  # type: ignore[attr-defined]
+    else:
+        torch._C._swap_tensor_impl(x, data.detach().requires_grad_(x.requires_grad))
 
 
 def _copy(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:

@@ -40,7 +40,7 @@ def draft_sums(
 ) -> tuple[Tensor, Tensor]:
     """The weighted loss of depths 1 to K, and the chains [K] that are right so far. Both are sums.
 
-    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's places `supervised` [N]; `labels` is [T].
+    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's `supervised` places; `labels` is [T].
     """
     block, config = decoder.mtp, decoder.config.mtp
     assert block and config
