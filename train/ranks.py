@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 from functools import cache
 
 import torch
@@ -13,11 +12,9 @@ import torch.distributed as dist
 from accelerate import PartialState
 
 from ucr.errors import InputError
-from ucr.runtime.ranks import SharedError, connect, gather, rank, world_size
+from ucr.runtime.ranks import TIMEOUT, SharedError, connect, gather, rank, world_size
 
 __all__ = ["gather", "join_ranks", "rank", "sequence_group", "together", "world_size"]
-
-TIMEOUT = timedelta(hours=1)  # a rank may have to wait for another's evaluation, or for a download
 
 
 @cache

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-FOREVER = timedelta(days=365)  # ranks may finish hours apart, and a dead one is noticed without a timeout
+TIMEOUT = timedelta(hours=1)  # in training, a rank may have to wait for another's evaluation or download
+FOREVER = timedelta(days=365)
 
 
 class SharedError(InputError):
@@ -54,9 +55,11 @@ def connect() -> "ProcessGroup":
     """
     import torch.distributed as dist
 
-    if not dist.is_initialized():
-        dist.init_process_group("gloo", timeout=FOREVER)
-    group = dist.new_group(backend=dist.get_backend().replace("nccl", "gloo"), timeout=FOREVER)
+    timeout = TIMEOUT
+    if not dist.is_initialized():  # these ranks share only a list of work, and may finish hours apart
+        timeout = FOREVER
+        dist.init_process_group("gloo", timeout=timeout)
+    group = dist.new_group(backend=dist.get_backend().replace("nccl", "gloo"), timeout=timeout)
     peers = [0] if rank() else range(1, world_size())
     watchers = {peer: Thread(target=_watch, args=(group, peer), daemon=True) for peer in peers}
     for watcher in watchers.values():
@@ -96,7 +99,7 @@ def _watch(group: "ProcessGroup", peer: int) -> None:
     import torch
 
     try:
-        group.recv([torch.zeros(1, device="cpu")], peer, 0).wait()
+        group.recv([torch.zeros(1, device="cpu")], peer, 0).wait(FOREVER)
     except RuntimeError:
         try:
             if rank() == 0 or os.environ.get("LOCAL_RANK") == "0":  # one line for each node
