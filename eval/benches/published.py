@@ -76,7 +76,11 @@ def open_published(bench: PublishedConfig) -> Suite:
         if not (bench.ground_truth or bench.images) and any(case.input.absent() for case in cases):
             source.fetch_images()
 
-    return Suite(title, profile, cases, description, {"name": bench.name}, _figures(key), fetch_images)
+    remedy = None
+    if known and source.other_images:
+        remedy = f"{source.other_images}. Put them in {images}/<document>/, and run the same command again"
+    settings = {"name": bench.name}
+    return Suite(title, profile, cases, description, settings, _figures(key), fetch_images, remedy)
 
 
 def _image(folder: Path, name: str, in_document: bool) -> Path:

@@ -24,6 +24,7 @@ class BenchSource(ABC):
     profile: str
     file: str
     sha256: str | None  # of that file, as others report it
+    other_images: str | None = None  # how to get those that `fetch_images` cannot
 
     @abstractmethod
     def ground_truth(self) -> Path: ...
@@ -132,7 +133,7 @@ SOURCES: dict[str, BenchSource] = {
         file="OmniDocBench.json",
         sha256=None,
         repo="opendatalab/OmniDocBench",
-        revision="v1_5",
+        revision="91fe284bbfacfa687959ae3eb00846ca852aa907",  # of the branch v1_5
     ),
     "mpdocbench": WebSource(
         title="MPDocBench",
@@ -142,6 +143,9 @@ SOURCES: dict[str, BenchSource] = {
         url="https://raw.githubusercontent.com/Tongyi-Zhiwen/Qwen-Doc/"
         "4e5aee32280febb7b0844237ba087f837e3c8905/MPDocBench/MPDocBench.json",
         images_url="https://www.modelscope.cn/datasets/zhoubb/MPDocBench/resolve/master/MPDocBench_data.zip",
+        other_images="MPDocBench's archive lacks 11 slide decks: ask for access to the data set "
+        "NTT-hil-insight/SlideVQA on Hugging Face, and fetch them with "
+        "MPDocBench/tools/download_data_from_slidevqa.py of github.com/Tongyi-Zhiwen/Qwen-Doc",
     ),
     "marathondocbench": HubSource(
         title="MarathonDocBench",

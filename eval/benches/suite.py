@@ -30,6 +30,7 @@ class Suite:
     settings: dict[str, Any]
     published: dict[str, dict[str, float]] = field(default_factory=dict)  # by model, then metric
     fetch_images: Callable[[], None] = lambda: None
+    remedy: str | None = None  # for a user who has only some of the images
 
 
 @dataclass(frozen=True)

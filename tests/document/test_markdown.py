@@ -31,13 +31,35 @@ def test_official_converter_cases(shared_data):
         assert Document.from_raw(raw).to_markdown("official") == markdown
 
 
-def test_official_v1_only_deletes_markers(shared_data):
-    raw = (shared_data / "models/v1/outputs/two_pages.raw.txt").read_text("utf-8")
-    pages = []
-    for index, body in enumerate(raw.split("<PAGE>")[1:]):
-        body = re.sub(r"<\|det\|>image .*?<\|/det\|>", f"![](images/page_{index}_0.jpg)\n", body)
-        pages.append("<PAGE>\n" + re.sub(r"<\|det\|>.*?<\|/det\|>", "", body).strip())
-    assert Document.from_raw(raw, "unlimited-1").to_markdown("official") == "\n".join(pages)
+def test_official_v1_is_the_form_of_the_model_card():
+    raw = (
+        "<|det|>title [1, 2, 3, 4]<|/det|>Rivers \n<|det|>image [1, 5, 3, 9]<|/det|>\n"
+        "<|det|>list [1, 2, 3, 4]<|/det|>\n<|det|>text [1, 2, 3, 4]<|/det|>one  \n\n  two \\coloneqq"
+    )
+    document = Document.from_raw(raw, "unlimited-1")
+    assert document.to_markdown("official") == "Rivers\n\none\n  two \\coloneqq"
+    twice = Document.from_raw(f"<PAGE>{raw}\n<PAGE>{raw}", "unlimited-1").to_markdown("official")
+    assert twice == "\n\n".join(
+        f"Rivers\n\n![](page{n}_1_5_3_9.jpg)\n\none\n  two \\coloneqq" for n in (1, 2)
+    )
+
+
+def test_deepseek_writes_markdown_inside_its_blocks():
+    blocks = [
+        ("title", "# Water"),
+        ("sub_title", "### Rivers"),
+        ("image", ""),
+        ("image_caption", "<center>Figure 1</center>"),
+        ("text", "one\n\ntwo \\quad (b)"),
+        ("equation", "\\[ x = 1 \\quad (2.1) \\]"),
+    ]
+    raw = "".join(
+        f"<|ref|>{label}<|/ref|><|det|>[[1, 2, 3, 4]]<|/det|>\n{text}\n\n" for label, text in blocks
+    )
+    document = Document.from_raw(raw, "unlimited-1")
+    assert document.to_markdown().startswith("# Water\n\n### Rivers\n\n![](page1_1_2_3_4.jpg)\n\nFigure 1\n")
+    wanted = "# Water\n\n### Rivers\n\nFigure 1\n\none\n\ntwo \\quad (b)\n\n\\[x = 1\\]"
+    assert document.to_markdown("official") == wanted
 
 
 @pytest.mark.parametrize(
@@ -185,8 +207,10 @@ def test_the_crops_are_the_figures_that_are_linked():
     parsed = Document((Page(9, blocks),), dialect="unlimited-1")
     assert figure_crops(parsed) == [("page9_1_2_3_4.jpg", 9, (1, 2, 3, 4))]
     assert parsed.to_markdown(figures="my (1)") == "![](my%20%281%29/page9_1_2_3_4.jpg)\n"
-    assert figure_crops(parsed, "official") == [("images/1.jpg", 9, (1, 2, 3, 4))]
-    assert "![](images/1.jpg)" in parsed.to_markdown("official")
+    assert (figure_crops(parsed, "official"), parsed.to_markdown("official")) == ([], "")
+    parsed = Document((Page(9, blocks[1:]), Page(10)), dialect="unlimited-1")
+    assert figure_crops(parsed, "official") == [("page9_1_2_3_4.jpg", 9, (1, 2, 3, 4))]
+    assert parsed.to_markdown("official") == "![](page9_1_2_3_4.jpg)"
 
 
 class Rendered(HTMLParser):

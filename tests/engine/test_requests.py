@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 import torch
 from PIL import Image
-from engine.prompts import PLAIN, chatty, decoded, output
 
 import ucr
+from engine.prompts import PLAIN, chatty, decoded, output
 from support import NANO
 from ucr.engine.encoding import PageEncoder
 from ucr.model.modes import in_mode

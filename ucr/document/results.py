@@ -18,6 +18,7 @@ from PIL import Image
 from ucr.document import Document, Pages, figure_crops
 from ucr.document.blocks import Box, to_pixels
 from ucr.document.drawing import draw_blocks
+from ucr.document.markdown.superseded import write_superseded_v1
 from ucr.errors import InputError
 from ucr.store.files import make_folder, read_json, write_json, write_text
 from ucr.store.outputs import Origin, Outputs
@@ -60,6 +61,15 @@ def read_result(folder: Path, stem: str) -> Document | None:
         return None
     taken = parsed if parsed.exists() else markdown
     raise InputError(f"{taken} is not a result of ucr; move it, or choose another folder")
+
+
+def has_superseded_markdown(result: Document, folder: Path, stem: str) -> bool:
+    """Whether its Markdown is unedited, and in a form of the official style that is no longer written."""
+    path = folder / f"{stem}.md"
+    if result.dialect != "unlimited-1" or not path.is_file():
+        return False
+    superseded = write_superseded_v1(result.pages, "")
+    return path.read_bytes() == superseded.encode() and superseded != result.to_markdown("official")
 
 
 def check_result(
@@ -169,7 +179,10 @@ def _with_known_markdown(folder: Path, stem: str, earlier: Document | None, orig
     """Without a record, the JSON still shows whether the Markdown was edited, since it follows from it."""
     files = result_files(folder, stem)
     if earlier and not files.digests:
-        texts = (earlier.to_markdown(style, figures=x) for style in STYLES for x in ("", f"{stem}_figures"))
+        folders = ("", f"{stem}_figures")
+        texts = [earlier.to_markdown(style, figures=x) for style in STYLES for x in folders]
+        if earlier.dialect == "unlimited-1":
+            texts += [write_superseded_v1(earlier.pages, x) for x in folders]
         files.digests[f"{stem}.md"] = [sha256(text.encode()).hexdigest() for text in texts]
         files.origin = origin if origin and origin["job"] == earlier.job else None
     return files

@@ -7,7 +7,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from ucr.document.blocks import Block
+from ucr.document.blocks import Block, Box
 from ucr.document.dialects.base import Dialect, clamp, read_box
 from ucr.document.maths import BRACKETS, DOLLARS, unwrap
 
@@ -23,7 +23,11 @@ BOX = r"\[\s*+-?\d++(?:\s*+[,，]\s*+-?\d++){3,}+\s*+\]"
 # Markers that stand where the grammar has no place for them, and special tokens such as <|ref|>.
 STRAY_MARKER = re.compile(rf"{PAGE}|{BLOCK}|{FORK}|{MERGE}|{LEVEL}|<image>|<[|｜]/?[\w▁]++[|｜]>", re.I)
 
+REF = "<|ref|>"  # opens a block in DeepSeek-OCR's form
+
 _NUMBER = re.compile(r"-?\d+")
+_CENTRE = re.compile("</?center>")
+_HEADING = re.compile(r"(#++)[ \t]++")
 # Neither model knows the two labels that were added for DocTags.
 _NEAREST_LABEL = {"list_item": "text", "code": "algorithm"}
 
@@ -90,10 +94,23 @@ class Unlimited1(_Unlimited):
             if corners:  # DeepSeek-OCR may give a block several boxes
                 left, top, right, bottom = zip(*corners, strict=True)
                 box = (min(left), min(top), max(right), max(bottom))
-            if ref and not re.fullmatch("[a-z_]+", ref):  # its plain OCR prompt puts the text itself there
-                ref, text = "text", ref + text
-            blocks.append(Block((ref or label or "text").lower(), text.strip(), box))
+            if ref:
+                blocks.append(_deepseek_block(ref, text, box))
+            else:
+                blocks.append(Block((label or "text").lower(), text.strip(), box))
         return tuple(blocks)
+
+
+def _deepseek_block(label: str, text: str, box: Box | None) -> Block:
+    """DeepSeek-OCR writes Markdown inside its blocks: hashes before a title, <center> around a caption."""
+    if not re.fullmatch("[a-z_]+", label):  # its plain OCR prompt puts the text itself there
+        label, text = "text", label + text
+    text = _CENTRE.sub("", text).strip()
+    if label not in ("title", "sub_title"):
+        return Block(label, text, box)
+    if heading := _HEADING.match(text):
+        return Block("title", text[heading.end() :], box, min(len(heading[1]), MAX_LEVEL))
+    return Block("title", text, box)
 
 
 class Unlimited2(_Unlimited):

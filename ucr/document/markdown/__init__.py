@@ -10,7 +10,7 @@ from ucr.document.markdown.clean import crop_box, write_clean
 from ucr.document.markdown.grouping import crop_name, places_of
 from ucr.document.markdown.hpd import write_hpd
 from ucr.document.markdown.inference import find_structure
-from ucr.document.markdown.official import v1_crop_names, write_v1, write_v2
+from ucr.document.markdown.official import v1_links_figures, write_v1, write_v2
 from ucr.document.markdown.struck import strike_block
 from ucr.errors import InputError
 
@@ -45,15 +45,13 @@ def describe_clean(pages: Sequence[Page], dialect: str) -> dict[str, Any]:
 def list_crops(pages: Sequence[Page], dialect: str, style: str) -> list[tuple[str, int, Box]]:
     if (dialect, style) == ("hpd", "official"):  # which links no figure
         return []
-    numbered = _is_official_v1(dialect, style)
+    if _is_official_v1(dialect, style) and not v1_links_figures(pages):
+        return []
     crops = []
-    for index, page in enumerate(pages):
-        names = v1_crop_names(index, len(pages))
+    for page in pages:
         for block in page.blocks:
-            name = next(names) if numbered and block.label == "image" else None
-            linked = style == "clean" or (name if numbered else block.label in FIGURES)
-            if linked and (box := crop_box(block)):
-                crops.append((name or crop_name(page.number, box), page.number, box))
+            if (style == "clean" or block.label in FIGURES) and (box := crop_box(block)):
+                crops.append((crop_name(page.number, box), page.number, box))
     return list(dict.fromkeys(crops))
 
 

@@ -5,33 +5,51 @@ in the text, and model text passed on unescaped.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import count
+from collections.abc import Sequence
 
-from ucr.document.blocks import FIGURES, Page
-from ucr.document.dialects.unlimited import BOX, STRAY_MARKER
+from ucr.document.blocks import FIGURES, Block, Page
+from ucr.document.dialects.unlimited import BOX, REF, STRAY_MARKER
 from ucr.document.markdown.grouping import Group, crop_name, group_blocks, image_link
 from ucr.document.tables import join_rows, read_table
 
 _SPAN = re.compile(r'\b(colspan|rowspan)="[^"\d]*+(\d*+)[^"]*+"')
 _BOX_LINE = re.compile(rf"^[ \t]*+{BOX}[ \t]*+$", re.M)
+# It also matches a formula that is never closed, and the number is short, so that the search stays linear.
+_DISPLAY_MATHS = re.compile(r"\\\[(?P<latex>.*?)(?:(?P<end>\\\])|\Z)", re.S)
+_EQUATION_NUMBER = re.compile(r"\\quad\s*+\([^)]{0,200}+\)")
 
 
 def write_v1(pages: Sequence[Page], figures: str) -> str:
-    bodies = []
-    for index, page in enumerate(pages):
-        names = v1_crop_names(index, len(pages))
-        lines = (
-            f"{image_link(figures, next(names))}\n{b.text}" if b.label == "image" else b.text
-            for b in page.blocks
-        )
-        bodies.append(_replace_latex("\n".join(lines)))
-    return bodies[0] if len(bodies) == 1 else "\n".join(f"<PAGE>\n{body.strip()}" for body in bodies)
+    """The form of Unlimited-OCR's model card, or of DeepSeek-OCR's evaluation for a page in its markup."""
+    items = []
+    for page in pages:
+        content = _deepseek_content if REF in page.raw else _v1_content
+        for block in page.blocks:
+            if v1_links_figures(pages) and block.label in FIGURES and block.box:
+                items.append(image_link(figures, crop_name(page.number, block.box)))
+            items.append(content(block))
+    return "\n\n".join(filter(None, items))
 
 
-def v1_crop_names(page_index: int, page_count: int) -> Iterator[str]:
-    prefix = f"page_{page_index}_" if page_count > 1 else ""
-    return (f"images/{prefix}{number}.jpg" for number in count())
+def v1_links_figures(pages: Sequence[Page]) -> bool:
+    """The card's form is for one page, and has no figures. The benches of whole documents score them."""
+    return len(pages) > 1
+
+
+def _v1_content(block: Block) -> str:
+    return "\n".join(filter(None, (line.rstrip() for line in block.text.split("\n"))))
+
+
+def _deepseek_content(block: Block) -> str:
+    if block.label == "title" and block.level:
+        return f"{'#' * block.level} {block.text}"
+    return re.sub(r"\n{3,}", "\n\n", _DISPLAY_MATHS.sub(_without_number, block.text))
+
+
+def _without_number(maths: re.Match[str]) -> str:
+    if not maths["end"]:
+        return maths[0]
+    return f"\\[{_EQUATION_NUMBER.sub('', maths['latex']).strip()}\\]"
 
 
 def write_v2(pages: Sequence[Page], figures: str, *, join_titles: bool) -> str:
@@ -68,12 +86,12 @@ def _tidy_heading(item: str) -> str:
     return " ".join(["#" * level, *words]) if words else ""
 
 
-def _replace_latex(text: str) -> str:
+def replace_latex(text: str) -> str:
     return text.replace("\\coloneqq", ":=").replace("\\eqqcolon", "=:")
 
 
 def _clean_up(text: str) -> str:
-    text = STRAY_MARKER.sub("", _replace_latex(text))
+    text = STRAY_MARKER.sub("", replace_latex(text))
     text = _SPAN.sub(lambda span: f'{span[1]}="{span[2] or 1}"', text)
     text = "\n".join(line.rstrip(" \t") for line in _BOX_LINE.sub("", text).split("\n"))
     return re.sub(r"\n{3,}", "\n\n", text).strip()
