@@ -7,7 +7,7 @@ RETROFIT ?= outputs/granite-srswa
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast gpu lint constraints
+.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast gpu gpu-bundle lint constraints
 
 install: $(VENV)/.installed
 
@@ -137,13 +137,13 @@ test: install
 test-fast: install
 	$(PYTHON) -m pytest -n 2 -m 'not slow' $(TEST_ARGS)
 
-# The kernels' tests on CUDA, then their speed. As in a model, 12 layers share a layout or a mask.
+# Tests and benchmarks on a GPU, into outputs/gpu/report.json (docs/gpu.md). GPU_ARGS reaches the script.
 gpu: install
-	@$(PYTHON) -c 'import sys, torch; torch.cuda.is_available() or sys.exit( \
-		f"make gpu needs an NVIDIA GPU and a CUDA build of torch; torch {torch.__version__} finds none")'
-	$(PYTHON) -m pytest --cuda $(TEST_ARGS)
-	$(PYTHON) benchmarks/attention.py --device cuda --dtype bfloat16 --layers 12 --peers flex flash \
-		--tokens 8192 16384 32768 65536 131072 --json outputs/gpu/attention.json
+	$(PYTHON) scripts/gpu.py --no-bundle $(GPU_ARGS)
+
+# The packages that the same script needs on a machine without a network, into bundle/.
+gpu-bundle: install
+	$(PYTHON) scripts/gpu_bundle.py $(BUNDLE_ARGS)
 
 lint: install
 	$(VENV)/bin/ruff check
