@@ -1,18 +1,24 @@
 """Throughput of horizon chunks beside one-piece decoding, on generated `marathon` documents.
 
 python benchmarks/horizon.py --documents 16
+python benchmarks/horizon.py --documents 16 --only 4 15 16
 
 Both run within a cache budget that holds the two longest documents in one piece. The time is from page images
-to tokens, with drafts off.
+to tokens, with drafts off. A page that two parts read counts once.
+
+The second command takes a sixth of the time. Its three documents give one piece the mean batch that the whole
+suite does.
 """
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import ucr
+from benchmarks.batches import CountingEngine
 from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
 from data_synth.marathon import Marathon, write_tiff
@@ -32,6 +38,8 @@ def main() -> None:
     parser.add_argument("--documents", type=int, default=16)
     parser.add_argument("--min-pages", type=int, help="by default the suite's 103")
     parser.add_argument("--max-pages", type=int, help="by default the suite's, up to 300")
+    parser.add_argument("--only", type=int, nargs="+", help="read only these, counted from the longest")
+    parser.add_argument("--part-pages", type=int, help="0 reads each document as one chain of chunks")
     parser.add_argument("--device", help="by default a GPU if any")
     parser.add_argument("--json", type=Path, help="save the rows here")
     args = parser.parse_args()
@@ -41,6 +49,8 @@ def main() -> None:
     )
     # The longest go first, which suits one piece too: neither side then waits for a late long document.
     truth = sorted(suite.ground_truth().values(), key=lambda document: -len(document.pages))
+    longest = [len(document.pages) for document in truth[:2]]
+    truth = [truth[place - 1] for place in args.only] if args.only else truth
     rows, texts = list[Row](), [[page_text(page) for document in truth for page in document.pages]]
 
     def distance(a: list[str], b: list[str]) -> float:
@@ -50,15 +60,15 @@ def main() -> None:
         files = [Path(folder, f"{index}.tiff") for index in range(len(truth))]
         for document, file in zip(truth, files, strict=True):
             write_tiff(document.pages, file)
-        size, longest = ucr.read_pages(files[0])[0].size, [len(document.pages) for document in truth[:2]]
-        cap = model.config.max_page_tokens
+        size, cap = ucr.read_pages(files[0])[0].size, model.config.max_page_tokens
         budget = sum(most_bytes(model, len(model.prompt([size] * n)), n, cap, 0) for n in longest) + 1
+        # The counts are high, so that the budget alone limits both batches.
+        limited = ucr.Decoding(draft="none", batch=256, branches=256, memory_gb=budget / 1e9)
         for name, chunk_pages in (("one piece", 0), ("horizon", None)):
-            decoding = ucr.Decoding(
-                chunk_pages=chunk_pages, draft="none", batch=len(truth), memory_gb=budget / 1e9
-            )
-            started = time.perf_counter()
-            documents = Reader(model, decoding=decoding).read_all(map(ucr.read_pages, files))
+            started, reader = time.perf_counter(), Reader(model)
+            decoding = replace(limited, chunk_pages=chunk_pages, part_pages=args.part_pages)
+            reader.engine = engine = CountingEngine(model, decoding)
+            documents = reader.read_all(map(ucr.read_pages, files))
             seconds, tokens = time.perf_counter() - started, sum(x.stats["tokens"] for x in documents)
             texts.append([page_text(page) for document in documents for page in document.pages])
             rows.append(
@@ -66,6 +76,7 @@ def main() -> None:
                     "decoding": name,
                     "pages": len(texts[-1]),
                     "seconds": seconds,
+                    "mean batch": engine.mean_batch,
                     "tokens/s": tokens / seconds,
                     "beside the first": tokens / seconds / rows[0]["tokens/s"] if rows else 1.0,
                     "edit distance to the truth": distance(texts[-1], texts[0]),

@@ -14,26 +14,15 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 import ucr
+from benchmarks.batches import CountingEngine
 from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
 from data_synth.marathon import Marathon
 from eval.scoring import page_text
 from ucr.convert.chunks import Planner
 from ucr.convert.reading import Reading
-from ucr.engine.generation import Generation
-from ucr.engine.scheduler import Engine
 from ucr.engine.tasks import run_tasks
 from ucr.metrics import edit_distance
-
-
-class CountingEngine(Engine):
-    decode_steps = sequences = 0
-
-    def step(self) -> list[Generation]:
-        advanced = super().step()
-        if decoded := sum(generation.steps > 0 for generation in advanced):
-            self.decode_steps, self.sequences = self.decode_steps + 1, self.sequences + decoded
-        return advanced
 
 
 def joins(document: ucr.Document, borders: list[int]) -> set[int]:
@@ -63,7 +52,7 @@ def main() -> None:
         "parts": in_parts,
         "parts, no reuse": replace(in_parts, reuse=False),
     }
-    borders = [part.start for part in Planner(model, in_parts).parts(args.pages)[1:]]
+    borders = [part.start for part in Planner(model, in_parts, args.pages).parts[1:]]
     cuts, rows, documents = joins(truth, borders), list[Row](), []
     with TemporaryDirectory() as folder:
         suite.write(Path(folder))
@@ -79,7 +68,7 @@ def main() -> None:
                     "decoding": name,
                     "seconds": time.perf_counter() - started,
                     "steps": engine.decode_steps,
-                    "mean batch": engine.sequences / engine.decode_steps,
+                    "mean batch": engine.mean_batch,
                     "edit distance to the truth": distance(document, truth),
                     "to the first": distance(document, documents[0]),
                     f"joins, of {len(cuts)}": len(joins(document, borders) & cuts),

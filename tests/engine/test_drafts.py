@@ -65,11 +65,10 @@ def test_a_chain_ends_where_its_probability_falls_to_the_gate():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("draft", ["auto", "ocr"])
-def test_nano_writes_the_same_in_fewer_steps(monkeypatch, draft):
+def test_nano_writes_the_same_in_fewer_steps(draft):
     (page,), model = nano_pages(1), ucr.load_model(NANO)
-    images, text = Pages.of([nano.render(page.blocks)]), " ".join(block.text for block in page.blocks)
-    if draft == "auto":
-        monkeypatch.setattr(images, "text", lambda _: text.replace("e", "c", 3))
+    text = " ".join(block.text for block in page.blocks).replace("e", "c", 3)
+    images = Pages.of([nano.render(page.blocks)], [text] if draft == "auto" else None)
     plain, drafted = (Reader(model, decoding=ucr.Decoding(draft=x)).read(images) for x in ("none", draft))
     assert drafted.pages == plain.pages
     assert drafted.stats["decode_steps"] < plain.stats["decode_steps"] / 3

@@ -53,19 +53,21 @@ def model(request, monkeypatch):
     ],
 )
 def test_parts_are_whole_chunks_and_hold_each_page_once(pages, options, lengths):
-    parts = Planner(random_nano("srswa"), ucr.Decoding(**options)).parts(pages)
+    parts = Planner(random_nano("srswa"), ucr.Decoding(**options), pages).parts
     assert ([len(part) for part in parts], [*chain(*parts)]) == (lengths, [*range(pages)])
 
 
 def test_a_model_without_horizon_chunks_has_one_part():
-    assert Planner(random_nano("rswa"), IN_PARTS).parts(99) == [range(99)]
+    assert Planner(random_nano("rswa"), IN_PARTS, 99).parts == [range(99)]
 
 
 def test_parts_share_steps_and_what_they_write_does_not_depend_on_the_batch(model, monkeypatch):
     sizes, step = [], Engine.step
     monkeypatch.setattr(Engine, "step", lambda engine: sizes.append(len(x := step(engine))) or x)
+    encoded, encode = [], model.encode
+    monkeypatch.setattr(model, "encode", lambda images, n: encoded.extend(images) or encode(images, n))
     together = Reader(model, decoding=IN_PARTS).read(Pages.of(IMAGES))
-    assert max(sizes) == 3
+    assert (max(sizes), len(encoded)) == (3, len(IMAGES))
     one_by_one, _ = Reader(model, decoding=replace(IN_PARTS, batch=2)).read_all(
         [Pages.of(IMAGES), Pages.of(IMAGES[:2])]
     )

@@ -1,13 +1,15 @@
 """How a multi-page model goes through a document: in parts side by side, and each part chunk by chunk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil
 from typing import NamedTuple
+
+from PIL.Image import Image
 
 from ucr.convert.surveying import Survey
 from ucr.engine.horizon import Carry, has_horizon, looks_ahead
 from ucr.engine.options import CHUNK_PAGES, Decoding
-from ucr.engine.request import Request
+from ucr.engine.request import Request, SharedImage
 from ucr.errors import InputError
 from ucr.model.processor import Processor
 
@@ -27,23 +29,20 @@ class Chunk(NamedTuple):
 class Planner:
     """`upcoming` are always the next pages that the model reads whole, in their order."""
 
-    def __init__(self, model: Processor, decoding: Decoding) -> None:
+    def __init__(self, model: Processor, decoding: Decoding, pages: int) -> None:
         self._model, self._decoding = model, decoding
         self.looks_ahead = looks_ahead(model.config)
         self._most_own = decoding.chunk_pages  # None or 0: no limit
         if self._most_own is None and has_horizon(model.config):
             # Where pages are separate, a longer chunk would show the model no more, and take more memory.
             self._most_own = 1 if model.separates_pages else CHUNK_PAGES
-
-    def parts(self, pages: int) -> list[range]:
-        """They follow from the document and the options alone, since they decide what is written."""
-        length = self._decoding.part_pages
-        if length is None:
-            length = max(PART_PAGES, ceil(pages / MOST_PARTS)) if pages > SHORT_DOCUMENT else 0
-        if not (length and self._most_own and has_horizon(self._model.config)):
-            return [range(pages)]
-        length = ceil(length / self._most_own) * self._most_own  # so that the chunks stay where they were
-        return [range(start, min(start + length, pages)) for start in range(0, pages, length)]
+        self.parts = self._parts(pages)
+        # The parts on both sides of a border have the page before it, and the look-ahead page after it.
+        borders = [part.start for part in self.parts[1:]]
+        self._read_twice = {x - 1 for x in borders if decoding.reuse} | {
+            x for x in borders if self.looks_ahead
+        }
+        self._shared: dict[tuple[int, int], SharedImage] = {}  # until the second part takes them
 
     def lacking(self, upcoming: Sequence[Survey]) -> int:
         """How many more pages to survey before the next chunk is planned."""
@@ -79,13 +78,34 @@ class Planner:
         return Request(
             prompt=prompt,
             pages=len(chunk.own),
-            images=[page.upright for page in new],
+            images=[self._image(page, in_prompt) for page in new],
             pages_in_prompt=in_prompt,
             max_page_tokens=self._decoding.max_page_tokens,
             carry=carry,
             scripts=scripts,
             texts=[page.draft for page in chunk.own].__getitem__,
         )
+
+    def _parts(self, pages: int) -> list[range]:
+        """They follow from the document and the options alone, since they decide what is written."""
+        length = self._decoding.part_pages
+        if length is None:
+            length = max(PART_PAGES, ceil(pages / MOST_PARTS)) if pages > SHORT_DOCUMENT else 0
+        if not (length and self._most_own and has_horizon(self._model.config)):
+            return [range(pages)]
+        length = ceil(length / self._most_own) * self._most_own  # so that the chunks stay where they were
+        return [range(start, min(start + length, pages)) for start in range(0, pages, length)]
+
+    def _image(self, page: Survey, pages_in_prompt: int) -> Callable[[], Image]:
+        if page.index not in self._read_twice:
+            return page.upright
+        key = (
+            page.index,
+            self._model.image_tokens(page.size, pages_in_prompt),
+        )  # the prompt may change its views
+        if key in self._shared:
+            return self._shared.pop(key)
+        return self._shared.setdefault(key, SharedImage(page.upright))
 
     def _fitting(self, pages: Sequence[Survey]) -> int:
         """How many of these the context has room for, with their output. The first always counts."""

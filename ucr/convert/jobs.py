@@ -31,6 +31,7 @@ from ucr.store.files import lock_folder, remove_if_empty
 
 log = logging.getLogger(__name__)
 
+UPDATE_EVERY = 0.25  # seconds between counts of tokens on the bar, which every decode step would slow
 LOG_EVERY = 60  # seconds between lines of progress where there is no terminal
 
 
@@ -173,7 +174,7 @@ class _Progress:
     def __init__(self, jobs: Sequence[Job]) -> None:
         self._total, self._done, self._skipped, self._tokens = sum(job.pages for job in jobs), 0, 0, 0
         self._shown: dict[Job, tuple[int, int]] = {}
-        self._started = self._logged = time.perf_counter()
+        self._started = self._logged = self._updated = time.perf_counter()
         title, note = (TextColumn(f"{{task.{key}}}", markup=False) for key in ("description", "fields[note]"))
         self._bar = Progress(title, BarColumn(bar_width=24), note, console=console, refresh_per_second=2)
         name = Path(jobs[0].name).name[-20:] if len(jobs) == 1 else f"{len(jobs)} documents"
@@ -194,6 +195,9 @@ class _Progress:
         old_pages, old_tokens = self._shown.get(job, (0, 0))
         self._shown[job], now = (pages, tokens), time.perf_counter()
         self._done, self._tokens = self._done + pages - old_pages, self._tokens + tokens - old_tokens
+        if pages == old_pages and now - self._updated < UPDATE_EVERY:
+            return
+        self._updated = now
         note = f"{self._done}/{self._total} pages, {self._tokens:,} tokens"
         if rate := (self._done - self._skipped) / (now - self._started):
             left = timedelta(seconds=round((self._total - self._done) / rate))

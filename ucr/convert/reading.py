@@ -76,8 +76,8 @@ class Reading:
         ):
             tasks = [self.read_page(index) for index in unread]
         else:
-            planner = Planner(model, decoding)
-            tasks = [Part(self, planner, part).read() for part in planner.parts(len(self.images))]
+            planner = Planner(model, decoding, len(self.images))
+            tasks = [Part(self, planner, part).read() for part in planner.parts]
         left = len(tasks)
 
         def guarded(task: Task) -> Task:

@@ -12,12 +12,13 @@ from ucr.attention.gate import blocks_read
 from ucr.document import Forced
 from ucr.engine.branches import CUTS, Branch, OpenPage, splice
 from ucr.engine.drafts import Lookup
+from ucr.engine.encoding import PageEncoder
 from ucr.engine.guard import Overruled, PageGuard
 from ucr.engine.horizon import Carry, border, has_horizon
 from ucr.engine.loops import is_looping, looped_blocks, may_begin_loop
 from ucr.engine.memory import most_bytes
 from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, Decoding
-from ucr.engine.request import Request
+from ucr.engine.request import Request, SharedImage
 from ucr.errors import InputError
 from ucr.model.base import Model
 
@@ -91,6 +92,13 @@ class Generation:
 
     def most_bytes(self) -> int:
         return most_bytes(self.model, len(self.prompt), self.page_count, self.cap, self.decoding.branches)
+
+    def encode_next(self, encoder: PageEncoder) -> None:
+        image = self.unencoded.popleft()
+        shared = image if isinstance(image, SharedImage) else SharedImage(image)
+        if shared.features is None:
+            shared.features = encoder(shared.render(), self.pages_in_prompt)
+        self.features.append(shared.features)
 
     def start(self) -> None:
         """Fill the cache, up to the token that the first step feeds."""

@@ -11,6 +11,17 @@ from ucr.engine.horizon import Carry
 from ucr.model.config import ImageMode
 
 
+@dataclass(eq=False)
+class SharedImage:
+    """An image that several requests have. The first to encode it leaves the features here for the others."""
+
+    render: Callable[[], Image]
+    features: Tensor | None = None
+
+    def __call__(self) -> Image:
+        return self.render()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Request:
     prompt: list[int]

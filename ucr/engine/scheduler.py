@@ -109,8 +109,7 @@ class Engine:
         """Encode its next page, or after the last fill its cache. Bad input fails this request alone."""
         try:
             if generation.unencoded:
-                render = generation.unencoded.popleft()
-                generation.features.append(self._encode(render(), generation.pages_in_prompt))
+                generation.encode_next(self._encode)
             else:
                 generation.start()
                 self.running.append(self.waiting.popleft())
