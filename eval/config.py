@@ -33,7 +33,7 @@ def _listed(value: Any) -> Any:
 class EvalConfig:
     bench: Annotated[Bench, PlainValidator(_bench)]
     model: str | None = None  # a folder or a hub id; by default the newest trained model under outputs/
-    predictions: Path | None = None  # a folder of <document>.md: score these, and run no model
+    predictions: Path | None = None  # a folder of <document>.md or raw .txt: score these, and run no model
     # [BEFORE,AFTER], the `out` of two runs: compare these, and score nothing.
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None
     report: Path | None = None  # a sweep's folder, or its results.json: only make its tables and plots
@@ -41,7 +41,7 @@ class EvalConfig:
 
     device: str | None = None  # by default a GPU if there is one; under torchrun, each rank's own
     dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
-    image_mode: ImageMode | None = None  # Unlimited family: one view a page (base), or tiles too (gundam)
+    image_mode: ImageMode | None = None  # Unlimited family: tiny, small, base or large, or tiles too (gundam)
     kernels: Kernels = "auto"  # the backend of attention: triton on CUDA, else tiled; or the slow reference
     check: bool = False  # score the output as `ucr parse` checks and repairs it, and not the model's own
     blank_control: bool = False  # also give the model blank pages, and score that against the first document

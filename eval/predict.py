@@ -16,6 +16,7 @@ from eval.record import resume
 from ucr.console import show_error
 from ucr.convert.checking import ocr_for
 from ucr.convert.jobs import Converter, Job
+from ucr.engine.defaults import with_defaults
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
 from ucr.engine.options import Decoding
 from ucr.model.base import Model
@@ -44,6 +45,7 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
         source, device=device, dtype=dtype, image_mode=config.image_mode, kernels=config.kernels
     )
     decoding = replace(config.decoding, page_by_page=True) if config.page_by_page else config.decoding
+    model, decoding = with_defaults(model, decoding)
     identity = model_identity(source)
     pending = []
     if ranks.rank() == 0:

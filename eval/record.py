@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from eval.inputs import Input
-from ucr.document.results import read_result, result_files
+from ucr.document.results import has_superseded_markdown, read_result, result_files
 from ucr.errors import InputError
 from ucr.store.files import make_folder, read_json, write_json
 
@@ -54,8 +54,11 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
     known = old["inputs"] if old else {}
     changed = [key for key in _IDENTITY if old and old[key] != run[key]]
     digests = {source.name: source.digest() for source in inputs}
+    to_rewrite = set()  # from their JSON, with no decoding
     for name in digests:
-        read_result(folder, name)  # which refuses a file that is not from ucr
+        result = read_result(folder, name)  # which refuses a file that is not from ucr
+        if result and has_superseded_markdown(result, folder, name):
+            to_rewrite.add(name)
 
     if old is None:
         generated = (path.stem for path in folder.glob("marathon-[0-9]*.json"))
@@ -68,7 +71,8 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
     kept = {name: digest for name, digest in known.items() if name not in stale}
     write_json(folder / RECORD, {"format_version": FORMAT_VERSION} | run | {"inputs": kept | digests})
 
-    return [x for x in inputs if not all((folder / f"{x.name}{end}").exists() for end in ENDS)]
+    complete = {name for name in digests if all((folder / f"{name}{end}").exists() for end in ENDS)}
+    return [x for x in inputs if x.name in to_rewrite or x.name not in complete]
 
 
 def _set_aside(folder: Path, names: set[str], reason: str) -> None:

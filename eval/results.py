@@ -10,9 +10,9 @@ from typing import Any
 from eval import long
 from eval.benches import Case, Suite
 from eval.cache import cache_folder
-from eval.scorer import Profile, UnitScore, add_cdm, find_prediction, score_unit
+from eval.scorer import Profile, UnitScore, add_cdm, score_unit
 from eval.scorer.profiles import FORMULA
-from eval.scoring import read_markdown, read_prediction
+from eval.scoring import predicted_markdown, prediction_file, read_prediction
 from ucr.console import progress_bar
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
@@ -32,8 +32,8 @@ class CaseResult:
 
 def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
     """A prediction that is missing is scored as empty."""
-    path = find_prediction(folder, case.unit)
-    text = read_markdown(path) if path else ""
+    path = prediction_file(folder, case.unit)
+    text = predicted_markdown(path) if path else ""
     try:
         parsed, foreign = read_prediction(folder, case.input.name) if path else None, None
     except InputError as error:  # other parsers leave JSON files too

@@ -13,8 +13,8 @@ from eval.config import EvalConfig
 from eval.record import read_record
 from eval.report import print_summary, write_report
 from eval.results import Formulas, score_cases
-from eval.scorer import find_prediction, score_unit
-from eval.scoring import read_markdown
+from eval.scorer import score_unit
+from eval.scoring import prediction_file, read_markdown
 from eval.summary import tabulate
 from ucr.errors import InputError
 from ucr.runtime import ranks
@@ -122,7 +122,7 @@ def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
         problem = f"{absent[0]}: no such file, and {len(absent)} of {len(suite.cases)} documents lack theirs"
         if not cases:
             raise InputError(f"{problem}; name their folder with bench.images=DIR")
-        log.warning("%s; they will have no prediction", problem)
+        log.warning("%s; they will have no prediction. %s", problem, suite.remedy or "Check bench.images")
     jobs = [Prediction(case.input, config.out / "predictions", case.pages) for case in cases]
     if config.blank_control and not (first := suite.cases[0]).input.absent():
         jobs.append(
@@ -135,11 +135,11 @@ def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
 
 
 def _find_missing(suite: Suite, folder: Path, as_empty: bool) -> list[str]:
-    missing = [case.input.name for case in suite.cases if find_prediction(folder, case.unit) is None]
+    missing = [case.input.name for case in suite.cases if prediction_file(folder, case.unit) is None]
     if len(missing) == len(suite.cases):
         raise InputError(
             f"{folder / missing[0]}.md: no such file, nor one for any other document of the bench; "
-            "name the folder that holds the predictions"
+            "name the folder that holds the predictions, as Markdown or as raw output in <document>.txt"
         )
     if missing:
         treatment = "scored as empty" if as_empty else "left out (missing=empty scores them)"

@@ -27,6 +27,9 @@ def _option(panel: str, text: str, min: float | None = None) -> Any:
 _checking = partial(_option, "The check")
 _decoding = partial(_option, "Decoding")
 _speed = partial(_option, "Speed (the output stays the same)")
+_Style = Annotated[
+    Literal["clean", "official"], typer.Option(help="Markdown for readers, or as benchmarks expect it.")
+]
 
 
 @app.callback()
@@ -39,15 +42,21 @@ def parse(
     inputs: Annotated[list[Path], typer.Argument(help="PDFs, images, or folders of one document's pages.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path("outputs/parse"),
     model: Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")] = DEFAULT_MODEL,
+    each: Annotated[
+        bool, typer.Option("--each", help="Write a result for each image and PDF of a folder.")
+    ] = False,
     pages: Annotated[str | None, typer.Option(help="Pages to read, such as 3,5-9.")] = None,
     password: Annotated[str | None, typer.Option(help="Password of locked PDFs.")] = None,
-    style: Annotated[
-        Literal["clean", "official"], typer.Option(help="Markdown for readers, or as benchmarks expect it.")
-    ] = "clean",
-    dpi: Annotated[int, typer.Option(min=18, max=1200, help="Resolution at which PDFs are rendered.")] = 144,
+    style: _Style = "clean",
+    dpi: Annotated[
+        int | None,
+        typer.Option(
+            min=18, max=1200, help="At which PDFs are rendered: 144, or 300 for Baidu's checkpoints."
+        ),
+    ] = None,
     image_mode: Annotated[
         ImageMode | None,
-        typer.Option(help="Unlimited family: one view a page (base), or tiles too (gundam)."),
+        typer.Option(help="Unlimited family: one view a page (tiny to large), or tiles too (gundam)."),
     ] = None,
     device: Annotated[
         str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
@@ -80,7 +89,18 @@ def parse(
         bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
     ] = None,
     max_forks: Annotated[int, _decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
-    no_repeat: Annotated[int, _decoding("Ban repeated n-grams of this n. Baidu's scores use 35.", min=0)] = 0,
+    max_page_tokens: Annotated[
+        int | None, _decoding("Cut a page off at so many tokens. It can only lower the model's cap.", min=1)
+    ] = None,
+    page_by_page: Annotated[
+        bool, _decoding("Give a multi-page model each page in a prompt of its own.")
+    ] = False,
+    no_repeat: Annotated[
+        int | None,
+        _decoding(
+            "Ban repeated n-grams of this n; 0 is off. By default off, or as the vendor sets it.", min=0
+        ),
+    ] = None,
     no_repeat_window: Annotated[
         int | None, _decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
     ] = None,
@@ -117,6 +137,8 @@ def parse(
     Exit code 0: complete. 1: a page or an input failed or is in doubt. 2: bad usage, or no readable input.
     """
     from ucr.document import parse_page_ranges, read_pages
+    from ucr.document.pages import DPI
+    from ucr.document.readers.images import list_images
     from ucr.document.results import output_stems, read_result
 
     decoding = Decoding(
@@ -128,6 +150,8 @@ def parse(
         no_repeat=no_repeat,
         no_repeat_window=no_repeat_window,
         max_forks=max_forks,
+        max_page_tokens=max_page_tokens,
+        page_by_page=page_by_page,
         int8=int8,
         draft=draft,
         batch=batch,
@@ -137,15 +161,19 @@ def parse(
         feature_cache=feature_cache,
     )
     inputs, out = [path.expanduser() for path in inputs], out.expanduser()
+    if each:
+        inputs = [
+            x for path in inputs for x in (list_images(path, with_pdfs=True) if path.is_dir() else [path])
+        ]
     numbers, readable = None if pages is None else parse_page_ranges(pages), []
     for path, stem in zip(inputs, output_stems(inputs), strict=True):
-        open_pages = partial(read_pages, path, pages=numbers, password=password, dpi=dpi)
+        open_pages = partial(read_pages, path, pages=numbers, password=password, dpi=dpi or DPI)
         try:
             # A folder holds no file open, and would repeat its warnings.
             opener = cache(open_pages) if path.is_dir() else open_pages
             count = len(opener())
             read_result(out, stem)
-            readable.append((str(path), opener, count, out, stem))
+            readable.append((path, opener, count, stem))
         except InputError as error:
             show_error(error)
     if not readable:
@@ -154,6 +182,7 @@ def parse(
     import torch
 
     from ucr.convert.jobs import Converter, Job
+    from ucr.engine.defaults import defaults_of
     from ucr.model.loading import load_model
     from ucr.runtime.checkers import checkers
 
@@ -166,9 +195,14 @@ def parse(
     converter = Converter(
         loaded, model_identity(model), decoding, style, check=check, boxes=boxes, crops=True
     )
+    resolution = dpi or defaults_of(loaded).dpi
+    jobs = [
+        Job(str(path), opener if path.is_dir() else partial(opener, dpi=resolution), count, out, stem)
+        for path, opener, count, stem in readable
+    ]
     try:
         with checkers(loaded.decoder.device.type, workers) as pool:
-            outcomes = converter.run([Job(*fields) for fields in readable], pool)
+            outcomes = converter.run(jobs, pool)
     except torch.OutOfMemoryError:
         raise InputError("the device is out of memory; lower --memory-gb, and the run will go on") from None
     for outcome in outcomes:
@@ -177,6 +211,34 @@ def parse(
     written = [outcome for outcome in outcomes if not outcome.error]
     complete = sum(not outcome.incomplete for outcome in written)
     raise typer.Exit(0 if complete == len(inputs) else 1 if written else 2)
+
+
+@app.command()
+def convert(
+    inputs: Annotated[list[Path], typer.Argument(help="Files of raw output, or folders of <document>.txt.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path(
+        "outputs/convert"
+    ),
+    style: _Style = "clean",
+    dialect: Annotated[
+        str | None, typer.Option(help="Such as unlimited-1. By default the one whose markers a file has.")
+    ] = None,
+) -> None:
+    """Convert a model's raw output to OUT/<stem>.md and OUT/<stem>.json. It needs no model.
+
+    Exit code 0: complete. 1: an input failed. 2: bad usage, or no readable input.
+    """
+    from ucr.document.raw import list_raw, read_raw
+    from ucr.document.results import output_stems
+
+    files, written = [file for path in inputs for file in list_raw(path.expanduser())], 0
+    for file, stem in zip(files, output_stems(files), strict=True):
+        try:
+            log.info("wrote %s", read_raw(file, dialect).save(out / f"{stem}.md", style))
+            written += 1
+        except InputError as error:
+            show_error(error)
+    raise typer.Exit(0 if written == len(files) else 1 if written else 2)
 
 
 @app.command()

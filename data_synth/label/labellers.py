@@ -13,8 +13,11 @@ from data_synth.label import paddle
 from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from ucr.document import Block
+from ucr.engine.defaults import defaults_of
 from ucr.errors import InputError
+from ucr.model.config_files import load_processor
 from ucr.model.sources import locate, model_identity
+from ucr.model.unlimited.vendor import Defaults
 
 _REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
 
@@ -72,6 +75,8 @@ def identify(name: str, options: Options, work: Path) -> tuple[str, str]:
     except InputError as error:
         raise InputError(f"labeller={error}; or choose one of {', '.join(paddle.PIPELINES)}") from None
     shown = _shown(name)
+    if (defaults := defaults_of(load_processor(folder))) != Defaults():
+        return shown, _key(shown, options, (model_identity(folder), defaults))
     key, by_dates = _key(shown, options, model_identity(folder)), _key(shown, options, _stamps(folder))
     for cache_folder in work.glob(f"*{by_dates}*"):  # as an earlier release named it
         with suppress(OSError):

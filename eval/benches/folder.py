@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from PIL import Image
@@ -13,7 +13,9 @@ from eval.scorer import PROFILES, unit_from_markdown
 from eval.scoring import read_markdown
 from ucr.bounds import PositiveInt
 from ucr.document.pages import DPI
+from ucr.engine.defaults import defaults_of
 from ucr.errors import InputError
+from ucr.model.config_files import load_processor
 from ucr.store.files import digest_files
 
 log = logging.getLogger(__name__)
@@ -30,10 +32,12 @@ class FolderConfig:
     ground_truth: Path  # a folder with a reference <name>.md for each document
     images: Path | None = None  # the folder of <name>.pdf, <name>.png or <name>/; by default the same
     documents: PositiveInt | None = None  # only the first so many
-    dpi: PositiveInt = DPI  # at which PDFs are rendered
+    dpi: PositiveInt | None = None  # at which PDFs are rendered: by default 144, or the vendor's
     cdm: bool = True  # needs TeX
 
     def open(self, occasion: Occasion) -> Suite:
+        if self.dpi is None and occasion.model:
+            return open_folder(replace(self, dpi=defaults_of(load_processor(occasion.model)).dpi))
         return open_folder(self)
 
 
@@ -54,6 +58,7 @@ def open_folder(bench: FolderConfig) -> Suite:
         log.warning("%s: left out %d without a reference: %s", images, len(alone), ", ".join(alone[:5]))
 
     cases, texts = [], {path: read_markdown(path) for path in references[: bench.documents]}
+    dpi = bench.dpi or DPI
     is_short = all(len(text) <= LONGEST_PLAIN for text in texts.values())
     for reference, text in texts.items():
         name = reference.stem
@@ -62,7 +67,7 @@ def open_folder(bench: FolderConfig) -> Suite:
             raise InputError(
                 f"{reference} could belong to {first.name} or to {others[0].name}; move one away"
             )
-        source, pieces = Input(name, (first,), bench.dpi), text.removesuffix(PAGE_BREAK).split(PAGE_BREAK)
+        source, pieces = Input(name, (first,), dpi), text.removesuffix(PAGE_BREAK).split(PAGE_BREAK)
         pages = len(pieces) if source.absent() else len(source.open())
         if len(pieces) not in (1, pages):
             raise InputError(
@@ -72,7 +77,7 @@ def open_folder(bench: FolderConfig) -> Suite:
         paged = len(pieces) == pages and (pages > 1 or not source.absent())
         unit = unit_from_markdown(name, pieces if paged else text)
         cases.append(Case(source, unit, pages, text if is_short else None))
-    settings = {"name": bench.name, "dpi": bench.dpi}
+    settings = {"name": bench.name, "dpi": dpi}
     description = settings | {
         "generated": False,
         "ground_truth": str(folder),

@@ -30,6 +30,7 @@ def run(wishes, pages, cap=9, page_token=1, **repeats):
         ("aaa", {"pages": 1, "cap": 2, "page_token": None}, ("aa$", {2: "cap"})),
         ("a$", {"pages": 3, "page_token": None}, ("a$", {})),
         ("Paaa$", {"pages": 1, "no_repeat": 2, "window": 9}, ("Paab$", {3: "no_repeat"})),
+        ("Paaa$", {"pages": 1, "no_repeat": 2, "window": 9, "repeatable": {2}}, ("Paaa$", {})),
         ("Paabbaa$", {"pages": 1, "no_repeat": 2, "window": 3}, ("Paabbaa$", {})),  # out of the window
     ],
 )

@@ -22,6 +22,7 @@ from ucr.convert.errands import Errands
 from ucr.convert.reading import Reading
 from ucr.document import Document, Page, Pages
 from ucr.document.results import check_result, write_document
+from ucr.engine.defaults import with_defaults
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
 from ucr.engine.tasks import Task, run_tasks
@@ -65,7 +66,7 @@ class Converter:
         boxes: bool = False,
         crops: bool | None = None,
     ) -> None:
-        self.engine, self.identity = Engine(model, decoding), identity
+        self.engine, self.identity = Engine(*with_defaults(model, decoding)), identity
         self.style, self.check, self.boxes, self.crops = style, check, boxes, crops
         if check:
             ocr_for(decoding)  # so that a wrong folder is one error, and not one for each job

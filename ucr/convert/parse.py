@@ -11,6 +11,7 @@ from ucr.convert.reading import Reading
 from ucr.document import Document, Pages, read_pages
 from ucr.document.pages import DPI, Readable
 from ucr.document.results import cut_crops
+from ucr.engine.defaults import defaults_of, with_defaults
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
 from ucr.engine.tasks import Task, run_tasks
@@ -26,7 +27,7 @@ def parse(
     *,
     pages: Sequence[int] | None = None,
     password: str | None = None,
-    dpi: int = DPI,
+    dpi: int | None = None,
     decoding: Decoding | None = None,
     check: bool = True,
 ) -> Document:
@@ -34,8 +35,8 @@ def parse(
 
     `path` is a PDF, an image or a folder of images; the bytes of such a file, or a file object; or a PIL
     image, or a list of them. `model` is a folder, a hub id, or the result of `load_model`. `pages` are
-    numbered from 1, and `dpi` is the resolution at which a PDF is rendered. Without `check`, the
-    result is the model's output alone.
+    numbered from 1, and `dpi` is the resolution at which a PDF is rendered: by default 144, or the
+    vendor's for a released checkpoint. Without `check`, the result is the model's output alone.
     """
     return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding, check=check)[
         0
@@ -48,7 +49,7 @@ def parse_many(
     *,
     pages: Sequence[int] | None = None,
     password: str | None = None,
-    dpi: int = DPI,
+    dpi: int | None = None,
     decoding: Decoding | None = None,
     check: bool = True,
 ) -> list[Document]:
@@ -57,14 +58,23 @@ def parse_many(
         raise InputError("parse_many takes a list of documents; for a single one, use parse")
     openers = []
     for document in documents:
-        opener = partial(read_pages, document, pages=pages, password=password, dpi=dpi)
+        opener = partial(
+            read_pages, document, pages=pages, password=password, dpi=DPI if dpi is None else dpi
+        )
         opened = opener()
         # A file is opened again in its turn, since a process may hold only so many open.
         is_file = isinstance(document, str | Path) and Path(document).is_file()
         openers.append(opener if is_file else partial(lambda kept: kept, opened))
     reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding, check=check)
-    parsed = {}
-    for index, reading in reader.as_completed(opener() for opener in openers):
+    resolution, parsed = dpi or defaults_of(reader.engine.model).dpi, {}
+
+    def reopened() -> Iterator[Pages]:
+        for opener in openers:
+            images = opener()
+            images.render_at(resolution, password)
+            yield images
+
+    for index, reading in reader.as_completed(reopened()):
         images = reading.images
         found = replace(reading.document(), source=images.name, source_sha256=images.content_digest())
         parsed[index] = replace(found, crops=cut_crops(found, images))
@@ -85,7 +95,8 @@ class Reader:
         decoding: Decoding | None = None,
         check: bool = False,
     ) -> None:
-        self.engine, self.on_progress, self.check = Engine(model, decoding), on_progress, check
+        self.engine = Engine(*with_defaults(model, decoding))
+        self.on_progress, self.check = on_progress, check
 
     def read(self, images: Pages) -> Document:
         return self.read_all([images])[0]

@@ -72,6 +72,12 @@ class Pages:
         """The same with positions, fonts and form fields, if the page has any."""
         return self.source(index).layer()
 
+    def render_at(self, dpi: int, password: str | None = None) -> None:
+        """Change a PDF's resolution. Other pages keep their own size."""
+        if self._dpi not in (0, dpi):
+            self._sources, self._dpi = read_pdf(self._files[0], password, dpi), dpi
+            _chosen(self, self.numbers, self.name or "the document")
+
     def digest(self) -> str:
         """SHA-256 of all that decides the pixels."""
         return hashlib.sha256(json.dumps([self.numbers, self._dpi, self._contents]).encode()).hexdigest()
@@ -142,7 +148,7 @@ def _read_stream(stream: Any, pages: Sequence[int] | None, password: str | None,
 
 
 def _chosen(whole: Pages, pages: Sequence[int] | None, name: str) -> Pages:
-    count, dpi = len(whole), whole._dpi
+    count, dpi = len(whole._sources), whole._dpi
     whole.numbers = whole.numbers if pages is None else list(pages)
     if not whole.numbers:
         raise InputError(f"{name}: no pages to read; choose at least one")

@@ -11,6 +11,15 @@ from ucr.errors import InputError
 _MARKERS = {"unlimited-2": "<FORK>", "unlimited-1": "<|/det|>", "hpd": "<CHILD>", "doctags": "><loc_"}
 
 
+def list_raw(path: Path) -> list[Path]:
+    """The file itself, or the `.txt` files of a folder."""
+    if not path.is_dir():
+        return [path]
+    if files := sorted(path.glob("[!.]*.[tT][xX][tT]")):
+        return files
+    raise InputError(f"{path}: no .txt files in this folder; check the path")
+
+
 def read_raw(path: Path, dialect: str | None = None) -> Document:
     """By default the dialect is the one whose markers the text has."""
     try:

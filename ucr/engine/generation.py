@@ -189,7 +189,10 @@ class Generation:
         is_alone = self.page_count == 1 and len(self.cache.trunk.images) <= 1  # without border pages
         window = self.no_repeat_window or (ONE_PAGE_WINDOW if is_alone else PAGES_WINDOW)
         ends_each_page = self.model.separates_pages
-        return PageGuard(pages, self.cap, config.eos_token, marker, self.no_repeat, window, ends_each_page)
+        repeatable = set(map(self.model.tokenizer.token_to_id, self.decoding.no_repeat_except or ()))
+        return PageGuard(
+            pages, self.cap, config.eos_token, marker, self.no_repeat, window, ends_each_page, repeatable
+        )
 
     def _room(self, branch: Branch) -> int:
         """Tokens that the context still has for a branch, its pending one included."""

@@ -1,6 +1,6 @@
 """Choosing a branch's tokens. The no-repeat rule applies first and the page guard last, so the guard wins."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ class PageGuard:
     no_repeat: int = 0  # n
     window: int = 0  # the tokens in which an n-gram may not recur
     ends_each_page: bool = False  # the model writes the end token after every page, and never a marker
+    repeatable: Container[int | None] = ()  # tokens that the no-repeat rule never bans
     opened: int = 0  # markers written so far
     length: int = 0  # tokens since the last marker
     overruled: list[Overruled] = field(default_factory=list)
@@ -92,4 +93,4 @@ class PageGuard:
         prefix, at = history[len(history) - self.no_repeat + 1 :], -1
         while (at := history.find(prefix, at + 1, len(history) - 1)) >= 0:
             found.append(ord(history[at + len(prefix)]))
-        return found
+        return [token for token in found if token not in self.repeatable]

@@ -20,8 +20,10 @@ class Decoding:
     reuse: bool = True  # a horizon chunk starts from the KV of its border
     rereads: NonNegativeInt = 2  # passes of the model over the parts of a page that the check finds unread
     ocr_models: Path | None = None  # a folder with PP-OCR's models, for the check. None: the default ones.
-    no_repeat: NonNegativeInt = 0  # n of the no-repeat n-gram rule; 0 is off
+    # The no-repeat n-gram rule. None is the vendor's setting for a released checkpoint, and else as noted.
+    no_repeat: NonNegativeInt | None = None  # n; 0 is off. None: off.
     no_repeat_window: PositiveInt | None = None  # None: by the number of pages
+    no_repeat_except: tuple[str, ...] | None = None  # tokens that it never bans. None: there are none.
     max_forks: PositiveInt = 256  # a page
     max_page_tokens: PositiveInt | None = None  # it can only lower the model's own cap
     page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
@@ -36,7 +38,7 @@ class Decoding:
     feature_cache: Path | None = None  # a folder that keeps the encoder's features
 
     def __post_init__(self) -> None:
-        if self.no_repeat > (window := self.no_repeat_window or ONE_PAGE_WINDOW):
+        if (self.no_repeat or 0) > (window := self.no_repeat_window or ONE_PAGE_WINDOW):
             raise InputError(
                 f"no n-gram of {self.no_repeat} fits {window} tokens; raise the no-repeat window"
             )
@@ -50,6 +52,9 @@ class Decoding:
         speed = ("draft", "batch", "branches", "memory_gb", "graphs", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
         options["ocr_models"] = self.ocr_models and str(self.ocr_models)
+        options["no_repeat"] = self.no_repeat or 0
+        if not self.no_repeat_except:
+            del options["no_repeat_except"]
         for name in ("int8", "rereads", "max_page_tokens", "page_by_page", "ocr_models", "part_pages"):
             if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
                 del options[name]

@@ -70,7 +70,7 @@ def image_suffixes() -> set[str]:
     return {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
 
 
-def list_images(folder: Path) -> list[Path]:
+def list_images(folder: Path, *, with_pdfs: bool = False) -> list[Path]:
     entries = sorted((x for x in folder.iterdir() if not x.name.startswith(".")), key=natural_order)
     suffixes = image_suffixes()
     readable = {entry.stem for entry in entries if entry.suffix.lower() in suffixes}
@@ -79,10 +79,14 @@ def list_images(folder: Path) -> list[Path]:
         suffix = entry.suffix.lower()
         if _OTHER_IMAGES.fullmatch(suffix):
             return entry.stem not in readable  # a camera saves its raw file beside the JPEG
+        if suffix == ".pdf":
+            return with_pdfs
         return suffix in suffixes or (not suffix.strip(".0123456789") and _holds_image(entry))
 
     wanted = {entry: not entry.is_dir() and is_page(entry) for entry in entries}
     if not (images := [entry for entry in entries if wanted[entry]]):
+        if with_pdfs:
+            raise InputError(f"{folder}: no images or PDFs in this folder; check the path")
         raise InputError(f"{folder}: no images in this folder; to read PDFs, name the files themselves")
     check_count(folder, len(images), MAX_PAGES)
     if others := [entry.name for entry in entries if not wanted[entry]]:
