@@ -10,6 +10,8 @@ import ucr
 from engine.prompts import PLAIN, chatty, decoded, output
 from support import NANO
 from ucr.engine.encoding import PageEncoder
+from ucr.engine.request import Request
+from ucr.engine.scheduler import Engine
 from ucr.model.modes import in_mode
 
 PAGE = Image.effect_noise((300, 450), 60).convert("RGB")
@@ -35,3 +37,33 @@ def test_a_request_has_its_own_no_repeat_rule():
     assert guarded != plain
     assert output(decoded(model, [20, 20], **rule)) == guarded
     assert output(decoded(model, [20, 20], replace(PLAIN, **rule), no_repeat=0)) == plain
+
+
+def test_requests_in_two_modes_share_a_batch():
+    model, modes = ucr.load_model(NANO, device="cpu"), ("tiny", "gundam")
+
+    def request(mode, **fields):
+        prompt = in_mode(model, mode).prompt([PAGE.size])
+        return Request(prompt=prompt, images=[lambda: PAGE], max_page_tokens=8, **fields)
+
+    together = Engine(model, PLAIN).generate(request(mode, image_mode=mode) for mode in modes)
+    alone = [Engine(in_mode(model, mode), PLAIN).generate([request(mode)])[0] for mode in modes]
+    assert all(x.pages for x in together) and list(map(output, together)) == list(map(output, alone))
+
+
+def test_the_first_version_stretches_a_page_in_the_small_modes():
+    model, page = ucr.load_model(NANO, device="cpu"), Image.new("RGB", (100, 200), "white")
+
+    def corner(mode):
+        return in_mode(model, mode).views_of(page, 1).views[0].pixels[0, 0, 0].item()
+
+    assert corner("small") == 127
+    model.reconfigure(replace(model.config, dialect="unlimited-1"))
+    assert [corner(mode) for mode in ("tiny", "small", "base", "large")] == [255, 255, 127, 127]
+
+
+def test_the_no_repeat_rule_spares_the_tokens_that_are_named():
+    model, rule = chatty("srswa"), replace(PLAIN, no_repeat=1)
+    spared = replace(rule, no_repeat_except=tuple(model.tokenizer.get_vocab()))
+    plain, guarded, free = (output(decoded(model, [20, 20], x)) for x in (PLAIN, rule, spared))
+    assert guarded != plain == free

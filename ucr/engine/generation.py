@@ -97,7 +97,7 @@ class Generation:
         image = self.unencoded.popleft()
         shared = image if isinstance(image, SharedImage) else SharedImage(image)
         if shared.features is None:
-            shared.features = encoder(shared.render(), self.pages_in_prompt)
+            shared.features = encoder(shared.render(), self.pages_in_prompt, self.image_mode)
         self.features.append(shared.features)
 
     def start(self) -> None:
