@@ -21,6 +21,7 @@ from ucr.model.base import Model
 from ucr.model.export import MANIFEST as EXPORT_MANIFEST
 from ucr.model.export import checked_export, export_files, export_model
 from ucr.model.loading import write_model
+from ucr.model.remote_code import inherited_code
 from ucr.model.sources import is_preset, locate
 from ucr.store.files import read_json, write_json
 from ucr.store.outputs import Origin, Outputs
@@ -54,11 +55,13 @@ def write_results(
     step, origin, factors = config.trainer.max_steps, _origin(config), merge_lora(model)
     if step and trains_drafts(model.decoder) and config.mtp.gate is None:
         _set_draft_gate(model, config)
-    data = _training_data(config, manifests)
+    data, code = _training_data(config, manifests), inherited_code(config.model)
     folder = config.out / "model"
     outputs, is_as_stored = Outputs(folder), False
     with outputs.write(origin, keep=lambda _: is_as_stored) as staging:
         write_model(model, staging)
+        if code:
+            code.keep_with(staging)
         if data:
             write_json(staging / TRAINING_DATA, data)
         # An earlier release spelt the config otherwise, and the same model must keep its identity.
@@ -85,7 +88,7 @@ def write_results(
         log.info(f"wrote {folder}, {size / 1e6:.1f} MB that apply to {base.model}")
     folder = config.out / "export"
     if config.export:
-        export_model(model, folder, origin=origin)
+        export_model(model, folder, base=config.out / "model", origin=origin)
         log.info("wrote %s, in the released format", folder)
     elif (folder / EXPORT_MANIFEST).exists():
         earlier = export_files(folder)

@@ -139,7 +139,8 @@ def test_the_command_exports_a_run_that_then_parses_the_same(tmp_path):
     ("rule", "attention", "same_elsewhere"),
     [
         ("srswa", {"scale": (1.0, 2.0, 3.0)}, True),
-        ("srswa", {"top_k": 20}, False),
+        ("srswa", {"top_k": 20}, True),
+        ("srswa", {"page_gate": False}, True),
         ("srswa", {"window": 20, "positions": "absolute"}, False),
         ("rswa", {"positions": "page2d"}, False),
         ("swa", {}, False),
@@ -165,9 +166,8 @@ def test_granite(tmp_path):
     torch.testing.assert_close(found, logits(model, [page], ANSWER), atol=2e-4, rtol=0)
 
     adapt(model, SRSWA, context=2048)
-    attention, prompting = export_model(model, folder)
-    assert "attention full" in attention
-    assert "page_token" in prompting
+    (warning,) = export_model(model, folder)
+    assert "only ucr" in warning
     again = ucr.load_model(folder, device="cpu")
     assert again.config == model.config
     assert torch.equal(logits(again, [page], ANSWER), logits(model, [page], ANSWER))
@@ -239,9 +239,8 @@ def test_only_what_the_released_fields_cannot_say_is_kept_apart(tmp_path):
     assert read_config(tmp_path) == model.config
 
     fields = read_config_json(tmp_path)
-    assert config_of(fields | {"sliding_window_size": 7}, tmp_path).decoder.attention == replace(
-        RSWA, window=7
-    )
+    edited = fields | {"sliding_window_size": 7, "rswa_window": 7}
+    assert config_of(edited, tmp_path).decoder.attention == replace(RSWA, window=7)
     for extra, message in [
         ({"format_version": 2}, "upgrade ucr"),
         ([], "ucr: "),

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ucr.errors import InputError
 from ucr.model.config import ModelConfig
-from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, is_shipped, locate, locate_revision
+from ucr.model.sources import ADAPTER_MANIFEST, is_adapter, is_at_hand, is_shipped, locate, repository_of
 from ucr.settings import build
 from ucr.store.files import digest_files, read_json
 
@@ -25,24 +25,25 @@ class Base:
         folder = locate(source)
         if Path(source).expanduser().is_dir() and not is_shipped(source):
             return Base(str(folder.resolve()), None, _weights_digest(folder))
-        return Base(source, None if is_shipped(source) else folder.name, _weights_digest(folder))
+        return Base(
+            repository_of(source), None if is_shipped(source) else folder.name, _weights_digest(folder)
+        )
 
     def locate(self, adapter: Path) -> Path:
         """The folder that has exactly these weights. A hub's cache or mirror may have them under any name."""
         manifest = adapter / ADAPTER_MANIFEST
+        pinned = f"{self.model}@{self.revision}"
+        sources = [self.model, pinned] if self.revision else [self.model]
         try:
-            if _weights_digest(folder := locate(self.model)) == self.sha256:
-                return folder
-            if self.revision:
-                folder = locate_revision(self.model, self.revision)
+            for source in sorted(sources, key=is_at_hand, reverse=True):  # a download comes last
+                if _weights_digest(folder := locate(source)) == self.sha256:
+                    return folder
         except InputError as error:
             raise InputError(f"{manifest}: its base.model is needed, and is missing: {error}") from None
-        if not self.revision or _weights_digest(folder) != self.sha256:
-            raise InputError(
-                f"{self.model} has other weights than those on which {adapter} was trained; "
-                f"restore them, or name their folder as base.model in {manifest}"
-            )
-        return folder
+        raise InputError(
+            f"{self.model} has other weights than those on which {adapter} was trained; "
+            f"restore them, or name their folder as base.model in {manifest}"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from ucr.store.files import read_json
 
 FORMAT_VERSION = 1
 EXTRA_KEY = "ucr"  # of an exported config.json, for what the released fields cannot say
+UCR_ONLY = "ucr_"  # before the model_type of an export that other loaders must refuse
 
 
 def processor_class(family: str) -> type[Processor]:
@@ -52,6 +53,8 @@ def config_of(fields: dict[str, Any], path: Path) -> ModelConfig:
         if found not in (None, FORMAT_VERSION):
             raise InputError(f"{path}: format version {found} is newer than this ucr reads; upgrade ucr")
     if version is None:
+        if isinstance(model_type := fields.get("model_type"), str):
+            fields = fields | {"model_type": model_type.removeprefix(UCR_ONLY)}
         ours = _merged(_translate(fields, path), extra.get("config", {}))
     return build(ModelConfig, ours, path)
 
@@ -71,6 +74,16 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
         f"{path}: model_type {released.get('model_type')!r} is not supported; "
         "use Unlimited-OCR, DeepSeek-OCR, HPD-Parsing or granite-docling"
     )
+
+
+def difference(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+    """The least that turns `theirs` into `ours`, so that a later edit of a released field still counts."""
+    changed = {}
+    for key, value in ours.items():
+        if key not in theirs or theirs[key] != value:
+            nested = isinstance(value, dict) and isinstance(theirs.get(key), dict)
+            changed[key] = difference(value, theirs[key]) if nested else value
+    return changed
 
 
 def _merged(base: Any, changes: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Loading and saving models. Only JSON and safetensors are read; a checkpoint's code is never fetched."""
+"""Loading and saving models. Only JSON and safetensors are read; a checkpoint's code is never run."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""What `model=` may name: a preset, an adapter that ships with ucr, a folder or a hub id."""
+"""What `model=` may name: a preset, an adapter that ships with ucr, a folder or a hub id[@revision]."""
 
 import re
 from contextlib import suppress
@@ -14,6 +14,10 @@ DEFAULT_MODEL = "ibm-granite/granite-docling-258M"
 PRESETS = CONFIGS / "presets"
 SHIPPED = Path(__file__).resolve().parent.parent / "adapters"
 ADAPTER_MANIFEST = "ucr_adapter.json"
+
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?")
+MODEL_FILES = ["*.json", "*.safetensors", "*.jinja"]
+CODE_FILES = ["config.json", "*.jinja", "*.py", "LICENSE"]  # for exports to carry. They are never run.
 
 
 def is_preset(source: str | Path) -> bool:
@@ -54,13 +58,22 @@ def locate(source: str | Path) -> Path:
         return path
     if path.exists():
         raise InputError(f"{source}: a model is a folder; name the one that holds config.json")
-    # A mistyped folder must not be sent to the hub.
-    is_hub_id = isinstance(source, str) and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source)
-    if not is_hub_id or path.parent.name == "outputs":
-        raise InputError(f"{source}: no such folder; name a model's folder, or a hub id like {DEFAULT_MODEL}")
-    if path.parent.is_dir():
-        raise InputError(f"{source}: no such folder in {path.parent}/; for a hub id, run from another folder")
-    return _download(str(source))
+    _check_hub_id(source)
+    # The hub is asked only for a model that is not whole in its cache.
+    return _cached(str(source)) or _download(str(source), MODEL_FILES + CODE_FILES)
+
+
+def locate_code(source: str | Path) -> Path:
+    """A folder with a checkpoint's config and remote code, for which no weights are downloaded."""
+    if Path(source).expanduser().exists():
+        return locate(source)
+    _check_hub_id(source)
+    return _download(str(source), CODE_FILES)
+
+
+def repository_of(source: str) -> str:
+    """A hub id without its revision."""
+    return source.partition("@")[0]
 
 
 def model_identity(source: str | Path) -> str:
@@ -69,38 +82,43 @@ def model_identity(source: str | Path) -> str:
     return digest_files(path for path in files if path.suffix in (".safetensors", ".json", ".jinja"))
 
 
-def locate_revision(repo: str, revision: str) -> Path:
-    return _download(repo, revision=revision)
-
-
 def is_at_hand(source: str) -> bool:
     """Whether the model is a preset, a folder or in the hub's cache. It asks no server."""
     is_named = is_preset(source) or is_shipped(source)
     return is_named or Path(source).expanduser().exists() or _cached(source) is not None
 
 
-def _cached(repo: str, **options: Any) -> Path | None:
+def _check_hub_id(source: str | Path) -> None:
+    """A mistyped folder must not be sent to the hub."""
+    parent = Path(repository_of(str(source))).parent
+    if not (isinstance(source, str) and HUB_ID.fullmatch(source)) or parent.name == "outputs":
+        raise InputError(f"{source}: no such folder; name a model's folder, or a hub id like {DEFAULT_MODEL}")
+    if parent.is_dir():
+        raise InputError(f"{source}: no such folder in {parent}/; for a hub id, run from another folder")
+
+
+def _cached(source: str) -> Path | None:
     with suppress(OSError, ValueError):
-        folder = _snapshot(repo, local_files_only=True, **options)
+        folder = _snapshot(source, MODEL_FILES, local_files_only=True)
         if any(folder.glob("*.safetensors")):
             return folder
     return None
 
 
-def _snapshot(repo: str, **options: Any) -> Path:
+def _snapshot(source: str, wanted: list[str], **options: Any) -> Path:
     from huggingface_hub import snapshot_download
 
-    wanted = ["*.json", "*.safetensors", "*.jinja"]
+    repo, _, revision = source.partition("@")
     # HPD-Parsing's P-MTP/ is 644 MB that its main file holds too.
-    return Path(snapshot_download(repo, allow_patterns=wanted, ignore_patterns=["P-MTP/*"], **options))
+    patterns = {"allow_patterns": wanted, "ignore_patterns": ["P-MTP/*"]}
+    return Path(snapshot_download(repo, revision=revision or None, **patterns | options))
 
 
-def _download(repo: str, **options: Any) -> Path:
-    """The hub is asked only for a model that is not whole in its cache."""
+def _download(source: str, wanted: list[str]) -> Path:
     try:
-        return _cached(repo, **options) or _snapshot(repo, **options)
+        return _snapshot(source, wanted)
     except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
         raise InputError(
-            f"{repo}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "
-            "check the name and the connection"
+            f"{source}: neither a folder nor a model that can be downloaded ({type(error).__name__}); "
+            f"check the {'name, the revision' if '@' in source else 'name'} and the connection"
         ) from None

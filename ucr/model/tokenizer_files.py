@@ -37,6 +37,7 @@ def tokenizer_files(config: ModelConfig, tokenizer: Tokenizer, pad: str) -> dict
     settings = {
         "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
         "model_max_length": config.decoder.context,
+        "model_input_names": ["input_ids", "attention_mask"],  # transformers 4 would add token_type_ids
         "clean_up_tokenization_spaces": False,
     }
     return {"tokenizer_config.json": settings | special, "special_tokens_map.json": special}

@@ -95,7 +95,29 @@ class Idefics3(Model, Idefics3Processor):
             "image_token_id": decoder.image_token,
             "text_config": text | common,
         }
-        return Release(config, fields | common | config.vision, self.stored_tensors())
+        return Release(
+            config, fields | common | config.vision, self.stored_tensors(), self._processor_files()
+        )
+
+    def _processor_files(self) -> dict[str, Any]:
+        """In the original's form, since transformers 4 cannot read the files that transformers 5 saves."""
+        processor, tokenizer = self.released_processor, self.released_processor.tokenizer
+        named = {"processor_class": "Idefics3Processor"}
+        special = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
+        settings = {
+            "tokenizer_class": "PreTrainedTokenizerFast",  # the class that takes tokenizer.json as it is
+            "model_max_length": self.config.decoder.context,
+            "model_input_names": ["input_ids", "attention_mask"],
+            "padding_side": tokenizer.padding_side,
+            "clean_up_tokenization_spaces": False,
+            "additional_special_tokens": [str(token) for token in tokenizer.extra_special_tokens],
+        }
+        images = self.image_settings() | {"image_processor_type": "Idefics3ImageProcessor"}
+        return {
+            "tokenizer_config.json": settings | special | named,
+            "preprocessor_config.json": images | named,
+            "processor_config.json": {"image_seq_len": processor.image_seq_len} | named,
+        }
 
     def image_settings(self) -> dict[str, Any]:
         processor = self.released_processor.image_processor

@@ -1,4 +1,4 @@
-"""A model of the Unlimited family in the released form: v2's under SR-SWA, and v1's under any other rule."""
+"""The Unlimited family in a released form: Unlimited-OCR's, Unlimited-OCR-2's or DeepSeek-OCR's."""
 
 import math
 import re
@@ -11,13 +11,13 @@ from accelerate import init_empty_weights
 from torch import Tensor
 
 from ucr.attention.config import of_layer
+from ucr.attention.sieve import SHORTLIST
 from ucr.model.base import Model, Release
 from ucr.model.config import DecoderConfig, ModelConfig, MoeConfig, ViewConfig
-from ucr.model.tokenizer_files import tokenizer_files
+from ucr.model.unlimited.processor_files import TRANSFORMERS_PROCESSOR, processor_files
 from ucr.model.unlimited.released import ASSUMED_DECODER, ASSUMED_SPARSE
 from ucr.model.weights import StoredTensors
 
-PAD_TOKEN = "<｜▁pad▁｜>"
 DRAFT_INPUT = "model.mtp.fc.weight"
 
 # Fields that the released files have and that change no result, with their released values.
@@ -38,6 +38,9 @@ IDLE_SPARSE = {
     "sparse_init_block": 1,
     "sparse_rope_page_theta": 256.0,
     "use_kl_loss": False,
+    "kl_loss_weight": 1.0,
+    "kl_chunk_size": 1024,
+    "kl_log_interval": 1,
     "use_flex_attention": False,
     "use_xformers": False,
 }
@@ -45,22 +48,59 @@ IDLE_SPARSE = {
 
 def released_form(model: Model) -> Release:
     config, tensors = _widened(model)
-    decoder = _decoder_fields(config)
-    fields = {
-        # transformers' spelling. Under the released one, with a hyphen, it recognises none of the tensors.
+    attention = config.decoder.attention
+    if attention.visibility.selects:
+        fields, processor = _v2_fields(model, config), "UnlimitedOCRHFProcessor"
+    elif config.multi_page_instruction is None and attention.visibility.window >= config.decoder.context:
+        fields, processor = _deepseek_fields(config), "DeepseekVLV2Processor"
+    else:
+        fields, processor = _v1_fields(config), TRANSFORMERS_PROCESSOR
+    fields |= _vision_fields(model, config.decoder.hidden_size)
+    return Release(
+        config, fields, tensors | _unused_tensors(model, tensors), processor_files(model, processor)
+    )
+
+
+def _v1_fields(config: ModelConfig) -> dict[str, Any]:
+    # Full attention is R-SWA with a window as long as the context.
+    window = min(config.decoder.attention.visibility.window, config.decoder.context)
+    # Each loader has its own key for the window, and assumes 128 without it.
+    decoder = _decoder_fields(config) | {"sliding_window_size": window}  # SGLang's
+    return {
         "model_type": "unlimited_ocr",
         "architectures": ["UnlimitedOCRForCausalLM"],
         **decoder,
         "language_config": {"architectures": ["DeepseekOCRForCausalLM"], **decoder},
         "image_token_id": config.decoder.image_token,
-        "sliding_window": decoder["sliding_window_size"],
-        **_vision_fields(model, config.decoder.hidden_size),
+        "sliding_window": window,  # transformers'
+        "rswa_window": window,  # vLLM's
     }
-    if config.decoder.attention.visibility.selects:
-        fields |= {"model_type": "unlimited-ocr", "sliding_window": None}
-        fields["sparse_attention_config"] = _sparse_fields(model)
-    files = tokenizer_files(model.config, model.tokenizer, PAD_TOKEN)
-    return Release(config, fields, tensors | _unused_tensors(model, tensors), files)
+
+
+def _v2_fields(model: Model, config: ModelConfig) -> dict[str, Any]:
+    attention = config.decoder.attention
+    return _v1_fields(config) | {
+        "model_type": "unlimited-ocr",  # as v2 is released. transformers has a class only for v1's spelling.
+        "sliding_window": None,
+        "_ring_window": attention.window,
+        # vLLM refuses any window but the sieve's. It must refuse a K that it would silently cut to 16.
+        "rswa_window": attention.window if attention.top_k <= SHORTLIST else -1,
+        "sparse_attention_config": _sparse_fields(model),
+    }
+
+
+def _deepseek_fields(config: ModelConfig) -> dict[str, Any]:
+    decoder = _decoder_fields(config) | {"v_head_dim": 0}
+    return {
+        "model_type": "deepseek_vl_v2",
+        "architectures": ["DeepseekOCRForCausalLM"],
+        # SGLang tells it from DeepSeek-VL2 by this entry, whether or not the code is there.
+        "auto_map": {"AutoModel": "modeling_deepseekocr.DeepseekOCRForCausalLM"},
+        **decoder,
+        "language_config": {"architectures": ["DeepseekV2ForCausalLM"], **decoder},
+        "image_token_id": config.decoder.image_token,
+        "sliding_window": None,  # so that transformers' class of Unlimited-OCR refuses it, and assumes no 128
+    }
 
 
 def _widened(model: Model) -> tuple[ModelConfig, StoredTensors]:
@@ -100,7 +140,7 @@ def _padded(x: Tensor, like: Tensor) -> Tensor:
 
 
 def _decoder_fields(config: ModelConfig) -> dict[str, Any]:
-    decoder, attention = config.decoder, config.decoder.attention
+    decoder = config.decoder
     moe = decoder.moe or _no_experts(decoder)
     return {
         "vocab_size": decoder.vocab_size,
@@ -120,8 +160,6 @@ def _decoder_fields(config: ModelConfig) -> dict[str, Any]:
         "rms_norm_eps": decoder.norm_eps,
         "tie_word_embeddings": decoder.tied_embeddings,
         "max_position_embeddings": decoder.context,
-        # Full attention is R-SWA with a window as long as the context.
-        "sliding_window_size": min(attention.visibility.window, decoder.context),
         "bos_token_id": config.bos_token,
         "eos_token_id": config.eos_token,
         **ASSUMED_DECODER,
@@ -144,7 +182,9 @@ def _sparse_fields(model: Model) -> dict[str, Any]:
         "sparse_local_block": local_blocks,
         "dash_topk_blocks": attention.top_k,
         "sparse_topk_blocks": local_blocks + attention.top_k,
+        "dash_infer_topm": max(attention.top_k, SHORTLIST),  # SGLang's shortlist
         "image_bucket_constraint": attention.page_gate,
+        "dash_image_only": attention.page_gate,  # without the gate, blocks of text are candidates too
         "sparse_index_dim": attention.router_dim,
         "dash_scale_per_layer": [of_layer(attention.scale, layer) for layer in layers],
         "dash_floor_per_layer": [of_layer(attention.floor, layer) for layer in layers],

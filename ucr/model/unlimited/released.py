@@ -24,7 +24,6 @@ ASSUMED_DECODER = {
 }
 ASSUMED_SPARSE = {
     "dash_stage0": "head_cls",
-    "dash_image_only": True,
     "sparse_num_index_heads": 1,
     "sparse_main_rope_mode": "page2d",
     "sparse_rope_mode": "page2d",
@@ -51,9 +50,11 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
         raise InputError("scaled rotary positions are not supported; remove the scaling, if it is unused")
     if not all(sparse.get("sparse_attention_freq", ())):
         raise InputError("sparse_attention_freq is not supported with a 0; all layers must have one rule")
-    window = fields.get("sliding_window_size") or fields.get("sliding_window")
-    # Both versions have one `model_type`, so they are told apart by their attention.
-    version = _v2(sparse) if sparse else _v1(window) if window else _deepseek_ocr()
+    # Exports of an earlier release say dash_image_only where they have no gate at all.
+    if sparse and "ucr" not in released:
+        _check_candidates(sparse)
+    # Early revisions of v1 have v2's `model_type`, so the versions are told apart by their attention.
+    version = _v2(sparse) if sparse else _v1(window) if (window := _window(fields)) else _deepseek_ocr()
 
     # The released `vision_config` is only a description: the sizes are transformers' defaults.
     described = released.get("vision_config", {})
@@ -87,6 +88,24 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
         "eos_token": fields["eos_token_id"],
         "max_page_tokens": 20000,
     }
+
+
+def _window(fields: dict[str, Any]) -> int | None:
+    window, of_vllm = (
+        fields.get("sliding_window_size") or fields.get("sliding_window"),
+        fields.get("rswa_window"),
+    )
+    if window and of_vllm and window != of_vllm:
+        raise InputError(
+            f"vLLM would read rswa_window={of_vllm}, and other loaders a window of {window}; "
+            "give rswa_window, sliding_window and sliding_window_size one value"
+        )
+    return window or of_vllm
+
+
+def _check_candidates(sparse: dict[str, Any]) -> None:
+    if sparse.get("dash_image_only", True) != sparse["image_bucket_constraint"]:
+        raise InputError("dash_image_only is supported only with the value of image_bucket_constraint")
 
 
 def _deepseek_ocr() -> dict[str, Any]:
