@@ -70,8 +70,8 @@ class Checkpoint:
             except (SafetensorError, OSError) as error:
                 raise InputError(f"{path}: damaged or cut short ({error}); fetch or copy it again") from None
 
-    def check(self, tensors: StoredTensors, unused: str) -> None:
-        """Refuse tensors that are missing, misshapen, or neither wanted nor matched by `unused`."""
+    def faults(self, tensors: StoredTensors, unused: str) -> dict[str, list[str]]:
+        """The tensors that are missing, misshapen, or neither wanted nor matched by `unused`."""
         found = self.shapes
         problems = {
             "missing": [name for name in tensors if name not in found],
@@ -82,13 +82,15 @@ class Checkpoint:
             ],
             "unexpected": [name for name in found if name not in tensors and not re.search(unused, name)],
         }
-        for kind, names in problems.items():
-            if names:
-                more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
-                raise InputError(
-                    f"{self.folder}: {kind} tensor {names[0]}{more}; "
-                    "the weights and config.json must come from one checkpoint"
-                )
+        return {kind: names for kind, names in problems.items() if names}
+
+    def check(self, tensors: StoredTensors, unused: str) -> None:
+        for kind, names in self.faults(tensors, unused).items():
+            more = f" (and {len(names) - 1} more)" if len(names) > 1 else ""
+            raise InputError(
+                f"{self.folder}: {kind} tensor {names[0]}{more}; "
+                "the weights and config.json must come from one checkpoint"
+            )
 
     def load(self, tensors: StoredTensors) -> None:
         for name, parts in tensors.items():
