@@ -250,17 +250,43 @@ def export(
     dtype: Annotated[
         Literal["float32", "bfloat16"] | None, typer.Option(help="By default that of the stored weights.")
     ] = None,
+    code: Annotated[
+        str | None,
+        typer.Option(help="A checkpoint whose remote code is copied. By default the model's base."),
+    ] = None,
 ) -> None:
     """Write a model with its family's released tensor names and config.json, for other loaders.
 
-    A warning says where they would compute something else. ucr reads any export as the same model.
+    A loader that would compute other logits refuses the export. ucr reads any export as the same model.
     """
     import torch
 
     from ucr.model.export import export_checkpoint
 
-    export_checkpoint(model, out, getattr(torch, dtype or "", None))
+    export_checkpoint(model, out, getattr(torch, dtype or "", None), code)
     log.info("wrote %s", out)
+
+
+@app.command()
+def verify(
+    model: Annotated[
+        str, typer.Option(help="A folder, or a hub id with an optional @revision.")
+    ] = DEFAULT_MODEL,
+    device: Annotated[
+        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
+    ] = None,
+    dtype: Annotated[
+        Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
+    ] = None,
+    kernels: Annotated[Kernels, typer.Option(help="The backend of attention.")] = "auto",
+) -> None:
+    """Check that ucr loads a checkpoint rightly: its tensors, a test page, and transformers' logits.
+
+    Exit code 0: all is right. 1: a check failed, and a report for us is printed. 2: bad usage.
+    """
+    from ucr.verify.checks import verify
+
+    raise typer.Exit(0 if verify(model, device, dtype, kernels) else 1)
 
 
 _hydra_command = partial(
