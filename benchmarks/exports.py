@@ -31,7 +31,7 @@ import transformers
 from huggingface_hub.dataclasses import strict
 
 import ucr
-from benchmarks.reporting import report
+from benchmarks.reporting import Row, report
 from ucr.attention.config import AttentionConfig
 from ucr.model.adapting import adapt
 from ucr.model.base import Model
@@ -41,7 +41,7 @@ from ucr.model.sources import DEFAULT_MODEL
 from ucr.store.files import read_json
 from ucr.verify.pages import known_pages
 
-NANO = Path(__file__).parent.parent / "tests/data/nano"
+NANO = str(Path(__file__).parent.parent / "tests/data/nano")
 SIEVE = AttentionConfig(rule="srswa", positions="page2d", window=64, router_dim=48)
 RULES = {
     "full": AttentionConfig(),
@@ -58,7 +58,7 @@ RULES = {
     "srswa, window 48": replace(SIEVE, window=48),
     "srswa, per_page": replace(SIEVE, positions="per_page"),
 }
-DEFINITIONS = {
+DEFINITIONS: dict[str, dict[str, str | tuple[str, ...]]] = {
     "vllm": {
         "transformers_utils/configs/deepseek_vl2.py": "Config",
         "transformers_utils/configs/unlimited_ocr.py": "Config",
@@ -167,7 +167,7 @@ def in_transformers(model: Model, folder: Path, path: Path | None, is_known: boo
     arguments = ("Idefics3", text) if is_granite else ("UnlimitedOcr", marked)
     paths = [str(path)] if path else []
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([*paths, *sys.path])}
-    command = [sys.executable, "-c", PROBE, folder, page, *arguments]
+    command = [sys.executable, "-c", PROBE, str(folder), str(page), *arguments]
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = done.stderr.strip().splitlines()[-1]
@@ -187,7 +187,7 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
     vllm, sglang = (taken_from(arguments.wheels, package) for package in DEFINITIONS)
-    rows = []
+    rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:
         for name, attention in RULES.items():
             model, folder = new_model("nano"), Path(scratch, str(len(rows)))

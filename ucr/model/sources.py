@@ -110,8 +110,8 @@ def _snapshot(source: str, wanted: list[str], **options: Any) -> Path:
 
     repo, _, revision = source.partition("@")
     # HPD-Parsing's P-MTP/ is 644 MB that its main file holds too.
-    patterns = {"allow_patterns": wanted, "ignore_patterns": ["P-MTP/*"]}
-    return Path(snapshot_download(repo, revision=revision or None, **patterns | options))
+    options |= {"allow_patterns": wanted, "ignore_patterns": ["P-MTP/*"]}
+    return Path(snapshot_download(repo, revision=revision or None, **options))
 
 
 def _download(source: str, wanted: list[str]) -> Path:
