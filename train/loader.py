@@ -124,7 +124,8 @@ class Loader:
         self._rows += mine
         self._start_rows()
         if self._unplanned:
-            stream.measure_ahead(len(samples))
+            # A worker takes these up only after the rows that are queued, so they too need a head start.
+            stream.measure_ahead(len(samples) * (1 + self._steps_ahead))
         return PlannedStep(mine, Totals.of(samples), stream.state)
 
     def _start_rows(self) -> None:
