@@ -58,7 +58,8 @@ def tiling_for(tokens: int, dtype: torch.dtype) -> tuple[Tiling, int]:
     depth = 256 // dtype.itemsize
     if tokens <= 64:
         return Tiling(MIN_DOT, depth, 4, 4), 32
-    return Tiling(32 if tokens <= 256 else 64, depth // 2, 4, 3), 64
+    tile = 32 if tokens <= 256 else 64
+    return Tiling(tile, depth // 2, tile // 8, 3), 64  # with fewer warps, the larger tile spills on sm_80
 
 
 def _multiply(

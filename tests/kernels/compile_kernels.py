@@ -17,7 +17,11 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import mangle_type
 
 from ucr_kernels import Blocks, Ranges, Selection, Step, Storage, triton_backend, triton_launch, triton_step
+from ucr_kernels.step import Offers, Sieve
+from ucr_kernels.triton_experts import experts
 from ucr_kernels.triton_grouped import grouped_linear
+from ucr_kernels.triton_norms import rms_norm, rotate
+from ucr_kernels.triton_sieve import MAX_TOP_K, sieve
 
 
 def specialise(kernel, values):
@@ -77,6 +81,8 @@ def short_rows(dtype, size, heads):
 
 
 def grouped_matmul(dtype, size, heads):
+    if size != 128:  # granite-docling has no experts
+        return
     x, weights = (
         torch.zeros(*shape, dtype=dtype, requires_grad=True) for shape in ((8, 1280), (2, 896, 1280))
     )
@@ -95,8 +101,33 @@ def single_token(dtype, size, heads):
         step(dtype, size, heads, ranges=2, selects=size == 128, tokens=1)
 
 
+def routed_experts(dtype, size, heads):
+    if size != 128:
+        return
+    gate_up, down = torch.empty(64, 2 * 896, 1280, dtype=dtype), torch.empty(64, 1280, 896, dtype=dtype)
+    for tokens in (1, 128, 1024):  # each takes another tiling
+        experts(torch.zeros(tokens, 1280, dtype=dtype), torch.zeros(tokens, 64), 6, gate_up, down)
+
+
+def token_sieve(dtype, size, heads):
+    """With the released K on one model, and the largest on the other."""
+    top_k, shortlist = (12, 16) if size == 128 else (MAX_TOP_K, MAX_TOP_K)
+    x, k = torch.zeros(2, size, dtype=dtype), torch.zeros(2, 1, size, dtype=dtype)
+    plan = Step.of([Storage([k], [k])], [0, 2], np.arange(2), np.zeros((2, 2, 2)))
+    offers = Offers(*(torch.zeros(shape, dtype=torch.long) for shape in ((1, 1, 2), (2,), (2, 2, 2))))
+    sieve(x, x, Sieve(x[0], 32, 1.0, shortlist, top_k, 0.01, 1.0), plan, offers, 0)
+
+
+def norms_and_rotation(dtype, size, heads):
+    x, angles = torch.zeros(2, heads[0], size, dtype=dtype), torch.zeros(2, 1, size, dtype=dtype)
+    rms_norm(x.flatten(1), x[0].flatten(), 1e-6)
+    rotate(x, angles, angles)
+    rotate(x, angles, angles, x[0], 1e-6, is_offset=size == 128)
+
+
 # Each calls a backend on CPU tensors of a dtype, a head size, and so many query and KV heads.
-WORKLOADS = (rows, short_rows, grouped_matmul, step, single_token)
+WORKLOADS = (rows, short_rows, grouped_matmul)  # training
+WORKLOADS += (step, single_token, routed_experts, token_sieve, norms_and_rotation)  # decoding
 
 
 def pretend(capability):

@@ -18,7 +18,8 @@ pytestmark = [needs_triton, pytest.mark.slow]
 # The most shared memory that one thread block may use, by compute capability: A800, RTX 4090 and H100.
 SHARED_BYTES = {80: 163 * 1024, 89: 99 * 1024, 90: 227 * 1024}
 MULTIPLYING = {"ranges_forward", "ranges_backward", "blocks_forward", "blocks_backward", "step_attend"}
-MULTIPLYING |= {"grouped_rows", "grouped_weights"}
+MULTIPLYING |= {"grouped_rows", "grouped_weights", "experts_multiply"}
+FOR_EXPERTS = {"grouped_rows", "grouped_weights", "experts_route", "experts_multiply"}
 
 
 def all_kernels():
@@ -28,13 +29,15 @@ def all_kernels():
     return {name for name in jitted if not re.search(rf"(?<!def )\b{name}\(", source)}
 
 
-def compile_kernels(cache, capability, *arguments):
+def compile_kernels(cache, capability, dtype, head_size):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     script = Path(__file__).with_name("compile_kernels.py")
-    command = [sys.executable, script, *map(str, (capability, *arguments))]
+    command = [sys.executable, script, *map(str, (capability, dtype, head_size))]
     output = subprocess.check_output(command, env=environment | {"TRITON_CACHE_DIR": str(cache)}, text=True)
     reports = [json.loads(line) for line in output.splitlines()]
-    assert {report["kernel"] for report in reports} == all_kernels()
+    assert {report["kernel"] for report in reports} == all_kernels() - (
+        FOR_EXPERTS if head_size == 64 else set()
+    )
     for report in reports:
         assert report["shared"] <= SHARED_BYTES[capability], report
     return reports
