@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -29,6 +30,17 @@ def pytest_configure(config):
             raise pytest.UsageError(f"--cuda needs an NVIDIA GPU; torch {torch.__version__} finds none")
     else:
         os.environ.update(CUDA_VISIBLE_DEVICES="", TRITON_INTERPRET="1")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The imports make a million objects that live to the end, which each full collection would visit."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,7 +1,6 @@
-"""Training runs for tests. Under torchrun it does several, since a launch costs more than a run."""
+"""Training runs for tests. On several ranks it does several, since a launch costs more than a run."""
 
 import json
-import socket
 import sys
 from pathlib import Path
 from unittest.mock import patch
@@ -10,6 +9,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
+import warm
 from support import python, read_metrics
 from train import loop, ranks
 from train.config import TrainConfig
@@ -56,15 +56,13 @@ def assert_same_run(a, b, tolerance):
 
 
 def torchrun(count, *arguments, cwd):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        port = server.getsockname()[1]
-    options = [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    options = [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={warm.free_port()}"]
     return python("-m", "torch.distributed.run", *options, *arguments, cwd=cwd, GLOO_SOCKET_IFNAME="lo")
 
 
 def on_ranks(count, folder, runs):
     """`runs` maps names to overrides. `stop=N` interrupts a run, and each rank's error goes to a file."""
-    torchrun(count, __file__, json.dumps(runs), cwd=folder)
+    warm.ranks(count, "runs", json.dumps(runs), cwd=folder)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from hashlib import sha256
 
 import pytest
 
@@ -37,21 +38,25 @@ def test_the_quickstart_for_a_few_steps(tmp_path):
     assert summary["pages_out"] == summary["pages_in"] == 2
 
 
-@pytest.mark.parametrize("route", ["wheel", "git"])
-def test_the_commands_work_when_installed(tmp_path, route):
-    source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "outputs", "out", "tests", "__pycache__")
-    )
-    if route == "wheel":
-        python("-m", "hatchling", "build", "--target=wheel", cwd=source)
-        (package,) = source.glob("dist/*.whl")
-    else:
-        for command in ("init", "add .", "-c user.name=ucr -c user.email=ucr@example.org commit -m ucr"):
-            subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
-        package = f"git+{source.as_uri()}"
+def installed_files(site):
+    """Without the installer's notes on where they came from."""
+    notes = ("RECORD", "direct_url.json", "uv_cache.json", "uv_build.json")
+    files = (path for path in site.rglob("*") if path.is_file() and path.name not in notes)
+    return {str(path.relative_to(site)): sha256(path.read_bytes()).hexdigest() for path in files}
+
+
+def test_the_commands_work_when_installed(tmp_path):
+    source, site, from_git = tmp_path / "source", tmp_path / "site", tmp_path / "from_git"
+    ignored = shutil.ignore_patterns(".*", "bundle", "outputs", "out", "tests", "__pycache__")
+    shutil.copytree(ROOT, source, ignore=ignored)
+    for command in ("init", "add .", "-c user.name=ucr -c user.email=ucr@example.org commit -m ucr"):
+        subprocess.run(["git", *command.split()], cwd=source, check=True, capture_output=True)
+    python("-m", "hatchling", "build", "--target=wheel", cwd=source)
+    (wheel,) = source.glob("dist/*.whl")
     options = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache", f"--python={sys.executable}"]
-    python("-m", "uv", "pip", "install", *options, f"--target={site}", package, cwd=tmp_path)
+    for target, package in ((site, wheel), (from_git, f"git+{source.as_uri()}")):
+        python("-m", "uv", "pip", "install", *options, f"--target={target}", package, cwd=tmp_path)
+    assert installed_files(from_git) == installed_files(site)  # so what follows holds for both
 
     def installed(*arguments):
         return python(*arguments, cwd=tmp_path, PYTHONPATH=str(site))

@@ -6,6 +6,7 @@ import pypdfium2 as pdfium
 import pytest
 
 import ucr
+import warm
 from data_synth.dataset import load_dataset
 from eval.scoring import page_text
 from support import python, read_metrics
@@ -25,7 +26,7 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
     excerpt.save(tmp_path / "pdfs/paper.pdf")
 
     labelling = "inputs=pdfs", "out=labelled", f"labeller={DEFAULT_MODEL}", "feature_cache=features"
-    python("-m", "data_synth", "+recipe=label", *labelling, "single_share=0", "workers=0", cwd=tmp_path)
+    warm.command("data_synth", "+recipe=label", *labelling, "single_share=0", "workers=0", cwd=tmp_path)
     python(
         "-m", "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
     )
@@ -38,7 +39,7 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
 
     training = "+exp=granite_srswa", "data=joined", "out=run", "trainer.feature_cache=features"
     training += "trainer.max_steps=2", "trainer.row_tokens=1500", "sieve.distil_steps=40", "attention.top_k=4"
-    log = python("-m", "train", *training, "wandb.mode=disabled", cwd=tmp_path).stderr
+    log = warm.command("train", *training, "wandb.mode=disabled", cwd=tmp_path).stderr
     first, _ = read_metrics(tmp_path / "run")
     assert "distilling the routers" in log and (first["pages"], first["sieve_blocks"]) == (2, 4)
     assert first["loss"] < 0.5
@@ -49,7 +50,7 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
         "bench.cdm=false",
         "decoding.feature_cache=features",
     )
-    python("-m", "eval", *evaluation, "model=run/adapter", "out=scores", cwd=tmp_path)
+    warm.command("eval", *evaluation, "model=run/adapter", "out=scores", cwd=tmp_path)
     summary = json.loads((tmp_path / "scores/metrics.json").read_text())["summary"]
     assert summary["pages_out"] == 2 and summary["plain_edit"] < 0.1
     assert len(list(tmp_path.glob("features/*/*/*"))) == 2

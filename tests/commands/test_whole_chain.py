@@ -6,6 +6,7 @@ import pypdfium2 as pdfium
 import pytest
 import torch
 
+import warm
 from data_synth.dataset import load_dataset
 from runs import torchrun
 from support import NANO, python, read_metrics
@@ -22,7 +23,7 @@ def test_from_a_pdf_to_the_scores_of_an_exported_model(shared_data, tmp_path):
     excerpt.save(tmp_path / "pdfs/paper.pdf")
     (tmp_path / "pdfs/paper.md").write_text("\n\n".join(x.get_textpage().get_text_bounded() for x in excerpt))
 
-    python("-m", "data_synth", "+recipe=label", "inputs=pdfs", "out=labelled", "workers=0", cwd=tmp_path)
+    warm.command("data_synth", "+recipe=label", "inputs=pdfs", "out=labelled", "workers=0", cwd=tmp_path)
     joining = ["inputs=labelled", "single_share=0", "separator=<page>", "out=joined"]
     python("-m", "data_synth", "+recipe=join", *joining, cwd=tmp_path)
     data = load_dataset(tmp_path / "joined")
@@ -54,6 +55,6 @@ def test_from_a_pdf_to_the_scores_of_an_exported_model(shared_data, tmp_path):
         "model=run/export",
         "out=scores",
     ]
-    python("-m", "eval", *evaluation, cwd=tmp_path, code=(0, 1))
+    warm.command("eval", *evaluation, cwd=tmp_path, code=(0, 1))
     summary = json.loads((tmp_path / "scores/metrics.json").read_text())["summary"]
     assert summary["pages_in"] == summary["pages_out"] == 2 and 0.5 < summary["text_edit"] <= 1
