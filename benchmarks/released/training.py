@@ -108,7 +108,7 @@ def run_steps(config: TrainConfig, preset: str, as_a800: bool) -> tuple[list[dic
 
 
 def summary(steps: list[dict[str, Any]], device: torch.device) -> Row:
-    timed = ("tokens", "seconds", "data_seconds", "tokens_per_second", "mfu")
+    timed = ("tokens", "seconds", "data_seconds", "tokens_per_second", "mfu", "expert_load_max")
     row: Row = {key: statistics.median(step[key] for step in steps[WARM_UP:]) for key in timed}
     row["peak_gib"] = steps[-1]["peak_memory_gb"] * 1e9 / 2**30
     if device.type == "cuda":
