@@ -158,3 +158,17 @@ def test_granite_has_the_files_that_transformers_4_reads(tmp_path):
     assert processor == {"image_seq_len": 4, "processor_class": "Idefics3Processor"}
     assert images["image_processor_type"] == "Idefics3ImageProcessor"
     assert ucr.load_model(folder).preprocessing() == model.preprocessing()
+
+
+def test_the_changelogs_steps_give_transformers_an_export_as_before(tmp_path):
+    kind, path = transformers.UnlimitedOcrForConditionalGeneration, tmp_path / "config.json"
+    fields, _ = exported(small_deepseek(), tmp_path)
+    context = fields["max_position_embeddings"]
+    path.write_text(json.dumps(fields | {"model_type": "unlimited_ocr", "sliding_window": context}))
+    loaded, info = kind.from_pretrained(tmp_path, output_loading_info=True)
+    assert loaded.config.text_config.sliding_window == context and not any(info.values())
+
+    fields, _ = exported(small_v1(), tmp_path / "swa", replace(RSWA, rule="swa"))
+    del fields["transformers_weights"]
+    (tmp_path / "swa/config.json").write_text(json.dumps(fields).replace('"ucr_', '"'))
+    assert not any(kind.from_pretrained(tmp_path / "swa", output_loading_info=True)[1].values())

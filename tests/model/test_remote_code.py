@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import huggingface_hub
 import pytest
@@ -10,8 +10,9 @@ import pytest
 import ucr
 from model.small_models import RSWA, SRSWA, read_config_json, small_v1
 from runs import train
-from ucr.model.adapter_files import Base, read_manifest
+from ucr.model.adapter_files import Base, Manifest, read_manifest
 from ucr.model.adapting import adapt
+from ucr.model.config_files import load_processor
 from ucr.model.export import export_checkpoint, export_model
 from ucr.model.sources import is_at_hand, locate
 
@@ -155,6 +156,21 @@ def test_a_run_takes_a_pinned_revision(hub, tmp_path):
     assert read_manifest(tmp_path / "run/adapter").base.revision == OLD
     export_checkpoint(tmp_path / "run", tmp_path / "out")
     assert has_code(tmp_path / "out")
+
+
+@pytest.mark.parametrize("source", ["acme/ocr", "acme/ocr@v1.0", "folder", "adapter"])
+def test_a_processor_needs_no_weights(hub, source, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = small_v1()
+    shutil.copytree(tmp_path / "hub" / OLD, "folder", ignore=shutil.ignore_patterns("*.safetensors"))
+    manifest = Manifest(base=Base("acme/ocr", OLD, "0" * 64), tokens=(), config=model.config)
+    (tmp_path / "adapter").mkdir()
+    (tmp_path / "adapter/ucr_adapter.json").write_text(json.dumps(asdict(manifest)))
+    for _ in range(2):
+        assert load_processor(source).prompt([(300, 200)]) == model.prompt([(300, 200)])
+    assert hub == {"acme/ocr": [NEW], "folder": []}.get(source, [OLD])
+    assert not list(tmp_path.glob("cache/*/*.safetensors"))
+    assert (locate("acme/ocr") / "model.safetensors").exists()
 
 
 def test_named_code_is_fetched_without_its_weights(hub, tmp_path):

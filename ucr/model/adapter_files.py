@@ -29,17 +29,24 @@ class Base:
             repository_of(source), None if is_shipped(source) else folder.name, _weights_digest(folder)
         )
 
-    def locate(self, adapter: Path) -> Path:
-        """The folder that has exactly these weights. A hub's cache or mirror may have them under any name."""
+    def locate(self, adapter: Path, *, weights: bool = True) -> Path:
+        """The folder that has exactly these weights. A hub's cache or mirror may have them under any name.
+
+        Without `weights`, none are downloaded or read, and so none are checked.
+        """
         manifest = adapter / ADAPTER_MANIFEST
-        pinned = f"{self.model}@{self.revision}"
-        sources = [self.model, pinned] if self.revision else [self.model]
-        try:
-            for source in sorted(sources, key=is_at_hand, reverse=True):  # a download comes last
-                if _weights_digest(folder := locate(source)) == self.sha256:
-                    return folder
-        except InputError as error:
-            raise InputError(f"{manifest}: its base.model is needed, and is missing: {error}") from None
+        sources = [f"{self.model}@{self.revision}", self.model] if self.revision else [self.model]
+        missing = []
+        for source in sorted(sources, key=lambda x: not is_at_hand(x, weights=weights)):  # downloads last
+            try:
+                folder = locate(source, weights=weights)
+            except InputError as error:
+                missing.append(error)
+                continue
+            if not weights or _weights_digest(folder) == self.sha256:
+                return folder
+        if missing:
+            raise InputError(f"{manifest}: its base.model is needed, and is missing: {missing[-1]}")
         raise InputError(
             f"{self.model} has other weights than those on which {adapter} was trained; "
             f"restore them, or name their folder as base.model in {manifest}"
@@ -61,11 +68,12 @@ def read_manifest(folder: Path) -> Manifest:
     return build(Manifest, fields, path)
 
 
-def locate_base(adapter: Path) -> Path:
+def locate_base(adapter: Path, *, weights: bool = True) -> Path:
     """The folder of an adapter's base, which may be an adapter too."""
     chain = [adapter.resolve()]
     while is_adapter(chain[-1]):
-        if (base := read_manifest(chain[-1]).base.locate(chain[-1]).resolve()) in chain:
+        base = read_manifest(chain[-1]).base.locate(chain[-1], weights=weights).resolve()
+        if base in chain:
             raise InputError(f"{base / ADAPTER_MANIFEST}: this adapter is its own base; correct base.model")
         chain.append(base)
     return chain[1]

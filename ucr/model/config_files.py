@@ -24,14 +24,14 @@ def processor_class(family: str) -> type[Processor]:
 
 
 def load_processor(source: str | Path) -> Processor:
-    """The processor of a model, an adapter or the preset nano."""
+    """The processor of a model, an adapter or the preset nano. No weights are downloaded or read."""
     if source == "nano" and is_preset(source):
         config = build(ModelConfig, read_preset("nano"), "preset nano")
         return processor_class(config.family)(config, nano_tokenizer(), None)
-    config = read_config(folder := locate(source))
+    config = read_config(folder := locate(source, weights=False))
     if not is_adapter(folder):
         return processor_class(config.family)(config, read_tokenizer(folder, config.decoder), folder)
-    processor = load_processor(locate_base(folder))
+    processor = load_processor(locate_base(folder, weights=False))
     processor.add_tokens(list(read_manifest(folder).tokens))
     processor.reconfigure(config)
     return processor

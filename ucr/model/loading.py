@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +19,7 @@ from ucr.model.base import Model
 from ucr.model.config import ImageMode, Kernels, ModelConfig
 from ucr.model.config_files import FORMAT_VERSION, read_config
 from ucr.model.decoder import Decoder
+from ucr.model.modes import in_mode
 from ucr.model.sources import is_adapter, locate, read_preset
 from ucr.model.tokenizer_files import read_tokenizer
 from ucr.model.weights import Checkpoint, save_weights
@@ -56,23 +57,20 @@ def load_model(
         raise InputError(str(error)) from None
     folder = locate(source)
     config = read_config(folder)
-    if image_mode:
-        if config.views is None:
-            raise InputError(f"{source} has one way to prepare images; leave the image mode out")
-        config = replace(config, views=replace(config.views, mode=image_mode))
+    if image_mode and config.views is None:  # so that the refusal does not wait for the weights
+        raise InputError(f"{source} has one way to prepare images; leave the image mode out")
     if forks and not config.decoder.forks and config.family != "internvl":
         raise InputError(f"{source} was not trained with forks; leave them off, or train it with them")
     if is_adapter(folder):
-        manifest = replace(read_manifest(folder), config=config)
         model = load_model(locate_base(folder), device=target, dtype=dtype)
-        merge_adapter(model, manifest, folder)
+        merge_adapter(model, read_manifest(folder), folder)
         model.eval()
     else:
         model = _load_checkpoint(folder, config, target, dtype)
     if forks is not None and forks != bool(config.decoder.forks):
         model.switch_forks(forks)
     model.decoder.backend = kernels
-    return model
+    return in_mode(model, image_mode)
 
 
 def _load_checkpoint(

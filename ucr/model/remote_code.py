@@ -51,9 +51,9 @@ def inherited_code(source: str | Path) -> RemoteCode | None:
     if is_preset(source):
         return None
     with suppress(InputError):
-        folder = locate(source)
+        folder = locate(source, weights=False)
         while is_adapter(folder):
-            folder = locate_base(folder)
+            folder = locate_base(folder, weights=False)
         return _read(folder)
     return None
 

@@ -16,7 +16,8 @@ SHIPPED = Path(__file__).resolve().parent.parent / "adapters"
 ADAPTER_MANIFEST = "ucr_adapter.json"
 
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?")
-MODEL_FILES = ["*.json", "*.safetensors", "*.jinja"]
+SETTINGS_FILES = ["*.json", "*.jinja"]
+WEIGHT_FILES = ["*.safetensors"]
 CODE_FILES = ["config.json", "*.jinja", "*.py", "LICENSE"]  # for exports to carry. They are never run.
 
 
@@ -43,8 +44,11 @@ def read_preset(name: str) -> dict[str, Any]:
     return yaml.safe_load((PRESETS / f"{name}.yaml").read_text(encoding="utf-8"))
 
 
-def locate(source: str | Path) -> Path:
-    """The folder of a trained model or an adapter, downloaded first if `source` is a hub id."""
+def locate(source: str | Path, *, weights: bool = True) -> Path:
+    """The folder of a trained model or an adapter, downloaded first if `source` is a hub id.
+
+    Without `weights`, only the config, the tokenizer and the processor's files are downloaded.
+    """
     path = Path(source).expanduser()
     if is_preset(source):
         raise InputError(f"{source} is a preset without weights; name a trained model (`make quickstart`)")
@@ -60,7 +64,8 @@ def locate(source: str | Path) -> Path:
         raise InputError(f"{source}: a model is a folder; name the one that holds config.json")
     _check_hub_id(source)
     # The hub is asked only for a model that is not whole in its cache.
-    return _cached(str(source)) or _download(str(source), MODEL_FILES + CODE_FILES)
+    wanted = SETTINGS_FILES + WEIGHT_FILES + CODE_FILES if weights else SETTINGS_FILES
+    return _cached(str(source), weights) or _download(str(source), wanted)
 
 
 def locate_code(source: str | Path) -> Path:
@@ -68,7 +73,12 @@ def locate_code(source: str | Path) -> Path:
     if Path(source).expanduser().exists():
         return locate(source)
     _check_hub_id(source)
-    return _download(str(source), CODE_FILES)
+    if folder := _cached(source := str(source)):
+        if any(folder.glob("*.py")):
+            return folder
+        # Asking for a branch could move the cache on to a commit whose weights it lacks.
+        source = f"{repository_of(source)}@{folder.name}"
+    return _download(source, CODE_FILES)
 
 
 def repository_of(source: str) -> str:
@@ -82,10 +92,10 @@ def model_identity(source: str | Path) -> str:
     return digest_files(path for path in files if path.suffix in (".safetensors", ".json", ".jinja"))
 
 
-def is_at_hand(source: str) -> bool:
+def is_at_hand(source: str, *, weights: bool = True) -> bool:
     """Whether the model is a preset, a folder or in the hub's cache. It asks no server."""
     is_named = is_preset(source) or is_shipped(source)
-    return is_named or Path(source).expanduser().exists() or _cached(source) is not None
+    return is_named or Path(source).expanduser().exists() or _cached(source, weights) is not None
 
 
 def _check_hub_id(source: str | Path) -> None:
@@ -97,10 +107,10 @@ def _check_hub_id(source: str | Path) -> None:
         raise InputError(f"{source}: no such folder in {parent}/; for a hub id, run from another folder")
 
 
-def _cached(source: str) -> Path | None:
+def _cached(source: str, weights: bool = True) -> Path | None:
     with suppress(OSError, ValueError):
-        folder = _snapshot(source, MODEL_FILES, local_files_only=True)
-        if any(folder.glob("*.safetensors")):
+        folder = _snapshot(source, SETTINGS_FILES + WEIGHT_FILES * weights, local_files_only=True)
+        if any(folder.glob("*.safetensors" if weights else "tokenizer.json")):
             return folder
     return None
 

@@ -17,7 +17,8 @@ def peer_config(folder: Path) -> transformers.PreTrainedConfig | None:
     fields = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
     if fields.get("model_type") == "idefics3":
         return transformers.Idefics3Config.from_dict(fields)
-    if fields.get("model_type") in ("unlimited_ocr", "unlimited-ocr") and fields.get("sliding_window"):
+    is_v2 = bool(fields.get("sparse_attention_config"))
+    if fields.get("model_type") in ("unlimited_ocr", "unlimited-ocr") and not is_v2:
         # Under the spelling of early revisions, transformers would recognise none of the tensors.
         return transformers.UnlimitedOcrConfig.from_dict(fields | {"model_type": "unlimited_ocr"})
     return None

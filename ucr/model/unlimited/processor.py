@@ -23,8 +23,6 @@ class UnlimitedProcessor(Processor):
     def __init__(self, config: ModelConfig, tokenizer: Tokenizer, folder: Path | None) -> None:
         super().__init__(config, tokenizer, folder)
         self.defaults = read_defaults(config, folder)
-        if self.views.mode != "auto":  # the user has chosen it
-            self.defaults = replace(self.defaults, image_mode=None)
 
     def reconfigure(self, config: ModelConfig) -> None:
         """A model that is adapted or trained is no longer its vendor's."""
