@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 LOG = "log.txt"
 # `wandb agent` names one run with these, and a trial's steps are runs of their own.
 AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH")
+# Stored trials have these values where the default is now null, which means the same for a trained model.
+FORMER_DEFAULTS = {"decoding.no_repeat": 0, "decoding.batch": 16, "decoding.branches": 64, "bench.dpi": 144}
 
 _input_digests = cache(input_digests)  # trials share them, and hashing a model takes seconds
 
@@ -46,6 +48,9 @@ def pending(trial: Trial) -> list[Step]:
         now, key = step.settings, "attention.positions"
         if now.get(key) == "auto" and before.get(key) == former_positions(now.get("attention.rule")):
             before = before | {key: "auto"}
+        before = before | {
+            k: None for k, x in FORMER_DEFAULTS.items() if (before.get(k), now.get(k)) == (x, None)
+        }
         if changed := [
             f"{k} (was {was}, now {now.get(k)})" for k, was in before.items() if was != now.get(k)
         ]:
