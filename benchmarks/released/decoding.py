@@ -81,7 +81,8 @@ def main() -> None:
     args = parser.parse_args()
     device, rows = choose_device(None), []
     for rule in args.rules:
-        model, eager = drawn_model(args.preset, rule, device, dtype_for(device)), {}
+        model = drawn_model(args.preset, rule, device, dtype_for(device))
+        eager: dict[int, list[list[int]]] = {}
         for graphs, batch in product((False, True), args.batches):
             row, written = decode(model, batch, graphs, args.steps)
             row["share_as_eager"] = share_in_common(written, eager.setdefault(batch, written))

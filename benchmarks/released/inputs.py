@@ -16,7 +16,7 @@ from ucr.model.config import ModelConfig
 from ucr.model.loading import model_class
 from ucr.model.sources import read_preset
 from ucr.nano import pages as nano
-from ucr.nano.tokenizer import nano_tokenizer
+from ucr.nano.tokenizer import SPECIAL_TOKENS, nano_tokenizer
 from ucr.settings import build
 
 A4 = (1191, 1684)  # at 144 dpi
@@ -41,7 +41,7 @@ def drawn_model(preset: str, rule: str, device: torch.device, dtype: torch.dtype
     attention = replace(
         config.decoder.attention, rule=rule, positions="page2d" if rule == "srswa" else "absolute"
     )
-    image, page = map(tokenizer.token_to_id, ("<image>", "<PAGE>"))
+    image, page = map(SPECIAL_TOKENS.index, ("<image>", "<PAGE>"))
     decoder = replace(config.decoder, attention=attention, image_token=image, page_token=page, context=2**17)
     torch.manual_seed(0)
     with device:
