@@ -19,10 +19,12 @@ from ucr.nano import pages as nano
 from ucr.store.files import read_json
 
 
-def parse(book: Path, pages: int, model: str) -> tuple[Document, int]:
+def parse(book: Path, pages: int, model: str, part_pages: int | None) -> tuple[Document, int]:
     """The result, and the peak resident memory of its process in bytes."""
     out = book.with_name(f"out-{pages}")
     options = ["--model", model, "--pages", f"1-{pages}", "--out", str(out)]
+    if part_pages is not None:
+        options += ["--part-pages", str(part_pages)]
     process = subprocess.Popen([sys.executable, "-m", "ucr", "parse", str(book), "--no-check", *options])
     _, _, usage = os.wait4(process.pid, 0)
     resident = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
@@ -34,6 +36,7 @@ def main() -> None:
     parser.add_argument("--model", default="tests/data/nano")
     parser.add_argument("--pages", type=int, default=1000)
     parser.add_argument("--short", type=int, default=100)
+    parser.add_argument("--part-pages", type=int, help="0 reads the book as one chain of chunks")
     arguments = parser.parse_args()
     short, rng = arguments.short, Random("book")
     truth = [Page(number + 1, nano.compose(rng)) for number in range(arguments.pages)]
@@ -41,7 +44,8 @@ def main() -> None:
         (book := Path(folder, "book")).mkdir()
         for page in truth:
             nano.render(page.blocks).save(book / f"{page.number}.png")
-        runs = [parse(book, pages, arguments.model) for pages in (short, arguments.pages)]
+        lengths = short, arguments.pages
+        runs = [parse(book, pages, arguments.model, arguments.part_pages) for pages in lengths]
 
     for document, resident in runs:
         distances = [
