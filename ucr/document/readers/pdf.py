@@ -2,11 +2,13 @@
 
 import errno
 import re
+import weakref
 from collections.abc import Callable
 from contextlib import closing, suppress
-from functools import cached_property, partial
+from functools import cached_property, partial, wraps
 from pathlib import Path
-from typing import Any
+from threading import RLock
+from typing import Any, ParamSpec, TypeVar
 from unicodedata import normalize
 
 import pypdfium2 as pdfium
@@ -16,10 +18,27 @@ from ucr.document.readers.base import MAX_PAGES, PageSource, TextLayer, check_co
 from ucr.document.readers.pdf_layer import read_layer
 from ucr.errors import InputError
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
 # PDFium keeps every object that it has parsed, a scan's pixels too, until the document is closed.
 PAGES_PER_OPENING = 16
 # It marks a hyphen that it takes for a line break's with one of these.
 _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
+
+
+# PDFium is not thread-safe, even for different documents. Closing one counts too, and the garbage collector
+# may do that on any thread.
+_LOCK = RLock()
+
+
+def _locked(method: Callable[P, T]) -> Callable[P, T]:
+    @wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        with _LOCK:
+            return method(*args, **kwargs)
+
+    return call
 
 
 def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
@@ -44,9 +63,11 @@ class _Pdf:
             raise OSError(errno.ESTALE, "it has been replaced", self._path)
         return self._open()
 
+    @_locked
     def __len__(self) -> int:
         return len(self._document)
 
+    @_locked
     def size(self, index: int) -> tuple[float, float]:
         try:
             width, height = self._document.get_page_size(index)
@@ -54,6 +75,7 @@ class _Pdf:
             return 0, 0  # rendering will report this page, and the others can still be read
         return width * self._scale, height * self._scale
 
+    @_locked
     def render(self, index: int, turn: int = 0) -> Image.Image:
         try:
             with closing(self._page(index)) as page:
@@ -63,6 +85,7 @@ class _Pdf:
                 f"{self._path}: page {index + 1} is damaged; copy or download it again"
             ) from None
 
+    @_locked
     def text(self, index: int) -> str:
         try:
             with closing(self._page(index)) as page, closing(page.get_textpage()) as layer:
@@ -72,6 +95,7 @@ class _Pdf:
         words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], lines).split()
         return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
 
+    @_locked
     def layer(self, index: int) -> TextLayer | None:
         try:
             with closing(self._page(index)) as page:
@@ -105,4 +129,5 @@ class _Pdf:
             else:
                 cause = "it is truncated or damaged; copy or download it again"
             raise InputError(f"{self._path}: cannot open this PDF: {cause}") from None
+        weakref.finalize(self, _locked(document.close))
         return document
