@@ -83,14 +83,17 @@ class Engine:
                 queue.remove(generation)
                 generation.abort()
 
+    def upcoming(self) -> list[Generation]:
+        """The generations that the next step will advance."""
+        return [self.waiting[0]] if self.waiting and self.has_room and self._fits() else self.running
+
     @torch.inference_mode()
     def step(self) -> list[Generation]:
         """Do the next piece of work, and return the generations that it advanced."""
-        started = time.perf_counter()
-        if self.waiting and self.has_room and self._fits():
-            advanced = [self.waiting[0]]
-            self._admit(self.waiting[0])
-        elif advanced := self.running:
+        started, advanced = time.perf_counter(), self.upcoming()
+        if advanced is not self.running:
+            self._admit(advanced[0])
+        elif advanced:
             self._decode(advanced)
             self.running = [generation for generation in advanced if not generation.is_done]
         seconds = time.perf_counter() - started
