@@ -56,7 +56,7 @@ def assemble(
             name: join(part, joining, intake.budget)
             for name, part in _split(intake.entries, joining, held_out)
         }
-        incidental = ("out", "workers", "feature_cache")
+        incidental = ("out", "workers", "feature_cache", "server", "timeout")
         recipe = {k: v for k, v in to_jsonable_python(joining).items() if k not in incidental}
         manifest = {
             "recipe": recipe,

@@ -175,7 +175,7 @@ def run(settings: Settings) -> int:
 
 def style_for(model: str) -> str:
     """`a4`, unless the model's view is as small as a nano page. Then, what it was last trained on."""
-    folder = locate(model)
+    folder = locate(model, weights=False)
     fields = read_json(folder / (ADAPTER_MANIFEST if is_adapter(folder) else "config.json"))
     views = fields.get("config", fields).get("views")
     if not isinstance(views, dict) or views.get("global_size") != nano.COLUMNS * nano.GLYPH_WIDTH:

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, PlainValidator, TypeAdapter
 
 from eval.benches import BENCHES, Bench
-from ucr.bounds import PositiveInt
-from ucr.engine.options import Decoding
+from ucr.bounds import PositiveFloat, PositiveInt
+from ucr.engine.options import TIMEOUT, Decoding
 from ucr.errors import InputError
 from ucr.model.config import ImageMode, Kernels
 from ucr.runtime.command import register_defaults
@@ -43,6 +43,10 @@ class EvalConfig:
     dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
     image_mode: ImageMode | None = None  # Unlimited family: tiny, small, base or large, or tiles too (gundam)
     kernels: Kernels = "auto"  # the backend of attention: triton on CUDA, else tiled; or the slow reference
+    server: str | None = None  # URLs of OpenAI-compatible servers that run the model, with commas between
+    timeout: PositiveFloat = TIMEOUT  # seconds to wait for a server's answer
+    prompt: str | None = None  # an instruction in place of the model's own
+    dialect: str | None = None  # how to read the answer. With markdown and prompt=, any served model will do.
     check: bool = False  # score the output as `ucr parse` checks and repairs it, and not the model's own
     blank_control: bool = False  # also give the model blank pages, and score that against the first document
     page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
@@ -56,6 +60,8 @@ class EvalConfig:
     def __post_init__(self) -> None:
         if self.model and self.predictions:
             raise InputError("model= and predictions= exclude each other; give one")
+        if self.server and not self.model:
+            raise InputError("server= needs model=, which gives the prompt and the dialect")
         if self.compare is not None and len(self.compare) != 2:
             raise InputError("compare= takes two runs, as in 'compare=[outputs/base,outputs/tuned]'")
         if self.compare and (self.model or self.predictions):

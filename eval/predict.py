@@ -15,13 +15,12 @@ from eval.inputs import Input
 from eval.record import resume
 from ucr.console import show_error
 from ucr.convert.checking import ocr_for
+from ucr.convert.choice import ModelChoice, Opened
 from ucr.convert.jobs import Converter, Job
-from ucr.engine.defaults import with_defaults
 from ucr.engine.loops import LONGEST_PERIOD, SPAN
 from ucr.engine.options import Decoding
+from ucr.engine.remote import Served, with_vendors_defaults
 from ucr.model.base import Model
-from ucr.model.loading import load_model
-from ucr.model.sources import model_identity
 from ucr.runtime import ranks
 from ucr.runtime.checkers import checkers
 
@@ -39,20 +38,25 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
 
     Every rank calls this. Only the `jobs` and `bench` of rank 0 are read.
     """
-    dtype = getattr(torch, config.dtype) if config.dtype else None
-    device = ranks.local_device(config.device)
-    model = load_model(
-        source, device=device, dtype=dtype, image_mode=config.image_mode, kernels=config.kernels
-    )
+    opened = ModelChoice(
+        model=source,
+        server=config.server,
+        timeout=config.timeout,
+        prompt=config.prompt,
+        dialect=config.dialect,
+        image_mode=config.image_mode,
+        device=config.device if config.server else ranks.local_device(config.device),
+        dtype=config.dtype,
+        kernels=config.kernels,
+    ).open()
     decoding = replace(config.decoding, page_by_page=True) if config.page_by_page else config.decoding
-    model, decoding = with_defaults(model, decoding)
-    identity = model_identity(source)
+    model, decoding = with_vendors_defaults(opened.model, decoding)
+    opened = opened._replace(model=model)
     pending = []
     if ranks.rank() == 0:
-        log.info("%s: %s", source, model.decoder.describe())
         run = (
-            {"model": source, "model_sha256": identity}
-            | describe(model, decoding, config.check)
+            {"model": source, "model_sha256": opened.identity}
+            | describe(opened.model, decoding, config.check)
             | {"bench": bench}
         )
         for folder in dict.fromkeys(job.folder for job in jobs):
@@ -64,18 +68,16 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
     mine = share(ranks.gather(pending)[0], ranks.world_size())[ranks.rank()]
     if ranks.world_size() > 1:
         log.info("rank %d has %d of the documents", ranks.rank(), len(mine))
-    errors = _convert(model, identity, decoding, config.check, mine)
+    errors = _convert(opened, decoding, config.check, mine)
     return [error for found in ranks.gather(errors) for error in found]
 
 
-def _convert(
-    model: Model, identity: str, decoding: Decoding, check: bool, mine: Sequence[Prediction]
-) -> list[str]:
+def _convert(opened: Opened, decoding: Decoding, check: bool, mine: Sequence[Prediction]) -> list[str]:
     """Returns the errors. Out of memory, it goes on one by one, so that only the cause is lost."""
     work = {Job(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
-    converter, errors = Converter(model, identity, decoding, "official", check=check), []
+    converter, errors = Converter(opened.model, opened.identity, decoding, "official", check=check), []
     try:
-        with checkers(model.decoder.device.type) as pool:
+        with checkers(opened.device_type) as pool:
             converter.run(list(work), pool)
     except torch.OutOfMemoryError as error:
         if len(work) == 1:
@@ -87,7 +89,7 @@ def _convert(
         errors += [outcome.error] if outcome.error else []
     del converter  # with the caches of its engine
     for job in work.values():
-        errors += _convert(model, identity, replace(decoding, batch=1), check, [job])
+        errors += _convert(opened, replace(decoding, batch=1), check, [job])
     return errors
 
 
@@ -102,9 +104,14 @@ def share(jobs: Sequence[Prediction], parts: int) -> list[list[Prediction]]:
     return shares
 
 
-def describe(model: Model, decoding: Decoding, check: bool) -> dict[str, Any]:
+def describe(model: Model | Served, decoding: Decoding, check: bool) -> dict[str, Any]:
     """All that decides what the model writes, as it reads back from JSON."""
-    config, options = model.config, decoding.deciding()
+    if isinstance(model, Served):
+        config, method, dtype, device = model.processor.config, "greedy, at a server", None, "server"
+    else:
+        config, method, device = model.config, "greedy, with the page guard", model.decoder.device.type
+        dtype = str(next(model.parameters()).dtype).removeprefix("torch.")
+    options = decoding.deciding()
     if check:
         options["check"] = "with OCR" if ocr_for(decoding) else "without OCR"
     several_pages = config.multi_page_instruction
@@ -113,17 +120,17 @@ def describe(model: Model, decoding: Decoding, check: bool) -> dict[str, Any]:
     description = {
         "prompt": {"one_page": config.instruction, "several_pages": several_pages},
         "decoding": {
-            "method": "greedy, with the page guard",
+            "method": method,
             **options,
             "max_page_tokens": decoding.page_cap(config.max_page_tokens),
             "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": decoding.rereads},
             "attention": asdict(config.decoder.attention),
             "views": config.views and asdict(config.views),
-            "dtype": str(next(model.parameters()).dtype).removeprefix("torch."),
+            "dtype": dtype,
             "dialect": config.dialect,
             "markdown": "official",
             "ucr": version("ucr"),
         },
-        "device": model.decoder.device.type,
+        "device": device,
     }
     return json.loads(json.dumps(description))

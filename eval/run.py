@@ -64,7 +64,8 @@ def _check_replaceable(out: Path) -> None:
 
 
 def _evaluate(config: EvalConfig, model: str | None) -> int:
-    suite = config.bench.open(Occasion(model, config.predictions, config.out, config.workers))
+    has_config = not (config.server and config.prompt and config.dialect)
+    suite = config.bench.open(Occasion(model, config.predictions, config.out, config.workers, has_config))
     formulas = Formulas(suite, config.bench.cdm)
     failed = model is not None and _run_model(model, suite, config)
     folder = config.predictions or config.out / "predictions"

@@ -19,8 +19,8 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).resolve().parents[1]
 MIB = 2**20
-# The check's OCR and the typesetter's Chinese. No stage imports them.
-UNUSED = {"onnxruntime", "noto-cjk-sans-otc"}
+# The check's OCR, the typesetter's Chinese and the server. No stage imports them.
+UNUSED = {"onnxruntime", "noto-cjk-sans-otc", "fastapi", "uvicorn", "prometheus-client", "python-multipart"}
 # These must fit the machine's CUDA, and take gigabytes.
 NEVER_PACKED = {"torch", "triton"}
 # The second part. The first is enough for parsing, decoding and the benchmark of attention.

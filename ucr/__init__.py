@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from ucr.convert.parse import parse, parse_many
     from ucr.document import Block, Document, Page, read_pages
     from ucr.engine.options import Decoding
+    from ucr.engine.remote import connect
     from ucr.model.decoder import Decoder
     from ucr.model.loading import load_model
 
@@ -19,6 +20,7 @@ __all__ = [
     "Document",
     "InputError",
     "Page",
+    "connect",
     "load_model",
     "parse",
     "parse_many",
@@ -32,6 +34,7 @@ _MODULES = {
     "Page": "ucr.document",
     "read_pages": "ucr.document",
     "Decoding": "ucr.engine.options",
+    "connect": "ucr.engine.remote",
     "parse": "ucr.convert.parse",
     "parse_many": "ucr.convert.parse",
     "Decoder": "ucr.model.loading",

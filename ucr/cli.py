@@ -10,10 +10,11 @@ from typing import Annotated, Any, Literal
 import typer
 
 from ucr.console import show_error, show_logs
-from ucr.engine.options import Decoding, Draft
+from ucr.engine.options import TIMEOUT, Decoding, Draft
 from ucr.errors import InputError
 from ucr.model.config import ImageMode, Kernels
-from ucr.model.sources import DEFAULT_MODEL, model_identity
+from ucr.model.sources import DEFAULT_MODEL
+from ucr.serve.options import Serving
 from ucr.store.files import make_folder
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,8 @@ def _option(panel: str, text: str, min: float | None = None) -> Any:
 
 _checking = partial(_option, "The check")
 _decoding = partial(_option, "Decoding")
+_serving = partial(_option, "Limits")
+_remote = partial(_option, "A model at a server, and a prompt of your own")
 _speed = partial(_option, "Speed (the output stays the same)")
 _Style = Annotated[
     Literal["clean", "official"], typer.Option(help="Markdown for readers, or as benchmarks expect it.")
@@ -75,6 +78,15 @@ def parse(
     ] = Decoding.rereads,
     ocr_models: Annotated[
         Path | None, _checking("A folder with PP-OCR's two ONNX models, in place of a download.")
+    ] = None,
+    server: Annotated[
+        str | None,
+        _remote("URLs of OpenAI-compatible servers, with commas between. The key is read from UCR_API_KEY."),
+    ] = None,
+    timeout: Annotated[float, _remote("Seconds to wait for a server's answer.", min=0.001)] = TIMEOUT,
+    prompt: Annotated[str | None, _remote("An instruction in place of the model's own.")] = None,
+    dialect: Annotated[
+        str | None, _remote("How to read the answer. With markdown and --prompt, any served model will do.")
     ] = None,
     chunk_pages: Annotated[
         int | None,
@@ -181,27 +193,35 @@ def parse(
 
     import torch
 
+    from ucr.convert.choice import ModelChoice
     from ucr.convert.jobs import Converter, Job
     from ucr.engine.defaults import defaults_of
-    from ucr.model.loading import load_model
     from ucr.runtime.checkers import checkers
 
     make_folder(out)
-    precision = getattr(torch, dtype or "", None)
-    loaded = load_model(
-        model, device=device, dtype=precision, image_mode=image_mode, forks=forks, kernels=kernels
+    choice = ModelChoice(
+        model=model,
+        server=server,
+        timeout=timeout,
+        prompt=prompt,
+        dialect=dialect,
+        image_mode=image_mode,
+        device=device,
+        dtype=dtype,
+        forks=forks,
+        kernels=kernels,
     )
-    log.info("%s: %s", model, loaded.decoder.describe())
+    opened = choice.open()
     converter = Converter(
-        loaded, model_identity(model), decoding, style, check=check, boxes=boxes, crops=True
+        opened.model, opened.identity, decoding, style, check=check, boxes=boxes, crops=True
     )
-    resolution = dpi or defaults_of(loaded).dpi
+    resolution = dpi or defaults_of(converter.engine.model).dpi
     jobs = [
         Job(str(path), opener if path.is_dir() else partial(opener, dpi=resolution), count, out, stem)
         for path, opener, count, stem in readable
     ]
     try:
-        with checkers(loaded.decoder.device.type, workers) as pool:
+        with checkers(opened.device_type, workers) as pool:
             outcomes = converter.run(jobs, pool)
     except torch.OutOfMemoryError:
         raise InputError("the device is out of memory; lower --memory-gb, and the run will go on") from None
@@ -239,6 +259,59 @@ def convert(
         except InputError as error:
             show_error(error)
     raise typer.Exit(0 if written == len(files) else 1 if written else 2)
+
+
+@app.command()
+def serve(
+    model: Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")] = DEFAULT_MODEL,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = Serving.port,
+    host: Annotated[str, typer.Option(help="Any other address needs a key in UCR_API_KEY.")] = Serving.host,
+    device: Annotated[
+        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
+    ] = None,
+    dtype: Annotated[
+        Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
+    ] = None,
+    ocr_models: Annotated[
+        Path | None, typer.Option(help="A folder with PP-OCR's two ONNX models, in place of a download.")
+    ] = None,
+    max_mb: Annotated[float, _serving("Size of a request.", min=0.001)] = Serving.max_mb,
+    max_pages: Annotated[int, _serving("Pages of a request.", min=1)] = Serving.max_pages,
+    max_queue: Annotated[int, _serving("Requests and jobs that are unfinished.", min=1)] = Serving.max_queue,
+    drain_seconds: Annotated[
+        float, _serving("How long accepted work goes on after SIGTERM.", min=0)
+    ] = Serving.drain_seconds,
+    batch: Annotated[int | None, _speed("Prompts at a time. By default as suits the device.", min=1)] = None,
+    memory_gb: Annotated[
+        float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
+    ] = None,
+    kernels: Annotated[Kernels, _speed("The backend of attention.")] = "auto",
+    graphs: Annotated[bool, _speed("On a GPU, replay decode steps as CUDA graphs.")] = True,
+    workers: Annotated[
+        int | None, _speed("Processes for the check. By default up to 8 beside a GPU, else none.", min=0)
+    ] = None,
+) -> None:
+    """Serve a model: OpenAI's /v1/chat/completions for pages, and /v1/parse for whole files.
+
+    Exit code 0: it finished all that it had accepted. 1: it did not. 2: bad usage.
+    """
+    options = Serving(
+        host=host,
+        port=port,
+        max_mb=max_mb,
+        max_pages=max_pages,
+        max_queue=max_queue,
+        drain_seconds=drain_seconds,
+    )
+    decoding = Decoding(ocr_models=ocr_models, batch=batch, memory_gb=memory_gb, graphs=graphs)
+    with options.bind() as listener:
+        from ucr.convert.choice import ModelChoice
+        from ucr.runtime.checkers import checkers
+        from ucr.serve.running import run_server
+
+        opened = ModelChoice(model=model, device=device, dtype=dtype, kernels=kernels).open()
+        with checkers(opened.device_type, workers) as pool:
+            raise typer.Exit(0 if run_server(opened, decoding, options, listener, pool) else 1)
 
 
 @app.command()

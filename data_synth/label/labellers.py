@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from hashlib import sha256
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
@@ -14,10 +15,14 @@ from data_synth.label.paddle import Options
 from data_synth.label.results import Labels
 from ucr.document import Block
 from ucr.engine.defaults import defaults_of
+from ucr.engine.options import TIMEOUT
 from ucr.errors import InputError
 from ucr.model.config_files import load_processor
 from ucr.model.sources import locate, model_identity
 from ucr.model.unlimited.vendor import Defaults
+
+if TYPE_CHECKING:
+    from ucr.convert.choice import ModelChoice
 
 _REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
 
@@ -44,6 +49,10 @@ class ModelOptions:
     dtype: str | None = None
     feature_cache: Path | None = None
     tables: str | None = None  # the pipeline that reads the tables which the model leaves empty
+    server: str | None = None
+    timeout: float = TIMEOUT
+    prompt: str | None = None
+    dialect: str | None = None
 
 
 @cache
@@ -58,11 +67,19 @@ def load_labeller(
     from data_synth.label.with_model import ModelLabeller  # it imports torch
 
     tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
-    read = ModelLabeller(name, options.device, model.dtype, model.feature_cache, tables)
-    return Labeller(_shown(name), read)
+    return Labeller(_shown(name), ModelLabeller(_choice(name, options, model), model.feature_cache, tables))
 
 
-def identify(name: str, options: Options, work: Path) -> tuple[str, str]:
+def _choice(name: str, options: Options, model: ModelOptions) -> "ModelChoice":
+    from ucr.convert.choice import ModelChoice  # it imports torch
+
+    asked = {key: getattr(model, key) for key in ("dtype", "server", "timeout", "prompt", "dialect")}
+    return ModelChoice(model=name, device=options.device, **asked)
+
+
+def identify(
+    name: str, options: Options, work: Path, model: ModelOptions = ModelOptions()
+) -> tuple[str, str]:
     """Without loading it: a labeller's name, and a key that changes whenever its labels may.
 
     The key names the labeller's caches in `work`.
@@ -70,13 +87,19 @@ def identify(name: str, options: Options, work: Path) -> tuple[str, str]:
     if name in paddle.PIPELINES:
         shown = paddle.describe(name, options)
         return shown, _key(shown, options, _stamps(paddle.local_files(options)))
+    asked = [model.prompt, model.dialect] if model.prompt or model.dialect else None
+    if model.server:
+        return _shown(name), _key(
+            _shown(name), options, (_choice(name, options, model).open().identity, asked)
+        )
     try:
         folder = locate(name)
     except InputError as error:
         raise InputError(f"labeller={error}; or choose one of {', '.join(paddle.PIPELINES)}") from None
     shown = _shown(name)
-    if (defaults := defaults_of(load_processor(folder))) != Defaults():
-        return shown, _key(shown, options, (model_identity(folder), defaults))
+    defaults = defaults_of(load_processor(folder))
+    if asked or defaults != Defaults():
+        return shown, _key(shown, options, (model_identity(folder), defaults, asked))
     key, by_dates = _key(shown, options, model_identity(folder)), _key(shown, options, _stamps(folder))
     for cache_folder in work.glob(f"*{by_dates}*"):  # as an earlier release named it
         with suppress(OSError):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from hashlib import sha256
 from itertools import islice
 from pathlib import Path
@@ -17,10 +17,11 @@ from data_synth.label.links import link_pages
 from data_synth.label.paddle import PIPELINES, Options, takes_one_core
 from data_synth.label.worker import PageJob, Survey, Worker, file_crashed
 from data_synth.rows import Dropped, PageRow
-from ucr.bounds import NonNegativeInt, PositiveInt
+from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
 from ucr.console import progress_bar
 from ucr.document.pages import DPI
 from ucr.document.readers.images import image_suffixes
+from ucr.engine.options import TIMEOUT
 from ucr.errors import InputError
 from ucr.runtime.workers import cores, in_order
 
@@ -40,6 +41,10 @@ class Settings(DatasetJob):
     dtype: Literal["float32", "bfloat16"] | None = None  # of a model; by default bfloat16 on CUDA
     feature_cache: Path | None = None  # of a model: a folder of its encoder's features, for training to reuse
     tables: Literal["ppocr", "structure", "vl"] | None = None  # reads the tables that a model leaves empty
+    server: str | None = None  # URLs of OpenAI-compatible servers that run the model, with commas between
+    timeout: PositiveFloat = TIMEOUT  # seconds to wait for a server's answer
+    prompt: str | None = None  # an instruction in place of the model's own
+    dialect: str | None = None  # how to read the answer. With markdown and prompt=, any served model will do.
     dpi: PositiveInt = DPI  # of PDFs
     password: str | None = None  # tried on locked PDFs, and never stored
     image_folders: bool = False  # the images in each folder are the pages of one document
@@ -50,11 +55,9 @@ class Settings(DatasetJob):
         super().__post_init__()
         if self.shard >= self.shards:
             raise InputError(f"shard={self.shard} counts from 0, and must be below shards={self.shards}")
-        for key in ("dtype", "feature_cache", "tables"):
+        for key in ("dtype", "feature_cache", "tables", "server", "prompt", "dialect"):
             if getattr(self, key) and self.labeller in PIPELINES:
-                raise InputError(
-                    f"{key} is for a model of ucr's, not for labeller={self.labeller}; leave it out"
-                )
+                raise InputError(f"{key} is for a model, and not for labeller={self.labeller}; leave it out")
 
 
 def run(settings: Settings) -> int:
@@ -63,7 +66,8 @@ def run(settings: Settings) -> int:
         out /= f"shard-{settings.shard:0{len(str(settings.shards))}}-of-{settings.shards}"
     documents, others = _documents(settings)
     options = Options(model_files=settings.model_files, engine=settings.engine, device=settings.device)
-    name, key = identify(settings.labeller, options, out / WORK)
+    model = ModelOptions(**{field.name: getattr(settings, field.name) for field in fields(ModelOptions)})
+    name, key = identify(settings.labeller, options, out / WORK, model)
     if settings.tables:
         second, second_key = identify(settings.tables, options, out / WORK)
         name, key = f"{name}, with empty tables from {second}", f"{key}-{second_key}"
@@ -71,7 +75,6 @@ def run(settings: Settings) -> int:
     cache = LabelCache(
         out / WORK / "-".join(filter(None, ["labels", key, str(settings.dpi), settings.dtype]))
     )
-    model = ModelOptions(settings.dtype, settings.feature_cache, settings.tables)
     worker = Worker(settings.labeller, options, name, cache, settings.dpi, settings.password, model)
     if (workers := settings.workers) is None:
         workers = cores() if takes_one_core(settings.labeller, options) else 1

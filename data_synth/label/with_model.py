@@ -4,18 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from PIL.Image import Image
 
 from data_synth.label.links import link_columns
 from data_synth.label.results import Labels
+from ucr.convert.choice import ModelChoice
 from ucr.convert.parse import Reader
 from ucr.document import Block, Page, Pages
 from ucr.document.boxes import iou
 from ucr.engine.loops import has_empty_table
 from ucr.engine.options import Decoding
 from ucr.errors import InputError
-from ucr.model.loading import load_model
 
 FILLED = "tables:filled"  # the tag of a page with a table from the second labeller
 SAME_TABLE = 0.6  # two boxes' intersection over their union, from which they hold the same table
@@ -26,13 +25,11 @@ class ModelLabeller:
 
     def __init__(
         self,
-        source: str,
-        device: str | None,
-        dtype: str | None,
+        choice: ModelChoice,
         feature_cache: Path | None,
         tables: Callable[[Image], Sequence[Block]] | None,
     ) -> None:
-        model = load_model(source, device=device, dtype=getattr(torch, dtype) if dtype else None)
+        model = choice.open().model
         self.reader, self._tables = Reader(model, decoding=Decoding(feature_cache=feature_cache)), tables
 
     def __call__(self, pages: Sequence[tuple[Image, str]]) -> Iterator[tuple[int, Labels]]:

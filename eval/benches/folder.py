@@ -36,7 +36,7 @@ class FolderConfig:
     cdm: bool = True  # needs TeX
 
     def open(self, occasion: Occasion) -> Suite:
-        if self.dpi is None and occasion.model:
+        if self.dpi is None and occasion.model and occasion.has_config:
             return open_folder(replace(self, dpi=defaults_of(load_processor(occasion.model)).dpi))
         return open_folder(self)
 

@@ -40,7 +40,9 @@ def open_generated(bench: MarathonConfig, occasion: Occasion) -> Suite:
         bench = _as_predicted(bench, occasion.predictions)
     else:
         assert model is not None
-        style = style_for(model) if bench.style == "auto" else bench.style
+        style: str = bench.style
+        if style == "auto":
+            style = style_for(model) if occasion.has_config else "a4"
         bench = replace(bench, style=style, signs=bool(bench.signs))  # type: ignore[arg-type]
     marathon = Marathon(**{field.name: getattr(bench, field.name) for field in fields(Marathon)})
     path = marathon.write(occasion.out / "suite", workers=occasion.workers if occasion.workers > 1 else 0)

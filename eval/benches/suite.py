@@ -41,6 +41,7 @@ class Occasion:
     predictions: Path | None
     out: Path
     workers: int
+    has_config: bool = True  # False if `model` is only a name at a server
 
 
 class Bench(Protocol):

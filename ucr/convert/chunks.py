@@ -46,7 +46,7 @@ class Planner:
 
     def lacking(self, upcoming: Sequence[Survey]) -> int:
         """How many more pages to survey before the next chunk is planned."""
-        if self._fitting(upcoming) < len(upcoming):
+        if self.fitting(upcoming) < len(upcoming):
             return 0
         if not self._most_own:
             return CHUNK_PAGES
@@ -56,7 +56,7 @@ class Planner:
         """The next chunk, which owns no page from the index `stop` on."""
         pages = upcoming[: self._most_own + self.looks_ahead] if self._most_own else upcoming
         count = self._most_own or len(pages)
-        if (fitting := self._fitting(pages)) < len(pages):
+        if (fitting := self.fitting(pages)) < len(pages):
             pages, count = pages[:fitting], max(fitting - self.looks_ahead, 1)
         own = [page for page in pages[:count] if page.index < stop]
         return Chunk(own, pages[len(own) : len(own) + self.looks_ahead])
@@ -80,7 +80,11 @@ class Planner:
             pages=len(chunk.own),
             images=[self._image(page, in_prompt) for page in new],
             pages_in_prompt=in_prompt,
+            # A server's client may have chosen these, so they need not be the engine's.
+            image_mode=model.config.views.mode if model.config.views else None,
             max_page_tokens=self._decoding.max_page_tokens,
+            no_repeat=self._decoding.no_repeat,
+            no_repeat_window=self._decoding.no_repeat_window,
             carry=carry,
             scripts=scripts,
             texts=[page.draft for page in chunk.own].__getitem__,
@@ -107,7 +111,7 @@ class Planner:
             return self._shared.pop(key)
         return self._shared.setdefault(key, SharedImage(page.upright))
 
-    def _fitting(self, pages: Sequence[Survey]) -> int:
+    def fitting(self, pages: Sequence[Survey]) -> int:
         """How many of these the context has room for, with their output. The first always counts."""
         if self._decoding.chunk_pages == 0:
             return len(pages)

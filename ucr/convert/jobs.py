@@ -22,9 +22,8 @@ from ucr.convert.errands import Errands
 from ucr.convert.reading import Reading
 from ucr.document import Document, Page, Pages
 from ucr.document.results import check_result, write_document
-from ucr.engine.defaults import with_defaults
 from ucr.engine.options import Decoding
-from ucr.engine.scheduler import Engine
+from ucr.engine.remote import Served, engine_for
 from ucr.engine.tasks import Task, run_tasks
 from ucr.errors import InputError
 from ucr.model.base import Model
@@ -57,7 +56,7 @@ class Converter:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Served,
         identity: str,
         decoding: Decoding,
         style: str,
@@ -66,7 +65,7 @@ class Converter:
         boxes: bool = False,
         crops: bool | None = None,
     ) -> None:
-        self.engine, self.identity = Engine(*with_defaults(model, decoding)), identity
+        self.engine, self.identity = engine_for(model, decoding), identity
         self.style, self.check, self.boxes, self.crops = style, check, boxes, crops
         if check:
             ocr_for(decoding)  # so that a wrong folder is one error, and not one for each job
@@ -140,7 +139,10 @@ class Converter:
     def _key(self, images: Pages) -> str:
         """Of all that decides what the model writes."""
         model = self.engine.model
-        config, dtype = asdict(model.config), str(model.decoder.norm.weight.dtype)
+        config, dtype = (
+            asdict(model.config),
+            str(model.decoder.norm.weight.dtype) if isinstance(model, Model) else "served",
+        )
         del config["decoder"]["biases"]  # the identity covers them, and stored keys were made without
         reader = [self.identity, config, dtype, self.engine.decoding.deciding()]
         described = [images.digest(), *reader, version("ucr"), journal.FORMAT_VERSION]

@@ -11,9 +11,9 @@ from ucr.convert.reading import Reading
 from ucr.document import Document, Pages, read_pages
 from ucr.document.pages import DPI, Readable
 from ucr.document.results import cut_crops
-from ucr.engine.defaults import defaults_of, with_defaults
+from ucr.engine.defaults import defaults_of
 from ucr.engine.options import Decoding
-from ucr.engine.scheduler import Engine
+from ucr.engine.remote import Served, engine_for
 from ucr.engine.tasks import Task, run_tasks
 from ucr.errors import InputError
 from ucr.model.base import Model
@@ -23,7 +23,7 @@ from ucr.model.sources import DEFAULT_MODEL
 
 def parse(
     path: Readable,
-    model: str | Path | Model = DEFAULT_MODEL,
+    model: str | Path | Model | Served = DEFAULT_MODEL,
     *,
     pages: Sequence[int] | None = None,
     password: str | None = None,
@@ -34,8 +34,8 @@ def parse(
     """Parse one document. A page's `status` is `ok` if it is complete and agrees with what the page shows.
 
     `path` is a PDF, an image or a folder of images; the bytes of such a file, or a file object; or a PIL
-    image, or a list of them. `model` is a folder, a hub id, or the result of `load_model`. `pages` are
-    numbered from 1, and `dpi` is the resolution at which a PDF is rendered: by default 144, or the
+    image, or a list of them. `model` is a folder, a hub id, or the result of `load_model` or `connect`.
+    `pages` count from 1, and `dpi` is the resolution at which a PDF is rendered: by default 144, or the
     vendor's for a released checkpoint. Without `check`, the result is the model's output alone.
     """
     return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding, check=check)[
@@ -45,7 +45,7 @@ def parse(
 
 def parse_many(
     documents: Iterable[Readable],
-    model: str | Path | Model = DEFAULT_MODEL,
+    model: str | Path | Model | Served = DEFAULT_MODEL,
     *,
     pages: Sequence[int] | None = None,
     password: str | None = None,
@@ -65,7 +65,9 @@ def parse_many(
         # A file is opened again in its turn, since a process may hold only so many open.
         is_file = isinstance(document, str | Path) and Path(document).is_file()
         openers.append(opener if is_file else partial(lambda kept: kept, opened))
-    reader = Reader(model if isinstance(model, Model) else load_model(model), decoding=decoding, check=check)
+    reader = Reader(
+        model if isinstance(model, Model | Served) else load_model(model), decoding=decoding, check=check
+    )
     resolution, parsed = dpi or defaults_of(reader.engine.model).dpi, {}
 
     def reopened() -> Iterator[Pages]:
@@ -89,14 +91,13 @@ class Reader:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | Served,
         on_progress: Callable[[int, int], None] = lambda *_: None,
         *,
         decoding: Decoding | None = None,
         check: bool = False,
     ) -> None:
-        self.engine = Engine(*with_defaults(model, decoding))
-        self.on_progress, self.check = on_progress, check
+        self.engine, self.on_progress, self.check = engine_for(model, decoding), on_progress, check
 
     def read(self, images: Pages) -> Document:
         return self.read_all([images])[0]

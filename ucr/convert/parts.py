@@ -6,6 +6,8 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
+import torch
+
 from ucr.convert.chunks import Chunk, Planner
 from ucr.convert.surveying import Survey
 from ucr.engine.horizon import Carry
@@ -23,8 +25,8 @@ REACH = 4  # pages beyond a border in which the neighbouring page is looked for,
 class Part:
     """It takes nothing from the other parts, so the order in which they run changes nothing."""
 
-    def __init__(self, reading: "Reading", planner: Planner, indices: range) -> None:
-        self._reading, self._planner, self._indices = reading, planner, indices
+    def __init__(self, reading: "Reading", planner: Planner, indices: range, device: torch.device) -> None:
+        self._reading, self._planner, self._indices, self._device = reading, planner, indices, device
         self._unsurveyed = deque(indices)
         self._upcoming: list[Survey] = []  # the next pages for chunks. The last may be of the next part.
         self._carry: Carry | None = None
@@ -63,9 +65,7 @@ class Part:
 
     def _resume(self) -> None:
         reading = self._reading
-        saved = (
-            reading.journal.chunk(self._indices, reading.model.decoder.device) if reading.journal else None
-        )
+        saved = reading.journal.chunk(self._indices, self._device) if reading.journal else None
         if saved is None:
             return
         start, carry = saved

@@ -15,6 +15,7 @@ from ucr.convert.checking import PageCheck, PageTask, ocr_for
 from ucr.convert.chunks import Planner, within_context
 from ucr.convert.errands import Errand, Errands, Waiting
 from ucr.convert.journal import MEANS, FinishedPage, Journal, total
+from ucr.convert.overlaps import overlapping_tasks
 from ucr.convert.parts import Part
 from ucr.convert.surveying import Sighting, Survey, look_at
 from ucr.document import Document, Page, Pages
@@ -27,6 +28,7 @@ from ucr.engine.tasks import Task
 from ucr.errors import InputError
 from ucr.evidence.pose import Pose
 from ucr.model.base import Model
+from ucr.model.processor import Processor
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ class Reading:
 
     def __init__(
         self,
-        model: Model,
+        model: Processor,
         images: Pages,
         decoding: Decoding,
         journal: Journal | None = None,
@@ -75,9 +77,11 @@ class Reading:
             is_decoded or shares_nothing or decoding.page_by_page or not model.takes_several_pages
         ):
             tasks = [self.read_page(index) for index in unread]
+        elif not isinstance(model, Model):  # it is at a server
+            tasks = overlapping_tasks(self)
         else:
             planner = Planner(model, decoding, len(self.images))
-            tasks = [Part(self, planner, part).read() for part in planner.parts]
+            tasks = [Part(self, planner, part, model.decoder.device).read() for part in planner.parts]
         left = len(tasks)
 
         def guarded(task: Task) -> Task:

@@ -1,5 +1,6 @@
 """How to decode. It imports no torch, so that commands check their arguments at once."""
 
+import ipaddress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -8,6 +9,8 @@ from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
 from ucr.errors import InputError
 
 Draft = Literal["auto", "none", "text", "ocr", "mtp"]
+KEY_VARIABLE = "UCR_API_KEY"  # holds the key of a server, ours or another
+TIMEOUT = 1800.0  # seconds for a server's answer, with the wait in its queue
 CHUNK_PAGES = 10  # W, as released
 ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 
@@ -59,3 +62,10 @@ class Decoding:
             if options[name] == getattr(Decoding, name):  # results that were stored without it stay current
                 del options[name]
         return options
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from tokenizers import Tokenizer
 
@@ -88,6 +89,20 @@ class Processor(ABC):
 
     def reconfigure(self, config: ModelConfig) -> None:
         self.config, self.dialect = config, self.writer_of(config.dialect)
+
+    def asking(self, prompt: str | None, dialect: str | None = None) -> Self:
+        """A shallow copy with a user's instruction, whose answer is read in `dialect`. None keeps either."""
+        config = replace(self.config, dialect=dialect or self.config.dialect)
+        if prompt is not None:
+            decoder = config.decoder
+            for token in self.tokenize(prompt):
+                if token in (decoder.image_token, decoder.page_token) or token >= decoder.vocab_size:
+                    raise InputError(f"the prompt holds the token {self.detokenize([token])}; remove it")
+            several = None if config.multi_page_instruction is None else prompt
+            config = replace(config, instruction=prompt, multi_page_instruction=several)
+        asking = copy(self)
+        Processor.reconfigure(asking, config)
+        return asking
 
     def switch_separator(self, separator: str) -> None:
         """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""

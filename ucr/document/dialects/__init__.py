@@ -4,13 +4,15 @@ from ucr.document.dialects.base import Dialect
 from ucr.document.dialects.doctags import DocTags
 from ucr.document.dialects.doctags_links import LinkedDocTags
 from ucr.document.dialects.hpd import Hpd
+from ucr.document.dialects.markdown import Markdown
 from ucr.document.dialects.unlimited import Unlimited1, Unlimited2
 from ucr.errors import InputError
 
 __all__ = ["Dialect", "get_dialect"]
 
 _DIALECTS = {
-    dialect.name: dialect for dialect in (Unlimited1(), Unlimited2(), DocTags(), LinkedDocTags(), Hpd())
+    dialect.name: dialect
+    for dialect in (Unlimited1(), Unlimited2(), DocTags(), LinkedDocTags(), Hpd(), Markdown())
 }
 
 

@@ -11,6 +11,7 @@ from ucr.document.markdown.grouping import crop_name, places_of
 from ucr.document.markdown.hpd import write_hpd
 from ucr.document.markdown.inference import find_structure
 from ucr.document.markdown.official import v1_links_figures, write_v1, write_v2
+from ucr.document.markdown.reading import unwrapped
 from ucr.document.markdown.struck import strike_block
 from ucr.errors import InputError
 
@@ -18,6 +19,8 @@ STYLES = ("clean", "official")
 
 
 def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str) -> str:
+    if (dialect, style) == ("markdown", "official") and not any(page.evidence for page in pages):
+        return "\n\n".join(filter(None, (unwrapped(page.raw) for page in pages)))  # as the model wrote it
     if style == "official":
         pages = [replace(page, blocks=tuple(map(strike_block, page.blocks))) for page in pages]
     if _is_official_v1(dialect, style):

@@ -16,6 +16,7 @@ from ucr.document.markdown.formulas import MATHS
 from ucr.document.markdown.words import is_spaced
 from ucr.document.tables import Cell, read_table, write_table
 
+_ANSWER_FENCE = re.compile(r"```(?:markdown|md)[ \t]*+\n", re.I)
 _FRONT_MATTER = re.compile(r"\A---[ \t]*+\n[\w-]++:.*?\n(?:---|\.\.\.)[ \t]*+$", re.S | re.M)
 # What runs to its closing mark, whatever the lines between would mean in Markdown.
 _ENCLOSED = {"$$": "$$", "\\[": "\\]", "<table": "</table>"}
@@ -36,6 +37,14 @@ def read_markdown(text: str) -> tuple[Block, ...]:
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     tree = SyntaxTreeNode(_parser().parse(_FRONT_MATTER.sub("", text)))
     return tuple(block for node in tree.children for block in _blocks(node, depth=0))
+
+
+def unwrapped(answer: str) -> str:
+    """A model's Markdown without the code fence that chat models put around it, or olmOCR's front matter."""
+    answer = answer.replace("\r\n", "\n").strip()
+    if fence := _ANSWER_FENCE.match(answer):
+        answer = answer[fence.end() :].removesuffix("```").strip()
+    return _FRONT_MATTER.sub("", answer).strip()
 
 
 @cache

@@ -18,6 +18,7 @@ from ucr.settings import build
 from ucr.store.files import read_json
 
 IMAGE, AROUND_IMAGE, END_OF_TURN = "<image>", "<fake_token_around_image>", "<end_of_utterance>"
+KEPT_PROMPTS = 256  # a server's clients may each send another instruction
 LONGEST_SIDE = 4096  # pixels, whatever the settings say
 
 
@@ -116,9 +117,11 @@ class Idefics3Processor(Processor):
 
     def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
         key = self._splitting.grid(sizes[0]), self.instruction(len(sizes))
-        if key not in self._prompts:
-            self._prompts[key] = self.tokenizer.encode(self._prompt_text(*key)).ids
-        tokens = list(self._prompts[key])
+        if (known := self._prompts.get(key)) is None:
+            known = self.tokenizer.encode(self._prompt_text(*key)).ids
+            if len(self._prompts) < KEPT_PROMPTS:
+                self._prompts[key] = known
+        tokens = list(known)
         if (marker := self.config.decoder.page_token) is not None:
             tokens.insert(tokens.index(self.tokenize(AROUND_IMAGE)[0]), marker)  # where the page begins
         return tokens

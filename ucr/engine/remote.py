@@ -1,0 +1,231 @@
+"""The engine's requests, sent to a server that speaks OpenAI's chat protocol. It needs no weights."""
+
+import hashlib
+import io
+import json
+import logging
+import time
+from base64 import b64encode
+from dataclasses import dataclass, field, replace
+from queue import Empty, SimpleQueue
+from threading import Thread
+from typing import Any
+
+from PIL.Image import Image
+
+from ucr.engine.client import Client, Reply
+from ucr.engine.defaults import with_defaults
+from ucr.engine.generation import Written
+from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, TIMEOUT, Decoding
+from ucr.engine.request import Request
+from ucr.engine.scheduler import Engine
+from ucr.errors import InputError
+from ucr.model.any_model import AnyProcessor
+from ucr.model.base import Model
+from ucr.model.config import ImageMode
+from ucr.model.config_files import load_processor
+from ucr.model.modes import in_mode
+from ucr.model.processor import PAGE, Processor
+from ucr.settings import build
+
+log = logging.getLogger(__name__)
+
+REQUESTS = 16  # under way at a time, for each URL
+
+
+@dataclass(frozen=True)
+class Served:
+    """A model at a server. Parsing takes it in the place of one that is loaded."""
+
+    processor: Processor
+    client: Client
+    entry: dict[str, Any]  # in the server's list of models
+
+    @property
+    def identity(self) -> str:
+        """As far as the server tells one model from another. ucr's gives a hash of the weights as `root`."""
+        described = ["served", self.entry["id"], self.entry.get("root"), self.entry.get("meta")]
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
+
+
+def connect(
+    model: str,
+    server: str,
+    *,
+    prompt: str | None = None,
+    dialect: str | None = None,
+    image_mode: ImageMode | None = None,
+    timeout: float = TIMEOUT,
+) -> Served:
+    """A model at one or more URLs, separated by commas. The key is read from the environment.
+
+    `model` is a folder or hub id, whose config gives the prompt and the dialect. With both `prompt` and
+    `dialect` it is only the name at the server, so it may be a model that ucr does not know.
+    """
+    client = Client(server, timeout)
+    processor = AnyProcessor.of(prompt, dialect) if prompt and dialect else load_processor(model)
+    return Served(in_mode(processor, image_mode).asking(prompt, dialect), client, client.find_model(model))
+
+
+@dataclass(eq=False)
+class Call:
+    """What clients read of a `Generation`. Its pages come all at once.
+
+    A reply to several pages gives none of them unless it is whole and has as many.
+    """
+
+    request: Request
+    pages: list[Written] = field(default_factory=list)
+    tokens: int = 0
+    error: InputError | None = None
+    is_done: bool = False
+    peak_bytes: int = 0  # of the cache, which is the server's affair
+
+
+class RemoteEngine:
+    def __init__(self, served: Served, decoding: Decoding | None = None) -> None:
+        self.decoding = decoding = build(Decoding, vars(decoding or Decoding()), "decoding")
+        if decoding.int8:
+            raise InputError("int8 is the server's to choose; leave it off")
+        self.model, self._served = served.processor, served
+        self._most = decoding.batch or REQUESTS * len(served.client)
+        self._kind = str(served.entry.get("owned_by"))  # vllm, sglang, llamacpp or ucr
+        if decoding.no_repeat and self._kind not in ("vllm", "ucr"):
+            log.warning(
+                "this server may not apply the no-repeat rule, so a page may loop where it would not here"
+            )
+        self.waiting: list[Call] = []
+        self._sent, self._answered = set[Call](), SimpleQueue[Call]()
+
+    @property
+    def has_room(self) -> bool:
+        return len(self._sent) < self._most
+
+    def add(self, request: Request) -> Call:
+        self.waiting.append(Call(request))
+        return self.waiting[-1]
+
+    def abort(self, call: Call) -> None:
+        """Its answer is dropped when it comes."""
+        if call in self.waiting:
+            self.waiting.remove(call)
+        self._sent.discard(call)
+
+    def step(self) -> list[Call]:
+        """Send one request if there is room, or else wait a little for an answer."""
+        if self.waiting and self.has_room:
+            self._sent.add(call := self.waiting.pop(0))
+            # A daemon, so that Ctrl-C need not wait for the server.
+            Thread(target=self._ask, args=(call,), daemon=True).start()
+            return []
+        try:
+            call = self._answered.get(timeout=0.05)
+        except Empty:
+            return []
+        if call not in self._sent:
+            return []
+        self._sent.remove(call)
+        call.is_done = True
+        return [call]
+
+    def _ask(self, call: Call) -> None:
+        started, count = time.perf_counter(), len(call.request.images)
+        try:
+            reply = self._served.client.complete(self._body(call.request))
+            call.pages = self._pages(reply, count, time.perf_counter() - started)
+            call.tokens = reply.tokens or 0
+        except InputError as error:
+            call.error = error
+        except Exception as error:  # or the run would wait for this thread forever
+            log.exception("a request could not be made")
+            call.error = InputError(f"a request could not be made ({type(error).__name__})")
+        self._answered.put(call)
+
+    def _body(self, request: Request) -> dict[str, Any]:
+        model, config, count = self.model, self.model.config, len(request.images)
+        images = [{"type": "image_url", "image_url": {"url": _data_uri(draw())}} for draw in request.images]
+        text = model.instruction(1 if model.separates_pages else count)
+        content: list[dict[str, Any]] = [*images, {"type": "text", "text": text}]
+        if config.family == "unlimited" and not isinstance(model, AnyProcessor):  # it has no chat template
+            content = self._placed(images, text)
+        body = {"model": self._served.entry["id"], "messages": [{"role": "user", "content": content}]}
+        body |= {"temperature": request.temperature, "stream": False}
+
+        # Servers refuse a limit that would overrun their context, and without one they stop there.
+        limit = count * min(request.max_page_tokens or config.max_page_tokens, self._page_cap)
+        context = min(
+            self._served.entry.get("max_model_len") or config.decoder.context, config.decoder.context
+        )
+        if len(request.prompt) + limit + 64 < context:
+            body["max_tokens"] = limit
+        if config.dialect != "markdown":  # the others are written in special tokens
+            body["skip_special_tokens"] = False
+        if views := config.views:
+            mode = (
+                views.mode if views.mode != "auto" else "gundam" if request.pages_in_prompt == 1 else "base"
+            )
+            is_v2 = config.decoder.page_token is not None and mode in ("base", "gundam")
+            body["images_config"] = {"crop_mode": mode == "gundam"} if is_v2 else {"image_mode": mode}
+        if ngram := self.decoding.no_repeat:
+            window = self.decoding.no_repeat_window or (ONE_PAGE_WINDOW if count == 1 else PAGES_WINDOW)
+            key = "vllm_xargs" if self._kind == "vllm" else "custom_params"
+            body[key] = {"ngram_size": ngram, "window_size": window}
+        return body
+
+    @property
+    def _page_cap(self) -> int:
+        return self.decoding.page_cap(self.model.config.max_page_tokens)
+
+    def _placed(self, images: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
+        """As Baidu's clients and vLLM's recipe write the prompt."""
+        if self.model.config.decoder.page_token is not None:
+            return [*images, {"type": "text", "text": f"{PAGE}<image>" * len(images) + text}]
+        placeholder = "" if self._kind == "sglang" else "<image>"  # SGLang puts in its own
+        return [{"type": "text", "text": placeholder + text}, *images]
+
+    def _pages(self, reply: Reply, count: int, seconds: float) -> list[Written]:
+        model = self.model
+        text = reply.text.strip().removesuffix(model.detokenize([model.config.eos_token])).strip()
+        if text and model.config.dialect.startswith("doctags") and "<" not in text:
+            raise InputError("the server drops the model's special tokens; start llama-server with --special")
+        marker = model.page_marker if model.marks_pages(count) else None
+        lead, *bodies = text.split(marker) if marker else [text]
+        bodies = [lead + "".join(bodies[:1]), *bodies[1:]]  # text before the first marker is the first page's
+        while len(bodies) > count and not bodies[-1].strip():  # a model may end with a marker too many
+            bodies.pop()
+        if count > 1 and not (reply.is_whole and len(bodies) == count):
+            return []
+        is_whole = reply.is_whole and len(bodies) == count
+        shares = [len(body) / max(len("".join(bodies)), 1) for body in bodies] if count > 1 else [1.0]
+        return [
+            Written(
+                raw=body.strip(),
+                status="ok" if is_whole else "truncated",
+                forced=(),
+                tokens=round(share * (reply.tokens or 0)),
+                steps=0,
+                seconds=share * seconds,
+                script=[],
+                blocks=None,
+            )
+            for body, share in zip(bodies, shares, strict=False)
+        ]
+
+
+def _data_uri(image: Image) -> str:
+    image.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return f"data:image/png;base64,{b64encode(file.getvalue()).decode()}"
+
+
+def with_vendors_defaults(
+    model: Model | Served, decoding: Decoding | None
+) -> tuple[Model | Served, Decoding]:
+    if isinstance(model, Model):
+        return with_defaults(model, decoding)
+    processor, decoding = with_defaults(model.processor, decoding)
+    return replace(model, processor=processor), decoding
+
+
+def engine_for(model: Model | Served, decoding: Decoding | None) -> Engine | RemoteEngine:
+    model, decoding = with_vendors_defaults(model, decoding)
+    return RemoteEngine(model, decoding) if isinstance(model, Served) else Engine(model, decoding)

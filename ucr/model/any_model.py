@@ -1,0 +1,47 @@
+"""The processor of a served model that ucr does not know. The server makes its tokens."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from tokenizers import Tokenizer
+from tokenizers.models import BPE
+
+from ucr.model.config import FAMILIES, DecoderConfig, ModelConfig
+from ucr.model.processor import Processor, Size
+
+UNBOUNDED = 2**20  # tokens, so that only the server's own context ends a page
+SHOWN_SIDE = 2048  # pixels of a page that such a model is taken to see
+
+
+class AnyProcessor(Processor):
+    """It reads a page at a time. Of its config, only the instruction and the dialect mean anything."""
+
+    @classmethod
+    def of(cls, prompt: str, dialect: str) -> Self:
+        sizes: dict[str, Any] = dict.fromkeys(
+            ["hidden_size", "layers", "heads", "kv_heads", "head_dim", "mlp_size"], 1
+        )
+        config = ModelConfig(
+            family=FAMILIES[0],
+            decoder=DecoderConfig(vocab_size=1, context=UNBOUNDED, image_token=0, **sizes),
+            vision={},
+            dialect=dialect,
+            instruction=prompt,
+            bos_token=0,
+            eos_token=0,
+            max_page_tokens=UNBOUNDED,
+        )
+        return cls(config, Tokenizer(BPE()), None)
+
+    @staticmethod
+    def translate_config(released: dict[str, Any]) -> dict[str, Any]:
+        return {}
+
+    def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
+        return []
+
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        return 0
+
+    def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
+        return min(SHOWN_SIDE / max(size), 1)

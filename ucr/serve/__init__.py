@@ -1,0 +1,1 @@
+"""`ucr serve`: the engine and the converter over HTTP."""
