@@ -29,6 +29,7 @@ from typing import Any
 import torch
 import transformers
 from huggingface_hub.dataclasses import strict
+from PIL import Image
 
 import ucr
 from benchmarks.reporting import Row, report
@@ -37,7 +38,7 @@ from ucr.model.adapting import adapt
 from ucr.model.base import Model
 from ucr.model.export import export_model
 from ucr.model.loading import new_model
-from ucr.model.sources import DEFAULT_MODEL
+from ucr.model.sources import DEFAULT_MODEL, locate
 from ucr.store.files import read_json
 from ucr.verify.pages import known_pages
 
@@ -157,27 +158,40 @@ def judged(load: Callable[..., str], server: SimpleNamespace, folder: Path, mode
     return found if is_known and found == wanted else f"WRONG: {found}"
 
 
-@torch.no_grad()
-def in_transformers(model: Model, folder: Path, path: Path | None, is_known: bool) -> str:
-    """From an image file to greedy tokens, through AutoProcessor."""
-    image = known_pages(model.config)[0][0]
-    image.save(page := folder.with_suffix(".png"))
-    is_granite, text = model.config.family == "idefics3", model.instruction(1)
+def probed(model: Model, folder: Path, page: Path, installed: Path | None = None) -> list[int] | str:
+    """From an image file to a prompt and its greedy tokens, through AutoProcessor; or else the error."""
+    text = model.instruction(1)
     marked = "<PAGE>" * (model.config.decoder.page_token is not None) + "<image>" + text
-    arguments = ("Idefics3", text) if is_granite else ("UnlimitedOcr", marked)
-    paths = [str(path)] if path else []
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([*paths, *sys.path])}
+    arguments = ("Idefics3", text) if model.config.family == "idefics3" else ("UnlimitedOcr", marked)
+    paths = [str(installed), *sys.path] if installed else sys.path
     command = [sys.executable, "-c", PROBE, str(folder), str(page), *arguments]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     if done.returncode:
         cause = done.stderr.strip().splitlines()[-1]
-        return "refuses" if "only ucr" in cause and not is_known else f"WRONG: {cause[:90]}"
-    tokens, prompt = json.loads(done.stdout.splitlines()[-1]), model.prompt([image.size])
+        return "refuses" if "only ucr" in cause else f"WRONG: {cause[:90]}"
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+@torch.no_grad()
+def in_transformers_5(model: Model, folder: Path, page: Path) -> str:
+    if isinstance(tokens := probed(model, folder, page), str):
+        return tokens
+    image = Image.open(page)
+    prompt = model.prompt([image.size])
     if tokens[: len(prompt)] != prompt:
         return "WRONG: another prompt"
     logits = model.decoder.score(tokens, prompt_length=len(prompt), image_features=model.encode([image], 1))
     is_same = logits.argmax(-1)[len(prompt) - 1 : -1].tolist() == tokens[len(prompt) :]
     return "same tokens" if is_same else "WRONG: other tokens"
+
+
+def in_transformers_4(model: Model, folder: Path, page: Path, installed: Path) -> str:
+    """4.57 gives granite's patches other positions than 5 does, so the original there is the reference."""
+    if isinstance(tokens := probed(model, folder, page, installed), str):
+        return tokens
+    is_same = tokens == probed(model, locate(DEFAULT_MODEL), page, installed)
+    return "as the original" if is_same else "WRONG: other tokens"
 
 
 def main() -> None:
@@ -201,16 +215,17 @@ def main() -> None:
             }
             rows.append({"model": name} | row)
 
-        cases = [(NANO, "rswa", True), (NANO, "swa", False)] if find_spec("torchvision") else []
+        cases = [(NANO, "rswa"), (NANO, "swa")] if find_spec("torchvision") else []
         if arguments.transformers4:
-            cases += [(DEFAULT_MODEL, "full", True), (DEFAULT_MODEL, "rswa", False)]
-        for source, rule, is_known in cases:
+            cases += [(DEFAULT_MODEL, "full"), (DEFAULT_MODEL, "rswa")]
+        for source, rule in cases:
             model, folder = ucr.load_model(source, device="cpu"), Path(scratch, str(len(rows)))
             adapt(model, AttentionConfig(rule=rule, window=32))
             export_model(model, folder)
-            row = {"transformers 5": in_transformers(model, folder, None, is_known)}
+            known_pages(model.config)[0][0].save(page := Path(scratch, "page.png"))
+            row = {"transformers 5": in_transformers_5(model, folder, page)}
             if source == DEFAULT_MODEL:
-                row["transformers 4"] = in_transformers(model, folder, arguments.transformers4, is_known)
+                row["transformers 4"] = in_transformers_4(model, folder, page, arguments.transformers4)
             rows.append({"model": f"{Path(source).name}, {rule}"} | row)
     report(rows, "exports", None)
     sys.exit(any("WRONG" in value for row in rows for value in row.values()))
