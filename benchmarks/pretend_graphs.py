@@ -5,7 +5,7 @@ was passed by value. So a step replays rightly only if all that changes reaches 
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 from unittest.mock import patch
@@ -27,6 +27,7 @@ class Graph(TorchDispatchMode):
         super().__init__()
         self.kernels: list[Callable[[], object]] = []
         self.results: list[Tensor] = []  # that it allocated
+        self._recording = ExitStack()
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = op(*args, **(kwargs or {}))
@@ -38,13 +39,19 @@ class Graph(TorchDispatchMode):
             self.results += on_host(new)
         return result
 
+    def capture_begin(self, pool: object, capture_error_mode: str) -> None:
+        self._recording.enter_context(_record(self))
+
+    def capture_end(self) -> None:
+        self._recording.close()
+
     def replay(self) -> None:
         for kernel in self.kernels:
             kernel()
 
 
 @contextmanager
-def _record(graph: Graph, **_: Any) -> Iterator[None]:
+def _record(graph: Graph) -> Iterator[None]:
     run = triton_launch.run
 
     def record_launch(kernel: Any, grid: Any, arguments: Any, options: Any) -> None:
@@ -72,7 +79,7 @@ class _Stream:
 @contextmanager
 def with_graphs(device: torch.device) -> Iterator[None]:
     """Inside the block, the device has the part of `torch.cuda` that recording needs."""
-    names: dict[str, Any] = {"CUDAGraph": Graph, "graph": _record, "graph_pool_handle": object}
+    names: dict[str, Any] = {"CUDAGraph": Graph, "graph_pool_handle": object}
     names |= {"Stream": _Stream, "current_stream": _Stream, "stream": nullcontext}
     with patch.multiple(torch.get_device_module(device), create=True, **names):
         yield

@@ -19,7 +19,7 @@ from torch import Tensor
 
 from train.batches import Row
 from ucr.errors import InputError
-from ucr.runtime.workers import follow_parent
+from ucr.runtime.workers import follow_parent, submit
 
 R = TypeVar("R")
 
@@ -60,20 +60,12 @@ class Prefetcher:
     def start(self, method: Callable[..., R], *arguments: Any) -> Callable[[], R]:
         if not self.workers:
             return partial(method, self._subject, *arguments)
-        return partial(_result, self._submit(_call, method, *arguments))
+        return partial(_result, submit(self._pool, _call, method, *arguments))
 
     def start_row(self, method: Callable[..., Row], *arguments: Any) -> Callable[[], Row]:
         if not self.workers:
             return self.start(method, *arguments)
-        return self._receiver.submit(self._receive, self._submit(_send_row, method, *arguments)).result
-
-    def _submit(self, work: Callable[..., R], *arguments: Any) -> Future[R]:
-        try:
-            return self._pool.submit(work, *arguments)
-        except BrokenProcessPool as error:  # it is raised with the result, where the ranks share errors
-            failed: Future[R] = Future()
-            failed.set_exception(error)
-            return failed
+        return self._receiver.submit(self._receive, submit(self._pool, _send_row, method, *arguments)).result
 
     def _receive(self, sent: Future[Row | bytes]) -> Row:
         """In a thread, since pinning copies all of the pixels."""

@@ -13,7 +13,7 @@ import triton.language as tl
 from torch import Tensor
 
 from ucr_kernels.triton_launch import MIN_DOT, Tiling, launch
-from ucr_kernels.triton_tiles import dot
+from ucr_kernels.triton_tiles import dot, within
 
 MAX_TOKENS = 2048  # the lists take E * T entries, and a longer pass repays the sorting of a grouped matmul
 ROUTED = 64  # tokens at a time
@@ -110,7 +110,7 @@ def experts_multiply(
     is_member = members < count
     choices = tl.load(Choices + expert * tokens + members, is_member, 0).to(tl.int64)
     outputs = tl.program_id(1) * STRIP + tl.arange(0, STRIP)
-    is_output = (outputs < OUTPUTS) | (OUTPUTS % STRIP == 0)
+    is_output = within(outputs, OUTPUTS, STRIP)
     if IS_FIRST:
         Rows = X + choices // K * DEPTH
         Columns = Weights + (expert.to(tl.int64) * 2 * OUTPUTS + outputs) * DEPTH
@@ -121,7 +121,7 @@ def experts_multiply(
     out, up = tl.zeros((TILE, STRIP), tl.float32), tl.zeros((TILE, STRIP), tl.float32)
     for first in range(0, DEPTH, STEP):
         depth = first + tl.arange(0, STEP)
-        in_depth = (depth < DEPTH) | (DEPTH % STEP == 0)
+        in_depth = within(depth, DEPTH, STEP)
         x = tl.load(Rows[:, None] + depth[None, :], is_member[:, None] & in_depth[None, :], 0.0)
         Strip, in_strip = Columns[None, :] + depth[:, None], in_depth[:, None] & is_output[None, :]
         out = dot(x, tl.load(Strip, in_strip, 0.0), out)

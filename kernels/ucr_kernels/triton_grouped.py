@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from ucr_kernels.triton_launch import Tiling, launch
-from ucr_kernels.triton_tiles import dot
+from ucr_kernels.triton_tiles import dot, within
 
 
 def grouped_linear(x: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
@@ -88,12 +88,12 @@ def grouped_rows(
     X, Out = X + first.to(tl.int64) * DEPTH, Out + first.to(tl.int64) * OUTPUTS
     Matrix = Matrices + group.to(tl.int64) * (DEPTH * OUTPUTS)
     rows, columns = tl.arange(0, TILE)[:, None], strip * TILE + tl.arange(0, TILE)[None, :]
-    row_ok, column_ok = rows < tl.load(Ends + group) - first, _within(columns, OUTPUTS, TILE)
+    row_ok, column_ok = rows < tl.load(Ends + group) - first, within(columns, OUTPUTS, TILE)
 
     out = tl.zeros((TILE, TILE), tl.float32)
     for start in range(0, DEPTH, STEP):
         depth = start + tl.arange(0, STEP)
-        depth_ok = _within(depth, DEPTH, STEP)
+        depth_ok = within(depth, DEPTH, STEP)
         x = tl.load(X + rows * DEPTH + depth[None, :], row_ok & depth_ok[None, :], 0.0)
         matrix = tl.load(
             Matrix + depth[:, None] * DOWN + columns * ACROSS, depth_ok[:, None] & column_ok, 0.0
@@ -110,7 +110,7 @@ def grouped_weights(
     group = tl.program_id(2)
     inputs = tl.program_id(0) * TILE + tl.arange(0, TILE)[None, :]
     outputs = tl.program_id(1) * TILE + tl.arange(0, TILE)[:, None]
-    input_ok, output_ok = _within(inputs, IN, TILE), _within(outputs, OUT, TILE)
+    input_ok, output_ok = within(inputs, IN, TILE), within(outputs, OUT, TILE)
     rows, end = tl.arange(0, STEP), tl.load(Ends + group)
 
     total = tl.zeros((TILE, TILE), tl.float32)
@@ -127,9 +127,3 @@ def grouped_weights(
 @triton.jit
 def _starts(Ends, groups, ok):
     return tl.load(Ends + groups - 1, (groups > 0) & ok, 0)
-
-
-@triton.jit
-def _within(index, SIZE: tl.constexpr, STEP: tl.constexpr):
-    """The compiler drops the comparison if the steps end with the axis."""
-    return (index < SIZE) | (SIZE % STEP == 0)

@@ -94,3 +94,9 @@ def end_softmax(out, total, peak):
     """The output and the log-sum-exp. A query that saw no key gets zeros and -inf."""
     divisor = tl.where(total == 0, 1.0, total)
     return out * (1 / divisor)[:, None], tl.where(total == 0, -float("inf"), peak + tl.log2(divisor))
+
+
+@triton.jit
+def within(index, SIZE: tl.constexpr, STEP: tl.constexpr):
+    """The compiler drops the comparison if the steps end with the axis."""
+    return (index < SIZE) | (SIZE % STEP == 0)

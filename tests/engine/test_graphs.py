@@ -14,7 +14,7 @@ from engine.prompts import CHILD, EOS, FORK, PAGE, output, request
 from pretend import on_pretend_gpu
 from support import random_hpd
 from ucr.attention.plan import bucket
-from ucr.engine.graphs import Graphs
+from ucr.engine.graphs import EAGER_CALLS, Graphs
 from ucr.engine.options import Decoding
 from ucr.engine.scheduler import Engine
 
@@ -58,7 +58,11 @@ def check_replays(device, rule, tokens):
 
 @on_pretend_gpu
 def test_replayed_steps_with_forks_and_drafts_write_the_tokens_of_the_cpu(device):
-    with with_graphs(device), patch("ucr_kernels.triton_step.MAX_SPLITS", 1):
+    with (
+        with_graphs(device),
+        patch("ucr_kernels.triton_step.MAX_SPLITS", 1),
+        patch("ucr.engine.graphs.EAGER_CALLS", 1),
+    ):
         check_replays(device, "srswa", tokens=5)
 
 
@@ -68,11 +72,11 @@ def test_cuda_graphs_write_the_tokens_of_the_cpu(rule):
     check_replays("cuda", rule, tokens=60)
 
 
-def warnings_of(device, function, *inputs):
-    """Call it through graphs on each input, and check every result."""
+def warnings_of(device, function):
+    """Call it through graphs on changing inputs, and check every result."""
     with with_graphs(device), patch.object(logging.getLogger("ucr.engine.graphs"), "warning") as warning:
         graphs = Graphs(device)
-        for value in inputs:
+        for value in map(float, range(1, EAGER_CALLS + 3)):
             x = torch.full((2,), value, device=device)
             (found,) = graphs.call("key", lambda x, value=value: [function(x, value)], x)
             assert found.tolist() == function(x, value).tolist(), value
@@ -81,10 +85,10 @@ def warnings_of(device, function, *inputs):
 
 @on_pretend_gpu
 def test_a_step_that_cannot_be_replayed_costs_only_speed(device):
-    assert not warnings_of(device, lambda x, _: x * x, 1.0, 2.0, 3.0)
-    (baked_in,) = warnings_of(device, lambda x, value: x * value, 1.0, 2.0, 3.0)
+    assert not warnings_of(device, lambda x, _: x * x)
+    (baked_in,) = warnings_of(device, lambda x, value: x * value)
     assert "differed from the eager one" in baked_in, baked_in
-    (waiting,) = warnings_of(device, lambda x, _: x * x[0].item(), 1.0, 2.0, 3.0)
+    (waiting,) = warnings_of(device, lambda x, _: x * x[0].item())
     assert "could not be recorded" in waiting, waiting
 
 
@@ -116,7 +120,8 @@ def test_the_budget_of_an_eager_step(device, rule, most, count):
 def test_the_free_memory_sizes_the_batch(device):
     model = random_hpd("full", forks=False).to(device)
     one = Engine(model).add(request((4,))).most_bytes()
-    with patch.object(pretend_gpu, "MEMORY", int(20.5 * one / 0.7)), pretend_gpu.skipping_triton():
+    small = patch.multiple("ucr.engine.memory", ENCODER_BYTES=30 * one, LOGIT_BYTES=0)
+    with patch.object(pretend_gpu, "MEMORY", int(50.5 * one)), small, pretend_gpu.skipping_triton():
         engine = Engine(model)
         for _ in range(30):
             engine.add(request((4,)))

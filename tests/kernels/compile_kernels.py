@@ -20,6 +20,7 @@ from ucr_kernels import Blocks, Ranges, Selection, Step, Storage, triton_backend
 from ucr_kernels.step import Offers, Sieve
 from ucr_kernels.triton_experts import experts
 from ucr_kernels.triton_grouped import grouped_linear
+from ucr_kernels.triton_noise import add_gumbel_noise
 from ucr_kernels.triton_norms import rms_norm, rotate
 from ucr_kernels.triton_sieve import MAX_TOP_K, sieve
 
@@ -125,9 +126,13 @@ def norms_and_rotation(dtype, size, heads):
     rotate(x, angles, angles, x[0], 1e-6, is_offset=size == 128)
 
 
+def sampling(dtype, size, heads):
+    add_gumbel_noise(torch.zeros(2, 129_280), torch.zeros(2, dtype=torch.long), torch.zeros(2))
+
+
 # Each calls a backend on CPU tensors of a dtype, a head size, and so many query and KV heads.
 WORKLOADS = (rows, short_rows, grouped_matmul)  # training
-WORKLOADS += (step, single_token, routed_experts, token_sieve, norms_and_rotation)  # decoding
+WORKLOADS += (step, single_token, routed_experts, token_sieve, norms_and_rotation, sampling)  # decoding
 
 
 def pretend(capability):

@@ -7,6 +7,7 @@ import torch
 
 from ucr.attention.rotary import Rotary
 from ucr.attention.sieve import OffsetNorm
+from ucr.engine.sampling import Draw, add_noise
 from ucr.model.config import MoeConfig
 from ucr.model.layers import RMSNorm, moe_block
 
@@ -123,3 +124,20 @@ def test_an_expert_is_read_once_for_each_tile_of_its_tokens(monkeypatch):
     logits = torch.tensor([[2.0, 1, 0, 0]] * 15 + [[2.0, 0, 1, 0]] * 3)
     experts(torch.randn(18, 24), logits, 2, *weights)
     assert sum(read) == expert_bytes(logits, 2, *weights) == (2 + 1 + 1) * (80 * 24 + 24 * 40) * 4
+
+
+@pytest.mark.parametrize("backend", ["tiled", "triton"])
+def test_with_noise_the_best_token_is_a_sample_of_the_softmax(triton_device, backend):
+    """Four groups of equal logits, so that a row spans two tiles."""
+    row = torch.tensor([0.0, 1, 2, -9]).repeat_interleave(300)
+    logits = row.repeat(203, 1).to(triton_device)
+    add_noise(
+        logits, [*(Draw(n << 40, 2.0) for n in range(200)), Draw(0, 2.0), Draw(5, 0), Draw(0, 1.0)], backend
+    )
+    logits = logits.cpu()
+    shares = (logits[:200].argmax(1) // 300).bincount(minlength=4) / 200
+    torch.testing.assert_close(shares, (row[::300] / 2).softmax(0), atol=0.08, rtol=0)
+    noise = logits[:200] - row / 2
+    assert (noise.mean(), noise.std()) == (pytest.approx(0.5772, abs=0.01), pytest.approx(1.2825, abs=0.01))
+    assert torch.equal(logits[200], logits[0]) and torch.equal(logits[201], row)
+    torch.testing.assert_close(logits[202] - row, noise[0])

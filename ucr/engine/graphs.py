@@ -4,9 +4,13 @@ A graph repeats the launches that it recorded, on the same memory. So it serves 
 the same shapes, if they are first copied into its own, and if the function never waits for the device.
 """
 
+import gc
 import logging
-from collections.abc import Callable, Hashable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,6 +20,7 @@ log = logging.getLogger(__name__)
 Function = Callable[..., Sequence[Tensor]]
 Replay = Callable[[], Sequence[Tensor]]  # always returns the same tensors, with new contents
 
+EAGER_CALLS = 4  # before a graph is recorded. That costs about three more, which a rare shape never repays.
 TOLERANCE = 0.02  # of the norm. The kernels are the same, but cuBLAS may round otherwise inside a graph.
 
 
@@ -28,20 +33,37 @@ class Recorder:
 
     def record(self, function: Callable[[], Sequence[Tensor]]) -> Replay:
         cuda, graph, stream = self._cuda, self._cuda.CUDAGraph(), self._stream
-        stream.wait_stream(cuda.current_stream(self._device))
-        with cuda.device(self._device), cuda.stream(stream):
+        with cuda.device(self._device), _beside(cuda, stream):
             # cuBLAS sets itself up at its first call on a stream, which it cannot do while that is recorded.
             function()
-            # It begins by waiting for the device. Other threads, such as the one that pins training's
-            # batches, may go on using it.
-            with cuda.graph(graph, pool=self._pool, stream=stream, capture_error_mode="thread_local"):
+            # Not torch.cuda.graph, which empties the allocator's cache, and so slows the training around RL.
+            # Other threads, such as the one that pins training's batches, may go on using the device.
+            graph.capture_begin(pool=self._pool, capture_error_mode="thread_local")
+            try:
                 outputs = function()
+            finally:
+                graph.capture_end()
 
         def replay() -> Sequence[Tensor]:
             graph.replay()
             return outputs
 
         return replay
+
+
+@contextmanager
+def _beside(cuda: Any, stream: Any) -> Iterator[None]:
+    """Work on another stream, in order with the current one. No old graph is collected meanwhile."""
+    current, was_collecting = cuda.current_stream(), gc.isenabled()
+    stream.wait_stream(current)
+    gc.disable()  # destroying a graph would spoil a recording
+    try:
+        with cuda.stream(stream):
+            yield
+    finally:
+        current.wait_stream(stream)
+        if was_collecting:
+            gc.enable()
 
 
 @dataclass
@@ -54,7 +76,7 @@ class _Graph:
 class Graphs:
     """Calls functions through graphs, one for each key and shape of the inputs.
 
-    The first call is eager, and records. The second replays on its new inputs, and is compared with the eager
+    The first few calls are eager. The first replay, on new inputs, is compared with the eager
     result. If the two differ, or recording fails, a warning says so and all later calls are eager.
     """
 
@@ -62,6 +84,7 @@ class Graphs:
         self.is_on, self.replays = is_on, 0
         self._recorder = Recorder(device) if is_on else None
         self._graphs: dict[Hashable, _Graph] = {}
+        self._eager_calls = Counter[Hashable]()
 
     def call(self, key: Hashable, function: Function, *inputs: Tensor) -> Sequence[Tensor]:
         """`function(*inputs)`, which must be harmless to repeat. `key` holds all else that it goes by."""
@@ -70,7 +93,9 @@ class Graphs:
         key = key, *(x.shape for x in inputs)
         if (graph := self._graphs.get(key)) is None:
             outputs = function(*inputs)  # compiles the kernels, and raises any error of its own
-            self._record(key, function, [x.clone() for x in inputs])
+            self._eager_calls[key] += 1
+            if self._eager_calls[key] == EAGER_CALLS:
+                self._record(key, function, [x.clone() for x in inputs])
             return outputs
         for own, new in zip(graph.inputs, inputs, strict=True):
             own.copy_(new)
@@ -96,5 +121,7 @@ class Graphs:
 
 
 def _agree(replayed: Tensor, eager: Tensor) -> bool:
-    """NaN in a replay is a difference too."""
+    """NaN in a replay is a difference too. Chosen tokens are not compared, since rounding may flip a tie."""
+    if not eager.is_floating_point():
+        return True
     return bool((replayed.float() - eager.float()).norm() <= TOLERANCE * eager.float().norm())

@@ -8,11 +8,15 @@ from ucr.attention.cache import SPARE_FRAMES
 from ucr.attention.router_state import SPARE
 from ucr.engine.options import Decoding
 from ucr.model.base import Model
+from ucr.model.decoder import Decoder
 from ucr_kernels.transfer import has_own_memory
 
 STEP_TOKENS = 2048  # drafts are cut to this, which bounds the memory of a step's logits
 MOST_CHILDREN = 64  # a trunk pauses while it has so many live ones, which bounds its cache
-GPU_SHARE = 0.7  # of its free memory; the rest is for activations
+# The caches take this share of a GPU's free memory, or on a small one what the activations leave.
+GPU_SHARE, LEAST_SHARE = 0.7, 0.1
+ENCODER_BYTES = 2e9  # for a pass over several views
+LOGIT_BYTES = 14  # for each of a full step's logits: in two dtypes, and again in the graphs of drafts
 
 
 class Limits(NamedTuple):
@@ -21,14 +25,15 @@ class Limits(NamedTuple):
     memory: float  # in bytes, for all caches
 
 
-def limits_of(decoding: Decoding, device: torch.device) -> Limits:
+def limits_of(decoding: Decoding, decoder: Decoder) -> Limits:
     """On a GPU the counts are high, so that its free memory is what sizes the batch."""
-    default = Limits(16, 64, 4e9)
+    default, device = Limits(16, 64, 4e9), decoder.device
     if has_own_memory(device):
         gpu = torch.get_device_module(device)
         # What PyTorch has reserved and does not use is most of the GPU after a training step.
         free = gpu.mem_get_info(device)[0] + gpu.memory_reserved(device) - gpu.memory_allocated(device)
-        default = Limits(256, 512, GPU_SHARE * free)
+        working = ENCODER_BYTES + STEP_TOKENS * decoder.config.vocab_size * LOGIT_BYTES
+        default = Limits(256, 512, min(GPU_SHARE * free, max(free - working, LEAST_SHARE * free)))
     memory = decoding.memory_gb * 1e9 if decoding.memory_gb else default.memory
     return Limits(decoding.batch or default.batch, decoding.branches or default.branches, memory)
 

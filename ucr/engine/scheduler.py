@@ -24,6 +24,7 @@ from ucr.engine.graphs import Graphs
 from ucr.engine.memory import MOST_CHILDREN, STEP_TOKENS, limits_of
 from ucr.engine.options import Decoding
 from ucr.engine.request import Request
+from ucr.engine.sampling import Draw, add_noise
 from ucr.errors import InputError
 from ucr.model.base import Model
 from ucr.model.inference import can_capture, for_inference
@@ -48,7 +49,7 @@ class Engine:
         self.model = for_inference(model, int8=decoding.int8)
         self.model.blank_tiles = {}
         self.decoder, self._encode = self.model.decoder, PageEncoder(self.model, decoding)
-        self.limits = limits_of(decoding, self.decoder.device)
+        self.limits = limits_of(decoding, self.decoder)
         self.graphs = Graphs(self.decoder.device, is_on=decoding.graphs and can_capture(self.decoder))
         self._drafts_with_mtp = decoding.draft in ("auto", "mtp") and self.decoder.mtp is not None
         self.waiting: deque[Generation] = deque()
@@ -156,9 +157,9 @@ class Engine:
         del feeds  # they hold the caches, which are freed as generations end
         logits = self.decoder.logits(hidden)  # [T, vocab]
         own_logits = logits.split_with_sizes(sizes)
-        for (generation, branch), own in zip(scheduled, own_logits, strict=True):
-            if generation.temperature:
-                _add_noise(own, generation, branch)
+        if any(generation.temperature for generation in generations):
+            draws = [x for each, size in zip(scheduled, sizes, strict=True) for x in _draws(*each, size)]
+            add_noise(logits, draws, self.decoder.backend)
         # The step's one wait for a GPU. On a CPU, NumPy's argmax is twenty times as fast.
         best = (logits.numpy() if logits.is_cpu else logits).argmax(-1).tolist()
         first = 0
@@ -169,8 +170,8 @@ class Engine:
                 generation.lookup.judge(guess, best[first])
                 branch.place = guess.place
             held = generation.verify(branch, draft, own, best[first : first + 1 + len(draft)])
-            if self._drafts_with_mtp:
-                branch.hidden = hidden[first + held]
+            if self._drafts_with_mtp:  # a view keeps the whole step's states alive
+                branch.hidden = hidden[first + held] if branch.is_live else None
             first += 1 + len(draft)
         for generation in dict.fromkeys(generation for generation, _ in scheduled):
             generation.end_step()
@@ -211,13 +212,8 @@ class Engine:
         ]
 
 
-def _add_noise(logits: Tensor, generation: Generation, branch: Branch) -> None:
-    """With Gumbel noise the best token of each row [vocab] is a sample, so guards and drafts work as ever.
-
-    The noise depends only on the seed and the token's place, so neither a batch nor a draft changes a sample.
-    """
-    generator, noise = torch.Generator(logits.device), torch.empty_like(logits)
-    for position, row in enumerate(noise, start=len(branch.tokens)):
-        generator.manual_seed(Random(f"{generation.seed}/{branch.number}/{position}").getrandbits(63))
-        row.exponential_(generator=generator)
-    logits.div_(generation.temperature).sub_(noise.log_())
+def _draws(generation: Generation, branch: Branch, count: int) -> list[Draw]:
+    """A seed depends only on the request's and the token's place, so no batch or draft changes a sample."""
+    places = range(len(branch.tokens), len(branch.tokens) + count)
+    seeds = (Random(f"{generation.seed}/{branch.number}/{place}").getrandbits(63) for place in places)
+    return [Draw(seed, generation.temperature) for seed in seeds]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ucr.errors import InputError
 
@@ -37,7 +37,7 @@ def in_order(
     pending: deque[tuple[T, Future[R]]] = deque()
     try:
         while True:
-            pending += ((x, _submit(pool, work, x)) for x in islice(rest, AHEAD * workers - len(pending)))
+            pending += ((x, submit(pool, work, x)) for x in islice(rest, AHEAD * workers - len(pending)))
             if not pending:
                 return
             item, future = pending.popleft()
@@ -48,7 +48,7 @@ def in_order(
                 pool.shutdown()
                 result = _alone(work, item, crashed)
                 pool = process_pool(workers)
-                pending = deque((x, _submit(pool, work, x) if f.exception() else f) for x, f in pending)
+                pending = deque((x, submit(pool, work, x) if f.exception() else f) for x, f in pending)
             yield result
     finally:
         if pending:  # interrupted: an item may take minutes, and nobody wants its result
@@ -61,7 +61,8 @@ def process_pool(workers: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), follow_parent)
 
 
-def _submit(pool: ProcessPoolExecutor, work: Callable[[T], R], item: T) -> Future[R]:
+def submit(pool: ProcessPoolExecutor, work: Callable[..., R], *arguments: Any) -> Future[R]:
+    """If the pool is broken, that is raised with the result, as when it breaks later."""
     try:
         return pool.submit(work, item)
     except BrokenProcessPool as error:
