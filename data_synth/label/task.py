@@ -90,7 +90,8 @@ def run(settings: Settings) -> int:
             log.info(f"resuming: {recalled:,} of {total:,} pages are labelled already")
         with progress_bar() as bar:
             task = bar.add_task("labelling", total=total, note="pages")
-            size, jobs = 1 if settings.labeller in PIPELINES else _MODEL_BATCH, _jobs(surveyed)
+            servers = len((settings.server or "").split(","))
+            size, jobs = 1 if settings.labeller in PIPELINES else _MODEL_BATCH * servers, _jobs(surveyed)
             batches = iter(lambda: list(islice(jobs, size)), [])
             for rows in in_order(worker.label, batches, min(workers, total), worker.crashed):
                 yield from rows

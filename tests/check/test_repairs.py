@@ -232,3 +232,23 @@ def test_whatever_the_model_wrote_an_undoubted_page_has_its_prose(blocks):
         assert all(
             word in " ".join(texts(found.blocks)) for word in ("ferry", "Bicycles", "Children", "Cedar")
         )
+
+
+def without_boxes(blocks):
+    return [replace(block, box=None) for block in blocks]
+
+
+@BOTH
+@pytest.mark.parametrize(
+    "fault", ["a dropped block", "a dropped table", "a changed digit", "an invented block"]
+)
+def test_blocks_without_boxes_are_repaired_in_their_order(kind, fault):
+    blocks, evidence = page(kind)
+    found = check_page(without_boxes(FAULTS[fault](blocks)), evidence)
+    assert ([x.text for x in found.blocks], found.doubts) == ([x.text for x in blocks], [])
+
+
+def test_ink_alone_doubts_half_a_page_without_boxes():
+    blocks, evidence = page("ink")
+    assert not check_page(without_boxes(blocks), evidence).doubts
+    assert check_page(without_boxes(blocks[:1] + blocks[3:]), evidence).doubts

@@ -132,7 +132,9 @@ def test_with_noise_the_best_token_is_a_sample_of_the_softmax(triton_device, bac
     row = torch.tensor([0.0, 1, 2, -9]).repeat_interleave(300)
     logits = row.repeat(203, 1).to(triton_device)
     add_noise(
-        logits, [*(Draw(n << 40, 2.0) for n in range(200)), Draw(0, 2.0), Draw(5, 0), Draw(0, 1.0)], backend
+        logits,
+        [*(Draw(n * (2**40 + 1), 2.0) for n in range(200)), Draw(0, 2.0), Draw(5, 0), Draw(0, 1.0)],
+        backend,
     )
     logits = logits.cpu()
     shares = (logits[:200].argmax(1) // 300).bincount(minlength=4) / 200

@@ -70,13 +70,14 @@ def test_a_job_is_streamed_page_by_page_and_polled(nano_server, book):
 
 def test_a_book_leaves_room_for_others_and_can_be_cancelled(nano_model, tmp_path):
     nano_file(path := tmp_path / "long.tiff", 30)
-    engine = Engine(nano_model, ucr.Decoding(batch=1, page_by_page=True))
+    engine = Engine(nano_model, ucr.Decoding(batch=4, chunk_pages=5, part_pages=5))
     with serving(engine) as (url, service):
         job = f"{url}/v1/parse/jobs/{upload(url, path, 'parse/jobs', check='false').json()['id']}"
         assert httpx2.post(
             f"{url}/v1/chat/completions", json=chat_body([BLANK], max_tokens=1), timeout=60
         ).is_success
-        assert httpx2.get(job).json()["status"] == "running"
+        state = httpx2.get(job).json()
+        assert state["status"] == "running" and state["finished_pages"] < 5  # no part has made way
         assert (httpx2.delete(job).status_code, httpx2.get(job).status_code) == (204, 404)
         eventually(lambda: 'status="cancelled"} 1.0' in httpx2.get(f"{url}/metrics").text)
         assert engine.is_idle and not service.unfinished

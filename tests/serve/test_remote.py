@@ -6,16 +6,21 @@ import time
 from contextlib import contextmanager
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 from threading import Thread
 
+import httpx2
 import pytest
 from PIL import Image
 
 import ucr
-from model.small_models import small_granite
+from benchmarks.loopback import chat_body, serving
+from model.small_models import SEPARATE, small_granite
 from serve.clients import page_images
 from support import NANO, nano_file
 from ucr.engine import client
+from ucr.engine.scheduler import Engine
+from ucr.model.adapting import adapt
 from warm import command
 
 PAGE = Image.new("RGB", (40, 40), "white")
@@ -200,6 +205,33 @@ def test_pages_are_taken_only_from_a_whole_reply(cut):
         ("alone", "truncated"),
         ("second", "ok"),
     ]
+
+
+def test_a_page_that_another_servers_guard_ended_is_not_whole():
+    with mock(
+        lambda _: reply(f"<PAGE>short<PAGE>{'abcde' * 400}<PAGE>{Random(0).randbytes(1500).hex()}")
+    ) as (url, _):
+        document = read(url, 3, str(NANO), ucr.Decoding(max_page_tokens=3000))
+    assert [page.status for page in document.pages] == ["ok", "truncated", "truncated"]
+
+
+def test_a_request_that_takes_too_long_is_halved():
+    def answer(body):
+        return time.sleep(0.7) if images_in(body) > 1 else reply("<PAGE>alone")
+
+    with mock(answer) as (url, requests):
+        document = read(url, 2, str(NANO), timeout=0.3)
+    assert [page.raw for page in document.pages] == ["alone"] * 2
+    assert [*map(images_in, requests)] == [2, 2, 1, 2, 1]
+
+
+def test_a_model_that_has_only_a_single_pages_prompt_takes_several_separate_pages(tmp_path):
+    model = small_granite(tmp_path)
+    adapt(model, SEPARATE)
+    with serving(Engine(model)) as (url, _):
+        body = chat_body([PAGE] * 2, model.instruction(1))
+        answer = httpx2.post(f"{url}/v1/chat/completions", json=body, timeout=60).json()
+    assert answer["choices"][0]["message"]["content"].count("<PAGE>") == 2
 
 
 def test_a_server_that_drops_special_tokens_is_noticed(tmp_path):

@@ -20,8 +20,12 @@ def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
     if not claim.box:
         if is_unfinished:
             found.doubt(None, "the model did not finish a block")
-        is_refuted = bool(claim.key) and bool(evidence.lines) and not evidence.unread_text([])
-        return None if is_refuted else block
+        if not (claim.key and evidence.lines):
+            return block
+        if block.label != "equation" and not evidence.unread_text([]):
+            return None
+        found.doubt(None, "no text was found for a block that has no box")
+        return block
 
     room = evidence.room_in(grown(claim.box, evidence.height / 2))
     is_inkless = len(claim.key) > 8 * room or not evidence.ink[window(claim.box)].any()
@@ -76,7 +80,12 @@ def unseen_figures(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
 
 def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:
     """Without OCR, marks that look like text and lie in no block may be text that was missed."""
-    boxes = [Claim.of(block, evidence).box for block in found.blocks]
-    if not evidence.ocr and all(boxes):
-        for box in evidence.unread_text([box for box in boxes if box]):
+    claims = [Claim.of(block, evidence) for block in found.blocks]
+    if evidence.ocr:
+        return
+    regions = evidence.unread_text([claim.box for claim in claims if claim.box])
+    # Text without a box may stand for any of them, so only its amount can be compared.
+    unplaced = sum(len(claim.key) for claim in claims if not claim.box)
+    if not unplaced or unplaced < 0.6 * sum(map(evidence.room_in, regions)):
+        for box in regions:
             found.doubt(box, UNREAD, is_unread=True)

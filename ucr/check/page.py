@@ -94,6 +94,8 @@ def _check_block(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
         text = _check_prose(claim, evidence, found, is_unfinished)
     if text is None:
         return None
+    if text == block.text and not block.box:  # so that what was missed finds its place beside it
+        return replace(block, box=to_grid(around(line.box for line in claim.lines), found.size))
     if text == block.text and claim.box == Claim.of(block, evidence).box:
         return block
 

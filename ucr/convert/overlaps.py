@@ -4,6 +4,7 @@ A model that marks cut paragraphs is shown the page before its own ones and the 
 writes for those two is dropped. So every border is seen from both sides, and all requests are independent.
 """
 
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ucr.convert.chunks import Chunk, Planner
@@ -28,14 +29,16 @@ def overlapping_tasks(reading: "Reading") -> list[Task]:
 def _read(reading: "Reading", planner: Planner, indices: range) -> Task:
     for index in [index for index in indices if index in reading.unchecked]:
         yield from reading.read_page(index)
-    own = []
-    for survey in (yield from reading.survey_pages([i for i in indices if i not in reading.entries])):
-        if survey.is_whole:
-            own.append(survey)
-        else:
-            yield from reading.read_alone(survey)
-    if own:
-        yield from _read_between(reading, planner, own)
+    # After a stop, the pages on two sides of a finished one must not be shown as neighbours.
+    for is_finished, run in [(key, list(run)) for key, run in groupby(indices, reading.entries.__contains__)]:
+        own = []
+        for survey in () if is_finished else (yield from reading.survey_pages(run)):
+            if survey.is_whole:
+                own.append(survey)
+            else:
+                yield from reading.read_alone(survey)
+        if own:
+            yield from _read_between(reading, planner, own)
 
 
 def _read_between(reading: "Reading", planner: Planner, own: list[Survey]) -> Task:

@@ -19,6 +19,7 @@ from ucr.convert.overlaps import overlapping_tasks
 from ucr.convert.parts import Part
 from ucr.convert.surveying import Sighting, Survey, look_at
 from ucr.document import Document, Page, Pages
+from ucr.document.dialects.markdown import Markdown
 from ucr.document.links import complete_links
 from ucr.engine.generation import Generation, Written
 from ucr.engine.loops import has_empty_table
@@ -153,6 +154,8 @@ class Reading:
     def finish(self, check: PageCheck) -> Task:
         survey = check.survey
         passes = self.decoding.rereads * survey.is_whole  # a sheet would be as illegible as the page
+        if self.model.config.dialect == Markdown.name:  # without boxes, a crop's text has no place
+            passes = 0
         self._add(survey.index, (yield from check.result(partial(self._read_image, survey), passes)))
 
     def follow(self, generation: Generation, pages: Sequence[Survey]) -> Generator[Any, Any, list[PageCheck]]:

@@ -43,6 +43,10 @@ class _Failure(Exception):
         self.retry_after = retry_after
 
 
+class _Late(_Failure):
+    """The server took the request, and is too slow for it."""
+
+
 @dataclass
 class _Server:
     url: str
@@ -89,8 +93,8 @@ class Client:
             log.warning("%s; it will be tried again", cause)
         return found[0]
 
-    def complete(self, body: dict[str, Any]) -> Reply:
-        """Raises InputError if no server answers it."""
+    def complete(self, body: dict[str, Any], *, can_shrink: bool) -> Reply:
+        """Raises InputError if no server answers it. If it `can_shrink`, a time-out counts as a refusal."""
         started, failures = time.monotonic(), 0
         while True:
             server = self._least_busy()
@@ -98,11 +102,17 @@ class Client:
                 time.sleep(max(server.not_before - time.monotonic(), 0))
                 reply = self._send(server, "chat/completions", body, _reply)
             except _Failure as failure:
+                if can_shrink and isinstance(failure, _Late):
+                    raise Refused(f"{server.url}: {failure}") from None
                 self._pause(server, failure)
                 failures += failure.retry_after is None
                 # Once the servers are known to be gone, the other requests need not each find that out.
                 attempts = len(self) if self._is_down else ATTEMPTS + len(self) - 1
-                is_late = failure.retry_after is not None and server.not_before - started > self._timeout
+                earliest = min(each.not_before for each in self._servers)
+                is_late = (
+                    failure.retry_after is not None
+                    and max(earliest, time.monotonic()) - started > self._timeout
+                )
                 if failures >= attempts or is_late:
                     self._is_down = failures >= attempts
                     raise InputError(
@@ -132,7 +142,7 @@ class Client:
             pause = max(failure.retry_after, FIRST_PAUSE)
         elif self._is_down:
             pause = 0
-        server.not_before = max(server.not_before, now + min(pause, self._timeout + 1))
+        server.not_before = max(server.not_before, now + min(pause, 2 * self._timeout))
 
     def _connect(self, url: str) -> _Server:
         try:
@@ -160,8 +170,8 @@ class Client:
             response = server.http.request(
                 "POST" if body else "GET", f"{server.url}/{route}", json=body, timeout=timeout
             )
-        except httpx2.TimeoutException:
-            raise _Failure("no answer within the time-out") from None
+        except httpx2.ReadTimeout:
+            raise _Late("no answer within the time-out") from None
         except httpx2.HTTPError as error:
             raise _Failure(f"the connection failed ({error or type(error).__name__})") from None
         if (code := response.status_code) == 200:

@@ -71,6 +71,7 @@ class Generation:
         self.steps = self.tokens = self.peak_bytes = self._steps_given = 0
         self.seconds = 0.0  # of the engine's time, since the last page
         self._scripts = scripts
+        self._ends_at_loop = request.ends_at_loop and has_horizon(model.config) and decoding.chunk_pages != 0
         self._open = deque([OpenPage(len(scripts), sum(map(len, scripts)))])
         # Where the page marker is ordinary text, it is found in the decoded output.
         self._text_marker = None
@@ -217,7 +218,7 @@ class Generation:
         if guard.length and guard.length % CHECK_EVERY == 0 and self._loops(branch):
             page.is_cut = True
             # The loop would stay in the next page's window. A chunk is cheap to begin again without it.
-            guard.cut("loop", is_final=has_horizon(self.model.config) and self.decoding.chunk_pages != 0)
+            guard.cut("loop", is_final=self._ends_at_loop)
 
     def _turn_or_fork(self, token: int) -> None:
         trunk, forks, page = self.trunk, self.model.config.decoder.forks, self.trunk.page

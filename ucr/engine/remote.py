@@ -16,6 +16,7 @@ from PIL.Image import Image
 from ucr.engine.client import Client, Reply
 from ucr.engine.defaults import with_defaults
 from ucr.engine.generation import Written
+from ucr.engine.loops import is_looping
 from ucr.engine.options import ONE_PAGE_WINDOW, PAGES_WINDOW, TIMEOUT, Decoding
 from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
@@ -30,6 +31,7 @@ from ucr.settings import build
 
 log = logging.getLogger(__name__)
 
+SGLANG_PAGE_TOKENS = 8000  # at which Baidu's launch scripts end a page, and still answer `stop`
 REQUESTS = 16  # under way at a time, for each URL
 
 
@@ -90,10 +92,13 @@ class RemoteEngine:
         self.model, self._served = served.processor, served
         self._most = decoding.batch or REQUESTS * len(served.client)
         self._kind = str(served.entry.get("owned_by"))  # vllm, sglang, llamacpp or ucr
-        if decoding.no_repeat and self._kind not in ("vllm", "ucr"):
+        if decoding.no_repeat and self._kind != "ucr":
             log.warning(
                 "this server may not apply the no-repeat rule, so a page may loop where it would not here"
             )
+        views = self.model.config.views
+        if self._kind == "vllm" and views and views.mode in ("tiny", "small", "large"):
+            raise InputError(f"vLLM has no image mode {views.mode}; choose base or gundam")
         self.waiting: list[Call] = []
         self._sent, self._answered = set[Call](), SimpleQueue[Call]()
 
@@ -131,7 +136,7 @@ class RemoteEngine:
     def _ask(self, call: Call) -> None:
         started, count = time.perf_counter(), len(call.request.images)
         try:
-            reply = self._served.client.complete(self._body(call.request))
+            reply = self._served.client.complete(self._body(call.request), can_shrink=count > 1)
             call.pages = self._pages(reply, count, time.perf_counter() - started)
             call.tokens = reply.tokens or 0
         except InputError as error:
@@ -160,28 +165,47 @@ class RemoteEngine:
             body["max_tokens"] = limit
         if config.dialect != "markdown":  # the others are written in special tokens
             body["skip_special_tokens"] = False
-        if views := config.views:
-            mode = (
-                views.mode if views.mode != "auto" else "gundam" if request.pages_in_prompt == 1 else "base"
-            )
-            is_v2 = config.decoder.page_token is not None and mode in ("base", "gundam")
-            body["images_config"] = {"crop_mode": mode == "gundam"} if is_v2 else {"image_mode": mode}
-        if ngram := self.decoding.no_repeat:
+        if config.views:
+            body |= self._image_mode(config.views.mode, request.pages_in_prompt)
+        guards = {}
+        if self.decoding.no_repeat or self._kind == "ucr":  # whose default may be another
             window = self.decoding.no_repeat_window or (ONE_PAGE_WINDOW if count == 1 else PAGES_WINDOW)
-            key = "vllm_xargs" if self._kind == "vllm" else "custom_params"
-            body[key] = {"ngram_size": ngram, "window_size": window}
+            guards = {"ngram_size": self.decoding.no_repeat or 0, "window_size": window}
+        if config.decoder.page_token is not None or self._kind == "ucr":
+            guards["max_page_tokens"] = self._page_cap
+        if guards:
+            body["vllm_xargs" if self._kind == "vllm" else "custom_params"] = guards
         return body
+
+    def _image_mode(self, mode: ImageMode, pages_in_prompt: int) -> dict[str, Any]:
+        if mode == "auto":
+            mode = "gundam" if pages_in_prompt == 1 else "base"
+        crop_mode = {"crop_mode": mode == "gundam"}
+        if self._kind == "vllm":
+            return {"mm_processor_kwargs": crop_mode}
+        is_v2 = self.model.config.decoder.page_token is not None and mode in ("base", "gundam")
+        return {"images_config": crop_mode if is_v2 else {"image_mode": mode}}
 
     @property
     def _page_cap(self) -> int:
-        return self.decoding.page_cap(self.model.config.max_page_tokens)
+        cap = self.decoding.page_cap(self.model.config.max_page_tokens)
+        has_guard = self._kind == "sglang" and self.model.config.decoder.page_token is not None
+        return min(cap, SGLANG_PAGE_TOKENS) if has_guard else cap
+
+    def _was_cut(self, body: str) -> bool:
+        """Another server's page guard ends a page silently. Its text may tokenise a little shorter here."""
+        if self._kind == "ucr":
+            return False
+        tokens = self.model.tokenize(body)
+        return len(tokens) >= 0.98 * self._page_cap or is_looping(tokens, self.model.detokenize)
 
     def _placed(self, images: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
         """As Baidu's clients and vLLM's recipe write the prompt."""
         if self.model.config.decoder.page_token is not None:
             return [*images, {"type": "text", "text": f"{PAGE}<image>" * len(images) + text}]
-        placeholder = "" if self._kind == "sglang" else "<image>"  # SGLang puts in its own
-        return [{"type": "text", "text": placeholder + text}, *images]
+        # SGLang puts in placeholders of its own, and DeepSeek-OCR's newline after them.
+        text = text.lstrip("\n") if self._kind == "sglang" else "<image>" * len(images) + text
+        return [{"type": "text", "text": text}, *images]
 
     def _pages(self, reply: Reply, count: int, seconds: float) -> list[Written]:
         model = self.model
@@ -200,7 +224,7 @@ class RemoteEngine:
         return [
             Written(
                 raw=body.strip(),
-                status="ok" if is_whole else "truncated",
+                status="ok" if is_whole and not self._was_cut(body) else "truncated",
                 forced=(),
                 tokens=round(share * (reply.tokens or 0)),
                 steps=0,

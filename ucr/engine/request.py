@@ -36,6 +36,8 @@ class Request:
     max_page_tokens: int | None = None  # it can only lower the model's own cap
     no_repeat: int | None = None  # these two take the place of the engine's; n = 0 turns the rule off
     no_repeat_window: int | None = None
+    # Whether a loop may end a horizon chunk before its last page. Its client then asks for the rest anew.
+    ends_at_loop: bool = True
     temperature: float = 0  # 0 is greedy
     seed: int = 0  # a sample depends on this, and not on the batch or the drafts
 

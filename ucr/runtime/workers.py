@@ -64,7 +64,7 @@ def process_pool(workers: int) -> ProcessPoolExecutor:
 def submit(pool: ProcessPoolExecutor, work: Callable[..., R], *arguments: Any) -> Future[R]:
     """If the pool is broken, that is raised with the result, as when it breaks later."""
     try:
-        return pool.submit(work, item)
+        return pool.submit(work, *arguments)
     except BrokenProcessPool as error:
         failed: Future[R] = Future()
         failed.set_exception(error)

@@ -13,6 +13,7 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request, Respons
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse, StreamingResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.background import BackgroundTask
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException as AnyHttpError
 from starlette.requests import ClientDisconnect
@@ -114,7 +115,9 @@ async def create_job(request: Request, service: Served, _: Place) -> Response:
 
 @router.get("/v1/parse/jobs/{name}")
 async def poll_job(name: str, service: Served) -> Response:
-    return JSONResponse(_described(name, service.find(name)))
+    kept = service.find(name)
+    afterwards = BackgroundTask(kept.mark_fetched) if kept.job.is_over else None
+    return JSONResponse(_described(name, kept), background=afterwards)
 
 
 @router.get("/v1/parse/jobs/{name}/events")
@@ -125,6 +128,7 @@ async def follow_job(name: str, service: Served) -> Response:
         async for page in kept.job.follow():
             yield f"event: page\n{_data(page)}"
         yield f"event: end\n{_data(_described(name, kept))}"
+        await kept.mark_fetched()
 
     return _event_stream(events())
 
@@ -190,10 +194,8 @@ def _account(answer: Answer) -> dict[str, Any]:
 
 
 def _described(name: str, kept: Kept) -> dict[str, Any]:
-    """A job that is over counts as fetched from here on."""
     job, status = kept.job, kept.job.status
     described = {"id": name, "status": status, "pages": kept.pages, "finished_pages": len(job.events)}
-    kept.is_fetched = status not in ("queued", "running")
     if status == "failed" and job.error:
         return described | _error_of(job.error)
     return described | job.result.body if status == "done" else described

@@ -48,7 +48,9 @@ class Completion:
                 raise InputError(f"image {number}: {str(error).removeprefix('the document: ')}") from None
 
         self._model = in_mode(model, chat.image_mode)
-        if (asked := chat.instruction.strip()) and asked != model.instruction(len(sizes)).strip():
+        if (asked := chat.instruction.strip()) and asked != model.instruction(
+            model.pages_in_prompt(len(sizes))
+        ).strip():
             self._model = self._model.asking(chat.instruction)
         prompt = self._model.prompt(sizes)
         is_long = len(prompt) >= model.config.decoder.context or chat.doc_split_options is not None
@@ -81,6 +83,7 @@ class Completion:
             max_page_tokens=decoding.max_page_tokens,
             no_repeat=decoding.no_repeat,
             no_repeat_window=decoding.no_repeat_window,
+            ends_at_loop=False,
             temperature=chat.temperature,
             seed=secrets.randbits(63) if chat.seed is None else chat.seed,
         )

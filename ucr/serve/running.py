@@ -20,6 +20,8 @@ from ucr.serve.service import Service
 
 log = logging.getLogger(__name__)
 
+FLUSH_SECONDS = 60  # in which the last answers may still be downloaded
+
 
 class Server(uvicorn.Server):
     """After SIGTERM or Ctrl-C it refuses new work, and answers until the old is done. A second ends it."""
@@ -27,7 +29,9 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         app = create_app(service)
         super().__init__(
-            uvicorn.Config(app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=1)
+            uvicorn.Config(
+                app, lifespan="off", ws="none", log_config=None, timeout_graceful_shutdown=FLUSH_SECONDS
+            )
         )
         self._service, self._deadline = service, float("inf")
         self.abandoned = 0  # requests and jobs, if it were to stop now
@@ -42,7 +46,10 @@ class Server(uvicorn.Server):
         service.forget_old_jobs()
         self.abandoned = service.unfinished
         is_drained = service.is_draining and (not self.abandoned or time.monotonic() > self._deadline)
-        return await super().on_tick(counter) or is_drained or not service.worker.is_alive
+        must_stop = await super().on_tick(counter) or is_drained or not service.worker.is_alive
+        if must_stop and self.abandoned:  # their connections would never close
+            self.config.timeout_graceful_shutdown = 0
+        return must_stop
 
 
 def run_server(

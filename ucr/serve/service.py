@@ -24,7 +24,10 @@ class Kept:
     job: Job
     pages: int
     over_since: float | None = None
-    is_fetched: bool = False  # whether a client has seen how it ended
+    fetched_at: float | None = None  # when a client was last sent how it ended
+
+    async def mark_fetched(self) -> None:
+        self.fetched_at = time.monotonic()
 
 
 class Service:
@@ -43,7 +46,7 @@ class Service:
     @property
     def unfinished(self) -> int:
         """Results live only in memory, so a job counts until a client has fetched its end."""
-        return self._connected + sum(not kept.is_fetched for kept in self._kept.values())
+        return self._connected + sum(not kept.fetched_at for kept in self._kept.values())
 
     @contextmanager
     def place(self) -> Iterator[None]:
@@ -75,8 +78,9 @@ class Service:
         del self._kept[name]
 
     def forget_old_jobs(self) -> None:
-        now, fetched = time.monotonic(), [name for name, kept in self._kept.items() if kept.is_fetched]
-        for name in fetched[:-KEPT_FETCHED]:
+        now = time.monotonic()
+        fetched = sorted((kept.fetched_at, name) for name, kept in self._kept.items() if kept.fetched_at)
+        for _, name in fetched[:-KEPT_FETCHED]:
             del self._kept[name]
         for name, kept in list(self._kept.items()):
             if kept.job.is_over:

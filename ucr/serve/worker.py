@@ -14,6 +14,8 @@ from ucr.errors import InputError
 
 log = logging.getLogger(__name__)
 
+BOOKS_SHARE = 0.75
+
 # Gives a job's tasks, on the engine's thread. They may `emit` events, and one must `finish` the job.
 Plan = Callable[["Job"], Iterable[Task]]
 
@@ -103,15 +105,21 @@ class Worker:
     def _run(self) -> None:
         runner = self._runner
         while not self._is_stopped:
-            while self._turns and runner.may_begin:
-                self._take_turn(self._turns.popleft())
+            while runner.may_begin and (job := self._next_job()):
+                self._take_turn(job)
             try:
                 runner.step()
             except Exception as error:  # as when a GPU runs out of memory
                 for job in {self._jobs[runner.owners[x]] for x in self.engine.upcoming()}:
                     self._end(job, "failed", error)
 
+    def _next_job(self) -> Job | None:
+        """A book's task lasts for many pages, so books leave a part of the batch to jobs that have none."""
+        is_crowded = len(self._jobs) >= BOOKS_SHARE * self.engine.limits.batch
+        return next((job for job in self._turns if not (job._begun and is_crowded)), None)
+
     def _take_turn(self, job: Job) -> None:
+        self._turns.remove(job)
         job.status = "running"
         try:
             task = next(job._unbegun, None)
