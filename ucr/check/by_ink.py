@@ -11,6 +11,7 @@ from ucr.evidence.ink import clusters_of, grown, window, without
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import is_legible
 
+LEAST_TEXT = 0.45  # letters for each one that the ink has room for. A whole page has 0.6 to 0.7.
 PROSE = 100  # letters in a figure, from which it may be no figure
 
 
@@ -86,6 +87,6 @@ def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:
     regions = evidence.unread_text([claim.box for claim in claims if claim.box])
     # Text without a box may stand for any of them, so only its amount can be compared.
     unplaced = sum(len(claim.key) for claim in claims if not claim.box)
-    if not unplaced or unplaced < 0.6 * sum(map(evidence.room_in, regions)):
+    if not unplaced or unplaced < LEAST_TEXT * sum(map(evidence.room_in, regions)):
         for box in regions:
             found.doubt(box, UNREAD, is_unread=True)
