@@ -5,34 +5,37 @@ import runpy
 import sys
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import typer
 
+from ucr.cli.options import (
+    Backend,
+    Batch,
+    Device,
+    Dtype,
+    Graphs,
+    Memory,
+    Model,
+    OcrModels,
+    Style,
+    Workers,
+    checking,
+    limit,
+    of_decoding,
+    remote,
+    speed,
+)
 from ucr.console import show_error, show_logs
 from ucr.engine.options import TIMEOUT, Decoding, Draft
 from ucr.errors import InputError
-from ucr.model.config import ImageMode, Kernels
+from ucr.model.config import ImageMode
 from ucr.model.sources import DEFAULT_MODEL
 from ucr.serve.options import Serving
 from ucr.store.files import make_folder
 
 log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-def _option(panel: str, text: str, min: float | None = None) -> Any:
-    return typer.Option(help=text, min=min, rich_help_panel=panel)
-
-
-_checking = partial(_option, "The check")
-_decoding = partial(_option, "Decoding")
-_serving = partial(_option, "Limits")
-_remote = partial(_option, "A model at a server, and a prompt of your own")
-_speed = partial(_option, "Speed (the output stays the same)")
-_Style = Annotated[
-    Literal["clean", "official"], typer.Option(help="Markdown for readers, or as benchmarks expect it.")
-]
 
 
 @app.callback()
@@ -44,13 +47,13 @@ def ucr() -> None:
 def parse(
     inputs: Annotated[list[Path], typer.Argument(help="PDFs, images, or folders of one document's pages.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path("outputs/parse"),
-    model: Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")] = DEFAULT_MODEL,
+    model: Model = DEFAULT_MODEL,
     each: Annotated[
         bool, typer.Option("--each", help="Write a result for each image and PDF of a folder.")
     ] = False,
     pages: Annotated[str | None, typer.Option(help="Pages to read, such as 3,5-9.")] = None,
     password: Annotated[str | None, typer.Option(help="Password of locked PDFs.")] = None,
-    style: _Style = "clean",
+    style: Style = "clean",
     dpi: Annotated[
         int | None,
         typer.Option(
@@ -61,87 +64,75 @@ def parse(
         ImageMode | None,
         typer.Option(help="Unlimited family: one view a page (tiny to large), or tiles too (gundam)."),
     ] = None,
-    device: Annotated[
-        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
-    ] = None,
-    dtype: Annotated[
-        Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
-    ] = None,
+    device: Device = None,
+    dtype: Dtype = None,
     boxes: Annotated[
         bool, typer.Option("--boxes", help="Draw the blocks and the doubts, in OUT/<stem>_pages/.")
     ] = False,
     check: Annotated[
-        bool, _checking("Compare the output with the page's ink, text layer and OCR, and repair it.")
+        bool, checking("Compare the output with the page's ink, text layer and OCR, and repair it.")
     ] = True,
     rereads: Annotated[
-        int, _checking("Passes of the model over the parts of a page that it missed.", min=0)
+        int, checking("Passes of the model over the parts of a page that it missed.", min=0)
     ] = Decoding.rereads,
-    ocr_models: Annotated[
-        Path | None, _checking("A folder with PP-OCR's two ONNX models, in place of a download.")
-    ] = None,
+    ocr_models: OcrModels = None,
     server: Annotated[
         str | None,
-        _remote("URLs of OpenAI-compatible servers, with commas between. The key is read from UCR_API_KEY."),
+        remote("URLs of OpenAI-compatible servers, with commas between. The key is read from UCR_API_KEY."),
     ] = None,
-    timeout: Annotated[float, _remote("Seconds to wait for a server's answer.", min=0.001)] = TIMEOUT,
-    prompt: Annotated[str | None, _remote("An instruction in place of the model's own.")] = None,
+    timeout: Annotated[float, remote("Seconds to wait for a server's answer.", min=0.001)] = TIMEOUT,
+    prompt: Annotated[str | None, remote("An instruction in place of the model's own.")] = None,
     dialect: Annotated[
-        str | None, _remote("How to read the answer. With markdown and --prompt, any served model will do.")
+        str | None, remote("How to read the answer. With markdown and --prompt, any served model will do.")
     ] = None,
     chunk_pages: Annotated[
         int | None,
-        _decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
+        of_decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
     ] = None,
     part_pages: Annotated[
         int | None,
-        _decoding("Pages in each of the parts that are read side by side; 0 is one part.", min=0),
+        of_decoding("Pages in each of the parts that are read side by side; 0 is one part.", min=0),
     ] = None,
-    reuse: Annotated[bool, _decoding("Start a horizon chunk from the KV of its border.")] = True,
+    reuse: Annotated[bool, of_decoding("Start a horizon chunk from the KV of its border.")] = True,
     forks: Annotated[
-        bool | None, _decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
+        bool | None, of_decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
     ] = None,
-    max_forks: Annotated[int, _decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
+    max_forks: Annotated[int, of_decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
     max_page_tokens: Annotated[
-        int | None, _decoding("Cut a page off at so many tokens. It can only lower the model's cap.", min=1)
+        int | None, of_decoding("Cut a page off at so many tokens. It can only lower the model's cap.", min=1)
     ] = None,
     page_by_page: Annotated[
-        bool, _decoding("Give a multi-page model each page in a prompt of its own.")
+        bool, of_decoding("Give a multi-page model each page in a prompt of its own.")
     ] = False,
     no_repeat: Annotated[
         int | None,
-        _decoding(
+        of_decoding(
             "Ban repeated n-grams of this n; 0 is off. By default off, or as the vendor sets it.", min=0
         ),
     ] = None,
     no_repeat_window: Annotated[
-        int | None, _decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
+        int | None, of_decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
     ] = None,
     int8: Annotated[
-        bool, _decoding("On a CPU, run dense layers in 8 bits. Faster; a few characters may differ.")
+        bool, of_decoding("On a CPU, run dense layers in 8 bits. Faster; a few characters may differ.")
     ] = False,
     draft: Annotated[
         Draft,
-        _speed(
+        speed(
             "Guess tokens and verify them: from a PDF's text layer and the output so far (text), "
             "from OCR (ocr), with the model's P-MTP head (mtp), or from all at hand (auto)."
         ),
     ] = "auto",
-    batch: Annotated[int | None, _speed("Prompts at a time. By default as suits the device.", min=1)] = None,
+    batch: Batch = None,
     branches: Annotated[
-        int | None, _speed("Branches in a decode step. By default as suits the device.", min=1)
+        int | None, speed("Branches in a decode step. By default as suits the device.", min=1)
     ] = None,
-    memory_gb: Annotated[
-        float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
-    ] = None,
-    kernels: Annotated[
-        Kernels, _speed("The backend of attention. auto is triton on CUDA, else tiled; reference is slow.")
-    ] = "auto",
-    graphs: Annotated[bool, _speed("On a GPU, replay decode steps as CUDA graphs.")] = True,
-    workers: Annotated[
-        int | None, _speed("Processes for the check. By default up to 8 beside a GPU, else none.", min=0)
-    ] = None,
+    memory_gb: Memory = None,
+    kernels: Backend = "auto",
+    graphs: Graphs = True,
+    workers: Workers = None,
     feature_cache: Annotated[
-        Path | None, _speed("A folder that keeps the encoder's features, for a later run on the same pages.")
+        Path | None, speed("A folder that keeps the encoder's features, for a later run on the same pages.")
     ] = None,
 ) -> None:
     """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
@@ -239,7 +230,7 @@ def convert(
     out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path(
         "outputs/convert"
     ),
-    style: _Style = "clean",
+    style: Style = "clean",
     dialect: Annotated[
         str | None, typer.Option(help="Such as unlimited-1. By default the one whose markers a file has.")
     ] = None,
@@ -263,33 +254,23 @@ def convert(
 
 @app.command()
 def serve(
-    model: Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")] = DEFAULT_MODEL,
+    model: Model = DEFAULT_MODEL,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = Serving.port,
     host: Annotated[str, typer.Option(help="Any other address needs a key in UCR_API_KEY.")] = Serving.host,
-    device: Annotated[
-        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
-    ] = None,
-    dtype: Annotated[
-        Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
-    ] = None,
-    ocr_models: Annotated[
-        Path | None, typer.Option(help="A folder with PP-OCR's two ONNX models, in place of a download.")
-    ] = None,
-    max_mb: Annotated[float, _serving("Size of a request.", min=0.001)] = Serving.max_mb,
-    max_pages: Annotated[int, _serving("Pages of a request.", min=1)] = Serving.max_pages,
-    max_queue: Annotated[int, _serving("Requests and jobs that are unfinished.", min=1)] = Serving.max_queue,
+    device: Device = None,
+    dtype: Dtype = None,
+    ocr_models: OcrModels = None,
+    max_mb: Annotated[float, limit("Size of a request.", min=0.001)] = Serving.max_mb,
+    max_pages: Annotated[int, limit("Pages of a request.", min=1)] = Serving.max_pages,
+    max_queue: Annotated[int, limit("Requests and jobs that are unfinished.", min=1)] = Serving.max_queue,
     drain_seconds: Annotated[
-        float, _serving("How long accepted work goes on after SIGTERM.", min=0)
+        float, limit("How long accepted work goes on after SIGTERM.", min=0)
     ] = Serving.drain_seconds,
-    batch: Annotated[int | None, _speed("Prompts at a time. By default as suits the device.", min=1)] = None,
-    memory_gb: Annotated[
-        float | None, _speed("For the KV caches. By default most of a GPU's free memory, else 4.", min=0.001)
-    ] = None,
-    kernels: Annotated[Kernels, _speed("The backend of attention.")] = "auto",
-    graphs: Annotated[bool, _speed("On a GPU, replay decode steps as CUDA graphs.")] = True,
-    workers: Annotated[
-        int | None, _speed("Processes for the check. By default up to 8 beside a GPU, else none.", min=0)
-    ] = None,
+    batch: Batch = None,
+    memory_gb: Memory = None,
+    kernels: Backend = "auto",
+    graphs: Graphs = True,
+    workers: Workers = None,
 ) -> None:
     """Serve a model: OpenAI's /v1/chat/completions for pages, and /v1/parse for whole files.
 
@@ -345,13 +326,9 @@ def verify(
     model: Annotated[
         str, typer.Option(help="A folder, or a hub id with an optional @revision.")
     ] = DEFAULT_MODEL,
-    device: Annotated[
-        str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")
-    ] = None,
-    dtype: Annotated[
-        Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")
-    ] = None,
-    kernels: Annotated[Kernels, typer.Option(help="The backend of attention.")] = "auto",
+    device: Device = None,
+    dtype: Dtype = None,
+    kernels: Backend = "auto",
 ) -> None:
     """Check that ucr loads a checkpoint rightly: its tensors, a test page, and transformers' logits.
 
