@@ -13,8 +13,8 @@ Shape = tuple[int, ...]
 
 
 def has_own_memory(device: torch.device) -> bool:
-    """Apple's GPUs share the host's."""
-    return device.type not in ("cpu", "mps")
+    """Apple's GPUs share the host's, and the meta device has none."""
+    return device.type not in ("cpu", "mps", "meta")
 
 
 def upload(x: Tensor | np.ndarray, device: torch.device) -> Tensor:
