@@ -4,11 +4,12 @@ python benchmarks/launches.py --json launches.json
 
 Launches, waits and uploads are counted on the pretend GPU, for an eager step of the engine with its output
 head. The experts' bytes follow from routing random tokens. The host's time is the mean of the engine's steps
-without the replay and the output head. There the sequences write this project's manual, in pages of 1,024
-tokens of a BPE trained on it, with the default drafts and no text layer.
+without the replay and the output head. There each prompt has 10 pages, and the sequences write this project's
+manual, in pages of 1,024 tokens of a BPE trained on it, with the default drafts and no text layer.
 """
 
 import argparse
+import os
 import statistics
 import time
 from collections.abc import Sequence
@@ -17,6 +18,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+
+if __name__ == "__main__":  # Triton reads this when it is imported, which transformers does
+    os.environ["TRITON_INTERPRET"] = "1"
 
 import torch
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -28,14 +32,13 @@ from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
 from ucr.attention.cache import Cache
 from ucr.attention.plan import Feed, Plan
-from ucr.engine.options import Decoding
+from ucr.engine.options import CHUNK_PAGES, Decoding, Draft
 from ucr.engine.request import Request
 from ucr.engine.scheduler import Engine
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr.model.loading import new_model
 
-PAGES = 10  # in each prompt, as in a horizon chunk
 DOCS = Path(__file__).parent.parent / "docs"
 
 
@@ -66,7 +69,7 @@ def random_model(rule: str, device: torch.device, *, is_narrow: bool = False) ->
     return model.bfloat16().to_empty(device=device).eval()
 
 
-def running_engine(model: Model, batch: int, decoding: Decoding | None = None) -> Engine:
+def running_engine(model: Model, batch: int, pages: int = 1, draft: Draft = "none") -> Engine:
     """With so many prompts in their caches. No row is computed, since a step costs the same on any."""
 
     def append(_: Decoder, cache: Cache, tokens: Sequence[int], features: Tensor | None) -> list[Tensor]:
@@ -75,9 +78,9 @@ def running_engine(model: Model, batch: int, decoding: Decoding | None = None) -
         cache.trunk.skip(tokens)
         return []
 
-    engine = Engine(model, decoding or Decoding(draft="none", batch=batch))
+    engine = Engine(model, Decoding(draft=draft, batch=batch))
     for _ in range(batch):
-        engine.add(Request(prompt=[0, *[PAGE, *[IMAGE] * IMAGE_TOKENS] * PAGES, TEXT], pages=PAGES))
+        engine.add(Request(prompt=[0, *[PAGE, *[IMAGE] * IMAGE_TOKENS] * pages, TEXT], pages=pages))
     with patch.object(Decoder, "append", append):
         while engine.waiting:
             engine.step()
@@ -100,7 +103,7 @@ def count_step(engine: Engine) -> pretend_gpu.Counts:
 
 def expert_bytes(logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor) -> int:
     """Of the weights that the kernel loads for tokens with these logits [T, E]."""
-    from ucr_kernels import triton_experts  # only after the pretend GPU has chosen Triton's interpreter
+    from ucr_kernels import triton_experts  # Triton is optional
 
     _, counts, _ = triton_experts.route(logits, top_k)
     tiling, _ = triton_experts.tiling_for(len(logits), down.dtype)
@@ -119,7 +122,7 @@ def step_expert_bytes(model: Model, batch: int) -> int:
 def host_seconds(rule: str, batch: int) -> list[float]:
     """Of each step while the batch writes its pages. The sequences begin at different places in them."""
     engine = running_engine(
-        random_model(rule, torch.device("cpu"), is_narrow=True), batch, Decoding(batch=batch)
+        random_model(rule, torch.device("cpu"), is_narrow=True), batch, CHUNK_PAGES, "auto"
     )
     text, scripts, lengths, left_out = manual()[1], {}, list[int](), 0.0
     for number, generation in enumerate(engine.running):

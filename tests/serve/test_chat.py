@@ -52,7 +52,7 @@ def test_streamed_or_not_it_gives_the_engines_tokens(nano_server, nano_model, pa
     *chunks, usage = ask(url, images, text, stream=True, stream_options={"include_usage": True})
     assert "".join(x.choices[0].delta.content or "" for x in chunks) == local_text(nano_model, images)
     assert [x.choices[0].finish_reason for x in chunks[-2:]] == [None, "stop"]
-    assert len(chunks) > 100 and not usage.choices and usage.usage.completion_tokens > 100
+    assert len(chunks) > 3 and not usage.choices and usage.usage.completion_tokens > 100
 
 
 def test_a_reply_that_is_cut_says_so(nano_server, nano_model, pages):

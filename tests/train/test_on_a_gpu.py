@@ -31,7 +31,7 @@ BUDGETS = {
     "learning-encoder": (["freeze=[]", *CONTROLLED], (1000, 15, 24)),
     "deepspeed": (["trainer.engine=deepspeed", "trainer.fp32_gradients=true", *BF16], (1400, 16, 27)),
     "drafts": (HPD, (620, 12, 24)),
-    "rl": ([*HPD, "objective=grpo", "grpo.group=2"], (1400, 36, 64)),
+    "rl": ([*HPD, "objective=grpo", "grpo.group=2"], (1250, 36, 80)),
 }
 
 

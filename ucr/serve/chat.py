@@ -1,6 +1,7 @@
 """Answering a chat request: from its images and text to the engine's tasks, and from tokens to text."""
 
 import secrets
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -19,6 +20,8 @@ from ucr.model.modes import in_mode
 from ucr.serve.protocol import Chat, image_bytes
 from ucr.serve.text import TextStream
 from ucr.serve.worker import Job
+
+STREAM_SECONDS = 0.1  # between a stream's chunks. One for each token would take a quarter of the throughput.
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Completion:
         )
         if self._is_chunked and chat.temperature:
             raise InputError("pages that are read in chunks are decoded greedily; set temperature to 0")
+        self._given_at = float("-inf")
         self._text = TextStream(model.tokenizer, chat.stop)
 
     def tasks(self, job: Job) -> Iterable[Task]:
@@ -135,7 +139,8 @@ class Completion:
         limit = self._chat.max_tokens
         if limit and len(written) > limit:
             return True
-        if self._chat.stream or self._chat.stop:
+        is_due = self._chat.stream and time.monotonic() - self._given_at >= STREAM_SECONDS
+        if is_due or self._chat.stop:
             self._give(job, written, is_last=False)
         return self._text.has_stopped
 
@@ -149,3 +154,4 @@ class Completion:
     def _give(self, job: Job, tokens: Sequence[int], *, is_last: bool) -> None:
         if (new := self._text.advance(tokens, is_last=is_last)) and self._chat.stream:
             job.emit(new)
+            self._given_at = time.monotonic()
