@@ -62,7 +62,7 @@ def page_times(axes: Axes, rows: list[Row]) -> None:
 
 PANELS = [
     ("decode", "A decode step at the released shape, ms", steps),
-    ("horizon", "nano on 16 long documents, tokens/s", throughputs),
+    ("horizon", "nano on 3 long documents, tokens/s", throughputs),
     ("attention", "Attention over 16K tokens, seconds", attention_times),
     ("granite_1", "granite-docling, one page, seconds", page_times),
     ("granite_8", "granite-docling, 8 pages, seconds a page", page_times),
