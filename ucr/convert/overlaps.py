@@ -30,9 +30,10 @@ def _read(reading: "Reading", planner: Planner, indices: range) -> Task:
     for index in [index for index in indices if index in reading.unchecked]:
         yield from reading.read_page(index)
     # After a stop, the pages on two sides of a finished one must not be shown as neighbours.
-    for is_finished, run in [(key, list(run)) for key, run in groupby(indices, reading.entries.__contains__)]:
+    unread = [list(run) for is_done, run in groupby(indices, reading.entries.__contains__) if not is_done]
+    for run in unread:
         own = []
-        for survey in () if is_finished else (yield from reading.survey_pages(run)):
+        for survey in (yield from reading.survey_pages(run)):
             if survey.is_whole:
                 own.append(survey)
             else:
