@@ -21,6 +21,7 @@ ROOT = Path(__file__).resolve().parents[1]
 MIB = 2**20
 # The check's OCR, the typesetter's Chinese and the server. No stage imports them.
 UNUSED = {"onnxruntime", "noto-cjk-sans-otc", "fastapi", "uvicorn", "prometheus-client", "python-multipart"}
+UNUSED |= {"typst", "datatrove", "orjson"}
 # These must fit the machine's CUDA, and take gigabytes.
 NEVER_PACKED = {"torch", "triton"}
 # The second part. The first is enough for parsing, decoding and the benchmark of attention.
