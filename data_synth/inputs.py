@@ -5,23 +5,24 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from data_synth.locations import is_remote
 from ucr.document.readers.images import natural_order
 from ucr.errors import InputError
 
 
 class File(NamedTuple):
-    path: Path
+    path: Path  # or a remote path with the same methods, which other libraries cannot open by name
     name: str  # from the input's own name on, as in papers/a.pdf
     named: bool  # in inputs=, rather than found in a folder
 
 
 def find_files(inputs: Path | list[Path], out: Path) -> list[File]:
-    """In natural order and each once, files before folders. Hidden files are left out, and so is `out`."""
-    seen = {out.resolve()}
+    """List each file once, in natural order, files before folders. Hidden files and `out` are left out."""
+    seen = {_real(out)}
     files: list[File] = []
 
     def visit(path: Path, name: str, named: bool = False) -> Iterator[File]:
-        if (real := Path(os.path.realpath(path))) in seen:
+        if (real := _real(path)) in seen:
             return
         seen.add(real)
         try:
@@ -36,8 +37,12 @@ def find_files(inputs: Path | list[Path], out: Path) -> list[File]:
     for given in inputs if isinstance(inputs, list) else [inputs]:
         if not (path := given.expanduser()).exists():
             raise InputError(f"inputs={given}: no such file or folder; check the path")
-        files += visit(path, Path(os.path.normpath(path.absolute())).name, named=True)
+        files += visit(path, Path(os.path.normpath(str(path.absolute()))).name, named=True)
     return files
+
+
+def _real(path: Path) -> str:
+    return str(path).rstrip("/") if is_remote(path) else os.path.realpath(path)
 
 
 def printable(text: object) -> str:

@@ -21,11 +21,12 @@ ROOT = Path(__file__).resolve().parents[1]
 MIB = 2**20
 # The check's OCR, the typesetter's Chinese and the server. No stage imports them.
 UNUSED = {"onnxruntime", "noto-cjk-sans-otc", "fastapi", "uvicorn", "prometheus-client", "python-multipart"}
-UNUSED |= {"typst", "datatrove", "orjson"}
+UNUSED |= {"typst"}
 # These must fit the machine's CUDA, and take gigabytes.
 NEVER_PACKED = {"torch", "triton"}
 # The second part. The first is enough for parsing, decoding and the benchmark of attention.
 TRAINING_AND_TESTS = "datasets deepspeed hydra-core peft pytest pytest-xdist hypothesis reportlab".split()  # noqa: SIM905
+TRAINING_AND_TESTS += ["datatrove", "loguru", "orjson", "universal-pathlib"]  # to make their pages
 
 Host = Mapping[str, str | None]  # a package's version, or None where it is taken to be new enough
 

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from itertools import islice
@@ -25,7 +25,7 @@ def cores() -> int:
 
 def in_order(
     work: Callable[[T], R], items: Iterable[T], workers: int, crashed: Callable[[T], R] | None = None
-) -> Iterator[R]:
+) -> Generator[R, None, None]:
     """`map(work, items)` in so many processes, or in this one if `workers` is 0.
 
     If an item kills its process, as a bad file can in a native library, `crashed` gives its result.
@@ -55,6 +55,11 @@ def in_order(
             for process in list((pool._processes or {}).values()):
                 process.terminate()
         pool.shutdown(cancel_futures=True)
+
+
+def listed(work: Callable[[T], Iterable[R]], item: T) -> list[R]:
+    """Run `work` to its end, since a generator cannot be sent back from a worker."""
+    return list(work(item))
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:
