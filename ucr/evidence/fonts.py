@@ -7,15 +7,24 @@ from itertools import pairwise
 from PIL.Image import Image
 from rapidfuzz import fuzz
 
+from ucr.document.readers.base import Glyph
 from ucr.evidence.ink import around, corners_of, grown
 from ucr.evidence.ocr import Ocr
 from ucr.evidence.words import Word, written
 
 _FONTS_TRIED = 8  # a page, the most used first
 _SAMPLE, _LEAST = 24, 6  # characters
+_RUNS, _KNOWN = 8, 0.6  # a font is not read again if this share of its first samples is proven
 
 
-def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr) -> set[str]:
+Shape = tuple[str, str, int]  # a font, a character, and its width in twentieths of the font's size
+
+
+def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr, proven: set[Shape]) -> set[str]:
+    """`proven` holds the characters of the fonts that passed on the document's other pages, and grows.
+
+    A name alone proves nothing, since a file that was merged from several may have two fonts of one name.
+    """
     runs: dict[str, list[list[Word]]] = defaultdict(list)
     for row in rows:
         for last, word in pairwise([None, *row]):
@@ -35,11 +44,20 @@ def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr) -> set[s
                 own.append([word])
     wrong = set()
     for font in sorted(runs, key=lambda font: -len(runs[font]))[:_FONTS_TRIED]:
+        shapes = [_shape(glyph) for run in runs[font][:_RUNS] for word in run for glyph in word.glyphs]
+        if sum(shape in proven for shape in shapes) >= _KNOWN * len(shapes):
+            continue
         longest = sorted(runs[font], key=lambda words: -len(written(words)))[:2]
         samples = [x for x in longest if len(_plain(written(x))) >= _LEAST and ocr.knows(written(x))]
         if samples and not any(_is_seen(words, image, ocr) for words in samples):
             wrong.add(font)
+        elif samples:
+            proven.update(_shape(glyph) for run in runs[font] for word in run for glyph in word.glyphs)
     return wrong
+
+
+def _shape(glyph: Glyph) -> Shape:
+    return glyph.font, glyph.text, round(20 * (glyph.box[2] - glyph.box[0]) / max(glyph.size, 1))
 
 
 def _is_seen(words: Sequence[Word], image: Image, ocr: Ocr) -> bool:

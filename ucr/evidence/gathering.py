@@ -8,7 +8,7 @@ from PIL import Image
 
 from ucr.document.readers.base import TextLayer
 from ucr.evidence import text_layer
-from ucr.evidence.fonts import wrong_fonts
+from ucr.evidence.fonts import Shape, wrong_fonts
 from ucr.evidence.ink import (
     around,
     box_of,
@@ -40,9 +40,7 @@ def gather(
 
     `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
     """
-    layer = text_layer.visible(layer, image) if layer else None
-    if layer and (layer.glyphs or layer.fields):
-        evidence = _from_layer(image, layer, ocr)
+    if layer and (evidence := from_layer(image, layer, ocr, set())):
         letters = sum(len(word.text) for line in evidence.lines for word in line.words)
         is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
         if not ocr or (evidence.lines and not is_stamp):
@@ -82,19 +80,23 @@ def _from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
     return Evidence(image, pose, ink, rules_of(ink, height), height, ocr=ocr)
 
 
-def _from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None) -> Evidence:
+def from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None, proven: set[Shape]) -> Evidence | None:
+    """None if no text can be seen. OCR only tests the fonts, as `wrong_fonts` does with `proven`."""
+    layer = text_layer.visible(layer, image)
+    if not (layer.glyphs or layer.fields):
+        return None
     turn = text_layer.turn_of(layer)
     image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
     rows = text_layer.layer_lines(layer)
     height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
-    rules = rules_of(faint_ink_of(np.asarray(layer.background)), height)
-    wrong = wrong_fonts(rows, image, ocr) if ocr else set()
+    drawn = faint_ink_of(np.asarray(layer.background))
+    rules = rules_of(drawn, height)
+    wrong = wrong_fonts(rows, image, ocr, proven) if ocr else set()
     kept = []
     for row in rows:
         is_debris = sum(len(x.text) for x in row if not (x.confidence or x.is_maths)) > len(written(row)) / 4
         if (words := [word for word in row if word.font not in wrong]) and not is_debris:
             kept.append((words, corners_of(around(word.box for word in words))))
     ink = page_ink(image)
-    return Evidence(
-        image, Pose(turn), ink, rules, height, lines_of(kept, Gaps(ink & ~rules, rules, height), image), ocr
-    )
+    lines = lines_of(kept, Gaps(ink & ~rules, rules, height), image)
+    return Evidence(image, Pose(turn), ink, rules, height, lines, ocr, drawn=drawn)

@@ -1,6 +1,6 @@
 """The marks on a page, as masks [height, width]. A rectangle is left, top, right and bottom, in pixels."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 from PIL.Image import Image
@@ -20,7 +20,13 @@ def ink_of(grey: np.ndarray) -> np.ndarray:
 
 
 def faint_ink_of(grey: np.ndarray) -> np.ndarray:
-    return _marks(ndimage.uniform_filter(grey, 3), _FAINT)
+    return _marks(_smoothed(_smoothed(grey).T).T, _FAINT)
+
+
+def _smoothed(grey: np.ndarray) -> np.ndarray:
+    """The mean of each pixel and those above and below it."""
+    padded = np.pad(grey, ((1, 1), (0, 0)), "edge").astype(np.uint16)
+    return ((padded[:-2] + padded[1:-1] + padded[2:]) // 3).astype(np.uint8)
 
 
 def page_ink(image: Image) -> np.ndarray:
@@ -33,9 +39,30 @@ def page_ink(image: Image) -> np.ndarray:
 
 
 def _marks(grey: np.ndarray, contrast: int) -> np.ndarray:
-    edges = ndimage.morphological_gradient(grey, size=3) > contrast
-    marks, _ = ndimage.label(edges)
-    return edges & (np.bincount(marks.ravel()) > _SPECK)[marks]
+    edges = _sliding(np.maximum, grey, (3, 3)) - _sliding(np.minimum, grey, (3, 3)) > contrast
+    rows = np.flatnonzero(spread(edges.any(axis=1)[:, None], (3, 1)))  # white rows need no labelling
+    inked = edges[rows]
+    marks = ndimage.label(inked)[0][inked]
+    inked[inked] = (np.bincount(marks) > _SPECK)[marks]
+    edges[rows] = inked
+    return edges
+
+
+def spread(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """The mask with each pixel grown to a rectangle of this height and width."""
+    return _sliding(np.maximum, mask, size)
+
+
+def _sliding(pick: Callable[..., np.ndarray], values: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """SciPy's minimum or maximum filter. Doubling the window on whole arrays is ten times as fast."""
+    values = np.pad(values, [(side // 2, (side - 1) // 2) for side in size], "edge")
+    for side in size:
+        covered = 1
+        while covered < side:
+            step = min(covered, side - covered)
+            values, covered = pick(values[:-step], values[step:]), covered + step
+        values = values.T
+    return values
 
 
 def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
@@ -46,14 +73,26 @@ def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
 def long_runs(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The part of `mask` that rectangles of this height and width fit into."""
     odd = tuple(side | 1 for side in size)
-    return ndimage.maximum_filter(ndimage.minimum_filter(mask, odd), odd)
+    return spread(_sliding(np.minimum, mask, odd), odd)
 
 
 def clusters_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[Rectangle]:
     """The groups of marks that are at most this far apart, down and across."""
-    labels, _ = ndimage.label(ndimage.maximum_filter(ink, [round(side) + 1 for side in reach]))
-    labels[~ink] = 0
-    return [(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in ndimage.find_objects(labels)]
+    return [box for box, _ in shapes_of(ink, reach)]
+
+
+def shapes_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[tuple[Rectangle, np.ndarray]]:
+    """The same groups, each with the mask of its own marks within its rectangle."""
+    if not ink.any():
+        return []
+    joined, shapes = spread(ink, [round(side) + 1 for side in reach]), []
+    # Bands of rows are labelled one by one, so that the white between them costs nothing.
+    for top, bottom in np.flatnonzero(np.diff(joined.any(axis=1), prepend=False, append=False)).reshape(-1, 2):
+        labels = ndimage.label(joined[top:bottom])[0] * ink[top:bottom]
+        for number, (ys, xs) in enumerate(ndimage.find_objects(labels), start=1):
+            box = (xs.start, int(top) + ys.start, xs.stop, int(top) + ys.stop)
+            shapes.append((box, labels[ys, xs] == number))
+    return shapes
 
 
 def line_height_of(ink: np.ndarray) -> float | None:
@@ -71,8 +110,8 @@ def without(ink: np.ndarray, boxes: Iterable[Sequence[float]], margin: float = 0
 
 
 def window(box: Sequence[float]) -> tuple[slice, slice]:
-    left, top, right, bottom = (max(round(edge), 0) for edge in box)
-    return slice(top, bottom), slice(left, right)
+    left, top, right, bottom = box
+    return slice(max(round(top), 0), max(round(bottom), 0)), slice(max(round(left), 0), max(round(right), 0))
 
 
 def around(boxes: Iterable[Sequence[float]]) -> Rectangle:

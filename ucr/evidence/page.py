@@ -43,6 +43,7 @@ class Evidence:
     lines: list[Line] = field(default_factory=list)  # cut at wide gaps and at rules
     ocr: Ocr | None = None
     is_read_by_ocr: bool = False  # all over, so that ink without a line holds no text
+    drawn: np.ndarray | None = None  # with a text layer: the ink of the page without its text
 
     @cached_property
     def marks(self) -> np.ndarray:
@@ -124,7 +125,8 @@ class Evidence:
 
     def shelved(self) -> "Shelved":
         rules, about = np.packbits(self.rules), (self.is_read_by_ocr, self.kinds, self.is_blank)
-        return Shelved(self.pose, rules, self.height, self.lines, *about)
+        lines = [replace(x, words=tuple(replace(word, glyphs=()) for word in x.words)) for x in self.lines]
+        return Shelved(self.pose, rules, self.height, lines, *about)
 
     def crop(self, box: Rectangle) -> tuple[Image.Image, tuple[int, int]]:
         """The part of the box that is on the page, and its left and top."""

@@ -28,13 +28,23 @@ class Pose:
         paper = tuple(ImageStat.Stat(turned).median)
         return turned.rotate(self.skew, Resampling.BICUBIC, expand=True, fillcolor=paper)
 
+    def upright(self, box: Box, upright_size: tuple[int, int]) -> Box:
+        """The opposite of `as_given`."""
+        box = turn_box(box, self.turn)
+        return _rotated(box, -self.skew, self.size, upright_size) if self.skew else box
+
     def as_given(self, box: Box, upright_size: tuple[int, int]) -> Box:
         if self.skew:
-            cos, sin = np.cos(np.radians(self.skew)), np.sin(np.radians(self.skew))
-            centred = corners_of(to_pixels(box, upright_size)) - np.divide(upright_size, 2)  # [4, 2]
-            corners = centred @ np.array([[cos, sin], [-sin, cos]]) + np.divide(self.size, 2)
-            box = to_grid(corners.ravel().tolist(), self.size)
+            box = _rotated(box, self.skew, upright_size, self.size)
         return turn_box(box, -self.turn)
+
+
+def _rotated(box: Box, degrees: float, size: tuple[int, int], new_size: tuple[int, int]) -> Box:
+    """The box around this one, once its page is turned clockwise about the centre."""
+    cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
+    centred = corners_of(to_pixels(box, size)) - np.divide(size, 2)  # [4, 2]
+    corners = centred @ np.array([[cos, sin], [-sin, cos]]) + np.divide(new_size, 2)
+    return to_grid(corners.ravel().tolist(), new_size)
 
 
 def skew_of(ink: np.ndarray) -> float:

@@ -10,11 +10,12 @@ from itertools import groupby
 from statistics import median
 
 import numpy as np
+from PIL import ImageChops
 from PIL.Image import Image
 
 from ucr.document.markdown.words import is_spaced
 from ucr.document.readers.base import Field, Glyph, TextLayer
-from ucr.evidence.ink import Rectangle, around, grown, window
+from ucr.evidence.ink import Rectangle, around, window
 from ucr.evidence.words import Word, has_symbol
 
 ASCENT, DESCENT = 0.9, 0.3  # of a word's box, in font sizes, which makes it as tall as OCR's
@@ -29,6 +30,7 @@ _ORDINARY = "•·∗†‡§¶©®"  # TeX takes these from its maths fonts
 # TeX's older fonts draw an accent as a character of its own.
 _COMBINING = "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327\u0328"
 _ACCENTS = dict(zip("`´ˆ˜¯˘˙¨˚˝ˇ¸˛", _COMBINING, strict=True))
+_Style = tuple[str, bool, bool, bool]  # a glyph's script, and whether it is debris, maths and struck
 
 
 def turn_of(layer: TextLayer) -> int:
@@ -60,8 +62,11 @@ def _turned_box(box: Rectangle, width: int) -> Rectangle:
 
 def visible(layer: TextLayer, page: Image) -> TextLayer:
     """Without the text that lies under a picture, has the colour of its ground, or is off the page."""
-    change = np.abs(np.asarray(page.convert("L"), np.int16) - np.asarray(layer.background)) > _VISIBLE
-    return layer._replace(glyphs=[x for x in layer.glyphs if change[window(grown(x.box, 0.6))].any()])
+    change = np.asarray(ImageChops.difference(page.convert("L"), layer.background)) > _VISIBLE
+    boxes = np.array([glyph.box for glyph in layer.glyphs]).reshape(-1, 4) + np.array([-0.6, -0.6, 0.6, 0.6])
+    places = zip(layer.glyphs, boxes.round().clip(0, max(change.shape)).astype(int).tolist(), strict=True)
+    seen = [x for x, (left, top, right, bottom) in places if np.count_nonzero(change[top:bottom, left:right])]
+    return layer._replace(glyphs=seen)
 
 
 def layer_lines(layer: TextLayer) -> list[list[Word]]:
@@ -124,38 +129,43 @@ def _follows(last: Glyph, glyph: Glyph) -> bool:
 def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
     if glyphs[0].angle:  # a label on an axis, a stamp or a watermark, which no block need have
         text = "".join(" " * glyph.is_after_space + glyph.text for glyph in glyphs).strip()
-        return [Word(text, around(glyph.box for glyph in glyphs), "text_layer", 0, is_maths=True)]
+        box = around(glyph.box for glyph in glyphs)
+        return [Word(text, box, "text_layer", 0, is_maths=True, glyphs=tuple(glyphs))]
     size = median(glyph.size for glyph in glyphs)
     if size < glyphs[0].size < 1.6 * size and len(glyphs) < _LONGEST_SCRIPT:  # most of it is a script
         size = glyphs[0].size
     baseline = median(glyph.origin[1] for glyph in glyphs if glyph.size > 0.9 * size)
     struck = _struck(glyphs, baseline, size, background)
 
-    words: list[Word] = []
+    runs: list[tuple[_Style, bool, list[Glyph]]] = []  # each word's style, and whether a space is before it
+    was_wide = False
     for last, glyph, is_struck in zip([None, *glyphs], glyphs, struck, strict=False):
         rise = (baseline - glyph.origin[1]) / size
         script = "" if glyph.size > 0.9 * size else "^" if rise > 0.2 else "_" if rise < -0.1 else ""
         gap = (glyph.box[0] - last.box[2]) / size if last else np.inf
-        is_wide = not is_spaced(glyph.text[0]) or (last is not None and not is_spaced(last.text[0]))
         is_after_space = (glyph.is_after_space and gap > (0.25 if script else 0.1)) or gap > 0.9
-        is_debris = _is_debris(glyph.text, glyph.font)
-        word = Word(
-            _plain(glyph.text),
-            (glyph.box[0], baseline - ASCENT * size, glyph.box[2], baseline + DESCENT * size),
+        is_wide = _is_wide(glyph.text)
+        style = (script, is_debris(glyph.text, glyph.font), is_maths(glyph.text, glyph.font), is_struck)
+        if is_after_space or is_wide or was_wide or runs[-1][0] != style:
+            runs.append((style, is_after_space, []))
+        runs[-1][2].append(glyph)
+        was_wide = is_wide
+    top, bottom = baseline - ASCENT * size, baseline + DESCENT * size
+    words = [
+        Word(
+            "".join([plain(glyph.text) for glyph in run]),
+            (min([glyph.box[0] for glyph in run]), top, max([glyph.box[2] for glyph in run]), bottom),
             "text_layer",
-            float(not is_debris),
+            float(not debris),
             is_after_space,
             script,
-            glyph.font,
-            _is_maths(glyph.text, glyph.font),
+            run[0].font,
+            maths,
             is_struck,
+            glyphs=tuple(run),
         )
-        if words and not (is_after_space or is_wide) and _style(words[-1]) == _style(word):
-            words[-1] = replace(
-                words[-1], text=words[-1].text + word.text, box=around([words[-1].box, word.box])
-            )
-        else:
-            words.append(word)
+        for (script, debris, maths, is_struck), is_after_space, run in runs
+    ]
     return list(_in_context(words, background.shape[1] - size / 6))
 
 
@@ -169,12 +179,13 @@ def _in_context(words: list[Word], edge: float) -> Iterator[Word]:
         yield replace(word, is_maths=True) if word.script and (is_stacked or is_loose) else word
 
 
-def _style(word: Word) -> tuple[object, ...]:
-    return word.script, word.confidence, word.is_maths, word.is_struck
+@cache
+def _is_wide(character: str) -> bool:
+    return not is_spaced(character[0])
 
 
 @cache
-def _plain(character: str) -> str:
+def plain(character: str) -> str:
     """Ligatures are spelt out, and the radicals that some fonts give for Chinese characters are replaced."""
     if "\ud800" <= character <= "\udfff":
         return "\ufffd"
@@ -183,19 +194,19 @@ def _plain(character: str) -> str:
 
 
 @cache
-def _is_debris(character: str, font: str) -> bool:
+def is_debris(character: str, font: str) -> bool:
     # Scripts that run from the right, or that reorder their letters, are often stored as drawn.
     is_reordered = "\u0590" <= character <= "\u0dff" or "\ufb1d" <= character <= "\ufdff"
     is_unknown = unicodedata.category(character)[0] == "C" or character == "\ufffd"
     # A maths font has no accented letters, so such a code stands for a Greek one.
     is_unknown |= (
-        "\xa0" < character <= "\u024f" and character not in "×÷±¬·°§¶" and _is_maths(character, font)
+        "\xa0" < character <= "\u024f" and character not in "×÷±¬·°§¶" and is_maths(character, font)
     )
     return is_unknown or is_reordered or "\ufe70" <= character <= "\ufefc" or bool(_BRACKET_FONT.search(font))
 
 
 @cache
-def _is_maths(character: str, font: str) -> bool:
+def is_maths(character: str, font: str) -> bool:
     return has_symbol(character) or (character not in _ORDINARY and bool(_MATHS_FONT.search(font)))
 
 

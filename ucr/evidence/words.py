@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ucr.document.blocks import STRUCK
+from ucr.document.readers.base import Glyph
 from ucr.evidence.ink import Rectangle
 
 Source = Literal["text_layer", "ocr"]
@@ -30,6 +31,7 @@ class Word:
     is_struck: bool = False
     is_field: bool = False  # filled into a form
     sure_digits: str = ""  # those of its digits of which OCR has no doubt
+    glyphs: tuple[Glyph, ...] = ()  # of a text layer
 
 
 def has_symbol(text: str) -> bool:

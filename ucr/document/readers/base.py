@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from PIL import Image
 
@@ -52,6 +52,8 @@ class PageSource(NamedTuple):
     layer: Callable[[], TextLayer | None] = _no_layer
     # Draws it turned anticlockwise by so many degrees, if that gives other pixels than turning the picture.
     render_turned: Callable[[int], Image.Image] | None = None
+    # Of a PDF: calls a function on PDFium's page, and gives its result, or None if the page is damaged.
+    inspect: Callable[[Callable[[Any], Any]], Any] | None = None
 
     def turned(self, turn: int) -> Image.Image:
         """The page, turned anticlockwise by a multiple of 90 degrees."""

@@ -44,7 +44,7 @@ def _locked(method: Callable[P, T]) -> Callable[P, T]:
 def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
     pdf = _Pdf(path, password, dpi / 72)
     check_count(path, len(pdf), MAX_PAGES)
-    parts: list[Callable[..., Any]] = [pdf.size, pdf.render, pdf.text, pdf.layer, pdf.render]
+    parts: list[Callable[..., Any]] = [pdf.size, pdf.render, pdf.text, pdf.layer, pdf.render, pdf.inspect]
     return [PageSource(*(partial(part, index) for part in parts)) for index in range(len(pdf))]
 
 
@@ -95,11 +95,14 @@ class _Pdf:
         words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], lines).split()
         return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
 
-    @_locked
     def layer(self, index: int) -> TextLayer | None:
+        return self.inspect(index, partial(read_layer, scale=self._scale))
+
+    @_locked
+    def inspect(self, index: int, read: Callable[[pdfium.PdfPage], T]) -> T | None:
         try:
             with closing(self._page(index)) as page:
-                return read_layer(page, self._scale)
+                return read(page)
         except (pdfium.PdfiumError, ValueError):
             return None
 

@@ -63,22 +63,28 @@ def _box(to_pixels: ToPixels, *edges: float) -> tuple[float, float, float, float
 
 
 def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
-    styles: dict[int | None, _Style | None] = {}  # by the address of the text object
-    x, y, is_after_space = ctypes.c_double(), ctypes.c_double(), True
+    styles: dict[int, _Style | None] = {}  # by the address of the text object
+    x, y, left, right, bottom, top = (ctypes.c_double() for _ in range(6))
+    handle, is_after_space = text.raw, True
     for index in range(text.count_chars()):
-        code = raw.FPDFText_GetUnicode(text, index)
+        code = raw.FPDFText_GetUnicode(handle, index)
         character = "-" if code in _LINE_END_HYPHENS else chr(code) if code < 0x110000 else "\ufffd"
-        if character in " \r\n\t\xa0\u3000" or raw.FPDFText_IsGenerated(text, index):
+        if character in " \r\n\t\xa0\u3000" or not (item := raw.FPDFText_GetTextObject(handle, index)):
             is_after_space = True
             continue
-        item = raw.FPDFText_GetTextObject(text, index)
-        if (address := ctypes.cast(item, ctypes.c_void_p).value) not in styles:
+        if 0xDC00 <= code < 0xE000 and 0xD800 <= raw.FPDFText_GetUnicode(handle, index - 1) < 0xDC00:
+            continue
+        if 0xD800 <= code < 0xDC00:  # a character beyond the first plane comes in two halves
+            halves = character + chr(raw.FPDFText_GetUnicode(handle, index + 1) & 0xFFFF)
+            character = halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")[0]
+        if (address := ctypes.addressof(item.contents)) not in styles:
             styles[address] = _style(text, index, item, to_pixels)
         if style := styles[address]:
-            if raw.FPDFText_HasUnicodeMapError(text, index) and not " " < character <= "~":
+            if not " " < character <= "~" and raw.FPDFText_HasUnicodeMapError(handle, index):
                 character = "\ufffd"
-            raw.FPDFText_GetCharOrigin(text, index, x, y)
-            box = _box(to_pixels, *text.get_charbox(index))
+            raw.FPDFText_GetCharOrigin(handle, index, x, y)
+            raw.FPDFText_GetCharBox(handle, index, left, right, bottom, top)
+            box = _box(to_pixels, left.value, bottom.value, right.value, top.value)
             yield Glyph(character, box, to_pixels(x.value, y.value), *style, is_after_space)
         is_after_space = False
 

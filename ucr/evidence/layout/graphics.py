@@ -1,12 +1,11 @@
 """Figures and ruled tables, found in the ink that no line of text covers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-from scipy import ndimage
 
 from ucr.document.boxes import share_inside
-from ucr.evidence.ink import Rectangle, window, without
+from ucr.evidence.ink import Rectangle, shapes_of, spread, window, without
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.paragraphs import CAPTION
 from ucr.evidence.layout.tables import ruled_table
@@ -20,7 +19,7 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
     rest = list(lines)
     for box, shape in _shapes(edges | rules, height):
         inside = [line for line in rest if share_inside(line.box, box) > 0.5]
-        drawn = (shape & ~ndimage.maximum_filter(rules[window(box)], 5)).sum() / shape.sum()
+        drawn = (shape & ~spread(rules[window(box)], (5, 5))).sum() / shape.sum()
         written = sum(share_inside(box, line.box) for line in rest)
         at_edge = min(box[0], box[1], ink.shape[1] - box[2], ink.shape[0] - box[3]) < height
         is_border = at_edge and not inside and shape.mean() < 0.03  # the shadow that a scanner leaves
@@ -39,17 +38,11 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
     return rest
 
 
-def _shapes(ink: np.ndarray, height: float) -> Iterator[tuple[Rectangle, np.ndarray]]:
+def _shapes(ink: np.ndarray, height: float) -> list[tuple[Rectangle, np.ndarray]]:
     """The box and the ink of each large cluster, from the largest."""
-    reach = round(height / 4)
-    clusters, _ = ndimage.label(ndimage.maximum_filter(ink, 2 * reach + 1))
-    clusters[~ink] = 0
-    found = []
-    for number, (ys, xs) in enumerate(ndimage.find_objects(clusters), start=1):
-        if min(ys.stop - ys.start, xs.stop - xs.start) > 2 * height:
-            shape = clusters[ys, xs] == number
-            found.append(((xs.start, ys.start, xs.stop, ys.stop), shape))
-    return iter(sorted(found, key=lambda pair: -pair[1].size))
+    reach = 2 * round(height / 4)
+    large = [(box, shape) for box, shape in shapes_of(ink, (reach, reach)) if min(shape.shape) > 2 * height]
+    return sorted(large, key=lambda pair: -pair[1].size)
 
 
 def _labels(box: Rectangle, lines: Sequence[Line], height: float) -> list[Line]:

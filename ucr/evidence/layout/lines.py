@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,7 +43,7 @@ class Line:
     def centre(self) -> float:
         return (self.left + self.right) / 2
 
-    @property
+    @cached_property
     def letters(self) -> int:
         """A Chinese character counts as two."""
         return _letters(self.text)
@@ -50,9 +51,9 @@ class Line:
     @classmethod
     def of(cls, parts: Sequence["Line"], text: str | None = None, label: str | None = None) -> Self:
         edges = around((part.left, part.top, part.right, part.bottom) for part in parts)
-        stroke, size = np.average(
-            [(p.stroke, p.size) for p in parts], 0, [p.width + 1 for p in parts]
-        ).tolist()
+        weight = sum(part.width + 1 for part in parts)
+        stroke = sum(part.stroke * (part.width + 1) for part in parts) / weight
+        size = sum(part.size * (part.width + 1) for part in parts) / weight
         text = " ".join(part.text for part in parts) if text is None else text
         words = tuple(word for part in parts for word in part.words)
         return cls(text, *edges, around(part.box for part in parts), stroke, label, size, words)
@@ -85,7 +86,7 @@ class Body(NamedTuple):
 
 
 def _letters(text: str) -> int:
-    return sum(1 if is_spaced(character) else 2 for character in text)
+    return len(text) if text.isascii() else sum(1 if is_spaced(character) else 2 for character in text)
 
 
 def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) -> list[Line]:
@@ -115,9 +116,10 @@ def _stroke(pixels: np.ndarray) -> float:
     """Twice the ink over the length of its outline."""
     if min(pixels.shape) < 2:
         return 0.0
-    ink = np.abs(pixels - np.median(pixels))
+    paper = np.bincount(pixels.ravel()).cumsum().searchsorted(pixels.size / 2)  # the median
+    ink = np.abs(pixels.astype(np.float32) - np.float32(paper))
     ink = (ink - 0.1 * ink.max()).clip(min=0)  # the grain of paper is no ink
-    outline = np.hypot(np.diff(ink, axis=0)[:, 1:], np.diff(ink, axis=1)[1:]).sum()
+    outline = np.sqrt(np.diff(ink, axis=0)[:, 1:] ** 2 + np.diff(ink, axis=1)[1:] ** 2).sum()
     return float(2 * ink.sum() / max(outline, 1))
 
 

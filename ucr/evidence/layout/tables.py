@@ -13,7 +13,7 @@ from scipy import ndimage
 from ucr.document.boxes import area, share_inside
 from ucr.document.markdown.words import join_lines
 from ucr.document.tables import Cell, read_table, write_table
-from ucr.evidence.ink import Rectangle, around, clusters_of, grown, long_runs, window
+from ucr.evidence.ink import Rectangle, around, clusters_of, grown, long_runs, spread, window
 from ucr.evidence.layout.lines import Line, rows_of, strips_of
 from ucr.evidence.layout.paragraphs import MARKER
 from ucr.evidence.words import Word
@@ -134,7 +134,7 @@ def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
 
 def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height: float) -> Line | None:
     """`rules` is the mask of the straight strokes within `box`, and `lines` all that stands there."""
-    near = ndimage.maximum_filter(rules, 5)
+    near = spread(rules, (5, 5))
     upright, level = long_runs(rules, (round(height / 2), 1)), long_runs(rules, (1, round(height / 2)))
     xs, ys = _edges(upright.mean(axis=0), height), _edges(level.mean(axis=1), height)
     # An underline, or the edge of a picture, closes no field.
