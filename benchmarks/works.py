@@ -2,33 +2,30 @@
 
     python -m benchmarks.works --out DIR [--whole] [--root DIR]
 
-It takes the PDFs from Debian's packages with `apt-get download`, which needs no root, and installs nothing.
-On another system, unpack the packages into one folder and give that as --root.
+It takes the PDFs from Debian's packages, on any system, and installs nothing. Without a network, unpack the
+packages into one folder and give that as --root.
 """
 
 import argparse
 import gzip
-import subprocess
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import pypdfium2 as pdfium
 import yaml
 
+from data_synth.debian import Package
 from ucr.document import parse_page_ranges
 from ucr.settings import build
-from ucr.store.files import make_folder, replace_file
+from ucr.store.files import replace_file
 
 LIST = Path(__file__).with_suffix(".yaml")
 
 
 @dataclass(frozen=True)
 class Work:
-    package: str
+    package: Package
     path: str
-    sha256: str
     runs: tuple[str, ...]
     cuts: tuple[int, ...] = ()
 
@@ -40,23 +37,8 @@ def read_works() -> dict[str, dict[str, Work]]:
 
 def fetch(work: Work, root: Path) -> bytes:
     if not (path := root / work.path).exists():
-        try:
-            with TemporaryDirectory() as folder:
-                subprocess.run(["apt-get", "download", work.package], cwd=folder, check=True)
-                subprocess.run(
-                    ["dpkg-deb", "-x", next(Path(folder).glob("*.deb")), make_folder(root)], check=True
-                )
-        except (OSError, subprocess.CalledProcessError) as error:
-            raise SystemExit(
-                f"cannot fetch {work.package} ({error}); run `apt-get update`, "
-                f"or unpack Debian 12's package into {root}"
-            ) from None
-    if not path.exists():
-        raise SystemExit(f"{path}: this version of {work.package} lacks it; unpack Debian 12's into {root}")
-    pdf = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    if not sha256(pdf).hexdigest().startswith(work.sha256):
-        print(f"warning: {path} is another edition than ours, so its pages and its `cuts` may differ")
-    return pdf
+        work.package.unpack([work.path], root)
+    return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
 def main() -> None:

@@ -1,6 +1,5 @@
 """Where the published benches are, and fetching them. Their terms allow research use only."""
 
-import logging
 import zipfile
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -8,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from data_synth.downloads import download
 from eval.cache import cache_folder
-from ucr.console import progress_bar
 from ucr.errors import InputError
-from ucr.store.files import make_folder, replace_file
-
-log = logging.getLogger(__name__)
+from ucr.store.files import make_folder
 
 _BY_HAND = "or download it yourself and give bench.ground_truth=FILE"
 
@@ -75,13 +72,13 @@ class WebSource(BenchSource):
     images_url: str  # a zip file
 
     def ground_truth(self) -> Path:
-        return _download(self.url, cache_folder(self.profile) / self.file)
+        return download(self.url, cache_folder(self.profile) / self.file, _BY_HAND)
 
     def fetch_images(self) -> None:
         folder = cache_folder(self.profile)
         if (folder / "images").is_dir():
             return
-        archive = _download(self.images_url, folder / "images.zip")
+        archive = download(self.images_url, folder / "images.zip", _BY_HAND)
         try:
             with zipfile.ZipFile(archive) as files, TemporaryDirectory(dir=folder) as scratch:
                 partial = Path(scratch, "images")
@@ -94,28 +91,6 @@ class WebSource(BenchSource):
             raise InputError(f"{self.images_url} gave no whole zip file; try again, {_BY_HAND}") from None
         finally:
             archive.unlink()
-
-
-def _download(url: str, path: Path) -> Path:
-    if path.exists():
-        return path
-    from http.client import HTTPException, IncompleteRead
-    from urllib.request import urlopen
-
-    log.info("downloading %s", url)
-    try:
-        with urlopen(url, timeout=60) as response, replace_file(path) as partial, progress_bar() as bar:
-            size = int(response.headers.get("Content-Length") or 0)
-            task = bar.add_task(path.name, total=size >> 20 or None, note="MB")
-            with partial.open("wb") as file:
-                while chunk := response.read(1 << 20):
-                    file.write(chunk)
-                    bar.update(task, completed=file.tell() >> 20)
-            if partial.stat().st_size < size:
-                raise IncompleteRead(b"")
-    except (OSError, HTTPException) as error:
-        raise InputError(f"{url} cannot be downloaded ({error}); check the connection, {_BY_HAND}") from None
-    return path
 
 
 SOURCES: dict[str, BenchSource] = {

@@ -1,0 +1,33 @@
+"""Downloading one file, with a progress bar."""
+
+import logging
+from pathlib import Path
+
+from ucr.console import progress_bar
+from ucr.errors import InputError
+from ucr.store.files import replace_file
+
+log = logging.getLogger(__name__)
+
+
+def download(url: str, path: Path, remedy: str) -> Path:
+    """Fetch `url` unless `path` exists. `remedy` ends the error's advice to check the connection."""
+    if path.exists():
+        return path
+    from http.client import HTTPException, IncompleteRead
+    from urllib.request import urlopen
+
+    log.info("downloading %s", url)
+    try:
+        with urlopen(url, timeout=60) as response, replace_file(path) as partial, progress_bar() as bar:
+            size = int(response.headers.get("Content-Length") or 0)
+            task = bar.add_task(path.name, total=size >> 20 or None, note="MB")
+            with partial.open("wb") as file:
+                while chunk := response.read(1 << 20):
+                    file.write(chunk)
+                    bar.update(task, completed=file.tell() >> 20)
+            if partial.stat().st_size < size:
+                raise IncompleteRead(b"")
+    except (OSError, HTTPException) as error:
+        raise InputError(f"{url} cannot be downloaded ({error}); check the connection, {remedy}") from None
+    return path
