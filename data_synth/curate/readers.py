@@ -7,8 +7,8 @@ from typing import Self
 
 from data_synth.curate.views import VIEWS
 from data_synth.label.cache import LabelCache
-from data_synth.label.labellers import identify, load_labeller
-from data_synth.label.paddle import PIPELINES, Options, takes_one_core
+from data_synth.label.labellers import identify, load_labeller, takes_one_core
+from data_synth.label.paddle import PIPELINES, Options
 from data_synth.label.results import Labels
 from data_synth.rows import PageRow, row_image
 from ucr.errors import InputError

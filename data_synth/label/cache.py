@@ -22,13 +22,18 @@ class LabelCache:
         """None if the entry is absent or damaged."""
         try:
             kept = read_json(self._path(key))
-            return Labels(row_blocks(kept), tuple(kept.get("tags", ())), kept.get("error", ""))
+            tags, error, labeller = (
+                tuple(kept.get("tags", ())),
+                kept.get("error", ""),
+                kept.get("labeller", ""),
+            )
+            return Labels(row_blocks(kept), tags, error, labeller)
         except (InputError, KeyError, TypeError):
             return None
 
     def write(self, key: str, labels: Labels) -> None:
         blocks = [block.to_dict() for block in labels.blocks]
-        write_json(self._path(key), {"blocks": blocks, "tags": labels.tags, "error": labels.error})
+        write_json(self._path(key), labels._asdict() | {"blocks": blocks})
 
     def _path(self, key: str) -> Path:
         return self.folder / f"{key}.json"

@@ -6,8 +6,9 @@ from data_synth.label.page import InputPage, witness
 from data_synth.label.results import Labels
 from ucr.check.by_ink import pictured_text
 from ucr.check.labels import FORMULA_AS_TEXT, disagreements
-from ucr.evidence.gathering import gather
+from ucr.evidence.gathering import from_ink, gather
 from ucr.evidence.page import Evidence
+from ucr.evidence.pose import Pose
 
 DISAGREES = "disagrees"  # a second tag gives each reason, as in "disagrees: numbers are run together"
 
@@ -36,7 +37,8 @@ def _evidence(labels: Labels, page: InputPage, ocr: bool) -> Evidence:
         return replace(layer, ocr=None)
     if ocr:
         return gather(page.image, page.source.layer(), witness(), page.source.turned)
-    return gather(page.image, None, None, turn=90 * _is_sideways(labels))
+    turn = 90 * _is_sideways(labels)
+    return from_ink(page.image.rotate(turn, expand=True), Pose(turn), None)
 
 
 def _is_sideways(labels: Labels) -> bool:

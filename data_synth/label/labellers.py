@@ -12,8 +12,9 @@ from PIL.Image import Image
 
 from data_synth.label import paddle
 from data_synth.label.paddle import Options
+from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
-from ucr.document import Block
+from ucr.document import Block, Pages
 from ucr.engine.defaults import defaults_of
 from ucr.engine.options import TIMEOUT
 from ucr.errors import InputError
@@ -24,19 +25,19 @@ from ucr.model.unlimited.vendor import Defaults
 if TYPE_CHECKING:
     from ucr.convert.choice import ModelChoice
 
+RULE_BASED = tuple(paddle.PIPELINES)  # the labellers that are none of ucr's models
 _REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
 
 
 @dataclass(frozen=True)
 class Labeller:
     name: str
-    # Takes pages in RGB, each with its text layer, which only saves time. It yields each page's index and
-    # labels as soon as it has them.
-    read: Callable[[Sequence[tuple[Image, str]]], Iterator[tuple[int, Labels]]]
+    # Yields each page's index and labels as soon as it has them. They are not checked yet.
+    read: Callable[[Sequence[InputPage]], Iterator[tuple[int, Labels]]]
 
     def __call__(self, image: Image) -> tuple[Block, ...]:
         """Raises InputError if it cannot finish the page."""
-        ((_, labels),) = self.read([(image, "")])
+        ((_, labels),) = self.read([InputPage(Pages.of([image]), 0)])
         if labels.error:
             raise InputError(labels.error)
         return labels.blocks
@@ -63,11 +64,18 @@ def load_labeller(
 ) -> Labeller:
     if name in paddle.PIPELINES:
         pipeline = paddle.load(name, options)
-        return Labeller(paddle.describe(name, options), partial(one_by_one, pipeline))
+        return Labeller(
+            paddle.describe(name, options), partial(one_by_one, lambda page: pipeline(page.image))
+        )
     from data_synth.label.with_model import ModelLabeller  # it imports torch
 
     tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
     return Labeller(_shown(name), ModelLabeller(_choice(name, options, model), model.feature_cache, tables))
+
+
+def takes_one_core(name: str, options: Options) -> bool:
+    """Any other labeller uses every core or the GPU by itself."""
+    return name == "text" or (name in ("auto", "ppocr") and options.device in (None, "cpu"))
 
 
 def _choice(name: str, options: Options, model: ModelOptions) -> "ModelChoice":
@@ -121,10 +129,10 @@ def _stamps(folder: Path | None) -> list[tuple[str, int, int]]:
 
 
 def one_by_one(
-    pipeline: Callable[[Image], Labels], pages: Sequence[tuple[Image, str]]
+    label: Callable[[InputPage], Labels], pages: Sequence[InputPage]
 ) -> Iterator[tuple[int, Labels]]:
-    for index, (image, _) in enumerate(pages):
+    for index, page in enumerate(pages):
         try:
-            yield index, pipeline(image)
+            yield index, label(page)
         except InputError as error:
             yield index, Labels((), error=str(error))

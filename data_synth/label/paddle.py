@@ -12,7 +12,7 @@ from data_synth.label import pipelines
 from data_synth.label.pipelines import DOWNLOAD, Options, local_files
 from data_synth.label.results import Labels, LayoutResult, LineResult, turn_back
 
-__all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files", "takes_one_core"]
+__all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files"]
 
 PIPELINES = {"ppocr": "PP-OCR", "structure": "PP-StructureV3", "vl": "PaddleOCR-VL-1.6"}
 
@@ -29,11 +29,6 @@ def describe(name: str, options: Options) -> str:
     else:
         files = "the publisher's models"
     return f"{PIPELINES[name]} ({release}, {files})"
-
-
-def takes_one_core(name: str, options: Options) -> bool:
-    """Any other labeller uses every core or the GPU by itself."""
-    return name == "ppocr" and options.device in (None, "cpu")
 
 
 def load(name: str, options: Options) -> Callable[[Image], Labels]:

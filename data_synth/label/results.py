@@ -50,6 +50,7 @@ class Labels(NamedTuple):
     blocks: tuple[Block, ...]
     tags: tuple[str, ...] = ()
     error: str = ""  # why the labeller did not finish the page
+    labeller: str = ""  # who read this page, where a labeller chooses among others
 
 
 def turn_back(labels: Labels, turn: int) -> Labels:

@@ -12,9 +12,9 @@ from data_synth.assemble import DatasetJob, assemble
 from data_synth.dataset import WORK
 from data_synth.inputs import File, find_files
 from data_synth.label.cache import LabelCache
-from data_synth.label.labellers import ModelOptions, identify
+from data_synth.label.labellers import RULE_BASED, ModelOptions, identify, takes_one_core
 from data_synth.label.links import link_pages
-from data_synth.label.paddle import PIPELINES, Options, takes_one_core
+from data_synth.label.paddle import Options
 from data_synth.label.worker import PageJob, Survey, Worker, file_crashed
 from data_synth.rows import Dropped, PageRow
 from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
@@ -56,7 +56,7 @@ class Settings(DatasetJob):
         if self.shard >= self.shards:
             raise InputError(f"shard={self.shard} counts from 0, and must be below shards={self.shards}")
         for key in ("dtype", "feature_cache", "tables", "server", "prompt", "dialect"):
-            if getattr(self, key) and self.labeller in PIPELINES:
+            if getattr(self, key) and self.labeller in RULE_BASED:
                 raise InputError(f"{key} is for a model, and not for labeller={self.labeller}; leave it out")
 
 
@@ -91,7 +91,7 @@ def run(settings: Settings) -> int:
         with progress_bar() as bar:
             task = bar.add_task("labelling", total=total, note="pages")
             servers = len((settings.server or "").split(","))
-            size, jobs = 1 if settings.labeller in PIPELINES else _MODEL_BATCH * servers, _jobs(surveyed)
+            size, jobs = 1 if settings.labeller in RULE_BASED else _MODEL_BATCH * servers, _jobs(surveyed)
             batches = iter(lambda: list(islice(jobs, size)), [])
             for rows in in_order(worker.label, batches, min(workers, total), worker.crashed):
                 yield from rows

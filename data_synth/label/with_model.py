@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL.Image import Image
 
 from data_synth.label.links import link_columns
+from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
 from ucr.convert.choice import ModelChoice
 from ucr.convert.parse import Reader
@@ -32,11 +33,11 @@ class ModelLabeller:
         model = choice.open().model
         self.reader, self._tables = Reader(model, decoding=Decoding(feature_cache=feature_cache)), tables
 
-    def __call__(self, pages: Sequence[tuple[Image, str]]) -> Iterator[tuple[int, Labels]]:
-        documents = (Pages.of([image], [text]) for image, text in pages)
+    def __call__(self, pages: Sequence[InputPage]) -> Iterator[tuple[int, Labels]]:
+        documents = (Pages.of([page.image], [page.source.text()]) for page in pages)  # the text is a draft
         for index, reading in self.reader.as_completed(documents):
             try:
-                yield index, self._labels(reading.document().pages[0], pages[index][0])
+                yield index, self._labels(reading.document().pages[0], pages[index].image)
             except InputError as error:
                 yield index, Labels((), error=str(error))
 

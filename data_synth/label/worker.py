@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from data_synth.inputs import File, printable
 from data_synth.label.cache import LabelCache
+from data_synth.label.checking import checked
 from data_synth.label.files import content_id, file_row
 from data_synth.label.labellers import ModelOptions, load_labeller
 from data_synth.label.paddle import Options
+from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow
-from ucr.document import read_pages
+from ucr.document import Pages, read_pages
 from ucr.errors import InputError
 from ucr.runtime.workers import in_order
 
@@ -63,10 +66,8 @@ class Worker:
         shown = {}
         for job in jobs:
             try:
-                pages = read_pages(
-                    job.survey.file.path, pages=[job.page], password=self.password, dpi=self.dpi
-                )
-                shown[job], found[job] = (pages[0], pages.text(0)), self.cache.read(job.key)
+                shown[job] = InputPage(_opened(job.survey, self.password, self.dpi), job.page - 1)
+                _, found[job] = shown[job].image, self.cache.read(job.key)
             except InputError as error:
                 found[job] = Dropped(job.source, "unreadable page", printable(error), failed=True)
         if new := [job for job in jobs if found[job] is None]:
@@ -82,8 +83,9 @@ class Worker:
         rows: list[PageRow | Dropped] = []
         for job, result in found.items():
             if isinstance(result, Labels):
-                path, image = job.survey.file.path, shown[job][0]
-                rows.append(file_row(path, image, result, job.source, self.name, job.document, job.number))
+                path, image = job.survey.file.path, shown[job].image
+                labels, name = checked(result, shown[job], self.labeller), result.labeller or self.name
+                rows.append(file_row(path, image, labels, job.source, name, job.document, job.number))
             elif result:
                 rows.append(result)
         return rows
@@ -95,6 +97,11 @@ class Worker:
         return [
             row for rows in in_order(self.label, ([job] for job in jobs), 1, self.crashed) for row in rows
         ]
+
+
+@lru_cache(maxsize=1)
+def _opened(survey: Survey, password: str | None, dpi: int) -> Pages:
+    return read_pages(survey.file.path, password=password, dpi=dpi)
 
 
 def file_crashed(file: File) -> Dropped:

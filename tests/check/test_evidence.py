@@ -7,13 +7,14 @@ import pypdfium2 as pdfium
 import pytest
 from PIL import Image, ImageDraw
 from reportlab.lib.utils import ImageReader
+from scipy import ndimage
 
 import ucr
 from check.sheets import FIRST, SECOND, Sheet, checked, texts, timetable
 from data_synth.label import ocr_files
 from ucr.check.page import check_page
 from ucr.check.pieces import cut_page, join_pieces
-from ucr.evidence import ocr_models
+from ucr.evidence import ink, ocr_models
 from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import Ocr, load_ocr
 
@@ -172,3 +173,19 @@ def test_the_models_come_from_a_folder_or_the_hub_and_their_absence_is_no_error(
     assert gather(image, None, load_ocr.__wrapped__(None, 1)).text() == " ".join(FIRST)
     weights.unlink()
     assert load_ocr.__wrapped__(None, 1) is None and "only by their ink" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_fast_filters_equal_scipys(seed):
+    rng = np.random.default_rng(seed)
+    grey = np.where(rng.random((60, 80)) < 0.02, rng.integers(0, 255, (60, 80)), 255).astype(np.uint8)
+    grey[20:35] = 255
+    for found, smooth, contrast in ((ink.ink_of, 1, 40), (ink.faint_ink_of, 3, 10)):
+        edges = ndimage.morphological_gradient(ndimage.uniform_filter(grey, smooth), size=3) > contrast
+        marks = ndimage.label(edges)[0]
+        assert (found(grey) == edges & (np.bincount(marks.ravel()) > 25)[marks]).all()
+    mask, size = grey < 255, tuple(rng.integers(1, 9, 2))
+    assert (ink.spread(mask, size) == ndimage.maximum_filter(mask, size)).all()
+    labels = ndimage.label(ndimage.maximum_filter(mask, size))[0] * mask
+    boxes = [(xs.start, ys.start, xs.stop, ys.stop) for ys, xs in ndimage.find_objects(labels)]
+    assert ink.clusters_of(mask, (size[0] - 1, size[1] - 1)) == boxes

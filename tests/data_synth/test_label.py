@@ -65,7 +65,7 @@ def seen(monkeypatch):
     monkeypatch.setattr(
         worker,
         "load_labeller",
-        lambda *_: Labeller("shades", partial(one_by_one, lambda image: read(image, ""))),
+        lambda *_: Labeller("shades", partial(one_by_one, lambda page: read(page.image, ""))),
     )
     return shades
 

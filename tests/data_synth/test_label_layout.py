@@ -97,7 +97,7 @@ def test_a_turned_page_has_its_boxes_on_the_stored_image(how):
         result = sheet.result(move=lambda x, y: (560 - y, x))
     else:
         result = sheet.result(doc_preprocessor_res={"angle": 90})
-    blocks, tags, _ = result.labels(sheet.image.rotate(-90, expand=True))
+    blocks, tags, *_ = result.labels(sheet.image.rotate(-90, expand=True))
     assert [block.text for block in blocks] == texts and tags == ("rotated",)
     assert [b.box for b in blocks] == [(1000 - d, a, 1000 - b, c) for a, b, c, d in (u.box for u in upright)]
 
@@ -105,7 +105,7 @@ def test_a_turned_page_has_its_boxes_on_the_stored_image(how):
 def test_an_unwarped_page_keeps_its_text_and_loses_its_boxes():
     sheet, texts = article()
     result = sheet.result(doc_preprocessor_res={"model_settings": {"use_doc_unwarping": True}})
-    blocks, tags, _ = result.labels(sheet.image)
+    blocks, tags, *_ = result.labels(sheet.image)
     assert [(block.text, block.box) for block in blocks] == [(text, None) for text in texts]
     assert tags == ("no boxes",)
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ucr.check.claims import Claim
 from ucr.check.findings import UNREAD, Findings
 from ucr.check.prose import NOTABLE
 from ucr.document.blocks import Block, to_grid
 from ucr.document.boxes import area, iou
-from ucr.evidence.ink import clusters_of, grown, window, without
-from ucr.evidence.page import Evidence
+from ucr.evidence.ink import Rectangle, clusters_of, grown, shapes_of, window, without
+from ucr.evidence.page import INK_OF_A_LETTER, Evidence
 from ucr.evidence.words import is_legible
 
 LEAST_TEXT = 0.45  # letters for each one that the ink has room for. A whole page has 0.6 to 0.7.
 PROSE = 100  # letters in a figure, from which it may be no figure
+PICTURED = 40  # letters, from which a picture of text is no mere logo
 
 
 def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:
@@ -77,6 +80,30 @@ def unseen_figures(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
         if is_large and text < 0.05 * area(box):
             figures.append(Block("image", "", to_grid(box, size), source="ink"))
     return figures
+
+
+def pictured_text(evidence: Evidence) -> list[Rectangle]:
+    """The places where marks that no line accounts for stand in rows like text, with little else about.
+
+    That is a scan, text drawn as outlines, or text in a garbled font. It is told by the ink alone.
+    """
+    height, letter = evidence.height, INK_OF_A_LETTER * evidence.height**2
+    if np.count_nonzero(evidence.unread) < PICTURED * letter:
+        return []
+    places = []
+    for box, marks in shapes_of(evidence.unread, (1.5 * height, 2 * height)):
+        rows = (shape for _, shape in shapes_of(marks, (0, height)))
+        written = sum(np.count_nonzero(row) for row in rows if _is_row_of_letters(row, height))
+        if written > max(PICTURED * letter, 0.7 * np.count_nonzero(marks)):
+            places.append(box)
+    return places
+
+
+def _is_row_of_letters(marks: np.ndarray, height: float) -> bool:
+    """Unlike a curve or a row of dots, letters fill their band, and there are many of them."""
+    tall, wide = marks.shape
+    is_band = 0.35 * height < tall < 4 * height and wide > 3 * tall
+    return is_band and marks.mean() > 0.2 and len(clusters_of(marks)) >= max(2, wide / tall / 8)
 
 
 def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:

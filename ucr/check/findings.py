@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ucr.check.claims import Claim
 from ucr.document.blocks import GRID, Block, Box, Doubt, to_grid
 from ucr.evidence.ink import Rectangle
 
@@ -14,6 +15,9 @@ class Findings:
     kinds: tuple[str, ...]  # of the evidence that was used
     blocks: list[Block] = field(default_factory=list)
     removed: list[Block] = field(default_factory=list)
+    mended: list[Block] = field(default_factory=list)  # those of `blocks` whose text was changed
+    added: list[Block] = field(default_factory=list)  # those of `blocks` that were missing
+    claims: list[Claim] = field(default_factory=list)  # the lines that each block was compared with
     doubts: list[Doubt] = field(default_factory=list)
     unread: list[Box] = field(default_factory=list)  # the places of those doubts that a crop might settle
 

@@ -15,6 +15,7 @@ from ucr.document.tables import TAG
 from ucr.evidence.layout.lines import rows_of
 from ucr.evidence.layout.paragraphs import BULLETS
 from ucr.evidence.page import Evidence
+from ucr.evidence.text_layer import is_variable
 
 FORMULA_AS_TEXT = "a formula is not written in LaTeX"
 FUSED = "numbers are run together"
@@ -57,9 +58,9 @@ def _wrong_forms(claims: Sequence[Claim]) -> Iterator[str]:
         text = TAG.sub(" ", claim.block.text) if label == "table" else claim.block.text
         if _has_fused_numbers(text, claim):
             yield FUSED
-        if label not in ("code", "algorithm") and _has_formula(claim):
-            if not _LATEX.search(_SCRIPT.sub("", text)) and label != "equation":
-                yield FORMULA_AS_TEXT
+        is_plain = label not in ("code", "algorithm", "equation") and not _LATEX.search(_SCRIPT.sub("", text))
+        if is_plain and _has_formula(claim):
+            yield FORMULA_AS_TEXT
         starts = (row[0].text[0] for row in rows_of(claim.lines))
         if label in ("text", "title") and any(start in BULLETS for start in starts):
             yield "a list item is labelled as text"

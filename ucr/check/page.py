@@ -45,9 +45,12 @@ def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence
         if checked := _check_block(claim, evidence, found, is_unfinished=claim.block in unfinished):
             # No page shows the language of its code, and models often guess it wrongly.
             found.blocks.append(replace(checked, language=None))
+            if checked.text != claim.block.text:
+                found.mended.append(checked)
         else:
             found.removed.append(claim.block)
-    found.blocks = merged(merged(found.blocks, missed_blocks(missed, evidence, found)), fields)
+    new = missed_blocks(missed, evidence, found)
+    found.blocks, found.added, found.claims = merged(merged(found.blocks, new), fields), new + fields, claims
     doubt_bare_ink(evidence, found)
     return found
 

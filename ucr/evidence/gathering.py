@@ -45,20 +45,20 @@ def gather(
         is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
         if not ocr or (evidence.lines and not is_stamp):
             return evidence
-    evidence = _from_ink(image, Pose(), ocr)
+    evidence = from_ink(image, Pose(), ocr)
     if not ocr or not evidence.ink.any():
         return evidence
     quads = ocr.detect(image, evidence.height)
     if len(quads) and (turn := ocr.turn_of(image, quads)):
         image = turned(turn) if turned else image.rotate(turn, expand=True)
-        evidence = _from_ink(image, Pose(turn), ocr)
+        evidence = from_ink(image, Pose(turn), ocr)
         quads = ocr.detect(image, evidence.height)
     if (
         len(quads) > 2
         and abs(skew := skew_of(evidence.ink & ~without(evidence.ink, map(box_of, quads)))) > LEVEL
     ):
         pose = Pose(evidence.pose.turn, skew, image.size)
-        evidence = _from_ink(pose.levelled(image), pose, ocr)
+        evidence = from_ink(pose.levelled(image), pose, ocr)
         quads = ocr.detect(evidence.image, evidence.height)
     if len(quads):
         height = float(np.median(np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2).min(axis=1)))
@@ -74,7 +74,7 @@ def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.nda
     return rules_of(faint, height) | strong | long_runs(evidence.ink, (round(3 * height), 1))
 
 
-def _from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
+def from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
     ink = page_ink(image)
     height = line_height_of(ink) or max(min(image.size) / 50, 8)
     return Evidence(image, pose, ink, rules_of(ink, height), height, ocr=ocr)

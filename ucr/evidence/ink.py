@@ -87,7 +87,9 @@ def shapes_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[tupl
         return []
     joined, shapes = spread(ink, [round(side) + 1 for side in reach]), []
     # Bands of rows are labelled one by one, so that the white between them costs nothing.
-    for top, bottom in np.flatnonzero(np.diff(joined.any(axis=1), prepend=False, append=False)).reshape(-1, 2):
+    for top, bottom in np.flatnonzero(np.diff(joined.any(axis=1), prepend=False, append=False)).reshape(
+        -1, 2
+    ):
         labels = ndimage.label(joined[top:bottom])[0] * ink[top:bottom]
         for number, (ys, xs) in enumerate(ndimage.find_objects(labels), start=1):
             box = (xs.start, int(top) + ys.start, xs.stop, int(top) + ys.stop)

@@ -199,15 +199,19 @@ def is_debris(character: str, font: str) -> bool:
     is_reordered = "\u0590" <= character <= "\u0dff" or "\ufb1d" <= character <= "\ufdff"
     is_unknown = unicodedata.category(character)[0] == "C" or character == "\ufffd"
     # A maths font has no accented letters, so such a code stands for a Greek one.
-    is_unknown |= (
-        "\xa0" < character <= "\u024f" and character not in "×÷±¬·°§¶" and is_maths(character, font)
-    )
+    is_unknown |= "\xa0" < character <= "\u024f" and character not in "×÷±¬·°§¶" and is_maths(character, font)
     return is_unknown or is_reordered or "\ufe70" <= character <= "\ufefc" or bool(_BRACKET_FONT.search(font))
 
 
 @cache
 def is_maths(character: str, font: str) -> bool:
     return has_symbol(character) or (character not in _ORDINARY and bool(_MATHS_FONT.search(font)))
+
+
+def is_variable(glyph: Glyph) -> bool:
+    """Whether it is a letter of a formula. Word processors take the μ of a unit from the font Symbol."""
+    is_unit = glyph.text in "μµΩ" and "symbol" in glyph.font.lower()
+    return glyph.text.isalpha() and is_maths(glyph.text, glyph.font) and not is_unit
 
 
 def _struck(glyphs: Sequence[Glyph], baseline: float, size: float, background: np.ndarray) -> list[bool]:

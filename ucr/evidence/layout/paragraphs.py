@@ -7,7 +7,8 @@ from itertools import pairwise
 from ucr.document.markdown.words import is_spaced, join_lines
 from ucr.evidence.layout.lines import Body, Line
 
-MARKER = re.compile(r"(?P<bullet>[•●▪■◦○◆►✓]\s*+|[-–*·]\s++)|(?:\d{1,2}[.)]|\(\w{1,3}\))\s++")
+BULLETS = "•●▪■◦○◆►‣⁃"
+MARKER = re.compile(rf"(?P<bullet>[{BULLETS}✓]\s*+|[-–*·]\s++)|(?:\d{{1,2}}[.)]|\(\w{{1,3}}\))\s++")
 CAPTION = re.compile(
     r"(?i:fig(?:ure|\.)?|tab(?:le|elle|\.)|abb(?:ildung|\.)|listing)\s*[A-Z]?\d[\d.-]*+"
     r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
