@@ -34,14 +34,15 @@ def find_formulas(text: str, *, brackets: bool = True) -> Iterator[re.Match[str]
         if kind in ("bracketed", "inline"):
             found = brackets or bool(_ARGUMENT.search(match[kind]) or re.search(r"\w\^\w", match[kind]))
         else:
-            found = kind == "escaped" or _is_maths(match)
+            found = kind == "escaped" or is_formula(match)
         if found:
             yield match
         # A sign that closes no formula may open the next.
         position = match.end() if found else match.start() + (2 if kind == "display" else 1)
 
 
-def _is_maths(match: re.Match[str]) -> bool:
+def is_formula(match: re.Match[str]) -> bool:
+    """Whether the dollar signs that MATHS matched enclose maths."""
     inside = match[match.lastgroup or 0].strip()
     before = match.string[max(match.start() - 2, 0) : match.start()]
     after = match.string[match.end() : match.end() + 3]
