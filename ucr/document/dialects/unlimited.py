@@ -33,6 +33,8 @@ _NEAREST_LABEL = {"list_item": "text", "code": "algorithm"}
 
 
 def link_prefix(block: Block) -> str:
+    if block.label == "code":  # the models have no label for a listing that goes on
+        return ""
     return "append_" if block.appends else "cross_" if block.continues else ""
 
 

@@ -94,7 +94,7 @@ class _Writer:
             self._titled = True
             yield Piece(f"{'#' * min(max(level, 1), 6)} {self._inline(' '.join(text.split()))}")
         elif label == "code":
-            yield Piece(fence(text, group.first.language))
+            yield Piece(fence("\n".join(group.texts), group.first.language))
         elif label == "equation" and "$" not in (latex := bare(text)) and not latex.startswith("\\["):
             yield Piece(latex and f"$$ {escape_latex(mend_latex(latex))} $$")
         elif label == "page_footnote":  # set apart, because without pages it stands amid the text

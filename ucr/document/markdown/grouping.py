@@ -51,8 +51,8 @@ def group_blocks(
             link(open_ends[block.label], index)
         elif block.label in ("text", "list_item") and block.continues:
             open_ends["text"] = index  # the rest of a list item has no marker
-        elif block.label == "table" and not block.appends:
-            open_ends["table"] = index
+        elif (block.label == "table" and not block.appends) or (block.label == "code" and block.continues):
+            open_ends[block.label] = index
         if index and placed[index - 1][0] == page:
             before = placed[index - 1][1]
             titles = before.label == block.label == "title" and before.level == block.level is not None

@@ -72,7 +72,7 @@ def _items(group: Group, page_number: int, figures: str) -> list[str]:
             return texts
         joined = tables[0].opening + "".join(row.source for row in join_rows(tables)) + "</table>"
         return [joined, *(text for text, table in zip(texts, tables, strict=True) if not table.rows)]
-    return ["".join(texts)]
+    return [("\n" if first.label == "code" else "").join(texts)]
 
 
 def _level(item: str) -> int:

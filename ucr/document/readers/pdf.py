@@ -29,13 +29,13 @@ _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 
 # PDFium is not thread-safe, even for different documents. Closing one counts too, and the garbage collector
 # may do that on any thread.
-_LOCK = RLock()
+PDFIUM_LOCK = RLock()
 
 
 def _locked(method: Callable[P, T]) -> Callable[P, T]:
     @wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
-        with _LOCK:
+        with PDFIUM_LOCK:
             return method(*args, **kwargs)
 
     return call

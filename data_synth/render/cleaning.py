@@ -1,0 +1,101 @@
+"""A page of HTML without what is not its content: scripts, navigation and hidden parts. Footnotes come apart."""
+
+import re
+
+from lxml import etree
+from lxml.html import HtmlElement, HTMLParser, document_fromstring
+
+from data_synth.render.inline import BLOCKS
+from ucr.errors import InputError
+
+_NOT_CONTENT = re.compile(
+    "head|title|style|noscript|template|nav|iframe|object|embed|canvas|audio|video|button|select|textarea"
+    "|dialog|map|rp|rt|svg"
+)
+# The classes, ids and roles that the common generators and sites give to navigation.
+_NAVIGATION = re.compile(
+    r"(?:doc|site|top|side|main|page)?-?nav(?:bar|igation|header|footer|box|-panel|-links)?|breadcrumbs?|toc"
+    r"|banner|contentinfo|search|sphinxsidebar|related|headerlink|copiable-(?:link|anchor)|hash-link|linenos"
+    r"|mw-editsection|skip-(?:link|to-content)|sr-only|visually-hidden|noprint|cookie-\w+"
+    r"|mathjax(?:_preview|_display)?"
+)
+_HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
+_NOTE = re.compile(r"footnote|endnote|noteref|^fn|^ftn|cite_note", re.I)
+_BACKLINK = re.compile(r"back-?(?:ref|link)|footnote-back|\blabel\b", re.I)
+
+
+def parse(text: str) -> HtmlElement:
+    parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
+    try:
+        root = document_fromstring(text.encode(errors="ignore"), parser)
+    except etree.ParserError:  # it is empty
+        return document_fromstring("<body></body>")
+    if any(error.level_name == "FATAL" and "depth" in error.message.lower() for error in parser.error_log):
+        raise InputError("its elements are nested more than 256 deep")
+    return root
+
+
+def content_of(root: HtmlElement) -> HtmlElement:
+    mains = root.xpath("//main | //*[@role='main']")
+    body: HtmlElement = mains[0] if len(mains) == 1 else root
+    for element in list(body.iterdescendants()):
+        if _is_noise(element):
+            element.drop_tree()
+    return body
+
+
+def _is_noise(element: HtmlElement) -> bool:
+    tag = element.tag
+    if tag == "script":
+        return not element.get("type", "").startswith("math/tex")
+    if _NOT_CONTENT.fullmatch(tag):
+        return True
+    if tag in ("header", "footer") and element.getparent().tag == "body":
+        return element.find(".//h1") is None
+    if not element.attrib or tag == "body":
+        return False
+    if element.get("hidden") is not None or _HIDDEN.search(element.get("style", "")):
+        return element.find(".//math") is None or "mathml" not in element.get("class", "")
+    names = f"{element.get('class', '')} {element.get('role', '')}".lower().split()
+    # A section is often named after its title, so only the ids of plain containers are believed.
+    if tag in ("div", "ul", "p", "table") and "section" not in names and element.find("h2") is None:
+        names.append(element.get("id", "").lower())
+    if any(_NAVIGATION.fullmatch(name) for name in names):
+        return True
+    is_permalink = tag == "a" and element.get("href", "").startswith("#")
+    return is_permalink and element.text_content().strip() in ("¶", "#", "§", "🔗")
+
+
+def take_footnotes(body: HtmlElement) -> dict[HtmlElement, HtmlElement]:
+    """Remove the footnotes from the page, and return each by the element that is its first mark."""
+    by_id = {
+        name: x for x in body.xpath(".//*[@id or @name]") for name in (x.get("id"), x.get("name")) if name
+    }
+    notes: dict[HtmlElement, HtmlElement] = {}
+    taken: set[HtmlElement] = set()
+    for link in body.xpath(".//a[starts-with(@href, '#')]"):
+        target = by_id.get(link.get("href")[1:])
+        mark = link.getparent() if link.getparent().tag == "sup" and len(link.getparent()) == 1 else link
+        if (
+            target is None
+            or len(link.text_content().strip()) > 12
+            or not taken.isdisjoint(link.iterancestors())
+        ):
+            continue
+        note = next((x for x in (target, *target.iterancestors()) if x.tag in BLOCKS), body)
+        hints = (link.get("class", ""), link.get("role", ""), link.get("href")[1:], note.get("class", ""))
+        if not any(map(_NOTE.search, hints)) or note.tag in ("h5", "dt") or note in link.iterancestors():
+            continue
+        if note not in taken and note is not body and len(note.text_content()) < 1500:
+            taken.add(note)
+            notes[mark] = note
+    for mark, note in notes.items():
+        ids = {f"#{x.get('id')}" for x in (mark, *mark.iter("a")) if x.get("id")}
+        for element in list(note.iterdescendants("a", "span")):
+            if element.get("href") in ids or _BACKLINK.search(
+                f"{element.get('class')} {element.get('role')}"
+            ):
+                element.drop_tree()
+        note.drop_tree()
+        note.tag = "div"
+    return notes
