@@ -27,7 +27,7 @@ from timing import hardware_name
 from tokenizers import Tokenizer
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
-from data_synth.dataset import PAGE, write_samples, write_split
+from data_synth.dataset import save_rows
 from data_synth.rows import page_row
 from train import loader, ranks, targets
 from train.batches import PreparedPage
@@ -80,8 +80,7 @@ def write_data(pdf: Path, model: Model, config: TrainConfig, folder: Path) -> No
                 break
             pages.append(page)
         samples.append(pages)
-    digest = write_split(folder / "pages", rows, PAGE)
-    write_samples(folder, {"train": samples}, {"recipe": {}, "digest": digest})
+    save_rows(folder, rows, {"train": samples})
 
 
 def run(config: TrainConfig, model: Model, data: Path, steps: int, gpu_seconds: float) -> Row:
@@ -100,7 +99,7 @@ def run(config: TrainConfig, model: Model, data: Path, steps: int, gpu_seconds: 
 
     exchange = targets._exchange
     features = Features(model, group=ranks.sequence_group(config.parallel.sp))
-    sets, waits, cpu, pages = [(Samples(model, data, "train"), 1.0)], [], [], []
+    sets, waits, cpu, pages = [(Samples.open(model, data, "train"), 1.0)], [], [], []
     before = children_seconds()
     with (
         patch.object(loader, "measure", timed_measure),

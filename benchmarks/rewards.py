@@ -18,7 +18,7 @@ from ucr.console import progress_bar
 def rewards_by_case(source: str, args: argparse.Namespace) -> list[dict[str, float]]:
     model, rewards, found = ucr.load_model(source), Rewards(), []
     samples, count = (
-        Samples(model, args.data, args.split, args.tags),
+        Samples.open(model, args.data, args.split, args.tags),
         args.readings if args.temperature else 1,
     )
     engine = rollout_engine(model)

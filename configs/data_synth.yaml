@@ -7,7 +7,7 @@ defaults:
 hydra:
   help:
     header: |
-      Make a data set that `datasets.load_from_disk` opens, with a report.html in it.
+      Make a data set that `datasets.load_dataset` opens, with a report.html in it.
 
         python -m data_synth +recipe=label inputs=FOLDER out=DIR
 
@@ -19,4 +19,5 @@ hydra:
         notes, hard nano pages on which `make hpd` trains forks
         join, long  merge data sets and join their pages anew, by page count or up to max_tokens
         curate      remove duplicates, filter, grade, relabel and balance a data set
+        pack        copy a joined or curated set with its images, so that it needs no other set
         marathon    write the generated suite of long documents, in place of a data set

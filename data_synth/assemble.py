@@ -1,27 +1,42 @@
 """From any source's pages to a finished data set: stored, split, joined and reported."""
 
-import json
 import logging
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
+import numpy as np
+import pyarrow.compute as pc
 from pydantic_core import to_jsonable_python
 
-from data_synth.dataset import DROPPED, PAGE, checked_out, write_samples, write_split
-from data_synth.join import EDITION, Entry, Joining, is_held_out, join
+from data_synth.counting import TokenCounter, counter_for
+from data_synth.dataset import DROPPED, Draft, new_set
+from data_synth.join import Joining, join
 from data_synth.report import REPORT, write_report
-from data_synth.rows import Dropped, PageRow, row_blocks
+from data_synth.rows import Dropped, PageRow
+from data_synth.splitting import Splits, draw_held_out, settle
 from ucr.bounds import NonNegativeInt
-from ucr.console import show_error
+from ucr.dataset.format import DISAGREES
+from ucr.dataset.stored import Dataset
+from ucr.dataset.table import PageTable
 from ucr.errors import InputError
-from ucr.model.config_files import load_processor
-from ucr.model.processor import Processor
-from ucr.nano import pages as nano
+from ucr.runtime.workers import cores
 
 log = logging.getLogger(__name__)
+
+# Keys that do not change what is written, and that the manifest therefore leaves out.
+INCIDENTAL = (
+    "out",
+    "workers",
+    "feature_cache",
+    "server",
+    "timeout",
+    "executor",
+    "slurm",
+    "task_pages",
+    "password",
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,128 +48,120 @@ class DatasetJob(Joining):
 
 
 def assemble(
-    items: Iterable[PageRow | Dropped],
-    joining: Joining,
-    out: Path,
-    origin: Mapping[str, Any] | None = None,
-    held_out: Container[str] | None = None,
+    items: Iterable[PageRow | Dropped], joining: Joining, out: Path, origin: Mapping[str, Any] | None = None
 ) -> int:
-    """Returns the exit code. `origin` goes into the manifest, and is read once `items` has ended.
+    """Store the rows as a data set, and return the exit code.
 
-    `held_out` names the documents of the split `eval`, in place of drawing them.
+    `origin` goes into the manifest, and is read once `items` has ended.
     """
-    outputs = checked_out(out)
-    tokens = load_processor(joining.model or "nano")
-    tokens.switch_separator(joining.separator)
-    with outputs.write() as partial:
-        with (partial / DROPPED).open("w", encoding="utf-8") as file:
-            intake = _Intake(file, tokens, joining)
-            digest = write_split(partial / "pages", intake.rows(items), PAGE)
-        if not intake.entries:
-            raise InputError(f"no page is left ({_tally(intake.dropped) or 'none was found'}); check inputs=")
-        splits = {
-            name: join(part, joining, intake.budget)
-            for name, part in _split(intake.entries, joining, held_out)
-        }
-        incidental = ("out", "workers", "feature_cache", "server", "timeout")
-        recipe = {k: v for k, v in to_jsonable_python(joining).items() if k not in incidental}
-        manifest = {
-            "recipe": recipe,
-            "digest": digest,
-            "labellers": dict(intake.labellers),
-            "origin": dict(origin or {}),
-            "dropped": dict(intake.dropped),
-        }
-        write_samples(partial, splits, manifest)
-        write_report(partial, tokens)
+    with new_set(out) as draft:
+        counter = counter_for(joining)
+        pages = draft.store(_checked(items, counter) if joining.max_tokens else items)
+        data = finish(draft, pages, joining, origin, counter=counter)
+    return announce(draft, data)
 
-    pages, samples = len(intake.entries), {name: len(samples) for name, samples in splits.items()}
-    log.info(
-        f"wrote {out}: {pages:,} pages ({intake.characters / pages:.0f} characters and "
-        f"{intake.blocks / pages:.1f} blocks on average) in {_tally(samples)} samples"
-    )
-    if intake.dropped:
-        log.warning(f"left out: {_tally(intake.dropped)}; {out / DROPPED} names each")
+
+def finish(
+    draft: Draft,
+    pages: PageTable,
+    joining: Joining,
+    origin: Mapping[str, Any] | None = None,
+    *,
+    counter: TokenCounter | None = None,
+    is_derived: bool = False,
+) -> Dataset:
+    """Split and join pages that are stored already, and write the rest of the set. No image is copied.
+
+    If the index has `held_out`, those documents stay held out; otherwise they are drawn. A set that
+    `is_derived` from others may leave some rows of their parts unused.
+    """
+    counter, facts = counter or counter_for(joining), dict[str, Any]()
+    if joining.max_tokens and len(pages):
+        workers = getattr(joining, "workers", 0)
+        pages = counter.count(pages, cores() if workers is None else workers)
+        too_long, sources = dict(counter.too_long(pages, joining.max_tokens)), pages.index["source"]
+        draft.drop(
+            Dropped(sources[x].as_py(), "over max_tokens", f"{n:,} tokens") for x, n in too_long.items()
+        )
+        pages = pages.take(np.setdiff1d(np.arange(len(pages)), list(too_long)))
+    if not len(pages):
+        raise InputError(f"no page is left ({_tally(draft.dropped) or 'none was found'}); check inputs=")
+    if not is_derived:
+        pages = _compacted(draft, pages)
+    if pages.index["tokens"].null_count < len(pages):
+        facts["tokens_of"] = counter.identity
+
+    disagrees = pages.has_tag([] if joining.keep_disagreeing else [DISAGREES])
+    held_out, in_eval = _split(pages, joining, disagrees)
+    pages = pages.with_columns(split=pc.if_else(in_eval, "eval", "train"), held_out=held_out)
+    is_dealt = ~disagrees & (held_out == in_eval)
+    budget = joining.max_tokens - counter.frame if joining.max_tokens else None
+    samples = {"train": join(pages, is_dealt & ~held_out, joining, budget)}
+    if held_out.any():
+        samples["eval"] = join(pages, is_dealt & held_out, joining, budget)
+
+    recipe = {k: v for k, v in to_jsonable_python(joining, fallback=str).items() if k not in INCIDENTAL}
+    unused = {DISAGREES: int(disagrees.sum()), "shared": int((~disagrees & ~is_dealt).sum())}
+    facts |= {"in_no_sample": unused, "recipe": recipe, "origin": dict(origin or {})}
+    data = draft.write(pages, samples, facts)
+    write_report(data, counter.processor, draft.staging)
+    return data
+
+
+def announce(draft: Draft, data: Dataset) -> int:
+    """Say what was written, and return the exit code."""
+    out, unused = draft.out, data.manifest.get("in_no_sample", {})
+    log.info(f"wrote {out}: {len(data.pages):,} pages in {_tally(data.manifest['samples'])} samples")
+    if owners := list(dict.fromkeys(part.path.parent.parent for part in draft.borrowed)):
+        others = f" and {len(owners) - 1:,} more" if len(owners) > 1 else ""
+        log.info(
+            f"it refers to the pages of {owners[0]}{others}; +recipe=pack makes a copy that stands alone"
+        )
+    if count := unused.get(DISAGREES):
+        log.warning(
+            f"{count:,} of {len(data.pages):,} pages are in no sample, because their labels disagree with "
+            "the page; the report shows why, and keep_disagreeing=true keeps them"
+        )
+    if count := unused.get("shared"):
+        log.info(f"{count:,} pages are in no sample, because the other split has the same image")
+    if draft.dropped:
+        log.warning(f"left out: {_tally(draft.dropped)}; {out / DROPPED} names each")
     log.info(f"report: {out / REPORT}")
-    return int(intake.failed)
+    return int(draft.failed)
 
 
-class _Intake:
-    """Passes rows on, and keeps only what joining and the manifest need."""
-
-    def __init__(self, file: TextIO, tokens: Processor, joining: Joining) -> None:
-        max_tokens = joining.max_tokens
-        self._lacks_model = joining.model is None
-        self.entries: list[Entry] = []
-        self.labellers: Counter[str] = Counter()
-        self.dropped: Counter[str] = Counter()
-        self.failed = False
-        self.blocks = self.characters = 0
-        self._file, self._tokens, self._max_tokens = file, tokens, max_tokens
-        self.budget = None  # for the pages of a sample, without the instruction and the end token
-        if max_tokens:
-            two, three = (self._length([(1, 1)] * count, [()] * count) for count in (2, 3))
-            self._frame = 3 * two - 2 * three
-            self.budget = max_tokens - self._frame
-
-    def rows(self, items: Iterable[PageRow | Dropped]) -> Iterator[PageRow]:
-        for item in items:
-            if isinstance(item, Dropped):
-                self._drop(item)
-            elif self._admit(item):
-                yield item
-
-    def _admit(self, row: PageRow) -> bool:
-        blocks, size, share = row_blocks(row), (row["width"], row["height"]), 0
-        try:
-            alone = self._length([size], [blocks])
-        except InputError as error:
-            self._drop(Dropped(row["source"], "page marker in the text", str(error)))
-            return False
-        if self._max_tokens:
-            if self._lacks_model and size != nano.SIZE:
-                raise InputError(
-                    "max_tokens counts a model's tokens; name the model that will be trained as model="
-                )
-            if alone > self._max_tokens:
-                self._drop(Dropped(row["source"], "over max_tokens", f"{alone:,} tokens"))
-                return False
-            # Measured among other pages, where the views may differ, and with or without its links.
-            unlinked = [replace(block, continues=False, appends=False) for block in blocks]
-            pair = max(self._length([size] * 2, [page] * 2) for page in (blocks, unlinked))
-            share = (pair - self._frame) // 2 + 1  # the newline that only the last page lacks
-        self.entries.append(Entry(row["document"], row["number"], len(self.entries), share))
-        self.labellers[row["labeller"]] += 1
-        self.blocks += len(blocks)
-        self.characters += sum(len(block.text) for block in blocks)
-        return True
-
-    def _length(self, sizes: list[tuple[int, int]], pages: list[Any]) -> int:
-        return len(self._tokens.prompt(sizes)) + len(self._tokens.target(pages))
-
-    def _drop(self, dropped: Dropped) -> None:
-        self._file.write(json.dumps(asdict(dropped)) + "\n")
-        self.dropped[dropped.reason] += 1
-        if dropped.failed:
-            self.failed = True
-            named = dropped.source in dropped.detail
-            show_error(dropped.detail if named else f"{dropped.source}: {dropped.detail or dropped.reason}")
+def _checked(items: Iterable[PageRow | Dropped], counter: TokenCounter) -> Iterator[PageRow | Dropped]:
+    """Refuse the wrong counter at the first page, and not after the last."""
+    for item in items:
+        if not isinstance(item, Dropped):
+            counter.check(item)
+        yield item
 
 
-def _split(
-    entries: list[Entry], joining: Joining, given: Container[str] | None
-) -> Iterator[tuple[str, list[Entry]]]:
-    held_out = set()
-    for document in {entry.document for entry in entries}:
-        name = document.partition(EDITION)[0]
-        if is_held_out(name, joining.seed, joining.eval_share) if given is None else name in given:
-            held_out.add(document)
-    train = [entry for entry in entries if entry.document not in held_out]
-    yield "train", train or entries
-    if train and held_out:
-        yield "eval", [entry for entry in entries if entry.document in held_out]
-    elif joining.eval_share:
+def _compacted(draft: Draft, pages: PageTable) -> PageTable:
+    """Rewrite any part that holds a dropped page, so that a set of new pages stores exactly its own."""
+    numbers = pages.part_numbers("image_row")
+    is_whole = np.bincount(numbers) == [part.rows for part in pages.parts]
+    if is_whole.all():
+        return pages
+    runs = np.split(np.arange(len(pages)), 1 + np.flatnonzero(np.diff(numbers)))
+    tables = [
+        pages.take(run) if is_whole[numbers[run[0]]] else draft.store(pages.take(run).rows(image=True))
+        for run in runs
+    ]
+    return PageTable.concatenate(tables).with_columns(tokens=pages.index["tokens"])
+
+
+def _split(pages: PageTable, joining: Joining, disagrees: np.ndarray) -> Splits:
+    is_drawn = pages.index["held_out"].null_count > 0
+    wanted = draw_held_out(pages, joining.seed, joining.eval_share) if is_drawn else pages.column("held_out")
+    splits = settle(pages, wanted, is_drawn=is_drawn)
+    usable = splits.held_out[~disagrees & (splits.held_out == splits.in_eval)]
+    if usable.any() and not usable.all():
+        return splits
+    if joining.eval_share:
         log.info(f"there is no eval split: too few documents for eval_share={joining.eval_share}")
+    return Splits(*np.zeros((2, len(pages)), bool))
 
 
 def _tally(counts: Mapping[str, int]) -> str:

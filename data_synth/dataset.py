@@ -1,140 +1,230 @@
-"""A stored data set: a `DatasetDict` with the split `pages`, and samples that refer to its rows."""
+"""Writing a data set into its folder. `ucr.dataset` reads it."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from hashlib import sha256
-from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
-import datasets
+import numpy as np
 import pyarrow as pa
-from datasets import DatasetDict, DatasetInfo, Features, List, Value
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import yaml
 
-from data_synth.rows import PageRow
+from data_synth.card import CARD, CARD_HEADER, card_header, card_text
+from data_synth.lending import LENT, borrow, lent_parts
+from data_synth.parts import PART_NAME, write_parts
+from data_synth.rows import Dropped, PageRow
+from ucr.console import show_error
+from ucr.dataset.format import (
+    DESCRIPTION,
+    FILES,
+    FORMAT_VERSION,
+    HASHES,
+    INDEX,
+    MANIFEST,
+    PARTS,
+    SAMPLES,
+    read_manifest,
+)
+from ucr.dataset.parts import Part
+from ucr.dataset.stored import Dataset, SampleList, listed_parts, open_dataset
+from ucr.dataset.table import POINTERS, PageTable
 from ucr.errors import InputError
-from ucr.store.files import make_folder, read_json, write_json
+from ucr.store.files import digest_files, make_folder, write_json, write_text
 from ucr.store.outputs import Outputs
 
-FORMAT_VERSION = 2
-MANIFEST = "ucr_data.json"
+log = logging.getLogger(__name__)
+
 DROPPED = "dropped.jsonl"
 WORK = ".work"  # what an unfinished run keeps in `out` to resume from
-SHARD_BYTES = 500 * 2**20
-BATCH_BYTES = 8 * 2**20
-
-BLOCK = {
-    "label": Value("string"),
-    "text": Value("string"),
-    "box": List(Value("int16")),
-    "level": Value("int8"),
-    "continues": Value("bool"),
-    "appends": Value("bool"),
-    "merges": Value("bool"),
-}
-PAGE = Features(
-    image=datasets.Image(),
-    width=Value("int32"),  # so that a sample's length in tokens is known without decoding its images
-    height=Value("int32"),
-    blocks=List(BLOCK),
-    source=Value("string"),
-    labeller=Value("string"),
-    document=Value("string"),
-    number=Value("int32"),
-    tags=List(Value("string")),
-)
-SAMPLE = Features(pages=List(Value("int64")))
+VERSION_2_FILES = [
+    "dataset_dict.json",
+    *(
+        f"{split}/{name}"
+        for split in ("pages", "train", "eval")
+        for name in ("data-[0-9]*.arrow", "state.json", "dataset_info.json")
+    ),
+]
+DIGESTED_AT_ONCE = 10_000  # pages
 
 
-def checked_out(folder: Path) -> Outputs:
-    """An earlier data set that is unchanged may be replaced; nothing else may."""
-    shards = [f"{split}/data-[0-9]*.arrow" for split in ("pages", "train", "eval")]
-    outputs = Outputs(folder, unrecorded=[*shards, "eval/state.json", "eval/dataset_info.json"])
-    outputs.check_folder(MANIFEST, "a data set", allowed=[WORK])
-    outputs.check()
-    return outputs
+class Draft:
+    """A data set that is being written into the folder `staging`, and that will lie in `out`."""
+
+    def __init__(self, out: Path, staging: Path, *, writes_card: bool = True) -> None:
+        self.out, self.staging, self._writes_card = out, staging, writes_card
+        self.dropped: Counter[str] = Counter()  # by reason
+        self.failed = False
+        self.parts: dict[str, Part] = {}  # once it is written, by their paths from `out`
+        (staging / DROPPED).touch()
+
+    def store(self, items: Iterable[PageRow | Dropped], *, images: bool = True) -> PageTable:
+        """Write the rows into new parts, and note what was dropped."""
+        return PageTable.of_parts(write_parts(self._rows(items), self.staging / PARTS, images=images))
+
+    def drop(self, items: Iterable[Dropped]) -> None:
+        self.store(items)
+
+    def _rows(self, items: Iterable[PageRow | Dropped]) -> Iterator[PageRow]:
+        with (self.staging / DROPPED).open("a", encoding="utf-8") as file:
+            for item in items:
+                if not isinstance(item, Dropped):
+                    yield item
+                    continue
+                file.write(json.dumps(asdict(item)) + "\n")
+                self.dropped[item.reason] += 1
+                if item.failed:
+                    self.failed = True
+                    is_named = item.source in item.detail
+                    show_error(item.detail if is_named else f"{item.source}: {item.detail or item.reason}")
+
+    def write(self, pages: PageTable, samples: Mapping[str, SampleList], facts: Mapping[str, Any]) -> Dataset:
+        """Write all but the report. `facts` go into the manifest, and must include the `recipe`."""
+        self.parts = {self._path_of(part): part for part in pages.parts}
+        labellers = pc.value_counts(pages.index["labeller"]).to_pylist()
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "digest": content_digest(pages, samples),
+            "pages": len(pages),
+            "samples": {split: len(found) for split, found in samples.items()},
+            "labellers": {x["values"]: x["counts"] for x in labellers},
+            "dropped": dict(self.dropped),
+            **facts,
+        }
+        listing = [
+            {"path": path, "rows": x.rows, "bytes": x.size, "sha256": x.sha256, "images": x.has_images}
+            for path, x in self.parts.items()
+        ]
+        write_json(self.staging / FILES, {"parts": listing})
+        _write_table(pages.index, self.staging / INDEX)
+        for split, found in samples.items():
+            _write_table(found.to_arrow(), make_folder(self.staging / SAMPLES) / f"{split}.parquet")
+        write_json(self.staging / MANIFEST, manifest | self._replaced_manifest(manifest))
+
+        data = Dataset(self.out, manifest, pages, dict(samples))
+        header = card_header(data, list(self.parts), _is_as_stored(pages))
+        if self._writes_card:
+            write_text(self.staging / CARD, card_text(data, header, bool(self.borrowed)))
+        else:
+            write_text(self.staging / CARD_HEADER, yaml.safe_dump(header, sort_keys=False))
+        return data
+
+    @property
+    def borrowed(self) -> list[Part]:
+        """The parts that lie in other sets."""
+        return [part for path, part in self.parts.items() if not path.startswith(f"{PARTS}/")]
+
+    def _path_of(self, part: Part) -> str:
+        if part.path.parent in (self.staging / PARTS, self.out / PARTS):
+            return f"{PARTS}/{part.path.name}"
+        return Path(os.path.relpath(part.path, self.out.resolve())).as_posix()
+
+    def _replaced_manifest(self, manifest: dict[str, Any]) -> dict[str, str]:
+        """A run knows a version 2 set by its manifest's text, which a set of the same content inherits."""
+        with suppress(InputError):
+            old = read_manifest(self.out)
+            if old["recipe"].get("separator") != manifest["recipe"].get("separator"):
+                return {}
+            if old["format_version"] == FORMAT_VERSION:
+                is_same = "replaces" in old and old["digest"] == manifest["digest"]
+                return {"replaces": old["replaces"]} if is_same else {}
+            data = open_dataset(self.out)
+            is_alike = {split: len(found) for split, found in data.samples.items()} == manifest["samples"]
+            if is_alike and content_digest(data.pages.hashed(), data.samples) == manifest["digest"]:
+                return {"replaces": (self.out / MANIFEST).read_text(encoding="utf-8")}
+        return {}
 
 
-def write_split(folder: Path, rows: Iterable[Mapping[str, Any]], features: Features) -> str:
-    """Stream rows into the files of `Dataset.save_to_disk`, and return a digest of their content.
+@contextmanager
+def new_set(out: Path) -> Iterator[Draft]:
+    """Lock `out`, and yield a draft that takes the place of the set in it if the block ends without an error.
 
-    That method needs the finished table first, which takes a second copy on disk and maps it into memory.
+    The draft may use parts that are in `out/pages` already: those of the earlier set, and any that
+    tasks write there meanwhile. They stay where they are, and are not read.
     """
-    make_folder(folder)
-    schema, digest, names = features.arrow_schema, sha256(), []
-    batches = _batches(rows, schema)
-    for shard, first in zip(count(), batches, strict=False):
-        names.append(f"data-{shard:05}.arrow")
-        with pa.OSFile(str(folder / names[-1]), "wb") as file, pa.ipc.new_stream(file, schema) as writer:
-            for batch in chain([first], batches):
-                writer.write_batch(batch)
-                digest.update(batch.serialize())
-                if file.tell() >= SHARD_BYTES:
-                    break
-    DatasetInfo(features=features).write_to_directory(str(folder))
-    state: dict[str, Any] = {
-        "_data_files": [{"filename": name} for name in names],
-        "_fingerprint": digest.hexdigest()[:16],
-        "_format_columns": None,
-        "_format_kwargs": {},
-        "_format_type": None,
-        "_output_all_columns": False,
-        "_split": None,
-    }
-    write_json(folder / "state.json", state)
-    return digest.hexdigest()[:16]
+    outputs = Outputs(out, unrecorded=VERSION_2_FILES)
+    has_only_parts = all(PART_NAME.fullmatch(path.name) for path in out.glob(f"{PARTS}/[!.]*"))
+    outputs.check_folder(MANIFEST, "a data set", allowed=[WORK, LENT, *([PARTS] if has_only_parts else [])])
+    outputs.check(trusted=_intact_parts(out))
+    has_users_card = (out / CARD).exists() and not outputs.digests.get(CARD)
+    kept: set[str] = set()
+    placed: dict[str, str] = {}
+    with outputs.write(keep=kept.__contains__, placed=placed) as staging:
+        yield (draft := Draft(out, staging, writes_card=not has_users_card))
+        for path in staging.glob(f"{PARTS}/*"):
+            if f"{PARTS}/{path.name}" not in draft.parts:
+                path.unlink()
+        for name, part in draft.parts.items():
+            if name.startswith(f"{PARTS}/") and not (staging / name).exists():
+                kept.add(name)
+                placed |= {name: part.sha256} if part.sha256 else {}
+        lent = {name: why for name, why in lent_parts(out).items() if name not in draft.parts}
+        kept |= lent.keys()
+        borrow(draft.borrowed, out)
+        _remove_strays(out, {*draft.parts, *kept, *outputs.digests})
+    for why in dict.fromkeys(lent.values()):
+        size = sum((out / name).stat().st_size for name in lent if lent[name] == why)
+        log.warning(f"kept {size / 1e6:,.1f} MB of earlier pages in {out / PARTS}, because {why}")
 
 
-def _batches(rows: Iterable[Mapping[str, Any]], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    batch: list[Mapping[str, Any]] = []
-    size = 0
-    for row in rows:
-        if size >= BATCH_BYTES or len(batch) == 1000:
-            yield pa.RecordBatch.from_pylist(batch, schema)
-            batch, size = [], 0
-        batch.append(row)
-        size += len(row["image"]["bytes"]) if "image" in row else 0
-    yield pa.RecordBatch.from_pylist(batch, schema)
-
-
-def write_samples(folder: Path, splits: Mapping[str, list[list[int]]], manifest: dict[str, Any]) -> None:
-    """Finish a folder whose split `pages` has been written."""
-    for name, samples in splits.items():
-        write_split(folder / name, ({"pages": pages} for pages in samples), SAMPLE)
-    write_json(folder / "dataset_dict.json", {"splits": ["pages", *splits]})
-    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, **manifest})
-
-
-def read_manifest(folder: Path) -> dict[str, Any]:
-    if not (folder / MANIFEST).is_file():
-        raise InputError(f"{folder}: no data set here; make one with `python -m data_synth`")
-    manifest = read_json(folder / MANIFEST)
-    if (version := manifest.get("format_version")) != FORMAT_VERSION:
-        raise InputError(f"{folder}: format version {version} is unknown here; upgrade ucr, or make it again")
-    return manifest
-
-
-def load_dataset(folder: Path) -> DatasetDict:
-    read_manifest(folder)
-    datasets.disable_progress_bars()
-    try:
-        return datasets.load_from_disk(folder)
-    except (OSError, ValueError) as error:
-        raise InputError(f"{folder}: damaged data set ({error}); make or copy it again") from None
-
-
-def held_out_rows(data: DatasetDict) -> list[int]:
-    """The rows of `pages` that the split `eval` refers to."""
-    return [page for pages in data["eval"]["pages"] for page in pages] if "eval" in data else []
-
-
-def read_rows(pages: datasets.Dataset) -> datasets.Dataset:
-    """The split `pages` with its images left encoded, so that its rows are those of `page_row`."""
-    return pages.cast_column("image", datasets.Image(decode=False))
+def save_rows(out: Path, rows: Iterable[PageRow], samples: Mapping[str, Sequence[Sequence[int]]]) -> None:
+    """Write a set with exactly these samples, and without checks or a report. Tests and benchmarks use it."""
+    with new_set(out) as draft:
+        pages, lists = draft.store(rows), {split: SampleList.of(found) for split, found in samples.items()}
+        held_out = np.isin(np.arange(len(pages)), lists["eval"].pages if "eval" in lists else [])
+        pages = pages.with_columns(split=pc.if_else(held_out, "eval", "train"), held_out=held_out)
+        draft.write(pages, lists, {"recipe": {}})
 
 
 def stream_rows(folder: Path) -> Iterator[PageRow]:
-    """The rows of `pages` in order. They are read and not mapped, so memory does not grow with the set."""
-    for file in load_dataset(folder)["pages"].cache_files:
-        with pa.OSFile(file["filename"]) as source:
-            for batch in pa.ipc.open_stream(source):
-                yield from batch.to_pylist()
+    """The pages of a set as `page_row` gave them, ready to be stored again."""
+    return open_dataset(folder).pages.rows(image=True)
+
+
+def content_digest(pages: PageTable, samples: Mapping[str, SampleList]) -> str:
+    """A digest of the pages and samples, whichever files hold them."""
+    digest, columns = sha256(), pages.index.select([*DESCRIPTION, *HASHES])
+    for start in range(0, len(pages), DIGESTED_AT_ONCE):
+        digest.update(repr(columns.slice(start, DIGESTED_AT_ONCE).to_pydict()).encode())
+    for found in samples.values():
+        digest.update(found.pages.astype("<i8").tobytes() + found.starts.astype("<i8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    with path.open("wb") as file:
+        pq.write_table(table, file, compression="zstd", use_dictionary=False, row_group_size=100_000)
+
+
+def _is_as_stored(pages: PageTable) -> bool:
+    """Whether the rows of the parts, one after another, are exactly these pages."""
+    rows = np.arange(sum(part.rows for part in pages.parts))
+    if not all(np.array_equal(pages.column(name), rows) for name in POINTERS):
+        return False
+    stored = pa.chunked_array(x for part in pages.parts for x in part.read(["tags"])["tags"].chunks)
+    return bool(stored.cast(pages.index["tags"].type).equals(pages.index["tags"]))
+
+
+def _intact_parts(out: Path) -> set[str]:
+    """The set's own parts that still have their size. Hashing them all would take hours in a large set."""
+    with suppress(InputError):
+        own = (part for part in listed_parts(out) if part.path.parent == out.resolve() / PARTS)
+        return {f"{PARTS}/{x.path.name}" for x in own if x.path.exists() and x.path.stat().st_size == x.size}
+    return set()
+
+
+def _remove_strays(out: Path, wanted: set[str]) -> None:
+    """Remove what unfinished tasks left. A part's name proves that it is ours and unchanged."""
+    for path in out.glob(f"{PARTS}/*.parquet"):
+        is_stray = PART_NAME.fullmatch(path.name) and f"{PARTS}/{path.name}" not in wanted
+        if is_stray and digest_files([path]).startswith(path.stem):
+            path.unlink()
+    for path in out.glob(f"{PARTS}/.{'[0-9a-f]' * 32}.partial"):
+        path.unlink()

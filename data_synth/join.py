@@ -1,17 +1,19 @@
 """Joining single pages into samples, as Unlimited-OCR did. Page markers come later, with the target."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from random import Random
-from typing import Literal, NamedTuple
+from typing import Literal
+
+import numpy as np
 
 from data_synth.rows import PageRow, row_blocks
 from ucr.bounds import PartialShare, PositiveInt, Share
+from ucr.dataset.stored import SampleList, starts_of
+from ucr.dataset.table import PageTable, codes_of
 from ucr.document import Block
 from ucr.errors import InputError
-
-EDITION = "#edition="  # after a document's name: other pages or labels of the same content
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +27,7 @@ class Joining:
     max_tokens: PositiveInt | None = None  # fill those samples up to so many tokens, in place of a page count
     consecutive_share: Share = 0.0  # of the documents, whose pages stay in order and keep their links
     eval_share: PartialShare = 0.0  # of the documents, which go to the split `eval`
+    keep_disagreeing: bool = False  # also put the pages that are tagged `disagrees` into samples
     separator: Literal["<PAGE>", "<page>"] = "<PAGE>"  # as in the checkpoints, or as in the paper
     model: str | None = (
         None  # whose tokens are counted. Without one the report counts nano's, a token a byte.
@@ -35,50 +38,49 @@ class Joining:
             raise InputError(f"min_pages={self.min_pages} is above max_pages={self.max_pages}; lower it")
 
 
-class Entry(NamedTuple):
-    """What joining knows of a page."""
+def join(pages: PageTable, wanted: np.ndarray, joining: Joining, budget: int | None) -> SampleList:
+    """Deal out each wanted page once. A share of the documents stays in order, and the rest is shuffled."""
+    rng, rows = Random(joining.seed), np.flatnonzero(wanted)
+    document, names = codes_of(pages.index["document"].take(rows))
+    stays = np.fromiter((_stays_in_order(name.as_py(), joining) for name in names), bool)  # [documents]
+    turns = np.flatnonzero(stays)
+    rng.shuffle(turns)  # type: ignore[arg-type]
+    turn = np.zeros(len(names), np.int64)
+    turn[turns] = np.arange(len(turns))
+    by_document = np.lexsort((pages.column("number")[rows], turn[document]))
+    in_order, loose = rows[by_document[stays[document[by_document]]]], rows[~stays[document]]
+    orders = [loose[rng.sample(range(len(loose)), len(loose))], in_order]
 
-    document: str
-    number: int
-    row: int
-    tokens: int  # that it adds to a sample of several pages
-
-
-def is_held_out(document: str, seed: int, eval_share: float) -> bool:
-    """It depends on nothing but the document and the seed, so shards and later, larger sets agree."""
-    return Random(f"split/{seed}/{document}").random() < eval_share
-
-
-def join(entries: Sequence[Entry], joining: Joining, budget: int | None) -> list[list[int]]:
-    """Deal out the pages, each once. A share of the documents stays in order, and the rest is shuffled."""
-    rng = Random(joining.seed)
-    documents: dict[str, list[Entry]] = {}
-    loose = []
-    for entry in entries:
-        if Random(f"order/{joining.seed}/{entry.document}").random() < joining.consecutive_share:
-            documents.setdefault(entry.document, []).append(entry)
-        else:
-            loose.append(entry)
-    runs = [sorted(pages) for pages in documents.values()]
-    rng.shuffle(runs)
-    orders = [rng.sample(loose, len(loose)), [entry for run in runs for entry in run]]
-    return [sample for order in orders for sample in _deal(order, joining, budget, rng)]
+    tokens = pages.index["tokens"].fill_null(0).to_numpy()
+    sizes = [size for order in orders for size in deal(tokens[order], joining, budget, rng)]
+    return SampleList(np.concatenate(orders), starts_of(sizes))
 
 
-def _deal(order: Sequence[Entry], joining: Joining, budget: int | None, rng: Random) -> Iterator[list[int]]:
-    """With a `budget` of tokens, a sample of several pages takes as many as fit."""
-    start = 0
-    while start < len(order):
+def _stays_in_order(document: str, joining: Joining) -> bool:
+    if joining.consecutive_share in (
+        0,
+        1,
+    ):  # seeding a generator for each of a million documents takes a while
+        return bool(joining.consecutive_share)
+    return Random(f"order/{joining.seed}/{document}").random() < joining.consecutive_share
+
+
+def deal(tokens: np.ndarray, joining: Joining, budget: int | None, rng: Random) -> Iterator[int]:
+    """Cut a run of pages, which have so many `tokens`, into samples, and yield the page count of each.
+
+    With a `budget` of tokens, a sample of several pages takes as many as fit.
+    """
+    start, totals = 0, starts_of(tokens)
+    while start < len(tokens):
         if rng.random() < joining.single_share:
-            end = start + 1
+            size = 1
         elif budget is None:
-            end = start + rng.randint(joining.min_pages, joining.max_pages)
+            size = min(rng.randint(joining.min_pages, joining.max_pages), len(tokens) - start)
         else:
-            end, room = start + 1, budget - order[start].tokens
-            while end < min(len(order), start + joining.max_pages) and order[end].tokens <= room:
-                end, room = end + 1, room - order[end].tokens
-        yield [entry.row for entry in order[start:end]]
-        start = end
+            fitting = int(np.searchsorted(totals, totals[start] + budget, side="right")) - 1 - start
+            size = max(1, min(fitting, joining.max_pages))
+        yield size
+        start += size
 
 
 def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> list[list[Block]]:

@@ -1,36 +1,37 @@
 """Merging data sets, such as the shards of a labelling job, and joining their pages anew."""
 
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeVar
 
-from datasets import Dataset, concatenate_datasets
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from data_synth.assemble import DatasetJob, assemble
-from data_synth.dataset import (
-    DROPPED,
-    MANIFEST,
-    held_out_rows,
-    load_dataset,
-    read_manifest,
-    read_rows,
-    stream_rows,
-)
-from data_synth.join import EDITION, is_held_out
-from data_synth.rows import Dropped, PageRow, read_dropped
+from data_synth.assemble import DatasetJob, announce, finish
+from data_synth.counting import TokenCounter, counter_for
+from data_synth.dataset import DROPPED, new_set
+from data_synth.rows import Dropped, read_dropped
+from data_synth.splitting import EDITION, draw_held_out
 from ucr.bounds import PartialShare, Share
-from ucr.console import progress_bar
+from ucr.dataset.format import MANIFEST, read_manifest
+from ucr.dataset.sources import locate_dataset
+from ucr.dataset.stored import open_dataset
+from ucr.dataset.table import PageTable, codes_of
 from ucr.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_ANCESTORS = 50  # manifests that a derived set's own repeats
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(DatasetJob):
-    inputs: (
-        Path | list[Path]
-    )  # a data set, a folder of them (such as the shards of a labelling job), or [A,B]
+    # A data set, a folder of them (such as the shards of a labelling job), a hub id, or [A,B].
+    inputs: Path | list[Path]
     # None takes the inputs' own, so that no document changes its split.
     seed: int | None = None  # type: ignore[assignment]
     eval_share: PartialShare | None = None  # type: ignore[assignment]
@@ -41,29 +42,68 @@ S = TypeVar("S", bound=Settings)
 
 
 def run(given: Settings) -> int:
-    settings, folders = inherit(given), find_sets(given.inputs)
+    folders = find_sets(given.inputs)
+    settings, counter = inherit(given, folders), counter_for(given)
+    with new_set(settings.out) as draft:
+        tables = read_sets(folders, counter, keeps_splits=given.eval_share is None)
+        draft.drop(dropped for folder in folders for dropped in dropped_before(folder))
+        pages, is_copy = _merged(tables)
+        sources = pages.index["source"].filter(is_copy)
+        draft.drop(Dropped(source.as_py(), "in an earlier input") for source in sources)
+        if is_copy.any():
+            pages = pages.take(np.flatnonzero(~is_copy))
+        data = finish(draft, pages, settings, origin(folders), counter=counter, is_derived=True)
+    return announce(draft, data)
 
-    def items() -> Iterator[PageRow | Dropped]:
-        seen: dict[tuple[str, int], bytes] = {}
-        with progress_bar() as bar:
-            task = bar.add_task("joining", total=len(read_sets(settings.inputs)), note="pages")
-            for folder in folders:
-                yield from dropped_before(folder)
-                editions: dict[str, str] = {}
-                for row in stream_rows(folder):
-                    bar.advance(task)
-                    # Another printing or labelling of a document shares its split, but no neighbours.
-                    document, content = row["document"], _content(row)
-                    name = editions.get(document) or document
-                    while seen.get((name, row["number"]), content) != content:
-                        name = editions[document] = name + f"{EDITION}{content.hex()[:8]}"
-                    is_copy = (name, row["number"]) in seen
-                    seen[name, row["number"]] = content
-                    yield (
-                        Dropped(row["source"], "in an earlier input") if is_copy else row | {"document": name}
-                    )
 
-    return assemble(items(), settings, settings.out, origin(settings.inputs), held_out(given))
+def read_sets(folders: Sequence[Path], counter: TokenCounter, *, keeps_splits: bool) -> list[PageTable]:
+    """The pages of each set, with only those of its splits and token counts that still hold."""
+    tables, identity = [], counter.identity
+    for folder in folders:
+        data = open_dataset(folder)
+        pages, recipe = data.pages, data.manifest["recipe"]
+        if not pages.has_hashes:
+            log.info(f"{folder} is of version 2, so its images are read to find those that occur twice")
+            pages = pages.hashed()
+        if data.manifest.get("tokens_of") != identity:
+            pages = pages.with_columns(tokens=pa.nulls(len(pages), pa.int32()))
+        if not keeps_splits:
+            pages = pages.with_columns(held_out=pa.nulls(len(pages), pa.bool_()))
+        elif "eval" not in data.samples:  # such as a shard, too small for a split of its own
+            drawn = draw_held_out(pages, recipe.get("seed", 0), recipe.get("eval_share", 0))
+            pages = pages.with_columns(held_out=drawn)
+        tables.append(pages)
+    return tables
+
+
+def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
+    """All pages, and for each whether an earlier one is the same page with the same label.
+
+    Another printing or labelling of a document becomes an edition, which shares its split but no neighbours.
+    """
+    pages = PageTable.concatenate(tables)
+    (document, names), number = codes_of(pages.index["document"]), pages.column("number")
+    content = pages.column("image_hash") ^ pages.column("label_hash")
+    owner = np.repeat(np.arange(len(tables)), [len(table) for table in tables])
+    places, counts = np.unique(document.astype(np.int64) << 32 | number.astype(np.uint32), return_counts=True)
+    is_contested = np.isin(document, places[counts > 1] >> 32)
+
+    is_copy, new_names = np.zeros(len(pages), bool), []
+    seen: dict[tuple[str, int], int] = {}
+    editions: dict[tuple[int, int], str] = {}  # by input and document
+    for page in np.flatnonzero(is_contested):
+        key = owner[page], document[page]
+        name = editions.get(key) or names[document[page]].as_py()
+        while seen.get((name, number[page]), content[page]) != content[page]:
+            name = editions[key] = f"{name}{EDITION}{int(content[page]) % 2**32:08x}"
+        is_copy[page] = (name, number[page]) in seen
+        seen[name, number[page]] = content[page]
+        new_names.append(name)
+    renamed = pc.replace_with_mask(pages.index["document"], is_contested, pa.array(new_names, pa.string()))
+    # A copy is dropped, but if its input held it out, its document still is.
+    if not pages.index["held_out"].null_count:
+        pages = pages.with_columns(held_out=np.isin(document, document[pages.column("held_out")]))
+    return pages.with_columns(document=renamed), is_copy
 
 
 def dropped_before(folder: Path) -> Iterator[Dropped]:
@@ -71,14 +111,10 @@ def dropped_before(folder: Path) -> Iterator[Dropped]:
     return (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
 
 
-def _content(row: PageRow) -> bytes:
-    return blake2b(row["image"]["bytes"] + repr(row["blocks"]).encode(), digest_size=8).digest()
-
-
 def find_sets(inputs: Path | list[Path]) -> list[Path]:
     """Each input is a data set, or a folder of them."""
     folders = []
-    for path in inputs if isinstance(inputs, list) else [inputs]:
+    for path in map(locate_dataset, inputs if isinstance(inputs, list) else [inputs]):
         inside = sorted(found.parent for found in path.glob(f"[!.]*/{MANIFEST}"))
         if (path / MANIFEST).exists() or not inside:
             read_manifest(path)
@@ -102,37 +138,28 @@ def _check_shards(path: Path, folders: list[Path]) -> None:
         )
 
 
-def read_sets(inputs: Path | list[Path]) -> Dataset:
-    """The pages of all inputs, with their images left encoded."""
-    return concatenate_datasets([read_rows(load_dataset(folder)["pages"]) for folder in find_sets(inputs)])
+def origin(folders: Sequence[Path]) -> dict[str, Any]:
+    """The manifests of the inputs and of their ancestors, so that a set says where its labels came from.
+
+    The list is flat and short. Sets that differ only in their shard or inputs appear once, with a count.
+    """
+    manifests = [read_manifest(folder) for folder in folders]
+    kinds: dict[str, dict[str, Any]] = {}
+    for place, manifest in enumerate(manifests):
+        own = dict(manifest.get("origin", {}))
+        manifests += own.pop("sets", [])
+        recipe = manifest.get("recipe", {})
+        kind = repr([(key, value) for key, value in recipe.items() if key not in ("shard", "inputs")])
+        if (key := kind + repr([list(manifest.get("labellers", {})), own.get("curation")])) not in kinds:
+            kinds[key] = {k: v for k, v in manifest.items() if k != "replaces"} | {"origin": own}
+        elif place < len(folders):
+            kinds[key]["more_like_it"] = kinds[key].get("more_like_it", 0) + 1
+    left_out = {"more_sets": len(kinds) - MAX_ANCESTORS} if len(kinds) > MAX_ANCESTORS else {}
+    return {"sets": list(kinds.values())[:MAX_ANCESTORS]} | left_out
 
 
-def origin(inputs: Path | list[Path]) -> dict[str, Any]:
-    """The inputs' manifests, so that a derived set still says where its labels came from."""
-    return {"sets": [read_manifest(folder) for folder in find_sets(inputs)]}
-
-
-def inherit(settings: S) -> S:
+def inherit(settings: S, folders: Sequence[Path]) -> S:
     """Fill the keys that are null from the inputs' recipes."""
-    recipes = [read_manifest(folder)["recipe"] for folder in find_sets(settings.inputs)]
+    recipes = [read_manifest(folder)["recipe"] for folder in folders]
     unset = [key for key in ("seed", "eval_share", "consecutive_share") if getattr(settings, key) is None]
     return replace(settings, **{key: max(recipe.get(key, 0) for recipe in recipes) for key in unset})
-
-
-def held_out(settings: Settings) -> set[str] | None:
-    """The documents that any input holds out. None if `eval_share` is given, which draws them anew."""
-    if settings.eval_share is not None:
-        return None
-    names: set[str] = set()
-    for folder in find_sets(settings.inputs):
-        data, recipe = load_dataset(folder), read_manifest(folder)["recipe"]
-        documents = [name.partition(EDITION)[0] for name in data["pages"]["document"]]
-        if "eval" in data:
-            names |= {documents[page] for page in held_out_rows(data)}
-        else:  # such as a shard, too small for a split of its own
-            names |= {
-                x
-                for x in set(documents)
-                if is_held_out(x, recipe.get("seed", 0), recipe.get("eval_share", 0))
-            }
-    return names

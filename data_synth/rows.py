@@ -1,21 +1,19 @@
-"""What every source of pages yields: a row of the split `pages`, or the reason why there is none."""
+"""What every source of pages yields: a row of a data set, or the reason why there is none."""
 
 import io
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from PIL import Image
 
+from ucr.dataset.format import PageRow, hash_image
+from ucr.dataset.table import DAMAGED
 from ucr.document import Block
 from ucr.errors import InputError
 
-PageRow = dict[str, Any]
-
-# What `row_image` raises for a damaged image. A broken chunk of a PNG is a SyntaxError.
-DAMAGED = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+__all__ = ["DAMAGED", "Dropped", "PageRow", "page_row", "read_dropped", "row_blocks", "row_image"]
 
 
 @dataclass(frozen=True)
@@ -62,12 +60,13 @@ def page_row(
         "image": {"bytes": encoded, "path": None},
         "width": image.width,
         "height": image.height,
-        "blocks": [block.to_dict() for block in blocks],
+        "blocks": [block.to_dict() | {"language": block.language} for block in blocks],
         "source": source,
         "labeller": labeller,
         "document": document or source,
         "number": number,
         "tags": list(tags),
+        "image_hash": hash_image(image),
     }
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from data_synth import curate, marathon, merge, synthesis
+from data_synth import curate, marathon, merge, pack, synthesis
 from data_synth.importing import task as importing
 from data_synth.label import task as label
 from ucr.errors import InputError
@@ -16,6 +16,7 @@ TASKS: dict[str, Any] = {
     "import": importing,
     "join": merge,
     "curate": curate,
+    "pack": pack,
 }
 
 for name, module in TASKS.items():

@@ -8,11 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from random import Random
 
-from data_synth.dataset import PAGE, write_samples, write_split
-from data_synth.join import Entry, Joining, join
+import numpy as np
+import pyarrow as pa
+
+from data_synth.join import Joining, deal
 from data_synth.marathon import write_tiff
 from train.batches import Row, Sample
 from ucr.attention import rules
+from ucr.dataset.format import PAGE_INDEX
+from ucr.dataset.table import PageTable
 from ucr.document import Page
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.config import MtpConfig
@@ -77,12 +81,13 @@ def read_metrics(folder):
     return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
 
 
-def save_dataset(folder, rows, splits):
-    """Rows of `page_row`, with samples that nothing has checked."""
-    digest = write_split(folder / "pages", rows, PAGE)
-    write_samples(folder, splits, {"recipe": {}, "digest": digest})
+def index_of(**columns):
+    """Pages that have only these columns of the index, and no parts."""
+    return PageTable([], pa.Table.from_pylist([{}] * len(columns["document"]), PAGE_INDEX)).with_columns(
+        **columns
+    )
 
 
-def join_pages(pages, single_share, min_pages, max_pages, seed=0):
-    joining = Joining(seed=seed, single_share=single_share, min_pages=min_pages, max_pages=max_pages)
-    return join([Entry("", 1, row, 0) for row in range(pages)], joining, None)
+def sample_sizes(pages, single_share, min_pages, max_pages, seed=0):
+    joining = Joining(single_share=single_share, min_pages=min_pages, max_pages=max_pages)
+    return list(deal(np.zeros(pages, int), joining, None, Random(seed)))

@@ -69,9 +69,14 @@ def began_in(out: Path) -> int:
     return 2 if version in (1, 2) else FORMAT_VERSION
 
 
+def is_recent(out: Path) -> bool:
+    """Whether the run is new, or began in the current format."""
+    return began_in(out) == FORMAT_VERSION
+
+
 def as_begun(config: TrainConfig) -> TrainConfig:
     """A run that began before format 3 keeps the defaults that it had, so that its checkpoints still fit."""
-    if began_in(config.out) == FORMAT_VERSION:
+    if is_recent(config.out):
         return config
     attention = dict(config.attention)
     if attention.get("positions") == "auto":

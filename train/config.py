@@ -162,10 +162,11 @@ class TrainConfig:
     dialect: Literal["unlimited-1", "unlimited-2", "hpd", "doctags-links"] | None = None
     forks: bool | None = None  # the dialect hpd with a child for each block, or in one sequence; null keeps
     context: PositiveInt | None = None  # raises the model's context to so many tokens
-    # A data set from `python -m data_synth`, or a list: '[{path:A,weight:3},{path:B,weight:1}]'.
+    # A data set's folder or hub id[@revision], or a list: '[{path:A,weight:3},{path:B,weight:1}]'.
     data: Path | tuple[Path | Source, ...] | None = None
     split: str = "train"  # `pages` takes each page as a sample of its own
     tags: tuple[str, ...] = ()  # train only on samples with a page that has one, such as 'difficulty:hard'
+    keep_disagreeing: bool = False  # under split=pages, also train on the pages that are tagged `disagrees`
     synthetic_pages: NonNegativeInt = 0  # without `data`, typeset this many nano pages
     # short: 1 to 3 pages a sample. v1 and long (one sample fills a row) take as many pages as they need.
     synthetic_mix: Literal["short", "v1", "long"] = "short"

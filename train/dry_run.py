@@ -5,19 +5,20 @@ from accelerate import init_empty_weights
 from rich.console import Console
 from rich.table import Table
 
-from data_synth.dataset import load_dataset, read_manifest
 from train.batches import Totals
-from train.checkpoints import as_begun, read_progress
+from train.checkpoints import as_begun, is_recent, read_progress
 from train.config import TrainConfig, flatten
 from train.costs import PEAK_FLOPS, Arithmetic, estimate_memory, peak_flops
+from train.data import TrainingData
 from train.engines import engine_name, uses_deepspeed
 from train.preflight import check_layout
 from train.preparing import adapt_model, choose_weights, take_separator
-from train.samples import Samples
 from train.sieve import Sieve
 from train.stream import SampleStream
 from ucr.attention.config import AttentionConfig
 from ucr.attention.ranges import key_ranges
+from ucr.dataset.format import read_manifest
+from ucr.dataset.sources import locate_dataset
 from ucr.model.adapting import adapt
 from ucr.model.base import Model
 from ucr.model.config import ModelConfig
@@ -49,7 +50,7 @@ def meta_model(config: TrainConfig) -> Model:
             model = InternVL(build(ModelConfig, read_preset("hpd"), "preset hpd"), tokenizer, None)
         else:
             model = new_model(source) if is_preset(source) else load_without_weights(source)
-        take_separator(model, [read_manifest(data.path) for data in config.sources])
+        take_separator(model, [read_manifest(locate_dataset(data.path)) for data in config.sources])
         choose_weights(model, config, adapt_model(model, config))
     return model
 
@@ -63,9 +64,10 @@ def dry_run(config: TrainConfig) -> None:
     model, zero = meta_model(config), uses_deepspeed(config)
     Sieve(model, config.sieve)  # for its refusals
     if config.eval.every and config.eval.data:
-        read_manifest(config.eval.data)
+        read_manifest(locate_dataset(config.eval.data))
     has_tokenizer = config.model == "nano" or (is_at_hand(config.model) and not is_preset(config.model))
-    outlook = _outlook(model, config, ranks) if config.sources and has_tokenizer else {}
+    data = TrainingData(config, config.sources, keeps_apart=is_recent(config.out))
+    outlook = _outlook(model, config, data, ranks) if config.sources and has_tokenizer else {}
     weights = list(model.parameters())
     memory = estimate_memory(model, config, ranks, zero)
     step_tokens, total = trainer.rows_per_step * config.longest_row, sum(memory.values()) / 1e9
@@ -88,8 +90,10 @@ def dry_run(config: TrainConfig) -> None:
     table.add_row(
         "steps", f"{trainer.max_steps:,}, which hold up to {trainer.max_steps * step_tokens:,} tokens"
     )
-    for source in config.sources:
-        sizes = ", ".join(f"{len(rows):,} {name}" for name, rows in load_dataset(source.path).items())
+    for source, found in zip(config.sources, data.sets, strict=True):
+        sizes = ", ".join(
+            f"{len(rows):,} {name}" for name, rows in {"pages": found.pages, **found.samples}.items()
+        )
         table.add_row("data", f"{source.path}, weight {source.weight:g}: {sizes}")
     for name, text in outlook.items():
         table.add_row(name, text)
@@ -110,12 +114,10 @@ def dry_run(config: TrainConfig) -> None:
         console.print("That may not fit: raise parallel.sp or parallel.ep, or lower trainer.row_tokens.")
 
 
-def _outlook(model: Model, config: TrainConfig, ranks: int) -> dict[str, str]:
+def _outlook(model: Model, config: TrainConfig, data: TrainingData, ranks: int) -> dict[str, str]:
     """Pack the first rows as training would, with its refusals, and scale them up to the whole run."""
     trainer, decoder = config.trainer, model.decoder
-    sets = [
-        (Samples(model, source.path, config.split, config.tags), source.weight) for source in config.sources
-    ]
+    sets = data.samples(model)
     for samples, _ in sets:
         samples.read(samples.with_most_pages())
     stream = SampleStream(
@@ -153,5 +155,6 @@ def _outlook(model: Model, config: TrainConfig, ranks: int) -> dict[str, str]:
         f"{ASSUMED_MFU:.0%}, without the encoder and any decoding",
     }
     if stream.skipped:
-        outlook["too long"] = f"{stream.skipped:,} of the first {sum(stream.state.positions):,} samples"
+        seen = sum(min(drawn, len(x)) for drawn, (x, _) in zip(stream.state.positions, sets, strict=True))
+        outlook["too long"] = f"{stream.skipped:,} of the first {seen:,} samples"
     return outlook

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
-from data_synth.dataset import MANIFEST
+from ucr.dataset.format import FORMAT_VERSION, MANIFEST, read_manifest
+from ucr.dataset.sources import locate_dataset
 from ucr.model.sources import is_preset, model_identity
 
 SHOWN = 8  # characters of a digest
@@ -12,7 +13,15 @@ SHOWN = 8  # characters of a digest
 
 def input_digests(model: str, data: Sequence[Path]) -> dict[str, str]:
     """By the names under which a run records them."""
-    digests = {"data set": sha256(b"".join((folder / MANIFEST).read_bytes() for folder in data)).hexdigest()}
+    digests = {"data set": sha256(b"".join(_identity(locate_dataset(source)) for source in data)).hexdigest()}
     if not is_preset(model):
         digests["base model's files"] = model_identity(model)
     return {name: digest[:SHOWN] for name, digest in digests.items()}
+
+
+def _identity(folder: Path) -> bytes:
+    """A set's content counts and its place does not, so a run can go on with a packed or uploaded copy."""
+    manifest = read_manifest(folder)
+    if manifest["format_version"] != FORMAT_VERSION:
+        return (folder / MANIFEST).read_bytes()
+    return manifest.get("replaces", f"{manifest['digest']} {manifest['recipe'].get('separator')}").encode()

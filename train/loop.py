@@ -9,11 +9,11 @@ from threading import Event, current_thread, main_thread
 
 import torch
 
-from data_synth.dataset import read_manifest
 from train import ranks
-from train.checkpoints import Checkpoints, Progress, as_begun, claim, fingerprints
+from train.checkpoints import Checkpoints, Progress, as_begun, claim, fingerprints, is_recent
 from train.config import Source, TrainConfig
 from train.costs import Arithmetic
+from train.data import TrainingData
 from train.distil import distil_routers
 from train.engines import engine_name, make_engine
 from train.frozen import packed_frozen_weights
@@ -34,7 +34,6 @@ from train.preparing import (
     growing_sigma,
     take_separator,
 )
-from train.samples import Samples
 from train.sieve import Sieve
 from train.step import take_step
 from train.validation import Validation
@@ -69,12 +68,13 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     model = base_model(config, device, torch.bfloat16 if in_bf16 else torch.float32)
     chosen_attention(model, config)  # so that a bad key is refused before any data is made
     sources = config.sources or [Source(training_set(config))]
-    manifests = [read_manifest(source.path) for source in sources]
+    data = TrainingData(config, sources, keeps_apart=is_recent(config.out))
+    manifests = [found.manifest for found in data.sets]
     take_separator(model, manifests)
     before = model.config.decoder.attention
     additions = adapt_model(model, config)
     choose_kernels(model, trainer)
-    sets = [(Samples(model, source.path, config.split, config.tags), source.weight) for source in sources]
+    sets = data.samples(model)
     checkpoints = Checkpoints(config, fingerprints(model, config.model, [source.path for source in sources]))
     with ranks.together():
         if ranks.rank() == 0:
@@ -84,7 +84,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     if distils(config, additions):
         checkpoints.distilled(model, partial(distil_routers, model, before, [x for x, _ in sets], config))
     choose_weights(model, config, additions)
-    validation = Validation(model, config)
+    validation = Validation(model, config, data)
     sieve = Sieve(model, config.sieve, growing_sigma(model, config, additions))
     arithmetic = Arithmetic.of(model)
     _announce(config, model)

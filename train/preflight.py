@@ -41,13 +41,14 @@ def check_means(config: TrainConfig, has_gpu: bool) -> None:
 
 def check_inputs(config: TrainConfig, setup: str | None) -> None:
     """For a run that will start later, or on another machine. `setup` is the command that makes them."""
-    from data_synth.dataset import read_manifest  # here, because `datasets` takes a second to import
+    from ucr.dataset.format import read_manifest  # here, because Arrow is slow to import
+    from ucr.dataset.sources import locate_dataset
 
     check_means(config, has_gpu=True)
     try:
         if not is_preset(config.model):
             locate(config.model)  # and so a download is made once, and not by every trial
         for source in config.sources:
-            read_manifest(source.path)
+            read_manifest(locate_dataset(source.path))
     except InputError as error:
         raise InputError(f"{error}. The defaults come from `{setup}`" if setup else str(error)) from None

@@ -42,7 +42,7 @@ class Planned:
 class StreamState:
     positions: tuple[int, ...] = ()  # samples taken from each source, over all epochs
     waiting: tuple[Planned, ...] = ()  # taken, and not yet in a row
-    skipped: int = 0
+    skipped: int = 0  # samples that are too long, each counted once however many epochs draw it
 
 
 Drawn = Sequence[tuple[int, int]]  # sources and indices
@@ -180,4 +180,5 @@ class SampleStream:
                 f"a sample of {len(sample):,} tokens is over the limit of {self._limit:,}. Such samples "
                 f"are left out, never cut, and counted as skipped_samples; to keep them, {fix}"
             )
-        self.skipped += 1
+        is_first_epoch = self._positions[sample.source] <= len(self._sources[sample.source])
+        self.skipped += is_first_epoch

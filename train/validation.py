@@ -5,16 +5,18 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from data_synth.dataset import load_dataset
 from eval.long import LOST, looping_pages
 from eval.scoring import page_text
 from train import ranks
 from train.batches import Sample
 from train.config import TrainConfig
+from train.data import TrainingData
 from train.engines import TrainEngine
 from train.nano.synthetic import evaluation_set
 from train.samples import Samples
 from ucr.convert.parse import Reader
+from ucr.dataset.sources import locate_dataset
+from ucr.dataset.stored import Dataset, open_dataset
 from ucr.document import Document, Page, Pages
 from ucr.metrics import edit_distance
 from ucr.model.base import Model
@@ -38,21 +40,18 @@ class _Result:
 class Validation:
     """The same few held-out samples each time. Ranks share them out, and decode on their own."""
 
-    def __init__(self, model: Model, config: TrainConfig) -> None:
+    def __init__(self, model: Model, config: TrainConfig, training: TrainingData) -> None:
         self._model, self._config = model, config.eval
         self._chosen: list[tuple[Samples, int]] = []
         if not config.eval.every:
             return
-        folders = [config.eval.data] if config.eval.data else [source.path for source in config.sources]
         sets = []
-        for folder in folders or [evaluation_set(config)]:
-            if "eval" in load_dataset(folder):
-                sets.append(Samples(model, folder, "eval"))
-            elif config.eval.data or not folders:
-                sets.append(Samples(model, folder, "train"))
+        for data, split in _evaluated_splits(config, training):
+            if len(samples := training.untrained(data, split)):
+                sets.append(Samples(model, data, split, samples))
         if not sets:
             log.warning(
-                "no evaluation: the data has no split `eval`; give eval.data=DIR, or make it with eval_share"
+                "no evaluation: no pages are held out; give eval.data=DIR, or make it with eval_share"
             )
         turns = ((s, s.shuffled(n, seed=0)) for n in range(config.eval.samples) for s in sets if n < len(s))
         self._chosen = list(turns)[: config.eval.samples]
@@ -81,6 +80,15 @@ class Validation:
         documents = (Pages.of(source.images(x)) for (source, _), x in zip(chosen, samples, strict=True))
         parsed = Reader(model).read_all(documents, [page_cap(model, sample) for sample in samples])
         return [_result(x, _as_written(model, sample)) for x, sample in zip(parsed, samples, strict=True)]
+
+
+def _evaluated_splits(config: TrainConfig, training: TrainingData) -> list[tuple[Dataset, str]]:
+    if config.sources and not config.eval.data:
+        return [(data, "eval") for data in training.sets if "eval" in data.samples]
+    folder = locate_dataset(config.eval.data or evaluation_set(config))
+    data = next((x for x in training.sets if folder.exists() and folder.samefile(x.folder)), None)
+    data = data or open_dataset(folder)
+    return [(data, "eval" if "eval" in data.samples else "train")]
 
 
 def page_cap(model: Model, sample: Sample) -> int:

@@ -7,6 +7,7 @@ from ucr.errors import InputError
 
 if TYPE_CHECKING:
     from ucr.convert.parse import parse, parse_many
+    from ucr.dataset.reading import read_dataset
     from ucr.document import Block, Document, Page, read_pages
     from ucr.engine.options import Decoding
     from ucr.engine.remote import connect
@@ -24,6 +25,7 @@ __all__ = [
     "load_model",
     "parse",
     "parse_many",
+    "read_dataset",
     "read_pages",
 ]
 
@@ -33,6 +35,7 @@ _MODULES = {
     "Document": "ucr.document",
     "Page": "ucr.document",
     "read_pages": "ucr.document",
+    "read_dataset": "ucr.dataset.reading",
     "Decoding": "ucr.engine.options",
     "connect": "ucr.engine.remote",
     "parse": "ucr.convert.parse",

@@ -7,13 +7,15 @@ import json
 import statistics
 from contextlib import suppress
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice, pairwise
 from pathlib import Path
+from random import Random
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import torch
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
@@ -21,8 +23,8 @@ from omegaconf import OmegaConf
 from benchmarks.released.inputs import argument_parser, drawn_model, page
 from benchmarks.reporting import Row, report
 from benchmarks.timing import hardware_name
-from data_synth.dataset import PAGE, write_samples, write_split
-from data_synth.join import Entry, Joining, join
+from data_synth.dataset import save_rows
+from data_synth.join import Joining, deal
 from data_synth.rows import page_row
 from train import loop
 from train.checkpoints import Checkpoints
@@ -55,10 +57,9 @@ class Finished(Exception):
 def write_pages(folder: Path, row_tokens: int, rows: int) -> None:
     count = max(DISTINCT_PAGES, 2 * rows * row_tokens // PAGE_TOKENS)
     distinct = [page_row(*page(seed), f"page {seed}", "random") for seed in range(DISTINCT_PAGES)]
-    digest = write_split(folder / "pages", islice(cycle(distinct), count), PAGE)
     joining = Joining(max_pages=max(2, min(Joining.max_pages, row_tokens // (2 * PAGE_TOKENS))))
-    samples = join([Entry("", 1, row, 0) for row in range(count)], joining, None)
-    write_samples(folder, {"train": samples}, {"recipe": {}, "digest": digest})
+    starts = [0, *accumulate(deal(np.zeros(count, int), joining, None, Random(0)))]
+    save_rows(folder, islice(cycle(distinct), count), {"train": [range(*x) for x in pairwise(starts)]})
 
 
 def engine_as_on_a800(learner: Learner, config: TrainConfig) -> TrainEngine:

@@ -1,26 +1,28 @@
 """Curation as HPD-Parsing describes it, after filters and the removal of near-duplicates."""
 
 import shutil
-from collections.abc import Iterator
+from pathlib import Path
 
 from data_synth import merge
-from data_synth.assemble import assemble
+from data_synth.assemble import announce, finish
+from data_synth.counting import counter_for
 from data_synth.curate.judging import Judge
 from data_synth.curate.ledger import Ledger
 from data_synth.curate.readers import CachedLabeller
 from data_synth.curate.settings import Settings
 from data_synth.curate.steps import Curation
-from data_synth.dataset import WORK
-from data_synth.rows import Dropped, PageRow
+from data_synth.dataset import WORK, Draft, new_set
+from data_synth.splitting import settle
+from ucr.dataset.table import PageTable
 from ucr.store.files import make_folder, remove_if_empty
 
 __all__ = ["Settings", "run"]
 
 
-def run(settings: Settings) -> int:
-    held_out = merge.held_out(settings)
-    settings, folders = merge.inherit(settings), merge.find_sets(settings.inputs)
-    work = settings.out / WORK
+def run(given: Settings) -> int:
+    folders = merge.find_sets(given.inputs)
+    settings, counter, origin = merge.inherit(given, folders), counter_for(given), merge.origin(folders)
+    work, keeps_splits = settings.out / WORK, given.eval_share is None
 
     def readers(key: str) -> list[CachedLabeller]:
         return [
@@ -31,21 +33,27 @@ def run(settings: Settings) -> int:
     judge = Judge(
         settings, list(dict.fromkeys(readers("checkpoint") + readers("labellers"))), readers("relabellers")
     )
-    origin = merge.origin(settings.inputs)
+    with new_set(settings.out) as draft:
+        pages = PageTable.concatenate(merge.read_sets(folders, counter, keeps_splits=keeps_splits))
+        if keeps_splits:  # before duplicates go, so that the one that stays of a held-out page is held out
+            pages = pages.with_columns(
+                held_out=settle(pages, pages.column("held_out"), is_drawn=False).held_out
+            )
+        draft.drop(dropped for folder in folders for dropped in merge.dropped_before(folder))
+        pages, origin["curation"] = _curate(draft, pages, judge, work / "scratch")
+        data = finish(draft, pages, settings, origin, counter=counter, is_derived=True)
+    return announce(draft, data)
 
-    def items() -> Iterator[PageRow | Dropped]:
-        for folder in folders:
-            yield from merge.dropped_before(folder)
-        scratch = work / "scratch"
-        shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
-        try:
-            with (make_folder(scratch) / "edits").open("w+", encoding="utf-8") as edits:
-                ledger = Ledger(folders, len(merge.read_sets(settings.inputs)), edits)
-                curation = Curation(settings, judge, ledger, scratch)
-                yield from curation.items()
-                origin["curation"] = curation.summary
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-            remove_if_empty(work)  # it stays if it holds readings
 
-    return assemble(items(), settings, settings.out, origin, held_out)
+def _curate(draft: Draft, pages: PageTable, judge: Judge, scratch: Path) -> tuple[PageTable, dict[str, str]]:
+    """Return the pages that are kept, and what each step did. Only labels that have changed are stored."""
+    shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
+    try:
+        with (make_folder(scratch) / "edits").open("w+", encoding="utf-8") as edits:
+            ledger = Ledger(pages, edits)
+            curation = Curation(judge.settings, judge, ledger, scratch)
+            draft.drop(curation.run())
+            return ledger.result(draft.store(ledger.new_labels(), images=False)), curation.summary
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        remove_if_empty(scratch.parent)  # it stays if it holds readings

@@ -40,7 +40,7 @@ class Judge:
         if not settings.may_relabel(row) or settings.spares(row):
             return Verdict(difficulty)
         look = Look(row_image(row))
-        fault = find_fault(label, look, settings.filters(row))
+        fault = settings.disagreement(row) or find_fault(label, look, settings.filters(row))
         if not fault and difficulty != "hard":
             return Verdict(difficulty)
         if not fault and self._is_backed(label, grades):  # hard for one reader, and not wrong

@@ -4,25 +4,29 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import count
-from pathlib import Path
 from typing import TextIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from data_synth.curate.content import kind, plain, script
 from data_synth.curate.judging import Verdict
 from data_synth.curate.links import End, cut_links, lost_links
 from data_synth.curate.screening import Screened
-from data_synth.dataset import stream_rows
 from data_synth.rows import PageRow, row_blocks
+from ucr.dataset.format import DISAGREES, PAGE_INDEX
+from ucr.dataset.table import PageTable
 
 ATTRIBUTES = ("difficulty", "kind", "script")
-OF_THE_LABEL = ("doubtful", "no boxes", "merged blocks", "confirmed")  # tags that a new label outdates
+# Tags, and families of tags, that a new label outdates.
+OF_THE_LABEL = ("doubtful", "no boxes", "merged blocks", "confirmed", DISAGREES)
+TAGGED_AT_ONCE = 10_000  # pages
 
 
 class Ledger:
-    def __init__(self, folders: list[Path], pages: int, edits: TextIO) -> None:
-        self.folders = folders
+    def __init__(self, table: PageTable, edits: TextIO) -> None:
+        self._table, pages = table, len(table)
         self.kept = np.zeros(pages, bool)
         self.faulty = np.zeros(pages, bool)  # kept in the hope of a better label
         self.spared = np.zeros(pages, bool)
@@ -31,12 +35,17 @@ class Ledger:
         self.groups = {name: np.zeros(pages, np.int16) for name in ATTRIBUTES}
         self._codes: dict[str | None, int] = defaultdict(count(1).__next__, {None: 0})
         self._edits = edits  # a line for each new label, in the order of the pages
+        self._is_changed = np.zeros(pages, bool)  # whether it is kept with other blocks than it came with
         self._outcome = np.zeros(pages, np.int16)
         self._loose: dict[tuple[str, int], set[End]] = defaultdict(set)  # by document and number
 
-    def rows(self, wanted: np.ndarray | None = None) -> Iterator[tuple[int, PageRow]]:
-        rows = enumerate(row for folder in self.folders for row in stream_rows(folder))
-        return ((index, row) for index, row in rows if wanted is None or wanted[index])
+    def rows(self, wanted: np.ndarray | None = None, *, image: bool = True) -> Iterator[tuple[int, PageRow]]:
+        indices = np.arange(len(self._table)) if wanted is None else np.flatnonzero(wanted)
+        return ((index, self._table.row(index, image=image)) for index in map(int, indices))
+
+    def sources(self, wanted: np.ndarray) -> Iterator[tuple[int, str]]:
+        sources = self._table.index["source"]
+        return ((index, sources[index].as_py()) for index in map(int, np.flatnonzero(wanted)))
 
     def admit(self, index: int, page: Screened, priority: float) -> None:
         self.kept[index], self.priority[index] = True, priority
@@ -59,17 +68,35 @@ class Ledger:
             for step, end in lost_links(row_blocks(row), verdict.blocks):
                 self._loose[row["document"], row["number"] + step].add(end)
 
-    def results(self, wanted: np.ndarray) -> Iterator[tuple[int, PageRow]]:
-        """The rows with their new labels and tags. `wanted` includes every page that was relabelled."""
-        names = list(self._codes)
+    def new_labels(self) -> Iterator[PageRow]:
+        """The kept pages that were relabelled, or that lost a link to a page that was."""
+        is_relabelled = self._outcome == self._codes["relabelled"]
+        documents = pa.array({document for document, _ in self._loose}, pa.string())
+        may_be_cut = pc.is_in(self._table.index["document"], documents).to_numpy()
         self._edits.seek(0)
-        for index, row in self.rows(wanted):
-            difficulty, outcome = names[self.groups["difficulty"][index]], names[self._outcome[index]]
-            if outcome == "relabelled":
+        for index, row in self.rows(is_relabelled | may_be_cut, image=False):
+            if is_relabelled[index]:
                 row |= json.loads(self._edits.readline())
-                row["tags"] = [tag for tag in row["tags"] if tag not in OF_THE_LABEL]
             if ends := self._loose.get((row["document"], row["number"])):
                 row["blocks"] = [block.to_dict() for block in cut_links(row_blocks(row), ends)]
-            tags = [tag for tag in row["tags"] if not tag.startswith(("cluster:", "difficulty:"))]
-            tags += [f"cluster:{self.cluster[index]}", difficulty and f"difficulty:{difficulty}", outcome]
-            yield index, row | {"tags": list(dict.fromkeys(filter(None, tags)))}
+            if self.kept[index] and (is_relabelled[index] or ends):
+                self._is_changed[index] = True
+                yield row | {"tags": self._tags(index, row["tags"])}
+
+    def result(self, new_labels: PageTable) -> PageTable:
+        """The kept pages with their new tags, and with `new_labels` as they were stored."""
+        kept = np.flatnonzero(self.kept)
+        pages, tags, kind = self._table.take(kept), [], PAGE_INDEX.field("tags").type
+        for start in range(0, len(kept), TAGGED_AT_ONCE):
+            old = pages.index["tags"].slice(start, TAGGED_AT_ONCE).to_pylist()
+            tags.append(pa.array(map(self._tags, kept[start:], old), kind))
+        pages = pages.with_columns(tags=pa.chunked_array(tags, kind))
+        return pages.relabelled(self._is_changed[kept], new_labels)
+
+    def _tags(self, index: int, old: list[str]) -> list[str]:
+        names = list(self._codes)
+        difficulty, outcome = names[self.groups["difficulty"][index]], names[self._outcome[index]]
+        outdated = ("cluster", "difficulty", *(OF_THE_LABEL if outcome == "relabelled" else ()))
+        tags = [tag for tag in old if tag.partition(":")[0] not in outdated]
+        new = [f"cluster:{self.cluster[index]}", difficulty and f"difficulty:{difficulty}", outcome]
+        return list(dict.fromkeys(filter(None, [*tags, *new])))

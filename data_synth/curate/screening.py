@@ -40,7 +40,7 @@ def _screen(row: PageRow, settings: Settings) -> Screened | Dropped:
     return Screened(
         {key: value for key, value in row.items() if key not in ("image", "blocks")},
         bool(spared),
-        None if spared else find_fault(blocks, look, settings.filters(row)),
+        None if spared else settings.disagreement(row) or find_fault(blocks, look, settings.filters(row)),
         None if spared or empty else fingerprint(row["image"]["bytes"], text, look),
         look.features(),
         spared or ("blank" if empty else kind(blocks)),

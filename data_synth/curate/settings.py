@@ -4,11 +4,12 @@ from typing import Annotated
 from pydantic import Field
 
 from data_synth import merge
-from data_synth.curate.filters import FILTERS
+from data_synth.curate.filters import FILTERS, Fault
 from data_synth.curate.views import VIEWS
 from data_synth.label.paddle import Options
 from data_synth.rows import PageRow
 from ucr.bounds import PositiveInt, Share
+from ucr.dataset.format import DISAGREES
 from ucr.errors import InputError
 
 
@@ -58,8 +59,17 @@ class Settings(merge.Settings, Options):
         skipped = [*self.skip_filters, "backward_order"] if "rotated" in row["tags"] else self.skip_filters
         return [name for name in FILTERS if name not in skipped]
 
+    def disagreement(self, row: PageRow) -> Fault | None:
+        """A label that was tagged as disagreeing with its page is treated like one that fails a filter."""
+        if self.keep_disagreeing or DISAGREES not in row["tags"]:
+            return None
+        reasons = [tag.partition(":")[2].strip() for tag in row["tags"] if tag.startswith(f"{DISAGREES}:")]
+        return Fault("label disagrees with the page", "; ".join(reasons))
+
     def spares(self, row: PageRow) -> str | None:
         """The tag that protects a page. Labellers also tag turned pages, but their labels need checking."""
+        if self.disagreement(row):
+            return None
         tags = [tag for tag in row["tags"] if tag != "rotated" or row["labeller"] in self.exact_labellers]
         return next((tag for tag in self.spared_tags if tag in tags), None)
 

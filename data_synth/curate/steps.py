@@ -35,7 +35,7 @@ class Curation:
         self.settings, self.judge, self.ledger, self.scratch = settings, judge, ledger, scratch
         self.summary: dict[str, str] = {}  # what each step did, for the log and the manifest
 
-    def items(self) -> Iterator[PageRow | Dropped]:
+    def run(self) -> Iterator[Dropped]:
         ledger = self.ledger
         yield from self._screen()
         if not ledger.kept.any():
@@ -44,8 +44,8 @@ class Curation:
         yield from self._judge()
         judged = ledger.kept.copy()
         self._balance()
-        for index, row in _tracked(ledger.results(judged), "writing", judged.sum()):
-            yield row if ledger.kept[index] else Dropped(row["source"], "not drawn in balancing")
+        for _, source in ledger.sources(judged & ~ledger.kept):
+            yield Dropped(source, "not drawn in balancing")
 
     def _screen(self) -> Iterator[Dropped]:
         settings, ledger, counts = self.settings, self.ledger, Counter[str]()
@@ -91,9 +91,8 @@ class Curation:
         self._keep(settings.candidates, [ledger.cluster])
         drawn = f"{ledger.kept.sum():,} of {before.sum():,} pages drawn"
         self._say("clustering", f"{drawn} from {ledger.cluster.max() + 1} clusters")
-        if (left := before & ~ledger.kept).any():
-            for index, row in ledger.rows(left):
-                yield Dropped(row["source"], "not drawn from its cluster", f"cluster {ledger.cluster[index]}")
+        for index, source in ledger.sources(before & ~ledger.kept):
+            yield Dropped(source, "not drawn from its cluster", f"cluster {ledger.cluster[index]}")
 
     def _judge(self) -> Iterator[Dropped]:
         settings, ledger, judge = self.settings, self.ledger, self.judge
@@ -105,7 +104,7 @@ class Curation:
             workers = self._workers(cores() if light else 1)
             verdicts = in_order(judge, (row for _, row in ledger.rows(wanted)), min(workers, pages), _crashed)
             for verdict, (index, row) in zip(
-                _tracked(verdicts, "reading", pages), ledger.rows(wanted), strict=True
+                _tracked(verdicts, "reading", pages), ledger.rows(wanted, image=False), strict=True
             ):
                 if isinstance(verdict, Dropped):
                     ledger.kept[index] = False

@@ -8,12 +8,14 @@ from typing import Any
 import yaml
 from jinja2 import StrictUndefined, Template
 
-from data_synth.dataset import DROPPED, MANIFEST, read_manifest
+from data_synth.dataset import DROPPED
 from data_synth.report import charts
 from data_synth.report.census import take_census
 from data_synth.report.gallery import overlays
 from data_synth.report.supervision import measure, token_views
 from data_synth.rows import Dropped, read_dropped
+from ucr.dataset.format import MANIFEST
+from ucr.dataset.stored import Dataset
 from ucr.model.processor import Processor
 from ucr.store.files import write_text
 
@@ -24,11 +26,11 @@ MAX_LISTED = 1000  # dropped items of one reason; all are counted
 MAX_LINES = 300  # of one entry of the manifest
 
 
-def write_report(folder: Path, tokens: Processor) -> None:
-    """Write `folder / REPORT` for the finished data set in `folder`."""
-    manifest, census = read_manifest(folder), take_census(folder)
+def write_report(data: Dataset, tokens: Processor, folder: Path) -> None:
+    """Write the report into `folder`, which holds the set's list of what it dropped."""
+    manifest, census = data.manifest, take_census(data)
     rng = Random(f"report/{manifest['digest']}")
-    lengths = measure(folder, census, tokens, rng)
+    lengths = measure(data.pages, census, tokens, rng)
     html = _template().render(
         manifest=manifest,
         census=census,
@@ -37,8 +39,8 @@ def write_report(folder: Path, tokens: Processor) -> None:
         labellers=charts.tally("Pages by labeller", census, "labeller"),
         charts=charts.mix(census, lengths),
         dropped=_dropped(folder),
-        gallery=overlays(folder, census, rng),
-        views=token_views(folder, census, lengths, tokens),
+        gallery=overlays(data.pages, census, rng),
+        views=token_views(data.pages, census, lengths, tokens),
     )
     # A file name need not be valid Unicode.
     write_text(folder / REPORT, html.encode(errors="replace").decode())

@@ -1,16 +1,18 @@
 """Exact counts over a whole data set, taken by the column. It reads no image and no text."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from data_synth.report.reading import scan
-from ucr.store.files import read_json
+from ucr.dataset.stored import Dataset
+from ucr.dataset.table import PageTable, codes_of
 
 Trait = tuple[str, str]  # "block", "tag", "labeller" or "cut", and which
+
+COUNTED_AT_ONCE = 2**16  # pages of the index
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Split:
     starts: np.ndarray  # [samples + 1] into `rows`
     counts: Counter[Trait] = field(default_factory=Counter)
     documents: int = 0
+    mixed: int = 0  # samples that join pages of several documents
     in_documents: Breaks = field(default_factory=Breaks)
     in_samples: Breaks = field(default_factory=Breaks)
     cuts: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # places in `rows` after a cut break
@@ -45,26 +48,23 @@ class Census:
     before: dict[int, int]  # for the examples of a cut, the page on which the item begins
 
 
-def take_census(folder: Path) -> Census:
-    names = [name for name in read_json(folder / "dataset_dict.json")["splits"] if name != "pages"]
-    splits = {name: _read_samples(folder / name) for name in names}
-    pages = max(int(split.rows.max(initial=-1)) for split in splits.values()) + 1
-    owner = np.zeros(pages, np.int8)
+def take_census(data: Dataset) -> Census:
+    splits = {name: Split(samples.pages, samples.starts) for name, samples in data.samples.items()}
+    pages = len(data.pages)
+    owner = np.full(pages, len(splits), np.int8)  # a page may be in no sample
     for index, split in enumerate(splits.values()):
         owner[split.rows] = index
 
-    document, number, opens_cut = np.zeros(pages, np.int64), np.zeros(pages, np.int32), np.zeros(pages, bool)
+    document, number = codes_of(data.pages.index["document"])[0], data.pages.column("number")
+    opens_cut = np.zeros(pages, bool)
     examples: dict[Trait, int] = {}
-    for start, batch in scan(folder / "pages"):
-        here = slice(start, start + len(batch))
-        document[here] = [hash(name) for name in batch["document"].to_pylist()]  # only ever compared
-        number[here] = batch["number"].to_numpy()
-        for trait, rows in _traits(batch).items():
-            examples.setdefault(trait, start + int(rows[0]))
-            opens_cut[start + rows] |= trait[0] == "cut"
-            counts = np.bincount(owner[start + rows], minlength=len(splits))
-            for split, count in zip(splits.values(), counts.tolist(), strict=True):
-                split.counts[trait] += count
+    for trait, rows in _traits(data.pages):
+        examples[trait] = min(examples.get(trait, pages), int(rows.min()))
+        opens_cut[rows] |= trait[0] == "cut"
+        counts = np.bincount(owner[rows], minlength=len(splits))
+        for split, count in zip(splits.values(), counts.tolist(), strict=False):
+            split.counts[trait] += count
+    examples = dict(sorted(examples.items(), key=lambda item: (item[1], item[0])))  # whatever the parts are
 
     def follows(rows: np.ndarray) -> np.ndarray:
         """Whether each page but the first is the neighbour of the one before it."""
@@ -72,6 +72,8 @@ def take_census(folder: Path) -> Census:
 
     for split in splits.values():
         split.documents = len(np.unique(document[split.rows]))
+        changes = np.setdiff1d(1 + np.flatnonzero(np.diff(document[split.rows])), split.starts)
+        split.mixed = len(np.unique(np.searchsorted(split.starts, changes)))
         ordered = split.rows[np.lexsort((number[split.rows], document[split.rows]))]
         later = ordered[1:][follows(ordered)]
         split.in_documents = Breaks(len(later), int(opens_cut[later].sum()))
@@ -86,16 +88,21 @@ def take_census(folder: Path) -> Census:
     return Census(splits, pages, examples, before)
 
 
-def _read_samples(folder: Path) -> Split:
-    columns = [batch["pages"] for _, batch in scan(folder)]
-    sizes = np.concatenate([[0], *(column.value_lengths().to_numpy() for column in columns)])
-    return Split(np.concatenate([column.flatten().to_numpy() for column in columns]), np.cumsum(sizes))
+def _traits(pages: PageTable) -> Iterator[tuple[Trait, np.ndarray]]:
+    """Some pages that have a trait, again and again; for a type of block, once for each such block."""
+    for rows, found in pages.scan(["blocks.label", "blocks.continues", "blocks.appends"]):
+        yield from _block_traits(rows, found["blocks"].combine_chunks())
+    for start in range(0, len(pages), COUNTED_AT_ONCE):
+        tags, labellers = (
+            pages.index[x].slice(start, COUNTED_AT_ONCE).combine_chunks() for x in ("tags", "labeller")
+        )
+        lengths, rows = tags.value_lengths().to_numpy(), start + np.arange(len(tags))
+        yield from _by_value("tag", tags.flatten().dictionary_encode(), np.repeat(rows, lengths))
+        yield from _by_value("labeller", labellers.dictionary_encode(), rows)
 
 
-def _traits(batch: pa.RecordBatch) -> dict[Trait, np.ndarray]:
-    """The rows of the batch that have each trait; for a type of block, once for each such block."""
-    blocks, tags = batch["blocks"].flatten(), batch["tags"]
-    page = batch["blocks"].value_parent_indices().to_numpy()
+def _block_traits(rows: np.ndarray, lists: pa.ListArray) -> Iterator[tuple[Trait, np.ndarray]]:
+    blocks, page = lists.flatten(), np.repeat(rows, lists.value_lengths().to_numpy())
     labels = blocks.field("label").dictionary_encode()
     continues, appends = (blocks.field(x).to_numpy(zero_copy_only=False) for x in ("continues", "appends"))
     # If a page's first linked block of some type appends, no earlier column can hold its beginning.
@@ -103,14 +110,10 @@ def _traits(batch: pa.RecordBatch) -> dict[Trait, np.ndarray]:
     keys = page[linked].astype(np.int64) * len(labels.dictionary) + labels.indices.to_numpy()[linked]
     first = linked[np.unique(keys, return_index=True)[1]]
     cut = first[appends[first]]
+    yield from _by_value("block", labels, page)
+    yield from _by_value("cut", labels.take(cut), page[cut])
 
-    traits: dict[Trait, np.ndarray] = {}
-    for kind, values, rows in (
-        ("block", labels, page),
-        ("cut", labels.take(cut), page[cut]),
-        ("tag", tags.flatten().dictionary_encode(), tags.value_parent_indices().to_numpy()),
-        ("labeller", batch["labeller"].dictionary_encode(), np.arange(len(batch))),
-    ):
-        codes, names = values.indices.to_numpy(), values.dictionary.to_pylist()
-        traits |= {(kind, names[code]): rows[codes == code] for code in np.unique(codes)}
-    return traits
+
+def _by_value(kind: str, values: pa.DictionaryArray, rows: np.ndarray) -> Iterator[tuple[Trait, np.ndarray]]:
+    codes, names = values.indices.to_numpy(), values.dictionary.to_pylist()
+    return (((kind, names[code]), rows[codes == code]) for code in np.unique(codes))

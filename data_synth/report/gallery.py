@@ -3,14 +3,13 @@
 import base64
 import io
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 
 from PIL import Image
 
 from data_synth.report.census import Census, Trait
-from data_synth.report.reading import fetch
 from data_synth.rows import DAMAGED, PageRow, row_blocks, row_image
+from ucr.dataset.table import PageTable
 from ucr.document import Block
 from ucr.document.drawing import colour_of
 
@@ -27,9 +26,9 @@ class Overlay:
     blocks: list[tuple[Block, str]]  # with their colours
 
 
-def overlays(folder: Path, census: Census, rng: Random) -> list[Overlay]:
-    chosen = _choose(folder, census, rng)
-    rows = fetch(folder, chosen, images=True)
+def overlays(table: PageTable, census: Census, rng: Random) -> list[Overlay]:
+    chosen = _choose(table, census, rng)
+    rows = {row: table.row(row, image=True) for row in chosen}
     return [
         Overlay(
             row,
@@ -41,13 +40,13 @@ def overlays(folder: Path, census: Census, rng: Random) -> list[Overlay]:
     ]
 
 
-def _choose(folder: Path, census: Census, rng: Random) -> list[int]:
+def _choose(table: PageTable, census: Census, rng: Random) -> list[int]:
     """Both sides of a cut item or two, and then whichever page shows the most that is new."""
     pairs = list(census.before.items())[:2]
     chosen = list(dict.fromkeys(row for after, before in pairs for row in (before, after)))
     drawn = rng.sample(range(census.pages), min(census.pages, 4 * PAGES))
     candidates = list(dict.fromkeys([*chosen, *drawn, *census.examples.values()]))[:MAX_CANDIDATES]
-    traits = {row: _traits(page) for row, page in fetch(folder, candidates).items()}
+    traits = {row: _traits(table.row(row)) for row in candidates}
     while len(chosen) < min(PAGES, len(candidates)):
         shown = {trait for row in chosen for trait in traits[row]}
         chosen.append(

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ import numpy as np
 
 from data_synth.join import sample_blocks
 from data_synth.report.census import Census
-from data_synth.report.reading import fetch
 from data_synth.rows import PageRow
+from ucr.dataset.table import PageTable
 from ucr.errors import InputError
 from ucr.model.processor import Processor
 
@@ -55,17 +54,16 @@ class TokenView:
     target: list[ShownTokens]
 
 
-def measure(folder: Path, census: Census, tokens: Processor, rng: Random) -> dict[str, Lengths]:
+def measure(table: PageTable, census: Census, tokens: Processor, rng: Random) -> dict[str, Lengths]:
     lengths = {}
     for name, split in census.splits.items():
         samples = len(split.sizes)
         count = max(MIN_MEASURED, MEASURED_PAGES * samples // max(len(split.rows), 1))
         drawn = {index: split.sample(index) for index in rng.sample(range(samples), min(count, samples))}
-        rows = fetch(folder, (row for sample in drawn.values() for row in sample))
         lengths[name] = found = Lengths(samples)
         for index, sample in drawn.items():
             try:
-                prompt, target = _encode([rows[row] for row in sample], tokens)
+                prompt, target = _encode([table.row(row) for row in sample], tokens)
             except InputError as error:
                 found.refused.append(str(error))
             else:
@@ -74,7 +72,7 @@ def measure(folder: Path, census: Census, tokens: Processor, rng: Random) -> dic
 
 
 def token_views(
-    folder: Path, census: Census, lengths: Mapping[str, Lengths], tokens: Processor
+    table: PageTable, census: Census, lengths: Mapping[str, Lengths], tokens: Processor
 ) -> list[TokenView]:
     """A sample of middling length, and the shortest with a cut item, or else with several pages."""
     name, split = next(iter(census.splits.items()))
@@ -89,9 +87,8 @@ def token_views(
         breaks |= dict.fromkeys([index for index in ranked if sizes[index] > 1][:1], 1)
 
     views = []
-    rows = fetch(folder, (row for index in breaks for row in split.sample(index)))
     for index, page in breaks.items():
-        pages = [rows[row] for row in split.sample(index)]
+        pages = [table.row(row) for row in split.sample(index)]
         try:
             prompt, target = _encode(pages, tokens)
         except InputError:  # the chart of lengths gives the reason

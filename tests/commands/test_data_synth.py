@@ -9,11 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data_synth.dataset import MANIFEST, load_dataset
 from data_synth.marathon import Marathon
 from data_synth.synthesis import Recipe, synthesise
-from support import join_pages, nano_pages
-from ucr import Block, InputError
+from support import nano_pages, sample_sizes
+from ucr import Block, InputError, read_dataset
+from ucr.dataset.format import MANIFEST
 from ucr.nano import pages as nano
 
 RECIPE = Recipe(seed=0, pages=40, blank_share=0, single_share=0.5, min_pages=2, max_pages=4)
@@ -41,15 +41,14 @@ def test_all_ink_lies_in_the_boxes_and_spells_the_text(seed):
 
 @given(st.integers(1, 200), st.floats(0, 1), st.integers())
 def test_joining_uses_each_page_once(pages, single_share, seed):
-    samples = join_pages(pages, single_share, 3, 5, seed)
-    assert sorted(page for sample in samples for page in sample) == list(range(pages))
-    assert {len(sample) for sample in samples[:-1]} <= {1, 3, 4, 5}
+    sizes = sample_sizes(pages, single_share, 3, 5, seed)
+    assert sum(sizes) == pages and set(sizes[:-1]) <= {1, 3, 4, 5}
 
 
 def test_a_data_set_opens_with_datasets_and_shares_no_text_with_marathon(tmp_path):
     synthesise(RECIPE, tmp_path / "data")
-    data = datasets.load_from_disk(tmp_path / "data")
-    row = data["pages"][data["train"][0]["pages"][0]]
+    data = datasets.load_dataset(str(tmp_path / "data"), cache_dir=tmp_path / "cache")
+    row = data["pages"][0]
     assert row["image"].tobytes() == nano.render([Block.from_dict(x) for x in row["blocks"]]).tobytes()
 
     trained = {block["text"] for blocks in data["pages"]["blocks"] for block in blocks}
@@ -62,11 +61,11 @@ def test_a_data_set_opens_with_datasets_and_shares_no_text_with_marathon(tmp_pat
 def test_only_a_data_set_is_replaced(tmp_path):
     for seed in (1, 2):
         synthesise(replace(RECIPE, seed=seed), tmp_path / "data")
-        assert load_dataset(tmp_path / "data")["pages"][0]["source"] == f"nano/{seed}/0"
+        assert next(read_dataset(tmp_path / "data")).source == f"nano/{seed}/0"
         (tmp_path / "data" / f"notes-{seed}").touch()
     assert len(list(tmp_path.glob("data/notes-*"))) == 2
     with pytest.raises(InputError, match="is not a data set"):
         synthesise(RECIPE, tmp_path)
-    (tmp_path / "data" / MANIFEST).write_text('{"format_version": 3}')
+    (tmp_path / "data" / MANIFEST).write_text('{"format_version": 4}')
     with pytest.raises(InputError, match="upgrade ucr"):
-        load_dataset(tmp_path / "data")
+        read_dataset(tmp_path / "data")

@@ -7,9 +7,9 @@ import pytest
 
 import ucr
 import warm
-from data_synth.dataset import load_dataset
 from eval.scoring import page_text
 from support import python, read_metrics
+from ucr.dataset.stored import open_dataset
 from ucr.metrics import edit_distance
 from ucr.model.sources import DEFAULT_MODEL, locate
 
@@ -30,10 +30,10 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
     python(
         "-m", "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
     )
-    data = load_dataset(tmp_path / "joined")
-    assert list(data["train"]["pages"]) == [[0, 1]]
+    data = open_dataset(tmp_path / "joined")
+    assert list(data.samples["train"]) == [[0, 1]]
     # The reference is what the original model read, which on so odd a page is not quite the text layer.
-    labels = "\n\n".join(block["text"] for blocks in data["pages"]["blocks"] for block in blocks)
+    labels = "\n\n".join(block["text"] for row in data.pages.rows() for block in row["blocks"])
     assert "unobserved cluster correlations" in labels and "panel data econometrics" in labels
     (tmp_path / "pdfs/paper.md").write_text(labels)
 

@@ -7,10 +7,10 @@ import pytest
 import torch
 
 import warm
-from data_synth.dataset import load_dataset
 from runs import torchrun
 from support import NANO, python, read_metrics
 from ucr import load_model, read_pages
+from ucr.dataset.stored import open_dataset
 
 
 @pytest.mark.slow
@@ -26,8 +26,8 @@ def test_from_a_pdf_to_the_scores_of_an_exported_model(shared_data, tmp_path):
     warm.command("data_synth", "+recipe=label", "inputs=pdfs", "out=labelled", "workers=0", cwd=tmp_path)
     joining = ["inputs=labelled", "single_share=0", "separator=<page>", "out=joined"]
     python("-m", "data_synth", "+recipe=join", *joining, cwd=tmp_path)
-    data = load_dataset(tmp_path / "joined")
-    assert list(data["train"]["pages"]) == [[0, 1]] and "PP-OCR" in data["pages"][0]["labeller"]
+    data = open_dataset(tmp_path / "joined")
+    assert list(data.samples["train"]) == [[0, 1]] and "PP-OCR" in data.pages.row(0)["labeller"]
 
     training = ["+exp=rswa_32k", "+scale=nano", f"model={NANO}", "data=joined", "out=run", "parallel.ep=2"]
     training += ["trainer.rows_per_step=2", "trainer.row_tokens=2500", "trainer.max_steps=3"]

@@ -9,11 +9,12 @@ from PIL import Image
 from data_synth import curate
 from data_synth.assemble import assemble
 from data_synth.curate import readers
-from data_synth.dataset import DROPPED, WORK, load_dataset, read_manifest, stream_rows
+from data_synth.dataset import DROPPED, WORK, read_manifest, stream_rows
 from data_synth.join import Joining
 from data_synth.rows import Dropped, page_row, read_dropped, row_blocks
 from support import NANO, python
 from ucr import InputError
+from ucr.dataset.stored import open_dataset
 from ucr.metrics import edit_distance
 from ucr.nano import pages as nano
 from ucr.settings import build
@@ -97,8 +98,8 @@ def test_with_no_key_it_filters_removes_duplicates_and_keeps_the_splits(tmp_path
     assert not (tmp_path / "out" / WORK).exists()
 
     def held_out(folder):
-        data = load_dataset(folder)
-        return {data["pages"]["source"][page] for pages in data["eval"]["pages"] for page in pages}
+        data = open_dataset(folder)
+        return {data.pages.row(page)["source"] for page in data.samples["eval"].pages}
 
     assert held_out(tmp_path / "out") == held_out(tmp_path / "in") - set(dropped)
     _, dropped = run(tmp_path, code=1, duplicate_edit=None, skip_filters=["unlabelled_ink"])

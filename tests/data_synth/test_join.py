@@ -1,21 +1,23 @@
 from dataclasses import replace
 from random import Random
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 from data_synth.assemble import assemble
-from data_synth.dataset import load_dataset, stream_rows
-from data_synth.join import Entry, Joining, join, sample_blocks
+from data_synth.dataset import stream_rows
+from data_synth.join import Joining, join, sample_blocks
 from data_synth.rows import page_row
 from data_synth.synthesis import Recipe, synthesise
 from dictation import dictate
-from support import NANO, random_nano
+from support import NANO, index_of, random_nano, sample_sizes
 from train.samples import Samples
 from ucr import Block
 from ucr.convert.parse import Reader
+from ucr.dataset.stored import open_dataset
 from ucr.document import Pages
 from ucr.model.config_files import load_processor
 from ucr.model.loading import load_model, save_model
@@ -31,8 +33,7 @@ def row(document, number, *blocks):
 
 
 def test_nine_single_pages_to_one_sample_of_up_to_fifty():
-    samples = join([Entry(str(n), 1, n, 0) for n in range(20000)], V1, None)
-    lengths = [len(sample) for sample in samples]
+    lengths = sample_sizes(20000, V1.single_share, V1.min_pages, V1.max_pages)
     assert lengths.count(1) / len(lengths) == pytest.approx(0.9, abs=0.015)
     assert set(lengths) == set(range(1, 51))
 
@@ -41,12 +42,10 @@ def test_nine_single_pages_to_one_sample_of_up_to_fifty():
 def test_each_page_is_dealt_once_and_kept_documents_stay_in_order(lengths, share, seed):
     places = [(str(document), n) for document, length in enumerate(lengths) for n in range(1, length + 1)]
     Random(seed).shuffle(places)
-    entries = [Entry(document, number, index, 0) for index, (document, number) in enumerate(places)]
-    dealt = [
-        page
-        for sample in join(entries, replace(V1, seed=seed, consecutive_share=share), None)
-        for page in sample
-    ]
+    pages = index_of(document=[x for x, _ in places], number=[x for _, x in places])
+    dealt = join(
+        pages, np.ones(len(places), bool), replace(V1, seed=seed, consecutive_share=share), None
+    ).pages
     assert sorted(dealt) == list(range(len(places)))
     if share == 1:
         assert all(
@@ -75,10 +74,10 @@ def stored(tmp_path_factory):
 
 @pytest.mark.parametrize("split", ["train", "pages"])
 def test_training_never_sees_a_held_out_document(stored, split):
-    data = load_dataset(stored)
-    documents = list(data["pages"]["document"])
-    held_out = {documents[page] for pages in data["eval"]["pages"] for page in pages}
-    samples = Samples(random_nano("rswa"), stored, split)
+    data = open_dataset(stored)
+    documents = data.pages.column("document")
+    held_out = set(documents[data.samples["eval"].pages])
+    samples = Samples.open(random_nano("rswa"), stored, split)
     seen = {documents[page] for index in range(len(samples)) for page in samples.read(index).pages}
     assert held_out and seen == set(documents) - held_out
 
@@ -87,7 +86,7 @@ def test_long_samples_fill_their_budget_and_never_pass_it(stored, tmp_path):
     assemble(
         stream_rows(stored), replace(V1, single_share=0, max_tokens=8000, consecutive_share=0.5), tmp_path
     )
-    samples = Samples(random_nano("srswa"), tmp_path, "train")
+    samples = Samples.open(random_nano("srswa"), tmp_path, "train")
     lengths = sorted(len(samples.read(index)) for index in range(len(samples)))
     assert lengths[-1] <= 8000 and lengths[len(lengths) // 2] > 7200
 

@@ -9,15 +9,16 @@ from random import Random
 import pytest
 from PIL import Image
 
-from data_synth import dataset, report
+from data_synth import parts, report
 from data_synth.assemble import assemble
-from data_synth.dataset import load_dataset, stream_rows
+from data_synth.dataset import stream_rows
 from data_synth.join import Joining, sample_blocks
 from data_synth.report import REPORT, gallery, supervision, write_report
 from data_synth.report.census import Breaks, take_census
 from data_synth.rows import Dropped, page_row
 from support import python
 from ucr import Block, InputError
+from ucr.dataset.stored import open_dataset
 from ucr.model.config_files import load_processor
 
 JOINING = Joining(seed=0, single_share=0.3, min_pages=2, max_pages=5, consecutive_share=0.7, eval_share=0.3)
@@ -34,7 +35,9 @@ def random_rows(count):
         ]
         tags = rng.sample(["rotated", "cluster:0", "cluster:1"], rng.randint(0, 2))
         where = {"document": f"d{index // 6}", "number": index % 6 + 1}
-        yield page_row(WHITE, blocks, f"p{index}", rng.choice("ab"), tags=tags, **where)
+        yield page_row(
+            Image.new("L", WHITE.size, index), blocks, f"p{index}", rng.choice("ab"), tags=tags, **where
+        )
 
 
 def make(folder, items, joining=JOINING, origin=None):
@@ -49,11 +52,12 @@ def target_of(html):
 
 
 def test_the_census_equals_a_count_page_by_page(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "BATCH_BYTES", 1000)
-    monkeypatch.setattr(dataset, "SHARD_BYTES", 20_000)
+    monkeypatch.setattr(parts, "GROUP_ROWS", 7)
+    monkeypatch.setattr(parts, "PART_ROWS", 40)
     make(tmp_path, random_rows(150))
-    rows, data, census = list(stream_rows(tmp_path)), load_dataset(tmp_path), take_census(tmp_path)
-    assert len(data["pages"].cache_files) > 1
+    rows, data = list(stream_rows(tmp_path)), open_dataset(tmp_path)
+    census = take_census(data)
+    assert len(data.pages.parts) > 1
 
     def breaks(pairs):
         cut = [sample_blocks([rows[a], rows[b]])[1] for a, b in pairs]
@@ -66,13 +70,14 @@ def test_the_census_equals_a_count_page_by_page(tmp_path, monkeypatch):
 
     assert list(census.splits) == ["train", "eval"]
     for name, split in census.splits.items():
-        samples = list(data[name]["pages"])
+        samples = list(data.samples[name])
         own = sorted(row for sample in samples for row in sample)
         counts = Counter(("block", block["label"]) for row in own for block in rows[row]["blocks"])
         counts.update(("tag", tag) for row in own for tag in rows[row]["tags"])
         counts.update(("labeller", rows[row]["labeller"]) for row in own)
         assert {trait: n for trait, n in split.counts.items() if trait[0] != "cut"} == counts
         assert split.documents == len({rows[row]["document"] for row in own})
+        assert split.mixed == sum(len({rows[row]["document"] for row in x}) > 1 for x in samples) > 0
         assert split.in_samples == breaks([pair for sample in samples for pair in pairwise(sample)])
         assert split.in_documents == breaks([(row - 1, row) for row in own if rows[row]["number"] > 1])
         assert 0 < split.in_samples.cut < split.in_documents.cut
@@ -142,7 +147,7 @@ def test_a_damaged_image_and_a_refused_sample_are_named(tmp_path):
             return super().prompt(sizes)
 
     make(tmp_path, [row | {"image": {"bytes": b"junk", "path": None}} for row in random_rows(30)])
-    write_report(tmp_path, OnePage(nano.config, nano.tokenizer, None))
+    write_report(open_dataset(tmp_path), OnePage(nano.config, nano.tokenizer, None), tmp_path)
     html = (tmp_path / REPORT).read_text(encoding="utf-8")
     assert "image is damaged" in html
     assert re.search(r"refuses \d+ samples of train: this model reads one page", html)
@@ -156,8 +161,9 @@ def test_another_process_writes_the_same_report_without_heavy_imports(tmp_path):
     script = (
         "import pathlib, sys; from data_synth import report;"
         "from ucr.model.config_files import load_processor;"
-        "report.write_report(pathlib.Path('moved'), load_processor('nano'));"
-        "assert not {'torch', 'matplotlib'} & set(sys.modules)"
+        "from ucr.dataset.stored import open_dataset; folder = pathlib.Path('moved');"
+        "report.write_report(open_dataset(folder), load_processor('nano'), folder);"
+        "assert not {'torch', 'matplotlib', 'datasets'} & set(sys.modules)"
     )
     python("-c", script, cwd=tmp_path)
     assert (tmp_path / "moved" / REPORT).read_text(encoding="utf-8") == html

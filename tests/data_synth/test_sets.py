@@ -2,18 +2,18 @@ import json
 import os
 from dataclasses import replace
 
-import datasets
 import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
-from data_synth import dataset, merge
-from data_synth.dataset import DROPPED, load_dataset, read_rows, stream_rows
+from data_synth import merge
+from data_synth.dataset import DROPPED
 from data_synth.rows import read_dropped
 from data_synth.synthesis import Recipe, synthesise
 from data_synth.tasks import TASKS
 from support import ROOT, python
 from ucr import InputError
+from ucr.dataset.stored import open_dataset
 from ucr.runtime.workers import in_order
 from ucr.settings import build
 
@@ -27,20 +27,11 @@ def files(folder):
 
 def joined(inputs, out):
     merge.run(merge.Settings(inputs=inputs, out=out, seed=None, **JOINING))
-    return load_dataset(out)
+    return open_dataset(out)
 
 
 def held_out(data):
-    return {data["pages"][page]["document"] for pages in data["eval"]["pages"] for page in pages}
-
-
-def test_a_set_of_many_files_opens_with_datasets(tmp_path, monkeypatch):
-    monkeypatch.setattr(dataset, "BATCH_BYTES", 20_000)
-    monkeypatch.setattr(dataset, "SHARD_BYTES", 60_000)
-    synthesise(RECIPE, tmp_path)
-    pages = datasets.load_from_disk(tmp_path)["pages"]
-    assert len(pages) == 30 and len(pages.cache_files) > 2 and pages[29]["image"].size == (256, 256)
-    assert list(stream_rows(tmp_path)) == list(read_rows(pages))
+    return set(data.pages.column("document")[data.samples["eval"].pages])
 
 
 def test_merging_keeps_every_page_once_and_in_its_split(tmp_path):
@@ -52,7 +43,7 @@ def test_merging_keeps_every_page_once_and_in_its_split(tmp_path):
         replace(RECIPE, seed=3, document_pages=(5, 5), pages=60), shards[1]
     )  # begins with the same documents
     data = joined(tmp_path / "all", tmp_path / "out")
-    assert len(data["pages"]) == 60 and held_out(data) == held_out(load_dataset(shards[1]))
+    assert len(data.pages) == 60 and held_out(data) == held_out(open_dataset(shards[1]))
     assert [drop.reason for drop in read_dropped(tmp_path / "out" / DROPPED)] == ["in an earlier input"] * 30
 
 
@@ -62,7 +53,7 @@ def test_a_bad_markdown_file_is_reported_and_the_rest_is_kept(tmp_path):
     for name, content in contents.items():
         (tmp_path / name).write_bytes(content)
     assert synthesise(replace(RECIPE, inputs=tmp_path), tmp_path / "out") == 1
-    (page,) = load_dataset(tmp_path / "out")["pages"]
+    (page,) = open_dataset(tmp_path / "out").pages.rows()
     assert [block["text"] for block in page["blocks"]] == ["Title", "Some words."]
     dropped = [
         (drop.source[-4:], drop.reason, drop.failed) for drop in read_dropped(tmp_path / "out" / DROPPED)
@@ -79,8 +70,8 @@ def test_merging_other_seeds_and_printings_moves_and_splices_nothing(tmp_path):
     for name, recipe in recipes.items():
         synthesise(replace(recipe, blank_share=0), tmp_path / name)
     data = joined([tmp_path / name for name in recipes], tmp_path / "out")
-    assert len({(row["document"], row["number"]) for row in data["pages"]}) == 90
-    wanted = held_out(load_dataset(tmp_path / "a")) | held_out(load_dataset(tmp_path / "b"))
+    assert len({(row["document"], row["number"]) for row in data.pages.rows()}) == 90
+    wanted = held_out(open_dataset(tmp_path / "a")) | held_out(open_dataset(tmp_path / "b"))
     assert {name.partition("#")[0] for name in held_out(data)} == wanted != held_out(data)
 
 

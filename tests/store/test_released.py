@@ -10,7 +10,6 @@ import pytest
 import torch
 
 import ucr
-from data_synth.dataset import load_dataset
 from data_synth.label.labellers import identify
 from data_synth.label.pipelines import Options
 from runs import assert_same_run
@@ -49,8 +48,9 @@ def files(folder):
 
 
 def test_a_stopped_run_goes_on_as_it_would_have_and_its_data_set_may_be_made_again(again):
-    pages = load_dataset(Path("data"))["pages"]["blocks"]
-    assert again("data") == 0 and load_dataset(Path("data"))["pages"]["blocks"] == pages
+    pages = list(ucr.read_dataset("data"))
+    for _ in range(2):
+        assert again("data") == 0 and list(ucr.read_dataset("data")) == pages
     assert again("stopped") == 0
     assert_same_run(read_metrics(Path("stopped")), read_metrics(Path("unbroken")), 1e-5)
 

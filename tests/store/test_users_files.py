@@ -70,11 +70,11 @@ def test_parsing_again_keeps_corrections_pages_and_other_sources(tmp_path):
 
 def test_a_data_set_is_made_again_around_the_users_files(tmp_path):
     synthesise(replace(RECIPE, pages=12, eval_share=0.5), tmp_path)
-    for split in ("train", "eval"):
-        (tmp_path / split / "notes.txt").write_text("mine")
+    for name in ("samples/notes.txt", "pages/mine.parquet"):
+        (tmp_path / name).write_text("mine")
     synthesise(RECIPE, tmp_path)
-    assert [path.name for path in (tmp_path / "eval").iterdir()] == ["notes.txt"]
-    assert (tmp_path / "train/notes.txt").exists()
+    assert sorted(path.name for path in (tmp_path / "samples").iterdir()) == ["notes.txt", "train.parquet"]
+    assert (tmp_path / "pages/mine.parquet").exists() and len(list(tmp_path.glob("pages/*"))) == 2
     (tmp_path / "dropped.jsonl").write_text("my own list")
     with pytest.raises(InputError, match=r"dropped\.jsonl was changed"):
         synthesise(RECIPE, tmp_path)

@@ -152,6 +152,6 @@ def test_tags_choose_the_cases(tmp_path, split):
     synthesise(
         Recipe(seed=0, pages=20, blank_share=0.3, single_share=0.5, min_pages=2, max_pages=2), tmp_path
     )
-    every, tagged = (Samples(random_hpd("rswa"), tmp_path, split, tags) for tags in ([], ["blank"]))
+    every, tagged = (Samples.open(random_hpd("rswa"), tmp_path, split, tags) for tags in ([], ["blank"]))
     wanted = [sample for sample in map(every.read, range(len(every))) if [] in sample.blocks]
     assert [tagged.read(index) for index in range(len(tagged))] == wanted and 0 < len(wanted) < len(every)

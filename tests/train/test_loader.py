@@ -9,10 +9,11 @@ import torch
 from PIL import Image
 
 from benchmarks import pretend_gpu
+from data_synth.dataset import save_rows
 from data_synth.rows import page_row
 from pretend import on_pretend_gpu
 from runs import SMALL, assert_same_run, configure, interrupted, train
-from support import TINY, nano_pages, random_nano, save_dataset
+from support import TINY, nano_pages, random_nano
 from train import loader as loader_module
 from train.features import Features
 from train.loader import default_workers, open_loader
@@ -29,14 +30,14 @@ QUICK = (f"model={TINY}", "synthetic_pages=5", "trainer.engine=torch", "attentio
 def save_pages(folder, change=lambda rows: None):
     rows = [page_row(nano.render(x.blocks), x.blocks, "book", "x", number=x.number) for x in nano_pages(9)]
     change(rows)
-    save_dataset(folder, rows, {"train": [[0, 1], [2], [3, 4, 5], [6], [7], [8]]})
+    save_rows(folder, rows, {"train": [[0, 1], [2], [3, 4, 5], [6], [7], [8]]})
     return folder
 
 
 @contextmanager
 def loader_of(model, data, workers, *overrides, state=StreamState(), steps=STEPS, cache=None):  # noqa: B008
     config = configure(*SMALL, "out=.", "trainer.lookahead=2", f"trainer.workers={workers}", *overrides)
-    sets = [(Samples(model, data, "train"), 1)]
+    sets = [(Samples.open(model, data, "train"), 1)]
     with open_loader(config, model, sets, Features(model, cache), state, steps) as loader:
         yield loader
 

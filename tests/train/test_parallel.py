@@ -6,9 +6,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from data_synth.dataset import stream_rows
+from data_synth.dataset import save_rows, stream_rows
 from runs import SMALL, assert_same_run, configure, interrupted, on_ranks, train
-from support import NANO_HPD, ROOT, read_metrics, save_dataset
+from support import NANO_HPD, ROOT, read_metrics
 from train.engines import make_engine, zero
 from train.engines.experts import autoep_settings
 from train.loss import Learner
@@ -143,7 +143,7 @@ def test_resuming_at_another_world_size_evaluating_and_failing_together(tmp_path
     interrupted(tmp_path / "grown", *resumable, at_step=3)
     rows = list(stream_rows(tmp_path / "grown/data-8-0"))[:2]
     rows[1]["image"]["bytes"] = rows[1]["image"]["bytes"][:200]
-    save_dataset(tmp_path / "damaged", rows, {"train": [[0], [1]]})
+    save_rows(tmp_path / "damaged", rows, {"train": [[0], [1]]})
     # Three samples of different lengths, so that one rank is done long before the other.
     evaluated = [*TINY, "trainer.max_steps=1", "eval.every=1", "eval.samples=3", "eval.max_pages=1"]
     in_bf16 = [*TINY, "trainer.precision=bf16", "trainer.fp32_gradients=true"]

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from data_synth.dataset import save_rows
 from data_synth.rows import page_row
-from support import join_pages, random_nano, save_dataset
+from support import random_nano, sample_sizes
 from train import samples as samples_module
 from train.batches import Sample
 from train.samples import Samples
@@ -23,7 +24,7 @@ class Lengths(Samples):
     """A data set of which only the samples' lengths are real."""
 
     def __init__(self, lengths):
-        self._samples, self._singles, self._order = lengths, None, ("", [])
+        self._samples, self._order = lengths, ("", [])
 
     def read(self, index):
         return Sample([0], [], range(self._samples[index] - 1), [0])
@@ -37,8 +38,8 @@ def stream_of(*sources, row_tokens, lookahead=256):
 def test_rows_of_the_v1_mix_are_97_percent_full(alone, among, text):
     rng = Random(0)
     lengths = [
-        sum((alone if len(pages) == 1 else among) + int(text * rng.uniform(0.3, 1.7)) for _ in pages)
-        for pages in join_pages(20000, 0.9, 2, 50)
+        sum((alone if pages == 1 else among) + int(text * rng.uniform(0.3, 1.7)) for _ in range(pages))
+        for pages in sample_sizes(20000, 0.9, 2, 50)
     ]
     stream = stream_of((lengths, 1), row_tokens=32768)
     fills = [sum(map(len, stream.next_row())) / 32768 for _ in range(400)]
@@ -54,7 +55,7 @@ def test_no_sample_is_lost_or_repeated_and_a_restored_stream_goes_on(lengths, lo
     assert Counter(taken + [x.index for x in stream.state.waiting]) == Counter(
         i for i in drawn if lengths[i] <= 100
     )
-    assert stream.skipped == sum(lengths[index] > 100 for index in drawn)
+    assert stream.skipped == sum(lengths[index] > 100 for index in set(drawn))
     restored.restore(stream.state)
     assert [restored.next_row() for _ in range(5)] == [stream.next_row() for _ in range(5)]
 
@@ -77,8 +78,8 @@ def test_a_bad_record_is_named(tmp_path):
         for n, text in enumerate(["<PAGE>", "b"])
     ]
     rows[1]["image"]["bytes"] = b"not an image"
-    save_dataset(tmp_path, rows, {"train": [[0], [1], [7]]})
-    samples = Samples(random_nano("srswa"), tmp_path, "train")
+    save_rows(tmp_path, rows, {"train": [[0], [1], [7]]})
+    samples = Samples.open(random_nano("srswa"), tmp_path, "train")
     with pytest.raises(InputError, match=r"sample 0 of train \(from book.pdf#page=0\): the text holds"):
         samples.read(0)
     with pytest.raises(InputError, match=r"row 1 of pages \(book.pdf#page=1\)"):

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from pathlib import Path
 
-from data_synth.dataset import MANIFEST
 from data_synth.synthesis import Recipe, synthesise
 from train import ranks
 from train.config import TrainConfig
+from ucr.dataset.format import MANIFEST
 
 PAGE_TOKENS = 575  # a little over what a prose page takes, with its image
 EVAL_SEED = 10**6  # added to the run's, so that no training page is evaluated

@@ -6,7 +6,7 @@ it was written. A file is removed or replaced only if the record has its digest.
 
 import logging
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -48,18 +48,18 @@ class Outputs:
     def has_record(self) -> bool:
         return self._record.exists()
 
-    def edited(self) -> list[str]:
-        """The files that are no longer as they were written."""
-        vouched_for = (name for name, digests in self.digests.items() if digests)
+    def edited(self, trusted: Container[str] = ()) -> list[str]:
+        """The files that are no longer as they were written. Those that are `trusted` are not read."""
+        vouched_for = (name for name, digests in self.digests.items() if digests and name not in trusted)
         return [name for name in vouched_for if self._exists(name) and not self._is_unchanged(name)]
 
     def is_current(self, origin: Origin) -> bool:
         """Whether the result was made from `origin`, and still has all its files."""
         return self.origin == origin and all(map(self._exists, self.digests))
 
-    def check(self, origin: Origin | None = None) -> None:
+    def check(self, origin: Origin | None = None, trusted: Container[str] = ()) -> None:
         """Before any long work: refuse a new result where the user has edited the old one."""
-        if not self._has_origin(origin) and (edited := self.edited()):
+        if not self._has_origin(origin) and (edited := self.edited(trusted)):
             raise InputError(
                 f"{self.folder / edited[0]} was changed after ucr wrote it, and would be replaced; "
                 "move or delete it, or choose another folder"
@@ -77,11 +77,15 @@ class Outputs:
 
     @contextmanager
     def write(
-        self, origin: Origin | None = None, keep: Callable[[str], bool] = lambda _: False
+        self,
+        origin: Origin | None = None,
+        keep: Callable[[str], bool] = lambda _: False,
+        placed: Mapping[str, str] | None = None,
     ) -> Iterator[Path]:
         """Yield an empty folder, whose files become the result if the block ends without an error.
 
         Files that `keep` chooses stay as they are. So do edited ones, if the origin is the same.
+        `placed` has the digests of files that the block has put in the folder itself, to spare reading them.
         """
         is_new, staging = not self.folder.exists(), self.folder / f"{self._record.name}~"
         try:
@@ -89,7 +93,7 @@ class Outputs:
                 shutil.rmtree(staging, ignore_errors=True)  # of a launch that was killed
                 try:
                     yield make_folder(staging)
-                    self._commit(staging, origin, keep)
+                    self._commit(staging, origin, keep, placed or {})
                 finally:
                     shutil.rmtree(staging, ignore_errors=True)
         finally:
@@ -131,15 +135,18 @@ class Outputs:
         write_json(self._record, {"format_version": FORMAT_VERSION, "origin": origin, "files": files})
         self.origin, self.digests = origin, files
 
-    def _commit(self, staging: Path, origin: Origin | None, keep: Callable[[str], bool]) -> None:
+    def _commit(
+        self, staging: Path, origin: Origin | None, keep: Callable[[str], bool], placed: Mapping[str, str]
+    ) -> None:
         """All old files go before any new one comes, so a kill leaves a part of a result and never a mix."""
         if self.has_record:
             self._read_record()  # another launch may have written it before this one got the lock
         new = {path.relative_to(staging).as_posix(): digest_files([path]) for path in _files_in(staging)}
         kept, outdated, in_the_way = set(), [], []
         for name in filter(self._exists, dict.fromkeys([*self._recorded_or_not(), *new])):
-            digest = self._digest(name)
-            if digest == new.get(name):
+            if name not in new and (name in placed or keep(name)):
+                kept.add(name)
+            elif (digest := self._digest(name)) == new.get(name):
                 (staging / name).unlink()
             elif keep(name):
                 kept.add(name)
@@ -153,6 +160,7 @@ class Outputs:
 
         final = {name: [digest] for name, digest in new.items() if name not in kept}
         final |= {name: self.digests.get(name, []) for name in kept}
+        final |= {name: [digest] for name, digest in placed.items()}
         if in_the_way:
             target = self._move(in_the_way)
             log.warning("%s may not be as ucr wrote it, so the old files are in %s", in_the_way[0], target)

@@ -1,0 +1,68 @@
+"""The data set card, whose header tells `datasets.load_dataset` and the hub which files to read."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from ucr.dataset.format import INDEX, SAMPLES
+from ucr.dataset.stored import Dataset
+
+CARD = "README.md"
+CARD_HEADER = ".huggingface.yaml"  # which `datasets` also reads; for a folder where the user has a README
+
+MEANINGS = {
+    "pages": "each page with its image and its blocks, in the order of `index`.",
+    "index": "each page's document, tags and split, without its image and its blocks.",
+    "samples": "the splits. A sample lists its pages by their rows in `index`.",
+    "stored": "the stored pages that `image_row` of `index` points to. Some may not be in this set.",
+    "relabelled": "new labels. Those of a page are row `label_row - len(stored)`, unless that is negative.",
+}
+
+
+def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict[str, Any]:
+    """`paths` are those of the parts. If the set `is_as_stored`, their rows are exactly its pages."""
+    parts = list(zip(paths, data.pages.parts, strict=True))
+    images = [path for path, part in parts if part.has_images]
+    labels = [path for path, part in parts if not part.has_images]
+    configs: dict[str, Mapping[str, Any]] = {
+        "index": {"pages": INDEX},
+        "samples": {split: f"{SAMPLES}/{split}.parquet" for split in data.samples},
+    }
+    # All configs of a card must have one file format, which rules out the Arrow files of version 2.
+    if all(path.endswith(".parquet") for path in paths):
+        if is_as_stored:
+            configs = {"pages": {"pages": images}} | configs
+        else:
+            configs["stored"] = {"pages": images}
+        if labels:
+            configs["relabelled"] = {"pages": labels}
+    entries: list[dict[str, Any]] = [
+        {
+            "config_name": name,
+            # `datasets` keys its cache by this header, and would serve a set that has since been replaced.
+            "description": data.manifest["digest"],
+            "data_files": [{"split": split, "path": path} for split, path in files.items()],
+        }
+        for name, files in configs.items()
+    ]
+    entries[0]["default"] = True
+    return {"task_categories": ["image-to-text"], "tags": ["ocr", "ucr"], "configs": entries}
+
+
+def card_text(data: Dataset, header: dict[str, Any], refers_to_others: bool) -> str:
+    samples = " and ".join(f"{len(samples):,} {split}" for split, samples in data.samples.items())
+    lines = [
+        f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
+        f"# {len(data.pages):,} labelled pages",
+        f"ucr made this data set, which has {samples} samples. `report.html` shows what it holds. "
+        "`ucr.read_dataset(FOLDER)` yields each page with its image, blocks and split.",
+        "`datasets.load_dataset(FOLDER)` opens the first of these configs; a second argument names another:",
+        "\n".join(f"- `{x['config_name']}`: {MEANINGS[x['config_name']]}" for x in header["configs"]),
+    ]
+    if refers_to_others:
+        lines.append(
+            "Its images lie in other data sets, which `files.json` names. Before you publish it or move it "
+            "alone, make a copy that holds them: `ucr data +recipe=pack inputs=FOLDER out=COPY`."
+        )
+    return "\n\n".join(lines) + "\n"

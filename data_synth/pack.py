@@ -1,0 +1,41 @@
+"""`+recipe=pack`: a copy of a data set that holds exactly its own pages, for publishing or moving alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from data_synth.assemble import announce
+from data_synth.counting import TokenCounter
+from data_synth.dataset import new_set
+from data_synth.merge import dropped_before
+from data_synth.report import write_report
+from ucr.console import progress_bar
+from ucr.dataset.sources import locate_dataset
+from ucr.dataset.stored import open_dataset
+from ucr.errors import InputError
+
+KEPT_FACTS = ("tokens_of", "in_no_sample", "recipe", "origin")  # of the manifest
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    inputs: Path  # one data set, of any version. Its samples and splits stay as they are.
+    out: Path = Path("outputs/data")
+
+
+def run(settings: Settings) -> int:
+    with new_set(settings.out) as draft, progress_bar() as bar:
+        source = open_dataset(locate_dataset(settings.inputs))
+        recipe, pages = source.manifest["recipe"], source.pages.hashed()
+        facts = {key: source.manifest[key] for key in KEPT_FACTS if key in source.manifest}
+        try:
+            counter = TokenCounter(recipe.get("model"), recipe.get("separator", "<PAGE>"))
+        except InputError:  # only the report needs the model, which may lie on another machine
+            counter = TokenCounter(None, "<PAGE>")
+            facts["recipe"] = recipe | {"model": None}
+        draft.drop(dropped_before(source.folder))
+        task = bar.add_task("packing", total=len(pages), note="pages")
+        copies = draft.store(bar.track(pages.rows(image=True), len(pages), task_id=task))
+        copies = copies.with_columns(**{name: pages.index[name] for name in ("split", "held_out", "tokens")})
+        data = draft.write(copies, source.samples, facts)
+        write_report(data, counter.processor, draft.staging)
+    return announce(draft, data)
