@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -45,7 +46,7 @@ def test_splicing_the_branches_gives_the_serial_text(pages):
 @given(st.lists(st.sampled_from([*HPD.tokens, *"[], \n-9", "text", "cross_", "<LEVEL", "<MERGE>", "WORD"])))
 def test_any_output_is_read(pieces):
     document = Document.from_raw(raw := "".join(pieces), "hpd")
-    assert sum(len(page.blocks) for page in document.pages) >= raw.count("<BLOCK>")
+    assert sum(len(page.blocks) for page in document.pages) >= len(re.findall("(?<![ >])<BLOCK>", raw))
     document.to_markdown(), document.to_markdown("official")
 
 

@@ -30,6 +30,7 @@ def item(content, level=1):
         ("中文\n换行", [text("中文换行")]),
         (r"$a_1 * b_2 * \{c\}$ and \( x \) and $ y $", [text(r"$a_1 * b_2 * \{c\}$ and $x$ and $y$")]),
         (r"$5 or \$6, see \[1\]", [text("$5 or $6, see [1]")]),
+        (r"so \[ x^2 \] holds", [text("so $$x^2$$ holds")]),
         (r"\$x\$", [text(r"\$x\$")]),
         ("so\n$$\na\n+ b\n=\n$$\nthen", [text("so"), Block("equation", "$$ a + b = $$"), text("then")]),
         ("\\[ a \\] (3)", [Block("equation", "$$ a $$"), text("(3)")]),

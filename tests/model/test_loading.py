@@ -136,11 +136,6 @@ def test_the_nano_preset_agrees_with_its_tokenizer():
     assert len(model.target([page.blocks])) == 1 + sum(8 + len(block.text) for block in page.blocks)
 
 
-def test_a_label_that_holds_the_page_marker_is_refused():
-    with pytest.raises(ucr.InputError, match="page marker"):
-        new_model("nano").target([[ucr.Block("text", "a <PAGE> b")]])
-
-
 @pytest.mark.parametrize(
     ("name", "old", "new", "message"),
     [

@@ -95,9 +95,11 @@ def test_the_forked_target_and_what_is_supervised():
 
 
 @pytest.mark.parametrize("marker", ["<BLOCK>", "<FORK>", "<CHILD>", "<PAGE>", "<eos>"])
-def test_a_label_that_holds_a_marker_is_refused(marker):
-    with pytest.raises(InputError, match="remove it from the label"):
-        random_hpd("rswa").target([[Block("text", f"a{marker}b")]])
+def test_a_label_that_holds_a_marker_trains_as_text(marker):
+    model = random_hpd("rswa")
+    target = model.target([[Block("text", f"a{marker}b")]])
+    child = target[target.index(model.config.decoder.forks.child_token) + 1 : -1]
+    assert child == [token for letter in f"a{marker}b" for token in model.tokenize(letter)]
 
 
 def test_forks_need_the_dialect():

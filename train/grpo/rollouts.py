@@ -45,7 +45,7 @@ class Attempt:
             tokens = list(takewhile(lambda token: token != forks.child_token, branch.tokens))
             kept.append(SampledBranch(tokens, branch.ended and len(tokens) == len(branch.tokens)))
         kept = kept[: 1 + kept[0].tokens.count(forks.fork_token)]
-        text, *rest = model.detokenize(kept[0].tokens).replace("\ue000", "").split("<FORK>")
+        text, *rest = model.raw_output(kept[0].tokens).replace("\ue000", "").split("<FORK>")
         text += "".join(f"<CHILD>\ue000{number}\ue000{after}" for number, after in enumerate(rest, start=1))
         bodies = model.dialect.split(text.replace(model.page_marker or "<PAGE>", "<PAGE>"))
         bodies = [*bodies[: pages - 1], "".join(bodies[pages - 1 :]), *[""] * pages][:pages]

@@ -223,10 +223,8 @@ class Generation:
     def _turn_or_fork(self, token: int) -> None:
         trunk, forks, page = self.trunk, self.model.config.decoder.forks, self.trunk.page
         guard = trunk.guard
-        if self._text_marker and guard.opened < guard.pages:
-            recent = self.model.detokenize(trunk.tokens[-min(guard.length, MARKER_TOKENS) :])
-            if self._text_marker in recent:
-                guard.turn_page()
+        if self._text_marker and guard.opened < guard.pages and self._ends_with_marker(trunk):
+            guard.turn_page()
         if guard.opened > page.index + 1:  # text before the first marker stays with the first page
             page.end, trunk.place = len(trunk.tokens), 0
             trunk.page = OpenPage(page.index + 1, page.end)
@@ -239,6 +237,13 @@ class Generation:
             child = Branch(self.cache.fork(), self._guard(0, None), forks.child_token, page, number)
             page.children.append(child)
             self.children.append(child)
+
+    def _ends_with_marker(self, trunk: Branch) -> bool:
+        """Whether the last token completes a page marker that is spelt in ordinary tokens."""
+        marker, raw_output = self._text_marker or "", self.model.raw_output
+        recent = trunk.tokens[-min(trunk.guard.length, MARKER_TOKENS) :]
+        count = raw_output(recent).count(marker)
+        return count > 0 and count > raw_output(recent[:-1]).count(marker)
 
     def _loops(self, branch: Branch) -> bool:
         model, tokens = self.model, branch.tokens[-branch.guard.length :]
@@ -292,9 +297,9 @@ class Generation:
                     records.append(Overruled(allowance, config.eos_token, child.tokens[allowance], "budget"))
                 children.append((child.tokens[:allowance], records))
             tokens, overruled = splice(script, overruled, children, forks.fork_token, forks.child_token)
-        raw = model.detokenize([token for token in tokens if token != config.decoder.page_token])
+        raw = model.raw_output([token for token in tokens if token != config.decoder.page_token])
         if marker := self._text_marker:  # a token may spell the marker's end and more
-            lead = model.detokenize(self._last_script).rpartition(marker)[2]
+            lead = model.raw_output(self._last_script).rpartition(marker)[2]
             raw = lead + (raw.rpartition(marker)[0] if leads_on else raw).replace(marker, "")
         forced = tuple(
             Forced(

@@ -13,6 +13,7 @@ from typing import Any
 
 from PIL.Image import Image
 
+from ucr.document.dialects.quoting import quote
 from ucr.engine.client import Client, Reply
 from ucr.engine.defaults import with_defaults
 from ucr.engine.generation import Written
@@ -213,6 +214,7 @@ class RemoteEngine:
         if text and model.config.dialect.startswith("doctags") and "<" not in text:
             raise InputError("the server drops the model's special tokens; start llama-server with --special")
         marker = model.page_marker if model.marks_pages(count) else None
+        text = quote(text, model.dialect.mentions)
         lead, *bodies = text.split(marker) if marker else [text]
         bodies = [lead + "".join(bodies[:1]), *bodies[1:]]  # text before the first marker is the first page's
         while len(bodies) > count and not bodies[-1].strip():  # a model may end with a marker too many

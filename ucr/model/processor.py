@@ -1,21 +1,28 @@
 """What a model's family knows without weights, and without torch: its prompts, targets and token counts."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from tokenizers import Tokenizer
 
 from ucr.document import Block, Dialect, get_dialect
-from ucr.document.dialects.hpd import Hpd, branches
+from ucr.document.dialects.hpd import branches
+from ucr.document.dialects.quoting import QUOTED, any_of, quote
 from ucr.errors import InputError
 from ucr.model.config import ModelConfig
 
 Size = tuple[int, int]  # width and height in pixels
 PAGE = "<PAGE>"  # the page token, where a model has one
+_TABLE_TAG = re.compile(
+    r"</?(?:table|t[rdh])>"
+)  # DeepSeek's tokenizer has these, and tables are written in them
 
 
 class Processor(ABC):
@@ -78,6 +85,7 @@ class Processor(ABC):
     def add_tokens(self, tokens: list[str]) -> None:
         """Give the tokenizer these special tokens, at its next ids. The embeddings are left as they are."""
         self.tokenizer.add_special_tokens(tokens)
+        vars(self).pop("_special", None)
 
     def config_for(self, dialect: str) -> ModelConfig:
         """This model's config if it wrote `dialect`, with the prompt that its family has for that."""
@@ -116,10 +124,41 @@ class Processor(ABC):
         return self.config.page_separator or self.dialect.page_marker
 
     def tokenize(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, add_special_tokens=False).ids
+        """Special tokens are found in it, except where a dialect has quoted their spelling."""
+        pieces = text.split(QUOTED)
+        return [
+            token for piece in pieces for token in self.tokenizer.encode(piece, add_special_tokens=False).ids
+        ]
 
     def detokenize(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
+
+    def raw_output(self, tokens: Sequence[int]) -> str:
+        """The text that the dialect parses. Where ordinary tokens spell a special one, that is quoted."""
+        ids, spellings = self._special
+        parts = []
+        for is_special, run in groupby(tokens, ids.__contains__):
+            text = self.detokenize(list(run))
+            parts.append(text if is_special else quote(text, spellings))
+        raw = "".join(parts)
+        if (
+            self.config.decoder.page_token is None
+            and (marker := self.page_marker)
+            and self.dialect.page_marker
+        ):
+            # The marker is ordinary text too, but the model never writes it after a word and a space.
+            return quote(raw, re.compile(rf"(?<=\S ){re.escape(marker)}")) if marker.startswith("<") else raw
+        return raw
+
+    @cached_property
+    def _special(self) -> tuple[frozenset[int], re.Pattern[str]]:
+        """The ids and the spellings of the tokens that no label's text may become."""
+        special = {
+            index: token.content
+            for index, token in self.tokenizer.get_added_tokens_decoder().items()
+            if (token.special or token.content.startswith("<")) and not _TABLE_TAG.fullmatch(token.content)
+        }
+        return frozenset(special), any_of(special.values())
 
     def marks_pages(self, pages: int) -> bool:
         """Whether the output for so many pages opens each with the page marker. In v1, only if several."""
@@ -129,25 +168,20 @@ class Processor(ABC):
         """The tokens that the model should write for these pages, with the end token.
 
         With forks they are the layout branch and then each child from its <CHILD> on, each with an end token.
+        A label's text never becomes a special token, whatever it spells.
         """
-        dialect, marker, decoder = self.dialect, self.page_marker, self.config.decoder
-        if dialect.name == Hpd.name and any(x in b.text for p in pages for b in p for x in dialect.tokens):
-            raise InputError(f"the text holds one of {', '.join(dialect.tokens)}; remove it from the label")
+        dialect, marker = self.dialect.reserving(self._special[1]), self.page_marker
         if not self.marks_pages(len(pages)):
             text = dialect.write_page(pages[0])
         elif self.separates_pages or not dialect.page_marker:
             text = "".join((marker or "") + dialect.write_page(blocks) for blocks in pages)
         else:
             text = dialect.write(pages)
-        text, *children = branches(text) if decoder.forks else [text]
+        text, *children = branches(text) if self.config.decoder.forks else [text]
         if marker and dialect.page_marker:
             text = text.replace(dialect.page_marker, marker)
         end = self.config.eos_token
-        tokens = [token for branch in (text, *children) for token in (*self.tokenize(branch), end)]
-        stray_marker = decoder.page_token is not None and tokens.count(decoder.page_token) != len(pages)
-        if stray_marker or tokens.count(end) > 1 + len(children):
-            raise InputError("the text holds the model's page marker or end token; remove it from the label")
-        return tokens
+        return [token for branch in (text, *children) for token in (*self.tokenize(branch), end)]
 
     def instruction(self, pages: int) -> str:
         if pages == 1:

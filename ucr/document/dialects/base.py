@@ -1,10 +1,14 @@
 """What every dialect provides, and the pieces that they share."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from typing import ClassVar
+from copy import copy
+from dataclasses import replace
+from typing import ClassVar, Self
 
 from ucr.document.blocks import GRID, Block, Box
+from ucr.document.dialects.quoting import QUOTED, any_of, quote, unquote
 
 
 class Dialect(ABC):
@@ -21,14 +25,32 @@ class Dialect(ABC):
     variants: ClassVar[
         Mapping[str, str]
     ] = {}  # those of `tokens` that mark a link, and the plain form of each
+    markers: tuple[re.Pattern[str], ...] = ()  # all that must be quoted where a block's text spells it
+    mentions = any_of(())  # the markers that are text by their place alone
+
+    def reserving(self, tokens: re.Pattern[str]) -> Self:
+        """A copy whose writer also quotes a tokenizer's special tokens."""
+        writer = copy(self)
+        writer.markers = (*self.markers, tokens)
+        return writer
+
+    def quoted(self, text: str) -> str:
+        for markers in self.markers:
+            text = quote(text, markers)
+        return text
+
+    def parse_page(self, body: str) -> tuple[Block, ...]:
+        """Read any string in linear time, without raising. Text outside a block becomes a `text` block."""
+        blocks = self._parse_page(quote(body, self.mentions))
+        return tuple(replace(x, text=unquote(x.text)) if QUOTED in x.text else x for x in blocks)
 
     @abstractmethod
     def write_page(self, blocks: Sequence[Block]) -> str:
         """A page's body, without a page marker: the training target."""
 
     @abstractmethod
-    def parse_page(self, body: str) -> tuple[Block, ...]:
-        """Read any string in linear time, without raising. Text outside a block becomes a `text` block."""
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
+        """The blocks, whose text is still quoted."""
 
     @abstractmethod
     def write(self, pages: Sequence[Sequence[Block]]) -> str:

@@ -8,7 +8,8 @@ from ucr.document.blocks import FIGURES, GRID, Block
 from ucr.document.dialects import otsl
 from ucr.document.dialects.base import Dialect
 from ucr.document.dialects.doctags_blocks import LABELS, LOC_GRID, SECTION, is_above, read_blocks
-from ucr.document.dialects.doctags_tree import read_tree
+from ucr.document.dialects.doctags_tree import TAG, read_tree
+from ucr.document.dialects.quoting import mentions_of, quote
 from ucr.document.maths import bare
 
 END_OF_TEXT = "<|end_of_text|>"
@@ -17,6 +18,9 @@ _TAGS = (
     dict.fromkeys(FIGURES, "picture")
     | {"page_number": "page_footer", "image_footnote": "footnote", "algorithm": "code"}
     | {label: tag for tag, label in LABELS.items()}
+)
+_OTHER_MARKERS = re.compile(
+    r"<(?:(?:loc|link|/?rec)_\d++|[felux]cel|[cr]hed|srow|nl|page_break|continues|otsl_appends|\|end_of_text\|)>"
 )
 _CAPTIONED = FIGURES | {"table"}
 
@@ -31,17 +35,19 @@ class DocTags(Dialect):
     name = "doctags"
     page_marker = None
     writes_markdown = False
+    markers = (TAG, _OTHER_MARKERS)
+    mentions = mentions_of(r"<loc_\d++>|<page_break>")
 
     def write(self, pages: Sequence[Sequence[Block]]) -> str:
         return "\n".join(self.write_page(blocks) for blocks in pages)
 
     def split(self, raw: str) -> list[str]:
         # The model writes one <doctag> a page; Docling saves a whole document as one, with <page_break>.
-        first, *others = re.split("(?=<doctag>)", raw.replace(END_OF_TEXT, ""))
+        first, *others = re.split("(?=<doctag>)", quote(raw.replace(END_OF_TEXT, ""), self.mentions))
         outputs = [first + "".join(others[:1]), *others[1:]] if raw.strip() else []
         return [body.strip() for output in outputs for body in output.split("<page_break>")]
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         return tuple(block for block, _ in read_blocks(read_tree(body.replace(END_OF_TEXT, ""))))
 
     def write_page(self, blocks: Sequence[Block]) -> str:
@@ -57,7 +63,20 @@ class DocTags(Dialect):
         return "".join([*parts, *["</unordered_list>\n"] * depth, "</doctag>"])
 
     def _line(self, block: Block, caption: Block | None) -> str:
-        return _write_element(block, _write_element(caption) if caption else "") + "\n"
+        return self._element(block, self._element(caption) if caption else "") + "\n"
+
+    def _element(self, block: Block, nested: str = "") -> str:
+        tag = _TAGS.get(block.label, "text")
+        if tag == "otsl":
+            text = otsl.from_html(block.text, self.quoted)
+        else:
+            text = self.quoted(bare(block.text) if tag == "formula" else block.text)
+        if tag == "title" and block.level != 1:
+            tag = f"{SECTION}{min(max((block.level or 2) - 1, 1), 6)}"
+        elif tag == "code":
+            text = f"<_{block.language or 'unknown'}_>{text}"
+        location = "".join(f"<loc_{edge * LOC_GRID // GRID}>" for edge in block.box or ())
+        return f"<{tag}>{location}{text}{nested}</{tag}>"
 
 
 def _with_captions(blocks: Sequence[Block]) -> Iterator[tuple[Block, Block | None]]:
@@ -73,17 +92,3 @@ def _with_captions(blocks: Sequence[Block]) -> Iterator[tuple[Block, Block | Non
                 pair = (first, second)
         yield pair
         index += 2 if pair[1] else 1
-
-
-def _write_element(block: Block, nested: str = "") -> str:
-    tag, text = _TAGS.get(block.label, "text"), block.text
-    if tag == "title" and block.level != 1:
-        tag = f"{SECTION}{min(max((block.level or 2) - 1, 1), 6)}"
-    elif tag == "formula":
-        text = bare(text)
-    elif tag == "otsl":
-        text = otsl.from_html(text)
-    elif tag == "code":
-        text = f"<_{block.language or 'unknown'}_>{text}"
-    location = "".join(f"<loc_{edge * LOC_GRID // GRID}>" for edge in block.box or ())
-    return f"<{tag}>{location}{text}{nested}</{tag}>"

@@ -26,7 +26,7 @@ class LinkedDocTags(DocTags):
     variants: ClassVar[Mapping[str, str]] = {CONTINUES: "\n", TABLE_APPENDS: "<otsl>"}
     tokens = tuple(variants)
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         plain, offset = [], 0
         marks: dict[int | None, str] = {}  # by their offset in the plain DocTags
         for piece in _MARK.split(body.replace(END_OF_TEXT, "")):

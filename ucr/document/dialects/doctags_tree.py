@@ -20,7 +20,7 @@ _TEXTS = (
     r"|(?:key|value|checkbox|unspecified)_\d++"
 )
 _NAMES = "|".join([_TEXTS, *FLOATS, *CONTAINERS])
-_TAG = re.compile(f"<(/?)({_NAMES})>")
+TAG = re.compile(f"<(/?)({_NAMES})>")
 _OPENING = re.compile(rf"\s*+<(?:{_NAMES})>")
 _WRAPPERS = ("doctag", "inline", *LISTS)  # they have no location of their own
 _ALSO_HTML = ("title", "form", "code")
@@ -38,7 +38,7 @@ class Element:
 
 
 def read_tree(body: str) -> Element:
-    tags = list(_TAG.finditer(body))
+    tags = list(TAG.finditer(body))
     paired = _paired(tags)
     stack, position = [Element("doctag")], 0
     for tag in tags:

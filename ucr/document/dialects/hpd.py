@@ -5,14 +5,17 @@ from collections.abc import Sequence
 
 from ucr.document.blocks import Block
 from ucr.document.dialects.base import Dialect, clamp, read_box
+from ucr.document.dialects.quoting import mentions_of, quote
 from ucr.document.dialects.unlimited import (
     BLOCK,
     BOX,
     FORK,
     LEVEL,
+    LONE_BLOCK,
     MAX_LEVEL,
     MERGE,
     PAGE,
+    STRAY_MARKER,
     bracketed_text,
     link_prefix,
     split_link,
@@ -54,6 +57,8 @@ class Hpd(Dialect):
     name = "hpd"
     page_marker = "<PAGE>"
     tokens = ("<PAGE>", "<BLOCK>", "<FORK>", "<CHILD>")
+    markers = (STRAY_MARKER, re.compile(CHILD, re.I))
+    mentions = mentions_of(f"{PAGE}|{LONE_BLOCK}")
 
     def __init__(self, before_box: str = " ") -> None:
         self._before_box = before_box
@@ -65,10 +70,11 @@ class Hpd(Dialect):
         return "".join(f"{self.page_marker}{self.write_page(blocks)}" for blocks in pages)
 
     def split(self, raw: str) -> list[str]:
-        bodies = [body.strip() for body in re.split(PAGE, raw.replace("<|im_end|>", ""), flags=re.I)]
+        raw = quote(raw.replace("<|im_end|>", ""), self.mentions)
+        bodies = [body.strip() for body in re.split(PAGE, raw, flags=re.I)]
         return bodies if bodies[0] else bodies[1:]
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         lead, *fields = _HEADER.split(body)
         blocks = [Block("text", lead.strip())] if lead.strip() else []
         for start in range(0, len(fields), 5):
@@ -89,7 +95,7 @@ class Hpd(Dialect):
         return tuple(blocks)
 
     def _write_block(self, block: Block) -> str:
-        prefix, text = link_prefix(block), bracketed_text(block)
+        prefix, text = link_prefix(block), self.quoted(bracketed_text(block))
         level = "" if block.level is None else f"<LEVEL{block.level}>"
         box = f"{self._before_box}{list(block.box)}" if block.box else ""
         return f"<BLOCK>{prefix}{block.label}{level}{box}{'<MERGE>' * block.merges}{text and '<CHILD>'}{text}"

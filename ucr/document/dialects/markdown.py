@@ -10,7 +10,7 @@ class Markdown(Dialect):
     name = "markdown"
     page_marker = None
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         from ucr.document.markdown.reading import (  # whose package builds on the dialects
             read_markdown,
             unwrapped,
@@ -24,9 +24,8 @@ class Markdown(Dialect):
     def write(self, pages: Sequence[Sequence[Block]]) -> str:
         from ucr.document.markdown.clean import write_clean
 
-        return write_clean(
-            [Page(n, tuple(blocks)) for n, blocks in enumerate(pages, 1)], self.name, ""
-        ).strip()
+        numbered = [Page(number, tuple(blocks)) for number, blocks in enumerate(pages, 1)]
+        return self.quoted(write_clean(numbered, self.name, "").strip())
 
     def split(self, raw: str) -> list[str]:
         return [raw.strip()]

@@ -6,6 +6,7 @@ square belongs to the cell on its left (lcel), above it (ucel), or both (xcel).
 
 import html
 import re
+from collections.abc import Callable
 
 from ucr.document.tables import TAG, Cell, read_table, write_table
 
@@ -40,7 +41,8 @@ def to_html(otsl: str) -> str:
     return write_table(rows if squares else rows[:-1])
 
 
-def from_html(source: str) -> str:
+def from_html(source: str, quoted: Callable[[str], str] = str) -> str:
+    """`quoted` is applied to the text of each cell."""
     table = read_table(source)
     grid: list[dict[int, str]] = [{} for _ in table.rows]
     for top, row in enumerate(table.rows):
@@ -53,7 +55,7 @@ def from_html(source: str) -> str:
                 for across in range(cell.colspan):
                     squares[left + across] = "<lcel>" if not down else "<xcel>" if across else "<ucel>"
             text = html.unescape(TAG.sub("", re.sub(r"<br\s*+/?>", " ", cell.html)))
-            grid[top][left] = (header if cell.header else "<fcel>" if text else "<ecel>") + text
+            grid[top][left] = (header if cell.header else "<fcel>" if text else "<ecel>") + quoted(text)
     width = max((max(squares) + 1 for squares in grid if squares), default=0)
     lines = ("".join(squares.get(column, "<ecel>") for column in range(width)) + "<nl>" for squares in grid)
-    return table.outside + "".join(lines)
+    return quoted(table.outside) + "".join(lines)

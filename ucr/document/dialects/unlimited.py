@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from ucr.document.blocks import Block, Box
 from ucr.document.dialects.base import Dialect, clamp, read_box
+from ucr.document.dialects.quoting import mentions_of, quote
 from ucr.document.maths import BRACKETS, DOLLARS, unwrap
 
 END_OF_TEXT = "<｜end▁of▁sentence｜>"
@@ -22,6 +23,8 @@ LEVEL = r"<\s*+/?\s*+LEVEL\s*+\d++(?:\s*+[>}])?"
 BOX = r"\[\s*+-?\d++(?:\s*+[,，]\s*+-?\d++){3,}+\s*+\]"
 # Markers that stand where the grammar has no place for them, and special tokens such as <|ref|>.
 STRAY_MARKER = re.compile(rf"{PAGE}|{BLOCK}|{FORK}|{MERGE}|{LEVEL}|<image>|<[|｜]/?[\w▁]++[|｜]>", re.I)
+# With the rest of a header after it, <BLOCK> opens a block wherever it stands.
+LONE_BLOCK = rf"{BLOCK}(?!\s*+[a-z_]*+\s*+(?:{LEVEL}\s*+)?(?:{BOX}|{FORK}|<CHILD>))"
 
 REF = "<|ref|>"  # opens a block in DeepSeek-OCR's form
 
@@ -52,6 +55,8 @@ def bracketed_text(block: Block) -> str:
 
 class _Unlimited(Dialect):
     page_marker = "<PAGE>"
+    markers: tuple[re.Pattern[str], ...] = (STRAY_MARKER,)
+    mentions = mentions_of(f"{PAGE}|{LONE_BLOCK}|{MERGE}")
 
     @abstractmethod
     def _write_block(self, block: Block) -> str: ...
@@ -68,7 +73,7 @@ class _Unlimited(Dialect):
         raw = raw.replace(END_OF_TEXT, "").strip()
         if raw.startswith("```markdown") or raw.count("```") % 2:
             raw = raw.removeprefix("```markdown").removesuffix("```")
-        bodies = [body.strip() for body in re.split(PAGE, raw, flags=re.I)]
+        bodies = [body.strip() for body in re.split(PAGE, quote(raw, self.mentions), flags=re.I)]
         return bodies if bodies[0] else bodies[1:]
 
 
@@ -83,9 +88,10 @@ class Unlimited1(_Unlimited):
 
     def _write_block(self, block: Block) -> str:
         box = f" {list(block.box)}" if block.box else ""
-        return f"<|det|>{_NEAREST_LABEL.get(block.label, block.label)}{box}<|/det|>{bracketed_text(block)}"
+        label = _NEAREST_LABEL.get(block.label, block.label)
+        return f"<|det|>{label}{box}<|/det|>{self.quoted(bracketed_text(block))}"
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         lead, *fields = self._HEAD.split(body)
         blocks = [Block("text", lead.strip())] if lead.strip() else []
         for start in range(0, len(fields), 4):
@@ -143,9 +149,9 @@ class Unlimited2(_Unlimited):
         box = list(block.box) if block.box else ""
         latex = unwrap(block.text, BRACKETS) if label == "equation" else None
         text = block.text if latex is None else f"$$ {latex} $$"
-        return f"{merge}<BLOCK>{link_prefix(block)}{label}{level}{box}<FORK>{text}"
+        return f"{merge}<BLOCK>{link_prefix(block)}{label}{level}{box}<FORK>{self.quoted(text)}"
 
-    def parse_page(self, body: str) -> tuple[Block, ...]:
+    def _parse_page(self, body: str) -> tuple[Block, ...]:
         body = self._MISSING_BLOCK.sub(r"\1<BLOCK>", self._LONE_FORK.sub("\n", body))
         lead, *fields = self._HEAD.split(body)
         text, merges = self._content(lead)

@@ -9,6 +9,7 @@ from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
 from ucr.document.blocks import Block
+from ucr.document.dialects.quoting import unquote
 from ucr.document.markdown.html_blocks import html_blocks, prose_blocks
 from ucr.document.markdown.html_tags import Run, resolve_entities, settle_tags
 from ucr.document.markdown.showing import IMAGE, cell_of, script, show
@@ -54,7 +55,7 @@ def without_front_matter(text: str) -> str:
 
 def unwrapped(answer: str) -> str:
     """A model's Markdown without the code fence that chat models put around it, or olmOCR's header."""
-    answer = answer.replace("\r\n", "\n").strip()
+    answer = unquote(answer).replace("\r\n", "\n").strip()
     if fence := _ANSWER_FENCE.match(answer):
         answer = answer[fence.end() :].removesuffix("```").strip()
     return _OLMOCR_HEADER.sub("", answer).strip()

@@ -17,7 +17,7 @@ from markdown_it.rules_inline import StateInline
 from markdown_it.token import Token
 from mdit_py_plugins.footnote.index import footnote_def
 
-from ucr.document.markdown.formulas import MATHS, is_formula
+from ucr.document.markdown.formulas import MATHS, find_formulas, is_formula
 from ucr.document.markdown.html_tags import opens_html, tags_in
 from ucr.document.markdown.pipe_tables import line_at, pipe_table
 from ucr.document.markdown.words import is_spaced
@@ -146,15 +146,19 @@ def _reads_as_maths(inside: str) -> bool:
 
 def _inline_maths(state: StateInline, silent: bool) -> bool:
     match = MATHS.match(state.src, state.pos, state.posMax)
-    if not match or match.lastgroup in ("escaped", "bracketed"):  # inside a line, \[1\] is a citation
-        return False
-    if "`" in match[0]:  # it has run into a code span
+    if not match or match["escaped"] or "`" in match[0]:  # with a backtick, it has run into a code span
         return False
     inside = match[match.lastgroup or 0]
-    if not (inside.isdecimal() or _reads_as_maths(inside) if match["inline"] else is_formula(match)):
+    if match["bracketed"]:  # inside a line, \[1\] is a citation
+        is_maths = any(find_formulas(match[0], brackets=False))
+    elif match["inline"]:
+        is_maths = inside.isdecimal() or _reads_as_maths(inside)
+    else:
+        is_maths = is_formula(match)
+    if not is_maths:
         return False
     if not silent:
-        dollars = "$$" if match.lastgroup == "display" else "$"
+        dollars = "$$" if match.lastgroup in ("display", "bracketed") else "$"
         state.push("maths", "", 0).content = dollars + " ".join(inside.split()) + dollars
     state.pos = match.end()
     return True
