@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -43,11 +43,9 @@ class _WrittenLogs(Logs):
         # Lines that a killed run wrote after its last checkpoint are about to be written again.
         for name in (STEPS, EVALUATIONS):
             _cut_after(config.out / name, steps_done)
-        if run := start_wandb(
-            config.wandb, config.out, config.name, to_jsonable_python(config), job_type="train"
-        ):
-            stack.enter_context(run)
-        self._run, self._bar = run, stack.enter_context(progress_bar())
+        self._run = start_wandb(config.wandb, config.out, config.name, to_jsonable_python(config), "train")
+        stack.push(self._finish_wandb)
+        self._bar = stack.enter_context(progress_bar())
         self._task = self._bar.add_task(config.name, total=self._steps, completed=steps_done, note="steps")
 
     def step(self, figures: dict[str, Any]) -> None:
@@ -59,7 +57,8 @@ class _WrittenLogs(Logs):
             import wandb
 
             histogram = {"expert_load": wandb.Histogram(np.ravel(load), num_bins=16)} if load else {}
-            self._run.log(figures | histogram, step=step)
+            with self._surviving_wandb():
+                self._run.log(figures | histogram, step=step)
         note = f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
         if "reward" in figures:
             note = f"reward {figures['reward']:.4f}"
@@ -85,12 +84,30 @@ class _WrittenLogs(Logs):
             rows = [[pair["reference"], pair["prediction"]] for pair in figures["predictions"]]
             logged = {f"eval/{key}": figures[key] for key in (*SCORES, "tokens_per_step")}
             logged |= {f"eval/{key}_at_step_{first['step']}": first[key] for key in SCORES}
-            self._run.log(
-                logged | {"eval/predictions": wandb.Table(["reference", "prediction"], rows)}, step=step
-            )
+            logged["eval/predictions"] = wandb.Table(["reference", "prediction"], rows)
+            with self._surviving_wandb():
+                self._run.log(logged, step=step)
 
     def has_evaluation(self, step: int) -> bool:
         return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
+
+    def _finish_wandb(self, error_type: type[BaseException] | None, *_: object) -> None:
+        if self._run:
+            with self._surviving_wandb():
+                self._run.finish(exit_code=int(error_type is not None))
+
+    @contextmanager
+    def _surviving_wandb(self) -> Iterator[None]:
+        """Slurm's SIGTERM also ends W&B's service process, and the run must still reach its checkpoint."""
+        import wandb
+
+        try:
+            yield
+        except (ConnectionError, wandb.Error) as error:
+            log.warning("W&B has stopped (%s), so figures go only to %s", error, self._out)
+            self._run = None
+            with suppress(ConnectionError, wandb.Error):
+                wandb.teardown()  # or it is tried at exit, with a traceback
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:
         with writing(self._out / name), (self._out / name).open("a", encoding="utf-8") as file:

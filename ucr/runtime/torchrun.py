@@ -6,7 +6,7 @@ option for that time.
 
 from signal import Signals
 
-from torch.distributed.elastic.multiprocessing.api import PContext
+from torch.distributed.elastic.multiprocessing.api import PContext, SignalException
 from torch.distributed.run import main
 
 SAVE_SECONDS = 570  # scripts/train.sbatch has Slurm send the signal 600 seconds before the time limit
@@ -21,4 +21,7 @@ def close(ranks: PContext, death_sig: Signals | None = None, timeout: int = 30) 
 
 if __name__ == "__main__":
     PContext.close = close  # type: ignore[method-assign, assignment]
-    main()
+    try:
+        main()
+    except SignalException as stop:  # the ranks have saved and said so
+        raise SystemExit(128 + stop.sigval) from None
