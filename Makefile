@@ -7,7 +7,7 @@ RETROFIT ?= outputs/granite-srswa
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast gpu gpu-bundle lint constraints
+.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast test-slurm gpu gpu-bundle lint constraints
 
 install: $(VENV)/.installed
 
@@ -136,6 +136,10 @@ test: install
 
 test-fast: install
 	$(PYTHON) -m pytest -n 2 -m 'not slow' $(TEST_ARGS)
+
+# Data jobs, the training script and a sweep on a real Slurm of one node. The script says what it needs.
+test-slurm: install
+	scripts/one_host_slurm.sh $(PYTHON) -m pytest tests/slurm/checks.py $(TEST_ARGS)
 
 # Tests and benchmarks on a GPU, into outputs/gpu/report.json (docs/gpu.md). GPU_ARGS reaches the script.
 gpu: install

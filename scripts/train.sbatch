@@ -18,6 +18,7 @@ first_node=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | sed -n 1p)
 # later, which is too soon for them to finish their step and save.
 # If a rank fails, the others end by themselves; --kill-on-bad-exit covers a failure before they have met.
 # It cannot cut the save short, since no rank exits until the checkpoint is complete.
-srun --kill-on-bad-exit=1 python -m ucr.runtime.torchrun --nnodes="$SLURM_NNODES" --nproc-per-node=gpu \
+srun --kill-on-bad-exit=1 python -m ucr.runtime.torchrun \
+  --nnodes="$SLURM_NNODES" --nproc-per-node="${SLURM_GPUS_ON_NODE:-gpu}" \
   --rdzv-backend=c10d --rdzv-id="$SLURM_JOB_ID" --rdzv-endpoint="$first_node:29500" \
   -m train "$@"
