@@ -164,9 +164,10 @@ def new_set(out: Path) -> Iterator[Draft]:
         for name, part in draft.parts.items():
             if name.startswith(f"{PARTS}/") and not (staging / name).exists():
                 kept.add(name)
-                placed |= {name: part.sha256} if part.sha256 else {}
+                if part.sha256:  # version 2 did not list it
+                    placed[name] = part.sha256
         lent = {name: why for name, why in lent_parts(out).items() if name not in draft.parts}
-        kept |= lent.keys()
+        kept.update(lent)
         borrow(draft.borrowed, out)
         _remove_strays(out, {*draft.parts, *kept, *outputs.digests})
     for why in dict.fromkeys(lent.values()):

@@ -3,6 +3,8 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
+
 from data_synth import merge
 from data_synth.assemble import announce, finish
 from data_synth.counting import counter_for
@@ -12,6 +14,7 @@ from data_synth.curate.readers import CachedLabeller
 from data_synth.curate.settings import Settings
 from data_synth.curate.steps import Curation
 from data_synth.dataset import WORK, Draft, new_set
+from data_synth.rows import Dropped
 from data_synth.splitting import settle
 from ucr.dataset.table import PageTable
 from ucr.store.files import make_folder, remove_if_empty
@@ -35,14 +38,20 @@ def run(given: Settings) -> int:
     )
     with new_set(settings.out) as draft:
         pages = PageTable.concatenate(merge.read_sets(folders, counter, keeps_splits=keeps_splits))
-        if keeps_splits:  # before duplicates go, so that the one that stays of a held-out page is held out
-            pages = pages.with_columns(
-                held_out=settle(pages, pages.column("held_out"), is_drawn=False).held_out
-            )
         draft.drop(dropped for folder in folders for dropped in merge.dropped_before(folder))
+        if keeps_splits:
+            pages = _without_copies_of_eval(draft, pages)
         pages, origin["curation"] = _curate(draft, pages, judge, work / "scratch")
         data = finish(draft, pages, settings, origin, counter=counter, is_derived=True)
     return announce(draft, data)
+
+
+def _without_copies_of_eval(draft: Draft, pages: PageTable) -> PageTable:
+    """Settle the splits before duplicates go, so that the copy that stays of a held-out image is held out."""
+    held_out, in_eval = settle(pages, pages.column("held_out"), is_drawn=False)
+    is_copy = in_eval & ~held_out
+    draft.drop(Dropped(x.as_py(), "copy of a held-out page") for x in pages.index["source"].filter(is_copy))
+    return pages.with_columns(held_out=held_out).take(np.flatnonzero(~is_copy))
 
 
 def _curate(draft: Draft, pages: PageTable, judge: Judge, scratch: Path) -> tuple[PageTable, dict[str, str]]:
