@@ -11,7 +11,8 @@ from typing import NamedTuple
 from PIL.Image import Image
 from pydantic import Field
 
-from data_synth.importing.records import Draft, Record, check, refuse
+from data_synth.importing.drafts import Draft
+from data_synth.importing.records import Record, check, refuse
 from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import GROUND_TRUTH
 from data_synth.label.results import Labels, Pixel
@@ -77,17 +78,15 @@ def drafts(record: Record) -> Iterator[Draft | Dropped]:
         labels = partial(_labels, on_page, _stated_size(info, index), masked)
         if not info.images_list:
             path, page_of = record.locate("page_info.image_path", written, keep=1), _PAGE_OF.fullmatch(name)
-            document, number = (page_of[1], int(page_of[2])) if page_of else (None, 1)
-            yield Draft(record.place, path, None, labels, name, OMNIDOCBENCH, document, number)
+            document, number = (page_of[1], int(page_of[2])) if page_of else (None, None)
+            yield Draft(path, labels, name, OMNIDOCBENCH, document, number)
             continue
         try:
-            path, page = _page_file(record, info, index)
+            path = _page_file(record, info, index)
         except InputError as error:
-            yield refuse(record.place, error)
+            yield refuse(record.address.place, error)
         else:
-            yield Draft(
-                record.place, path, page, labels, f"{name}#page={index + 1}", MPDOCBENCH, name, index + 1
-            )
+            yield Draft(path, labels, f"{name}#page={index + 1}", MPDOCBENCH, name, index + 1)
 
 
 def _stated_size(info: PageInfo, index: int) -> tuple[float, float] | None:
@@ -98,14 +97,14 @@ def _stated_size(info: PageInfo, index: int) -> tuple[float, float] | None:
     return (width, height) if width and height else None
 
 
-def _page_file(record: Record, info: PageInfo, index: int) -> tuple[Path, int | None]:
+def _page_file(record: Record, info: PageInfo, index: int) -> Path:
     """The page's image, or else the document's PDF."""
     assert info.images_list
     try:  # every document has a page_1.jpg, so the folder must agree too
-        return record.locate(f"page_info.images_list[{index}]", info.images_list[index], keep=2), None
+        return record.locate(f"page_info.images_list[{index}]", info.images_list[index], keep=2)
     except InputError as missing:
         try:
-            return record.locate("page_info.image_path", info.image_path, keep=1), index + 1
+            return record.locate("page_info.image_path", info.image_path, keep=1)
         except InputError:
             raise missing from None
 

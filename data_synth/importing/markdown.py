@@ -1,18 +1,18 @@
 """ucr's own format: a record for each page, with its image and its Markdown."""
 
-from collections import Counter
 from collections.abc import Iterator
 from difflib import get_close_matches
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 from PIL.Image import Image
 from pydantic import BaseModel, ConfigDict, Field
 
-from data_synth.importing.records import Draft, Record, check
+from data_synth.importing.drafts import Draft
+from data_synth.importing.records import Record, check
 from data_synth.label.results import Labels
 from ucr.document.markdown.reading import read_markdown
-from ucr.document.pages import MAX_PAGE_NUMBER, read_pages
+from ucr.document.pages import MAX_PAGE_NUMBER
 from ucr.errors import InputError
 
 KEYS = {"image", "markdown"}
@@ -28,32 +28,34 @@ class _Page(BaseModel):
     labeller: str | None = None
 
 
-def drafts(record: Record, last_pages: Counter[str]) -> Iterator[Draft]:
-    """`last_pages` holds the number of each document's latest page, for records that give none."""
+def drafts(record: Record) -> Iterator[Draft]:
     for key in record.value.keys() - _Page.model_fields.keys():
         meant = get_close_matches(key.strip().lower(), _Page.model_fields, n=1, cutoff=0.85)
         if meant and meant[0] not in record.value:  # other fields are the user's own
             raise InputError(f"{key!r} is no field; name it {meant[0]!r}")
-    # Counted before it is checked, so that the pages around a bad record are not taken for neighbours.
-    document = str(record.value.get("document") or "").strip()
-    last_pages[document] += 1
     page = check(_Page, record.value)
-    number = last_pages[document] = page.page or (last_pages[document] if document else 1)
-
-    path = record.locate("image", page.image)
-    in_file = page.page if _has_pages(path) else None
     written = PureWindowsPath(page.image.strip())
-    source = written.name if written.anchor else written.as_posix()
-    source += f"#page={in_file}" if in_file else ""
-    labeller = page.labeller or f"Markdown in {PureWindowsPath(record.file.name).name}"
     yield Draft(
-        record.place, path, in_file, partial(_labels, page.markdown), source, labeller, document, number
+        record.locate("image", page.image),
+        partial(_labels, page.markdown),
+        source=written.name if written.anchor else written.as_posix(),
+        labeller=page.labeller or f"Markdown in {PureWindowsPath(record.address.file.name).name}",
+        document=(page.document or "").strip() or None,
+        page=page.page,
+        is_counted=True,
+        named_labeller=page.labeller or "",
     )
 
 
-def _has_pages(path: Path) -> bool:
-    suffix = path.suffix.lower()
-    return suffix == ".pdf" or (suffix in (".tif", ".tiff") and len(read_pages(path)) > 1)
+def without_labels(record: Record) -> Draft | None:
+    """The page of an invalid record, if its other fields still say which that is."""
+    if not (isinstance(record.value, dict) and "image" in record.value):
+        return None
+    fields = {key: value for key, value in record.value.items() if key in _Page.model_fields}
+    try:
+        return next(drafts(record._replace(value=fields | {"markdown": ""})))
+    except InputError:
+        return None
 
 
 def _labels(markdown: str, _: Image) -> Labels:

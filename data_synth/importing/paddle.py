@@ -3,12 +3,18 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from data_synth.importing.records import Draft, Record, check
-from data_synth.label.results import LayoutResult, LineResult, PaddleResult
+from data_synth.importing.drafts import Draft
+from data_synth.importing.records import Record, check
+from data_synth.label.layout_results import LayoutResult
+from data_synth.label.results import LineResult, PaddleResult
 from ucr.errors import InputError
 
 _LAYOUT_KEYS = {"parsing_res_list", "layout_det_res"}
 KEYS = _LAYOUT_KEYS | {"rec_texts", "rec_polys", "dt_polys"}
+MOVED_ROWS = (
+    "restructure_pages has moved rows between its table and one on another page, and does not say which; "
+    "save the results without it, or with merge_tables=False"
+)
 
 
 def drafts(record: Record) -> Iterator[Draft]:
@@ -23,8 +29,14 @@ def drafts(record: Record) -> Iterator[Draft]:
         raise InputError(
             "input_path is missing, as it is when PaddleOCR reads an array; add the image's path"
         )
-    path = record.locate("input_path", result.input_path, keep=1)
-    source = PureWindowsPath(result.input_path).name
-    page = None if result.page_index is None else result.page_index + 1
-    source += f"#page={page}" if page else ""
-    yield Draft(record.place, path, page, result.labels, source, f"{tool} (imported)", number=page or 1)
+    draft = Draft(
+        record.locate("input_path", result.input_path, keep=1),
+        result.labels,
+        source=PureWindowsPath(result.input_path).name,
+        labeller=f"{tool} (imported)",
+        page=None if result.page_index is None else result.page_index + 1,
+        is_machine_made=True,
+    )
+    if isinstance(result, LayoutResult):
+        draft = draft._replace(tables=result.table_ids(), moved_to=result.moved_to())
+    yield draft

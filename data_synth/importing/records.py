@@ -1,35 +1,49 @@
 """The records of a JSON or JSONL file, and errors that name the file, the record and the field."""
 
 import json
-from collections.abc import Callable, Iterator
-from itertools import chain
+from collections.abc import Iterator
+from functools import lru_cache
+from io import TextIOWrapper
+from itertools import chain, count
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
-from PIL.Image import Image
 from pydantic import BaseModel, ValidationError
 
 from data_synth.inputs import File, printable
-from data_synth.label.files import content_id, file_row
-from data_synth.label.results import Labels
-from data_synth.rows import Dropped, PageRow
-from ucr.document import read_pages
+from data_synth.locations import stamp
+from data_synth.rows import Dropped
 from ucr.errors import InputError
 from ucr.settings import field_error
 
 M = TypeVar("M", bound=BaseModel)
 
+UNREADABLE = "unreadable file"
+
+
+class Address(NamedTuple):
+    """Where a record can be read again."""
+
+    file: File
+    line: int | None = None  # from 1, in JSONL
+    offset: int = 0  # of that line, for `seek`
+    member: int | None = None  # from 1, in a list
+
+    @property
+    def place(self) -> str:
+        line = f": line {self.line}" if self.line else ""
+        return self.file.name + line + (f": record {self.member}" if self.member else "")
+
 
 class Record(NamedTuple):
-    file: File
-    place: str  # the file's name, with "line 3" or "record 3"
+    address: Address
     value: Any
     images: Path | None  # the folder that the user named
 
     def locate(self, field: str, written: str, keep: int | None = None) -> Path:
         """The file that `field` names. If it has moved, `keep` is how many of its last parts must agree."""
         parts = PurePosixPath(written.strip().replace("\\", "/")).parts
-        home = self.file.path.parent
+        home = self.address.file.path.parent
         roots = [self.images] if self.images else [home, home / "images"]
         starts = range(max(len(parts) - keep, 0) + 1) if keep else [0]
         tried = [root.joinpath(*parts[start:]) for start in starts for root in roots]
@@ -44,42 +58,6 @@ class Record(NamedTuple):
         )
 
 
-class Draft(NamedTuple):
-    """A page that has been checked, and waits for a worker to decode its image."""
-
-    place: str
-    path: Path
-    page: int | None  # of that file; None if it must have only one
-    labels: Callable[[Image], Labels]
-    source: str
-    labeller: str
-    document: str | None = None  # by default the content of the file
-    number: int = 1
-
-
-def finish(draft: Draft | Dropped) -> PageRow | Dropped:
-    if isinstance(draft, Dropped):
-        return draft
-    try:
-        pages = read_pages(draft.path, pages=[draft.page] if draft.page else None)
-        if len(pages) > 1:
-            raise InputError(f"{draft.path} has {len(pages)} pages; add the field that says which one it is")
-        image, document = pages[0], draft.document or content_id(draft.path)
-        return file_row(
-            draft.path, image, draft.labels(image), draft.source, draft.labeller, document, draft.number
-        )
-    except InputError as error:
-        return refuse(draft.place, error, "page not imported")
-
-
-def crashed(draft: Draft | Dropped) -> Dropped:
-    if isinstance(draft, Dropped):
-        return draft
-    return refuse(
-        draft.place, f"the process that read {draft.path} died; check the file", "page not imported"
-    )
-
-
 def refuse(place: str, problem: object, reason: str = "invalid record") -> Dropped:
     return Dropped(place, reason, printable(f"{place}: {problem}"), failed=True)
 
@@ -88,26 +66,45 @@ def read_records(file: File, images: Path | None) -> Iterator[Record | Dropped]:
     """JSONL is read a line at a time. A JSON file is one record, or a list of them."""
     empty = True
     try:
-        for place, text in _texts(file):
+        for address, text in _texts(file):
             empty = False
             try:
                 value = json.loads(text)
             except (ValueError, RecursionError) as error:
-                yield refuse(place, f"not valid JSON ({_syntax(error, place == file.name)}); correct it")
+                yield refuse(
+                    address.place, f"not valid JSON ({_syntax(error, not address.line)}); correct it"
+                )
                 continue
             if not isinstance(value, list):
-                yield Record(file, place, value, images)
+                yield Record(address, value, images)
                 continue
             empty = not value
             for number, member in enumerate(value, start=1):
-                yield Record(file, f"{place}: record {number}", member, images)
+                yield Record(address._replace(member=number), member, images)
     except OSError as error:
-        yield refuse(file.name, f"{error.strerror}; check the path and its permissions", "unreadable file")
+        yield refuse(file.name, f"{error.strerror or error}; check the path and its permissions", UNREADABLE)
     except UnicodeError:
-        yield refuse(file.name, "its text is damaged; save it as UTF-8", "unreadable file")
+        yield refuse(file.name, "its text is damaged; save it as UTF-8", UNREADABLE)
     else:
         if empty:
-            yield refuse(file.name, "it holds no record; copy or write it again", "unreadable file")
+            yield refuse(file.name, "it holds no record; copy or write it again", UNREADABLE)
+
+
+def read_again(address: Address, images: Path | None) -> Record:
+    try:
+        value = _value_at(address._replace(member=None), stamp(address.file.path))
+        return Record(address, value[address.member - 1] if address.member else value, images)
+    except (OSError, ValueError, LookupError):
+        raise InputError("the file has changed since it was checked; import it again") from None
+
+
+@lru_cache(maxsize=1)  # the many records of a JSON file are parsed at once
+def _value_at(address: Address, _stamp: str) -> Any:
+    with _open_text(address.file.path) as text:
+        if not address.line:
+            return json.loads(text.read())
+        text.seek(address.offset)
+        return json.loads(_bare(text.readline()))
 
 
 def _syntax(error: Exception, with_line: bool) -> str:
@@ -120,28 +117,41 @@ def _syntax(error: Exception, with_line: bool) -> str:
     )
 
 
-def _texts(file: File) -> Iterator[tuple[str, str]]:
-    with file.path.open("rb") as raw:
-        encoding = json.detect_encoding(raw.read(4))
-    with file.path.open(encoding=encoding, errors="surrogateescape") as text:
-        lines = ((number, line) for number, line in enumerate(text, start=1) if line.strip())
+def _texts(file: File) -> Iterator[tuple[Address, str]]:
+    with _open_text(file.path) as text:
+        lines = _lines(file, text)
         head = [found for found in (next(lines, None), next(lines, None)) if found]
         if not head:
             return
-        first = head[0][1].strip()
+        first = head[0][1]
         is_named = file.path.suffix.lower() in (".jsonl", ".ndjson")
-        if (
-            not first.startswith("[")
-            and first != "{"
-            and (is_named or (len(head) > 1 and first.endswith("}")))
-        ):
-            # Files that were joined with `cat` have a byte order mark wherever one began.
-            yield from (
-                (f"{file.name}: line {n}", line.lstrip("\ufeff").strip()) for n, line in chain(head, lines)
-            )
+        has_lines = is_named or (len(head) > 1 and first.endswith("}"))
+        if has_lines and not first.startswith("[") and first != "{":
+            yield from chain(head, lines)
         else:
             text.seek(0)
-            yield file.name, text.read()
+            yield Address(file), text.read()
+
+
+def _lines(file: File, text: TextIOWrapper) -> Iterator[tuple[Address, str]]:
+    for number in count(1):
+        offset = text.tell()
+        if not (line := text.readline()):
+            return
+        if line := _bare(line):
+            yield Address(file, number, offset), line
+
+
+def _bare(line: str) -> str:
+    """Files that were joined with `cat` have a byte order mark wherever one began."""
+    return line.lstrip("\ufeff").strip()
+
+
+def _open_text(path: Path) -> TextIOWrapper:
+    raw = path.open("rb")
+    encoding = json.detect_encoding(raw.read(4))
+    raw.seek(0)
+    return TextIOWrapper(raw, encoding, errors="surrogateescape")
 
 
 def check(schema: type[M], value: Any) -> M:

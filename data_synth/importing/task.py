@@ -1,28 +1,35 @@
 """`+recipe=import`: from files of labels to a data set. The format is told from each record's fields."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
-from data_synth.assemble import DatasetJob, assemble
-from data_synth.importing import benchmarks, markdown, paddle
-from data_synth.importing.records import Draft, Record, crashed, finish, read_records, refuse
-from data_synth.inputs import File, find_files
+from data_synth.importing.documents import Document, Entry, find_documents
+from data_synth.importing.drafts import Draft
+from data_synth.importing.formats import drafts_of
+from data_synth.importing.records import Address, read_again, refuse
+from data_synth.inputs import find_files
+from data_synth.jobs import Job, run_job
+from data_synth.label.checking import checked
+from data_synth.label.files import content_id, file_row, open_pages
 from data_synth.label.links import link_pages
+from data_synth.label.page import InputPage
+from data_synth.locations import Location
 from data_synth.rows import Dropped, PageRow
-from ucr.console import progress_bar
+from ucr.document.pages import DPI
 from ucr.errors import InputError
-from ucr.runtime.workers import cores, in_order
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson")
+_NOT_IMPORTED = "page not imported"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(DatasetJob):
-    inputs: Path | list[Path]  # a JSON or JSONL file, a folder that is searched recursively, or [A,B]
-    images: Path | None = None  # the folder of the files that the records name, if they are not beside them
+class Settings(Job):
+    inputs: Location | list[Location]  # a JSON or JSONL file, a folder that is searched recursively, or [A,B]
+    images: Location | None = None  # the folder of the files that the records name, if not beside them
     labeller: str | None = None  # whom the data set credits; by default what the format or the record says
+    check: bool | None = None  # compare labels with their pages; by default PaddleOCR's, with a text layer
 
 
 def run(settings: Settings) -> int:
@@ -35,49 +42,62 @@ def run(settings: Settings) -> int:
     images = settings.images and settings.images.expanduser()
     if images and not images.is_dir():
         raise InputError(f"images={settings.images}: no such folder; check the path")
-    workers = cores() if settings.workers is None else settings.workers
-
-    def items() -> Iterator[PageRow | Dropped]:
-        seen: set[tuple[str, int, str]] = set()
-        with progress_bar() as bar:
-            task = bar.add_task("importing", total=None, note="pages")
-            for item in in_order(finish, read_drafts(files, images), workers, crashed):
-                if isinstance(item, dict):
-                    if (page := (item["document"], item["number"], item["labeller"])) in seen:
-                        item = Dropped(item["source"], "repeats an earlier record")
-                    elif settings.labeller:
-                        item["labeller"] = settings.labeller
-                    seen.add(page)
-                yield item
-                bar.advance(task)
-
-    return assemble(link_pages(items()), settings, settings.out, {"files": len(files)})
+    importer = Importer(images, settings.labeller, settings.check)
+    return run_job(settings, find_documents(files, images), importer, {"files": len(files)})
 
 
-def read_drafts(files: Iterable[File], images: Path | None = None) -> Iterator[Draft | Dropped]:
-    last_pages: Counter[str] = Counter()
-    for file in files:
-        for record in read_records(file, images):
-            if isinstance(record, Dropped):
-                yield record
-                continue
+@dataclass(frozen=True)
+class Importer:
+    """Makes the rows of one document."""
+
+    images: Path | None = None
+    labeller: str | None = None
+    check: bool | None = None
+
+    def __call__(self, document: Document) -> Iterator[PageRow | Dropped]:
+        yield from document.dropped
+        yield from link_pages(self._rows(document))
+
+    def _rows(self, document: Document) -> Iterator[PageRow | Dropped]:
+        name = (document.name or _content_name(document)) + document.edition
+        address: Address | None = None
+        for entry in document.entries:
             try:
-                yield from _drafts(record, last_pages)
+                if entry.address != address:  # one record may hold all the pages
+                    drafts, address = drafts_of(read_again(entry.address, self.images)), entry.address
+                draft = drafts[min(entry.part, len(drafts) - 1)]
+                yield draft if isinstance(draft, Dropped) else self._row(entry, draft, name)
             except InputError as error:
-                yield refuse(record.place, error)
+                yield refuse(entry.address.place, error, _NOT_IMPORTED)
+
+    def _row(self, entry: Entry, draft: Draft, name: str) -> PageRow:
+        pages = open_pages(entry.path, None, DPI)
+        if len(pages) > 1 and entry.page is None:
+            raise InputError(f"{draft.path} has {len(pages)} pages; add the field that says which one it is")
+        number = 1 if len(pages) == 1 and draft.page else entry.page or 1
+        if number > len(pages):
+            raise InputError(f"{draft.path}: there is no page {number}; choose from 1 to {len(pages)}")
+        page = InputPage(pages, number - 1)
+        labels = draft.labels(page.image)
+        if self.check or (self.check is None and draft.is_machine_made and _has_text_layer(page)):
+            labels = checked(labels, page, ocr=bool(self.check))
+        source = draft.source
+        if "#page=" not in source and (len(pages) > 1 or entry.path.suffix.lower() == ".pdf"):
+            source += f"#page={number}"
+        labeller = self.labeller or draft.labeller
+        return file_row(entry.path, page.image, labels, source, labeller, name, entry.number)
 
 
-def _drafts(record: Record, last_pages: Counter[str]) -> Iterator[Draft | Dropped]:
-    if isinstance(record.value, dict) and isinstance(record.value.get("res"), dict):
-        record = record._replace(value=record.value["res"])
-    keys = record.value.keys() if isinstance(record.value, dict) else set()
-    if keys & paddle.KEYS:
-        return paddle.drafts(record)
-    if keys & benchmarks.KEYS:
-        return benchmarks.drafts(record)
-    if keys & markdown.KEYS:
-        return markdown.drafts(record, last_pages)
-    raise InputError(
-        "of no known format; it should be an object with image and markdown, with rec_texts or "
-        "parsing_res_list (PaddleOCR), or with layout_dets (a benchmark's ground truth)"
-    )
+def _has_text_layer(page: InputPage) -> bool:
+    return bool(page.from_layer and page.from_layer.lines)
+
+
+def _content_name(document: Document) -> str:
+    """Copies of the same files are one document, wherever they lie."""
+    contents = []
+    for path in dict.fromkeys(entry.path for entry in document.entries):
+        try:
+            contents.append(content_id(path))
+        except InputError:  # which is reported when its page is read
+            continue
+    return contents[0] if len(contents) == 1 else sha256("".join(contents).encode()).hexdigest()[:16]

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from pydantic import StringConstraints
 
+from ucr.document.markdown.showing import plain_html
 from ucr.document.maths import bare
-from ucr.document.tables import read_table, write_table
+from ucr.document.tables import read_table
 
 # A label that is unknown is kept, so it must be one that the dialects can write.
 Category = Annotated[
@@ -22,8 +23,6 @@ def equation(text: str) -> str:
 
 
 def plain_table(html: str) -> str:
-    """Rows, cells and spans, without wrappers, styles or line breaks. What is not HTML stays as it is."""
+    """Rows, cells, spans and text, without wrappers, styles or images. What is not HTML stays as it is."""
     table = read_table(html)
-    for cell in (cell for row in table.rows for cell in row.cells):
-        cell.html = " ".join(cell.html.split())
-    return write_table(row.cells for row in table.rows) if table.rows else html.strip()
+    return plain_html(table) if table.rows else html.strip()

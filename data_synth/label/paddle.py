@@ -9,8 +9,9 @@ import numpy as np
 from PIL.Image import Image, Resampling, Transform
 
 from data_synth.label import pipelines
+from data_synth.label.layout_results import LayoutResult
 from data_synth.label.pipelines import DOWNLOAD, Options, local_files
-from data_synth.label.results import Labels, LayoutResult, LineResult, turn_back
+from data_synth.label.results import Labels, LineResult, turn_back
 
 __all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files"]
 

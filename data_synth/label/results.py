@@ -1,8 +1,8 @@
-"""PaddleOCR's results as blocks, whether they were just computed or read from a file."""
+"""What PaddleOCR's results share, and PP-OCR's lines as blocks, whether just computed or read from a file."""
 
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Annotated, Literal, NamedTuple, Self
@@ -11,16 +11,12 @@ import numpy as np
 from PIL.Image import Image
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import link_columns
-from ucr.bounds import NonNegativeInt, PositiveInt
+from ucr.bounds import NonNegativeInt
 from ucr.document import Block
-from ucr.document.blocks import FIGURES, to_grid
 from ucr.document.boxes import turn_box
-from ucr.document.markdown.reading import read_markdown
 from ucr.errors import InputError
 from ucr.evidence.layout import group_lines
-from ucr.evidence.layout.paragraphs import title_level
 
 # Mean confidence. Upright print scores about 0.99, and the same page upside down about 0.65.
 LEGIBLE = 0.85
@@ -28,19 +24,6 @@ _NOISE = 0.5  # a line below this is a speck or part of a picture
 _FEW_LETTERS = 12
 MAX_LINES = 5000
 _FORMULA = re.compile(r"[∑∫∂√∈]|=[^=\n]{1,80} \(\d[\d.]*\)$", re.M)
-
-_LABELS = {
-    "title": "doc_title paragraph_title abstract_title reference_title content_title",
-    "text": "abstract content ocr vertical_text formula_number spotting",
-    "equation": "formula display_formula inline_formula",
-    "image": "figure flowchart header_image footer_image",
-    "image_caption": "figure_title table_title chart_title figure_table_chart_title",
-    "image_footnote": "vision_footnote",
-    "page_footnote": "footnote",
-    "page_number": "number",
-    "ref_text": "reference reference_content",
-}
-_LABEL = {theirs: ours for ours, names in _LABELS.items() for theirs in names.split()}
 
 Pixel = Annotated[float, Field(gt=-1e6, lt=1e6)]
 Point = tuple[Pixel, Pixel]
@@ -138,7 +121,7 @@ class LineResult(PaddleResult):
         quads = np.array(self.rec_polys).reshape(-1, 4, 2)  # [lines, corners, xy]
         if aligned and (quads > np.array(image.size) * 1.02 + 2).any():
             raise InputError(
-                f"rec_polys reach outside the image of {_size(image.size)}; it is not the one read"
+                f"rec_polys reach outside the image of {in_pixels(image.size)}; it is not the one read"
             )
 
         tall, wide = sides[:, 1] >= 1.5 * sides[:, 0], sides[:, 0] >= 1.5 * sides[:, 1]
@@ -162,50 +145,5 @@ class LineResult(PaddleResult):
         )
 
 
-class _Region(BaseModel):
-    block_label: Category
-    block_content: str | None
-    block_bbox: tuple[Pixel, Pixel, Pixel, Pixel]
-    group_id: int | None = None
-
-
-class LayoutResult(PaddleResult):
-    """PP-StructureV3 and PaddleOCR-VL: blocks, whose reading order is that of the list."""
-
-    parsing_res_list: list[_Region]
-    width: PositiveInt | None = None
-    height: PositiveInt | None = None
-
-    def _labels(self, image: Image, aligned: bool) -> Labels:
-        size = (self.width or image.width, self.height or image.height)
-        if aligned and abs(size[0] * image.height / (size[1] * image.width) - 1) > 0.02:
-            raise InputError(f"width and height are {_size(size)}, but the image has {_size(image.size)}")
-        regions = self.parsing_res_list
-        blocks = [block for region in regions for block in self._block(region, size)]
-        # PaddleOCR-VL gives the text of a merged group to its first block, and leaves the others empty.
-        written = {region.group_id for region in regions if region.block_content} - {None}
-        merged = any(region.group_id in written and not region.block_content for region in regions)
-        return Labels(link_columns(blocks), ("merged blocks",) if merged else ())
-
-    def _block(self, region: _Region, size: tuple[int, int]) -> Iterator[Block]:
-        label, text = _LABEL.get(region.block_label, region.block_label), (region.block_content or "").strip()
-        box, level = to_grid(region.block_bbox, size), None
-        if self.model_settings.format_block_content and label not in ("equation", "table", "algorithm"):
-            text = "\n".join(block.text for block in read_markdown(text)).strip()
-        if label == "title":
-            level = 1 if region.block_label == "doc_title" else title_level(text) or 2
-            text = " ".join(text.split())
-        elif label == "equation":
-            text = equation(text)
-        elif label == "table":
-            text = plain_table(text)
-        if label in FIGURES:
-            yield Block(label, text if label == "seal" else "", box)
-        elif text:
-            yield Block(label, re.sub(r"\n\s+", "\n", text) if label == "text" else text, box, level)
-        elif label in ("table", "equation"):  # found, but its recognition was switched off
-            yield Block("image", "", box)
-
-
-def _size(size: tuple[int, int]) -> str:
+def in_pixels(size: tuple[int, int]) -> str:
     return f"{size[0]} x {size[1]} pixels"

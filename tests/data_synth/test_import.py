@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from data_synth.dataset import read_manifest, stream_rows
-from data_synth.importing.records import finish
-from data_synth.importing.task import Settings, read_drafts, run
+from data_synth.importing.documents import find_documents
+from data_synth.importing.task import Importer, Settings, run
 from data_synth.inputs import File
 from data_synth.rows import Dropped, read_dropped, row_blocks
 from ucr.document import Block
@@ -115,7 +115,7 @@ def folder(tmp_path_factory):
 
 def read(folder, content, name="a.json"):
     (folder / name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
-    return [finish(draft) for draft in read_drafts([File(folder / name, name, True)])]
+    return [item for unit in find_documents([File(folder / name, name, True)]) for item in Importer()(unit)]
 
 
 def jsonl(records, newline="\n"):
@@ -243,7 +243,8 @@ def changed(record, path, value):
     ],
 )
 def test_a_bad_record_is_named_with_its_field(folder, record, message):
-    before, bad, after = read(folder, [PAGES[0], record, PAGES[1]])
+    items = read(folder, [PAGES[0], record, PAGES[1]])
+    bad, before, after = sorted(items, key=lambda item: not isinstance(item, Dropped))
     assert bad.failed and bad.detail.startswith(f"a.json: record 2: {message}")
     assert (before["source"], after["source"]) == ("1.png", "2.png")
 

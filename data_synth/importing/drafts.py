@@ -1,0 +1,23 @@
+"""What every format makes of a record: its pages, checked, with their images not yet decoded."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from PIL.Image import Image
+
+from data_synth.label.results import Labels
+
+
+class Draft(NamedTuple):
+    path: Path  # of the image or PDF
+    labels: Callable[[Image], Labels]
+    source: str  # that file's name, as the data set shows it
+    labeller: str
+    document: str | None = None  # the name that the record gives it
+    page: int | None = None  # in the file, or if that has only one, in the document
+    is_counted: bool = False  # without `page`, it is the one after the last, and not the file's only one
+    is_machine_made: bool = False
+    tables: tuple[int, ...] = ()  # PaddleOCR-VL's ids of its tables
+    moved_to: tuple[int, ...] = ()  # those of the tables on other pages to which rows of it were moved
+    named_labeller: str = ""  # the record's own field. Each labeller's pages of a file are counted apart.

@@ -1,0 +1,24 @@
+"""Telling a record's format from its fields."""
+
+from data_synth.importing import benchmarks, markdown, paddle
+from data_synth.importing.drafts import Draft
+from data_synth.importing.records import Record, refuse
+from data_synth.rows import Dropped
+from ucr.errors import InputError
+
+
+def drafts_of(record: Record) -> list[Draft | Dropped]:
+    """One item for each page of the record, or one that says why the whole of it is invalid."""
+    if isinstance(record.value, dict) and isinstance(record.value.get("res"), dict):
+        record = record._replace(value=record.value["res"])
+    keys = record.value.keys() if isinstance(record.value, dict) else set()
+    try:
+        for reader in (paddle, benchmarks, markdown):
+            if keys & reader.KEYS:
+                return list(reader.drafts(record))
+        raise InputError(
+            "of no known format; it should be an object with image and markdown, with rec_texts or "
+            "parsing_res_list (PaddleOCR), or with layout_dets (a benchmark's ground truth)"
+        )
+    except InputError as error:
+        return [refuse(record.address.place, error)]
