@@ -10,7 +10,8 @@ import numpy as np
 
 from eval.report import print_comparison, write_comparison
 from eval.report.tables import lower_is_better
-from eval.scorer import PROFILES, metrics, overall_metrics
+from eval.rules import rules_of
+from eval.scorer import Rules
 from eval.summary import LONG_METRICS
 from ucr.errors import InputError
 from ucr.store.files import read_json, write_json
@@ -30,7 +31,7 @@ Totals = dict[str, tuple[float, float]]  # a document's share of each metric's n
 class ScoredRun:
     label: dict[str, Any]
     truth: dict[str, Any]  # equal for two runs whose documents of one name are the same
-    scorer: str
+    rules: Rules
     documents: dict[str, Totals]
 
 
@@ -51,7 +52,7 @@ def read_run(path: Path) -> ScoredRun:
                 d["name"]: {metric: (float(a), float(b)) for metric, (a, b) in d["totals"].items()}
                 for d in stored["documents"]
             }
-            return ScoredRun(label, truth, PROFILES[stored["scorer"]].name, totals)
+            return ScoredRun(label, truth, rules_of(stored), totals)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{file}: not the metrics of an evaluation; name the `out` of `python -m eval`"
@@ -62,14 +63,17 @@ def read_run(path: Path) -> ScoredRun:
 def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
     """Write `comparison.json` and `comparison.html`. Differences are `after` minus `before`."""
     a, b = read_run(before), read_run(after)
+    if a.rules.name != b.rules.name:
+        raise InputError(
+            f"{before} is scored by the rules {a.rules.name}, and {after} by {b.rules.name}; "
+            "score both alike. predictions=DIR scores a run's predictions again, and runs no model"
+        )
     for key, value in a.truth.items():
         if b.truth.get(key) != value:
             raise InputError(
                 f"{before} and {after} have different ground truth (bench.{key}: {value} and "
                 f"{b.truth.get(key)}); score both on the same"
             )
-    if a.scorer != b.scorer:
-        raise InputError(f"{before} is scored by {a.scorer} and {after} by {b.scorer}; score both alike")
     names = [name for name in a.documents if name in b.documents]
     if not names:
         raise InputError(f"{before} and {after} have no document in common; score both on the same")
@@ -80,20 +84,19 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
             ", ".join(unpaired[:5]),
         )
 
-    profile = PROFILES[a.scorer]
-    wanted = (*metrics(profile), *LONG_METRICS)
-    parts = overall_metrics(profile)
+    wanted, parts = ("overall", *a.rules.metrics, *LONG_METRICS), a.rules.overall
     sides = [[run.documents[name] for name in names] for run in (a, b)]
     comparison = {
         "format_version": FORMAT_VERSION,
         "bench": a.truth | {"generated": "seed" in a.truth},
+        "scorer": a.rules.name,
         "before": a.label,
         "after": b.label,
         "documents": len(names),
         "unpaired": unpaired,
         "bootstrap": {"resamples": RESAMPLES, "seed": SEED, "confidence": CONFIDENCE},
         "metrics": bootstrap(sides[0], sides[1], wanted, parts),
-        "worse": _worse(names, sides[0], sides[1], parts or wanted),
+        "worse": _worse(names, sides[0], sides[1], parts or ("overall",), parts or a.rules.metrics),
     }
     outputs = Outputs(out, "comparison")
     outputs.check()
@@ -158,14 +161,19 @@ def difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any
 
 
 def _worse(
-    names: list[str], before: list[Totals], after: list[Totals], parts: tuple[str, ...]
+    names: list[str],
+    before: list[Totals],
+    after: list[Totals],
+    parts: tuple[str, ...],
+    shown: tuple[str, ...],
 ) -> list[dict[str, Any]]:
-    """The documents whose mean over `parts` fell, worst first, each with the metrics that did."""
+    """The documents whose mean over `parts` fell, worst first, each with those of `shown` that did."""
     worse: list[dict[str, Any]] = []
     for name, a, b in zip(names, before, after, strict=True):
-        pairs = {m: (a[m][0] / a[m][1], b[m][0] / b[m][1]) for m in parts if m in a and m in b}
+        pairs = {m: (a[m][0] / a[m][1], b[m][0] / b[m][1]) for m in (*parts, *shown) if m in a and m in b}
         gains = {m: old - new if lower_is_better(m) else new - old for m, (old, new) in pairs.items()}
-        if gains and (change := round(100 * fmean(gains.values()), 9)) < 0:
-            fell = {m: pairs[m] for m in sorted(gains, key=gains.__getitem__) if gains[m] < 0}
+        points = [gains[m] * (1 if m == "overall" else 100) for m in parts if m in gains]
+        if points and (change := round(fmean(points), 9)) < 0:
+            fell = {m: pairs[m] for m in sorted(gains, key=gains.__getitem__) if m in shown and gains[m] < 0}
             worse.append({"name": name, "points": change, "metrics": fell})
     return sorted(worse, key=lambda document: document["points"])

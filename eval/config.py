@@ -52,7 +52,7 @@ class EvalConfig:
     page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
     decoding: Decoding = field(default_factory=Decoding)  # as the options of `ucr parse`
 
-    # A missing prediction is scored as empty, or left out (skip), or treated as the bench does (official).
+    # A missing prediction is scored as empty, or left out (skip), or treated as the rules do (official).
     missing: Literal["official", "empty", "skip"] = "official"
     workers: PositiveInt = 1  # processes that score, and that typeset A4 documents for marathon
     wandb: WandbConfig = field(default_factory=WandbConfig)

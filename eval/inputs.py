@@ -19,6 +19,7 @@ class Input:
     files: tuple[Path, ...]  # a PDF, an image or a folder of images; or an image for each page
     dpi: int = 144
     blank: bool = False  # white pages of the same sizes, for the control
+    page: int | None = None  # only this one of a PDF
 
     def absent(self) -> Path | None:
         return next((path for path in self.files if not path.exists()), None)
@@ -52,7 +53,10 @@ class _InputPages(Pages):
 
     def __init__(self, source: Input) -> None:
         self._input = source
-        self._whole = read_pages(source.files[0], dpi=source.dpi) if len(source.files) == 1 else None
+        pages = [source.page] if source.page else None
+        self._whole = (
+            read_pages(source.files[0], pages=pages, dpi=source.dpi) if len(source.files) == 1 else None
+        )
         self.numbers = list(range(1, len(self._whole or source.files) + 1))
 
     def source(self, index: int) -> PageSource:
@@ -66,7 +70,9 @@ class _InputPages(Pages):
         return page._replace(text=str)  # a text layer would make the times of benches with and without differ
 
     def digest(self) -> str:
-        return f"{self._content} {self._input.dpi} {self._input.blank}"
+        return f"{self._content} {self._input.dpi} {self._input.blank}" + f" page {self._input.page}" * bool(
+            self._input.page
+        )
 
     def content_digest(self) -> str:
         return self._content

@@ -1,7 +1,7 @@
-"""Scoring a folder of predictions: the official metrics of each document, and those of long outputs."""
+"""Scoring a folder of predictions: the metrics of each document, and those of long outputs."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import Any
 from eval import long
 from eval.benches import Case, Suite
 from eval.cache import cache_folder
-from eval.scorer import Profile, UnitScore, add_cdm, score_unit
+from eval.scorer import Profile, Rules, UnitScore, add_cdm, score_unit
 from eval.scorer.profiles import FORMULA
-from eval.scoring import predicted_markdown, prediction_file, read_prediction
+from eval.scorer.records import INVENTED
+from eval.scoring import predicted_markdown, read_prediction
 from ucr.console import progress_bar
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
@@ -30,17 +31,27 @@ class CaseResult:
     details: dict[str, Any]  # what metrics.json says of the document besides its figures
 
 
-def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
-    """A prediction that is missing is scored as empty."""
-    path = prediction_file(folder, case.unit)
-    text = predicted_markdown(path) if path else ""
-    try:
-        parsed, foreign = read_prediction(folder, case.input.name) if path else None, None
-    except InputError as error:  # other parsers leave JSON files too
-        parsed, foreign = None, str(error)
-    score = score_unit(case.unit, text, profile)
+def score_texts(case: Case, rules: Rules, texts: Sequence[str]) -> UnitScore:
+    if case.score:
+        return case.score(*texts)
+    assert isinstance(rules, Profile)
+    return score_unit(case.unit, texts[0] if texts else "", rules)
 
-    content = long.page_edits(score.pairs, case.pages, CONTENT, long.UNRELATED)
+
+def score_case(predicted: tuple[Case, list[Path]], rules: Rules) -> CaseResult:
+    """A case with the files that predict it. Without any, it is scored as empty."""
+    case, paths = predicted
+    texts = [predicted_markdown(path) for path in paths]
+    text, parsed, foreign = texts[0] if texts else "", None, None
+    try:
+        parsed = read_prediction(paths[0].parent, paths[0].stem) if paths else None
+    except InputError as error:  # other parsers leave JSON files too
+        foreign = str(error)
+    score = score_texts(case, rules, texts)
+
+    content = long.page_edits(
+        (x for x in score.pairs if x.category != INVENTED), case.pages, CONTENT, long.UNRELATED
+    )
     lost = long.lost_pages(content, parsed)
     loops = long.looping_pages(text, parsed, "".join(block.content for block in case.unit.blocks), case.pages)
     figures = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}
@@ -54,7 +65,7 @@ def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
         totals["lost_page_rate"] = (len(lost), case.pages)
 
     details: dict[str, Any] = {
-        "missing": path is None,
+        "missing": not paths,
         "pages_in": case.pages,
         "pages_out": None,
         "incomplete_pages": None,
@@ -62,6 +73,8 @@ def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
         "page_edits": long.page_edits(score.pairs, case.pages, ["text"]),
         "stats": None,
     }
+    if score.failed_tests:
+        details["failed_tests"] = score.failed_tests
     if parsed is not None:
         complete = {page.number for page in parsed.pages if page.status == "ok"}
         details["pages_out"] = sum(page.is_written for page in parsed.pages)
@@ -72,11 +85,11 @@ def score_case(case: Case, profile: Profile, folder: Path) -> CaseResult:
     return CaseResult(case, replace(score, totals=score.totals | totals), details)
 
 
-def score_cases(cases: Sequence[Case], profile: Profile, folder: Path, workers: int) -> list[CaseResult]:
+def score_cases(cases: Sequence[tuple[Case, list[Path]]], rules: Rules, workers: int) -> list[CaseResult]:
     results = []
-    work = partial(score_case, profile=profile, folder=folder)
+    work = partial(score_case, rules=rules)
     with progress_bar() as bar:
-        task = bar.add_task("scoring", total=len(cases), note="documents" if profile.documents else "pages")
+        task = bar.add_task("scoring", total=len(cases), note="documents" if rules.documents else "pages")
         for result in in_order(work, cases, workers if workers > 1 else 0):
             results.append(result)
             bar.advance(task)
@@ -101,7 +114,8 @@ class Formulas:
         from ucr.metrics.cdm import CDM, V1_5, V1_6, NoTex
 
         try:
-            self.cdm = CDM(V1_6 if suite.profile.revised else V1_5, cache_folder("cdm"))
+            is_revised = isinstance(suite.profile, Profile) and suite.profile.revised
+            self.cdm = CDM(V1_6 if is_revised else V1_5, cache_folder("cdm"))
         except NoTex as error:
             self._give_up(error)
 
@@ -118,7 +132,8 @@ class Formulas:
             with progress_bar() as bar:
                 task = bar.add_task("CDM", total=None, note="formulas")
                 cdm = partial(
-                    self.cdm, on_progress=lambda n, total: bar.update(task, completed=n, total=total)
+                    self.cdm if isinstance(self.profile, Profile) else partial(_sparing_equal, self.cdm),
+                    on_progress=lambda n, total: bar.update(task, completed=n, total=total),
                 )
                 scores = add_cdm([result.score for result in results], self.profile, cdm)
         except NoTex as error:  # the Chinese fonts are checked only once a formula needs them
@@ -128,4 +143,12 @@ class Formulas:
 
     def _give_up(self, error: Exception) -> None:
         self.cdm, self.absent = None, str(error)
-        log.warning("CDM and Overall will be absent: %s", error)
+        log.warning("CDM%s will be absent: %s", " and Overall" * bool(self.profile.overall), error)
+
+
+def _sparing_equal(
+    cdm: Callable[..., list[float]], pairs: list[tuple[str, str]], **options: Any
+) -> list[float]:
+    """A formula that was read right scores 1, even if TeX cannot set it."""
+    scores = iter(cdm([(a, b) for a, b in pairs if a != b], **options))
+    return [1.0 if a == b else next(scores) for a, b in pairs]

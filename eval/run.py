@@ -10,11 +10,11 @@ from typing import Any
 from eval.benches import Occasion, Suite
 from eval.compare import compare
 from eval.config import EvalConfig
+from eval.predictions import PredictionFolder
 from eval.record import read_record
 from eval.report import print_summary, write_report
-from eval.results import Formulas, score_cases
-from eval.scorer import score_unit
-from eval.scoring import prediction_file, read_markdown
+from eval.results import Formulas, score_cases, score_texts
+from eval.scoring import read_markdown
 from eval.summary import tabulate
 from ucr.errors import InputError
 from ucr.runtime import ranks
@@ -70,9 +70,12 @@ def _evaluate(config: EvalConfig, model: str | None) -> int:
     failed = model is not None and _run_model(model, suite, config)
     folder = config.predictions or config.out / "predictions"
     as_empty = {"official": suite.profile.scores_missing, "empty": True, "skip": False}[config.missing]
-    missing = _find_missing(suite, folder, as_empty)
-    cases = [case for case in suite.cases if as_empty or case.input.name not in missing]
-    results = formulas.add_to(score_cases(cases, suite.profile, folder, config.workers))
+    predictions = PredictionFolder(folder)
+    found = [(case, suite.find(predictions, case)) for case in suite.cases]
+    missing = [case.input.name for case, paths in found if not paths]
+    _check_missing(missing, suite, folder, as_empty)
+    cases = [(case, paths) for case, paths in found if paths or as_empty]
+    results = formulas.add_to(score_cases(cases, suite.profile, config.workers))
 
     if len(cases) < len(suite.cases) and suite.description.get("whole"):
         title = f"{len(cases):,} of {len(suite.cases):,} documents, by the rules of {suite.title}"
@@ -90,7 +93,7 @@ def _evaluate(config: EvalConfig, model: str | None) -> int:
         "published": suite.published,
         "cdm_failures": [{"formula": latex[:200], "reason": why} for latex, why in formulas.failures.items()],
     } | tabulate(results, suite.profile, formulas.absent)
-    metrics["summary"] |= {
+    metrics["summary"] |= suite.figures([result.score for result in results]) | {
         "missing_predictions": len(missing),
         "blank_text_edit": _score_control(suite, config),
     }
@@ -135,8 +138,7 @@ def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
     return bool(absent or errors)
 
 
-def _find_missing(suite: Suite, folder: Path, as_empty: bool) -> list[str]:
-    missing = [case.input.name for case in suite.cases if prediction_file(folder, case.unit) is None]
+def _check_missing(missing: list[str], suite: Suite, folder: Path, as_empty: bool) -> None:
     if len(missing) == len(suite.cases):
         raise InputError(
             f"{folder / missing[0]}.md: no such file, nor one for any other document of the bench; "
@@ -148,7 +150,6 @@ def _find_missing(suite: Suite, folder: Path, as_empty: bool) -> list[str]:
         log.warning(
             "%d of %d predictions are missing, and %s: %s", len(missing), len(suite.cases), treatment, shown
         )
-    return missing
 
 
 def _score_control(suite: Suite, config: EvalConfig) -> float | None:
@@ -156,7 +157,7 @@ def _score_control(suite: Suite, config: EvalConfig) -> float | None:
     path = config.out / "control" / f"{BLANK}.md"
     if not config.blank_control or config.predictions or not path.exists():
         return None
-    return score_unit(suite.cases[0].unit, read_markdown(path), suite.profile).figures.get("text_edit")
+    return score_texts(suite.cases[0], suite.profile, [read_markdown(path)]).figures.get("text_edit")
 
 
 def _log_metrics(metrics: dict[str, Any], config: EvalConfig) -> None:

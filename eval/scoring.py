@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from eval.scorer import Unit, find_prediction
 from ucr.document import Document, Page
 from ucr.document.raw import read_raw
 from ucr.errors import InputError
@@ -26,14 +25,8 @@ def read_markdown(path: Path) -> str:
         raise InputError(f"{path}: not UTF-8; save it in that encoding") from None
 
 
-def prediction_file(folder: Path, unit: Unit) -> Path | None:
-    """A document's Markdown, or else the model's raw output."""
-    raw = folder / f"{unit.stem}.txt"
-    return find_prediction(folder, unit) or (raw if raw.is_file() else None)
-
-
 def predicted_markdown(path: Path) -> str:
-    return markdown(read_raw(path)) if path.suffix == ".txt" else read_markdown(path)
+    return markdown(read_raw(path)) if path.suffix.lower() == ".txt" else read_markdown(path)
 
 
 def read_prediction(folder: Path, name: str) -> Document | None:

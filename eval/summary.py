@@ -6,23 +6,25 @@ from statistics import fmean
 from typing import Any
 
 from eval.results import CaseResult
-from eval.scorer import Profile, block_breakdown, breakdown, metrics, overall_metrics, summarise
+from eval.scorer import PROFILES, Rules, block_breakdown, breakdown, summarise
 
 LONG_METRICS = ("plain_edit", "distinct_20", "distinct_35", "loop_rate", "early_stop_rate", "lost_page_rate")
 LENGTHS = (1, 2, 5, 10, 15, 20, 40, 100, 200)  # where the groups of page counts begin
 POSITIONS = (1, 2, 3, 6, 11, 21, 41, 71, 101, 151, 201)  # where the groups of page numbers begin
 
 
-def tabulate(results: Sequence[CaseResult], profile: Profile, no_cdm: str | None) -> dict[str, Any]:
+def tabulate(results: Sequence[CaseResult], profile: Rules, no_cdm: str | None) -> dict[str, Any]:
     """`no_cdm` is the reason why formulas have no CDM."""
     scores = [result.score for result in results]
-    official = summarise(scores, profile)
+    scored = summarise(scores, profile)
+    standard = PROFILES["marathon"].metrics if profile.documents else ()  # null where the rules lack them
     own = dict.fromkeys(name for result in results for name in result.case.metrics)
     return {
-        "summary": official
+        "summary": scored
+        | dict.fromkeys(key for key in standard if key not in scored)
         | _means(results, (*own, *LONG_METRICS))
         | _counts([result.details for result in results]),
-        "absent": _reasons(official, profile, no_cdm),
+        "absent": _reasons(scored, profile, no_cdm),
         "limits": dict(sum((Counter(score.limits) for score in scores), Counter[str]())),
         "by_attribute": breakdown(scores, profile),
         "by_block_attribute": block_breakdown(scores),
@@ -30,7 +32,7 @@ def tabulate(results: Sequence[CaseResult], profile: Profile, no_cdm: str | None
         "by_position": _by_position(results),
         "documents": [
             {"name": r.case.input.name, "attributes": r.score.attributes}
-            | dict.fromkeys((*metrics(profile), *LONG_METRICS))
+            | dict.fromkeys((*profile.metrics, *standard, *LONG_METRICS))
             | r.score.figures
             | r.details
             | {"limits": r.score.limits, "totals": r.score.totals}
@@ -72,16 +74,12 @@ def _counts(documents: list[dict[str, Any]]) -> dict[str, float | None]:
     }
 
 
-def _reasons(official: dict[str, float | None], profile: Profile, no_cdm: str | None) -> dict[str, str]:
-    reasons = {
-        metric: "nothing of this kind was scored" for metric, value in official.items() if value is None
-    }
+def _reasons(scored: dict[str, float | None], profile: Rules, no_cdm: str | None) -> dict[str, str]:
+    reasons = {metric: "nothing of this kind was scored" for metric, value in scored.items() if value is None}
     if no_cdm:
         reasons["formula_cdm"] = no_cdm
     if "overall" in reasons:
-        reasons["overall"] = "it needs " + ", ".join(
-            part for part in overall_metrics(profile) if part in reasons
-        )
+        reasons["overall"] = "it needs " + ", ".join(part for part in profile.overall if part in reasons)
     return reasons
 
 

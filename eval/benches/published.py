@@ -80,7 +80,7 @@ def open_published(bench: PublishedConfig) -> Suite:
     if known and source.other_images:
         remedy = f"{source.other_images}. Put them in {images}/<document>/, and run the same command again"
     settings = {"name": bench.name}
-    return Suite(title, profile, cases, description, settings, _figures(key), fetch_images, remedy)
+    return Suite(title, profile, cases, description, settings, published_figures(key), fetch_images, remedy)
 
 
 def _image(folder: Path, name: str, in_document: bool) -> Path:
@@ -88,6 +88,6 @@ def _image(folder: Path, name: str, in_document: bool) -> Path:
     return folder.joinpath(*PurePosixPath(name.replace("\\", "/").lstrip("/")).parts[-1 - in_document :])
 
 
-def _figures(key: str) -> dict[str, dict[str, float]]:
+def published_figures(key: str) -> dict[str, dict[str, float]]:
     table = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))[key]
     return {model: dict(zip(table["metrics"], row, strict=True)) for model, row in table["models"].items()}

@@ -1,4 +1,5 @@
-# Figures that the Unlimited-OCR reports give for the whole benches, scaled as in metrics.json. None was measured here.
+# Figures for the whole benches, scaled as in metrics.json: from the Unlimited-OCR reports, and for olmocr
+# from the README of olmocr 0.4.27. None was measured here.
 omnidocbench v1.6:
   metrics: [overall, text_edit, formula_cdm, table_teds, table_teds_s, reading_order_edit]
   models:
@@ -24,3 +25,11 @@ marathondocbench:
   models:
     Unlimited-OCR-2: [77.06, 0.104, 0.123, 0.8793, 0.7481, 0.7111, 0.7179, 0.147, 0.4820]
     Kimi-K3: [33.74, 0.475, 0.664, 0.4050, 0.2780, 0.2630, 0.2138, 0.611, 0.2890]
+olmocr:
+  metrics:
+    [overall, passed_in_arxiv_math, passed_in_old_scans_math, passed_in_table_tests, passed_in_old_scans,
+     passed_in_headers_footers, passed_in_multi_column, passed_in_long_tiny_text, passed_in_baseline]
+  models:
+    olmOCR v0.4.0: [82.4, 0.830, 0.823, 0.849, 0.477, 0.961, 0.837, 0.819, 0.997]
+    DeepSeek-OCR: [75.7, 0.772, 0.736, 0.802, 0.333, 0.961, 0.664, 0.794, 0.998]
+    Marker 1.10.1: [76.1, 0.838, 0.668, 0.729, 0.335, 0.866, 0.800, 0.857, 0.993]

@@ -45,25 +45,25 @@ class HubSource(BenchSource):
                 self.repo, self.file, repo_type="dataset", revision=self.revision, local_files_only=True
             )
             return Path(found)
-        return self._snapshot(self.file) / self.file
+        return download_data_set(self.repo, self.revision, self.file) / self.file
 
     def fetch_images(self) -> None:
-        self._snapshot(self.file, "images/*")
+        download_data_set(self.repo, self.revision, self.file, "images/*")
 
-    def _snapshot(self, *patterns: str) -> Path:
-        from huggingface_hub import snapshot_download
 
-        try:
-            return Path(
-                snapshot_download(
-                    self.repo, repo_type="dataset", revision=self.revision, allow_patterns=[*patterns]
-                )
-            )
-        except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
-            raise InputError(
-                f"the data set {self.repo} cannot be downloaded ({type(error).__name__}); "
-                f"check the connection and your access (`hf auth login`), {_BY_HAND}"
-            ) from None
+def download_data_set(repo: str, revision: str, *patterns: str) -> Path:
+    """The folder in the hub's cache that holds the files which match."""
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(
+            snapshot_download(repo, repo_type="dataset", revision=revision, allow_patterns=[*patterns])
+        )
+    except Exception as error:  # the hub passes on its HTTP client's errors, which share no other base
+        raise InputError(
+            f"the data set {repo} cannot be downloaded ({type(error).__name__}); "
+            f"check the connection and your access (`hf auth login`), {_BY_HAND}"
+        ) from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,12 +1,13 @@
 """A bench once it is open: what a model is shown, and apart from that, what it is scored against."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
 from eval.inputs import Input
-from eval.scorer import Profile, Unit
+from eval.predictions import PredictionFolder
+from eval.scorer import Rules, Unit, UnitScore
 from ucr.errors import InputError
 
 
@@ -18,12 +19,18 @@ class Case:
     markdown: str | None = None  # the whole reference, for `plain_edit`, whose cost is quadratic
     # The bench's own metrics, by name. Each scores the predicted Markdown, and the summary has their mean.
     metrics: Mapping[str, Callable[[str], float]] = field(default_factory=dict)
+    # Takes the Markdown of each file that predicts the case, if any. By default the suite's profile scores.
+    score: Callable[..., UnitScore] | None = None
+
+
+def _one_file(folder: PredictionFolder, case: Case) -> list[Path]:
+    return [path] if (path := folder.of(case.unit)) else []
 
 
 @dataclass(frozen=True)
 class Suite:
     title: str
-    profile: Profile
+    profile: Rules
     cases: list[Case]
     description: dict[str, Any]  # `bench` in metrics.json
     # What must be the same for predictions to be kept, besides the model and the inputs' bytes.
@@ -31,6 +38,8 @@ class Suite:
     published: dict[str, dict[str, float]] = field(default_factory=dict)  # by model, then metric
     fetch_images: Callable[[], None] = lambda: None
     remedy: str | None = None  # for a user who has only some of the images
+    find: Callable[[PredictionFolder, Case], list[Path]] = _one_file  # the files that predict a case
+    figures: Callable[[Sequence[UnitScore]], dict[str, float]] = lambda _: {}  # further ones for the summary
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The HTML pages. Their plots are SVG from the templates, since importing matplotlib outlasts scoring."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,24 +14,31 @@ from eval.results import CaseResult
 from ucr.store.files import write_text
 
 DOTS = 3000  # the most pages that the plot by position draws singly
+FAILED_TESTS = 300  # the most that are listed
 SETTINGS = ("bench", "scorer", "predictions", "run", "ucr")
 
 
 def write_report(path: Path, metrics: dict[str, Any], results: Sequence[CaseResult]) -> None:
-    official = tables.official_keys(metrics)
-    documents = sorted(metrics["documents"], key=lambda document: -(document["text_edit"] or 0))
+    scored = tables.scored_keys(metrics)
+    documents = sorted(metrics["documents"], key=lambda document: _badness(document), reverse=True)
     counted = [
         {"document": document["name"], "pages": document["pages_in"]}
-        | {key: document.get(key) for key in (*official, "loop_rate")}
+        | {key: document.get(key) for key in (*scored, "loop_rate")}
         | {key: len(document[key] or ()) or None for key in ("incomplete_pages", "lost_pages")}
         for document in documents
     ]
     attributes = [
-        {"attribute": name, "units": row["units"]} | row for name, row in metrics["by_attribute"].items()
+        {"attribute": _attribute(name), "units": row["units"]} | row
+        for name, row in metrics["by_attribute"].items()
     ]
     blocks = [
-        {"attribute": name, "pairs": row["pairs"]} | row
+        {"attribute": _attribute(name), "pairs": row["pairs"]} | row
         for name, row in metrics["by_block_attribute"].items()
+    ]
+    failed = [
+        {"document": document["name"], "test": name, "asks_for": wanted}
+        for document in documents
+        for name, wanted in document.get("failed_tests", {}).items()
     ]
     _render(
         path,
@@ -41,14 +49,25 @@ def write_report(path: Path, metrics: dict[str, Any], results: Sequence[CaseResu
         long_outputs=tables.long_outputs(metrics),
         by_length=tables.records(metrics["by_length"]),
         position=_position(metrics),
-        histogram=_histogram([d["text_edit"] for d in documents if d["text_edit"] is not None]),
-        bars=[(row["attribute"], row["text_edit"]) for row in attributes if row["text_edit"] is not None],
+        histogram=_histogram([d["text_edit"] for d in documents if d.get("text_edit") is not None]),
+        bars=[(row["attribute"], row["text_edit"]) for row in attributes if row.get("text_edit") is not None],
         by_attribute=tables.records(attributes),
         by_block_attribute=tables.records(blocks),
         documents=tables.records(counted),
+        failed=tables.records(failed[:FAILED_TESTS]),
+        failures=len(failed),
         worst=list(worst_pages(results)),
         settings=json.dumps({key: metrics[key] for key in SETTINGS}, indent=2, ensure_ascii=False),
     )
+
+
+def _badness(document: dict[str, Any]) -> float:
+    return document.get("text_edit") or len(document.get("failed_tests", ()))
+
+
+def _attribute(name: str) -> str:
+    """OmniDocBench lists the special issues of a page without any as ["None"]. A null value reads alike."""
+    return "no special issue" if name == "None" else re.sub(r": None$", ": not given", name)
 
 
 def write_comparison(path: Path, comparison: dict[str, Any]) -> None:

@@ -3,8 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from eval.scorer import PROFILES
-from eval.scorer import metrics as official_metrics
+from eval.rules import rules_of
+
+# What a reader must know of the rules that are not a published bench's own.
+_RULES = {
+    "strict": "Scored by ucr's strict rules, so these figures cannot be compared with published ones.",
+    "text_layer": "There are no references, so the PDFs' text layer stands in. It can be wrong, and it has "
+    "no tables, formulas or reading order. A parser that copies it, as check=true does, is favoured.",
+}
 
 
 class ReportTable(NamedTuple):
@@ -24,7 +30,7 @@ def show(value: Any, key: str = "", sign: str = "") -> str:
     if isinstance(value, float):
         return (
             f"{value:{sign}.2f}"
-            if key in ("overall", "points", "tokens_per_second")
+            if key.startswith("overall") or key in ("points", "tokens_per_second")
             else f"{value:{sign}.4f}"
         )
     return f"{value:,}" if isinstance(value, int) else str(value)
@@ -34,15 +40,15 @@ def label(metric: str) -> str:
     return f"{metric} {'↓' if lower_is_better(metric) else '↑'}"
 
 
-def official_keys(metrics: dict[str, Any]) -> tuple[str, ...]:
-    return ("overall", *official_metrics(PROFILES[metrics["scorer"]]))
+def scored_keys(metrics: dict[str, Any]) -> tuple[str, ...]:
+    return ("overall", *rules_of(metrics).metrics)
 
 
 def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
     """What was measured, and beside it what was published for the first `models`."""
     published = dict(list(metrics["published"].items())[:models])
     rows = []
-    for key in official_keys(metrics):
+    for key in scored_keys(metrics):
         measured = "absent" if metrics["summary"][key] is None else show(metrics["summary"][key], key)
         theirs = [figures.get(key) for figures in published.values()]
         # The reports give edit distances to three places.
@@ -52,8 +58,8 @@ def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
 
 
 def long_outputs(metrics: dict[str, Any]) -> ReportTable:
-    official = official_keys(metrics)
-    figures = {key: x for key, x in metrics["summary"].items() if key not in official and x is not None}
+    scored = scored_keys(metrics)
+    figures = {key: x for key, x in metrics["summary"].items() if key not in scored and x is not None}
     return ReportTable(["figure", "measured"], [[key, show(value, key)] for key, value in figures.items()])
 
 
@@ -70,12 +76,26 @@ def notes(metrics: dict[str, Any]) -> list[str]:
     found, bench, missing = [], metrics["bench"], metrics["missing"]
     if bench["generated"]:
         found.append("These documents are generated. The rules are MarathonDocBench's; the scores are not.")
+    if metrics["scorer"] in _RULES:
+        found.append(_RULES[metrics["scorer"]])
+    elif bench["name"] == "folder":
+        found.append(
+            "Scored by MarathonDocBench's rules, which overlook signs, punctuation and invented text."
+        )
+    scans, pictured = bench.get("documents_without_text", ()), bench.get("pages_without_text", {})
+    if scans or pictured:
+        pages = sum(map(len, pictured.values()))
+        found.append(
+            f"Not scored, for lack of a text layer: {len(scans)} documents, and {pages} pages of others."
+        )
     if metrics["published"] and not bench["whole"]:
         found.append("The published figures are for the whole bench, and the measured ones are not.")
     if count := len(missing["documents"]):
         treatment = (
             "scored as empty" if missing["scored_as_empty"] else "left out, which can raise the scores"
         )
+        if missing["scored_as_empty"] and metrics["scorer"] == "olmocr":
+            treatment = "and all their tests fail"
         found.append(f"Missing predictions: {count}, {treatment}.")
     reasons: dict[str, list[str]] = {}
     for metric, reason in metrics["absent"].items():

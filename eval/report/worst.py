@@ -14,7 +14,8 @@ from eval.results import CONTENT, CaseResult
 from eval.scorer import Pair
 from ucr.errors import InputError
 
-PAGES = 6
+PAGES = 6  # by their text, which is what the report plots
+OTHER_PAGES = 3  # by their tables and formulas
 PAIRS = 30  # of a page
 CHARACTERS = 3000  # of each side of a pair
 PIXELS = 1000  # of an image's longer side
@@ -30,15 +31,17 @@ def worst_pages(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
             if pair.kind in CONTENT and not result.details["missing"]:
                 pages[index, pair.page].append(pair)
 
-    def edit(pairs: list[Pair]) -> float:
-        return sum(pair.edits for pair in pairs) / max(sum(pair.length for pair in pairs), 1)
-
-    for (index, page), pairs in sorted(pages.items(), key=lambda item: -edit(item[1]))[:PAGES]:
-        case, wrong = results[index].case, [pair for pair in pairs if pair.edits]
-        if wrong:
+    shown: set[tuple[int, int | None]] = set()
+    for name, kinds, count in (("text", ["text"], PAGES), ("table and formula", CONTENT[1:], OTHER_PAGES)):
+        edits = {key: _edit(pairs, kinds) for key, pairs in pages.items() if key not in shown}
+        for index, page in sorted(filter(edits.get, edits), key=lambda key: -edits[key])[:count]:
+            shown.add((index, page))
+            case, pairs = results[index].case, pages[index, page]
+            wrong = [pair for pair in pairs if pair.edits]
             yield {
                 "title": case.input.name + (f", page {page}" if page and case.pages > 1 else ""),
-                "edit": edit(pairs),
+                "of": name,
+                "edit": edits[index, page],
                 "image": _image(case.input, page) if page else None,
                 "pairs": [_diff(pair) for pair in wrong[:PAIRS]],
                 "further": len(wrong[PAIRS:]),
@@ -46,11 +49,16 @@ def worst_pages(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
             }
 
 
+def _edit(pairs: list[Pair], kinds: Sequence[str]) -> float:
+    chosen = [pair for pair in pairs if pair.kind in kinds]
+    return sum(pair.edits for pair in chosen) / max(sum(pair.length for pair in chosen), 1)
+
+
 def _diff(pair: Pair) -> dict[str, Any]:
     wanted, written = (_PIECE.findall(side[:CHARACTERS]) for side in (pair.reference, pair.prediction))
     return {
         "category": pair.category,
-        "edit": pair.edits / pair.length,
+        "edit": pair.edits / max(pair.length, 1),
         "cut": max(len(pair.reference), len(pair.prediction)) > CHARACTERS,
         "spans": [
             (tag == "equal", "".join(wanted[a:b]), "".join(written[c:d]))

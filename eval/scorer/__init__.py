@@ -9,9 +9,9 @@ for unit in load_ground_truth(Path("OmniDocBench.json"), profile):
 summarise(scores, profile)
 """
 
-from eval.scorer.aggregate import add_cdm, block_breakdown, breakdown, metrics, overall_metrics, summarise
+from eval.scorer.aggregate import add_cdm, block_breakdown, breakdown, summarise
 from eval.scorer.ground_truth import find_prediction, load_ground_truth, unit_from_record
-from eval.scorer.profiles import PROFILES, Profile
+from eval.scorer.profiles import PROFILES, Profile, Rules
 from eval.scorer.records import Pair, TrueBlock, Unit, UnitScore
 from eval.scorer.reference import unit_from_markdown
 from eval.scorer.score import score_unit
@@ -20,6 +20,7 @@ __all__ = [
     "PROFILES",
     "Pair",
     "Profile",
+    "Rules",
     "TrueBlock",
     "Unit",
     "UnitScore",
@@ -28,8 +29,6 @@ __all__ = [
     "breakdown",
     "find_prediction",
     "load_ground_truth",
-    "metrics",
-    "overall_metrics",
     "score_unit",
     "summarise",
     "unit_from_markdown",

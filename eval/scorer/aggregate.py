@@ -5,34 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from eval.scorer.profiles import Profile
+from eval.scorer.profiles import Rules
 from eval.scorer.records import Pair, UnitScore
 
 Summary = dict[str, float | None]
 Totals = dict[str, tuple[float, int]]
-
-_PAGE_METRICS = (
-    "text_edit",
-    "formula_edit",
-    "formula_cdm",
-    "table_teds",
-    "table_teds_s",
-    "table_edit",
-    "reading_order_edit",
-)
-_DOCUMENT_METRICS = ("truncated_text_edit", "truncated_table_teds", "heading_teds", "figure_f1")
-_PAGE_OVERALL = ("text_edit", "formula_cdm", "table_teds")
-_DOCUMENT_OVERALL = (*_PAGE_OVERALL, "reading_order_edit", *_DOCUMENT_METRICS)
-
-
-def metrics(profile: Profile) -> tuple[str, ...]:
-    """The summary's keys after `overall`. Lower is better for those that end in `_edit`."""
-    return _PAGE_METRICS + _DOCUMENT_METRICS if profile.documents else _PAGE_METRICS
-
-
-def overall_metrics(profile: Profile) -> tuple[str, ...]:
-    """The metrics that Overall is the mean of."""
-    return _DOCUMENT_OVERALL if profile.documents else _PAGE_OVERALL
 
 
 def _pair_figures(pair: Pair) -> dict[str, float]:
@@ -40,7 +17,7 @@ def _pair_figures(pair: Pair) -> dict[str, float]:
     return {f"{pair.kind}_{name}": value for name, value in figures.items() if value is not None}
 
 
-def pair_totals(pairs: Iterable[Pair], profile: Profile) -> Totals:
+def pair_totals(pairs: Iterable[Pair], profile: Rules) -> Totals:
     """Edit distance is pooled within a unit. TEDS and CDM weigh each page, or each table and formula."""
     edits: dict[str, list[Pair]] = defaultdict(list)
     figures: dict[str, list[float]] = defaultdict(list)
@@ -54,11 +31,11 @@ def pair_totals(pairs: Iterable[Pair], profile: Profile) -> Totals:
             totals[metric] = (sum(pair.edits for pair in pooled) / length, 1)
     for metric, values in figures.items():
         totals[metric] = (sum(values), len(values)) if profile.documents else (fmean(values), 1)
-    return {metric: totals[metric] for metric in metrics(profile) if metric in totals}
+    return {metric: totals[metric] for metric in profile.metrics if metric in totals}
 
 
 def add_cdm(
-    scores: Sequence[UnitScore], profile: Profile, cdm: Callable[[list[tuple[str, str]]], Sequence[float]]
+    scores: Sequence[UnitScore], profile: Rules, cdm: Callable[[list[tuple[str, str]]], Sequence[float]]
 ) -> list[UnitScore]:
     """The scores with CDM filled in. `cdm` is called once, on the `formula_pairs` of all of them."""
     formulas = [pair for score in scores for pair in score.formula_pairs]
@@ -72,7 +49,7 @@ def add_cdm(
     return filled
 
 
-def summarise(scores: Iterable[UnitScore], profile: Profile) -> Summary:
+def summarise(scores: Iterable[UnitScore], profile: Rules) -> Summary:
     """Fractions, and `overall` from 0 to 100. What no unit has is None, as is an Overall that needs it."""
     sums: dict[str, float] = defaultdict(float)
     counts: dict[str, int] = defaultdict(int)
@@ -81,14 +58,13 @@ def summarise(scores: Iterable[UnitScore], profile: Profile) -> Summary:
             sums[metric] += total
             counts[metric] += count
     means = {metric: sums[metric] / count for metric, count in counts.items()}
-    parts = overall_metrics(profile)
-    overall = None
-    if all(metric in means for metric in parts):
+    parts, overall = profile.overall, means.get("overall")
+    if parts and all(metric in means for metric in parts):
         overall = 100 * fmean(1 - means[part] if part.endswith("_edit") else means[part] for part in parts)
-    return {"overall": overall} | {metric: means.get(metric) for metric in metrics(profile)}
+    return {"overall": overall} | {metric: means.get(metric) for metric in profile.metrics}
 
 
-def breakdown(scores: Iterable[UnitScore], profile: Profile) -> dict[str, Summary]:
+def breakdown(scores: Iterable[UnitScore], profile: Rules) -> dict[str, Summary]:
     """For each attribute of a unit, the summary of the units that have it, and their number as `units`."""
     groups = defaultdict(list)
     for score in scores:

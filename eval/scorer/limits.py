@@ -14,6 +14,8 @@ LIMITS = {
     "inline_maths": 2_000_000,  # tokens read and nodes written, in converting LaTeX to text
     "formula_characters": 20_000,  # of one formula that is converted to text
     "formula_depth": 40,  # of braces; well within the recursion limit, wherever the scorer is called from
+    "outline_pairs": 1_000_000,  # of headings, which take the apted package about 20 s
+    "outline_depth": 12,
     "run_search": 4_000_000,  # steps, each of about a microsecond
     "containment": 4_000_000,  # likewise
     "local_repair": 4_000_000,  # likewise

@@ -23,16 +23,39 @@ TABLE = "table"
 MATCHED_CATEGORIES = (*TEXT_CATEGORIES, *IGNORABLE_CATEGORIES, FORMULA, TABLE)
 
 
+_PAGE_METRICS = (
+    "text_edit",
+    "formula_edit",
+    "formula_cdm",
+    "table_teds",
+    "table_teds_s",
+    "table_edit",
+    "reading_order_edit",
+)
+_DOCUMENT_METRICS = ("truncated_text_edit", "truncated_table_teds", "heading_teds", "figure_f1")
+_PAGE_OVERALL = ("text_edit", "formula_cdm", "table_teds")
+
+
 @dataclass(frozen=True)
-class Profile:
+class Rules:
+    """What a summary, a report and a comparison need to know of a scorer."""
+
     name: str
-    # A unit is a document and not a page. This brings the metrics for joined blocks, headings and figures,
-    # averages TEDS and CDM over tables and formulas, and makes Overall a mean of eight.
+    metrics: tuple[str, ...]  # the summary's keys after `overall`
+    # The metrics that Overall is the mean of. Without any, each unit has an Overall, and these are averaged.
+    overall: tuple[str, ...] = ()
+    # A unit is a document and not a page. TEDS and CDM are then averaged over tables and formulas.
     documents: bool = False
+    # A unit without a prediction file is scored as empty. Otherwise it is skipped.
+    scores_missing: bool = False
+
+
+@dataclass(frozen=True)
+class Profile(Rules):
+    """The rules of an official scorer."""
+
     # The rules of OmniDocBench v1.6: more cutting, cleaning and matching, and reading order over all kinds.
     revised: bool = False
-    # Officially, a unit without a prediction file is scored as empty. Otherwise it is skipped.
-    scores_missing: bool = False
     # Lines closer than this are taken for the same line.
     lock_threshold: float = 0.25
     # The chains of truncated blocks that count for `truncated_text_edit`, by their first category.
@@ -43,13 +66,20 @@ class Profile:
     repairs_spans: bool = False
 
 
-_MPDOCBENCH = Profile("mpdocbench", documents=True, lock_threshold=0.1, truncated_categories=("text_block",))
+_MPDOCBENCH = Profile(
+    "mpdocbench",
+    (*_PAGE_METRICS, *_DOCUMENT_METRICS),
+    (*_PAGE_OVERALL, "reading_order_edit", *_DOCUMENT_METRICS),
+    documents=True,
+    lock_threshold=0.1,
+    truncated_categories=("text_block",),
+)
 
 PROFILES = {
     profile.name: profile
     for profile in (
-        Profile("v1.5"),
-        Profile("v1.6", revised=True, scores_missing=True),
+        Profile("v1.5", _PAGE_METRICS, _PAGE_OVERALL),
+        Profile("v1.6", _PAGE_METRICS, _PAGE_OVERALL, revised=True, scores_missing=True),
         _MPDOCBENCH,
         replace(
             _MPDOCBENCH,

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom on a grid of 0 to 1000
 PairKind = Literal["text", "formula", "table", "truncated_text", "truncated_table"]
+INVENTED = "invented"  # under the strict rules, the category of a pair that has no reference
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class UnitScore:
     pairs: tuple[Pair, ...]
     # How often each size limit changed the method (see docs/scoring.md). Empty when none did.
     limits: dict[str, int] = field(default_factory=dict)
+    failed_tests: dict[str, str] = field(default_factory=dict)  # olmOCR-Bench's, by id: what each asks for
 
     @property
     def figures(self) -> dict[str, float]:
@@ -87,4 +89,5 @@ class UnitScore:
             {metric: (total, count) for metric, (total, count) in value["totals"].items()},
             tuple(Pair(**pair | {"attributes": tuple(pair["attributes"])}) for pair in value["pairs"]),
             dict(value["limits"]),
+            dict(value.get("failed_tests", {})),
         )

@@ -12,7 +12,7 @@ from eval.scorer.profiles import FORMULA, PROFILES, TABLE
 from eval.scorer.records import TrueBlock, Unit
 from ucr.errors import InputError
 
-_CATEGORIES = {"text": "text_block", "formula": FORMULA, "table": TABLE}
+CATEGORIES = {"text": "text_block", "formula": FORMULA, "table": TABLE}
 
 
 def unit_from_markdown(name: str, markdown: str | Sequence[str], images: Sequence[str] = ()) -> Unit:
@@ -31,7 +31,7 @@ def unit_from_markdown(name: str, markdown: str | Sequence[str], images: Sequenc
                 )
             if element.inline:
                 continue
-            block = TrueBlock(len(blocks), _CATEGORIES[element.kind], element.content, len(blocks) + 1, page)
+            block = TrueBlock(len(blocks), CATEGORIES[element.kind], element.content, len(blocks) + 1, page)
             if heading := read_heading(element.content):
                 headings[block.id] = heading
                 block = replace(block, category="title", content=heading.label)

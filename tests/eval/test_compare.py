@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -66,10 +67,16 @@ def test_two_runs(run, tmp_path, capsys):
         run(bench, predictions=tmp_path / name, out=tmp_path / name)
     run(bench, compare=(tmp_path / "before", tmp_path / "after/metrics.json"), out=tmp_path / "after")
     found = json.loads((tmp_path / "after/comparison.json").read_text())
-    assert found["metrics"]["text_edit"]["difference"] == pytest.approx((0.1 - 0.2 + 0.5) / 3)
-    assert ([document["name"] for document in found["worse"]], found["unpaired"]) == (["c", "<i>a"], ["d"])
+    assert found["metrics"]["text_edit"]["difference"] == pytest.approx((0.1 - 0.2 + 0.5 + 1) / 4)
+    assert ([document["name"] for document in found["worse"]], found["unpaired"]) == (["d", "c", "<i>a"], [])
     assert "text_edit 0.0000 → 0.5000" in capsys.readouterr().out
     assert "&lt;i&gt;a" in (tmp_path / "after/comparison.html").read_text()
+
+    run(bench, predictions=tmp_path / "after", out=tmp_path / "after", missing="skip")
+    assert compare(tmp_path / "before", tmp_path / "after", tmp_path)["unpaired"] == ["d"]
+    run(replace(bench, rules="official"), predictions=tmp_path / "after", out=tmp_path / "after")
+    with pytest.raises(InputError, match=r"by the rules strict, and .* by marathon"):
+        compare(tmp_path / "before", tmp_path / "after", tmp_path)
 
     write_text(tmp_path / "own/d.md", "corrected")
     run(bench, predictions=tmp_path / "after", out=tmp_path / "after")

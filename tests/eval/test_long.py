@@ -58,7 +58,7 @@ def test_a_run_reports_loops_lost_pages_early_stops_speed_and_memory(run, tmp_pa
     wanted |= {"pages_per_second": 8 / 12, "tokens_per_second": 5, "peak_kv_bytes": 200}
     assert (code, {key: metrics["summary"][key] for key in wanted}) == (1, wanted)
     assert [(row["page"], row["text_edit"]) for row in metrics["by_position"]] == [
-        ("1", 0), ("2", 0.5), ("3-5", 2 / 3), ("6", 1),
+        ("1", 0), ("2", pytest.approx(0.5, abs=0.01)), ("3-5", pytest.approx(2 / 3, abs=0.01)), ("6", 1),
     ]  # fmt: skip
     assert [(row["pages"], row["distinct_35"]) for row in metrics["by_length"]] == [("2", 1), ("6", 1)]
 

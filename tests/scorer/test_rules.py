@@ -76,7 +76,7 @@ def test_latex_tables():
     scores = [score_unit(unit(("table", TABLE)), latex + TABLE, PROFILES[v]) for v in ("v1.5", "v1.6")]
     assert [(score.figures["table_teds"], score.limits) for score in scores] == [
         (0, {}),
-        (1, {"latex_tables": 2}),
+        (1, {}),
     ]
 
 

@@ -5,4 +5,5 @@ from rapidfuzz.distance import Levenshtein
 
 def edit_distance(prediction: str, reference: str) -> float:
     """Levenshtein distance over the longer length, from 0 (equal) to 1. Any whitespace is one space."""
-    return Levenshtein.normalized_distance(" ".join(prediction.split()), " ".join(reference.split()))
+    a, b = " ".join(prediction.split()), " ".join(reference.split())
+    return Levenshtein.distance(a, b, score_hint=64) / max(len(a), len(b), 1)  # a hint makes near texts quick

@@ -5,12 +5,21 @@ from functools import cache
 import numpy as np
 
 from eval.scorer.cut.elements import Element
+from eval.scorer.cut.latex_tables import latex_table_html
 from eval.scorer.limits import Limits
 from eval.scorer.match.distances import assign, ned_matrix
 from eval.scorer.match.lines import MatchLine, MatchRow
 from eval.scorer.normalise.tables import cell_texts, normalise_table
 from eval.scorer.profiles import Profile
 from eval.scorer.records import TrueBlock
+
+
+def _as_html(table: Element) -> Element:
+    return (
+        table
+        if table.kind == "table"
+        else table._replace(kind="table", content=latex_table_html(table.content))
+    )
 
 
 class TableMatcher:
@@ -20,15 +29,12 @@ class TableMatcher:
         self.truths, self.profile, self.limits = truths, profile, limits
         self._normalise = cache(lambda html: normalise_table(html, profile, limits))
         # Quirk: without a table in the ground truth, predicted ones are discarded, whatever they hold.
-        html, latex = (
-            [e for e in elements if e.kind == kind and truths] for kind in ("table", "latex_table")
-        )
-        if latex and profile.revised:  # which converts them with LaTeXML, and loses them without it
-            limits.reached["latex_tables"] += len(latex)
-        # Quirk: before v1.6, a majority of LaTeX tables makes every table score 0.
-        self.tables = (
-            [] if len(latex) > len(html) and not profile.revised else limits.clip("prediction_tables", html)
-        )
+        tables = [e for e in elements if e.kind in ("table", "latex_table") and truths]
+        html = [table for table in tables if table.kind == "table"]
+        if profile.revised:
+            self.tables = [_as_html(table) for table in limits.clip("prediction_tables", tables)]
+        else:  # Quirk: a majority of LaTeX tables makes every table score 0.
+            self.tables = limits.clip("prediction_tables", html) if 2 * len(html) >= len(tables) else []
         sides = ([table.content for table in side] for side in (truths, self.tables))
         references, texts = ([*map(self._normalise, side)] if profile.revised else side for side in sides)
         self._costs = (

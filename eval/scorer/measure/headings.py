@@ -1,12 +1,14 @@
 """Heading TEDS: how close the outline of the predicted headings is to the ground truth's."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
+
+from apted import APTED, Config
 
 from eval.scorer.cut.elements import Element
 from eval.scorer.limits import Limits
-from eval.scorer.match.distances import ned_matrix
+from eval.scorer.match.distances import ned, ned_matrix
 from eval.scorer.records import Unit
 from ucr.metrics.trees import Tree, tree_distance
 
@@ -41,15 +43,48 @@ def parents(headings: Iterable[Heading]) -> list[int | None]:
 
 def heading_teds(unit: Unit, elements: Iterable[Element], limits: Limits) -> float:
     """Quirk: labels are not normalised, and truncated titles are not joined."""
-    reference, prediction = _reference_tree(unit), _predicted_tree(elements)
-    distance = tree_distance(prediction, reference, ned_matrix)
+    reference = _reference_tree(unit)
+    prediction = outline([heading for element in elements if (heading := read_heading(element.content))])
+    return 1 - _official_distance(prediction, reference, limits) / max(len(reference), len(prediction))
+
+
+class _Node(NamedTuple):
+    label: str
+    children: list["_Node"]
+    height: int
+
+
+class _Costs(Config):
+    def rename(self, a: _Node, b: _Node) -> float:
+        return ned(a.label, b.label)
+
+
+def _official_distance(a: Tree, b: Tree, limits: Limits) -> float:
+    """Quirk: with fractional costs, apted 1.0.3 sometimes misses the cheapest edits of a deep tree."""
+    if a == b:
+        return 0
+    roots = _nested(a), _nested(b)
+    height = max(root.height for root in roots)
+    if limits.allow("outline_pairs", len(a) * len(b)) and limits.allow("outline_depth", height):
+        return APTED(*roots, _Costs()).compute_edit_distance()
+    distance = tree_distance(a, b, ned_matrix)
     if not distance.exact:
         limits.reached["tree_size"] += 1
-    return 1 - distance.value / max(len(reference), len(prediction))
+    return distance.value
 
 
-def _predicted_tree(elements: Iterable[Element]) -> Tree:
-    headings = [heading for element in elements if (heading := read_heading(element.content))]
+def _nested(tree: Tree) -> _Node:
+    waiting: list[tuple[int, _Node]] = []  # the subtrees whose parents have not come yet
+    for index, (label, first) in enumerate(zip(tree.labels, tree.leftmost, strict=True)):
+        children = []
+        while waiting and waiting[-1][0] >= first:
+            children.append(waiting.pop()[1])
+        height = max((child.height + 1 for child in children), default=0)
+        waiting.append((index, _Node(label, children[::-1], height)))
+    return waiting[0][1]
+
+
+def outline(headings: Sequence[Heading]) -> Tree:
     children = defaultdict(list)
     for index, parent in enumerate(parents(headings)):
         children[ROOT if parent is None else parent].append(index)

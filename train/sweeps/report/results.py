@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
-from eval.scorer import PROFILES, metrics
+from eval.scorer import PROFILES
 from eval.summary import LONG_METRICS
 from ucr.errors import InputError
 from ucr.settings import build
@@ -30,7 +30,7 @@ COSTS: dict[str, Callable[[dict[str, float], int], Total]] = {
     "seconds_per_page": lambda stats, pages: (stats["seconds"], pages),
     "forced_per_page": lambda stats, pages: (stats["forced_tokens"], pages),
 }
-FIGURES = (*metrics(PROFILES["marathon"]), *LONG_METRICS, *COSTS)
+FIGURES = (*PROFILES["marathon"].metrics, "number_error_rate", *LONG_METRICS, *COSTS)
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,12 @@ def collect(folder: Path) -> Results:
     finished = [x for x in manifest.evaluations if _is_finished(folder, x)]
     if not finished:
         raise InputError(f"{folder}: no evaluation has finished; run the sweep again")
+    scorers = {read_json(folder / x.folder / "metrics.json").get("scorer"): x.folder for x in finished}
+    if len(scorers) > 1:
+        named = " and ".join(f"{path} by {rules}" for rules, path in scorers.items())
+        raise InputError(
+            f"{folder}: its evaluations are scored by different rules ({named}); score all alike"
+        )
     runs = dict.fromkeys(x.training for x in finished)
     return Results(
         **{key: value for key, value in vars(manifest).items() if key != "evaluations"},

@@ -48,6 +48,14 @@ def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
     return [PageSource(*(partial(part, index) for part in parts)) for index in range(len(pdf))]
 
 
+def read_text_lines(path: Path) -> list[list[str]]:
+    """The lines of each page's text layer, in the file's order. A word that is broken keeps its hyphen."""
+    pdf = _Pdf(path, None, 1)
+    check_count(path, len(pdf), MAX_PAGES)
+    pages = (_LINE_BREAK.sub(r"-\n\1", pdf.raw_text(index)) for index in range(len(pdf)))
+    return [[line for line in page.splitlines() if line.strip()] for page in pages]
+
+
 class _Pdf:
     def __init__(self, path: Path, password: str | None, scale: float) -> None:
         self._path, self._password, self._scale = path, password, scale
@@ -86,13 +94,15 @@ class _Pdf:
             ) from None
 
     @_locked
-    def text(self, index: int) -> str:
+    def raw_text(self, index: int) -> str:
         try:
             with closing(self._page(index)) as page, closing(page.get_textpage()) as layer:
-                lines = layer.get_text_range()
+                return layer.get_text_range()
         except (pdfium.PdfiumError, ValueError):
             return ""
-        words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], lines).split()
+
+    def text(self, index: int) -> str:
+        words = _LINE_BREAK.sub(lambda m: "-" * m[1].isupper() + m[1], self.raw_text(index)).split()
         return re.sub("[\ufb00-\ufb06]", lambda ligature: normalize("NFKC", ligature[0]), " ".join(words))
 
     def layer(self, index: int) -> TextLayer | None:

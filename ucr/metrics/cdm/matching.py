@@ -21,16 +21,17 @@ class Matching:
     tolerance: float  # pixels at 200 dpi
     trials: int
     seed: int
+    both_empty: float  # the score of two formulas that draw nothing
 
 
-V1_6 = Matching(synonym_cost=0.005, rounds=5, sample=2, tolerance=30, trials=500, seed=2026)
-V1_5 = Matching(synonym_cost=0.05, rounds=3, sample=3, tolerance=25, trials=50, seed=42)
+V1_6 = Matching(synonym_cost=0.005, rounds=5, sample=2, tolerance=30, trials=500, seed=2026, both_empty=1.0)
+V1_5 = Matching(synonym_cost=0.05, rounds=3, sample=3, tolerance=25, trials=50, seed=42, both_empty=0.0)
 
 
 def score(reference: Sequence[Glyph], prediction: Sequence[Glyph], matching: Matching) -> float:
     """F1 of the tokens, rounded as the official scorer does."""
     if not reference or not prediction:
-        return 0.0
+        return 0.0 if reference or prediction else matching.both_empty
     sides = (reference, prediction)
     names = [np.array([glyph[0] for glyph in side]) for side in sides]
     plain = [np.array([plain_name(glyph[0]) for glyph in side]) for side in sides]

@@ -1,0 +1,116 @@
+"""Which characters of two aligned streams are wrong, and which block each of them is charged to."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from eval.strict.align import Alignment, align
+from eval.strict.characters import BULLET, LINE_END_HYPHEN
+from eval.strict.content import Item
+from eval.strict.moves import find_moves
+from eval.strict.stream import DIGIT, LETTER, Indices, Mask, Stream
+
+PASSAGE = 20  # so many inserted characters in a row are invented text, and no slip within a block
+HOME = 0.3  # an item belongs with the one that holds the partners of at least this share of its characters
+_BULLET_SPELLINGS = [ord(character) for character in " -*+•·●○■"]
+
+
+class Comparison:
+    """Two documents, aligned. Blocks that stand in another place come last in both streams."""
+
+    def __init__(self, reference: Stream, prediction: Stream) -> None:
+        alignment = align(reference, prediction)
+        moves = find_moves(reference, prediction, alignment)
+        self.moved: set[int] = set()
+        if moves:
+            wanted, written = [move.reference for move in moves], [move.prediction for move in moves]
+            streams = reference.rearranged(wanted, wanted), prediction.rearranged(written, written)
+            other = align(*streams)
+            if _cost(*streams, other) < _cost(reference, prediction, alignment):
+                (reference, prediction), alignment = streams, other
+                self.moved = {move.item for move in moves}
+        self.reference, self.prediction, self.approximated = reference, prediction, alignment.approximated
+
+        self.partners = alignment.partners
+        self.sources = _inverse(self.partners, len(prediction))  # the partners of the prediction's characters
+        self.wrong, self.inserted = _errors(reference, prediction, alignment)
+        # A bullet or a line-end hyphen is no part of the length, or leaving it out would change a score.
+        self.counted = self.wrong | ~np.isin(reference.codes, (ord(BULLET), ord(LINE_END_HYPHEN)))
+
+    def insertions(self) -> Iterator[tuple[int, int, int]]:
+        """Each predicted run without partners: its start, its end, and the reference's next index."""
+        unpaired = self.sources < 0
+        joined = np.pad(unpaired[:-1] & unpaired[1:] & (np.diff(self.prediction.items) == 0), 1)
+        starts = np.flatnonzero(unpaired & ~joined[: len(unpaired)])
+        ends = np.flatnonzero(unpaired & ~joined[1 : len(unpaired) + 1]) + 1
+        places = np.maximum.accumulate(self.sources)[starts] + 1
+        return zip(starts.tolist(), ends.tolist(), places.tolist(), strict=True)
+
+    def homes(self) -> tuple[dict[int, int], dict[int, int]]:
+        """For the items of the reference and for those of the prediction, the item of the other side."""
+        return (
+            _homes(self.reference, self.prediction, self.partners),
+            _homes(self.prediction, self.reference, self.sources),
+        )
+
+
+def charge_insertions(
+    comparison: Comparison, reference: Sequence[Item], prediction: Sequence[Item], homes: dict[int, int]
+) -> Iterator[tuple[int, int, int | None, int | None]]:
+    """Each inserted run's start and end, the item that it is a slip in, and the item that it follows.
+
+    A run that is no slip in any item of the reference is invented.
+    """
+    items = comparison.reference.items
+    runs = list(comparison.insertions())
+    lengths = np.bincount([place for *_, place in runs], [end - start for start, end, _ in runs])
+    for start, end, place in runs:
+        around = [int(items[index]) for index in (place - 1, place) if 0 <= index < len(items)]
+        written = int(comparison.prediction.items[start])
+        owner: int | None = None
+        if prediction[written].kind != "text":
+            owner = homes.get(written)
+        elif lengths[place] < PASSAGE:
+            is_inside = len(around) == 2 and around[0] == around[1]
+            owner = next((item for item in around if is_inside or reference[item].kind == "text"), None)
+        yield start, end, owner, around[0] if around else None
+
+
+def _inverse(partners: Indices, length: int) -> Indices:
+    inverse = np.full(length, -1)
+    inverse[partners[partners >= 0]] = np.flatnonzero(partners >= 0)
+    return inverse
+
+
+def _cost(reference: Stream, prediction: Stream, alignment: Alignment) -> int:
+    return sum(int(errors.sum()) for errors in _errors(reference, prediction, alignment))
+
+
+def _errors(reference: Stream, prediction: Stream, alignment: Alignment) -> tuple[Mask, Mask]:
+    """The reference's characters that are wrong or missing, and the prediction's that are inserted."""
+    partners = alignment.partners
+    sources = _inverse(partners, len(prediction))
+    wrong = ~alignment.equal & ~_excused(reference, prediction, partners)
+    excused = _excused(prediction, reference, sources)
+    wrong[sources[excused & (sources >= 0)]] = False
+    return wrong, (sources < 0) & ~excused
+
+
+def _excused(stream: Stream, other: Stream, partners: Indices) -> Mask:
+    """The bullets and line-end hyphens that the other side spells differently, or leaves out."""
+    theirs, following = np.append(other.codes, 0)[partners], np.append(other.classes, (0, 0))[partners + 1]
+    around = np.pad(stream.classes, 1)
+    parts_two = (around[:-2] == around[2:]) & np.isin(around[2:], (LETTER, DIGIT))
+    is_sign = np.isin(theirs, (ord("-"), ord("+"))) & (following == DIGIT)
+    bullets = np.where(partners < 0, ~parts_two, np.isin(theirs, _BULLET_SPELLINGS) & ~is_sign)
+    hyphens = (partners < 0) | (theirs == ord("-"))
+    return (stream.codes == ord(BULLET)) & bullets | (stream.codes == ord(LINE_END_HYPHEN)) & hyphens
+
+
+def _homes(stream: Stream, other: Stream, partners: Indices) -> dict[int, int]:
+    paired, sizes = partners >= 0, np.bincount(stream.items)
+    base = int(other.items.max(initial=0)) + 1
+    links, counts = np.unique(stream.items[paired] * base + other.items[partners[paired]], return_counts=True)
+    shares = np.bincount(stream.items[paired], minlength=len(sizes)) / sizes.clip(min=1)
+    by_count = (divmod(link, base) for link in links[np.argsort(counts, kind="stable")].tolist())
+    return {item: home for item, home in by_count if shares[item] >= HOME}  # the last is the largest

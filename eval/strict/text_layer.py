@@ -1,0 +1,68 @@
+"""The strict rules against a PDF's own text, which has no tables, formulas, headings or sure order."""
+
+import re
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from eval.scorer import Rules, Unit, UnitScore
+from eval.strict.align import align
+from eval.strict.characters import CLOSE, OPEN, fold, with_bullets
+from eval.strict.content import Item, read_items
+from eval.strict.edits import PASSAGE
+from eval.strict.latex import FRACTION, NEXT_ROW
+from eval.strict.score import score_items
+from eval.strict.stream import Stream
+
+TEXT_LAYER = Rules("text_layer", ("text_edit", "number_error_rate"), documents=True, scores_missing=True)
+
+# A text layer has the characters of a formula, and not their places.
+_FLAT = str.maketrans({OPEN: "", CLOSE: "", "^": "", "_": "", FRACTION: " ", NEXT_ROW: " "})
+_LEADER = re.compile(r"(?:[.·] ?){4,}")  # in a table of contents. Few parsers write it.
+
+
+def layer_items(pages: Iterable[Iterable[str]]) -> list[Item]:
+    """An item for each line, so that lines which the file stores in another order are still found."""
+    lines = ((number, line) for number, page in enumerate(pages, 1) for line in page)
+    return _flat(Item("text", with_bullets(fold(line)), line, number) for number, line in lines)
+
+
+def score_against_layer(
+    unit: Unit, reference: Sequence[Item], pictured: Container[int], pages: int, markdown: str = ""
+) -> UnitScore:
+    """`pictured` has the numbers of the pages that show something, and have no text layer."""
+    prediction = _flat(read_items(markdown))
+    if pictured:
+        prediction = _without_pages(reference, prediction, pictured, pages)
+    score = score_items(reference, prediction, moved=1)
+    totals = {key: total for key, total in score.totals.items() if key in ("overall", *TEXT_LAYER.metrics)}
+    return replace(score, name=unit.name, totals=totals)
+
+
+def _flat(items: Iterable[Item]) -> list[Item]:
+    flat = []
+    for item in items:
+        text = _LEADER.sub(" ", unicodedata.normalize("NFKC", item.text).translate(_FLAT))
+        flat.append(Item("text", " ".join(text.split()), item.source, item.page))
+    return [item for item in flat if item.text]
+
+
+def _without_pages(
+    reference: Sequence[Item], prediction: Sequence[Item], pictured: Container[int], pages: int
+) -> list[Item]:
+    """The prediction without what it has in the place of those pages, since nothing says if that is right."""
+    wanted, written = (Stream.of([item.text for item in side]) for side in (reference, prediction))
+    alignment = align(wanted, written)
+    numbers = np.array([0, *(reference[index].page for index in wanted.items.tolist()), pages + 1])
+    is_near = np.zeros(len(wanted) + 1, bool)
+    for place in np.flatnonzero(np.diff(numbers) > 1).tolist():
+        if any(number in pictured for number in range(numbers[place] + 1, numbers[place + 1])):
+            is_near[max(place - PASSAGE, 0) : place + PASSAGE] = True
+    places = np.zeros(len(written), int)  # in the reference, for each predicted character
+    paired = np.flatnonzero(alignment.partners >= 0)
+    places[alignment.partners[paired]] = paired + 1
+    unknown = (places == 0) & is_near[np.maximum.accumulate(places)]
+    counts, sizes = (np.bincount(written.items, weights, len(prediction)) for weights in (unknown, None))
+    return [item for item, count, size in zip(prediction, counts, sizes, strict=True) if 2 * count <= size]
