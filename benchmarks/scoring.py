@@ -17,7 +17,8 @@ from pathlib import Path
 from random import Random
 from textwrap import wrap
 
-from eval.scorer import PROFILES, TrueBlock, Unit, score_unit
+from eval.scorer import PROFILES, TrueBlock, Unit, UnitScore, score_unit
+from eval.strict import read_items, score_markdown
 
 MEGABYTE = 1_000_000
 Case = tuple[str, Unit, str, tuple[str, ...]]  # name, ground truth, prediction and profiles
@@ -80,7 +81,7 @@ def long_cases(elements: int) -> Iterator[Case]:
     for language in ("English", "Chinese"):
         unit = document(elements, language, rng)
         for errors in (0.02, 0.2):
-            yield f"{language}, {errors:.0%} wrong", unit, predict(unit, errors, rng), ("marathon",)
+            yield f"{language}, {errors:.0%} wrong", unit, predict(unit, errors, rng), ("marathon", "strict")
         if language == "English":
             blocks = predict(unit, 0.02, Random(0)).split("\n\n")
             lines = (
@@ -88,13 +89,13 @@ def long_cases(elements: int) -> Iterator[Case]:
                 for block in blocks
                 for line in ([block] if block.startswith(("<", "$")) else wrap(block, 80))
             )
-            yield "English, a paragraph for each line", unit, "\n\n".join(lines), ("marathon",)
+            yield "English, a paragraph for each line", unit, "\n\n".join(lines), ("marathon", "strict")
     start = predict(unit, 0.02, rng)[:50_000]
-    yield "Chinese, a looping megabyte", unit, start + start[-500:] * 2000, ("marathon",)
+    yield "Chinese, a looping megabyte", unit, start + start[-500:] * 2000, ("marathon", "strict")
 
 
 def hostile_cases() -> Iterator[Case]:
-    rng, profiles = Random(0), ("v1.5", "v1.6", "marathon")
+    rng, profiles = Random(0), ("v1.5", "v1.6", "marathon", "strict")
     page = document(40, "English", Random(1))
     start = predict(page, 0.02, rng)[:3000]
     loops = {
@@ -110,11 +111,19 @@ def hostile_cases() -> Iterator[Case]:
     yield "a table of 5,000 cells", large, predict(large, 0, rng), profiles
 
 
-def time_cases(cases: Iterator[Case]) -> None:
+def scored(unit: Unit, prediction: str, rules: str) -> UnitScore:
+    """The strict rules also have to read the reference, which a user gives as Markdown."""
+    if rules in PROFILES:
+        return score_unit(unit, prediction, PROFILES[rules])
+    reference = "\n\n".join("## " * (block.category == "title") + block.content for block in unit.blocks)
+    return score_markdown(unit, read_items(reference), prediction)
+
+
+def time_cases(cases: Iterator[Case], rules: str | None) -> None:
     for name, unit, prediction, profiles in cases:
-        for profile in profiles:
+        for profile in (profile for profile in profiles if rules in (None, profile)):
             started = time.process_time()
-            score = score_unit(unit, prediction, PROFILES[profile])
+            score = scored(unit, prediction, profile)
             seconds, limits = time.process_time() - started, ", ".join(score.limits) or "none"
             print(f"{name:36}{profile:10}{len(prediction):>10,} characters{seconds:7.1f} s  limits: {limits}")
 
@@ -146,15 +155,16 @@ def main() -> None:
     parser.add_argument("--demo", type=Path, help="a folder with the demo pages' data and expected.json")
     parser.add_argument("--elements", type=int, default=2000, help="blocks of a long document (2000)")
     parser.add_argument("--only", choices=("demo", "long", "hostile"), help="time just these cases")
+    parser.add_argument("--rules", choices=(*PROFILES, "strict"), help="time just these on the other cases")
     args = parser.parse_args()
     if args.only == "demo" and not args.demo:
         parser.error("--only demo needs --demo")
     if args.demo and args.only in (None, "demo"):
         time_demo(args.demo)
     if args.only in (None, "long"):
-        time_cases(long_cases(args.elements))
+        time_cases(long_cases(args.elements), args.rules)
     if args.only in (None, "hostile"):
-        time_cases(hostile_cases())
+        time_cases(hostile_cases(), args.rules)
 
 
 if __name__ == "__main__":

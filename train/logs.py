@@ -21,7 +21,9 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 STEPS, EVALUATIONS = "metrics.jsonl", "eval.jsonl"
-SCORES = ("edit_distance", "loop_rate", "early_stop_rate")
+# A figure is null if no sample has its kind of content, and absent from the lines of earlier releases.
+STRICT_SCORES = ("overall", "text_edit", "number_error_rate", "table_teds", "formula_edit")
+SCORES = (*STRICT_SCORES, "edit_distance", "loop_rate", "early_stop_rate")
 
 
 class Logs:
@@ -72,18 +74,20 @@ class _WrittenLogs(Logs):
     def evaluation(self, step: int, figures: dict[str, Any]) -> None:
         self._append(EVALUATIONS, {"step": step} | figures)
         first = _read(self._out / EVALUATIONS)[0]
+        keys = [key for key in SCORES if figures.get(key) is not None]
+        initial = {key: first[key] for key in keys if first.get(key) is not None}
         scores = (
             f"{key.replace('_', ' ')} {figures[key]:.3f}"
-            + f" (from {first[key]:.3f})" * (step > first["step"])
-            for key in SCORES
+            + (f" (from {initial[key]:.3f})" if key in initial and step > first["step"] else "")
+            for key in keys
         )
         log.info("step %d, by generation: %s", step, ", ".join(scores))
         if self._run:
             import wandb
 
             rows = [[pair["reference"], pair["prediction"]] for pair in figures["predictions"]]
-            logged = {f"eval/{key}": figures[key] for key in (*SCORES, "tokens_per_step")}
-            logged |= {f"eval/{key}_at_step_{first['step']}": first[key] for key in SCORES}
+            logged = {f"eval/{key}": figures[key] for key in (*keys, "tokens_per_step")}
+            logged |= {f"eval/{key}_at_step_{first['step']}": value for key, value in initial.items()}
             logged["eval/predictions"] = wandb.Table(["reference", "prediction"], rows)
             with self._surviving_wandb():
                 self._run.log(logged, step=step)
@@ -178,11 +182,9 @@ def _plot(out: Path, title: str) -> None:
     if evaluations:
         axes = figure.add_subplot(1, 2, 2, title="held-out pages, by generation", xlabel="step")
         for key in SCORES:
-            axes.plot(
-                *zip(*((x["step"], x[key]) for x in evaluations), strict=True),
-                ".-",
-                label=key.replace("_", " "),
-            )
+            scale, name = (100, "overall / 100") if key == "overall" else (1, key.replace("_", " "))
+            if points := [(x["step"], x[key] / scale) for x in evaluations if x.get(key) is not None]:
+                axes.plot(*zip(*points, strict=True), ".-", label=name)
         axes.legend()
         axes.grid(alpha=0.3)
     with replace_file(out / "loss.png") as partial:

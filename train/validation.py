@@ -6,12 +6,15 @@ from statistics import fmean
 from typing import Any
 
 from eval.long import LOST, looping_pages
+from eval.scorer import UnitScore, summarise
 from eval.scoring import page_text
+from eval.strict import STRICT, items_of, score_items
 from train import ranks
 from train.batches import Sample
 from train.config import TrainConfig
 from train.data import TrainingData
 from train.engines import TrainEngine
+from train.logs import STRICT_SCORES
 from train.nano.synthetic import evaluation_set
 from train.samples import Samples
 from ucr.convert.parse import Reader
@@ -30,6 +33,7 @@ SHOWN = 4  # predictions that are kept with the figures
 class _Result:
     reference: str
     prediction: str
+    score: UnitScore
     pages: int
     loops: int
     stopped_early: bool
@@ -65,7 +69,10 @@ class Validation:
         with engine.decoding():
             results = dict(zip(numbers, self._decode([self._chosen[x] for x in numbers]), strict=True))
         found = [result for _, result in sorted(x for part in ranks.gather(results) for x in part.items())]
+        strict = summarise((x.score for x in found), STRICT)
         return {
+            "scorer": STRICT.name,
+            **{key: strict[key] for key in STRICT_SCORES},
             "edit_distance": fmean(edit_distance(x.prediction, x.reference) for x in found),
             "loop_rate": sum(x.loops for x in found) / sum(x.pages for x in found),
             "early_stop_rate": fmean(x.stopped_early for x in found),
@@ -110,6 +117,7 @@ def _result(parsed: Document, truth: list[Page]) -> _Result:
     return _Result(
         reference,
         prediction,
+        score_items(*(items_of(x for page in side for x in page.blocks) for side in (truth, parsed.pages))),
         len(truth),
         looping_pages(prediction, parsed, reference, len(truth)),
         stopped_early,

@@ -24,6 +24,7 @@ def test_the_samples_are_decoded_in_one_batch_and_score_as_they_do_alone(tmp_pat
     monkeypatch.setattr(Engine, "step", lambda engine: sizes.append(len(x := step(engine))) or x)
     together = validation.run(SimpleNamespace(decoding=nullcontext))
     assert max(sizes) == 3 and together["edit_distance"] < 0.2
+    assert together["scorer"] == "strict" and together["overall"] > 80 and together["text_edit"] < 0.2
 
     sizes.clear()
     monkeypatch.setattr(Engine, "has_room", property(lambda engine: not engine.running))
