@@ -18,7 +18,7 @@ def take_fields(
     The claims lose the lines of these blocks.
     """
     free = [claim for claim in claims if claim.block.label != "table" and len(claim.key) < _LONGEST_LABEL]
-    groups = _with_labels([*missed, *(line for claim in free for line in claim.lines)])
+    groups = with_labels([*missed, *(line for claim in free for line in claim.lines)])
     taken = {line for group in groups for line in group}
     for claim in free:
         claim.lines = [line for line in claim.lines if line not in taken]
@@ -33,7 +33,7 @@ def _has_field(line: Line) -> bool:
     return any(word.is_field for word in line.words)
 
 
-def _with_labels(lines: Sequence[Line]) -> list[list[Line]]:
+def with_labels(lines: Sequence[Line]) -> list[list[Line]]:
     """Each field, after or before its label if it has one. A tick's label stands to its right."""
     groups, labels = [], [line for line in lines if not _has_field(line)]
     for field in filter(_has_field, lines):

@@ -1,6 +1,5 @@
 """Lines that no block has, as blocks of their own, and the place of a new block in the reading order."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -15,9 +14,9 @@ from ucr.evidence.layout import arrange, block_of
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.tables import ruled_tables
 from ucr.evidence.page import Evidence
+from ucr.evidence.text_layer import TYPEWRITER
 from ucr.evidence.words import is_legible, source_of
 
-_TYPEWRITER = re.compile(r"mono|courier|consol|menlo|typewriter|(?:cm|sf|ec|tx)(?:sl)?tt", re.I)
 _NEAR = 100  # thousandths of the page
 
 
@@ -78,7 +77,7 @@ def blocks_from(lines: Sequence[Line], evidence: Evidence) -> list[tuple[Block, 
         if block.label != "table" and group.letters > 3 and is_formula(group):
             block = Block("equation", "", block.box)
         elif block.label in ("text", "list_item") and all(
-            _TYPEWRITER.search(word.font) for word in group.words
+            TYPEWRITER.search(word.font) for word in group.words
         ):
             lines_of_code = [line for line in lines if line.words[0] in group.words]
             block = replace(

@@ -40,11 +40,9 @@ def gather(
 
     `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
     """
-    if layer and (evidence := from_layer(image, layer, ocr, set())):
-        letters = sum(len(word.text) for line in evidence.lines for word in line.words)
-        is_stamp = layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2
-        if not ocr or (evidence.lines and not is_stamp):
-            return evidence
+    evidence = from_layer(image, layer, ocr, set()) if layer else None
+    if layer and evidence and (not ocr or (evidence.lines and not _is_stamp(layer, evidence))):
+        return evidence
     evidence = from_ink(image, Pose(), ocr)
     if not ocr or not evidence.ink.any():
         return evidence
@@ -99,4 +97,10 @@ def from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None, proven: se
             kept.append((words, corners_of(around(word.box for word in words))))
     ink = page_ink(image)
     lines = lines_of(kept, Gaps(ink & ~rules, rules, height), image)
-    return Evidence(image, Pose(turn), ink, rules, height, lines, ocr, drawn=drawn)
+    evidence = Evidence(image, Pose(turn), ink, rules, height, lines, ocr, drawn=drawn)
+    return replace(evidence, is_partial=True) if wrong or _is_stamp(layer, evidence) else evidence
+
+
+def _is_stamp(layer: TextLayer, evidence: Evidence) -> bool:
+    letters = sum(len(word.text) for line in evidence.lines for word in line.words)
+    return layer.is_on_scan and letters < SCANT and evidence.unread.sum() > evidence.marks.sum() / 2

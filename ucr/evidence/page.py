@@ -44,6 +44,7 @@ class Evidence:
     ocr: Ocr | None = None
     is_read_by_ocr: bool = False  # all over, so that ink without a line holds no text
     drawn: np.ndarray | None = None  # with a text layer: the ink of the page without its text
+    is_partial: bool = False  # the text layer has a garbled font, or is only a stamp on a scan
 
     @cached_property
     def marks(self) -> np.ndarray:

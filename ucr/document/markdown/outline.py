@@ -27,7 +27,7 @@ class _Item:
 
 
 def with_depths(groups: Sequence[Group]) -> list[Group]:
-    blocks = _nest_items(_nest_titles([group.first for group in groups]), [group.page for group in groups])
+    blocks = nest_items(_nest_titles([group.first for group in groups]), [group.page for group in groups])
     return [replace(group, first=block) for group, block in zip(groups, blocks, strict=True)]
 
 
@@ -48,7 +48,7 @@ def _nest_titles(blocks: Sequence[Block]) -> list[Block]:
     return nested
 
 
-def _nest_items(blocks: Sequence[Block], pages: Sequence[int]) -> list[Block]:
+def nest_items(blocks: Sequence[Block], pages: Sequence[int]) -> list[Block]:
     """Items go under one another by their markers and their indent, unless the model nested them itself."""
     nested = list(blocks)
     parents: list[_Item] = []  # the last item at each depth

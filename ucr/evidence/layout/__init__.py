@@ -18,7 +18,7 @@ from ucr.evidence.layout.paragraphs import CAPTION, MARKER, is_prominent, level_
 from ucr.evidence.layout.tables import join_cells
 
 _FOOTNOTE = re.compile(r"(?:\d{1,2}|[*†‡¹²³⁴⁵⁶⁷⁸⁹①-⑨]).{10}")
-_PAGE_NUMBER = re.compile(
+PAGE_NUMBER = re.compile(
     r"[-–—·\s]*+(?:page\s*|第\s*)?(?:\d{1,4}|[ivxl]{1,6})\s*(?:(?:/|of)\s*\d{1,4}|页)?[-–—·\s]*+", re.I
 )
 
@@ -42,8 +42,8 @@ def group_lines(
 def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:
     """A page's lines as paragraphs, tables and furniture, each with a label, in reading order."""
     rows = rows_of(lines)
-    header = _margin(rows, body, page_height, top=True)
-    footer = _margin(rows[bool(header) :], body, page_height, top=False)
+    header = margin_row(rows, body, page_height, top=True)
+    footer = margin_row(rows[bool(header) :], body, page_height, top=False)
     compounds = " ".join(line.text for line in lines).lower()
 
     found = []
@@ -54,7 +54,7 @@ def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:
     return [*header, *found, *footer]
 
 
-def _margin(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> list[Line]:
+def margin_row(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> list[Line]:
     """The first or the last row, labelled, if it is a running header or footer or a page number."""
     if not rows:
         return []
@@ -63,7 +63,7 @@ def _margin(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> 
     inset = (whole.box[3] if top else page_height - whole.box[1]) / page_height
     gaps = (line.top - whole.bottom if top else whole.top - line.bottom for other in others for line in other)
     gap = min(gaps, default=np.inf) / body.height
-    numbers = [bool(_PAGE_NUMBER.fullmatch(line.text)) for line in row]
+    numbers = [bool(PAGE_NUMBER.fullmatch(line.text)) for line in row]
     if row[0].label or len(row) > 3 or CAPTION.match(whole.text):
         return []
     if all(numbers):

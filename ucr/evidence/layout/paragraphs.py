@@ -14,7 +14,7 @@ CAPTION = re.compile(
     r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
 )
 _SECTION = re.compile(r"(?:\d{1,2}|[A-Z](?=\.))((?:\.\d{1,2})*+)\.?(?:\s++|(?=[\u4e00-\u9fff]))[^\W\d]")
-_LEADER = re.compile(r"(?:[.·…] ?){3}")  # of a table of contents
+LEADER = re.compile(r"(?:[.·…] ?){3}")  # of a table of contents
 _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
 
 
@@ -100,7 +100,7 @@ def _kind(group: list[Line], body: Body) -> str:
         and wordy
         and prominent
         and text[-1] not in ".,;:。，；："
-        and not _LEADER.search(text)
+        and not LEADER.search(text)
     ):
         return "title"
     return "list_item" if MARKER.match(text) else "text"

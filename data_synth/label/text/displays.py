@@ -1,0 +1,143 @@
+"""The rows of a column that are set off from its prose: listings, displayed formulas and unruled tables."""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+
+from data_synth.label.text.faces import glyphs_of
+from data_synth.label.text.latex import FUNCTIONS
+from data_synth.label.text.sheet import Sheet
+from data_synth.label.text.spelling import code_of, formula_of
+from ucr.check.claims import EQUATION_NUMBER, is_formula
+from ucr.evidence.layout.lines import Line, rows_of
+from ucr.evidence.layout.paragraphs import BULLETS, LEADER
+from ucr.evidence.layout.tables import join_cells
+from ucr.evidence.text_layer import is_variable
+
+Row = list[Line]
+
+ITEM = re.compile(
+    rf"(?P<bullet>[{BULLETS}✓➢➤□\ue000-\uf8ff]\s*+|[-–—*∗·∙⋆]\s++)"
+    r"|(?P<number>\d{1,3}[.)]\s++|\d{1,3}、)"
+    r"|\((?:\d{1,3}|[a-zA-Z]|[ivx]{2,4})\)\s++|(?:[a-z]|[ivx]{2,4})[.)]\s++|[A-Z]\)\s++"
+)
+ENDED = re.compile(r"(?:[.!?:。！？：][\"'”’)）]*+|\.\$\^\{\w{1,3}\}\$)$")
+_SECTION_NUMBER = re.compile(r"[A-Z\d]{1,2}(?:\.\d{1,2})*+\.?|\[\w{1,8}\]")
+
+
+def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
+    """One line for each row of prose, and one with a label for each listing, formula and table."""
+    rows = _with_fragments(rows_of(column))
+    wholes = [row[0] if len(row) == 1 else Line.of(row) for row in rows]
+    right, kinds = max(line.right for line in column), list[str]()
+    for index, (row, whole) in enumerate(zip(rows, wholes, strict=True)):
+        before = wholes[index - 1] if index else None
+        kinds.append(_kind(row, whole, before, kinds[-1] if kinds else "", right, sheet))
+    _add_fraction_parts(wholes, kinds)
+    for kind, run in groupby(zip(kinds, rows, wholes, strict=True), lambda x: x[0]):
+        _, own, joined = zip(*run, strict=True)
+        if kind == "code":
+            yield from (Line.of(part, code_of(part), "code") for part in _listings(joined, sheet))
+        elif kind == "equation":
+            yield from _equations(own, sheet)
+        else:
+            cut = [[whole] if _is_one_text(row, sheet) else row for row, whole in zip(own, joined, strict=True)]
+            yield from join_cells(cut, sheet.evidence.height)
+
+
+def _with_fragments(rows: list[Row]) -> list[Row]:
+    """The scripts and brackets of a formula stand on lines of their own, which reach into their row's."""
+    merged: list[Row] = []
+    for row in rows:
+        if merged and not (row[0].label or merged[-1][0].label):
+            above, below = (max(x, key=lambda line: line.width) for x in (merged[-1], row))
+            has_maths = any(word.is_maths or word.script for x in merged[-1] + row for word in x.words)
+            is_small = min(above.letters, below.letters) < 12
+            if has_maths and is_small and above.bottom - below.top > 0.4 * min(above.height, below.height):
+                merged[-1] = sorted(merged[-1] + row, key=lambda line: line.left)
+                continue
+        merged.append(row)
+    return merged
+
+
+def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: float, sheet: Sheet) -> str:
+    if whole.label:
+        return ""
+    height = whole.height
+    is_next = before is not None and whole.top - before.bottom < 0.35 * height
+    # The last line of a paragraph may well hold nothing but an address or a formula.
+    if before and is_next and not (kind_before or before.label or ENDED.search(before.text)):
+        is_full = right - before.right < whole.words[0].box[2] - whole.left + 2 * height
+        if is_full and -3 * height < whole.left - before.left < 1.5 * height:
+            return ""
+    glyphs = glyphs_of(whole)
+    if glyphs and glyphs[0].font in sheet.typewriters and not LEADER.search(whole.text[8:-1].replace("...", "")):
+        narrow = [glyph.font in sheet.typewriters for glyph in glyphs if glyph.text < "\u2e80"]
+        goes_on = kind_before == "code" and is_next
+        has_comment = re.search(r"(?:^| )(?:#|//|/\*)", whole.text) and (goes_on or whole.text[0] in "#$>")
+        if sheet.face(whole).typed > 0.9 or has_comment or (goes_on and sum(narrow) > 0.9 * len(narrow)):
+            return "code" if len(glyphs) == sum(len(word.glyphs) or 1 for word in whole.words) else ""
+    is_numbered = len(row) > 1 and EQUATION_NUMBER.fullmatch(row[-1].text) and re.search("[=<>≤≥]", whole.text)
+    prose = [x for x in whole.words if not (x.is_maths or x.script) and re.fullmatch(r"[a-zäöü]{2,}\W?", x.text)]
+    has_words = sum(len(word.text) for word in prose if word.text not in FUNCTIONS) > 0.15 * whole.letters
+    is_maths = any(map(is_variable, glyphs)) or any(x.is_maths and not x.confidence for x in whole.words)
+    is_set_off = (is_maths and is_formula(whole)) or is_numbered
+    return "equation" if is_set_off and not has_words and not ITEM.match(whole.text) else ""
+
+
+def _add_fraction_parts(rows: Sequence[Line], kinds: list[str]) -> None:
+    """A numerator or a limit may have no letter of a maths font."""
+    for a, b in pairwise(range(len(rows))):
+        for own, other in ((a, b), (b, a)):
+            line, formula = rows[own], rows[other]
+            is_within = formula.left - line.height < line.left and line.right < formula.right + line.height
+            is_touching = rows[b].top - rows[a].bottom < 0 and not line.label and line.letters < 20
+            if kinds[other] == "equation" and is_touching and is_within:
+                kinds[own] = "equation"
+
+
+def _listings(rows: Sequence[Line], sheet: Sheet) -> Iterator[list[Line]]:
+    """An empty line does not end a listing, but a wider gap or a rule does."""
+    part = [rows[0]]
+    for last, row in pairwise(rows):
+        between = sheet.evidence.rules[round(last.bottom) : max(round(row.top), 0), max(round(row.left), 0) :]
+        if row.top - last.bottom > 1.7 * row.height or between[:, : round(row.height)].all(axis=1).any():
+            yield part
+            part = []
+        part.append(row)
+    yield part
+
+
+def _equations(rows: Sequence[Row], sheet: Sheet) -> Iterator[Line]:
+    """A formula that cannot be spelt has its box and no text."""
+    groups = [[rows[0]]]
+    for last, row in pairwise(rows):
+        if Line.of(row).top - Line.of(last).bottom > 0.8 * sheet.evidence.height:
+            groups.append([])
+        groups[-1].append(row)
+    for group in groups:
+        texts = [_equation(row, sheet) for row in group]
+        is_stacked = any(Line.of(b).top < Line.of(a).bottom for a, b in pairwise(group))
+        if all(texts) and not is_stacked:
+            yield from (Line.of(row, text, "equation") for row, text in zip(group, texts, strict=True))
+        else:
+            yield Line.of([line for row in group for line in row], "", "equation")
+
+
+def _equation(row: Row, sheet: Sheet) -> str:
+    number = EQUATION_NUMBER.fullmatch(row[-1].text) if len(row) > 1 else None
+    latex = formula_of([word for line in (row[:-1] if number else row) for word in line.words], sheet.drawn)
+    if not latex:
+        return ""
+    return f"$$ {latex} \\tag{{{number[1]}}} $$" if number else f"$$ {latex} $$"
+
+
+def _is_one_text(row: Row, sheet: Sheet) -> bool:
+    """Whether its pieces are a marker and its item, a heading or an entry of the contents, and not cells."""
+    if len(row) < 2:
+        return False
+    is_marked = ITEM.fullmatch(row[0].text + " ") or _SECTION_NUMBER.fullmatch(row[0].text)
+    is_heading = sheet.face(row[-1]).size > 1.1 * sheet.body.size
+    if is_marked and len(row) == 2 and (is_heading or not row[0].text.isalnum()):
+        return any(map(str.isalpha, row[1].text)) or row[0].text in BULLETS
+    return any(LEADER.search(line.text.replace("...", "", 1)) for line in row)

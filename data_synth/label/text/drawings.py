@@ -1,0 +1,159 @@
+"""What a page draws beside its text: figures, the rules of tables, and bullets that are no characters."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
+
+import numpy as np
+
+from data_synth.label.text.sheet import Sheet
+from ucr.document.boxes import share_inside
+from ucr.evidence.ink import Rectangle, around, clusters_of, grown, shapes_of, spread, window
+from ucr.evidence.layout.columns import columns_of
+from ucr.evidence.layout.lines import Line, rows_of
+from ucr.evidence.layout.paragraphs import CAPTION
+from ucr.evidence.layout.tables import ruled_tables, table_of
+from ucr.evidence.words import Word, written
+
+_PHRASE = 35  # letters. A longer line is prose, even if it stands close to a figure.
+
+
+def with_figures(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """The lines, with a figure in place of those that are written in it or on its axes."""
+    evidence, height = sheet.evidence, sheet.evidence.height
+    boxes: list[Rectangle] = []
+    for box, shape in shapes_of(sheet.drawn, (height / 2, height / 2)):
+        if min(shape.shape) < 1.2 * height:
+            continue
+        inside = [line for line in lines if share_inside(line.box, box) > 0.5]
+        curved = np.count_nonzero(shape & ~spread(evidence.rules[window(box)], (7, 7)))
+        is_drawing = curved > max(0.1 * np.count_nonzero(shape), height**2 / 2) or shape.mean() > 0.5
+        if _is_figure(box, inside, is_drawing, sheet):
+            boxes.append(box)
+        elif not is_drawing and curved > height**2:  # a picture may stand in a frame, beside the frame's text
+            marks = shape & ~spread(evidence.rules[window(box)], (7, 7))
+            parts = (np.add(x, box[:2] * 2).tolist() for x in clusters_of(marks, (height / 2, height / 2)))
+            boxes += [(a, b, c, d) for a, b, c, d in parts if min(c - a, d - b) > 1.2 * height]
+    boxes = _merged([around([box, *(x.box for x in _labels(box, lines, sheet))]) for box in boxes], height)
+    rest = [line for line in lines if not any(share_inside(line.box, box) > 0.6 for box in boxes)]
+    return rest + [Line("", *box, box, label="image") for box in boxes]
+
+
+def _is_figure(box: Rectangle, inside: Sequence[Line], is_drawing: bool, sheet: Sheet) -> bool:
+    """A frame, a shaded ground and a grid are none."""
+    if any(line.label for line in inside):
+        return False
+    covered = sum(share_inside(box, line.box) for line in inside)
+    faces = [sheet.face(line) for line in inside]
+    phrases = sum(x.letters > _PHRASE and x.height > 0.9 * sheet.evidence.height for x in inside)
+    if is_drawing:
+        return covered < 0.3 and phrases < 3
+    is_own_type = any(face.typed > 0.9 or face.font == sheet.body.font for face in faces)
+    is_large = min(box[2] - box[0], box[3] - box[1]) > 4 * sheet.evidence.height
+    return is_large and covered < 0.1 and not (phrases or is_own_type)
+
+
+def _labels(box: Rectangle, lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """The short lines around a figure that are not set like the page's own text."""
+    height, taken = sheet.evidence.height, list[Line]()
+    if min(box[2] - box[0], box[3] - box[1]) < 3 * height:  # an icon
+        return []
+    short = [x for x in lines if not x.label and (x.letters < _PHRASE or is_turned(x))]
+    short = [x for x in short if not (CAPTION.match(x.text) or sheet.is_set_as_text(x))]
+    for _ in range(3):
+        left, top, right, bottom = around([box, *(line.box for line in taken)])
+        reach = (left - 3 * height, top - 2 * height, right + 3 * height, bottom + 2 * height)
+        taken = [line for line in short if share_inside(line.box, reach) > 0.6]
+    return taken
+
+
+def is_turned(line: Line) -> bool:
+    return bool(line.words and line.words[0].glyphs and line.words[0].glyphs[0].angle)
+
+
+def _merged(boxes: Sequence[Rectangle], height: float) -> list[Rectangle]:
+    whole: list[Rectangle] = []
+    for box in boxes:
+        while near := [other for other in whole if share_inside(other, grown(box, height / 2))]:
+            whole, box = [other for other in whole if other not in near], around([box, *near])
+        whole.append(box)
+    return whole
+
+
+def with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """The lines, with a table in place of those in a grid, or in columns between level rules."""
+    rules, height = sheet.evidence.rules, sheet.evidence.height
+    if not rules.any():
+        return list(lines)
+    found = [line for line in lines if line.label]
+    rest = ruled_tables([line for line in lines if not line.label], rules, height)
+    for stack in _stacks(rules, height):
+        bands = [(a[0] - 2, a[3], a[2] + 2, b[1]) for a, b in pairwise(stack)]
+        held = [[line for line in rest + found if share_inside(line.box, band) > 0.5] for band in bands]
+        for may_be_rows, run in groupby(zip(bands, held, strict=True), lambda x: _may_be_rows(*x, height)):
+            own = [(band, inside) for band, inside in run if inside]
+            cells = [line for _, inside in own for line in inside]
+            is_listing = len(own) == 1 and all(sheet.face(line).typed > 0.9 for line in cells)
+            if not may_be_rows or is_listing or sum(len(row) > 1 for row in rows_of(cells)) < 2:
+                continue
+            if html := table_of(cells, rules, height, 2)[0]:
+                box = around(band for band, _ in own)
+                rest = [x for x in rest if x not in cells]
+                rest.append(Line.of([*cells, Line("", *box, box)], html, "table"))
+    return rest + found
+
+
+def _stacks(rules: np.ndarray, height: float) -> Iterator[list[Rectangle]]:
+    """The groups of level rules that have the same ends, each from the top."""
+    level = []
+    for y in np.flatnonzero(np.count_nonzero(rules, axis=1) > 5 * height):
+        runs = np.flatnonzero(np.diff(rules[y], prepend=False, append=False)).reshape(-1, 2).tolist()
+        level += [(left, int(y), right, int(y) + 1) for left, right in runs if right - left > 5 * height]
+    while level:
+        first = level[0]
+        same = [x for x in level if max(abs(x[0] - first[0]), abs(x[2] - first[2])) < height / 2]
+        level = [x for x in level if x not in same]
+        yield same
+
+
+def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
+    """Whether what stands between two rules may be rows of a table, and is not the page's own text."""
+    if not lines:
+        return band[3] - band[1] < 2 * height
+    if any(line.label or CAPTION.match(line.text) or share_inside(line.box, band) < 0.7 for line in lines):
+        return False
+    rows = rows_of(lines)
+    if rows[0][0].top - band[1] > 1.5 * height or band[3] - rows[-1][0].bottom > 1.5 * height:
+        return False
+    if len(rows) == 1:
+        return len(lines) > 1 or lines[0].width < 0.6 * (band[2] - band[0])
+    wide = sum(line.width > 0.85 * (band[2] - band[0]) for line in lines)
+    is_page = len(rows) > 25 and len(list(columns_of(lines, height))) > 1
+    return any(len(row) > 1 for row in rows) and not wide and not is_page
+
+
+def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
+    found, evidence = list(lines), sheet.evidence
+    small = [box for box in clusters_of(evidence.unread) if max(box[2] - box[0], box[3] - box[1]) < evidence.height]
+    flat = [box for box in clusters_of(sheet.drawn & ~evidence.rules) if box[3] - box[1] < 8 < box[2] - box[0]]
+    for index, line in enumerate(lines):
+        if line.label:
+            continue
+        words, height = list(line.words), line.height
+        for left, top, right, bottom in flat:
+            is_low = 0.1 * height < (top + bottom) / 2 - line.middle < 0.5 * height and right - left < height
+            gaps = [i for i, (a, b) in enumerate(pairwise(words)) if a.box[2] - 4 < left < right < b.box[0] + 4]
+            for at in gaps[:1] if is_low else ():
+                box = (left, line.top, right, line.bottom)
+                is_apart = (left - words[at].box[2] > height / 5, words[at + 1].box[0] - right > height / 5)
+                words[at + 1] = replace(words[at + 1], is_after_space=is_apart[1])
+                words.insert(at + 1, Word("_", box, "text_layer", is_after_space=is_apart[0]))
+        for left, top, right, bottom in small:
+            is_round = 0.15 * height < bottom - top < 0.6 * height and abs(right - left - bottom + top) < 3
+            if is_round and 0 < line.left - right < 1.5 * height and abs((top + bottom) / 2 - line.middle) < height / 4:
+                words.insert(0, Word("•", (left, line.top, right, line.bottom), "text_layer"))
+                break
+        if len(words) > len(line.words):
+            found[index] = replace(line.part(words), text=written(words))
+    return found

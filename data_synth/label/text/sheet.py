@@ -1,0 +1,59 @@
+"""A page's evidence together with what its fonts and its document say, as the rules of layout need it."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from data_synth.label.text.faces import Face, face_of, is_bold, typewriter_fonts
+from data_synth.label.text.survey import Survey
+from ucr.evidence.layout.lines import Line
+from ucr.evidence.page import Evidence
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    evidence: Evidence
+    survey: Survey
+    _faces: dict[Line, Face] = field(default_factory=dict)
+
+    @property
+    def drawn(self) -> np.ndarray:
+        assert self.evidence.drawn is not None
+        return self.evidence.drawn
+
+    @cached_property
+    def typewriters(self) -> frozenset[str]:
+        """The fonts that mean code."""
+        return frozenset() if self.survey.is_typewritten else typewriter_fonts(self.evidence.lines)
+
+    @cached_property
+    def body(self) -> Face:
+        """The document's usual size, unless this page's prose is larger, and this page's usual font."""
+        letters = Counter[tuple[str, float]]()
+        for line in self.evidence.lines:
+            if (face := self.face(line)).typed < 0.5:
+                letters[face.font, face.size] += line.letters
+        font, size = max(letters, key=letters.__getitem__, default=("", self.survey.size))
+        is_long = letters[font, size] > 400
+        size = max(size, self.survey.size) if is_long else self.survey.size or size
+        return Face(size, is_long and is_bold(font), False, font, 0)
+
+    @cached_property
+    def compounds(self) -> set[str]:
+        return self.survey.compounds | self.evidence.compounds
+
+    def face(self, line: Line) -> Face:
+        if line not in self._faces:
+            self._faces[line] = face_of(line, self.typewriters)
+        return self._faces[line]
+
+    def is_set_as_text(self, line: Line) -> bool:
+        """Whether it has the type of the page's prose, code or headings, and not that of a figure's labels."""
+        face = self.face(line)
+        if any(word.glyphs[0].angle for word in line.words if word.glyphs) or face.size < 0.93 * self.body.size:
+            return False
+        is_heading = any(abs(size - face.size) < 0.2 for size in self.survey.levels) and line.text[0].isdigit()
+        is_body = face.font == self.body.font and face.is_sized_like(self.body) and line.letters > 4
+        return is_body or face.typed > 0.9 or (is_heading and line.letters > 6)
