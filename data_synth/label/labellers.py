@@ -1,16 +1,17 @@
-"""What `labeller=` may name: one of PaddleOCR's pipelines, or a model that ucr can run."""
+"""What `labeller=` may name: a PDF's own text, one of PaddleOCR's pipelines, or a model that ucr can run."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from hashlib import sha256
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL.Image import Image
 
-from data_synth.label import paddle
+from data_synth.label import paddle, pipelines, text
 from data_synth.label.paddle import Options
 from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
@@ -25,8 +26,9 @@ from ucr.model.unlimited.vendor import Defaults
 if TYPE_CHECKING:
     from ucr.convert.choice import ModelChoice
 
-RULE_BASED = tuple(paddle.PIPELINES)  # the labellers that are none of ucr's models
-_REVISION = 1  # of the way labels are made; raising it keeps a resumed run from mixing old and new
+RULE_BASED = ("auto", "text", *paddle.PIPELINES)  # the labellers that are none of ucr's models
+# Raising one of these keeps a resumed run from mixing labels that were made in the old way with new ones.
+_RULES_REVISION, _MODEL_REVISION = 2, 1
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ def load_labeller(
     options: Options = Options(),  # noqa: B008 (it is frozen)
     model: ModelOptions = ModelOptions(),
 ) -> Labeller:
+    if name == "text":
+        return Labeller(text.NAME, partial(one_by_one, text.label))
+    if name == "auto":
+        return Labeller(_describe(name, options), partial(one_by_one, partial(_by_page, options)))
     if name in paddle.PIPELINES:
         pipeline = paddle.load(name, options)
         return Labeller(
@@ -71,6 +77,25 @@ def load_labeller(
 
     tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
     return Labeller(_shown(name), ModelLabeller(_choice(name, options, model), model.feature_cache, tables))
+
+
+def _by_page(options: Options, page: InputPage) -> Labels:
+    """The text layer where it is right and whole, and else PP-OCR, which is loaded only then."""
+    try:
+        return text.label(page)._replace(labeller=text.NAME)
+    except text.NoTextError as error:
+        pipelines.release(f"{error.cause}, so it")  # raises if PaddleOCR is not installed
+    ocr = load_labeller("ppocr", options)
+    ((_, labels),) = ocr.read([page])
+    return labels._replace(labeller=ocr.name)
+
+
+def _describe(name: str, options: Options) -> str:
+    if name in paddle.PIPELINES:
+        return paddle.describe(name, options)
+    if name == "auto" and find_spec("paddleocr"):
+        return f"{text.NAME}, or else {paddle.describe('ppocr', options)}"
+    return text.NAME
 
 
 def takes_one_core(name: str, options: Options) -> bool:
@@ -92,9 +117,9 @@ def identify(
 
     The key names the labeller's caches in `work`.
     """
-    if name in paddle.PIPELINES:
-        shown = paddle.describe(name, options)
-        return shown, _key(shown, options, _stamps(paddle.local_files(options)))
+    if name in RULE_BASED:
+        shown = _describe(name, options)
+        return shown, _key(shown, options, _stamps(paddle.local_files(options)), _RULES_REVISION)
     asked = [model.prompt, model.dialect] if model.prompt or model.dialect else None
     if model.server:
         return _shown(name), _key(
@@ -103,7 +128,7 @@ def identify(
     try:
         folder = locate(name)
     except InputError as error:
-        raise InputError(f"labeller={error}; or choose one of {', '.join(paddle.PIPELINES)}") from None
+        raise InputError(f"labeller={error}; or choose one of {', '.join(RULE_BASED)}") from None
     shown = _shown(name)
     defaults = defaults_of(load_processor(folder))
     if asked or defaults != Defaults():
@@ -119,8 +144,8 @@ def _shown(model: str) -> str:
     return "/".join(Path(model).resolve().parts[-2:]).lstrip("/") if Path(model).is_absolute() else model
 
 
-def _key(shown: str, options: Options, files: object) -> str:
-    return sha256(repr((_REVISION, shown, options.engine, files)).encode()).hexdigest()[:16]
+def _key(shown: str, options: Options, files: object, revision: int = _MODEL_REVISION) -> str:
+    return sha256(repr((revision, shown, options.engine, files)).encode()).hexdigest()[:16]
 
 
 def _stamps(folder: Path | None) -> list[tuple[str, int, int]]:

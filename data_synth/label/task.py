@@ -34,7 +34,7 @@ _MODEL_BATCH = 16  # pages that are in memory at a time, and that a model reads 
 @dataclass(frozen=True, kw_only=True)
 class Settings(DatasetJob):
     inputs: Path | list[Path]  # a PDF or an image, a folder that is searched recursively, or [A,B]
-    labeller: str = "ppocr"  # ppocr, structure (PP-StructureV3), vl (PaddleOCR-VL), or a model
+    labeller: str = "auto"  # text where a page has it, else ppocr; or structure, vl or a model
     model_files: str | None = None  # this and the next two are as in `pipelines.Options`
     engine: str | None = None
     device: str | None = None

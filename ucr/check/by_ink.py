@@ -15,7 +15,7 @@ from ucr.evidence.words import is_legible
 
 LEAST_TEXT = 0.45  # letters for each one that the ink has room for. A whole page has 0.6 to 0.7.
 PROSE = 100  # letters in a figure, from which it may be no figure
-PICTURED = 40  # letters, from which a picture of text is no mere logo
+PICTURED = 40  # letters, from which a picture may be taken for text
 
 
 def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:
@@ -92,9 +92,11 @@ def pictured_text(evidence: Evidence) -> list[Rectangle]:
         return []
     places = []
     for box, marks in shapes_of(evidence.unread, (1.5 * height, 2 * height)):
-        rows = (shape for _, shape in shapes_of(marks, (0, height)))
-        written = sum(np.count_nonzero(row) for row in rows if _is_row_of_letters(row, height))
-        if written > max(PICTURED * letter, 0.7 * np.count_nonzero(marks)):
+        rows = [row for _, row in shapes_of(marks, (0, height)) if _is_row_of_letters(row, height)]
+        is_logo = len(rows) < 6 and all(row.shape[1] < 18 * row.shape[0] for row in rows)
+        if not is_logo and sum(map(np.count_nonzero, rows)) > max(
+            PICTURED * letter, 0.7 * np.count_nonzero(marks)
+        ):
             places.append(box)
     return places
 

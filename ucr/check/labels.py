@@ -9,6 +9,7 @@ from ucr.check.by_ink import pictured_text
 from ucr.check.claims import Claim
 from ucr.check.findings import UNREAD
 from ucr.check.page import check_page
+from ucr.check.tokens import key_of
 from ucr.document.blocks import FURNITURE, Block
 from ucr.document.boxes import share_inside
 from ucr.document.tables import TAG
@@ -34,10 +35,13 @@ def disagreements(blocks: Sequence[Block], evidence: Evidence) -> list[str]:
         return ["the page is blank"] if any(block.text for block in blocks) else []
     found = check_page(blocks, evidence)
     reasons = [doubt.reason.replace("the model", "the labeller") for doubt in found.doubts]
-    if found.removed:
+    # The check writes a form's fields anew, whether or not they were right.
+    removed, added = (
+        {key_of(x.text) for x in part if x.label not in FURNITURE} for part in (found.removed, found.added)
+    )
+    if removed - added:
         reasons.append("the page does not show a block")
-    # Many formats leave out the furniture on purpose.
-    if any(block.label not in FURNITURE for block in found.added):
+    if added - removed:  # which has no furniture, since many formats leave that out on purpose
         reasons.append(UNREAD)
     for block in found.mended:
         kind = {"table": "a table", "equation": "a formula"}.get(block.label, "some text")

@@ -25,7 +25,9 @@ _MATHS_FONT = re.compile(
     r"cm(?:mi|b?sy|ex)|ms[ab]m|math|symbol|rsfs|euf|eus|(?:mt|[tp]x)(?:mi|sy|ex)|bbm|dsrom|stmary|wasy|^xy",
     re.I,
 )
-TYPEWRITER = re.compile(r"mono(?!type)|monl|courier|consol|menlo|typewriter|(?:cm|sf|ec|tx|t1x)(?:sl|s|i)?tt", re.I)
+TYPEWRITER = re.compile(
+    r"mono(?!type)|monl|courier|consol|menlo|typewriter|(?:cm|sf|ec|tx|t1x)(?:sl|s|i)?tt", re.I
+)
 _BRACKET_FONT = re.compile(r"cmex|extension|mtex|[tp]xex|^xy", re.I)  # whose pieces pass as digits
 _ORDINARY = "•·∗†‡§¶©®"  # TeX takes these from its maths fonts
 # TeX's older fonts draw an accent as a character of its own.

@@ -8,7 +8,7 @@ from data_synth.label.links import link_columns
 from data_synth.label.page import InputPage
 from data_synth.label.results import Labels, turn_back
 from data_synth.label.text import displays
-from data_synth.label.text.drawings import is_turned, with_drawn_signs, with_figures, with_tables
+from data_synth.label.text.drawings import is_turned, with_drawn_signs, with_graphics
 from data_synth.label.text.paragraphs import Column, baseline_of, leadings_of
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import prose_of
@@ -38,6 +38,7 @@ class NoTextError(InputError):
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}; use labeller=auto, which reads such pages with PP-OCR")
+        self.cause = cause
 
 
 def label(page: InputPage) -> Labels:
@@ -67,20 +68,21 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
     def spelt(line: Line) -> Line:
         if line.label or is_turned(line):
             return line
-        text, is_exact = prose_of(line.words, sheet.drawn)
-        line = line if text == line.text else replace(line, text=text)
-        inexact.update([] if is_exact else [line])
+        prose = prose_of(line.words, sheet.drawn)
+        line = line if (text := prose.text) == line.text else replace(line, text=text)
+        if not prose.is_exact:
+            inexact.add(line)
         return line
 
     pieces = [spelt(line) for line in with_drawn_signs(sheet.evidence.printed, sheet)]
-    lines = with_figures(with_tables(tags.with_tables(tags.with_formulas(pieces), sheet), sheet), sheet)
+    lines = with_graphics(tags.with_tables(tags.with_formulas(pieces), sheet), sheet)
     aside = [replace(line, label="aside_text") for line in lines if is_turned(line) and not line.label]
     lines = _with_fields([line for line in lines if line.label or not is_turned(line)])
     header, lines = _furniture(lines, sheet, top=True)
     footer, lines = _furniture(lines, sheet, top=False)
     columns = [
         [line if line in pieces else spelt(line) for line in displays.lines_of(column, sheet)]
-        for column in columns_of(lines, sheet.evidence.height)
+        for column in _columns(lines, sheet)
     ]
     leadings = leadings_of(columns, sheet)
     body = [line for column in columns for line in Column(column, sheet, tags, leadings).blocks()]
@@ -95,6 +97,24 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
     blocks = [_block(line, sheet, tags) for line in [*header, *body, *aside, *footer]]
     blocks = nest_items(blocks, [1] * len(blocks))
     return Labels(link_columns(blocks), tuple(tag for tag, holds in doubts.items() if holds))
+
+
+def _columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
+    """A wide space in a line of prose is no gutter, if the file goes straight on from one side to the other."""
+    groups: list[list[Line]] = []
+    for last, line in zip([None, *lines], lines, strict=False):
+        is_level = (
+            last and not (last.label or line.label) and abs(last.middle - line.middle) < line.height / 4
+        )
+        if last and is_level and 0 < line.left - last.right < line.height:
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    pieces = {group[0] if len(group) == 1 else Line.of(group): group for group in groups}
+    return [
+        [x for line in column for x in pieces[line]]
+        for column in columns_of(list(pieces), sheet.evidence.height)
+    ]
 
 
 def _has_debris(line: Line) -> bool:
@@ -119,7 +139,9 @@ def _furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[
     is_heading = sheet.face(row[0]).size > 1.25 * sheet.body.size and not PAGE_NUMBER.fullmatch(row[0].text)
     is_note = row[0].words[0].script or sheet.face(row[0]).typed > 0.9
     if is_running and len(row) <= 3 and not is_heading:
-        names = ("page_number" if PAGE_NUMBER.fullmatch(x.text) else "header" if top else "footer" for x in row)
+        names = (
+            "page_number" if PAGE_NUMBER.fullmatch(x.text) else "header" if top else "footer" for x in row
+        )
         found = [replace(line, label=name) for line, name in zip(row, names, strict=True)]
     elif is_running is None and not (is_heading or is_note):
         found = margin_row(rows, evidence.body, evidence.image.height, top)

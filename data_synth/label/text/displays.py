@@ -41,7 +41,9 @@ def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
         elif kind == "equation":
             yield from _equations(own, sheet)
         else:
-            cut = [[whole] if _is_one_text(row, sheet) else row for row, whole in zip(own, joined, strict=True)]
+            cut = [
+                [whole] if _is_one_text(row, sheet) else row for row, whole in zip(own, joined, strict=True)
+            ]
             yield from join_cells(cut, sheet.evidence.height)
 
 
@@ -66,19 +68,28 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
     height = whole.height
     is_next = before is not None and whole.top - before.bottom < 0.35 * height
     # The last line of a paragraph may well hold nothing but an address or a formula.
-    if before and is_next and not (kind_before or before.label or ENDED.search(before.text)):
+    if before and is_next and not (kind_before or before.label):
+        is_cut = before.words[-1].font in sheet.typewriters or not ENDED.search(before.text)
         is_full = right - before.right < whole.words[0].box[2] - whole.left + 2 * height
-        if is_full and -3 * height < whole.left - before.left < 1.5 * height:
+        if is_cut and is_full and -3 * height < whole.left - before.left < 1.5 * height:
             return ""
     glyphs = glyphs_of(whole)
-    if glyphs and glyphs[0].font in sheet.typewriters and not LEADER.search(whole.text[8:-1].replace("...", "")):
+    if (
+        glyphs
+        and glyphs[0].font in sheet.typewriters
+        and not LEADER.search(whole.text[8:-1].replace("...", ""))
+    ):
         narrow = [glyph.font in sheet.typewriters for glyph in glyphs if glyph.text < "\u2e80"]
         goes_on = kind_before == "code" and is_next
         has_comment = re.search(r"(?:^| )(?:#|//|/\*)", whole.text) and (goes_on or whole.text[0] in "#$>")
         if sheet.face(whole).typed > 0.9 or has_comment or (goes_on and sum(narrow) > 0.9 * len(narrow)):
             return "code" if len(glyphs) == sum(len(word.glyphs) or 1 for word in whole.words) else ""
-    is_numbered = len(row) > 1 and EQUATION_NUMBER.fullmatch(row[-1].text) and re.search("[=<>≤≥]", whole.text)
-    prose = [x for x in whole.words if not (x.is_maths or x.script) and re.fullmatch(r"[a-zäöü]{2,}\W?", x.text)]
+    is_numbered = (
+        len(row) > 1 and EQUATION_NUMBER.fullmatch(row[-1].text) and re.search("[=<>≤≥]", whole.text)
+    )
+    prose = [
+        x for x in whole.words if not (x.is_maths or x.script) and re.fullmatch(r"[a-zäöü]{2,}\W?", x.text)
+    ]
     has_words = sum(len(word.text) for word in prose if word.text not in FUNCTIONS) > 0.15 * whole.letters
     is_maths = any(map(is_variable, glyphs)) or any(x.is_maths and not x.confidence for x in whole.words)
     is_set_off = (is_maths and is_formula(whole)) or is_numbered

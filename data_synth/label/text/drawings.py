@@ -7,6 +7,7 @@ from itertools import groupby, pairwise
 import numpy as np
 
 from data_synth.label.text.sheet import Sheet
+from data_synth.label.text.spelling import prose_of
 from ucr.document.boxes import share_inside
 from ucr.evidence.ink import Rectangle, around, clusters_of, grown, shapes_of, spread, window
 from ucr.evidence.layout.columns import columns_of
@@ -18,36 +19,57 @@ from ucr.evidence.words import Word, written
 _PHRASE = 35  # letters. A longer line is prose, even if it stands close to a figure.
 
 
-def with_figures(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-    """The lines, with a figure in place of those that are written in it or on its axes."""
+def with_graphics(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """The lines, with a figure or a table in place of those that belong to one."""
     evidence, height = sheet.evidence, sheet.evidence.height
-    boxes: list[Rectangle] = []
+    plots, others = [], []
     for box, shape in shapes_of(sheet.drawn, (height / 2, height / 2)):
         if min(shape.shape) < 1.2 * height:
             continue
-        inside = [line for line in lines if share_inside(line.box, box) > 0.5]
-        curved = np.count_nonzero(shape & ~spread(evidence.rules[window(box)], (7, 7)))
-        is_drawing = curved > max(0.1 * np.count_nonzero(shape), height**2 / 2) or shape.mean() > 0.5
-        if _is_figure(box, inside, is_drawing, sheet):
+        curves = shape & ~spread(evidence.rules[window(box)], (7, 7))
+        is_spread = curves.any(axis=0).mean() > 0.2 or len(shape) > 5 * height
+        is_drawing = (
+            is_spread and curves.sum() > max(0.1 * shape.sum(), height**2 / 2)
+        ) or shape.mean() > 0.5
+        own = [line for line in lines if share_inside(line.box, box) > 0.5 and sheet.is_set_as_text(line)]
+        if is_drawing and len(own) < 4 and _is_figure(box, lines, is_drawing, sheet):
+            plots.append(box)  # its grid and its axes must not pass for a table
+        else:
+            others.append((box, curves, is_drawing))
+    lines, boxes = _with_tables(_with_figures(lines, plots, sheet), sheet), []
+    for box, curves, is_drawing in others:
+        if _is_figure(box, lines, is_drawing, sheet):
             boxes.append(box)
-        elif not is_drawing and curved > height**2:  # a picture may stand in a frame, beside the frame's text
-            marks = shape & ~spread(evidence.rules[window(box)], (7, 7))
-            parts = (np.add(x, box[:2] * 2).tolist() for x in clusters_of(marks, (height / 2, height / 2)))
-            boxes += [(a, b, c, d) for a, b, c, d in parts if min(c - a, d - b) > 1.2 * height]
-    boxes = _merged([around([box, *(x.box for x in _labels(box, lines, sheet))]) for box in boxes], height)
+            continue
+        # A picture may stand in a frame or under a rule, beside the text.
+        for left, top, right, bottom in clusters_of(curves, (height / 2, height / 2)):
+            part = (box[0] + left, box[1] + top, box[0] + right, box[1] + bottom)
+            if min(right - left, bottom - top) > 1.2 * height and _is_figure(part, lines, True, sheet):
+                boxes.append(part)
+    return _with_figures(lines, boxes, sheet)
+
+
+def _with_figures(lines: Sequence[Line], boxes: Sequence[Rectangle], sheet: Sheet) -> list[Line]:
+    """What is written in a figure or on its axes is part of it."""
+    boxes = [around([box, *(line.box for line in _labels(box, lines, sheet))]) for box in boxes]
+    boxes = _merged(boxes + [line.box for line in lines if line.label == "image"], sheet.evidence.height)
     rest = [line for line in lines if not any(share_inside(line.box, box) > 0.6 for box in boxes)]
     return rest + [Line("", *box, box, label="image") for box in boxes]
 
 
-def _is_figure(box: Rectangle, inside: Sequence[Line], is_drawing: bool, sheet: Sheet) -> bool:
+def _is_figure(box: Rectangle, lines: Sequence[Line], is_drawing: bool, sheet: Sheet) -> bool:
     """A frame, a shaded ground and a grid are none."""
-    if any(line.label for line in inside):
+    inside = [line for line in lines if share_inside(line.box, box) > 0.5]
+    if any(
+        line.label and max(share_inside(line.box, box), share_inside(box, line.box)) > 0.5 for line in lines
+    ):
         return False
     covered = sum(share_inside(box, line.box) for line in inside)
     faces = [sheet.face(line) for line in inside]
     phrases = sum(x.letters > _PHRASE and x.height > 0.9 * sheet.evidence.height for x in inside)
     if is_drawing:
-        return covered < 0.3 and phrases < 3
+        has_prose = any(line.letters > _PHRASE and sheet.is_set_as_text(line) for line in inside)
+        return covered < (0.05 if has_prose else 0.3) and phrases < 3
     is_own_type = any(face.typed > 0.9 or face.font == sheet.body.font for face in faces)
     is_large = min(box[2] - box[0], box[3] - box[1]) > 4 * sheet.evidence.height
     return is_large and covered < 0.1 and not (phrases or is_own_type)
@@ -80,7 +102,7 @@ def _merged(boxes: Sequence[Rectangle], height: float) -> list[Rectangle]:
     return whole
 
 
-def with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+def _with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """The lines, with a table in place of those in a grid, or in columns between level rules."""
     rules, height = sheet.evidence.rules, sheet.evidence.height
     if not rules.any():
@@ -96,7 +118,9 @@ def with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
             is_listing = len(own) == 1 and all(sheet.face(line).typed > 0.9 for line in cells)
             if not may_be_rows or is_listing or sum(len(row) > 1 for row in rows_of(cells)) < 2:
                 continue
-            if html := table_of(cells, rules, height, 2)[0]:
+            if html := table_of(
+                [x.part(prose_of(x.words, sheet.drawn).words) for x in cells], rules, height, 2
+            )[0]:
                 box = around(band for band, _ in own)
                 rest = [x for x in rest if x not in cells]
                 rest.append(Line.of([*cells, Line("", *box, box)], html, "table"))
@@ -135,15 +159,21 @@ def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
 def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
     found, evidence = list(lines), sheet.evidence
-    small = [box for box in clusters_of(evidence.unread) if max(box[2] - box[0], box[3] - box[1]) < evidence.height]
-    flat = [box for box in clusters_of(sheet.drawn & ~evidence.rules) if box[3] - box[1] < 8 < box[2] - box[0]]
+    small = [
+        box for box in clusters_of(evidence.unread) if max(box[2] - box[0], box[3] - box[1]) < evidence.height
+    ]
+    flat = [
+        box for box in clusters_of(sheet.drawn & ~evidence.rules) if box[3] - box[1] < 8 < box[2] - box[0]
+    ]
     for index, line in enumerate(lines):
         if line.label:
             continue
         words, height = list(line.words), line.height
         for left, top, right, bottom in flat:
             is_low = 0.1 * height < (top + bottom) / 2 - line.middle < 0.5 * height and right - left < height
-            gaps = [i for i, (a, b) in enumerate(pairwise(words)) if a.box[2] - 4 < left < right < b.box[0] + 4]
+            gaps = [
+                i for i, (a, b) in enumerate(pairwise(words)) if a.box[2] - 4 < left < right < b.box[0] + 4
+            ]
             for at in gaps[:1] if is_low else ():
                 box = (left, line.top, right, line.bottom)
                 is_apart = (left - words[at].box[2] > height / 5, words[at + 1].box[0] - right > height / 5)
@@ -151,7 +181,11 @@ def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
                 words.insert(at + 1, Word("_", box, "text_layer", is_after_space=is_apart[0]))
         for left, top, right, bottom in small:
             is_round = 0.15 * height < bottom - top < 0.6 * height and abs(right - left - bottom + top) < 3
-            if is_round and 0 < line.left - right < 1.5 * height and abs((top + bottom) / 2 - line.middle) < height / 4:
+            if (
+                is_round
+                and 0 < line.left - right < 1.5 * height
+                and abs((top + bottom) / 2 - line.middle) < height / 4
+            ):
                 words.insert(0, Word("•", (left, line.top, right, line.bottom), "text_layer"))
                 break
         if len(words) > len(line.words):

@@ -54,7 +54,9 @@ def face_of(line: Line, typewriters: frozenset[str]) -> Face:
     if styles[font, size] < len(glyphs) / 10:
         font, size = max(styles, key=styles.__getitem__)
     plain = (word for word in line.words if not (word.is_maths or word.script) and word.text[0] < "\u2e80")
-    fonts = {word.glyphs[len(word.glyphs) // 2].font for word in plain if word.glyphs and word.text[0].isalnum()}
+    fonts = {
+        word.glyphs[len(word.glyphs) // 2].font for word in plain if word.glyphs and word.text[0].isalnum()
+    }
     fonts = fonts - typewriters or {font}
     return Face(size, all(map(is_bold, fonts)), all(map(is_italic, fonts)), font, typed)
 

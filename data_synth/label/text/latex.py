@@ -22,7 +22,11 @@ _NAMES = """
     ′prime †dagger ⋆star ∆Delta ϕphi φvarphi ϵepsilon εvarepsilon ϑvartheta ϱvarrho λlambda ΛLambda
     {{ }} %% ## && \\setminus \u0338not
 """
-_SYMBOLS = {entry[0]: "\\" + entry[1:] for entry in _NAMES.split()} | {"−": "-", "∗": "*", "\u2126": r"\Omega"}
+_SYMBOLS = {entry[0]: "\\" + entry[1:] for entry in _NAMES.split()} | {
+    "−": "-",
+    "∗": "*",
+    "\u2126": r"\Omega",
+}
 _SYMBOLS |= {character: character for character in "0123456789+-=<>()[]|/.,;:!*'"}
 _GREEK = "αβγδζηθικμνξπρστυχψωΓΔΘΞΠΣΥΦΨΩ"
 _SYMBOLS |= {x: "\\" + unicodedata.name(x).split()[-1].lower() for x in _GREEK if x.islower()}
@@ -63,7 +67,9 @@ def latex_of(glyphs: Sequence[Glyph], baseline: float, size: float) -> str | Non
     parts, opened = [], ""
     for script, group in groupby(symbols, lambda symbol: _script(symbol[1], baseline, size)):
         names, own = zip(*group, strict=True)
-        is_level = all(abs(x.origin[1] - own[0].origin[1]) < size / 12 and x.size > 0.9 * own[0].size for x in own)
+        is_level = all(
+            abs(x.origin[1] - own[0].origin[1]) < size / 12 and x.size > 0.9 * own[0].size for x in own
+        )
         is_forward = all(b.origin[0] > a.origin[0] - size / 6 for a, b in zip(own, own[1:], strict=False))
         if script is None or (script and script in opened) or not (is_level and is_forward):
             return None
@@ -101,7 +107,9 @@ def _symbols(glyphs: Sequence[Glyph]) -> list[tuple[str, Glyph]] | None:
             accent = None
         else:
             is_apart = glyph.is_after_space and name.startswith(r"\mathrm") and symbols
-            symbols.append((r"\ " + name if is_apart and symbols[-1][0].startswith(r"\mathrm") else name, glyph))
+            symbols.append(
+                (r"\ " + name if is_apart and symbols[-1][0].startswith(r"\mathrm") else name, glyph)
+            )
     return None if accent or not symbols else symbols
 
 

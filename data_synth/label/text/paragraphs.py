@@ -3,8 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
+from math import inf
 
 from data_synth.label.text.displays import ENDED, ITEM
 from data_synth.label.text.faces import LARGER
@@ -57,11 +58,18 @@ class Column:
         leading = self.leadings.get(round(size), 1.3 * size)
         is_short, has_ended = self._stops_short(group, last, line), bool(ENDED.search(last.text))
         is_mid_sentence = not (is_short or has_ended) and (line.text[0].islower() or line.text[0] in "$(")
-        if line.left > last.right or line.right < last.left or step > 1.7 * leading or _ENTRY.search(last.text):
+        if (
+            line.left > last.right
+            or line.right < last.left
+            or step > 1.7 * leading
+            or _ENTRY.search(last.text)
+        ):
             return False
         is_one_size = face.is_sized_like(last_face) or max(face.typed, last_face.typed) > 0.9
         marker = ITEM.match(line.text) or _REFERENCE.match(line.text)
-        is_bulleted = bool(marker and marker.lastgroup == "bullet" and (is_short or line.text[0] not in "-–—*"))
+        is_bulleted = bool(
+            marker and marker.lastgroup == "bullet" and (is_short or line.text[0] not in "-–—*")
+        )
         # Some programs tag each line as a paragraph, and some a whole page.
         together = self.tags.are_together(last, line)
         if together and is_one_size and not is_bulleted and step < 1.12 * leading:
@@ -72,7 +80,7 @@ class Column:
         if step > 1.1 * leading and not (is_mid_sentence and (has_maths or step < 1.25 * leading)):
             return False
         is_in_list = ITEM.match(group[0].text) and line.left < group[0].left + size / 2
-        if (marker and (is_short or has_ended or is_in_list)) or _ENTRY.search(line.text) and is_short:
+        if (marker and (is_short or has_ended or is_in_list)) or (_ENTRY.search(line.text) and is_short):
             return False
         if (CAPTION.match(line.text) and (is_short or has_ended)) or line.words[0].script == "^":
             return False
@@ -94,7 +102,9 @@ class Column:
         right = max(other.right for other in [*group, following])
         if len(group) == 1 or not any(other.letters >= 35 for other in group):
             near = (x for x in self.lines if not x.label and abs(x.left - line.left) < 3 * line.height)
-            right = max([right, *(other.right for other in near if abs(other.top - line.top) < 12 * line.height)])
+            right = max(
+                [right, *(other.right for other in near if abs(other.top - line.top) < 12 * line.height)]
+            )
         word = following.words[0].box[2] - following.left
         for other in following.words[1:]:
             if other.is_after_space or not is_spaced(other.text[0]):
@@ -135,12 +145,16 @@ class Column:
         # In the body's size, a heading stands alone, nearer to what follows it than to what it follows.
         before = groups[index - 1][-1] if index else None
         after = groups[index + 1][0] if index + 1 < len(groups) else None
-        above = group[0].top - before.bottom if before else 2 * body.size
+        above = group[0].top - before.bottom if before else inf
         below = after.top - group[-1].bottom if after else 0
         is_heavy = group[0].stroke > 1.3 * self.sheet.evidence.body.stroke and faces[0].font != body.font
         is_marked = is_large or is_bold or is_heavy or faces[0].is_italic or (title_level(text) or 0) > 2
         is_marked |= text.isupper() and len(text) > 5
-        is_alone = len(group) <= 1 + is_bold and above > 0.3 * body.size and above > below - 0.1 * body.size
+        is_alone = (
+            len(group) <= 1 + is_bold
+            and above > 0.3 * body.size
+            and (is_bold or above > below - 0.1 * body.size)
+        )
         is_legible = faces[0].size > 0.88 * body.size and faces[0].typed < 0.5
         is_introducing = after is not None and (is_bold or after.letters > 25)
         return is_marked and is_alone and is_legible and is_introducing and text[-1] not in ".:。："
@@ -154,7 +168,9 @@ class Column:
             if not (is_small and labels[index] in ("text", "list_item", "code")):
                 break
             rows = evidence.rules[max(round(first.top - 1.2 * first.height), 0) : round(first.top + 3)]
-            has_rule = rows[:, max(round(first.left), 0) : round(first.left + 3 * first.height)].all(axis=1).any()
+            has_rule = (
+                rows[:, max(round(first.left), 0) : round(first.left + 3 * first.height)].all(axis=1).any()
+            )
             is_low = first.top > 0.5 * evidence.image.height and labels[index] != "code"
             is_marked = _NOTE_MARK.match(first.text) and (first.words[0].script or labels[index] == "text")
             if is_low and (is_marked or (has_rule and index and not groups[index - 1][0].label)):

@@ -52,8 +52,13 @@ class Sheet:
     def is_set_as_text(self, line: Line) -> bool:
         """Whether it has the type of the page's prose, code or headings, and not that of a figure's labels."""
         face = self.face(line)
-        if any(word.glyphs[0].angle for word in line.words if word.glyphs) or face.size < 0.93 * self.body.size:
+        if (
+            any(word.glyphs[0].angle for word in line.words if word.glyphs)
+            or face.size < 0.93 * self.body.size
+        ):
             return False
-        is_heading = any(abs(size - face.size) < 0.2 for size in self.survey.levels) and line.text[0].isdigit()
+        is_heading = (
+            any(abs(size - face.size) < 0.2 for size in self.survey.levels) and line.text[0].isdigit()
+        )
         is_body = face.font == self.body.font and face.is_sized_like(self.body) and line.letters > 4
         return is_body or face.typed > 0.9 or (is_heading and line.letters > 6)

@@ -9,30 +9,34 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_synth.label.text.faces import glyphs_of, is_bold
+from data_synth.label.text.faces import glyphs_of, is_bold, is_italic
 from data_synth.label.text.latex import FUNCTIONS, latex_of
 from ucr.document.markdown.words import is_spaced, join_lines
 from ucr.document.readers.base import Glyph
 from ucr.evidence.ink import around, window
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.text_layer import is_variable, plain
-from ucr.evidence.words import Word, space_between, spelt
+from ucr.evidence.words import Word, written
 
 _OPERATORS = "+=-−/|<>*"
 _OPENING, _CLOSING = "([{⟨", ")]}⟩"
 _WIDE_SIGNS = "，。、；：？！（）《》"  # their ink leaves a gap that is no space
-_CUT_ADDRESS = re.compile(r"(?:://|www\.)\S*[./_=?&#:-]$|\bhttps?:/{0,2}$")
+_CUT_ADDRESS = re.compile(r"(?:://|www\.|\bdoi:)\S*[./_=?&#:-]$|\b(?:https?|doi):/{0,2}$")
 
 
 class Spelt(NamedTuple):
-    text: str
+    words: list[Word]  # as a block's text has them. A formula is one word.
     is_exact: bool = True  # it has no formula that had to be left as plain characters
+
+    @property
+    def text(self) -> str:
+        return written(self.words)
 
 
 def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
     """`drawn` is the ink of the page without its text, where a fraction has its bar."""
     if not any(word.is_maths or word.script for word in words):
-        return Spelt(_plain_text(words))
+        return Spelt(_cleaned(words))
     pieces = [piece for word in words for piece in _pieces(word)]
     is_exact = True
     for start, end in reversed(list(_formulas(pieces))):
@@ -42,10 +46,13 @@ def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
         if not any(map(is_variable, glyphs)) and all(word.confidence for word in span) and len(scripts) < 3:
             continue  # a sign or an exponent, which prose may have
         if latex := _latex(glyphs, words, drawn):
-            pieces[start:end] = [replace(span[0], text=f"${latex}$", script="", is_maths=True, glyphs=())]
+            box = around(word.box for word in span)
+            pieces[start:end] = [
+                Word(f"${latex}$", box, "text_layer", 1, span[0].is_after_space, is_maths=True)
+            ]
         else:
             is_exact = False
-    return Spelt(_plain_text(pieces), is_exact)
+    return Spelt(_cleaned(pieces), is_exact)
 
 
 def formula_of(words: Sequence[Word], drawn: np.ndarray) -> str | None:
@@ -121,27 +128,34 @@ def _trimmed(pieces: Sequence[Word], start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-def _plain_text(words: Sequence[Word]) -> str:
-    parts = []
+def _cleaned(words: Sequence[Word]) -> list[Word]:
+    cleaned = []
     for last, word in zip([None, *words], words, strict=False):
-        if last and not _is_closed_up(last, word):
-            parts.append(space_between(last, word))
-        is_formula = word.is_maths and not word.glyphs
-        parts.append(spelt(word) if word.script or is_formula else spelt(word).replace("$", r"\$"))
-    return "".join(parts)
+        if last and word.is_after_space and _is_closed_up(last, word):
+            word = replace(word, is_after_space=False)
+        if word.is_maths and not word.confidence:  # a wrong letter would look right
+            word = replace(word, text="\ufffd")
+        elif "$" in word.text and (word.glyphs or word.is_field) and not word.script:
+            word = replace(word, text=word.text.replace("$", r"\$"))
+        cleaned.append(word)
+    return cleaned
 
 
 def _is_closed_up(last: Word, word: Word) -> bool:
-    if not word.is_after_space or word.box[0] - last.box[2] > 1.2 * (word.box[3] - word.box[1]):
-        return False
-    return last.text[-1] in _WIDE_SIGNS or word.text[0] in _WIDE_SIGNS
+    """Whether PDFium took the white beside a wide sign or after italics for a space."""
+    gap = (word.box[0] - last.box[2]) / (word.box[3] - word.box[1])
+    if last.text[-1] in _WIDE_SIGNS or word.text[0] in _WIDE_SIGNS:
+        return gap < 1.2
+    return gap < 0.22 and word.text[0] in ")],.;’”" and (is_italic(last.font) or last.is_maths)
 
 
 def joined(texts: Sequence[str], compounds: Container[str]) -> str:
     """The lines of a paragraph. A web address is cut without a hyphen, and must get no space."""
     whole = list(texts[:1])
     for text in texts[1:]:
-        is_cut = _CUT_ADDRESS.search(whole[-1].rpartition(" ")[2]) and not re.match(r"[A-Z][a-z]*+[ ,]|\W", text)
+        is_cut = _CUT_ADDRESS.search(whole[-1].rpartition(" ")[2]) and not re.match(
+            r"[A-Z][a-z]*+[ ,]|[^\w/]", text
+        )
         whole += [whole.pop() + text] if is_cut else [text]
     return join_lines(whole, compounds)
 

@@ -17,6 +17,7 @@ from pypdfium2 import raw
 
 from data_synth.label.text.faces import LARGER, Face
 from ucr.document import Pages
+from ucr.document.markdown.outline import OUTER_PART
 from ucr.document.markdown.words import compounds_in
 from ucr.evidence.layout.paragraphs import LEADER, title_level
 from ucr.evidence.text_layer import TYPEWRITER
@@ -58,6 +59,8 @@ class Survey:
 
     def level_of(self, text: str, face: Face) -> int:
         """Level 1 is the document's title. A section's number says more than its type."""
+        if OUTER_PART.fullmatch(text):
+            return 2
         sizes = [size for size in self.levels if size * 1.03 > face.size]
         nearest = min(sizes, default=0)
         is_known = face.size * 1.03 > nearest > 0
@@ -65,7 +68,9 @@ class Survey:
         if numbered and (numbered > 2 or not is_known):
             return numbered
         if is_known:
-            return self.levels[nearest]
+            # Unnumbered italics often have the size of the numbered headings above them.
+            is_lesser = self.levels[nearest] > 2 and face.is_italic and not face.is_bold
+            return min(self.levels[nearest] + is_lesser, _DEEPEST)
         return min(self.levels[nearest] + 1, _DEEPEST) if nearest else 2
 
     def is_furniture(self, baseline: float) -> bool | None:
@@ -133,5 +138,7 @@ def _read_lines(page: pdfium.PdfPage, scale: float) -> list[_Line]:
             raw.FPDFText_GetCharOrigin(layer.raw, index, x, y)
             raw.FPDFText_GetFontInfo(layer.raw, index, font, len(font), None)
             size = abs(raw.FPDFText_GetFontSize(layer.raw, index)) * hypot(matrix.c, matrix.d) * scale
-            lines.append(_Line(text, round(size, 1), font.value.decode("latin-1"), round((top - y.value) * scale)))
+            lines.append(
+                _Line(text, round(size, 1), font.value.decode("latin-1"), round((top - y.value) * scale))
+            )
     return lines

@@ -45,7 +45,9 @@ class _Owner(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class Tags:
     root: Element | None = None
-    owners: dict[tuple[float, ...], _Owner] = field(default_factory=dict)  # by the box of a word's first glyph
+    owners: dict[tuple[float, ...], _Owner] = field(
+        default_factory=dict
+    )  # by the box of a word's first glyph
 
     @classmethod
     def of(cls, source: PageSource, sheet: Sheet) -> Self:
@@ -61,7 +63,9 @@ class Tags:
         owners = {}
         for place in places:
             x, y = (place[0] + place[2]) / 2, (place[1] + place[3]) / 2
-            holds = (boxes[:, 0] < x + 1) & (x - 1 < boxes[:, 2]) & (boxes[:, 1] < y + 1) & (y - 1 < boxes[:, 3])
+            holds = (
+                (boxes[:, 0] < x + 1) & (x - 1 < boxes[:, 2]) & (boxes[:, 1] < y + 1) & (y - 1 < boxes[:, 3])
+            )
             if holds.any():
                 owners[tuple(place)] = runs[int(holds.argmax())][1]
         return cls(root, owners)
@@ -85,7 +89,9 @@ class Tags:
         """A displayed formula takes its alternative text, if that is LaTeX with the page's own characters."""
         rest = list(lines)
         for element in self.root.find({"Formula"}) if self.root else ():
-            own = [x for x in rest if any((o := self._owner(w)) and o.formula == element.path for w in x.words)]
+            own = [
+                x for x in rest if any((o := self._owner(w)) and o.formula == element.path for w in x.words)
+            ]
             if own and _is_latex_of(latex := bare(element.alt.strip()), whole := Line.of(own)):
                 is_alone = not any(
                     whole.top < x.middle < whole.bottom and x.letters > 8 and x.right > whole.left - x.height
@@ -113,7 +119,9 @@ class Tags:
                 box = Line.of(own + head).box
                 if not any(share_inside(x.box, box) > 0.5 for x in others if x not in head):
                     rows = [*_header_rows(head, element, cells, sheet), *rows]
-                    rest = [x for x in others if x not in head] + [Line.of(own + head, write_table(rows), "table")]
+                    rest = [x for x in others if x not in head] + [
+                        Line.of(own + head, write_table(rows), "table")
+                    ]
         return rest
 
     def _repeated_header(self, table: Line, lines: Sequence[Line]) -> list[Line]:
@@ -143,7 +151,9 @@ def _read(page: pdfium.PdfPage) -> tuple[Element, float] | None:
 
 def _runs(element: Element, owner: _Owner) -> Iterator[tuple[Run, _Owner]]:
     if element.tag in _BLOCKS:
-        is_inner = element.tag == "P" and (owner.tag in _ROLES or (owner.tag == "LI" and element.path[-1] == 0))
+        is_inner = element.tag == "P" and (
+            owner.tag in _ROLES or (owner.tag == "LI" and element.path[-1] == 0)
+        )
         owner = owner if is_inner else owner._replace(block=element.path, tag=element.tag)
     if element.tag in ("TD", "TH") and not owner.cell:
         owner = owner._replace(cell=element.path)
@@ -179,7 +189,9 @@ def _rows(table: Element, cells: dict[Path, list[Line]], sheet: Sheet) -> list[l
         rows.append([Cell() for _ in range(row.child_count)])
         for place, cell in own.items():
             rowspan = min(cell.rowspan, len(elements) - index)
-            rows[-1][place : place + 1] = [Cell(_html(cells.get(cell.path, []), sheet), False, cell.colspan, rowspan)]
+            rows[-1][place : place + 1] = [
+                Cell(_html(cells.get(cell.path, []), sheet), False, cell.colspan, rowspan)
+            ]
     return rows
 
 

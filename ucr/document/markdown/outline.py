@@ -10,7 +10,7 @@ from ucr.document.markdown.inference import MARGINAL
 from ucr.document.markers import Marker, read_marker
 
 _SECTION = re.compile(r"(\d{1,2}(?:\.\d{1,2}){0,4})\.? ++(?=[^\W\d])")
-_OUTER_PART = re.compile(
+OUTER_PART = re.compile(
     r"(?:[A-Z] )?(?:abstract|acknowledge?ments?|references|bibliography|appendix|index|contents|chapter|part"
     r"|literatur\w*+|danksagung|anhang|kapitel|\w++verzeichnis|参考文献|致谢|附录)\b",
     re.I,
@@ -43,7 +43,7 @@ def _nest_titles(blocks: Sequence[Block]) -> list[Block]:
                 level = 2 + numbers[index].count(".")
                 nested[index], below = replace(blocks[index], level=level), level + 1
             elif index in sections:
-                below = 3 if (outer := _OUTER_PART.match(blocks[index].text)) else below
+                below = 3 if (outer := OUTER_PART.match(blocks[index].text)) else below
                 nested[index] = replace(blocks[index], level=2 if outer else below)
     return nested
 

@@ -95,13 +95,7 @@ def _kind(group: list[Line], body: Body) -> str:
     wordy = sum(map(str.isalpha, text)) >= max(2, len(text) / 2) and "=" not in text
     subsection = len(group) == 1 and (title_level(text) or 0) > 2 and not text[-1].isdigit()
     prominent = subsection or all(is_prominent(line, body) for line in group)
-    if (
-        len(group) <= 3
-        and wordy
-        and prominent
-        and text[-1] not in ".,;:。，；："
-        and not LEADER.search(text)
-    ):
+    if len(group) <= 3 and wordy and prominent and text[-1] not in ".,;:。，；：" and not LEADER.search(text):
         return "title"
     return "list_item" if MARKER.match(text) else "text"
 
