@@ -100,7 +100,7 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
 
 
 def _columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
-    """A wide space in a line of prose is no gutter, if the file goes straight on from one side to the other."""
+    """A wide space in a line of prose is no gutter, if the file goes straight on across it."""
     groups: list[list[Line]] = []
     for last, line in zip([None, *lines], lines, strict=False):
         is_level = (

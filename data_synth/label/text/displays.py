@@ -8,7 +8,7 @@ from data_synth.label.text.faces import glyphs_of
 from data_synth.label.text.latex import FUNCTIONS
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import code_of, formula_of
-from ucr.check.claims import EQUATION_NUMBER, is_formula
+from ucr.check.claims import EQUATION_NUMBER
 from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.paragraphs import BULLETS, LEADER
 from ucr.evidence.layout.tables import join_cells
@@ -22,6 +22,7 @@ ITEM = re.compile(
     r"|\((?:\d{1,3}|[a-zA-Z]|[ivx]{2,4})\)\s++|(?:[a-z]|[ivx]{2,4})[.)]\s++|[A-Z]\)\s++"
 )
 ENDED = re.compile(r"(?:[.!?:。！？：][\"'”’)）]*+|\.\$\^\{\w{1,3}\}\$)$")
+_WORD = re.compile(r"[(„“]?[^\W\d]{2,}+(?:-\w++)*+\W{0,2}")
 _SECTION_NUMBER = re.compile(r"[A-Z\d]{1,2}(?:\.\d{1,2})*+\.?|\[\w{1,8}\]")
 
 
@@ -87,13 +88,22 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
     is_numbered = (
         len(row) > 1 and EQUATION_NUMBER.fullmatch(row[-1].text) and re.search("[=<>≤≥]", whole.text)
     )
-    prose = [
-        x for x in whole.words if not (x.is_maths or x.script) and re.fullmatch(r"[a-zäöü]{2,}\W?", x.text)
-    ]
-    has_words = sum(len(word.text) for word in prose if word.text not in FUNCTIONS) > 0.15 * whole.letters
     is_maths = any(map(is_variable, glyphs)) or any(x.is_maths and not x.confidence for x in whole.words)
-    is_set_off = (is_maths and is_formula(whole)) or is_numbered
-    return "equation" if is_set_off and not has_words and not ITEM.match(whole.text) else ""
+    letters = _prose_letters(whole)
+    is_set_off = (is_numbered and letters < 0.3 * whole.letters) or (is_maths and not letters)
+    return "equation" if is_set_off and not ITEM.match(whole.text) else ""
+
+
+def _prose_letters(line: Line) -> int:
+    """Of the words that stand between spaces. The name of a function is followed by its bracket."""
+    apart = [*(word.is_after_space for word in line.words[1:]), True]
+    words = (
+        x.text
+        for x, is_apart in zip(line.words, apart, strict=True)
+        if is_apart and not (x.is_maths or x.script)
+    )
+    prose = [text for text in words if _WORD.fullmatch(text) and text not in FUNCTIONS]
+    return sum(map(len, prose)) + sum(2 * ("\u3040" < word.text < "\ua000") for word in line.words)
 
 
 def _add_fraction_parts(rows: Sequence[Line], kinds: list[str]) -> None:

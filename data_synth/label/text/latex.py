@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cache
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from data_synth.label.text.faces import is_bold, is_italic
 from ucr.document.readers.base import Glyph
@@ -47,6 +47,7 @@ _MISREAD = (
     (re.compile(r"cmb?sy|mathsymbols|(?:mt|[tp]x)sy", re.I), re.compile(r"[\da-z!-)+,.:-@\[\]]")),
     (re.compile(r"cmmi|mathitalic", re.I), re.compile(r"[!-'*+:;=?\[\]-]")),
     (re.compile(r"msam|stmary|wasy", re.I), re.compile(r"[!-~]")),
+    (re.compile(r"msbm", re.I), re.compile(r"[!-@\[-~]")),
 )
 # TeX builds these from several glyphs.
 _BUILT = {
@@ -70,10 +71,8 @@ def latex_of(glyphs: Sequence[Glyph], baseline: float, size: float) -> str | Non
         is_level = all(
             abs(x.origin[1] - own[0].origin[1]) < size / 12 and x.size > 0.9 * own[0].size for x in own
         )
-        is_forward = all(b.origin[0] > a.origin[0] - size / 6 for a, b in zip(own, own[1:], strict=False))
+        is_forward = all(b.origin[0] > a.origin[0] - size / 6 for a, b in pairwise(own))
         if script is None or (script and script in opened) or not (is_level and is_forward):
-            return None
-        if script and opened and own[0].size < 0.9 * symbols[0][1].size * 0.7:  # a script of a script
             return None
         opened = opened + script if script else ""
         parts.append(f"{script}{{{_joined(names)}}}" if script else _joined(names) + " ")
@@ -106,16 +105,25 @@ def _symbols(glyphs: Sequence[Glyph]) -> list[tuple[str, Glyph]] | None:
             symbols.append((f"{_ACCENTS[accent.text]}{{{name}}}", glyph))
             accent = None
         else:
-            is_apart = glyph.is_after_space and name.startswith(r"\mathrm") and symbols
-            symbols.append(
-                (r"\ " + name if is_apart and symbols[-1][0].startswith(r"\mathrm") else name, glyph)
-            )
+            before = symbols[-1][0] if symbols and glyph.is_after_space else ""
+            are_letters = before and symbols[-1][1].text.isalnum() and glyph.text.isalnum()
+            is_word = are_letters and r"\mathrm" in before + name and _gap(symbols[-1][1], glyph) > 0.28
+            symbols.append((r"\ " + name if is_word else name, glyph))
     return None if accent or not symbols else symbols
+
+
+def _gap(last: Glyph, glyph: Glyph) -> float:
+    return (glyph.box[0] - last.box[2]) / max(glyph.size, 1)
+
+
+@cache
+def is_misread(character: str, font: str) -> bool:
+    return any(name.search(font) and codes.match(character) for name, codes in _MISREAD)
 
 
 @cache
 def _symbol(character: str, font: str) -> str | None:
-    if is_debris(character, font) or any(x.search(font) and codes.match(character) for x, codes in _MISREAD):
+    if is_debris(character, font) or is_misread(character, font):
         return None
     letter = character if character in _SYMBOLS else _without_style(character)
     name = letter if letter.isascii() and letter.isalpha() else _SYMBOLS.get(letter)

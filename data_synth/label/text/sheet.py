@@ -50,7 +50,7 @@ class Sheet:
         return self._faces[line]
 
     def is_set_as_text(self, line: Line) -> bool:
-        """Whether it has the type of the page's prose, code or headings, and not that of a figure's labels."""
+        """Whether it has the type of the page's prose, code or headings, unlike a figure's labels."""
         face = self.face(line)
         if (
             any(word.glyphs[0].angle for word in line.words if word.glyphs)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_synth.label.text.faces import glyphs_of, is_bold, is_italic
-from data_synth.label.text.latex import FUNCTIONS, latex_of
+from data_synth.label.text.latex import FUNCTIONS, is_misread, latex_of
 from ucr.document.markdown.words import is_spaced, join_lines
 from ucr.document.readers.base import Glyph
 from ucr.evidence.ink import around, window
@@ -42,9 +42,8 @@ def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
     for start, end in reversed(list(_formulas(pieces))):
         span = pieces[start:end]
         glyphs = [glyph for word in span for glyph in word.glyphs]
-        scripts = {word.script for word in span}
-        if not any(map(is_variable, glyphs)) and all(word.confidence for word in span) and len(scripts) < 3:
-            continue  # a sign or an exponent, which prose may have
+        if not _needs_latex(span, glyphs):
+            continue
         if latex := _latex(glyphs, words, drawn):
             box = around(word.box for word in span)
             pieces[start:end] = [
@@ -53,6 +52,14 @@ def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
         else:
             is_exact = False
     return Spelt(_cleaned(pieces), is_exact)
+
+
+def _needs_latex(span: Sequence[Word], glyphs: Sequence[Glyph]) -> bool:
+    """Prose may have a sign, an arrow or an exponent of its own."""
+    is_unknown = any(is_misread(x.text, x.font) for x in glyphs) or not all(x.confidence for x in span)
+    signs = sum(word.is_maths and not word.script and word.text not in "<>{}|/\\.," for word in span)
+    is_stacked = len({word.script for word in span}) == 3
+    return is_unknown or is_stacked or signs > 1 or any(map(is_variable, glyphs))
 
 
 def formula_of(words: Sequence[Word], drawn: np.ndarray) -> str | None:
@@ -106,6 +113,8 @@ def _may_be_maths(piece: Word) -> bool:
 def _is_apart(last: Word, piece: Word) -> bool:
     """A space ends a formula after the text's own punctuation, and between it and a number or a bracket."""
     if not piece.is_after_space or last.text in _OPERATORS or piece.text in _OPERATORS or piece.text == ":":
+        return False
+    if last.text in _OPENING or piece.text in _CLOSING:
         return False
     if last.text in ".,;":
         return not last.is_maths and last.text != ";"
