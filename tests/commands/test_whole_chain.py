@@ -27,7 +27,7 @@ def test_from_a_pdf_to_the_scores_of_an_exported_model(shared_data, tmp_path):
     joining = ["inputs=labelled", "single_share=0", "separator=<page>", "out=joined"]
     python("-m", "data_synth", "+recipe=join", *joining, cwd=tmp_path)
     data = open_dataset(tmp_path / "joined")
-    assert list(data.samples["train"]) == [[0, 1]] and "PP-OCR" in data.pages.row(0)["labeller"]
+    assert list(data.samples["train"]) == [[0, 1]] and "text layer" in data.pages.row(0)["labeller"]
 
     training = ["+exp=rswa_32k", "+scale=nano", f"model={NANO}", "data=joined", "out=run", "parallel.ep=2"]
     training += ["trainer.rows_per_step=2", "trainer.row_tokens=2500", "trainer.max_steps=3"]

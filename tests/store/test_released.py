@@ -10,8 +10,8 @@ import pytest
 import torch
 
 import ucr
-from data_synth.label.labellers import identify
-from data_synth.label.pipelines import Options
+from data_synth.label.labellers import load_labeller
+from data_synth.label.results import Labels
 from runs import assert_same_run
 from support import ROOT, read_metrics
 from train.sweeps import trials
@@ -98,11 +98,13 @@ def test_results_predictions_and_trials_are_not_made_again(again, monkeypatch):
     assert again("parsed", "--no-repeat=3") == 2 and files("parsed") == parsed
 
 
-def test_labels_are_not_made_again(again, monkeypatch):
-    if "rapidocr 3.10.0" not in identify("ppocr", Options(), Path("none"))[0]:
-        pytest.skip("the labels are of another release of the OCR models")
-    monkeypatch.setattr("data_synth.label.worker.load_labeller", None)
-    assert again("labelled") == 0
+def test_labels_that_the_old_rules_made_are_made_again(again, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        "data_synth.label.paddle.load", lambda *_: lambda image: made.append(image) or Labels(())
+    )
+    monkeypatch.setattr("data_synth.label.worker.load_labeller", load_labeller.__wrapped__)
+    assert again("labelled", "labeller=ppocr") == 0 and len(made) == 1
 
 
 def test_an_unfinished_parse_goes_on(again, monkeypatch):
