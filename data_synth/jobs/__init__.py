@@ -1,36 +1,44 @@
-"""Runs the work of a recipe on many cores or machines, and makes one data set of the results."""
+"""Runs the work of a recipe on many cores or machines, and makes one data set of the results.
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import partial
+The work is cut into tasks, which datatrove's executors run. Each task writes finished parts of the data
+set, and a record in `OUT/.work/tasks` by which a later launch skips it.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeVar
 
-from data_synth.assemble import DatasetJob, assemble
+from data_synth.jobs.launch import launch
+from data_synth.jobs.settings import Job
 from data_synth.rows import Dropped, PageRow
-from ucr.runtime.workers import cores, in_order
+
+__all__ = ["Job", "launch", "run_job"]
 
 Unit = TypeVar("Unit")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Job(DatasetJob):
-    """The keys that say where the work runs. None of them changes what is written."""
+Item = PageRow | Dropped
 
 
 def run_job(
     settings: Job,
-    units: Sequence[Unit],
-    work: Callable[[Unit], Iterable[PageRow | Dropped]],
+    units: Iterable[Unit],
+    work: Callable[[Unit], Iterable[Item | Path]],
     origin: Mapping[str, Any] | None = None,
+    *,
+    pages: Callable[[Unit], int] | None = None,
+    document: Callable[[Unit], object] | None = None,
+    crashed: Callable[[Unit], Iterable[Item]] | None = None,
+    then: Callable[[Iterable[Item]], Iterator[Item]] | None = None,
 ) -> int:
     """Write the rows of `work(unit)`, in the order of `units`, as a data set, and return the exit code.
 
-    A unit is one document. It and `work` are sent to other processes, so both must be picklable.
+    The units, `work`, `crashed` and `then` are pickled for other processes. A finished task is reused while
+    they and the files that they name are unchanged. `work` may also yield the path of any other file that
+    it has read. A row with the document, number and labeller of an earlier one is dropped as a copy.
+
+    `pages` estimates a unit's pages. Neighbours with the same `document` stay in one task. `crashed` gives
+    the result of a unit that kills its process, and `then` transforms the items of each task.
     """
-    workers = min(cores() if settings.workers is None else settings.workers, len(units))
-    results = in_order(partial(_collect, work), units, workers if workers > 1 else 0)
-    return assemble((item for result in results for item in result), settings, settings.out, origin)
-
-
-def _collect(work: Callable[[Unit], Iterable[PageRow | Dropped]], unit: Unit) -> list[PageRow | Dropped]:
-    return list(work(unit))
+    continues = document and (lambda before, after: document(before) == document(after))
+    with launch(settings) as job:
+        job.make_pages(units, work, pages=pages, continues=continues, crashed=crashed, then=then)
+        return job.finish(origin)

@@ -1,5 +1,6 @@
 """Users' files as page rows."""
 
+import atexit
 from functools import lru_cache
 from hashlib import file_digest
 from pathlib import Path
@@ -31,6 +32,9 @@ def _open_pages(path: Path, _stamp: str, password: str | None, dpi: int) -> Page
             return read_pages(file, password=password, dpi=dpi)
     except (OSError, InputError) as error:
         raise InputError(f"{path}: {str(error).removeprefix('the document: ')}") from None
+
+
+atexit.register(_open_pages.cache_clear)  # or PDFium complains of documents that are still open
 
 
 def content_id(path: Path) -> str:

@@ -1,23 +1,26 @@
 """What the worker processes of a labelling job do: look at a file, and label a page or recall its labels."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import NamedTuple
 
 from data_synth.inputs import File, printable
 from data_synth.label.cache import LabelCache
 from data_synth.label.checking import checked
-from data_synth.label.files import content_id, file_row
+from data_synth.label.files import content_id, file_row, open_pages
 from data_synth.label.labellers import ModelOptions, load_labeller
 from data_synth.label.paddle import Options
 from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
+from data_synth.locations import stamp
 from data_synth.rows import Dropped, PageRow
-from ucr.document import Pages, read_pages
+from ucr.document import Pages
 from ucr.errors import InputError
 from ucr.runtime.workers import in_order
 
+_PASSWORD = "UCR_JOB_PASSWORD"
 _DIED = "the process that read it died; if the file is sound, memory ran out, so lower workers="
 
 
@@ -25,6 +28,7 @@ class Survey(NamedTuple):
     file: File
     content: str
     pages: int
+    version: str  # the file's stamp when it was read
 
 
 class PageJob(NamedTuple):
@@ -50,15 +54,7 @@ class Worker:
     name: str
     cache: LabelCache  # of this labeller with these settings
     dpi: int
-    password: str | None
     model: ModelOptions = field(default_factory=ModelOptions)
-
-    def survey(self, file: File) -> Survey | Dropped:
-        try:
-            content = content_id(file.path)
-            return Survey(file, content, len(read_pages(file.path, password=self.password, dpi=self.dpi)))
-        except InputError as error:
-            return Dropped(file.name, "unreadable file", printable(error), failed=True)
 
     def label(self, jobs: Sequence[PageJob]) -> list[PageRow | Dropped]:
         """Those that are not in the cache are labelled in one batch."""
@@ -66,14 +62,13 @@ class Worker:
         shown = {}
         for job in jobs:
             try:
-                shown[job] = InputPage(_opened(job.survey, self.password, self.dpi), job.page - 1)
+                shown[job] = InputPage(_open(job.survey, self.dpi), job.page - 1)
                 _, found[job] = shown[job].image, self.cache.read(job.key)
             except InputError as error:
                 found[job] = Dropped(job.source, "unreadable page", printable(error), failed=True)
         if new := [job for job in jobs if found[job] is None]:
-            labeller = load_labeller(
-                self.labeller, self.options, self.model
-            )  # if this fails, so does the run
+            # If this fails, so does the run.
+            labeller = load_labeller(self.labeller, self.options, self.model)
             for index, labels in labeller.read([shown[job] for job in new]):
                 if labels.error:
                     found[new[index]] = Dropped(new[index].source, "not labelled", labels.error, failed=True)
@@ -99,10 +94,36 @@ class Worker:
         ]
 
 
-@lru_cache(maxsize=1)
-def _opened(survey: Survey, password: str | None, dpi: int) -> Pages:
-    return read_pages(survey.file.path, password=password, dpi=dpi)
+def survey(dpi: int, file: File) -> Iterator[list[str | int] | Dropped]:
+    """Yield the facts of a `Survey`, in the form in which they are stored."""
+    try:
+        version = stamp(file.path)
+        yield [content_id(file.path), len(open_pages(file.path, _password(), dpi)), version]
+    except InputError as error:
+        yield Dropped(file.name, "unreadable file", printable(error), failed=True)
 
 
-def file_crashed(file: File) -> Dropped:
-    return Dropped(file.name, "unreadable file", _DIED, failed=True)
+def file_crashed(file: File) -> list[Dropped]:
+    return [Dropped(file.name, "unreadable file", _DIED, failed=True)]
+
+
+@contextmanager
+def sharing_password(password: str | None) -> Iterator[None]:
+    """Workers and Slurm's tasks inherit the environment, whereas their arguments are written to disk."""
+    if password:
+        os.environ[_PASSWORD] = password
+    try:
+        yield
+    finally:
+        os.environ.pop(_PASSWORD, None)
+
+
+def _password() -> str | None:
+    return os.environ.get(_PASSWORD)
+
+
+def _open(file: Survey, dpi: int) -> Pages:
+    """The labels are cached under the file's content, so they must not be those of a newer file."""
+    if stamp(file.file.path) != file.version:
+        raise InputError("the file has changed since the run began; run the command again")
+    return open_pages(file.file.path, _password(), dpi)

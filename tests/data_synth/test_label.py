@@ -3,6 +3,8 @@ import shutil
 import socket
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -10,11 +12,12 @@ from PIL import Image, ImageDraw, ImageFont
 
 from benchmarks.labelling import label_text, text_layer
 from data_synth.dataset import read_manifest, stream_rows
-from data_synth.label import ocr_files, paddle, worker
+from data_synth.label import files, ocr_files, paddle, worker
 from data_synth.label.labellers import Labeller, ModelOptions, load_labeller, one_by_one
 from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
 from data_synth.label.with_model import fill_tables
+from data_synth.locations import at_url
 from data_synth.rows import read_dropped, row_blocks
 from support import NANO, nano_file, python
 from ucr.document import Block, read_pages
@@ -146,6 +149,44 @@ def test_a_folder_of_images_can_be_one_document(tmp_path, seen):
     assert run(settings(book, tmp_path / "out", image_folders=True)) == 1
     first, second = stream_rows(tmp_path / "out")
     assert first["document"] == second["document"] and (first["number"], second["number"]) == (1, 3)
+
+
+def test_numbered_scans_are_one_document_and_other_images_are_not(tmp_path, seen):
+    (folder := tmp_path / "scans").mkdir()
+    for value, name in enumerate(["p1", "p2", "p10", "menu", "receipt"], start=1):
+        shade(value).save(folder / f"{name}.png")
+    shutil.copy(folder / "p2.png", folder / "a loose copy.png")
+    for number in (1, 2):
+        shade(10 * number).save(folder / f"fax{number}.tif", save_all=True, append_images=[shade(99)])
+
+    def documents(**keys):
+        run(settings(folder, tmp_path / "out", **keys))
+        found = {}
+        for row in stream_rows(tmp_path / "out"):
+            found.setdefault(row["document"], []).append(Path(row["source"]).stem)
+        return list(found.values())
+
+    assert documents() == [["fax1"] * 2, ["fax2"] * 2, ["menu"], ["p1", "p2", "p10"], ["receipt"]]
+    assert dropped(tmp_path / "out") == {"scans/a loose copy.png": "copy of another file"}
+    assert (len(documents(image_folders=False)), len(documents(image_folders=True))) == (7, 1)
+
+
+def test_a_file_of_many_pages_is_opened_once(tmp_path, seen, monkeypatch):
+    shade(1).save(tmp_path / "a.tif", save_all=True, append_images=[shade(x) for x in range(2, 9)])
+    monkeypatch.setattr(files, "read_pages", opened := Mock(wraps=read_pages))
+    run(settings(tmp_path / "a.tif", tmp_path / "out", task_pages=2))
+    assert seen == list(range(1, 9)) and opened.call_count == 1
+
+
+def test_inputs_and_out_may_be_urls(papers, tmp_path, seen):
+    bucket = at_url(f"memory://{tmp_path.name}")
+    bucket.fs.put(str(papers), f"{bucket.path}/papers", recursive=True)
+    run(settings(papers, tmp_path / "out"))
+    for _ in range(2):
+        assert run(settings(bucket / "papers", bucket / "papers/out")) == 0
+        bucket.fs.rm(f"{bucket.path}/papers/out/.work/tasks", recursive=True)
+    assert read_manifest(bucket / "papers/out")["digest"] == read_manifest(tmp_path / "out")["digest"]
+    assert len(seen) == 8
 
 
 def test_a_password_opens_a_file_and_is_not_stored(shared_data, papers, tmp_path, seen):

@@ -52,7 +52,7 @@ def replace_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def lock_folder(path: Path, name: str = ".lock") -> Iterator[None]:
+def lock_folder(path: Path, name: str = ".lock", shown: Path | None = None) -> Iterator[None]:
     """Keep a second launch out of a folder. The lock ends with the process, however that ends."""
     from filelock import FileLock, Timeout  # not above, which would slow `ucr --help`
 
@@ -60,7 +60,9 @@ def lock_folder(path: Path, name: str = ".lock") -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(f"another launch is working in {path}; stop it, or choose another folder") from None
+        raise InputError(
+            f"another launch is working in {shown or path}; stop it, or choose another folder"
+        ) from None
     except OSError as error:
         log.warning("%s cannot be locked (%s), so launch only one run in it", path, error)
     try:

@@ -1,0 +1,140 @@
+"""A task is some units of work whose outcome is stored as one. It is what is resumed, and run again."""
+
+import hashlib
+import io
+import json
+import pickle
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import data_synth
+import ucr
+from data_synth.jobs.settings import Job
+from data_synth.locations import is_remote, stamp
+from ucr.runtime.workers import in_order, listed
+
+Work = Callable[[Any], Iterable[Any]]
+Outcome = dict[str, Any]
+
+# The keys that say how the work is run, or that are secret. The units stand for `inputs`.
+INCIDENTAL = ("out", "workers", "executor", "task_pages", "slurm", "timeout", "password", "inputs")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the tasks of one step do. It is sent to other processes and machines, so it holds no secret."""
+
+    title: str  # of the progress bar
+    unit_name: str  # what the bar counts
+    work: Work
+    # Stores the results of a task's units, and describes them in JSON. `failed` says if any was a failure.
+    keep: Callable[[Iterator[list[Any]]], Outcome]
+    crashed: Work | None = None  # gives the result of a unit that kills its process
+
+    def results(self, units: Iterable[Any], processes: int) -> Generator[list[Any], None, None]:
+        crashed = self.crashed and partial(listed, self.crashed)
+        return in_order(partial(listed, self.work), units, processes, crashed)
+
+
+@dataclass(frozen=True)
+class Task:
+    units: Sequence[Any]
+    sizes: Sequence[int]  # of the units, for the progress bar
+    record: Path  # of its outcome; the name follows from all that decides that
+
+    @property
+    def size(self) -> int:
+        return sum(self.sizes)
+
+    def run(self, stage: Stage, results: Iterator[list[Any]], advance: Callable[[int], None]) -> None:
+        """Take the results of this task's units from `results`, and store them."""
+
+        def own() -> Iterator[list[Any]]:
+            for size in self.sizes:
+                yield next(results)
+                advance(size)
+
+        self.record.parent.mkdir(parents=True, exist_ok=True)
+        outcome = stage.keep(own())
+        self.record.write_text(json.dumps(outcome))
+
+    def outcome(self) -> Outcome | None:
+        """Return None unless the task has finished. A record that a kill cut short is not valid JSON."""
+        try:
+            return json.loads(self.record.read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+
+def plan(
+    stage: Stage,
+    units: Iterable[Any],
+    folder: Path,
+    limit: int,
+    size: Callable[[Any], int],
+    continues: Callable[[Any, Any], bool] | None = None,
+) -> list[Task]:
+    """Cut the units into tasks of about `limit`, but never where one unit `continues` into the next."""
+    groups: list[list[Any]] = []
+    total = limit
+    for unit in units:
+        if total >= limit and not (groups and continues and continues(groups[-1][-1], unit)):
+            groups.append([])
+            total = 0
+        groups[-1].append(unit)
+        total += size(unit)
+    shared = _code_digest() + fingerprint((stage.work, stage.keep))
+    names = [fingerprint((shared, index, group), folders=True) for index, group in enumerate(groups)]
+    return [
+        Task(group, list(map(size, group)), folder / f"{name}.json")
+        for group, name in zip(groups, names, strict=True)
+    ]
+
+
+def fingerprint(value: object, folders: bool = False) -> str:
+    """Hash a value together with the state of each file, and optionally each folder, that it names."""
+    buffer = io.BytesIO()
+    pickler = _Stamper(buffer, protocol=5)
+    pickler.fast = True  # or the bytes would depend on which equal objects are the same object
+    pickler.state = cache(partial(_state, folders=folders))
+    pickler.dump(value)
+    return hashlib.sha256(buffer.getvalue()).hexdigest()[:20]
+
+
+class _Stamper(pickle.Pickler):
+    """It serves to walk any value. Nothing that it writes is ever loaded."""
+
+    state: Callable[[Path], list[str]]
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, Path) or is_remote(value):
+            return list, (self.state(value),)  # type: ignore[arg-type]
+        if isinstance(value, Job):
+            return list, ([getattr(value, x.name) for x in fields(value) if x.name not in INCIDENTAL],)
+        return NotImplemented
+
+
+def _state(path: Path, folders: bool) -> list[str]:
+    try:
+        is_folder = path.is_dir()
+    except OSError:  # it is closed to us, which reading it will report
+        return [str(path)]
+    if not is_folder:
+        return [str(path), stamp(path)] if stamp(path) else [path.name]
+    if not folders:
+        return [path.name]
+    return [str(path), *(f"{file} {stamp(file)}" for file in sorted(path.rglob("*")) if file.is_file())]
+
+
+@cache
+def _code_digest() -> str:
+    """Another version of ucr may make other rows, and a checkout changes without a new version number."""
+    digest = hashlib.sha256()
+    for package in (data_synth, ucr):
+        for path in sorted(Path(package.__path__[0]).rglob("*")):
+            if path.suffix in (".py", ".typ"):
+                digest.update(path.read_bytes())
+    return digest.hexdigest()
