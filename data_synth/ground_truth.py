@@ -25,20 +25,26 @@ def official_record(
 ) -> dict[str, Any]:
     """Its images are `images/<name>/page_<n>.png`. Blocks are numbered through the whole document."""
     placed = [(page, size, block) for page, size in zip(pages, sizes, strict=True) for block in page.blocks]
+    body = {block.text for *_, block in placed if block.label not in FURNITURE}
     order, entries = count(1), []
     for index, (page, size, block) in enumerate(placed):
         assert block.box
         left, top, right, bottom = (round(x, 1) for x in to_pixels(block.box, size))
-        heads_table = [b.label for *_, b in placed[index : index + 2]] == ["image_caption", "table"]
+        category = _CATEGORIES.get(block.label, block.label)
+        if [b.label for *_, b in placed[index : index + 2]] == ["image_caption", "table"]:
+            category = "table_caption"
+        elif block.label in FURNITURE and block.text in body:
+            # The official matcher would pair a title's prediction with the running head that repeats it.
+            category = "abandon"
         entry = {
-            "category_type": "table_caption" if heads_table else _CATEGORIES.get(block.label, block.label),
+            "category_type": category,
             "poly": [left, top, right, top, right, bottom, left, bottom],
             "anno_id": index + 1,
             "order": None if block.label in FURNITURE else next(order),
             "ignore": False,
             "page_id": page.number,
         }
-        entries.append(entry | ({_CONTENT.get(block.label, "text"): block.text} if block.text else {}))
+        entries.append(entry | ({_CONTENT.get(block.label, "text"): _content(block)} if block.text else {}))
 
     relations = list(_outline([block for *_, block in placed]))
     for group in group_blocks(pages, join_titles=False):
@@ -58,6 +64,11 @@ def official_record(
         "layout_dets": entries,
         "extra": {"relation": relations},
     }
+
+
+def _content(block: Block) -> str:
+    """Formulas are spelt as officially, since the scorers strip a newline inside the $$ but not a space."""
+    return f"$$\n{block.text.strip('$ ')}\n$$" if block.label == "equation" else block.text
 
 
 def _outline(blocks: Sequence[Block]) -> Iterator[dict[str, Any]]:

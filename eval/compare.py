@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from data_synth.marathon.styles import kind_of
 from eval.report import print_comparison, write_comparison
 from eval.report.tables import lower_is_better
 from eval.rules import rules_of
@@ -33,6 +34,7 @@ class ScoredRun:
     truth: dict[str, Any]  # equal for two runs whose documents of one name are the same
     rules: Rules
     documents: dict[str, Totals]
+    digests: dict[str, str]  # of each document, where the keys in `truth` do not decide its pages
 
 
 def read_run(path: Path) -> ScoredRun:
@@ -41,18 +43,19 @@ def read_run(path: Path) -> ScoredRun:
     stored = read_json(file)
     try:
         bench, label = stored["bench"], {"path": str(path), "model": stored["model"]}
-        keys = ("seed", "min_pages", "max_pages", "style") if bench["generated"] else ("sha256",)
+        is_marathon = bench["name"] == "marathon"
+        keys = ("style", "seed", "min_pages", "max_pages") if is_marathon else ("sha256",)
         truth = {key: bench[key] for key in ("name", *keys)}
         if truth.get("style") == "prose":
             truth["signs"] = bench.get("signs") is not False
-        if bench["generated"]:
+        if is_marathon:
             truth["repeats"] = bench.get("repeats", 1)
         if stored["format_version"] == 2:
             totals = {
                 d["name"]: {metric: (float(a), float(b)) for metric, (a, b) in d["totals"].items()}
                 for d in stored["documents"]
             }
-            return ScoredRun(label, truth, rules_of(stored), totals)
+            return ScoredRun(label, truth, rules_of(stored), totals, dict(bench.get("digests", {})))
     except (AttributeError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{file}: not the metrics of an evaluation; name the `out` of `python -m eval`"
@@ -77,6 +80,11 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
     names = [name for name in a.documents if name in b.documents]
     if not names:
         raise InputError(f"{before} and {after} have no document in common; score both on the same")
+    if other := [name for name in names if a.digests.get(name) != b.digests.get(name)]:
+        raise InputError(
+            f"{before} and {after} have different ground truth ({other[0]} has other pages or labels); "
+            "give both runs the same bench.suite"
+        )
     if unpaired := sorted(a.documents.keys() ^ b.documents.keys()):
         log.warning(
             "%d documents are in only one run, and are left out (missing=empty scores lost ones): %s",
@@ -88,7 +96,7 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
     sides = [[run.documents[name] for name in names] for run in (a, b)]
     comparison = {
         "format_version": FORMAT_VERSION,
-        "bench": a.truth | {"generated": "seed" in a.truth},
+        "bench": a.truth | {"generated": a.truth.get("style", "works") != "works", "title": _title(a.truth)},
         "scorer": a.rules.name,
         "before": a.label,
         "after": b.label,
@@ -105,6 +113,10 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
         write_comparison(staging / "comparison.html", comparison)
     print_comparison(comparison, out)
     return comparison
+
+
+def _title(truth: dict[str, Any]) -> str:
+    return f"marathon ({kind_of(truth['style'])})" if "style" in truth else truth["name"]
 
 
 def bootstrap(

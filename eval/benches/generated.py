@@ -1,84 +1,178 @@
-"""`marathon`, the generated suite, which is scored by MarathonDocBench's rules."""
+"""`marathon`, our own suites of long documents, which are scored by MarathonDocBench's rules."""
 
-from dataclasses import dataclass, fields, replace
+import json
+import logging
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from itertools import count
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from data_synth.marathon import Marathon, style_for, write_tiff
+from data_synth.marathon.styles import RENDERED, Style, kind_of
+from data_synth.marathon.suite import GROUND_TRUTH, MANIFEST, is_irreplaceable, plain_recipe, read_manifest
+from data_synth.marathon.works import read_works
 from eval.benches.suite import Case, Occasion, Suite
 from eval.inputs import Input
 from eval.record import RECORD, read_record
 from eval.scorer import PROFILES, load_ground_truth
 from eval.scoring import markdown
-from ucr.bounds import PositiveInt
 from ucr.errors import InputError
 from ucr.store.outputs import Outputs
 
+log = logging.getLogger(__name__)
+
+PROFILE = PROFILES["marathon"]
 FROM_RECORD = ("style", "min_pages", "max_pages", "signs")  # where they are `auto` or null
+GIVE_SUITE = "give bench.suite=DIR, the suite/ of the run that made them"
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarathonConfig(Marathon):
-    """With predictions=, `auto` and null are taken from the record that lies with them."""
+    """With predictions= or bench.suite=, `auto` and null are taken from the record that lies there."""
 
     name: str = "marathon"
-    documents: PositiveInt = 3
-    style: Literal["auto", "prose", "nano", "a4"] = "auto"  # type: ignore[assignment]
+    # auto: real works, or for a nano model its own kind of page
+    style: Literal["auto", Style] = "auto"  # type: ignore[assignment]
     signs: bool | None = None
+    suite: Path | None = None  # the folder of a suite that has been made, to use as it is
     cdm: bool = True
 
     def open(self, occasion: Occasion) -> Suite:
-        return open_generated(self, occasion)
+        return open_marathon(self, occasion)
 
 
 BENCHES = {"marathon": MarathonConfig}
 
 
-def open_generated(bench: MarathonConfig, occasion: Occasion) -> Suite:
-    model = occasion.model
-    if occasion.predictions is not None:
-        bench = _as_predicted(bench, occasion.predictions)
+def open_marathon(bench: MarathonConfig, occasion: Occasion) -> Suite:
+    record = read_record(occasion.predictions) if occasion.predictions else None
+    if occasion.predictions and record:
+        bench = _as_predicted(bench, occasion.predictions, record)
+    if folder := bench.suite:
+        bench = _agreeing(bench, read_manifest(folder)["recipe"], f"{folder} holds")
+        cases = _chosen(bench, _read_cases(folder), folder)
     else:
-        assert model is not None
-        style: str = bench.style
-        if style == "auto":
-            style = style_for(model) if occasion.has_config else "a4"
-        bench = replace(bench, style=style, signs=bool(bench.signs))  # type: ignore[arg-type]
-    marathon = Marathon(**{field.name: getattr(bench, field.name) for field in fields(Marathon)})
-    path = marathon.write(occasion.out / "suite", workers=occasion.workers if occasion.workers > 1 else 0)
-    profile = PROFILES["marathon"]
-    # A4 documents would have to be typeset again, and are too long for a plain edit distance.
-    documents = {} if marathon.style == "a4" else marathon.ground_truth()
-    if model is not None and marathon.style == "prose":  # one file each, to try `ucr parse` on
+        bench = _with_style(bench, occasion)
+        folder = _make(bench, occasion)
+        cases = _read_cases(folder)
+    # nano's pages follow from their keys alone. The others depend on the typesetter too.
+    if record and (bench.suite or bench.style in RENDERED) and not _were_shown(cases, record):
+        raise InputError(
+            f"{occasion.predictions} was made from other pages than those in {folder}; {GIVE_SUITE}"
+        )
+
+    settings = {"name": bench.name} | bench.recipe  # a longer suite begins with the shorter one
+    description = settings | {"documents": len(cases), "generated": bench.style != "works"}
+    if bench.style not in RENDERED:
+        cases = _with_markdown(bench, cases, occasion)
+        return Suite(f"marathon ({kind_of(bench.style)})", PROFILE, cases, description, settings)
+    digests = _digests(folder, cases)
+    identity = sha256("".join(sorted(digests.values())).encode()).hexdigest()
+    description |= {
+        "typesetter": read_manifest(folder).get("typesetter"),
+        "sha256": identity,
+        "digests": digests,
+    }
+    return Suite(
+        f"marathon ({kind_of(bench.style)}, suite {identity[:8]})", PROFILE, cases, description, settings
+    )
+
+
+def _with_style(bench: MarathonConfig, occasion: Occasion) -> MarathonConfig:
+    style = bench.style
+    if style == "auto" and occasion.predictions:
+        raise InputError(
+            f"{occasion.predictions} has no {RECORD} to say which documents it predicts; give "
+            "bench.suite=DIR, or bench.style (works, a4, nano or prose) and the other keys as they were"
+        )
+    if style == "auto":
+        assert occasion.model
+        style = style_for(occasion.model) if occasion.has_config and not bench.works else "works"
+    if style == "a4" and occasion.predictions and any(occasion.predictions.glob("marathon-[0-9]*")):
+        raise InputError(f"{occasion.predictions} was made from an earlier typesetter's pages; {GIVE_SUITE}")
+    return replace(bench, style=style, signs=bool(bench.signs))
+
+
+def _make(bench: MarathonConfig, occasion: Occasion) -> Path:
+    folder = occasion.out / "suite"
+    if is_irreplaceable(folder):
+        aside = next(path for n in count(1) if not (path := folder.with_name(f"suite.{n}")).exists())
+        folder.rename(aside)
+        log.warning("the earlier suite is of another typesetter, so it is kept in %s", aside)
+    plain_recipe(bench).write(folder, workers=occasion.workers if occasion.workers > 1 else 0)
+    return folder
+
+
+def _read_cases(folder: Path) -> list[Case]:
+    cases = []
+    for unit in load_ground_truth(folder / GROUND_TRUTH, PROFILE):
+        files = tuple(folder / "images" / unit.stem / Path(image).name for image in unit.images)
+        cases.append(Case(Input(unit.stem, files), unit, len(files)))
+    return cases
+
+
+def _chosen(bench: MarathonConfig, cases: list[Case], folder: Path) -> list[Case]:
+    """Those of a stored suite that `works` and `documents` ask for."""
+    if not bench.works and len(cases) >= (bench.documents or 0):
+        return cases[: bench.documents]
+    by_name = {case.input.name: case for case in cases}
+    if absent := [name for name in bench.names if name not in by_name]:
+        raise InputError(f"{folder} lacks {absent[0]}, and has only {', '.join(by_name)}; ask for those")
+    return [by_name[name] for name in bench.names]
+
+
+def _with_markdown(bench: MarathonConfig, cases: list[Case], occasion: Occasion) -> list[Case]:
+    """nano's documents are short enough for a plain edit distance, and quick to typeset again."""
+    documents = replace(bench, documents=len(cases)).ground_truth()
+    if occasion.model and bench.style == "prose":  # one file each, to try `ucr parse` on
         with Outputs(occasion.out / "documents").write() as staging:
             for name, document in documents.items():
                 write_tiff(document.pages, staging / f"{name}.tiff")
-    cases = []
-    for unit in load_ground_truth(path, profile):
-        files = tuple(path.parent / image for image in unit.images)
-        whole = markdown(documents[unit.stem]) if documents else None
-        cases.append(Case(Input(unit.stem, files), unit, len(files), whole))
-    settings = {"name": bench.name} | marathon.recipe  # a longer suite begins with the shorter one
-    description = settings | {"documents": marathon.documents, "generated": True}
-    return Suite(f"marathon (generated, {marathon.style} pages)", profile, cases, description, settings)
+    return [replace(case, markdown=markdown(x)) for case, x in zip(cases, documents.values(), strict=True)]
 
 
-def _as_predicted(bench: MarathonConfig, predictions: Path) -> MarathonConfig:
+def _digests(folder: Path, cases: list[Case]) -> dict[str, str]:
+    """Each document's, over its source's checksum and every block's text, page and box."""
+    digests = {}
+    for record in json.loads((folder / GROUND_TRUTH).read_bytes()):
+        name = Path(record["page_info"]["image_path"]).stem
+        digests[name] = sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()
+    return {case.input.name: digests[case.input.name] for case in cases}
+
+
+def _as_predicted(bench: MarathonConfig, predictions: Path, record: dict[str, Any]) -> MarathonConfig:
     """Fill in what is `auto` or null, so that predictions meet the documents that they were made from."""
-    record = read_record(predictions)
-    if record is None:
-        if bench.style == "auto":
-            raise InputError(
-                f"{predictions} has no {RECORD} to say which documents it predicts; give bench.style "
-                "(prose, nano or a4), and the bench's other keys as they were"
-            )
-        return replace(bench, signs=bool(bench.signs))
-    unset = [key for key in FROM_RECORD if getattr(bench, key) in ("auto", None)]
-    made = {"repeats": 1} | record["bench"]
-    if made["name"] != bench.name:
-        raise InputError(f"{predictions} holds predictions for {made['name']}; give bench={made['name']}")
-    bench = replace(bench, **{key: made[key] for key in unset})
-    if wrong := [key for key in ("seed", "repeats", *FROM_RECORD) if getattr(bench, key) != made[key]]:
-        values = " ".join(f"bench.{key}={'null' if made[key] is None else made[key]}" for key in wrong)
-        raise InputError(f"{predictions} holds predictions for other documents; give {values}")
+    if (name := record["bench"].get("name")) != bench.name:
+        raise InputError(f"{predictions} holds predictions for {name}; give bench={name}")
+    bench = _agreeing(bench, record["bench"], f"{predictions} holds predictions for")
+    if bench.suite or bench.style not in RENDERED:
+        return bench
+    for folder in sorted(predictions.resolve().parent.glob("suite*")):
+        is_whole = (folder / MANIFEST).is_file() and (folder / GROUND_TRUTH).is_file()
+        if is_whole and _were_shown(_read_cases(folder), record):
+            return replace(bench, suite=folder)
+    if bench.style == "works" and not bench.works:
+        bench = replace(bench, works=tuple(name for name in read_works() if name in record["inputs"]))
+        return replace(bench, documents=bench.documents or len(record["inputs"]))
     return bench
+
+
+def _agreeing(bench: MarathonConfig, recipe: dict[str, Any], holder: str) -> MarathonConfig:
+    made = {"repeats": 1} | recipe
+    unset = {key: made.get(key) for key in FROM_RECORD if getattr(bench, key) in ("auto", None)}
+    wrong = [
+        key
+        for key in ("seed", "repeats", *FROM_RECORD)
+        if unset.get(key, getattr(bench, key)) != made.get(key)
+    ]
+    if wrong:
+        values = " ".join(f"bench.{key}={'null' if made.get(key) is None else made[key]}" for key in wrong)
+        raise InputError(f"{holder} other documents; give {values}")
+    return replace(bench, **unset)
+
+
+def _were_shown(cases: list[Case], record: dict[str, Any]) -> bool:
+    """Whether the model was given these very images, for all the documents that both have."""
+    shown = [case.input for case in cases if case.input.name in record["inputs"]]
+    return bool(shown) and all(x.digest() == record["inputs"][x.name] for x in shown)

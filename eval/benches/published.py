@@ -7,6 +7,8 @@ from typing import Literal
 
 import yaml
 
+from data_synth.marathon.styles import kind_of
+from data_synth.marathon.suite import MANIFEST, read_manifest
 from eval.benches.sources import SOURCES
 from eval.benches.suite import Case, Occasion, Suite, check_folder
 from eval.inputs import Input
@@ -80,7 +82,11 @@ def open_published(bench: PublishedConfig) -> Suite:
     if known and source.other_images:
         remedy = f"{source.other_images}. Put them in {images}/<document>/, and run the same command again"
     settings = {"name": bench.name}
-    return Suite(title, profile, cases, description, settings, published_figures(key), fetch_images, remedy)
+    figures = published_figures(key)
+    if (path.parent / MANIFEST).exists():  # a suite of ours, on which nobody has published
+        kind = kind_of(read_manifest(path.parent)["recipe"].get("style"))
+        title, figures = f"{count} of marathon ({kind}), by the rules of {source.title}", {}
+    return Suite(title, profile, cases, description, settings, figures, fetch_images, remedy)
 
 
 def _image(folder: Path, name: str, in_document: bool) -> Path:

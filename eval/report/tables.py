@@ -76,6 +76,9 @@ def notes(metrics: dict[str, Any]) -> list[str]:
     found, bench, missing = [], metrics["bench"], metrics["missing"]
     if bench["generated"]:
         found.append("These documents are generated. The rules are MarathonDocBench's; the scores are not.")
+    elif bench["name"] == "marathon":
+        works = ", ".join(bench["digests"])
+        found.append(f"These are real works that ucr has typeset, and not MarathonDocBench: {works}.")
     if metrics["scorer"] in _RULES:
         found.append(_RULES[metrics["scorer"]])
     elif bench["name"] == "folder":

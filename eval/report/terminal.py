@@ -25,7 +25,7 @@ def print_summary(metrics: dict[str, Any], out: Path) -> None:
 
 def print_comparison(comparison: dict[str, Any], out: Path) -> None:
     console, worse = output(), tables.worse(comparison, metrics=1)
-    bench = comparison["bench"]["name"] + " (generated)" * comparison["bench"]["generated"]
+    bench = comparison["bench"]["title"]
     runs = f"before: {comparison['before']['path']}\nafter:  {comparison['after']['path']}"
     console.print(f"{bench}, {comparison['documents']:,} documents in both runs\n{runs}", soft_wrap=True)
     console.print(draw(tables.differences(comparison)))

@@ -54,7 +54,7 @@ def test_only_what_is_missing_or_outdated_is_made(tmp_path):
     assert small.write(folder).read_bytes() == whole and (folder / "images/marathon-001/page_2.png").exists()
     assert (page.stat().st_ino, page.stat().st_mtime_ns) == made
     assert replace(small, seed=1).write(folder).read_bytes() != whole
-    with pytest.raises(InputError, match="is not a generated suite"):
+    with pytest.raises(InputError, match="is not a marathon suite"):
         small.write(tmp_path)
 
 
@@ -77,4 +77,4 @@ def test_the_style_suits_the_model(tmp_path):
     (tmp_path / TRAINING_DATA).write_text(json.dumps(joined))
     assert style_for(str(tmp_path)) == "nano"
     (tmp_path / "config.json").write_text('{"model_type": "idefics3"}')
-    assert style_for(str(tmp_path)) == "a4"
+    assert style_for(str(tmp_path)) == "works"

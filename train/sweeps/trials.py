@@ -29,7 +29,13 @@ LOG = "log.txt"
 # `wandb agent` names one run with these, and a trial's steps are runs of their own.
 AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH")
 # Stored trials have these values where the default is now null, which means the same for a trained model.
-FORMER_DEFAULTS = {"decoding.no_repeat": 0, "decoding.batch": 16, "decoding.branches": 64, "bench.dpi": 144}
+FORMER_DEFAULTS = {
+    "decoding.no_repeat": 0,
+    "decoding.batch": 16,
+    "decoding.branches": 64,
+    "bench.dpi": 144,
+    "bench.documents": 3,
+}
 
 _input_digests = cache(input_digests)  # trials share them, and hashing a model takes seconds
 

@@ -107,6 +107,16 @@ class Results(_Described):
                 raise InputError(
                     f"the scores of {scores.variant} do not fit together; make the results again"
                 )
+        first: dict[tuple[Any, ...], Scores] = {}
+        for scores in self.scores:
+            # Repeating pages changes a suite's checksum, and a sweep may be about just that.
+            repeats = [x for x in self.variants[scores.variant] if x.startswith("bench.repeats=")]
+            other = first.setdefault((scores.pages, *repeats), scores)
+            if other.bench != scores.bench:
+                raise InputError(
+                    f"{other.variant} was scored on {other.bench} and {scores.variant} on {scores.bench}, "
+                    "which cannot be compared; give all variants one bench, and run the sweep in another out="
+                )
 
     @property
     def lengths(self) -> list[int | None]:
