@@ -6,11 +6,10 @@ from data_synth.label.page import InputPage, witness
 from data_synth.label.results import Labels
 from ucr.check.by_ink import pictured_text
 from ucr.check.labels import FORMULA_AS_TEXT, disagreements
+from ucr.dataset.format import DISAGREES
 from ucr.evidence.gathering import from_ink, gather
 from ucr.evidence.page import Evidence
 from ucr.evidence.pose import Pose
-
-DISAGREES = "disagrees"  # a second tag gives each reason, as in "disagrees: numbers are run together"
 
 # What a labeller says of its own work, by a tag, counts as a reason too.
 _ADMITTED = {"doubtful": "the labeller is unsure of the text", "formulas as text": FORMULA_AS_TEXT}
@@ -18,7 +17,10 @@ _NO_WITNESS = ("ppocr", "auto", "text")  # on a scan, the check's OCR would only
 
 
 def checked(labels: Labels, page: InputPage, labeller: str = "", *, ocr: bool = True) -> Labels:
-    """Add tags to labels that disagree with the page. Without `ocr`, a scan is compared only with its ink."""
+    """Tag labels that disagree with the page: `disagrees`, and `disagrees: REASON` for each reason.
+
+    Without `ocr`, a scan is compared only with its ink.
+    """
     if labels.error:
         return labels
     reasons = [reason for tag, reason in _ADMITTED.items() if tag in labels.tags]

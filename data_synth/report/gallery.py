@@ -1,4 +1,4 @@
-"""A varied handful of pages, with what is needed to draw their blocks on them."""
+"""A varied handful of pages, with their blocks to draw on them and their labels to show beside them."""
 
 import base64
 import io
@@ -9,13 +9,16 @@ from PIL import Image
 
 from data_synth.report.census import Census, Trait
 from data_synth.rows import DAMAGED, PageRow, row_blocks, row_image
+from ucr.dataset.format import DISAGREES
 from ucr.dataset.table import PageTable
 from ucr.document import Block
 from ucr.document.drawing import colour_of
 
 PAGES = 8
+MAX_DISAGREEING = 8  # further pages, one for each reason to disagree
 MAX_CANDIDATES = 200
 MAX_SIDE = 1000  # pixels
+_REASON = f"{DISAGREES}: "
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,15 @@ class Overlay:
     page: PageRow
     image: str | None  # a data URL, unless the image is damaged
     blocks: list[tuple[Block, str]]  # with their colours
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why its labels disagree with the page, if they do."""
+        return [tag.removeprefix(_REASON) for tag in self.page["tags"] if tag.startswith(_REASON)]
+
+    @property
+    def other_tags(self) -> list[str]:
+        return [tag for tag in self.page["tags"] if not tag.startswith(_REASON)]
 
 
 def overlays(table: PageTable, census: Census, rng: Random) -> list[Overlay]:
@@ -41,7 +53,7 @@ def overlays(table: PageTable, census: Census, rng: Random) -> list[Overlay]:
 
 
 def _choose(table: PageTable, census: Census, rng: Random) -> list[int]:
-    """Both sides of a cut item or two, and then whichever page shows the most that is new."""
+    """Both sides of a cut item or two, the pages that show the most that is new, and each reason to disagree."""
     pairs = list(census.before.items())[:2]
     chosen = list(dict.fromkeys(row for after, before in pairs for row in (before, after)))
     drawn = rng.sample(range(census.pages), min(census.pages, 4 * PAGES))
@@ -52,7 +64,10 @@ def _choose(table: PageTable, census: Census, rng: Random) -> list[int]:
         chosen.append(
             max((row for row in candidates if row not in chosen), key=lambda x: len(traits[x] - shown))
         )
-    return chosen
+    shown = {trait for row in chosen for trait in traits[row]}
+    reasons = [(kind, name) for kind, name in census.examples if kind == "tag" and name.startswith(_REASON)]
+    unseen = [census.examples[reason] for reason in reasons if reason not in shown]
+    return list(dict.fromkeys([*chosen, *unseen[:MAX_DISAGREEING]]))
 
 
 def _traits(page: PageRow) -> set[Trait]:

@@ -12,6 +12,7 @@ from ucr.document.boxes import share_inside
 from ucr.evidence.ink import Rectangle, around, clusters_of, grown, shapes_of, spread, window
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.lines import Line, rows_of
+from ucr.evidence.layout.overlooked import bullet_of
 from ucr.evidence.layout.paragraphs import CAPTION
 from ucr.evidence.layout.tables import ruled_tables, table_of
 from ucr.evidence.words import Word, written
@@ -159,9 +160,7 @@ def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
 def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
     found, evidence = list(lines), sheet.evidence
-    small = [
-        box for box in clusters_of(evidence.unread) if max(box[2] - box[0], box[3] - box[1]) < evidence.height
-    ]
+    dots = clusters_of(evidence.unread)
     flat = [
         box for box in clusters_of(sheet.drawn & ~evidence.rules) if box[3] - box[1] < 8 < box[2] - box[0]
     ]
@@ -179,15 +178,8 @@ def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
                 is_apart = (left - words[at].box[2] > height / 5, words[at + 1].box[0] - right > height / 5)
                 words[at + 1] = replace(words[at + 1], is_after_space=is_apart[1])
                 words.insert(at + 1, Word("_", box, "text_layer", is_after_space=is_apart[0]))
-        for left, top, right, bottom in small:
-            is_round = 0.15 * height < bottom - top < 0.6 * height and abs(right - left - bottom + top) < 3
-            if (
-                is_round
-                and 0 < line.left - right < 1.5 * height
-                and abs((top + bottom) / 2 - line.middle) < height / 4
-            ):
-                words.insert(0, Word("•", (left, line.top, right, line.bottom), "text_layer"))
-                break
+        if dot := bullet_of(line, dots):
+            words.insert(0, Word("•", (dot[0], line.top, dot[2], line.bottom), "text_layer"))
         if len(words) > len(line.words):
             found[index] = replace(line.part(words), text=written(words))
     return found

@@ -9,11 +9,13 @@ from PIL.Image import Image
 
 from ucr.document import Block
 from ucr.document.blocks import to_grid
+from ucr.document.markdown.outline import nest_items
 from ucr.evidence.ink import ink_of, rules_of
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.graphics import with_graphics
 from ucr.evidence.layout.gutters import Reread, cut_at_gutters
 from ucr.evidence.layout.lines import Body, Line, measure, rows_of
+from ucr.evidence.layout.overlooked import cut_between_numbers, with_bullets, with_exponents
 from ucr.evidence.layout.paragraphs import CAPTION, MARKER, is_prominent, level_of, paragraphs_of
 from ucr.evidence.layout.tables import join_cells
 
@@ -34,9 +36,12 @@ def group_lines(
         ink = ink_of(grey)
         rules = rules_of(ink, body.height)
         if lines:
-            lines = measure(*cut_at_gutters(texts, quads, ink & ~rules, reread), grey)
+            marks = ink & ~rules
+            cut = cut_at_gutters(*cut_between_numbers(texts, quads, grey, reread), marks, reread)
+            lines = with_bullets([with_exponents(line, grey) for line in measure(*cut, grey)], marks)
         lines = with_graphics(lines, ink, rules, body.height)
-    return [block_of(line, body, image.size) for line in arrange(lines, body, image.height)]
+    blocks = [block_of(line, body, image.size) for line in arrange(lines, body, image.height)]
+    return nest_items(blocks, [1] * len(blocks))
 
 
 def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:

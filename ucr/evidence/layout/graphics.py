@@ -29,7 +29,8 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
             nested = any(line.label for line in inside)
             found = None if nested else ruled_table(rules[window(box)], box, inside, height)
         elif written < 0.25 and sum(map(_is_phrase, inside)) < (5 if drawn >= 0.15 else 1):
-            inside = _labels(box, rest, height)
+            is_icon = max(shape.shape) < 3 * height
+            inside = inside if is_icon else _labels(box, rest, height)
             found = Line.of([*inside, Line("", *box, box)], "", "image")
         else:
             found = None

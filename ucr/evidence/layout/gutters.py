@@ -14,6 +14,7 @@ from ucr.evidence.ink import Rectangle, long_runs, window
 Reread = Callable[[np.ndarray], str]  # the text within four corners
 
 _MIN_LINES = 4  # that a gutter parts; fewer wide spaces may line up by chance
+_SPACE = 1.7  # letters' widths, up to which a gap may be one space
 
 
 def cut_at_gutters(
@@ -41,7 +42,9 @@ def cut_at_gutters(
 
     cut_texts, cut_quads = [], []
     for text, (left, right), box, y, own in zip(texts, sides, boxes, middles, gaps, strict=True):
-        cuts = [gap for gap in own if is_gutter(gap[1], y)]
+        # In typewriter type, single spaces line up too.
+        space = _SPACE * (box[2] - box[0]) / max(sum(2 - is_spaced(x) for x in text), 1)
+        cuts = [(start, end) for start, end in own if end - start > space and is_gutter(end, y)]
         if not cuts:
             cut_texts.append(text)
             cut_quads.append(np.concatenate([left, right]))

@@ -8,7 +8,7 @@ from ucr.document.markdown.words import is_spaced, join_lines
 from ucr.evidence.layout.lines import Body, Line
 
 BULLETS = "•●▪■◦○◆►‣⁃"
-MARKER = re.compile(rf"(?P<bullet>[{BULLETS}✓]\s*+|[-–*·]\s++)|(?:\d{{1,2}}[.)]|\(\w{{1,3}}\))\s++")
+MARKER = re.compile(rf"(?P<bullet>[{BULLETS}✓·]\s*+|[-–*]\s++)|(?:\d{{1,2}}[.)]|\(\w{{1,3}}\))\s++")
 CAPTION = re.compile(
     r"(?i:fig(?:ure|\.)?|tab(?:le|elle|\.)|abb(?:ildung|\.)|listing)\s*[A-Z]?\d[\d.-]*+"
     r"(?:(?<=\.)|\s*[:：]|\s+[A-Z]|$)|[图表]\s*\d[\d.-]*+(?![中所是为给的])"
@@ -30,11 +30,11 @@ def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator
             groups[-1].append(line)
         else:
             groups.append([line])
-    for group in groups:
+    for index, group in enumerate(groups):
         if group[0].label:
             yield group[0]
             continue
-        label, right = _kind(group, body), _right(group, margin)
+        label, right = _kind(group, body, _is_set_apart(groups, index, body)), _right(group, margin)
         runs = [[group[0].text]]
         for before, line in pairwise(group):
             if label == "text" and _stops_short(before, line, right):  # as in an address, a poem or code
@@ -88,13 +88,27 @@ def is_prominent(line: Line, body: Body) -> bool:
     return line.height > 1.3 * body.height
 
 
-def _kind(group: list[Line], body: Body) -> str:
+def _is_set_apart(groups: list[list[Line]], index: int, body: Body) -> bool:
+    """Whether it is a short line between paragraphs, nearer to the next, as a heading in italics is."""
+    if not (0 < index < len(groups) - 1 and len(groups[index]) == 1 and len(groups[index + 1]) > 1):
+        return False
+    before, line, after = groups[index - 1][-1], groups[index][0], groups[index + 1][0]
+    above, below = line.top - before.bottom, after.top - line.bottom
+    is_name = (
+        line.text[0].isupper() and not re.search(r"[:=<>@!?]", line.text) and line.width < 0.6 * after.width
+    )
+    is_spaced_out = above > max(below, 0.8 * body.height) and below > 0.3 * body.height
+    return is_name and is_spaced_out and abs(line.left - after.left) < 2 * body.height
+
+
+def _kind(group: list[Line], body: Body, is_set_apart: bool) -> str:
     text = " ".join(line.text for line in group)
     if CAPTION.match(text):
         return "image_caption"
-    wordy = sum(map(str.isalpha, text)) >= max(2, len(text) / 2) and "=" not in text
+    name = text.lstrip("0123456789. ") if title_level(text) else text
+    wordy = sum(map(str.isalpha, name)) >= max(2, len(name) / 2) and "=" not in text
     subsection = len(group) == 1 and (title_level(text) or 0) > 2 and not text[-1].isdigit()
-    prominent = subsection or all(is_prominent(line, body) for line in group)
+    prominent = subsection or is_set_apart or all(is_prominent(line, body) for line in group)
     if len(group) <= 3 and wordy and prominent and text[-1] not in ".,;:。，；：" and not LEADER.search(text):
         return "title"
     return "list_item" if MARKER.match(text) else "text"
