@@ -1,5 +1,6 @@
 """The data set card, whose header tells `datasets.load_dataset` and the hub which files to read."""
 
+import glob
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ MEANINGS = {
 
 def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict[str, Any]:
     """`paths` are those of the parts. If the set `is_as_stored`, their rows are exactly its pages."""
-    parts = list(zip(paths, data.pages.parts, strict=True))
+    parts = list(zip(map(glob.escape, paths), data.pages.parts, strict=True))
     images = [path for path, part in parts if part.has_images]
     labels = [path for path, part in parts if not part.has_images]
     configs: dict[str, Mapping[str, Any]] = {

@@ -98,11 +98,7 @@ class Draft:
             "dropped": dict(self.dropped),
             **facts,
         }
-        listing = [
-            {"path": path, "rows": x.rows, "bytes": x.size, "sha256": x.sha256, "images": x.has_images}
-            for path, x in self.parts.items()
-        ]
-        write_json(self.staging / FILES, {"parts": listing})
+        write_json(self.staging / FILES, {"parts": [_entry(*x) for x in self.parts.items()]})
         _write_table(pages.index, self.staging / INDEX)
         for split, found in samples.items():
             _write_table(found.to_arrow(), make_folder(self.staging / SAMPLES) / f"{split}.parquet")
@@ -197,6 +193,18 @@ def content_digest(pages: PageTable, samples: Mapping[str, SampleList]) -> str:
     for found in samples.values():
         digest.update(found.pages.astype("<i8").tobytes() + found.starts.astype("<i8").tobytes())
     return digest.hexdigest()[:16]
+
+
+def _entry(path: str, part: Part) -> dict[str, Any]:
+    """A part of another set also has its absolute path, by which a set that is moved alone still finds it."""
+    entry = {
+        "path": path,
+        "rows": part.rows,
+        "bytes": part.size,
+        "sha256": part.sha256,
+        "images": part.has_images,
+    }
+    return entry if path.startswith(f"{PARTS}/") else entry | {"absolute": str(part.path)}
 
 
 def _write_table(table: pa.Table, path: Path) -> None:

@@ -45,9 +45,8 @@ def run(given: Settings) -> int:
     folders = find_sets(given.inputs)
     settings, counter = inherit(given, folders), counter_for(given)
     with new_set(settings.out) as draft:
-        tables = read_sets(folders, counter, keeps_splits=given.eval_share is None)
+        pages, is_copy = _merged(read_sets(folders, counter, keeps_splits=given.eval_share is None))
         draft.drop(dropped for folder in folders for dropped in dropped_before(folder))
-        pages, is_copy = _merged(tables)
         sources = pages.index["source"].filter(is_copy)
         draft.drop(Dropped(source.as_py(), "in an earlier input") for source in sources)
         if is_copy.any():
@@ -99,6 +98,8 @@ def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
         is_copy[page] = (name, number[page]) in seen
         seen[name, number[page]] = content[page]
         new_names.append(name)
+    if not new_names:
+        return pages, is_copy
     renamed = pc.replace_with_mask(pages.index["document"], is_contested, pa.array(new_names, pa.string()))
     # A copy is dropped, but if its input held it out, its document still is.
     if not pages.index["held_out"].null_count:

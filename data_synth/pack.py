@@ -3,14 +3,18 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow.compute as pc
+
 from data_synth.assemble import announce
 from data_synth.counting import TokenCounter
 from data_synth.dataset import new_set
 from data_synth.merge import dropped_before
 from data_synth.report import write_report
+from data_synth.splitting import settle
 from ucr.console import progress_bar
 from ucr.dataset.sources import locate_dataset
-from ucr.dataset.stored import open_dataset
+from ucr.dataset.stored import SampleList, open_dataset
+from ucr.dataset.table import PageTable
 from ucr.errors import InputError
 
 KEPT_FACTS = ("tokens_of", "in_no_sample", "recipe", "origin")  # of the manifest
@@ -25,7 +29,9 @@ class Settings:
 def run(settings: Settings) -> int:
     with new_set(settings.out) as draft, progress_bar() as bar:
         source = open_dataset(locate_dataset(settings.inputs))
-        recipe, pages = source.manifest["recipe"], source.pages.hashed()
+        recipe, pages, samples = source.manifest["recipe"], source.pages, source.samples
+        if not pages.has_hashes:
+            pages, samples = _without_leaks(pages.hashed(), samples)
         facts = {key: source.manifest[key] for key in KEPT_FACTS if key in source.manifest}
         try:
             counter = TokenCounter(recipe.get("model"), recipe.get("separator", "<PAGE>"))
@@ -36,6 +42,17 @@ def run(settings: Settings) -> int:
         task = bar.add_task("packing", total=len(pages), note="pages")
         copies = draft.store(bar.track(pages.rows(image=True), len(pages), task_id=task))
         copies = copies.with_columns(**{name: pages.index[name] for name in ("split", "held_out", "tokens")})
-        data = draft.write(copies, source.samples, facts)
+        data = draft.write(copies, samples, facts)
         write_report(data, counter.processor, draft.staging)
     return announce(draft, data)
+
+
+def _without_leaks(
+    pages: PageTable, samples: dict[str, SampleList]
+) -> tuple[PageTable, dict[str, SampleList]]:
+    """Version 2 could have an image in both splits. A page that is on the wrong side leaves its sample."""
+    held_out, in_eval = settle(pages, pages.column("held_out"), is_drawn=False)
+    is_misplaced = {"train": held_out | in_eval, "eval": ~in_eval}
+    kept = {split: found.without(is_misplaced[split][found.pages]) for split, found in samples.items()}
+    pages = pages.with_columns(split=pc.if_else(in_eval, "eval", "train"), held_out=held_out)
+    return pages, {split: found for split, found in kept.items() if len(found) or split == "train"}

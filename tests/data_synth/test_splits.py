@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from data_synth import curate
+from data_synth import curate, pack
 from data_synth.curate.filters import FILTERS
 from data_synth.rows import page_row
 from data_synth.splitting import draw_held_out, settle
@@ -57,10 +57,12 @@ def test_corrected_labels_of_held_out_images_are_not_trained_on(tmp_path, as_one
     assert assert_apart(tmp_path / "curated")["eval"] == held_out
 
 
-def test_a_join_mends_the_splits_of_version_2(tmp_path):
+def test_joining_and_packing_mend_the_splits_of_version_2(tmp_path):
     labelled, _, leaking = released_sets(tmp_path)
     assert shades_by_split(leaking)["train"] & shades_by_split(leaking)["eval"]
     assert_apart(join_sets(leaking, tmp_path / "mended"))
+    pack.run(pack.Settings(inputs=leaking, out=tmp_path / "packed"))
+    assert_apart(tmp_path / "packed")
     again = make_set(tmp_path / "again", [shaded(n, f"again{n}") for n in range(12)], eval_share=0)
     assert assert_apart(join_sets([again, labelled], tmp_path / "mixed")) == shades_by_split(labelled)
 

@@ -84,7 +84,7 @@ def test_datasets_opens_every_config_and_never_a_stale_one(tmp_path, load):
 
 def test_joining_and_curating_copy_no_image_and_move_with_their_sources(tmp_path, load, monkeypatch):
     tree = tmp_path / "tree"
-    sources = [make_set(tree / "a", books()), make_set(tree / "b", books(24))]
+    sources = [make_set(tree / "a", books()), make_set(tree / "b[2024]", books(24))]
     wanted = pages_of(sources[0]) + pages_of(sources[1])
     join_sets(sources, tree / "deep/joined")
     curated(tree / "deep/joined", tree / "curated", pages=9)
@@ -125,12 +125,12 @@ def test_a_source_that_is_made_again_keeps_what_others_refer_to(tmp_path, caplog
     assert set(source.glob("pages/*")) == {part.path for part in open_dataset(source).pages.parts}
 
 
-def test_a_set_that_moved_out_of_sight_is_not_taken_for_deleted(tmp_path, caplog):
+def test_a_set_that_moved_alone_still_opens_and_is_not_taken_for_deleted(tmp_path, caplog):
     source = make_set(tmp_path / "a", books())
     wanted = pages_of(join_sets(source, tmp_path / "x/joined"))
-    (tmp_path / "x").rename(tmp_path / "y")
+    (tmp_path / "x/joined").rename(tmp_path / "y")
     make_set(source, books(30))
-    assert pages_of(tmp_path / "y/joined") == wanted and "if that set is deleted" in caplog.text
+    assert pages_of(tmp_path / "y") == wanted and "if that set is deleted" in caplog.text
 
 
 @pytest.mark.parametrize("version", [2, 3])

@@ -110,6 +110,8 @@ def listed_parts(folder: Path) -> list[Part]:
         for entry in read_json(folder / FILES)["parts"]:
             # Not `resolve`, since in the hub's cache each file is a link to a blob that has no suffix.
             path = Path(os.path.normpath(home / entry["path"]))
+            if "absolute" in entry and not path.exists() and Path(entry["absolute"]).exists():
+                path = Path(entry["absolute"])
             kind = ArrowPart if path.suffix == ".arrow" else Part
             parts.append(kind(path, int(entry["rows"]), entry["bytes"], entry["sha256"], entry["images"]))
     return parts
