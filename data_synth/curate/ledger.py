@@ -43,6 +43,10 @@ class Ledger:
         indices = np.arange(len(self._table)) if wanted is None else np.flatnonzero(wanted)
         return ((index, self._table.row(index, image=image)) for index in map(int, indices))
 
+    def chunks(self, wanted: np.ndarray, size: int) -> Iterator[PageTable]:
+        indices = np.flatnonzero(wanted)
+        return (self._table.take(indices[start : start + size]) for start in range(0, len(indices), size))
+
     def sources(self, wanted: np.ndarray) -> Iterator[tuple[int, str]]:
         sources = self._table.index["source"]
         return ((index, sources[index].as_py()) for index in map(int, np.flatnonzero(wanted)))

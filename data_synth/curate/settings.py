@@ -6,6 +6,7 @@ from pydantic import Field
 from data_synth import merge
 from data_synth.curate.filters import FILTERS, Fault
 from data_synth.curate.views import VIEWS
+from data_synth.jobs.settings import Execution
 from data_synth.label.paddle import Options
 from data_synth.rows import PageRow
 from ucr.bounds import PositiveInt, Share
@@ -14,7 +15,7 @@ from ucr.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(merge.Settings, Options):
+class Settings(merge.Settings, Execution, Options):
     """The four steps are HPD-Parsing's. It published no thresholds, so all of these are ours."""
 
     skip_filters: tuple[str, ...] = ()  # such as [unlabelled_ink,backward_order]

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -18,8 +19,10 @@ from data_synth.curate.ledger import ATTRIBUTES, Ledger
 from data_synth.curate.sampling import cluster, draw, trim
 from data_synth.curate.screening import screen
 from data_synth.curate.settings import Settings
+from data_synth.jobs.steps import Steps
 from data_synth.rows import Dropped, PageRow
 from ucr.console import progress_bar
+from ucr.dataset.table import PageTable
 from ucr.runtime.workers import cores, in_order
 
 log = logging.getLogger(__name__)
@@ -27,6 +30,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 CHUNK = 8  # pages that a worker screens at a time
+SLURM_CHUNK = 50  # pages that a task's worker reads at a time
 FEW_PAGES = 200  # that are screened sooner than workers start
 
 
@@ -102,6 +106,9 @@ class Curation:
         if pages := int(wanted.sum()):
             light = all(reader.takes_one_core for reader in judge.graders + judge.relabellers)
             workers = self._workers(cores() if light else 1)
+            if settings.executor == "slurm":
+                self._read_on_slurm(wanted, settings if light else replace(settings, workers=workers))
+                workers = self._workers(cores())  # no model is loaded for a reading that is kept
             verdicts = in_order(judge, (row for _, row in ledger.rows(wanted)), min(workers, pages), _crashed)
             for verdict, (index, row) in zip(
                 _tracked(verdicts, "reading", pages), ledger.rows(wanted, image=False), strict=True
@@ -126,6 +133,12 @@ class Curation:
         else:
             self._say("relabelling", "left out; it needs a stronger labeller, as relabellers=NAME")
 
+    def _read_on_slurm(self, wanted: np.ndarray, settings: Settings) -> None:
+        """Tasks judge the pages and keep every reading, so that the verdicts then take no model."""
+        steps, chunks = Steps(settings), self.ledger.chunks(wanted, min(SLURM_CHUNK, settings.task_pages))
+        steps.map("reading on Slurm", "pages", chunks, partial(_read, self.judge), _nothing, size=len)
+        steps.forget()
+
     def _balance(self) -> None:
         ledger, wanted, before = self.ledger, self.settings.pages, self.ledger.kept.sum()
         levels = [ledger.groups[name] for name in ATTRIBUTES]
@@ -149,6 +162,16 @@ class Curation:
         tally = ", ".join(f"{count:,} {name}" for name, count in sorted((counts or {}).items()))
         self.summary[step] = f"{text}; {tally}" if tally else text
         log.info(f"{step}: {self.summary[step]}")
+
+
+def _read(judge: Judge, pages: PageTable) -> list[Dropped]:
+    for row in pages.rows(image=True):
+        judge(row)
+    return []
+
+
+def _nothing(_: PageTable) -> list[Dropped]:
+    return []
 
 
 def _crashed(row: PageRow) -> Verdict | Dropped:

@@ -69,7 +69,10 @@ def private_folder(path: Path) -> Path:
     """Make a folder that only this user can write to, or refuse one that others can."""
     make_folder(path.parent)
     path.mkdir(mode=0o700, exist_ok=True)
-    status = path.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        raise InputError(f"{path} can be written by other users, and tasks run what is in it; remove it")
+    is_owned = all(folder.lstat().st_uid == os.getuid() for folder in (path, path.parent))
+    if not is_owned or path.stat().st_mode & 0o022:
+        raise InputError(
+            f"other users can change {path}, and tasks run what is in it; "
+            "remove it, or set XDG_CACHE_HOME to a folder of your own"
+        )
     return path

@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from ucr.dataset.parts import Part
-from ucr.dataset.table import PageTable, codes_of
 
 from data_synth.counting import TokenCounter
 from data_synth.dataset import Draft
@@ -16,6 +14,8 @@ from data_synth.jobs.tasks import Outcome
 from data_synth.locations import at_url, stamp
 from data_synth.parts import write_parts
 from data_synth.rows import Dropped, PageRow
+from ucr.dataset.parts import Part
+from ucr.dataset.table import PageTable, codes_of
 
 Transform = Callable[[Iterable[PageRow | Dropped]], Iterator[PageRow | Dropped]]
 

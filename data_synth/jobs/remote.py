@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ucr.dataset.format import FORMAT_VERSION, MANIFEST, PARTS, SAMPLES, SPLITS, read_manifest
-
 from data_synth.card import CARD
 from data_synth.dataset import WORK, Draft
 from data_synth.parts import PART_NAME
+from ucr.dataset.format import FORMAT_VERSION, MANIFEST, PARTS, SAMPLES, SPLITS, read_manifest
 from ucr.errors import InputError
 from ucr.store.files import lock_folder
 

@@ -26,10 +26,9 @@ class Slurm:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job(DatasetJob):
+class Execution(DatasetJob):
     """None of these keys changes the pages or the samples."""
 
-    out: Location = Path("outputs/data")
     executor: Literal["local", "slurm"] = "local"
     task_pages: PositiveInt = 1000  # about so many pages are one task, and one file of the data set
     slurm: Slurm = Slurm()
@@ -38,3 +37,10 @@ class Job(DatasetJob):
         super().__post_init__()
         if self.executor == "local" and self.slurm != Slurm():
             raise InputError("the keys under slurm have no effect here; add executor=slurm")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(Execution):
+    """The keys of every recipe that makes new pages."""
+
+    out: Location = Path("outputs/data")

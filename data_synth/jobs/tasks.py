@@ -12,7 +12,7 @@ from typing import Any
 
 import data_synth
 import ucr
-from data_synth.jobs.settings import Job
+from data_synth.jobs.settings import Execution
 from data_synth.locations import is_remote, stamp
 from ucr.runtime.workers import in_order, listed
 
@@ -112,7 +112,7 @@ class _Stamper(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, Path) or is_remote(value):
             return list, (self.state(value),)  # type: ignore[arg-type]
-        if isinstance(value, Job):
+        if isinstance(value, Execution):
             return list, ([getattr(value, x.name) for x in fields(value) if x.name not in INCIDENTAL],)
         return NotImplemented
 

@@ -80,7 +80,9 @@ def run(settings: Settings) -> int:
 
     with sharing_password(settings.password), launch(replace(settings, out=out, workers=workers)) as job:
         files = [file for group in groups for file in group]
-        facts = job.map("checking", "files", files, partial(survey, settings.dpi), file_crashed)
+        facts = job.map(
+            "checking", "files", files, partial(survey, settings.dpi), file_crashed, is_light=True
+        )
         surveys = {
             file: x if isinstance(x, Dropped) else Survey(file, *x)
             for file, x in zip(files, facts, strict=True)

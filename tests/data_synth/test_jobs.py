@@ -3,13 +3,13 @@ from dataclasses import replace
 
 import fsspec
 import pytest
-from job_work import crashed, started, work, write_units
 
 import ucr
 from data_synth.jobs import Job, launch, run_job
 from data_synth.jobs.board import private_folder
 from data_synth.locations import at_url
 from data_synth.rows import read_dropped
+from job_work import crashed, started, work, write_units
 from ucr.errors import InputError
 from ucr.settings import build
 

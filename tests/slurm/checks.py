@@ -13,7 +13,8 @@ import ucr
 from data_synth.jobs import Job, run_job
 from data_synth.jobs.settings import Slurm
 from job_work import crashed, started, work, write_units
-from support import ROOT, python, read_metrics
+from support import NANO, ROOT, python, read_metrics
+from ucr.dataset.format import read_manifest
 from ucr.errors import InputError
 
 
@@ -117,3 +118,12 @@ def test_labelling_outlives_its_launch_stores_no_password_and_gives_the_local_by
     assert jobs_in(tmp_path) == 2 + 3
     python(*label, "out=local", "workers=0", cwd=tmp_path)
     assert parts(tmp_path / "my set") == parts(tmp_path / "local") and len(parts(tmp_path / "local")) == 3
+
+
+def test_curation_reads_on_slurm_and_gives_the_local_set(tmp_path):
+    python("-m", "data_synth", "+recipe=smoke", "pages=4", "out=pages", cwd=tmp_path)
+    curate = ["-m", "data_synth", "+recipe=curate", "inputs=pages", f"checkpoint={NANO}"]
+    python(*curate, "out=slurm", "executor=slurm", "task_pages=2", cwd=tmp_path)
+    python(*curate, "out=local", "workers=0", cwd=tmp_path)
+    assert jobs_in(tmp_path) == 2
+    assert read_manifest(tmp_path / "slurm") == read_manifest(tmp_path / "local")
