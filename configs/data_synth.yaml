@@ -14,6 +14,7 @@ hydra:
       Recipes (add --help to see the keys of one):
         label       label PDFs and images with PaddleOCR or a model
         import      read saved PaddleOCR JSON, benchmark ground truth, or a JSONL of images and Markdown
+        render      typeset Markdown or HTML, from files or a data set, with exact labels
         a4, nano    typeset seeded content, or the Markdown files in inputs=
         quickstart  nano pages of prose only; smoke is a few of them
         notes, hard nano pages on which `make hpd` trains forks

@@ -5,12 +5,14 @@ from typing import Any
 from data_synth import curate, marathon, merge, pack, synthesis
 from data_synth.importing import task as importing
 from data_synth.label import task as label
+from data_synth.render import task as render
 from ucr.errors import InputError
 from ucr.runtime.command import register_defaults
 from ucr.settings import build
 
 TASKS: dict[str, Any] = {
     "typeset": synthesis,
+    "render": render,
     "marathon": marathon,
     "label": label,
     "import": importing,

@@ -1,7 +1,7 @@
 """Typesets Markdown, HTML and seeded content with typst, and reads exact labels back from the tagged PDF.
 
-`html` reads a source into `items`, `markup` writes them for typst in a `design`, `reading` finds them again in
-the PDF, `checking` and `chapters` mend or name what went wrong, and `volume` makes pages of the result.
+`html` reads a source into `items`, `markup` writes them for typst in a `design`, and `reading` finds them
+again in the PDF. `checking` and `chapters` mend or name what went wrong, and `volume` makes the pages.
 """
 
 from data_synth.render.design import Printing

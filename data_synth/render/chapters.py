@@ -1,7 +1,7 @@
 """Setting a document a chapter at a time, which keeps time linear and memory flat however long it is.
 
-A chapter is compiled, read back and checked. Entries that overflow or are badly cut are set more carefully, and
-the chapter is compiled again. What still overflows is left out, and a page that still fails has a problem.
+A chapter is compiled, read back and checked. Entries that overflow or are badly cut are set more carefully,
+and it is compiled again. What still overflows is left out, and a page that still fails has a problem.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence

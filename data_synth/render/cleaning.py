@@ -1,4 +1,4 @@
-"""A page of HTML without what is not its content: scripts, navigation and hidden parts. Footnotes come apart."""
+"""A page of HTML without its scripts, navigation and hidden parts, and with its footnotes apart."""
 
 import re
 

@@ -1,9 +1,9 @@
 """How a document looks. Each one draws its own design from its name. Lengths are points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from random import Random
-from typing import Literal
+from typing import Literal, Self
 
 from data_synth.render import fonts
 from ucr.bounds import Share
@@ -27,7 +27,14 @@ class Printing:
     papers: tuple[Paper, ...] = ("a4",)  # each document draws one
     fonts: tuple[Path, ...] = ()  # files to use before the bundled ones, as for another script
 
-    def check_choices(self) -> None:
+    @classmethod
+    def of(cls, settings: "Printing") -> Self:
+        """Take only these keys from a task's settings, which have others that decide nothing of a page."""
+        return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
+
+    def check(self) -> None:
+        for path in self.fonts:
+            fonts.family_of(path)
         if not self.columns:
             raise InputError("columns is empty; list the counts to draw from, as in columns=[1,2]")
         if not self.papers:
@@ -100,7 +107,7 @@ def draw_design(rng: Random, printing: Printing, language: str, most_columns: in
     paper = rng.choice([x for x in printing.papers if _MOST_COLUMNS[x] >= columns] or printing.papers)
     width, height = PAPERS[paper]
     is_cjk = language in ("chinese", *fonts.CJK)
-    body = rng.choice(fonts.FAMILIES if is_cjk else fonts.FAMILIES[:-1])  # the last has no bold or italic
+    body = rng.choice(fonts.FAMILIES)
     size = rng.uniform(9.6, 11.6) - 0.6 * (columns - 1) - 0.7 * (paper in ("b5", "a5"))
     first_indent = rng.choice((0, 0, 2 if is_cjk else 1.5))
     return Design(

@@ -35,7 +35,6 @@ FAMILIES = (
     Family("STIXGeneral", 1.05, 0.5),
     Family("DejaVu Serif", 0.9, 0.62),
     Family("DejaVu Sans", 0.9, 0.61),
-    Family(CHINESE, 0.95, 0.58),
 )
 
 

@@ -175,7 +175,8 @@ class _Reader:
         if "\0" in name:
             return None
         path = Path(os.path.realpath((self.root if name.startswith("/") else self.folder) / name.lstrip("/")))
-        return path if path.is_relative_to(self.root.resolve()) and os.path.isfile(path) else None
+        is_file = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        return path if is_file and path.is_relative_to(self.root.resolve()) else None
 
 
 def _within(element: HtmlElement, context: _Context) -> _Context:

@@ -8,17 +8,16 @@ from importlib.resources import files
 
 from data_synth.render import fonts, measuring
 from data_synth.render.design import Design
-from data_synth.render.items import BULLET, Cell, Item, Span, Text, flatten, header_rows, placed
+from data_synth.render.items import BULLET, Cell, Item, Span, flatten, header_rows, placed
 from data_synth.render.literals import literal
+from data_synth.render.markup_text import with_breaks, write_text
 from data_synth.render.maths import to_typst
 from data_synth.render.pictures import Picture
 
-BREAK = "\u200b"  # a line may break here
-_STYLES = {"mono": "typewriter", "italic": "emph", "bold": "strong", "struck": "strike", "link": "link"}
 _LANGUAGES = {"chinese": "zh", "japanese": "ja", "korean": "ko"}
-_WIDE_RUN = re.compile(f"([{measuring.WIDE}]+)")
 _LINE_GROUP_END = re.compile(r"(?<!\n)\n(?!\n)")  # never beside a blank line, which a cut would lose
 _MAX_GROUP_LINES = 20
+_LINES_OF_A_CUT_ROW = 3
 
 
 @dataclass(frozen=True)
@@ -100,8 +99,8 @@ def _design(design: Design) -> str:
 
     def chain(name: str) -> str:
         if design.language in _LANGUAGES:  # quotation marks and dashes then come from the CJK font
-            latin = f'(name: {literal(name)}, covers: "latin-in-cjk")'
-            return f"({', '.join([*own, latin, fallbacks[-1], *fallbacks[:-1]])})"
+            latin = (f'(name: {font}, covers: "latin-in-cjk")' for font in (literal(name), fallbacks[0]))
+            return f"({', '.join([*own, *latin, fallbacks[-1], *fallbacks[:-1]])})"
         return f"({', '.join([*own, literal(name), *fallbacks])})"
 
     title = design.size * design.headings.scale / design.body.scale
@@ -158,10 +157,8 @@ def _entry(entries: Sequence[Entry], index: int, design: Design) -> str:
         return f"block(width: 100%, sticky: true, {source})"
     if entry.recuts and measuring.height(item, design) < design.column_height / 2:
         return f"block(width: 100%, breakable: false, {source})"
-    if entry.recuts:  # too tall to keep whole, so it is moved, and with it the cut
-        return (
-            f"block(width: 100%, inset: (right: {2 * entry.recuts}pt), {source})" if not item.rows else source
-        )
+    if entry.recuts:  # it is too tall to keep whole, so it is moved down, and with it the cuts
+        return f"block(width: 100%, inset: (top: {0.7 * entry.recuts * design.line:.1f}pt), {source})"
     return source
 
 
@@ -178,55 +175,17 @@ def _body(entry: Entry, design: Design) -> str:
     if item.label == "table":
         return _table(entry, design)
 
-    longest = 0 if entry.squeezed else room / design.size - 3
+    longest = (room / design.size - 3) / (4 if entry.squeezed else 1)
     if item.label == "title":
-        text = _text(item.text, design, longest / 2, is_bold=True)
+        text = write_text(item.text, design, longest / 2, bold=True)
         return f"heading(level: {min(item.level or 1, 6)}, {text})"
-    text = _text(item.text, design, longest)
+    text = write_text(item.text, design, longest, cuttable=not entry.squeezed)
     if item.label == "image_caption":
         return f"caption({text})"
     if item.marker:
         return f"item({literal(drawn_marker(item, design))}, {text})"
     is_plain = not (item.indent or item.aside or "\n" in flatten(item.text))
     return f"paragraph({design.first_indent * is_plain}em, {text})"
-
-
-def _text(text: Text, design: Design, longest: float, is_bold: bool = False) -> str:
-    """Write running text. A line may break inside any word of more than `longest` ems."""
-    return f"{{{';'.join(_span(span, design, longest, is_bold) for span in text)}}}" if text else '""'
-
-
-def _span(span: Span, design: Design, longest: float, is_bold: bool) -> str:
-    if span.kind == "maths":
-        return f"inline-formula({literal(span.text)}, ${to_typst(span.text)}$.body)"
-    if span.note:
-        return (
-            f"note({literal(span.text)}, {_text(span.note, design, design.column_width / design.size - 3)})"
-        )
-    if span.kind != "text":
-        return f"{span.kind}({literal(span.text)})"
-    shown = _breakable(span, design, longest)
-    if (is_bold or "bold" in span.styles) and not shown.isascii():
-        parts = enumerate(_WIDE_RUN.split(shown))
-        source = "+".join(f"heavy({literal(x)})" if odd % 2 else literal(x) for odd, x in parts if x)
-    else:
-        source = literal(shown)
-    for style, function in _STYLES.items():
-        if style in span.styles:
-            source = f"{function}({source})"
-    return source
-
-
-def _breakable(span: Span, design: Design, longest: float) -> str:
-    def broken(word: re.Match[str]) -> str:
-        if (
-            len(word[0]) <= max(longest, 3)
-            or measuring.span_ems(replace(span, text=word[0]), design) <= longest
-        ):
-            return word[0]
-        return re.sub(r"(?<=[ -~])(?=[ -~])", BREAK, word[0])
-
-    return measuring.WORD.sub(broken, span.text)
 
 
 def _listing(entry: Entry, design: Design) -> str:
@@ -236,9 +195,8 @@ def _listing(entry: Entry, design: Design) -> str:
     usual = design.size / design.body.scale * 0.95
     size = max(min(usual, room / widest), 0.75 * usual, measuring.SMALLEST / measuring.MONO_SCALE)
     longest = 0 if entry.squeezed else room / size / 2
-    groups = (
-        _breakable(Span(group, styles=frozenset({"mono"})), design, longest) for group in _line_groups(code)
-    )
+    spans = (Span(group, styles=frozenset({"mono"})) for group in _line_groups(code))
+    groups = (flatten(with_breaks((span,), design, longest)) for span in spans)
     # typst would drop the spaces at the start of a line.
     kept = (re.sub(r"(?m)^ +", lambda indent: "\xa0" * len(indent[0]), group) for group in groups)
     return f"listing({size * measuring.MONO_SCALE - 0.05:.1f}pt, {', '.join(map(literal, kept))})"
@@ -263,13 +221,11 @@ def repeated_rows(item: Item, design: Design) -> int:
 def _table(entry: Entry, design: Design) -> str:
     item = entry.item
     shape, header = measuring.table_shape(item, design), header_rows(item.rows)
-    cells: list[list[str]] = [[] for _ in item.rows]
+    sized: list[list[tuple[Cell, float]]] = [[] for _ in item.rows]  # each cell with its width in ems
     for row, column, cell in placed(item.rows):
         width = sum(shape.widths[column : column + cell.colspan]) - 2 * design.cell_padding[0]
-        lines = sum(measuring.span_ems(span, design) for span in cell.text) * shape.size / width
-        is_tall = (lines + flatten(cell.text).count("\n")) * design.line > design.column_height / 2
-        breakable = is_tall or (design.cut_rows and not entry.recuts and cell.rowspan == 1)
-        cells[row].append(_cell(cell, design, 0 if entry.squeezed else width / shape.size, breakable))
+        sized[row].append((cell, width / shape.size))
+    cells = [_row(row, entry, design) for row in sized]
     head, body = (
         ", ".join(cell for row in rows for cell in row) for rows in (cells[:header], cells[header:])
     )
@@ -281,7 +237,15 @@ def _table(entry: Entry, design: Design) -> str:
     return f"tabular({shape.size}pt, ({widths}), {literal(rules)}, {header}, {len(item.rows)}, {body})"
 
 
-def _cell(cell: Cell, design: Design, longest: float, breakable: bool) -> str:
-    text = tuple(replace(s, styles=s.styles | {"bold"}) for s in cell.text) if cell.header else cell.text
-    spans = f"colspan: {cell.colspan}, rowspan: {cell.rowspan}, " * (cell.colspan * cell.rowspan > 1)
-    return f"table.cell({spans}breakable: {_boolean(breakable)}, {_text(text, design, longest)})"
+def _row(row: list[tuple[Cell, float]], entry: Entry, design: Design) -> list[str]:
+    lines = max(measuring.line_count(cell.text, design, width) for cell, width in row)
+    is_tall = lines * design.line > design.column_height / 2
+    may_be_cut = is_tall or (design.cut_rows and lines >= _LINES_OF_A_CUT_ROW and not entry.recuts)
+    written = []
+    for cell, width in row:
+        text = tuple(replace(s, styles=s.styles | {"bold"}) for s in cell.text) if cell.header else cell.text
+        spans = f"colspan: {cell.colspan}, rowspan: {cell.rowspan}, " * (cell.colspan * cell.rowspan > 1)
+        breakable = _boolean(may_be_cut and cell.rowspan == 1)
+        body = write_text(text, design, width / 3 if entry.squeezed else width)
+        written.append(f"table.cell({spans}breakable: {breakable}, {body})")
+    return written

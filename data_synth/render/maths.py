@@ -18,6 +18,13 @@ _INVISIBLE = re.compile(r"(?<!\\)%.*|\\label\s*\{[^{}]*\}|\\(?:nonumber|notag)(?
 _DISPLAY = re.compile(r"\\(begin|end)\s*\{(align|gather|eqnarray|equation|displaymath|math)\*?\}")
 _INNER = {"align": "aligned", "eqnarray": "aligned", "gather": "gathered"}
 _ROW_SKIP = re.compile(r"\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm)\s*\]")
+_UNSHOWN = re.compile(
+    r"\\begin\s*\{(?:array|subarray|alignedat)\}\s*\{[^{}]*\}|\\\\" + _ROW_SKIP.pattern + r"|\\hspace\s*\{[^{}]*\}"
+    r"|\\phantom\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\w)"
+)
+_END = re.compile(r"\\end\b")
+_DOTTED = str.maketrans("ıȷ", "ij")  # as a PDF names these two
+_LETTERS = ("Lu", "Ll", "Lo", "Nd")
 _ENDS = ("}", "&", "\\\\", "\\right", "")
 _EMPTY = '""'
 
@@ -43,6 +50,23 @@ def to_typst(latex: str) -> str:
     if not parser.has_ink:
         raise Unsettable("it shows nothing")
     return f"{source} {parser.tag}".strip()
+
+
+def letters_of(latex: str) -> str:
+    """Return the letters and digits that a formula should show, without regard to how it is converted."""
+    shown = []
+    for token in _TOKEN.findall(_UNSHOWN.sub(" ", latex)):
+        if token in names.OPERATORS or token == "\\pmod":
+            shown.append({"\\colon": "", "\\bmod": "mod", "\\pmod": "mod"}.get(token, token))
+        else:
+            shown.append(names.SIGNS.get(token[1:], "") if token.startswith("\\") else token)
+    return sorted_letters("".join(shown))
+
+
+def sorted_letters(text: str) -> str:
+    """Return its letters and digits in any style as plain ones, sorted, since scripts stand in no order."""
+    plain = unicodedata.normalize("NFKD", text).translate(_DOTTED)
+    return "".join(sorted(c for c in plain if unicodedata.category(c) in _LETTERS))
 
 
 @dataclass
@@ -104,7 +128,7 @@ class _Parser:
 
     def sequence(self, until: str = "") -> str:
         atoms: list[_Atom] = []
-        while (token := self.peek()) not in (*_ENDS, until) and not token.startswith("\\end"):
+        while (token := self.peek()) not in (*_ENDS, until) and not _END.match(token):
             if token in ("^", "_", "'", "\\limits", "\\nolimits"):
                 if not atoms:
                     atoms.append(_Atom(_EMPTY))
@@ -248,7 +272,7 @@ class _Parser:
         rows = self.rows(rules if name == "array" else None)
         self.expect(f"\\end{{{name}}}")
         if name in ("aligned", "alignedat", "split", "gathered"):
-            return _aligned(rows, centred=name == "gathered")
+            return _aligned(rows)
         if name == "subarray":
             return _lines(rows)
         if name == "array":
@@ -276,12 +300,13 @@ def _cells(rows: list[list[str]]) -> str:
     return " ; ".join(" , ".join(row + [_EMPTY] * (width - len(row))) for row in rows) + " ;"
 
 
-def _aligned(rows: list[list[str]], centred: bool) -> str:
+def _aligned(rows: list[list[str]]) -> str:
     """A matrix of one column is a box, so it can stand beside other terms as the environment does."""
-    lines = [
-        [f"display({' & '.join(row)})"] if centred else [" & ".join(f"display({x})" for x in row)]
-        for row in rows
-    ]
+    lines = []
+    for row in rows:
+        # Every second & parts two equations that stand side by side.
+        cells = (f"display({'wide ' * (index > 0 and index % 2 == 0)}{cell})" for index, cell in enumerate(row))
+        lines.append([" & ".join(cells)])
     return f"mat(delim: #none, row-gap: #0.55em, {_cells(lines)})"
 
 

@@ -101,7 +101,7 @@ FORMS = {
     "\\mathtt": "mono(upright({0}))",
     "\\mathbb": "bb({0})",
     "\\mathcal": "cal({0})",
-    "\\mathscr": "scr({0})",
+    "\\mathscr": "#text(stylistic-set: 1, $cal({0})$)",
     "\\mathfrak": "frak({0})",
     **{f"\\math{name}": f'class(#"{kind}", {{0}})' for name, kind in _CLASSES.items()},
     **{
@@ -125,8 +125,8 @@ OPERATORS = {
 }
 
 # matplotlib's table of symbols, corrected and completed where it differs from LaTeX.
-_SIGNS = {name: chr(code) for name, code in tex2uni.items() if len(name) > 1 and name.isalpha()}
-_SIGNS = {name: sign for name, sign in _SIGNS.items() if unicodedata.category(sign)[0] in "LPS"}
+SIGNS = {name: chr(code) for name, code in tex2uni.items() if len(name) > 1 and name.isalpha()}
+SIGNS = {name: sign for name, sign in SIGNS.items() if unicodedata.category(sign)[0] in "LPS"}
 _CORRECTIONS = r"""
 epsilon ϵ  varepsilon ε  phi ϕ  varphi φ  le ≤  ge ≥  ne ≠  lt <  gt >  to →  gets ←  land ∧  lor ∨  lnot ¬
 iff ⟺  implies ⟹  impliedby ⟸  dots …  dotsc …  dotso …  dotsb ⋯  cdots ⋯  cdot ⋅  ast ∗  star ⋆  circ ∘
@@ -135,7 +135,7 @@ vert |  lvert |  rvert |  Vert ‖  lVert ‖  rVert ‖  | ‖  langle ⟨  ran
 lbrack [  rbrack ]  { {  } }  % %  & &  # #  _ _  $ $  square □  Box □  triangle △  preceq ⪯  succeq ⪰
 coloneqq ≔  imath ı  jmath ȷ
 """.split()  # noqa: SIM905
-_SIGNS |= dict(zip(_CORRECTIONS[::2], _CORRECTIONS[1::2], strict=True))
+SIGNS |= dict(zip(_CORRECTIONS[::2], _CORRECTIONS[1::2], strict=True))
 _TYPED = {"-": "−", "*": "∗"}
 
 
@@ -143,9 +143,9 @@ def sign(token: str) -> str:
     """Return the character that a token shows."""
     if not token.startswith("\\"):
         return _TYPED.get(token, token)
-    if token[1:] not in _SIGNS:
+    if token[1:] not in SIGNS:
         raise Unsettable(f"{token} is not known")
-    return _SIGNS[token[1:]]
+    return SIGNS[token[1:]]
 
 
 def character(token: str) -> str:

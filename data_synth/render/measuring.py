@@ -5,10 +5,12 @@ They need not be exact: what overflows all the same is found in the PDF, and set
 
 import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from data_synth.render.design import Design
-from data_synth.render.items import Item, Span, Text, Unsettable, placed
+from data_synth.render.items import FORMULA, Item, Span, Text, Unsettable, cut, flatten, placed
 
 INDENT = 1.5  # ems for each level of a list
 ASIDE_INSET = 0.8  # ems
@@ -18,7 +20,8 @@ TABLE_SCALE = 0.9
 SMALLEST = 6.0  # points; smaller type cannot be read at 144 dpi
 
 WIDE = "\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff\uff00-\uff60\U00020000-\U0003ffff"
-WORD = re.compile(rf"[^\s{WIDE}]+")  # a line can break between any two of them
+# What no line break cuts: up to a space, a Chinese character, or a hyphen or slash between two letters.
+_WORD = re.compile(rf"[（《“「]*(?:[^\s{WIDE}/-]|(?<![a-zA-Z])[/-]|[/-](?![a-zA-Z]))+[/-]?[，。、；：？！）》」]*")
 _WIDE, _BROAD = re.compile(f"[{WIDE}]"), re.compile(r"[A-Zmw@%&—А-я]")
 _LATEX_NAME = re.compile(r"\\[a-zA-Z]+")
 
@@ -42,6 +45,14 @@ def span_ems(span: Span, design: Design) -> float:
     return ems(span.text, design, "mono" in span.styles) * (1.1 if "bold" in span.styles else 1)
 
 
+def long_words(text: Text, design: Design, longest: float) -> Iterator[tuple[range, float]]:
+    """Yield the offsets and the ems of each word that is wider than `longest`, even if it changes style."""
+    words = [word for word in _WORD.finditer(flatten(text)) if len(word[0]) > longest or FORMULA in word[0]]
+    for word in words:
+        if (size := sum(span_ems(span, design) for span in cut(text, *word.span()))) > longest:
+            yield range(*word.span()), size
+
+
 def room(item: Item, design: Design) -> float:
     """Return the width that the item's column leaves for it."""
     return design.column_width - left_inset(item, design)
@@ -55,17 +66,19 @@ def height(item: Item, design: Design) -> float:
     if item.label == "image":
         return 0.55 * min(design.column_width, 350)
     if item.label == "table":
-        lines = sum(_lines(text, design, design.column_width / 1.3) - 1 for text in item.texts)
+        lines = sum(line_count(text, design, design.column_width / design.size / 1.3) - 1 for text in item.texts)
         return (lines + len(item.rows)) * design.line + 2 * design.cell_padding[1] * len(item.rows)
-    lines = 2 if item.label == "equation" else _lines(item.text, design, room(item, design))
+    lines = 2 if item.label == "equation" else line_count(item.text, design, room(item, design) / design.size)
     return lines * design.line * (1.8 if item.label == "title" else 0.9) + design.gap * design.size
 
 
-def _lines(text: Text, design: Design, width: float) -> int:
+def line_count(text: Text, design: Design, width: float) -> int:
+    """Estimate the lines that a text takes in a width of so many ems."""
     breaks = sum(span.text.count("\n") for span in text)
-    return max(breaks + 1, math.ceil(sum(span_ems(span, design) for span in text) * design.size / width))
+    return max(breaks + 1, math.ceil(sum(span_ems(span, design) for span in text) / width))
 
 
+@lru_cache(maxsize=256)
 def table_shape(item: Item, design: Design) -> TableShape:
     """Give each column what its longest word needs, and share the rest by how much text it has."""
     count = sum(cell.colspan for cell in item.rows[0])
@@ -101,12 +114,5 @@ def table_shape(item: Item, design: Design) -> TableShape:
 
 def _extents(text: Text, design: Design) -> tuple[float, float]:
     """Return the width of the longest word and of the whole text, in ems."""
-    longest = whole = 0.0
-    for span in text:
-        size = span_ems(span, design)
-        whole += size
-        if span.kind == "maths":
-            longest = max(longest, size)
-        elif word := max(WORD.findall(span.text), key=len, default=""):
-            longest = max(longest, span_ems(Span(word, styles=span.styles), design))
-    return longest + 0.5, whole + 0.5
+    longest = max((size for _, size in long_words(text, design, 4)), default=0)
+    return longest + 0.5, sum(span_ems(span, design) for span in text) + 0.5

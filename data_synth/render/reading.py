@@ -17,6 +17,8 @@ import pypdfium2 as pdfium
 from data_synth.render import markup, measuring
 from data_synth.render.design import Design
 from data_synth.render.items import FORMULA, Cell, Item, Span, Text, cut, flatten, placed, plain
+from data_synth.render.markup_text import BREAK, NO_BREAK
+from data_synth.render.maths import letters_of, sorted_letters
 from ucr.document.readers.pdf import PDFIUM_LOCK
 from ucr.evidence.structure import Bounds, Element, Run, read_structure
 
@@ -24,7 +26,7 @@ Place = tuple[int, int]  # a page of the chapter, and a column
 Placed = dict[Place, list[Run]]
 
 _TAGS = {"list_item": "L", "code": "Code", "equation": "Formula", "table": "Table", "image": "Figure"}
-_UNSEEN = re.compile(rf"[\s{markup.BREAK}]")
+_UNSEEN = re.compile(rf"[\s{BREAK}{NO_BREAK}]")
 _LINE_END_HYPHEN = "\xad"
 _TOLERANCE = 2.5  # points by which ink may stand out of its cell, as an italic letter does
 
@@ -114,9 +116,8 @@ class _Reader:
                     add(runs, node)
             elif node.tag == "Formula":
                 parts = list(node.runs())
-                text = "\0" if any("\0" in part.text for part in parts) else FORMULA  # a missing glyph
                 if parts:
-                    add(runs, Run("text", hull(part.box for part in parts), text))
+                    add(runs, Run("text", hull(part.box for part in parts), _formula(node.alt, parts)))
             else:
                 if node.tag == "Note":
                     runs = found.notes[node.path[2:]]
@@ -162,7 +163,10 @@ class _Reader:
             part = replace(item, text=text)
             if count and item.marker:
                 part = replace(part, label="text", marker="", level=None)
-            yield page, Piece(part, hull(run.box for run in runs[page, column]), column, index)
+            box = hull(run.box for run in runs[page, column])
+            if item.label == "equation":  # its bars and frames are artifacts
+                box = self._with_rules(box, page, box[0] - 4, box[2] + 4, reach=5)
+            yield page, Piece(part, box, column, index)
 
     def _notes(self, index: int, item: Item, found: _Found) -> Iterator[tuple[int, Piece]]:
         notes = item.notes
@@ -198,13 +202,14 @@ class _Reader:
                 cells = zip(row, parts, strict=True)
                 rows[place].append(tuple(replace(cell, text=part.get(place, ())) for cell, part in cells))
 
+        reach = design.cell_padding[1] + 0.7 * design.size
         repeated = item.rows[: markup.repeated_rows(item, design)]
         for count, (page, column) in enumerate(sorted(rows)):
             shown_rows, inked = tuple(rows[page, column]), boxes[page, column]
             if count and repeated and (header := self._take_header(repeated, page, column, hull(inked))):
                 shown_rows, inked = repeated + shown_rows, inked + header
             left = design.column_left(column)
-            box = self._with_rules(hull(inked), page, left + edges[0], left + edges[-1])
+            box = self._with_rules(hull(inked), page, left + edges[0], left + edges[-1], reach)
             yield page, Piece(replace(item, rows=shown_rows), box, column, index)
 
     def _take_header(
@@ -216,21 +221,14 @@ class _Reader:
             x for x in self.loose[page] if top < x.box[1] < body[1] and design.column_at(x.box[0]) == column
         ]
         spans = [span for row in rows for cell in row for span in cell.text]
-        expected = sorted(_UNSEEN.sub("", "".join(span.text for span in spans if span.kind != "maths")))
-        shown = sorted(_glyphs(runs).replace(_LINE_END_HYPHEN, "-"))
-        if any(span.kind == "maths" for span in spans):  # an artifact does not say which glyphs are a formula
-            remaining = iter(shown)
-            is_same = all(character in remaining for character in expected)
-        else:
-            is_same = shown == expected
-        if runs and not is_same:
+        expected = "".join(letters_of(span.text) if span.kind == "maths" else span.text for span in spans)
+        if runs and sorted_letters(_glyphs(runs)) != sorted_letters(expected):
             raise Mismatch("its repeated header differs from the first")
         self.loose[page] = [run for run in self.loose[page] if run not in runs]
         return [run.box for run in runs]
 
-    def _with_rules(self, text: Bounds, page: int, left: float, right: float) -> Bounds:
-        """Widen the box around a table's text to its rules and shading, which are artifacts."""
-        reach = self.design.cell_padding[1] + 0.7 * self.design.size
+    def _with_rules(self, text: Bounds, page: int, left: float, right: float, reach: float) -> Bounds:
+        """Widen a box to the rules and shading within `reach` above and below it, which are artifacts."""
         outer = (left - _TOLERANCE, text[1] - reach, right + _TOLERANCE, text[3] + reach)
         return hull([text, *(box for box in self.paths[page] if hull([box, outer]) == outer)])
 
@@ -247,6 +245,13 @@ class _Reader:
             runs = runs[count:]
         if runs:
             raise Mismatch(f"no label has {_glyphs(runs)!r:.40}")
+
+
+def _formula(latex: str, runs: list[Run]) -> str:
+    """Return what stands for a formula if the runs show its letters, and otherwise their glyphs."""
+    glyphs = "".join(run.text for run in runs)
+    is_shown = "\0" not in glyphs and sorted_letters(glyphs) == letters_of(latex)
+    return FORMULA if is_shown else f"${glyphs}$"
 
 
 def _glyphs(runs: Iterable[Run]) -> str:

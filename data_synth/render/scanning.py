@@ -11,6 +11,7 @@ from PIL import Image, ImageFilter
 Extent = tuple[int, int, int, int]  # left, top, right and bottom, in pixels
 
 MAX_SKEW = 0.5  # degrees; more would make the upright boxes of neighbouring blocks overlap
+_GRAIN = 301  # pixels
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,15 @@ class Scan:
         if self.noise_seed is None:
             return image, None
         rng = np.random.default_rng(self.noise_seed)
-        image = image.convert("L").rotate(self.angle, Image.Resampling.BILINEAR, fillcolor="white")
-        pixels = np.asarray(image.filter(ImageFilter.GaussianBlur(rng.uniform(0.3, 0.8))), dtype=np.float32)
+        image = image.convert("L").rotate(self.angle, fillcolor="white")
         ink, paper = rng.uniform(0, 60), rng.uniform(215, 250)
-        light = Image.fromarray(rng.uniform(-10, 5, (4, 3)).astype(np.float32)).resize(image.size)
-        pixels = ink + pixels * np.float32((paper - ink) / 255) + np.asarray(light)
-        pixels += rng.standard_normal(pixels.shape, dtype=np.float32) * np.float32(rng.uniform(1, 7))
+        tones = np.linspace(ink, paper, 256).round().astype(int).tolist()
+        pixels = np.array(image.filter(ImageFilter.BoxBlur(rng.uniform(0.1, 0.7))).point(tones), dtype=np.int16)
+        shade = Image.fromarray(rng.integers(0, 16, (4, 3), dtype=np.uint8))
+        pixels -= np.asarray(shade.resize(image.size, Image.Resampling.BILINEAR))
+        # Grain is slow to draw, so a patch of it is repeated.
+        grain = rng.normal(5, rng.uniform(1, 7), (_GRAIN, _GRAIN)).round().astype(np.int16)
+        pixels += np.tile(grain, [size // _GRAIN + 1 for size in pixels.shape])[: image.height, : image.width]
         pixels.flat[rng.integers(pixels.size, size=rng.integers(600))] = ink  # dust
         jpeg = io.BytesIO()
         quality = int(rng.integers(45, 85))

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 from bs4 import UnicodeDammit
 
@@ -17,6 +19,7 @@ from ucr.errors import InputError
 MARKDOWN, HTML = (".md", ".markdown"), (".html", ".htm", ".xhtml")
 MAX_BYTES = 20 * 10**6  # about 7,000 pages, whose text a worker holds at once
 
+_FIRST = re.compile(r"(?:index|readme)\.", re.I)
 _HTML_PAGE = re.compile(
     r"\s*(?:<\?xml|<!doctype|<(?:html|head|body|main|article|section|p|h[1-6])[\s>])", re.I
 )
@@ -33,6 +36,24 @@ def render_work(
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
     return Volume(f"work/{seed}", items, printing or Printing())
+
+
+def in_reading_order(paths: Sequence[Path]) -> list[Path]:
+    """Put an index first, and after each page of HTML the one that its head names as the next."""
+    unread = {path.name: path for path in sorted(paths, key=lambda path: not _FIRST.match(path.name))}
+    ordered: list[Path] = []
+    while unread:
+        following = _next_page(ordered[-1]) if ordered else ""
+        ordered.append(unread.pop(following if following in unread else next(iter(unread))))
+    return ordered
+
+
+def _next_page(path: Path) -> str:
+    with suppress(OSError), path.open("rb") as file:
+        for link in re.findall(r"<link\b[^<>]*+>", file.read(50_000).decode(errors="ignore")):
+            if re.search(r"""rel=["']?next\b""", link) and (href := re.search(r"""href=["']?([^"'#\s>]+)""", link)):
+                return unquote(href[1])
+    return ""
 
 
 def read_file(path: Path, root: Path | None = None) -> list[Item]:

@@ -10,6 +10,7 @@ from ucr.document.markdown.words import is_spaced
 
 LINE_BREAK = "\u2028"  # a forced one. Until spaces are tidied, a newline is white space like any other.
 MAX_COLUMNS = 40
+MAX_ROWSPAN = 16  # a break never cuts a spanning cell, so a taller one goes on as an empty cell
 
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u034f\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufe00-\ufe0f\ufeff\ufffc]"
@@ -78,9 +79,10 @@ def regular(rows: Sequence[Sequence[Cell]]) -> Rows:
             end = column + 1  # a span stops short of a cell that reaches down from above
             while end < min(column + cell.colspan, MAX_COLUMNS) and free_from[end] <= row:
                 end += 1
-            grid[row, column] = replace(
-                cell, colspan=end - column, rowspan=min(cell.rowspan, len(rows) - row)
-            )
+            stop = min(row + cell.rowspan, len(rows))
+            for start in range(row, stop, MAX_ROWSPAN):
+                part = cell if start == row else Cell()
+                grid[start, column] = replace(part, colspan=end - column, rowspan=min(MAX_ROWSPAN, stop - start))
             free_from[column:end] = [row + cell.rowspan] * (end - column)
             column = end
 

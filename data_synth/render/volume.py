@@ -225,7 +225,7 @@ def _without_open_end(blocks: list[Block]) -> list[Block]:
 
 def _box(bounds: Bounds, paper: tuple[int, int], scan: Scan) -> Box:
     """Return where a box in points ends up on the grid, rounded outwards."""
-    left, top = (math.floor(SCALE * edge) for edge in bounds[:2])
+    left, top = (math.floor(SCALE * edge - 0.5) for edge in bounds[:2])
     right, bottom = (math.ceil(SCALE * edge) + 1 for edge in bounds[2:])  # the image is up to a pixel larger
     left, top, right, bottom = scan.extent((left, top, right, bottom), paper)
     width, height = scan.size(paper)

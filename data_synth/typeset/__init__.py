@@ -1,9 +1,9 @@
-"""Flowing blocks through pagination, so that every box and every cut is known exactly.
+"""The pages of the toy model nano, on its grid of 32 by 16 ASCII glyphs. Real pages come from `render`.
 
-A block becomes strips (`lines`, `tables`, `figures`), `flow` deals the strips out to columns and pages, and
-`volume` adds what a real document has besides. A style is only a `Design` and a source of `content`.
+A block becomes strips (`lines`, `tables`), `flow` deals the strips out to pages, and `volume` adds the odd
+pages. The committed nano model was trained on these pages, so a seed must keep giving the same ones.
 """
 
-from data_synth.typeset.volume import Printing, Volume, seeded_volume, volume_of
+from data_synth.typeset.volume import Printing, Volume, seeded_volume
 
-__all__ = ["Printing", "Volume", "seeded_volume", "volume_of"]
+__all__ = ["Printing", "Volume", "seeded_volume"]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from data_synth.marathon import Marathon
-from data_synth.typeset.scanning import Scan
+from data_synth.render.scanning import Scan
 from train.batches import IGNORE, Sample
 from train.nano.glyphs import token_targets
 from train.nano.shared import CONTEXT, SIDE, upright

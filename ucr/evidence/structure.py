@@ -6,6 +6,7 @@ both pages. PDFium is not thread-safe: the caller holds whatever lock its docume
 """
 
 import ctypes
+import sys
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator
 from contextlib import closing
@@ -113,23 +114,20 @@ def _marked_runs(page: pdfium.PdfPage) -> dict[int, list[Run]]:
     """The page's objects by their marked-content id, in the order in which they are painted."""
     left, _, _, top = page.get_bbox()
     marked: dict[int, list[Run]] = defaultdict(list)
-    by_address: dict[int, Run] = {}
+    by_address: dict[bytes, Run] = {}
     handles = (raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page)))
     for handle, mark, run in _runs(handles, pdfium.PdfMatrix(1, 0, 0, -1, -left, top), _UNMARKED):
         marked[mark].append(run)
-        by_address[ctypes.addressof(handle.contents)] = run
+        by_address[bytes(handle)] = run
 
     with closing(page.get_textpage()) as layer:
-        text_page = layer.raw
+        text_page, get_object, get_code = layer.raw, raw.FPDFText_GetTextObject, raw.FPDFText_GetUnicode
         for index in range(layer.count_chars()):
-            handle, code = (
-                raw.FPDFText_GetTextObject(text_page, index),
-                raw.FPDFText_GetUnicode(text_page, index),
-            )
-            if not handle or (code <= ord(" ") and raw.FPDFText_IsGenerated(text_page, index)):
+            handle, code = get_object(text_page, index), get_code(text_page, index)
+            if not handle or (code <= 32 and raw.FPDFText_IsGenerated(text_page, index)):
                 continue
-            if owner := by_address.get(ctypes.addressof(handle.contents)):
-                owner.text += "-" if code == _LINE_END_HYPHEN else chr(min(code, 0x10FFFF))
+            if code <= sys.maxunicode and (owner := by_address.get(bytes(handle))):
+                owner.text += "-" if code == _LINE_END_HYPHEN else chr(code)
                 owner.characters.append(index)
     for run in by_address.values():
         if not run.text.isascii():  # letters beyond the first plane, as in formulas, come in two halves
@@ -139,7 +137,9 @@ def _marked_runs(page: pdfium.PdfPage) -> dict[int, list[Run]]:
 
 def _runs(handles: Iterator[Any], matrix: pdfium.PdfMatrix, inherited: int) -> Iterator[tuple[Any, int, Run]]:
     """Yield each object with its marked-content id. A form is replaced by the objects in it."""
-    edges = [ctypes.c_float() for _ in range(4)]
+    left, bottom, right, top = (ctypes.c_float() for _ in range(4))
+    a, b, c, d, e, f = matrix.get()
+    is_flip = (a, b, c, d) == (1, 0, 0, -1)  # as for all but the objects in forms, and much quicker to apply
     for handle in handles:
         kind, mark = raw.FPDFPageObj_GetType(handle), raw.FPDFPageObj_GetMarkedContentID(handle)
         mark = mark if inherited == _UNMARKED else inherited
@@ -149,6 +149,9 @@ def _runs(handles: Iterator[Any], matrix: pdfium.PdfMatrix, inherited: int) -> I
             count = raw.FPDFFormObj_CountObjects(handle)
             inside = iter([raw.FPDFFormObj_GetObject(handle, index) for index in range(count)])
             yield from _runs(inside, pdfium.PdfMatrix.from_raw(own).multiply(matrix), mark)
-        elif raw.FPDFPageObj_GetBounds(handle, *edges):
-            box = matrix.on_rect(*(edge.value for edge in edges))
+        elif raw.FPDFPageObj_GetBounds(handle, left, bottom, right, top):
+            if is_flip:
+                box = (e + left.value, f - top.value, e + right.value, f - bottom.value)
+            else:
+                box = matrix.on_rect(left.value, bottom.value, right.value, top.value)
             yield handle, mark, Run(_KINDS.get(kind, "path"), box)
