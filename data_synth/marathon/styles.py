@@ -51,8 +51,7 @@ def print_nano(seed: str, pages: int) -> Printed:
     from data_synth.typeset import Printing, seeded_volume  # scoring a suite that exists needs no fonts
 
     printing = Printing(style="nano", blank_share=0.01, repeated_share=0.02, rotated_share=0.003)
-    volume = seeded_volume(seed, pages, printing)
-    return Printed({"language": str(volume.language), "layout": f"{volume.design.columns}_columns"}, volume)
+    return Printed({"language": "english", "layout": "1_columns"}, seeded_volume(seed, pages, printing))
 
 
 def print_a4(seed: str, pages: int) -> Printed:

@@ -35,7 +35,9 @@ class Rows:
                 lines.seek(self.offset)
                 yield from (_field(lines.readline(), self.column) for _ in range(self.count))
         else:
-            yield from _column(self.file.path, self.column, self.group)[self.offset :][: self.count].to_pylist()
+            yield from _column(self.file.path, self.column, self.group)[self.offset :][
+                : self.count
+            ].to_pylist()
 
 
 def batches_of(file: File, column: str) -> Iterator[Rows]:

@@ -15,10 +15,12 @@ _STYLES = {"mono": "typewriter", "italic": "emph", "bold": "strong", "struck": "
 _WIDE_RUN = re.compile(f"([{measuring.WIDE}]+)")
 _UNSPACED = "\u2e80-\ua4cf\uff00-\uff60"
 _SPACE_BY_CHINESE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}])")
-_DOUBLE_HYPHEN = re.compile("(?<=-)-")
+_AFTER_DASH = re.compile(r"(?<=-)-|(?<=-)(?<!\w-)[!-~]")
 
 
-def write_text(text: Text, design: Design, longest: float, *, bold: bool = False, cuttable: bool = False) -> str:
+def write_text(
+    text: Text, design: Design, longest: float, *, bold: bool = False, cuttable: bool = False
+) -> str:
     """A line may break inside any word of more than `longest` ems. `bold` says that it will be set so."""
     spans = with_breaks(text, design, longest, cuttable)
     return f"{{{';'.join(_span(span, design, bold) for span in spans)}}}" if text else '""'
@@ -28,8 +30,8 @@ def with_breaks(text: Text, design: Design, longest: float, cuttable: bool = Fal
     flat, changes = flatten(text), {}
     for word, _ in measuring.long_words(text, design, longest):
         changes |= {at: BREAK + flat[at] for at in word[1:] if flat[at - 1 : at + 1].isascii()}
-    # A line that ends between the hyphens of -- misleads a reader, and PDFium too.
-    changes |= {hyphen.start(): NO_BREAK + "-" for hyphen in _DOUBLE_HYPHEN.finditer(flat)}
+    # A line that ends among the hyphens of --option would mislead a reader.
+    changes |= {after.start(): NO_BREAK + after[0] for after in _AFTER_DASH.finditer(flat)}
     if cuttable:  # parts are joined without a space beside Chinese, so a page must not end at one
         changes |= {space.start(): "\xa0" for space in _SPACE_BY_CHINESE.finditer(flat)}
     if not changes:
@@ -46,7 +48,8 @@ def _span(span: Span, design: Design, bold: bool) -> str:
     if span.kind == "maths":
         return f"inline-formula({literal(span.text)}, ${to_typst(span.text)}$.body)"
     if span.note:
-        return f"note({literal(span.text)}, {write_text(span.note, design, design.column_width / design.size - 3)})"
+        note = write_text(span.note, design, design.column_width / design.size - 3)
+        return f"note({literal(span.text)}, {note})"
     if span.kind != "text":
         return f"{span.kind}({literal(span.text)})"
     source = literal(span.text)

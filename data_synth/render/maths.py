@@ -19,7 +19,9 @@ _DISPLAY = re.compile(r"\\(begin|end)\s*\{(align|gather|eqnarray|equation|displa
 _INNER = {"align": "aligned", "eqnarray": "aligned", "gather": "gathered"}
 _ROW_SKIP = re.compile(r"\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm)\s*\]")
 _UNSHOWN = re.compile(
-    r"\\begin\s*\{(?:array|subarray|alignedat)\}\s*\{[^{}]*\}|\\\\" + _ROW_SKIP.pattern + r"|\\hspace\s*\{[^{}]*\}"
+    r"\\begin\s*\{(?:array|subarray|alignedat)\}\s*\{[^{}]*\}|\\\\"
+    + _ROW_SKIP.pattern
+    + r"|\\hspace\s*\{[^{}]*\}"
     r"|\\phantom\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\w)"
 )
 _END = re.compile(r"\\end\b")
@@ -305,7 +307,9 @@ def _aligned(rows: list[list[str]]) -> str:
     lines = []
     for row in rows:
         # Every second & parts two equations that stand side by side.
-        cells = (f"display({'wide ' * (index > 0 and index % 2 == 0)}{cell})" for index, cell in enumerate(row))
+        cells = (
+            f"display({'wide ' * (index > 0 and index % 2 == 0)}{cell})" for index, cell in enumerate(row)
+        )
         lines.append([" & ".join(cells)])
     return f"mat(delim: #none, row-gap: #0.55em, {_cells(lines)})"
 

@@ -21,7 +21,9 @@ SMALLEST = 6.0  # points; smaller type cannot be read at 144 dpi
 
 WIDE = "\u2e80-\ua4cf\uac00-\ud7af\uf900-\ufaff\uff00-\uff60\U00020000-\U0003ffff"
 # What no line break cuts: up to a space, a Chinese character, or a hyphen or slash between two letters.
-_WORD = re.compile(rf"[（《“「]*(?:[^\s{WIDE}/-]|(?<![a-zA-Z])[/-]|[/-](?![a-zA-Z]))+[/-]?[，。、；：？！）》」]*")
+_WORD = re.compile(
+    rf"[（《“「]*(?:[^\s{WIDE}/-]|(?<![a-zA-Z])[/-]|[/-](?![a-zA-Z]))+[/-]?[，。、；：？！）》」]*"
+)
 _WIDE, _BROAD = re.compile(f"[{WIDE}]"), re.compile(r"[A-Zmw@%&—А-я]")
 _LATEX_NAME = re.compile(r"\\[a-zA-Z]+")
 
@@ -66,7 +68,9 @@ def height(item: Item, design: Design) -> float:
     if item.label == "image":
         return 0.55 * min(design.column_width, 350)
     if item.label == "table":
-        lines = sum(line_count(text, design, design.column_width / design.size / 1.3) - 1 for text in item.texts)
+        lines = sum(
+            line_count(text, design, design.column_width / design.size / 1.3) - 1 for text in item.texts
+        )
         return (lines + len(item.rows)) * design.line + 2 * design.cell_padding[1] * len(item.rows)
     lines = 2 if item.label == "equation" else line_count(item.text, design, room(item, design) / design.size)
     return lines * design.line * (1.8 if item.label == "title" else 0.9) + design.gap * design.size

@@ -42,7 +42,9 @@ class Scan:
         image = image.convert("L").rotate(self.angle, fillcolor="white")
         ink, paper = rng.uniform(0, 60), rng.uniform(215, 250)
         tones = np.linspace(ink, paper, 256).round().astype(int).tolist()
-        pixels = np.array(image.filter(ImageFilter.BoxBlur(rng.uniform(0.1, 0.7))).point(tones), dtype=np.int16)
+        pixels = np.array(
+            image.filter(ImageFilter.BoxBlur(rng.uniform(0.1, 0.7))).point(tones), dtype=np.int16
+        )
         shade = Image.fromarray(rng.integers(0, 16, (4, 3), dtype=np.uint8))
         pixels -= np.asarray(shade.resize(image.size, Image.Resampling.BILINEAR))
         # Grain is slow to draw, so a patch of it is repeated.

@@ -51,7 +51,9 @@ def in_reading_order(paths: Sequence[Path]) -> list[Path]:
 def _next_page(path: Path) -> str:
     with suppress(OSError), path.open("rb") as file:
         for link in re.findall(r"<link\b[^<>]*+>", file.read(50_000).decode(errors="ignore")):
-            if re.search(r"""rel=["']?next\b""", link) and (href := re.search(r"""href=["']?([^"'#\s>]+)""", link)):
+            if re.search(r"""rel=["']?next\b""", link) and (
+                href := re.search(r"""href=["']?([^"'#\s>]+)""", link)
+            ):
                 return unquote(href[1])
     return ""
 

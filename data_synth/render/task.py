@@ -65,7 +65,9 @@ def run(settings: Settings) -> int:
 
 def _units(settings: Settings) -> list[Work | Rows]:
     if bool(settings.inputs) == bool(settings.dataset):
-        raise InputError("name either inputs=, Markdown or HTML files or a folder, or dataset=, an id on the hub")
+        raise InputError(
+            "name either inputs=, Markdown or HTML files or a folder, or dataset=, an id on the hub"
+        )
     works: list[Work] = []
     if settings.dataset:
         tables = columns.hub_files(settings.dataset, settings.subset, settings.split)
@@ -84,7 +86,9 @@ def _units(settings: Settings) -> list[Work | Rows]:
             log.info(f"passed over {others:,} other files, such as images")
         if not (works or tables):
             wanted = "Parquet or JSONL" if settings.column else "Markdown, HTML, Parquet or JSONL"
-            raise InputError(f"inputs={settings.inputs} holds no {wanted} file; name one, or a folder of them")
+            raise InputError(
+                f"inputs={settings.inputs} holds no {wanted} file; name one, or a folder of them"
+            )
     batches = (rows for file in tables for rows in columns.batches_of(file, settings.column or "text"))
     return [*works, *_first(batches, settings.max_rows)]
 
@@ -121,7 +125,9 @@ def estimated_pages(unit: Work | Rows) -> int:
     return 1 + sum(file.path.stat().st_size for file in unit.files if file.path.is_file()) // BYTES_A_PAGE
 
 
-def _render_unit(printing: Printing, seed: int, markup: str, unit: Work | Rows) -> Iterator[PageRow | Dropped | Path]:
+def _render_unit(
+    printing: Printing, seed: int, markup: str, unit: Work | Rows
+) -> Iterator[PageRow | Dropped | Path]:
     if isinstance(unit, Work):
         yield from render_files(printing, seed, unit)
         return
@@ -149,7 +155,9 @@ def _read_value(value: object, markup: str) -> list[Item]:
         raise InputError(f"its column holds {type(value).__name__}, not text; set column=")
     if len(value) > sources.MAX_BYTES:
         raise InputError(f"it is over the limit of {sources.MAX_BYTES:,} characters")
-    return sources.read_source(value, markup == "html" or (markup == "auto" and sources.looks_like_html(value)))
+    return sources.read_source(
+        value, markup == "html" or (markup == "auto" and sources.looks_like_html(value))
+    )
 
 
 def render_files(printing: Printing, seed: int, work: Work) -> Iterator[PageRow | Dropped | Path]:
@@ -188,6 +196,15 @@ def volume_rows(volume: Volume, name: str, document: str) -> Iterator[PageRow | 
             image.save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
             encoded = jpeg.getvalue()
         tags = [*sheet.tags, f"columns:{volume.design.columns}", f"language:{volume.language}"]
-        yield page_row(image, sheet.blocks, source, LABELLER, document=document, number=number, tags=tags, encoded=encoded)
+        yield page_row(
+            image,
+            sheet.blocks,
+            source,
+            LABELLER,
+            document=document,
+            number=number,
+            tags=tags,
+            encoded=encoded,
+        )
     for what, why in volume.refused:
         yield Dropped(name, "block cannot be typeset", f"{what}: {why}")

@@ -54,9 +54,11 @@
   width: 100%, inset: if d.code == "none" { 0pt } else { 4pt },
   fill: if d.code == "fill" { luma(240) }, stroke: if d.code == "box" { 0.5pt + luma(120) },
   {
-    set text(font: d.mono, size: size, hyphenate: false, ligatures: false)
-    set par(justify: false, leading: 0.3em)
-    show raw: _ => for group in groups.pos() { block(breakable: false, spacing: 0.3em, group) }
+    show raw: _ => {
+      set text(font: d.mono, size: size, hyphenate: false, ligatures: false)
+      set par(justify: false, leading: 0.3em)
+      for group in groups.pos() { block(breakable: false, spacing: 0.3em, group) }
+    }
     raw("", block: true)
   },
 )

@@ -82,7 +82,9 @@ def regular(rows: Sequence[Sequence[Cell]]) -> Rows:
             stop = min(row + cell.rowspan, len(rows))
             for start in range(row, stop, MAX_ROWSPAN):
                 part = cell if start == row else Cell()
-                grid[start, column] = replace(part, colspan=end - column, rowspan=min(MAX_ROWSPAN, stop - start))
+                grid[start, column] = replace(
+                    part, colspan=end - column, rowspan=min(MAX_ROWSPAN, stop - start)
+                )
             free_from[column:end] = [row + cell.rowspan] * (end - column)
             column = end
 

@@ -1,11 +1,11 @@
 """A whole typeset document: its pages, with blank, repeated, turned and scanned ones."""
 
+import atexit
 import math
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import islice
 from random import Random
 
@@ -57,10 +57,20 @@ class Sheet:
         return self.scan.apply(image)
 
 
-@lru_cache(maxsize=2)
+_open_chapter: dict[bytes, pdfium.PdfDocument] = {}  # its fonts are slower to load than a page is to draw
+
+
 def _opened(pdf: bytes) -> pdfium.PdfDocument:
-    """Keep a chapter open, because its fonts are slower to load than a page is to draw."""
-    return pdfium.PdfDocument(pdf)
+    if pdf not in _open_chapter:
+        _close_chapter()
+        _open_chapter[pdf] = pdfium.PdfDocument(pdf)
+    return _open_chapter[pdf]
+
+
+@atexit.register
+def _close_chapter() -> None:
+    while _open_chapter:
+        _open_chapter.popitem()[1].close()
 
 
 @dataclass(frozen=True)

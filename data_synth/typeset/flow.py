@@ -47,7 +47,9 @@ class _Item:
         return _height([*self.head, *(self.strips[: self.keep] if cuttable else self.strips)])
 
 
-def paginate(blocks: Iterable[Block], rng: Random, refuse: Callable[[Block, str], None]) -> Iterator[list[Piece]]:
+def paginate(
+    blocks: Iterable[Block], rng: Random, refuse: Callable[[Block, str], None]
+) -> Iterator[list[Piece]]:
     """Yield the pieces of each page, lazily. `refuse` is told of each block that cannot be drawn."""
     page: list[Piece] = []
     used = 0
@@ -90,7 +92,9 @@ def _piece(block: Block, strips: list[Strip], start: int) -> Piece:
     text = text.lstrip("\n") if block.label in VERBATIM else text.strip()
     if block.label == "table":
         marks, text = [*marks, bottom_rule(strips)], f"<table>{text}</table>"
-    return Piece(replace(block, text=text), shifted(marks, MARGIN * GLYPH_WIDTH, MARGIN * GLYPH_HEIGHT + start))
+    return Piece(
+        replace(block, text=text), shifted(marks, MARGIN * GLYPH_WIDTH, MARGIN * GLYPH_HEIGHT + start)
+    )
 
 
 def _height(strips: Iterable[Strip]) -> int:

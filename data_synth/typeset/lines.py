@@ -63,7 +63,7 @@ def printable(text: str) -> str:
 
 
 def set_lines(text: str, width: int, *, bold: bool = False, verbatim: bool = False) -> list[Strip]:
-    """Break text greedily into strips, whose texts add up to it. Only `verbatim` text may hold any dollars."""
+    """Break text greedily into strips, whose texts add up to it. `verbatim` text may look like maths."""
     if strange := re.search(r"[^!-~\s]", text):
         raise Unsettable(f"the nano style has only ASCII, and not {strange[0]!r}")
     if not verbatim and _MATHS.search(text):

@@ -45,7 +45,12 @@ class Sheet:
         corners = ((m.x, m.y, m.x + m.width, m.y + m.height) for m in piece.marks)
         lefts, tops, rights, bottoms = zip(*corners, strict=True)
         left, top, right, bottom = self.scan.extent((min(lefts), min(tops), max(rights), max(bottoms)), SIZE)
-        return GRID * left // SIZE[0], GRID * top // SIZE[1], GRID * right // SIZE[0], GRID * bottom // SIZE[1]
+        return (
+            GRID * left // SIZE[0],
+            GRID * top // SIZE[1],
+            GRID * right // SIZE[0],
+            GRID * bottom // SIZE[1],
+        )
 
     def render(self) -> tuple[Image.Image, bytes | None]:
         canvas = Image.new("L", SIZE, "white")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from data_synth.marathon import TRAINING_DATA, Marathon, style_for
-from data_synth.typeset.batches import seeded_document
+from data_synth.synthesis import seeded_document
 from data_synth.typeset.volume import Printing
 from eval.scorer import PROFILES, load_ground_truth, score_unit, summarise
 from support import NANO

@@ -1,22 +1,23 @@
+from hashlib import sha256
 from itertools import islice, pairwise
 from random import Random
 
 import numpy as np
-import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from data_synth.typeset import Printing, seeded_volume, volume_of
-from data_synth.typeset.content import A4Content, nano_content
+from data_synth.typeset import Printing, Volume, seeded_volume
+from data_synth.typeset.content import nano_content
+from ink import assert_boxes_hold_all_ink
 from ucr import Block, Document, Page
-from ucr.document.blocks import FURNITURE, to_pixels
+from ucr.document.blocks import FURNITURE
 from ucr.document.markdown.grouping import group_blocks
 from ucr.document.markdown.reading import read_markdown
 from ucr.document.tables import join_rows, read_table
 from ucr.metrics import edit_distance
 from ucr.nano import pages as nano
 
-NANO, A4 = Printing(style="nano"), Printing(style="a4")
+NANO = Printing(style="nano")
 
 
 def pages_of(volume):
@@ -32,7 +33,7 @@ def content(label, texts):
 
 
 def assert_rejoins(blocks, printing, name):
-    volume = volume_of(name, blocks, printing)
+    volume = Volume(name, blocks, printing)
     raw = Document(tuple(pages_of(volume))).to_raw()  # through the dialect, as a model would learn it
     groups = group_blocks(Document.from_raw(raw).pages, join_titles=False)
     assert not volume.refused
@@ -47,18 +48,8 @@ def test_cut_nano_blocks_rejoin_to_their_source(seed):
     assert_rejoins(list(islice(nano_content(Random(seed)), 30)), NANO, str(seed))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("language", ["english", "chinese"])
-@pytest.mark.parametrize("columns", [1, 2, 3])
-def test_cut_a4_blocks_rejoin_to_their_source(language, columns):
-    for seed in range(3):
-        blocks = list(islice(A4Content(Random(seed), language, columns), 70))
-        assert_rejoins(blocks, Printing(style="a4", columns=(columns,)), str(seed))
-
-
-@pytest.mark.parametrize("printing", [NANO, Printing(style="a4", columns=(3,))])
-def test_blocks_longer_than_a_page(printing):
-    size = 300 if printing.style == "nano" else 1400
+def test_blocks_longer_than_a_page():
+    size, printing = 300, NANO
     rows = "".join(f"<tr><td>{n}</td><td>a</td><td>b</td></tr>" for n in range(size // 4))
     table = f"<table><tr><th>x</th><th>y</th><th>z</th></tr>{rows}</table>"
     text = " ".join(f"word{n}" for n in range(size))
@@ -67,42 +58,20 @@ def test_blocks_longer_than_a_page(printing):
     )
 
 
-@pytest.mark.parametrize(
-    ("printing", "pages"),
-    [
-        (Printing(style="nano", rotated_share=0.3, repeated_share=0.3), 60),
-        pytest.param(
-            Printing(style="a4", rotated_share=0.3, repeated_share=0.3, chinese_share=0.4),
-            3,
-            marks=pytest.mark.slow,
-        ),
-    ],
-)
-def test_all_ink_lies_in_tight_boxes_that_do_not_overlap(printing, pages):
-    for seed in range(1 if printing.style == "nano" else 8):
-        for sheet in seeded_volume(str(seed), pages, printing):
-            ink = np.array(sheet.render()[0].convert("L")) < 128
-            assert ink.shape[::-1] == sheet.size
-            for block in sheet.blocks:
-                left, top, right, bottom = map(round, to_pixels(block.box, sheet.size))
-                rows, columns = ink[top:bottom, left:right].nonzero()  # an overlap has been wiped already
-                slack = [columns.min(), rows.min(), right - left - columns.max(), bottom - top - rows.max()]
-                assert max(slack) <= 16, block
-                ink[top:bottom, left:right] = False
-            assert not ink.any()
+def test_all_ink_lies_in_tight_boxes_that_do_not_overlap():
+    for sheet in seeded_volume("0", 60, Printing(style="nano", rotated_share=0.3, repeated_share=0.3)):
+        assert_boxes_hold_all_ink(sheet)
 
 
-@pytest.mark.slow
-def test_boxes_follow_a_skewed_scan():
-    for seed in range(3):
-        (sheet,) = seeded_volume(str(seed), 1, Printing(style="a4", scanned_share=1, rotated_share=0.5))
-        image, jpeg = sheet.render()
-        ink = np.array(image.reduce(3)) < 150  # averaged, so that dust is not ink
-        assert jpeg.startswith(b"\xff\xd8") and ink.mean() > 0.003
-        for block in sheet.blocks:
-            left, top, right, bottom = (x / 3 for x in to_pixels(block.box, image.size))
-            ink[int(top) : int(bottom) + 1, int(left) : int(right) + 1] = False
-        assert not ink.any()
+def test_a_seed_gives_the_pages_that_the_committed_model_was_trained_on():
+    digest, printing = (
+        sha256(),
+        Printing(style="nano", blank_share=0.05, rotated_share=0.1, repeated_share=0.2),
+    )
+    for sheet in seeded_volume("typeset/nano/0/0", 60, printing):
+        blocks = [(b.label, b.text, b.box, b.level, b.continues, b.appends) for b in sheet.blocks]
+        digest.update(repr((blocks, sheet.tags)).encode() + sheet.render()[0].tobytes())
+    assert digest.hexdigest()[:16] == "1a786fd9893d7c38"  # as the first release gave
 
 
 def test_the_nano_mix():
@@ -135,29 +104,11 @@ def test_the_reading_aids_find_each_glyph_where_it_is_drawn():
                     assert any((drawn == glyphs[ord(character), 1:-1]).all() for glyphs in nano.atlas())
 
 
-def test_markdown_keeps_its_text_and_what_cannot_be_drawn_is_named():
-    source = (
-        "# Überschrift 标题\n\nIt costs $5 or $6, if $x_1 < 2$.\n\n- one\n  - two\n\n"
-        "```\nif a:\n    b = $c$\n```\n\n"
-        "| a | b & c |\n|---|---|\n| $y^2$ | <script> |\n\n$$ \\frac{a}{b} $$\n\n![](x.png)\n\n"
-        "$$ \\begin{aligned} a \\end{aligned} $$\n\nשלום\n\n\U00013000\n"
-    )
-    blocks = read_markdown(source)
-    volume = volume_of("own", blocks, A4)
-    (page,) = pages_of(volume)
-    drawn = [(b.label, b.text, b.level) for b in page.blocks if b.label not in FURNITURE]
-    assert drawn == [(b.label, b.text.replace("th>", "td>"), b.level) for b in blocks[:-3]]
-    assert [block for block, _ in volume.refused] == list(blocks[-3:])
-    for (_, reason), wanted in zip(volume.refused, ["mathtext", "right to left", "fonts="], strict=True):
-        assert wanted in reason
-
-
-def test_common_latex_is_drawn_and_labels_hold_only_what_is_seen():
-    source = "At $5, set `$HOME`.\n\n$$ a \\tag{1} $$\n\n"
-    source += "If $a \\le \\tfrac12 \\big(\\mathbb R\\big)$ co\xadop 10<sup>3</sup>."
-    volume = volume_of("own", read_markdown(source), A4)
-    assert pages_of(volume)[0].blocks[2].text.endswith("coop 10$^{3}$.") and not volume.refused
-    (page,) = pages_of(volume_of("own", [Block("code", "  it’s\n\n\n\nb")], NANO))
+def test_what_the_grid_cannot_show_is_named_or_typewritten():
+    volume = Volume("own", read_markdown("Fine.\n\n$$ a $$\n\nIf $x_1$.\n\n中\n"), NANO)
+    assert [block.text for block in pages_of(volume)[0].blocks] == ["Fine."]
+    assert [reason[19:] for _, reason in volume.refused] == ["no formulas"] * 2 + ["only ASCII, and not '中'"]
+    (page,) = pages_of(Volume("own", [Block("code", "  it’s\n\n\n\nb")], NANO))
     assert (page.blocks[0].text, page.blocks[0].box[3]) == ("  it's\n\nb", 1000 * 4 // nano.ROWS)
 
 
@@ -169,7 +120,7 @@ TEXTS = st.lists(st.sampled_from(PARTS), max_size=60).map("".join)
 @given(st.lists(st.builds(Block, LABELS, TEXTS, level=st.integers(1, 9)), max_size=8))
 @example([Block("title", "x " * 400, level=1), Block("list_item", "y " * 400), Block("code", "z\n" * 40)])
 def test_any_block_is_drawn_on_the_page_or_refused(blocks):
-    volume = volume_of("any", blocks, NANO)
+    volume = Volume("any", blocks, NANO)
     pieces = [block for page in pages_of(volume) for block in page.blocks]
     assert all(0 < b.box[0] < b.box[2] < 1000 and 0 < b.box[1] < b.box[3] < 1000 for b in pieces)
     refused = [id(block) for block, _ in volume.refused]

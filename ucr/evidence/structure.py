@@ -130,6 +130,10 @@ def _marked_runs(page: pdfium.PdfPage) -> dict[int, list[Run]]:
                 owner.text += "-" if code == _LINE_END_HYPHEN else chr(code)
                 owner.characters.append(index)
     for run in by_address.values():
+        # After a line that ends in a hyphen, PDFium omits a hyphen that is an object by itself.
+        width, height = run.box[2] - run.box[0], run.box[3] - run.box[1]
+        if run.kind == "text" and not run.characters and 0 < 1.5 * height < width < 12 * height:
+            run.text = "-"
         if not run.text.isascii():  # letters beyond the first plane, as in formulas, come in two halves
             run.text = run.text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
     return marked
