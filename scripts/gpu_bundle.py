@@ -26,7 +26,13 @@ UNUSED |= {"typst"}
 NEVER_PACKED = {"torch", "triton"}
 # The second part. The first is enough for parsing, decoding and the benchmark of attention.
 TRAINING_AND_TESTS = "datasets deepspeed hydra-core peft pytest pytest-xdist hypothesis reportlab".split()  # noqa: SIM905
-TRAINING_AND_TESTS += ["datatrove", "loguru", "orjson", "universal-pathlib"]  # to make their pages
+TRAINING_AND_TESTS += [
+    "datatrove",
+    "loguru",
+    "orjson",
+    "fuzzysearch",
+    "universal-pathlib",
+]  # to make their pages
 
 Host = Mapping[str, str | None]  # a package's version, or None where it is taken to be new enough
 

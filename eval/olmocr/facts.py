@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 from rapidfuzz import fuzz
 
 from eval.olmocr.maths import has_formula
@@ -77,6 +85,12 @@ class Presence(Fact, frozen=True):
 class Order(Fact, frozen=True):
     before: FilledText
     after: FilledText
+
+    @model_validator(mode="after")
+    def _is_specific(self) -> "Order":
+        if self.max_diffs > min(len(self.before), len(self.after)) // 2:
+            raise ValueError("max_diffs is over half the length of a text, which would match anywhere")
+        return self
 
     def holds_in(self, markdown: str) -> bool:
         before, after = (starts_of(x, normalise(markdown), self.max_diffs) for x in (self.before, self.after))

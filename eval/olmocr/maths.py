@@ -23,6 +23,7 @@ _DISTINCT = {
     "Longrightarrow": "⇨",
     "cdots": "┄",
 }
+_FULL_WIDTH = re.compile("[\uff01-\uff5e]")
 _COMMAND = re.compile(r"\\([A-Za-z]+)")
 _NESTING = re.compile(r"\\(?:left|right|begin|end)(?![A-Za-z])|\\.|[{}]", re.S)
 _CLOSERS = {"{": "}", r"\left": r"\right", r"\begin": r"\end"}
@@ -46,7 +47,7 @@ def _formulas(markdown: str, with_dollars: bool) -> list[str]:
 @lru_cache(maxsize=4096)
 def _seen(latex: str) -> str:
     latex = _COMMAND.sub(lambda command: _DISTINCT.get(command[1], command[0]), _UNSEEN.sub(" ", latex))
-    return drawn(latex).replace(" ", "")
+    return drawn(_FULL_WIDTH.sub(r"█\g<0>", latex)).replace(" ", "")
 
 
 def _is_closed(latex: str) -> bool:

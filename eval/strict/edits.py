@@ -31,9 +31,11 @@ class Comparison:
                 self.moved = {move.item for move in moves}
         self.reference, self.prediction, self.approximated = reference, prediction, alignment.approximated
 
-        self.partners = alignment.partners
-        self.sources = _inverse(self.partners, len(prediction))  # the partners of the prediction's characters
-        self.wrong, self.inserted = _errors(reference, prediction, alignment)
+        partners = _slid(reference, alignment.partners)
+        # The partners of the prediction's characters, and those of the reference's.
+        self.sources = _slid(prediction, _inverse(partners, len(prediction)))
+        self.partners = _inverse(self.sources, len(reference))
+        self.wrong, self.inserted = _errors(reference, prediction, self.partners)
         # A bullet or a line-end hyphen is no part of the length, or leaving it out would change a score.
         self.counted = self.wrong | ~np.isin(reference.codes, (ord(BULLET), ord(LINE_END_HYPHEN)))
 
@@ -71,9 +73,27 @@ def charge_insertions(
         if prediction[written].kind != "text":
             owner = homes.get(written)
         elif lengths[place] < PASSAGE:
-            is_inside = len(around) == 2 and around[0] == around[1]
+            is_inside = around == [homes.get(written)] * 2  # as in a table that was read as text
             owner = next((item for item in around if is_inside or reference[item].kind == "text"), None)
         yield start, end, owner, around[0] if around else None
+
+
+def _slid(stream: Stream, partners: Indices) -> Indices:
+    """Of the places where a gap costs the same, choose the one that ends at the start of an item.
+
+    Where "The cat." is missing before "The dog.", the gap is otherwise "cat. The".
+    """
+    partners, unpaired = partners.copy(), np.pad(partners < 0, 1)
+    edges = np.flatnonzero(unpaired[1:] != unpaired[:-1]).reshape(-1, 2)
+    firsts = np.maximum.accumulate(np.arange(len(stream)) * (np.diff(stream.items, prepend=-1) != 0))
+    for start, end in edges[firsts[edges[:, 1] - 1] > edges[:, 0]].tolist():
+        shift = end - int(firsts[end - 1])
+        behind = slice(start - shift, start)
+        if shift <= start and end < len(stream) and stream.items[end] == stream.items[end - 1]:
+            is_same = stream.text[behind] == stream.text[end - shift : end]
+            if is_same and (partners[behind] >= 0).all():
+                partners[end - shift : end], partners[behind] = partners[behind].copy(), -1
+    return partners
 
 
 def _inverse(partners: Indices, length: int) -> Indices:
@@ -83,14 +103,13 @@ def _inverse(partners: Indices, length: int) -> Indices:
 
 
 def _cost(reference: Stream, prediction: Stream, alignment: Alignment) -> int:
-    return sum(int(errors.sum()) for errors in _errors(reference, prediction, alignment))
+    return sum(int(errors.sum()) for errors in _errors(reference, prediction, alignment.partners))
 
 
-def _errors(reference: Stream, prediction: Stream, alignment: Alignment) -> tuple[Mask, Mask]:
+def _errors(reference: Stream, prediction: Stream, partners: Indices) -> tuple[Mask, Mask]:
     """The reference's characters that are wrong or missing, and the prediction's that are inserted."""
-    partners = alignment.partners
-    sources = _inverse(partners, len(prediction))
-    wrong = ~alignment.equal & ~_excused(reference, prediction, partners)
+    sources, theirs = _inverse(partners, len(prediction)), np.append(prediction.codes, -1)[partners]
+    wrong = (reference.codes != theirs) & ~_excused(reference, prediction, partners)
     excused = _excused(prediction, reference, sources)
     wrong[sources[excused & (sources >= 0)]] = False
     return wrong, (sources < 0) & ~excused

@@ -101,6 +101,7 @@ def _symbol(command: str) -> str:
     """An unknown command counts as its name, as `\\sin` does."""
     if command in _SYMBOLS:
         return _SYMBOLS[command]
+    command = re.sub(r"^\\var(?=[A-Z])", r"\\", command)  # a Greek capital in italics
     command = "\\" + commands.UPRIGHT_GREEK.get(command, command[1:])
     try:
         symbol = _CONVERTER.latex_to_text(command).strip()

@@ -4,14 +4,12 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
-
-import numpy as np
+from itertools import pairwise
 
 from eval.scorer import Rules, Unit, UnitScore
-from eval.strict.align import align
 from eval.strict.characters import CLOSE, OPEN, fold, with_bullets
 from eval.strict.content import Item, read_items
-from eval.strict.edits import PASSAGE
+from eval.strict.edits import Comparison
 from eval.strict.latex import FRACTION, NEXT_ROW
 from eval.strict.score import score_items
 from eval.strict.stream import Stream
@@ -53,16 +51,13 @@ def _without_pages(
     reference: Sequence[Item], prediction: Sequence[Item], pictured: Container[int], pages: int
 ) -> list[Item]:
     """The prediction without what it has in the place of those pages, since nothing says if that is right."""
-    wanted, written = (Stream.of([item.text for item in side]) for side in (reference, prediction))
-    alignment = align(wanted, written)
-    numbers = np.array([0, *(reference[index].page for index in wanted.items.tolist()), pages + 1])
-    is_near = np.zeros(len(wanted) + 1, bool)
-    for place in np.flatnonzero(np.diff(numbers) > 1).tolist():
-        if any(number in pictured for number in range(numbers[place] + 1, numbers[place + 1])):
-            is_near[max(place - PASSAGE, 0) : place + PASSAGE] = True
-    places = np.zeros(len(written), int)  # in the reference, for each predicted character
-    paired = np.flatnonzero(alignment.partners >= 0)
-    places[alignment.partners[paired]] = paired + 1
-    unknown = (places == 0) & is_near[np.maximum.accumulate(places)]
-    counts, sizes = (np.bincount(written.items, weights, len(prediction)) for weights in (unknown, None))
-    return [item for item, count, size in zip(prediction, counts, sizes, strict=True) if 2 * count <= size]
+    homes = Comparison(
+        *(Stream.of([item.text for item in side]) for side in (reference, prediction))
+    ).homes()[1]
+    page_of = {-1: 0} | {index: reference[homes[index]].page or 0 for index in sorted(homes)}
+    page_of[len(prediction)] = pages + 1
+    unknown: set[int] = set()
+    for before, after in pairwise(page_of):
+        if any(number in pictured for number in range(page_of[before] + 1, page_of[after])):
+            unknown.update(range(before + 1, after))
+    return [item for index, item in enumerate(prediction) if index not in unknown]

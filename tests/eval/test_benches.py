@@ -68,6 +68,16 @@ def test_missing_predictions_are_counted_and_printed(run, tmp_path, capsys, vers
     assert "Missing predictions: 1" in capsys.readouterr().out
 
 
+def test_no_bar_of_the_report_is_named_none(run, tmp_path):
+    page = record("a.jpg")
+    page["page_info"]["page_attribute"] = {"special_issue": ["None"], "layout": None}
+    write_json(tmp_path / "OmniDocBench.json", [page])
+    write_text(tmp_path / "a.md", TEXT)
+    run(OmniDocBenchConfig(name="omnidocbench", ground_truth=tmp_path), predictions=tmp_path)
+    report = (tmp_path / "out/report.html").read_text()
+    assert ">no special issue<" in report and "None" not in report
+
+
 def test_without_tex_cdm_and_overall_are_absent_with_the_reason(run, tmp_path, monkeypatch, capsys):
     write_json(tmp_path / "OmniDocBench.json", [record("a.jpg", formula="$$x+y$$")])
     write_text(tmp_path / "a.md", f"{TEXT}\n\n$$x+y$$")

@@ -85,6 +85,10 @@ class TestWithTex:
         assert cdm(pairs) == [1] * len(pairs)
         assert cdm([("速度=v", "温度=v"), ("x+y", ""), (r"x+\upmu", "x+")]) == [0.75, 0, 0.8]
 
+    def test_two_formulas_that_draw_nothing_agree_only_in_v16(self, cdm):
+        pairs = [("", ""), (r"\quad", ""), ("", "x"), ("{" * 500, "")]
+        assert (cdm(pairs), CDM(package.V1_5)(pairs)) == ([1, 1, 0, 0], [0, 0, 0, 0])
+
     def test_every_listed_command_is_drawn(self):
         names = {*commands.SYMBOLS, *commands.TEXT_SYMBOLS, *commands.DELIMITERS, r"\boxplus"}
         names |= {*commands.MARKS, *commands.WRAPPERS, *commands.SWITCHES, *commands.TEXT}

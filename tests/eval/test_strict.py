@@ -125,6 +125,7 @@ def test_any_other_difference_costs(a, b):
         ),
         (r"\sin x \, \mathrm{d}x, \ldots", r"\operatorname{sin}x dx,\cdots"),
         (r"\begin{aligned}a&=1 2\\&=c\end{aligned}", "a=12=c"),
+        (r"\varSigma \upmu", r"\Sigma \mu"),
     ],
 )
 def test_spellings_of_one_formula(a, b):
@@ -153,6 +154,11 @@ def test_the_figures_of_known_errors():
     worst = {"overall": 0, "table_teds": 0, "table_teds_s": 0, "heading_teds": 0}
     found = figures(f"# A\n\n- {FIRST}\n\n{PIPES}\n$$x$$", "")
     assert found == dict.fromkeys(found, 1) | worst
+
+
+def test_a_gap_is_charged_to_its_own_block_though_the_next_begins_alike():
+    whole, less = f"{FIRST}\n\nTime flies.\n\n{PIPES}", f"{FIRST}\n\n{PIPES}"
+    assert figures(whole, less)["table_edit"] == figures(less, whole)["table_edit"] == 0
 
 
 def test_a_block_out_of_order_keeps_its_text_and_earns_half():

@@ -80,6 +80,17 @@ def test_latex_tables():
     ]
 
 
+def test_v16_reads_a_latex_table_as_its_html():
+    latex = r"""\begin{table}[h]\centering\begin{tabular}{|l|p{2cm}|r|}\hline
+        \multirow{2}{*}{\textbf{R\&D}} & \multicolumn{2}{c}{Share (\%)} \\ \cline{2-3}
+        & $x^2$ & 5 \\[2pt] Total & \$7 \\ \hline \end{tabular}\end{table}"""
+    html = (
+        '<table><tr><td rowspan="2">R&amp;D</td><td colspan="2">Share (%)</td></tr>'
+        "<tr><td>$x^{2}$</td><td>5</td></tr><tr><td>Total</td><td>$7</td><td></td></tr></table>"
+    )
+    assert figures(unit(("table", html)), latex, "v1.6")["table_teds"] == 1
+
+
 def test_marathon_leaves_deep_maths_alone():
     markdown = "$" + "{" * 11 + r"\alpha" + "}" * 11 + "$ rays"
     assert figures(unit("α rays"), markdown, "mpdocbench")["text_edit"] == 0
