@@ -26,6 +26,7 @@ for name, module in TASKS.items():
 
 
 def run_task(config: dict[str, Any]) -> int:
+    config.pop("plugins", None)  # they are loaded by now
     if (name := config.pop("task")) not in TASKS:
         raise InputError(f"unknown task {name!r}; choose one of {', '.join(TASKS)}")
     return TASKS[name].run(build(TASKS[name].Settings, config, "config"))

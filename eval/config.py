@@ -33,6 +33,7 @@ def _listed(value: Any) -> Any:
 class EvalConfig:
     bench: Annotated[Bench, PlainValidator(_bench)]
     model: str | None = None  # a folder or a hub id; by default the newest trained model under outputs/
+    plugins: tuple[Path, ...] = ()  # Python files that define the model's attention rule
     predictions: Path | None = None  # a folder of <document>.md or raw .txt: score these, and run no model
     # [BEFORE,AFTER], the `out` of two runs: compare these, and score nothing.
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None

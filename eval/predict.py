@@ -124,7 +124,7 @@ def describe(model: Model | Served, decoding: Decoding, check: bool) -> dict[str
             **options,
             "max_page_tokens": decoding.page_cap(config.max_page_tokens),
             "loop_guard": {"span": SPAN, "longest_period": LONGEST_PERIOD, "rereads": decoding.rereads},
-            "attention": asdict(config.decoder.attention),
+            "attention": config.decoder.attention.identity(),
             "views": config.views and asdict(config.views),
             "dtype": dtype,
             "dialect": config.dialect,

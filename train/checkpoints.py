@@ -20,7 +20,7 @@ from torch import nn
 from train import ranks
 from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten, former_positions
 from train.engines import TrainEngine, engine_name
-from train.inputs import SHOWN, input_digests
+from train.inputs import SHOWN, input_digests, rule_digest
 from train.sieve import SieveState
 from train.stream import StreamState
 from ucr.errors import InputError
@@ -48,6 +48,7 @@ def fingerprints(model: Model, source: str, data: Sequence[Path]) -> dict[str, s
     values = torch.cat([x.detach().flatten()[:: x.numel() // 16 + 1].float() for x in model.parameters()])
     with ranks.together():
         files = input_digests(source, data) if ranks.rank() == 0 else {}
+    files |= rule_digest(model.config.decoder.attention.rule)
     return {"initial weights": sha256(values.cpu().numpy().tobytes()).hexdigest()[:SHOWN]} | ranks.gather(
         files
     )[0]

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 from pydantic_core import to_jsonable_python
 
+from ucr.attention.config import AttentionConfig
+from ucr.attention.rules import all_rules
 from ucr.bounds import NonNegativeFloat, NonNegativeInt, PartialShare, PositiveFloat, PositiveInt, Share
 from ucr.errors import InputError
 from ucr.runtime.command import register_defaults
@@ -20,7 +22,7 @@ Component = Literal[
 # A run may go on with other values of these. The first decide how a step is computed, and not what.
 LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
 FREE_KEYS = (
-    *("out", "name", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
+    *("out", "name", "plugins", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
     *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
     *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache", "trainer.workers"),
 )
@@ -157,7 +159,10 @@ class TrainConfig:
     name: str = "train"
     out: Path  # the same command resumes the run in it
     model: str = "nano"  # a preset (random weights), a folder, a hub id or granite-srswa
-    attention: dict[str, Any]  # fields of AttentionConfig; null keeps the model's value
+    plugins: tuple[
+        Path, ...
+    ] = ()  # Python files that define attention rules, as in '[examples/sink_rule.py]'
+    attention: dict[str, Any]  # fields of AttentionConfig and of the rule; null keeps the model's value
     # The output format, with its prompt and tokens; null keeps the model's.
     dialect: Literal["unlimited-1", "unlimited-2", "hpd", "doctags-links"] | None = None
     forks: bool | None = None  # the dialect hpd with a child for each block, or in one sequence; null keeps
@@ -189,6 +194,12 @@ class TrainConfig:
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:
+        for key in self.attention.keys() - AttentionConfig.__dataclass_fields__.keys():
+            if not any(key in rule.setting_names() for rule in all_rules().values()):
+                raise InputError(
+                    f"unknown config key 'attention.{key}'; `python -m train --help` lists the keys, and "
+                    "'plugins=[FILE.py]' adds those of a rule"
+                )
         # A recipe for GPUs is told of everything that it lacks at once, by `preflight`.
         if not (self.sources or self.synthetic_pages or self.cluster.gpus or self.dry_run):
             raise InputError("data is not set; give data=DIR, or try +exp=smoke, which makes its own")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from hashlib import sha256
 from pathlib import Path
 
+from ucr.attention.rules import code_digest
 from ucr.dataset.format import FORMAT_VERSION, MANIFEST, read_manifest
 from ucr.dataset.sources import locate_dataset
 from ucr.model.sources import is_preset, model_identity
@@ -17,6 +18,12 @@ def input_digests(model: str, data: Sequence[Path]) -> dict[str, str]:
     if not is_preset(model):
         digests["base model's files"] = model_identity(model)
     return {name: digest[:SHOWN] for name, digest in digests.items()}
+
+
+def rule_digest(rule: str | None) -> dict[str, str]:
+    """A run does not go on under a plugin's rule that has been rewritten."""
+    digest = rule and code_digest(rule)
+    return {"attention rule's code": digest} if digest else {}
 
 
 def _identity(folder: Path) -> bytes:

@@ -11,14 +11,13 @@ from train.config import Component, DraftConfig, TrainConfig, TrainerConfig
 from train.lora import add_lora
 from ucr.attention.config import NO_BIAS, AttentionConfig
 from ucr.attention.positions import Absolute, Page2d, PerPage
-from ucr.attention.rules import RULES, Rule
+from ucr.attention.rules import Rule, find_rule
 from ucr.errors import InputError
 from ucr.model.adapting import adapt, switch_mtp
 from ucr.model.base import Model
 from ucr.model.config import DecoderConfig, MtpConfig
 from ucr.model.loading import load_model, new_model
 from ucr.model.sources import is_preset
-from ucr.settings import build
 
 log = logging.getLogger(__name__)
 
@@ -78,12 +77,14 @@ def base_model(config: TrainConfig, device: torch.device, dtype: torch.dtype) ->
 def chosen_attention(model: Model, config: TrainConfig) -> AttentionConfig:
     own = model.config.decoder.attention
     fields = asdict(own) | {key: value for key, value in config.attention.items() if value is not None}
-    if fields["positions"] == "auto" and (rule := RULES.get(fields["rule"])):
+    if fields["rule"] != own.rule:
+        fields["settings"] = {}
+    if fields["positions"] == "auto":
         # A new dialect may bring a prompt for several pages, which the model then has to learn anyway.
         prompting = model.config_for(dialect) if (dialect := _dialect(config)) else model.config
         is_single_page = prompting.multi_page_instruction is None and not own.needs_page_token
-        fields["positions"] = _suitable_positions(rule, own, is_single_page)
-    return build(AttentionConfig, fields, "attention")
+        fields["positions"] = _suitable_positions(find_rule(fields["rule"]), own, is_single_page)
+    return AttentionConfig.of(fields)
 
 
 def _suitable_positions(rule: type[Rule], own: AttentionConfig, is_single_page: bool) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from ucr.errors import InputError
 
 if TYPE_CHECKING:
+    from ucr.attention.rules import Rule, load_plugins
     from ucr.convert.parse import parse, parse_many
     from ucr.dataset.reading import read_dataset
     from ucr.document import Block, Document, Page, read_pages
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from ucr.engine.remote import connect
     from ucr.model.decoder import Decoder
     from ucr.model.loading import load_model
+    from ucr.verify.rules import check_rule
 
 __all__ = [
     "Block",
@@ -21,8 +23,11 @@ __all__ = [
     "Document",
     "InputError",
     "Page",
+    "Rule",
+    "check_rule",
     "connect",
     "load_model",
+    "load_plugins",
     "parse",
     "parse_many",
     "read_dataset",
@@ -40,6 +45,9 @@ _MODULES = {
     "connect": "ucr.engine.remote",
     "parse": "ucr.convert.parse",
     "parse_many": "ucr.convert.parse",
+    "Rule": "ucr.attention.rules",
+    "load_plugins": "ucr.attention.rules",
+    "check_rule": "ucr.verify.rules",
     "Decoder": "ucr.model.loading",
     "load_model": "ucr.model.loading",
 }

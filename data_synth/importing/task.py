@@ -43,7 +43,20 @@ def run(settings: Settings) -> int:
     if images and not images.is_dir():
         raise InputError(f"images={settings.images}: no such folder; check the path")
     importer = Importer(images, settings.labeller, settings.check)
-    return run_job(settings, find_documents(files, images), importer, {"files": len(files)})
+    documents = find_documents(files, images)
+    return run_job(settings, documents, importer, {"files": len(files)}, pages=_count, crashed=_crashed)
+
+
+def _count(document: Document) -> int:
+    return len(document.entries)
+
+
+def _crashed(document: Document) -> Iterator[Dropped]:
+    for entry in document.entries:
+        problem = (
+            f"the process that read its document died; check {entry.path} and the document's other files"
+        )
+        yield refuse(entry.address.place, problem, _NOT_IMPORTED)
 
 
 @dataclass(frozen=True)

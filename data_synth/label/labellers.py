@@ -15,6 +15,7 @@ from data_synth.label import paddle, pipelines, text
 from data_synth.label.paddle import Options
 from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
+from ucr.attention.rules import code_digest
 from ucr.document import Block, Pages
 from ucr.engine.defaults import defaults_of
 from ucr.engine.options import TIMEOUT
@@ -130,7 +131,10 @@ def identify(
     except InputError as error:
         raise InputError(f"labeller={error}; or choose one of {', '.join(RULE_BASED)}") from None
     shown = _shown(name)
-    defaults = defaults_of(load_processor(folder))
+    processor = load_processor(folder)
+    defaults = defaults_of(processor)
+    if code := code_digest(processor.config.decoder.attention.rule):
+        asked = [*(asked or []), code]
     if asked or defaults != Defaults():
         return shown, _key(shown, options, (model_identity(folder), defaults, asked))
     key, by_dates = _key(shown, options, model_identity(folder)), _key(shown, options, _stamps(folder))

@@ -7,7 +7,7 @@ from safetensors.torch import load_file
 import ucr
 from support import GOLDENS, RULES
 from ucr.attention.config import AttentionConfig
-from ucr.model.config import DecoderConfig, ForkConfig
+from ucr.model.config import DecoderConfig
 
 FORK, CHILD, IMAGE, PAGE = 16, 17, 18, 19
 
@@ -58,17 +58,9 @@ def test_goldens_tell_a_wrong_rule_apart(version, change):
     assert (golden_errors(version, **change) > 2e-3).sum() > 100
 
 
-@pytest.mark.parametrize("images", [(1,), (7,), (8,), (21, 30)])  # prompts below, at and above the window
 @pytest.mark.parametrize("rule", RULES)
-def test_cached_equals_teacher_forced(rule, images):
-    decoder, features = small_decoder(rule), torch.randn(sum(images), 16)
-    prompt = [0, *(token for count in images for token in [PAGE] + [IMAGE] * count), 1]
-    # The output may name the image token, which is then an ordinary token.
-    ids = prompt + [token for _ in images for token in (PAGE, *text(45), IMAGE, *text(45))]
-    arguments = {"prompt_length": len(prompt), "image_features": features}
-    cached = decoder.score(ids, **arguments, cached=True)
-    decoder.backend = "reference"
-    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
+def test_training_and_decoding_agree(rule):
+    ucr.check_rule(rule)
 
 
 @pytest.mark.slow
@@ -78,19 +70,6 @@ def test_cached_decoding_through_the_triton_kernels(rule, triton_device):
     ids = [0, PAGE, *[IMAGE] * 21, 1, PAGE, *text(14)]
     arguments = {"prompt_length": 24, "image_features": torch.randn(21, 16)}
     decoder.backend = "triton"
-    cached = decoder.score(ids, **arguments, cached=True)
-    decoder.backend = "reference"
-    torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)
-
-
-@pytest.mark.parametrize("rule", RULES)
-def test_cached_branches_equal_the_packed_pass(rule):
-    decoder = small_decoder(rule)
-    decoder.config = replace(decoder.config, forks=ForkConfig(fork_token=FORK, child_token=CHILD))
-    prompt = [0, PAGE, *[IMAGE] * 21, PAGE, *[IMAGE] * 30, 1]
-    trunk = [PAGE, FORK, *text(25), FORK, 3, PAGE, 4, FORK, *text(9)]
-    ids = prompt + trunk + [token for length in (40, 0, 13) for token in (CHILD, *text(length))]
-    arguments = {"prompt_length": len(prompt), "image_features": torch.randn(51, 16)}
     cached = decoder.score(ids, **arguments, cached=True)
     decoder.backend = "reference"
     torch.testing.assert_close(cached, decoder.score(ids, **arguments), atol=1e-4, rtol=0)

@@ -5,7 +5,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from support import RULES, nano_pages, nano_row, random_nano
+from support import nano_pages, nano_row, random_nano
 from train import logits as logits_module
 from train.batches import IGNORE, Totals
 from train.loss import Learner, NextToken, balance_loss
@@ -31,7 +31,7 @@ def assert_same(a, b):
         assert (gradient - b[1][name]).norm() <= 1e-3 * gradient.norm() + 1e-8, name
 
 
-@pytest.mark.parametrize("rule", RULES)
+@pytest.mark.parametrize("rule", ["rswa", "srswa"])  # `check_rule` holds the decoder to this under every rule
 def test_a_packed_row_equals_its_samples_one_by_one(rule):
     model, pages = random_nano(rule), nano_pages(3)
     documents = [pages[:1], pages[1:], [Page(4)]]

@@ -18,9 +18,8 @@ from train.sweeps.report.results import Evaluation, SweepManifest, check_figures
 from ucr.attention.config import AttentionConfig
 from ucr.bounds import NonNegativeInt, PositiveInt
 from ucr.errors import InputError
-from ucr.runtime.arguments import quote_path
+from ucr.runtime.arguments import as_override
 from ucr.runtime.command import BAD_INPUT, checked, one_line, register_defaults
-from ucr.settings import build
 
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][\w.]*$")]  # it goes into paths and overrides
 
@@ -28,7 +27,7 @@ SCHEMAS: dict[str, Any] = {"train": TrainConfig, "eval": EvalConfig}
 # These say where a step's result goes, or how it is computed. The others decide it.
 INCIDENTAL = {
     "train": (*(key for key in FREE_KEYS if key != "trainer.max_steps"), *LAYOUT_KEYS),
-    "eval": ("out", "model", "workers", "wandb."),
+    "eval": ("out", "model", "plugins", "workers", "wandb."),
 }
 TRAIN_KEYS = {x.name for x in fields(TrainConfig)}
 EVAL_KEYS = {x.name for x in fields(EvalConfig)}
@@ -124,7 +123,7 @@ def plan_trials(config: SweepConfig, overrides: Sequence[str], flags: Sequence[s
 
     def step(command: str, variant: str, own: dict[str, Any]) -> Step:
         layers = [getattr(source, command) for source in (sweep, user, sweep.variants[variant])]
-        shared = {key_of(x): quote_path(x) for layer in layers for x in layer if key_of(x) not in own}
+        shared = {key_of(x): as_override(x) for layer in layers for x in layer if key_of(x) not in own}
         own = own if "wandb.group" in shared else own | {"wandb.group": group}
         try:
             values = deepcopy(composed(command, tuple(shared.values())))
@@ -203,5 +202,7 @@ def _checked(command: str, values: DictConfig) -> Any:
     config = checked(SCHEMAS[command], values, command)
     if command == "train":  # whether the window holds a block is known only once the model is read
         changes = {key: value for key, value in config.attention.items() if value not in (None, "auto")}
-        build(AttentionConfig, {"block_size": 1, "window": 2**31} | changes, "attention")
+        if "rule" not in changes:  # then neither are the rule's own settings
+            changes = {key: x for key, x in changes.items() if key in AttentionConfig.__dataclass_fields__}
+        AttentionConfig.of({"block_size": 1, "window": 2**31} | changes)
     return config

@@ -15,7 +15,7 @@ from threading import Event
 from typing import Any
 
 from train.config import TrainConfig, former_positions
-from train.inputs import input_digests
+from train.inputs import input_digests, rule_digest
 from train.sweeps.plan import Step, Trial
 from train.sweeps.report.results import FORMAT_VERSION, RECORD, read_record
 from ucr.errors import InputError
@@ -78,7 +78,7 @@ def _check_inputs(config: TrainConfig) -> None:
         )
     except (InputError, OSError):
         return
-    for name, digest in now.items():
+    for name, digest in (now | rule_digest(config.attention.get("rule"))).items():
         is_generated = name == "data set" and not config.sources
         if recorded.get(name, digest) != digest and not is_generated:
             raise InputError(f"{config.out} was trained before a change to its {name}; choose another out=")

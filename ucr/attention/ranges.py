@@ -38,8 +38,9 @@ def _own_page(config: AttentionConfig, layout: Layout) -> list[Tensor]:
     """A prompt's token reads its own page's prompt so far. The window slides over the output alone."""
     rule, end = config.visibility, layout.trunk_end
     is_output = end > layout.output_start
-    reference = [bound.where(is_output, end) for span in rule.page_reference(layout) for bound in span]
     window_start = torch.minimum(layout.page_output_start, end - lookback(config))
     window_start = window_start.maximum(end - rule.window).maximum(layout.output_start)
+    bounds = (bound for span in rule.page_reference(layout) for bound in span)
+    reference = [bound.minimum(window_start).where(is_output, end) for bound in bounds]  # no key counts twice
     # The marker that opens a page's prompt lies before `prompt_start`, and reads only itself.
     return [*reference, window_start.where(is_output, layout.prompt_start.minimum(layout.index)), end]

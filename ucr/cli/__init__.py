@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from ucr.attention.rules import load_for_command
 from ucr.cli.options import (
     Backend,
     Batch,
@@ -18,6 +19,7 @@ from ucr.cli.options import (
     Memory,
     Model,
     OcrModels,
+    Plugins,
     Style,
     Workers,
     checking,
@@ -48,6 +50,7 @@ def parse(
     inputs: Annotated[list[Path], typer.Argument(help="PDFs, images, or folders of one document's pages.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path("outputs/parse"),
     model: Model = DEFAULT_MODEL,
+    plugins: Plugins = None,
     each: Annotated[
         bool, typer.Option("--each", help="Write a result for each image and PDF of a folder.")
     ] = False,
@@ -144,6 +147,7 @@ def parse(
     from ucr.document.readers.images import list_images
     from ucr.document.results import output_stems, read_result
 
+    load_for_command(plugins or ())
     decoding = Decoding(
         chunk_pages=chunk_pages,
         part_pages=part_pages,
@@ -255,6 +259,7 @@ def convert(
 @app.command()
 def serve(
     model: Model = DEFAULT_MODEL,
+    plugins: Plugins = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = Serving.port,
     host: Annotated[str, typer.Option(help="Any other address needs a key in UCR_API_KEY.")] = Serving.host,
     device: Device = None,
@@ -276,6 +281,7 @@ def serve(
 
     Exit code 0: it finished all that it had accepted. 1: it did not. 2: bad usage.
     """
+    load_for_command(plugins or ())
     options = Serving(
         host=host,
         port=port,
@@ -308,6 +314,7 @@ def export(
         str | None,
         typer.Option(help="A checkpoint whose remote code is copied. By default the model's base."),
     ] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Write a model with its family's released tensor names and config.json, for other loaders.
 
@@ -317,6 +324,7 @@ def export(
 
     from ucr.model.export import export_checkpoint
 
+    load_for_command(plugins or ())
     export_checkpoint(model, out, getattr(torch, dtype or "", None), code)
     log.info("wrote %s", out)
 
@@ -329,6 +337,7 @@ def verify(
     device: Device = None,
     dtype: Dtype = None,
     kernels: Backend = "auto",
+    plugins: Plugins = None,
 ) -> None:
     """Check that ucr loads a checkpoint rightly: its tensors, a test page, and transformers' logits.
 
@@ -336,6 +345,7 @@ def verify(
     """
     from ucr.verify.checks import verify
 
+    load_for_command(plugins or ())
     raise typer.Exit(0 if verify(model, device, dtype, kernels) else 1)
 
 

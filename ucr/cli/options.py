@@ -20,6 +20,9 @@ remote = partial(_option, "A model at a server, and a prompt of your own")
 speed = partial(_option, "Speed (the output stays the same)")
 
 Model = Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")]
+Plugins = Annotated[
+    list[Path] | None, typer.Option("--plugin", help="A Python file that defines the model's attention rule.")
+]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")]
 Dtype = Annotated[
     Literal["float32", "bfloat16"] | None, typer.Option(help="By default bfloat16 on CUDA, else float32.")

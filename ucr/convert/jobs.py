@@ -144,6 +144,7 @@ class Converter:
             str(model.decoder.norm.weight.dtype) if isinstance(model, Model) else "served",
         )
         del config["decoder"]["biases"]  # the identity covers them, and stored keys were made without
+        config["decoder"]["attention"] = model.config.decoder.attention.identity()
         reader = [self.identity, config, dtype, self.engine.decoding.deciding()]
         described = [images.digest(), *reader, version("ucr"), journal.FORMAT_VERSION]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()

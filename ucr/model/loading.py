@@ -1,7 +1,7 @@
 """Loading and saving models. Only JSON and safetensors are read; a checkpoint's code is never run."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -12,6 +12,7 @@ from accelerate import init_empty_weights
 from huggingface_hub.errors import StrictDataclassError
 from torch import nn
 
+from ucr.attention.rules import load_plugins
 from ucr.errors import InputError
 from ucr.model.adapter_files import locate_base, read_manifest
 from ucr.model.adapters import merge_adapter, take_shape
@@ -44,12 +45,15 @@ def load_model(
     image_mode: ImageMode | None = None,
     forks: bool | None = None,
     kernels: Kernels = "auto",
+    plugins: Iterable[str | Path] = (),
 ) -> Model:
     """Load a model or an adapter, by default onto CUDA in bf16 if there is a GPU and else in fp32.
 
     `forks` chooses forked or serial output. By default it is as the checkpoint was saved.
     `kernels` is the backend of attention. By default it is Triton on CUDA, and otherwise the tiled one.
+    `plugins` are Python files that define attention rules.
     """
+    load_plugins(plugins)
     target = choose_device(device)
     try:
         resolve_backend(kernels, target)

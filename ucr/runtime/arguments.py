@@ -9,12 +9,13 @@ from pathlib import Path
 from hydra.core.override_parser.types import Quote, QuotedString
 from omegaconf import OmegaConf
 
+from ucr.attention.config import AttentionConfig
 from ucr.errors import InputError
 from ucr.settings import CONFIGS
 
 _TEXT_KEYS = (
     "out|name|report|compare|data|model|predictions|inputs|images|fonts|separator|labeller|labellers|relabellers"
-    r"|model_files|checkpoint|bench\.(?:ground_truth|images)|eval\.data|wandb\.(?:project|group)"
+    r"|plugins|model_files|checkpoint|bench\.(?:ground_truth|images)|eval\.data|wandb\.(?:project|group)"
     r"|(?:trainer\.|decoding\.)?feature_cache"
 )
 _QUOTED = re.compile(r"""'.*'|".*\"""", re.S)
@@ -29,7 +30,14 @@ OmegaConf.register_new_resolver("password", _passwords.__getitem__, replace=True
 def as_overrides(arguments: Sequence[str]) -> list[str]:
     """Under --multirun, a comma keeps its meaning of several runs."""
     is_multirun = "-m" in arguments or "--multirun" in arguments
-    return [quote_path(_hide_password(argument), sweeps=is_multirun) for argument in arguments]
+    return [as_override(_hide_password(argument), sweeps=is_multirun) for argument in arguments]
+
+
+def as_override(argument: str, *, sweeps: bool = False) -> str:
+    """No config lists a plugin's settings or a recipe's `plugins`, so Hydra would ask for a plus sign."""
+    key = re.match(r"attention\.(\w+)=", argument)
+    is_added = argument.startswith("plugins=") or (key and key[1] not in AttentionConfig.__dataclass_fields__)
+    return quote_path(f"++{argument}" if is_added else argument, sweeps=sweeps)
 
 
 def quote_path(argument: str, *, sweeps: bool = False) -> str:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 import hydra
@@ -16,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic_core import to_jsonable_python
 from yaml import YAMLError
 
+from ucr.attention.rules import load_for_command
 from ucr.console import show_error, show_logs
 from ucr.errors import InputError
 from ucr.runtime import ranks
@@ -61,7 +63,11 @@ def _defaults(schema: Any) -> dict[str, Any]:
 def checked(schema: type[T], config: DictConfig, name: str) -> T:
     if missing := sorted(OmegaConf.missing_keys(config)):
         raise InputError(f"{missing[0]} is not set; see `python -m {name} --help`")
-    return build(schema, OmegaConf.to_container(config, resolve=True), "config")
+    values: Any = OmegaConf.to_container(config, resolve=True)
+    if plugins := values.get("plugins"):  # first, since the other keys may name their rules
+        values["plugins"] = [plugins] if isinstance(plugins, str) else plugins
+        load_for_command(build(list[Path], values["plugins"], "plugins"))
+    return build(schema, values, "config")
 
 
 def launch(

@@ -1,1 +1,1 @@
-"""`ucr verify`: does ucr load this checkpoint rightly? It needs only the checkpoint."""
+"""Checks that users run: `ucr verify` of a checkpoint's loading, and `ucr.check_rule` of their own rule."""
