@@ -8,7 +8,8 @@ from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
 import ucr
-from support import NANO, nano_file, python
+import warm
+from support import NANO, nano_file
 from ucr.cli import app
 from ucr.document.results import output_stems, write_document
 
@@ -83,5 +84,5 @@ def test_bad_usage_gets_one_line_and_code_2(tmp_path, command, message):
     weights = load_file(NANO / "model.safetensors")
     del weights["lm_head.weight"]
     save_file(weights, shutil.copytree(NANO, tmp_path / "broken") / "model.safetensors")
-    (line,) = python("-m", *command.split(), cwd=tmp_path, code=2).stderr.splitlines()
+    (line,) = warm.command(*command.split(), cwd=tmp_path, code=2).stderr.splitlines()
     assert message in line

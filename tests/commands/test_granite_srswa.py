@@ -8,7 +8,7 @@ import pytest
 import ucr
 import warm
 from eval.scoring import page_text
-from support import python, read_metrics
+from support import read_metrics
 from ucr.dataset.stored import open_dataset
 from ucr.metrics import edit_distance
 from ucr.model.sources import DEFAULT_MODEL, locate
@@ -27,8 +27,8 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
 
     labelling = "inputs=pdfs", "out=labelled", f"labeller={DEFAULT_MODEL}", "feature_cache=features"
     warm.command("data_synth", "+recipe=label", *labelling, "single_share=0", "workers=0", cwd=tmp_path)
-    python(
-        "-m", "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
+    warm.command(
+        "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
     )
     data = open_dataset(tmp_path / "joined")
     assert list(data.samples["train"]) == [[0, 1]]

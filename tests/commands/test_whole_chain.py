@@ -8,7 +8,7 @@ import torch
 
 import warm
 from runs import torchrun
-from support import NANO, python, read_metrics
+from support import NANO, read_metrics
 from ucr import load_model, read_pages
 from ucr.dataset.stored import open_dataset
 
@@ -25,7 +25,7 @@ def test_from_a_pdf_to_the_scores_of_an_exported_model(shared_data, tmp_path):
 
     warm.command("data_synth", "+recipe=label", "inputs=pdfs", "out=labelled", "workers=0", cwd=tmp_path)
     joining = ["inputs=labelled", "single_share=0", "separator=<page>", "out=joined"]
-    python("-m", "data_synth", "+recipe=join", *joining, cwd=tmp_path)
+    warm.command("data_synth", "+recipe=join", *joining, cwd=tmp_path)
     data = open_dataset(tmp_path / "joined")
     assert list(data.samples["train"]) == [[0, 1]] and "text layer" in data.pages.row(0)["labeller"]
 

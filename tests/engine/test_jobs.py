@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
+import warm
 from dictation import changed, dictate
 from engine.prompts import chatty
-from support import NANO, nano_file, nano_pages, python
+from support import NANO, nano_file, nano_pages
 from ucr.cli import app
 from ucr.convert.jobs import Converter, Job
 from ucr.convert.journal import Journal
@@ -143,14 +144,14 @@ def test_an_incomplete_result_exits_1_and_names_its_pages(tmp_path):
 @pytest.mark.slow
 def test_after_a_kill_the_same_command_goes_on(tmp_path):
     nano_file(tmp_path / "book.tiff", 5)
-    command = ["-m", "ucr", "parse", "book.tiff", "--model", str(NANO), "--chunk-pages=2", "-o"]
-    python(*command, "unbroken", cwd=tmp_path)
-    with subprocess.Popen([sys.executable, *command, "out"], cwd=tmp_path) as process:
+    command = ["ucr", "parse", "book.tiff", "--model", str(NANO), "--chunk-pages=2", "-o"]
+    warm.command(*command, "unbroken", cwd=tmp_path)
+    with subprocess.Popen([sys.executable, "-m", *command, "out"], cwd=tmp_path) as process:
         while process.poll() is None and not any(tmp_path.glob("out/book.partial/*/page-000003.json")):
             time.sleep(0.01)
         process.kill()
     assert process.returncode == -signal.SIGKILL
-    assert "resuming, with 3 of 5 pages done" in python(*command, "out", cwd=tmp_path).stderr
+    assert "resuming, with 3 of 5 pages done" in warm.command(*command, "out", cwd=tmp_path).stderr
     wanted, found = (json.loads((tmp_path / x / "book.json").read_text()) for x in ("unbroken", "out"))
     assert (found["pages"], found["job"]) == (wanted["pages"], wanted["job"])
 
