@@ -30,7 +30,33 @@ def contains(text: str, wanted: str, max_diffs: int) -> bool:
 
 
 def starts_of(wanted: str, text: str, max_diffs: int) -> list[int]:
-    """Where the text has it within so many edits. Of near matches that overlap, only the best counts."""
-    from fuzzysearch import find_near_matches  # here, since the packages for a GPU run leave it out
+    """Where the text has it within so many edits. Of near matches that overlap, the first of the best counts.
 
-    return sorted(match.start for match in find_near_matches(wanted, text, max_l_dist=max_diffs))
+    The bench takes any of the best, and which one changes from run to run.
+    """
+    if not max_diffs:
+        return [found.start() for found in re.finditer(f"(?={re.escape(wanted)})", text)]
+    groups: list[list[tuple[int, int]]] = []
+    for start, edits in enumerate(_edits_by_end(wanted[::-1], text[::-1])[::-1]):
+        if edits <= max_diffs:
+            if not groups or start - groups[-1][-1][1] >= len(wanted):
+                groups.append([])
+            groups[-1].append((edits, start))
+    return [min(group)[1] for group in groups]
+
+
+def _edits_by_end(wanted: str, text: str) -> list[int]:
+    """The fewest edits of a match that ends at each character, by Myers' bit-parallel algorithm (1999)."""
+    places: dict[str, int] = {}
+    for index, character in enumerate(wanted):
+        places[character] = places.get(character, 0) | 1 << index
+    every, last = (1 << len(wanted)) - 1, 1 << len(wanted) - 1
+    rising, falling, edits, found = every, 0, len(wanted), []  # the steps down one column of the table
+    for character in text:
+        equal = places.get(character, 0) | falling
+        level = ((equal & rising) + rising ^ rising) | equal
+        up, down = falling | ~(level | rising), rising & level  # the steps from the last column to this one
+        edits += bool(up & last) - bool(down & last)
+        rising, falling = (down << 1 | ~(level | up << 1)) & every, up << 1 & level & every
+        found.append(edits)
+    return found

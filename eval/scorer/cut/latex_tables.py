@@ -1,6 +1,7 @@
 """A LaTeX `tabular` as HTML. OmniDocBench v1.6 uses LaTeXML, which would run a model's output as code."""
 
 import re
+from contextlib import suppress
 from html import escape
 
 from pylatexenc.latex2text import LatexNodes2Text
@@ -25,13 +26,22 @@ _LONGEST_CONVERTED = 2000  # characters of text; a longer stretch stays as it is
 _CONVERTER = LatexNodes2Text()
 
 
-def latex_table_html(latex: str) -> str:
-    """The first `tabular`, with its maths between dollar signs. Empty if there is none."""
+def latex_table_html(latex: str, like_latexml: bool = False) -> str:
+    """The first `tabular`, with its maths between dollar signs. Empty if there is none.
+
+    LaTeXML writes maths as `math` elements, curls apostrophes, and drops the rows and columns that are empty.
+    """
     if not (opening := _OPENING.search(latex)):
         return ""
     end = latex.rfind(_CLOSING)
     body = _INVISIBLE.sub("", latex[opening.end() : end if end >= 0 else None])
-    rows = [[_cell(text) for text in row] for row in _split(body) if len(row) > 1 or row[0].strip()]
+    rows = [
+        [_cell(text, like_latexml) for text in row] for row in _split(body) if len(row) > 1 or row[0].strip()
+    ]
+    if like_latexml and all(cell.colspan == cell.rowspan == 1 for row in rows for cell in row):
+        filled = {column for row in rows for column, cell in enumerate(row) if cell.html}
+        rows = [[cell for column, cell in enumerate(row) if column in filled] for row in rows]
+        rows = [row for row in rows if any(cell.html for cell in row)]
     width = min(max((sum(cell.colspan for cell in row) for row in rows), default=0), MAX_SPAN)
     return write_table(_without_covered(rows, width))
 
@@ -52,31 +62,36 @@ def _split(body: str) -> list[list[str]]:
     return rows
 
 
-def _cell(latex: str) -> Cell:
+def _cell(latex: str, like_latexml: bool) -> Cell:
     counts = []
     for command in (_MULTICOLUMN, _MULTIROW):
         found = command.match(latex := latex.strip())
         counts.append(min(max(int(found[1]), 1), MAX_SPAN) if found else 1)
         if found and (end := closing_braces(latex).get(found.end())):
             latex = latex[found.end() + 1 : end - 1] + latex[end:]
-    parts, position, latex = [], 0, latex.replace(r"\$", "\0")
+    html, position, latex = "", 0, latex.replace(r"\$", "\0")
     for maths in spans(latex, INLINE_MATHS):
-        formula = _BARE_SCRIPT.sub(r"\1{\2}", maths.body)  # spelled as LaTeXML spells it
-        formula = re.sub(r"(\\[A-Za-z]++) ++(?=[A-Za-z])|\s++", lambda m: f"{m[1]} " if m[1] else "", formula)
-        parts += [_text(latex[position : maths.start]), f"${formula}$"]
+        html += _text(latex[position : maths.start], like_latexml)
+        html += _math_element(maths.body) if like_latexml else f"${escape(maths.body)}$"
         position = maths.end
-    text = "".join([*parts, _text(latex[position:])]).replace("\0", "$")
-    return Cell(escape(" ".join(text.split()), quote=False), colspan=counts[0], rowspan=counts[1])
+    html = (html + _text(latex[position:], like_latexml)).replace("\0", "$")
+    return Cell(" ".join(html.split()), colspan=counts[0], rowspan=counts[1])
 
 
-def _text(latex: str) -> str:
-    if not _COMMAND.search(latex) or len(latex) > _LONGEST_CONVERTED:
-        return latex
-    latex = re.sub(r"\\(?:makecell|shortstack|thead)\b" + _OPTION, "", re.sub(r"(?<!\\)%", r"\\%", latex))
-    try:
-        return _CONVERTER.latex_to_text(latex)
-    except (AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError):
-        return latex  # a command lacks its arguments
+def _math_element(latex: str) -> str:
+    """Scripts get braces, and only the space between a command and a letter or digit stays."""
+    latex = _BARE_SCRIPT.sub(r"\1{\2}", latex)
+    latex = re.sub(r"(\\[A-Za-z]++) ++(?=[A-Za-z0-9])|\s++", lambda x: f"{x[1]} " if x[1] else "", latex)
+    return f'<math alttext="{escape(latex)}"></math>'
+
+
+def _text(latex: str, curls: bool) -> str:
+    if _COMMAND.search(latex) and len(latex) <= _LONGEST_CONVERTED:
+        bare = re.sub(r"\\(?:makecell|shortstack|thead)\b" + _OPTION, "", re.sub(r"(?<!\\)%", r"\\%", latex))
+        # It raises any of these if a command lacks its arguments.
+        with suppress(AttributeError, IndexError, KeyError, RecursionError, TypeError, ValueError):
+            latex = _CONVERTER.latex_to_text(bare)
+    return escape(latex.replace("'", "’") if curls else latex, quote=False)
 
 
 def _without_covered(rows: list[list[Cell]], width: int) -> list[list[Cell]]:

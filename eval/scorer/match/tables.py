@@ -15,11 +15,9 @@ from eval.scorer.records import TrueBlock
 
 
 def _as_html(table: Element) -> Element:
-    return (
-        table
-        if table.kind == "table"
-        else table._replace(kind="table", content=latex_table_html(table.content))
-    )
+    if table.kind == "table":
+        return table
+    return table._replace(kind="table", content=latex_table_html(table.content, like_latexml=True))
 
 
 class TableMatcher:
