@@ -9,6 +9,9 @@ from upath import UPath
 
 from ucr.errors import InputError
 
+# What file systems call a file's version or time. Their other facts differ between a listing and a look-up.
+_VERSION_KEYS = ("ETag", "etag", "blob_id", "mtime", "Last-Modified", "modify", "CRC", "created")
+
 
 def at_url(url: str) -> Path:
     """Return a path with the methods of `Path`. If it is remote, other libraries cannot open it by name."""
@@ -40,11 +43,18 @@ def is_remote(path: object) -> bool:
     return isinstance(path, UPath) and not isinstance(path, Path)
 
 
+def refresh(folder: Path) -> None:
+    """Forget what fsspec has listed of a remote folder, which other processes may have written to since."""
+    if isinstance(folder, UPath):
+        folder.fs.invalidate_cache(folder.path)
+
+
 def stamp(path: Path) -> str:
     """Return a text that changes whenever the file does, without reading it. It is empty for no file."""
     try:
         if isinstance(path, UPath):
-            return path.fs.ukey(path.path)
+            info = path.fs.info(path.path)
+            return f"{info['size']}-{next((info[key] for key in _VERSION_KEYS if info.get(key)), '')}"
         status = path.stat()
     except OSError:
         return ""

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 
 from data_synth.card import CARD
 from data_synth.dataset import WORK, Draft
+from data_synth.locations import refresh
 from data_synth.parts import PART_NAME
 from ucr.dataset.format import FORMAT_VERSION, MANIFEST, PARTS, SAMPLES, SPLITS, read_manifest
 from ucr.errors import InputError
@@ -24,6 +25,7 @@ def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
         staging = Path(scratch)
         yield (draft := Draft(out, staging, writes_card=not has_users_card))
 
+        refresh(out / PARTS)
         # The manifest goes first and comes last, so that nobody opens a mix of two sets.
         for path in [out / MANIFEST, *(out / SAMPLES / f"{split}.parquet" for split in SPLITS)]:
             path.unlink(missing_ok=True)
@@ -38,6 +40,8 @@ def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
 
 
 def _check(out: Path) -> None:
+    if not (root := [out, *out.parents][-1]).exists():  # making a folder would also make a mistyped bucket
+        raise InputError(f"{root} does not exist; check out=, or create it")
     if (out / MANIFEST).exists():
         if read_manifest(out)["format_version"] != FORMAT_VERSION:
             raise InputError(f"{out} holds a data set of an earlier version; name a new folder")

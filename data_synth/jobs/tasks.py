@@ -13,7 +13,7 @@ from typing import Any
 import data_synth
 import ucr
 from data_synth.jobs.settings import Execution
-from data_synth.locations import is_remote, stamp
+from data_synth.locations import is_remote, refresh, stamp
 from ucr.runtime.workers import in_order, listed
 
 Work = Callable[[Any], Iterable[Any]]
@@ -63,6 +63,7 @@ class Task:
 
     def outcome(self) -> Outcome | None:
         """Return None unless the task has finished. A record that a kill cut short is not valid JSON."""
+        refresh(self.record.parent)
         try:
             return json.loads(self.record.read_bytes())
         except (FileNotFoundError, ValueError):

@@ -23,7 +23,8 @@ def job(tmp_path, monkeypatch):
 
 @pytest.fixture
 def bucket():
-    yield at_url("memory://bucket")
+    (bucket := at_url("memory://bucket")).mkdir()
+    yield bucket
     fsspec.filesystem("memory").rm("/bucket", recursive=True)
 
 
@@ -85,7 +86,6 @@ def test_a_killed_task_runs_again_and_gives_the_bytes_of_one_process(job, tmp_pa
 
 @pytest.mark.parametrize("remote", [False, True])
 def test_a_second_launch_is_refused_before_any_work(job, tmp_path, bucket, remote):
-    (bucket / "other").write_text("")
     job, units = replace(job, out=bucket / "set") if remote else job, write_units(tmp_path / "in", "a")
     with launch(job) as first:
         with pytest.raises(InputError, match=f"another launch is working in {job.out}"):
