@@ -1,7 +1,5 @@
 """Tagging the labels that disagree with their page, whichever labeller made them."""
 
-from dataclasses import replace
-
 from data_synth.label.page import InputPage, witness
 from data_synth.label.results import Labels
 from ucr.check.by_ink import pictured_text
@@ -35,8 +33,7 @@ def checked(labels: Labels, page: InputPage, labeller: str = "", *, ocr: bool = 
 def _evidence(labels: Labels, page: InputPage, ocr: bool) -> Evidence:
     layer = page.from_layer
     if layer and layer.lines and not (ocr and pictured_text(layer)):
-        # The layer's fonts have been tested, and second readings would cost more than the rest of the check.
-        return replace(layer, ocr=None)
+        return layer
     if ocr:
         return gather(page.image, page.source.layer(), witness(), page.source.turned)
     turn = 90 * _is_sideways(labels)

@@ -1,6 +1,6 @@
 """A page as a labeller and the check get it: its image, its evidence, and the document that it is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -37,7 +37,9 @@ class InputPage:
         """The evidence of the text layer, without the text that is hidden or in a garbled font."""
         if not (layer := self.source.layer()):
             return None
-        return from_layer(self.image, layer, witness(), _proven.setdefault(self.pages, set()))
+        evidence = from_layer(self.image, layer, witness(), _proven.setdefault(self.pages, set()))
+        # OCR has tested the fonts. Its second readings would cost more than all the rest of the check.
+        return evidence and replace(evidence, ocr=None)
 
 
 def witness() -> Ocr | None:

@@ -53,6 +53,11 @@ class Claim:
         return [word for line in self.lines for word in line.words]
 
     @property
+    def is_verbatim(self) -> bool:
+        """Whether it has the words of its lines, and no others."""
+        return self.key == "".join(key_of(line.text) for line in self.lines)
+
+    @property
     def is_figure(self) -> bool:
         return self.block.label in FIGURES
 

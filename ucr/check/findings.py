@@ -15,7 +15,7 @@ class Findings:
     kinds: tuple[str, ...]  # of the evidence that was used
     blocks: list[Block] = field(default_factory=list)
     removed: list[Block] = field(default_factory=list)
-    mended: list[Block] = field(default_factory=list)  # those of `blocks` whose text was changed
+    mended: list[tuple[Block, Block]] = field(default_factory=list)  # each before and after its text changed
     added: list[Block] = field(default_factory=list)  # those of `blocks` that were missing
     claims: list[Claim] = field(default_factory=list)  # the lines that each block was compared with
     doubts: list[Doubt] = field(default_factory=list)

@@ -24,6 +24,7 @@ FUSED = "numbers are run together"
 # No date, version, address or amount with separators has four digits between two points.
 _FUSED_DECIMALS = re.compile(r"(?<![\w/.:-])-?\d++\.\d{4,}+\.\d{3}")
 _LATEX = re.compile(r"(?<!\\)\$(?![_^]\{[^${}]*+\}\$)|\\[(\[]")
+_HYPHEN = re.compile(r"(?<=[^\W\d])-(?=[^\W\d])")
 _SCRIPT = re.compile(r"\$[_^]\{[^${}]*+\}\$")
 
 
@@ -43,7 +44,9 @@ def disagreements(blocks: Sequence[Block], evidence: Evidence) -> list[str]:
         reasons.append("the page does not show a block")
     if added - removed:  # which has no furniture, since many formats leave that out on purpose
         reasons.append(UNREAD)
-    for block in found.mended:
+    for block, mended in found.mended:
+        if _HYPHEN.sub("", block.text) == _HYPHEN.sub("", mended.text):
+            continue  # no page shows whether the hyphen at the end of a line is the word's own
         kind = {"table": "a table", "equation": "a formula"}.get(block.label, "some text")
         reasons.append(f"{kind} differs from the page")
     reasons += _wrong_forms(found.claims)

@@ -46,7 +46,7 @@ def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence
             # No page shows the language of its code, and models often guess it wrongly.
             found.blocks.append(replace(checked, language=None))
             if checked.text != claim.block.text:
-                found.mended.append(checked)
+                found.mended.append((claim.block, checked))
         else:
             found.removed.append(claim.block)
     new = missed_blocks(missed, evidence, found)
@@ -127,6 +127,8 @@ def _check_prose(claim: Claim, evidence: Evidence, found: Findings, is_unfinishe
     if bullet and (drawn := _BULLET.match(page.text)):
         page = page.after(drawn.end())
 
+    if page.text == said and is_legible(words) and not any(word.is_maths for word in words):
+        return block.text
     if is_unrelated(claim, evidence):
         if not is_legible(words):
             found.doubt(box, UNREAD, is_unread=True)

@@ -45,7 +45,7 @@ def running_text(lines: Sequence[Line], key: str, compounds: Container[str], is_
     """In the order that is nearest to the block's `key`, since a block may run over columns."""
     rows = rows_of(lines)
     text = _of_rows(rows, compounds, is_code)
-    if len(rows) == 1 or is_code or joined(text.tokens) == key:
+    if len(rows) == 1 or is_code or key_of(text.text) == key:
         return text
     by_columns = [row for column in columns_of(lines, lines[0].height) for row in rows_of(column)]
     as_said = [[line] for line in sorted(lines, key=lambda line: _place(key_of(line.text), key))]

@@ -58,6 +58,7 @@ def code_tokens_of(code: str) -> list[Token]:
     return [Token(_normal(x[0]) or x[0], *x.span()) for x in re.finditer(r"""\w++|[^\w\s"'`´‘’“”]""", code)]
 
 
+@lru_cache(maxsize=2**10)
 def key_of(text: str) -> str:
     """For finding one text in another."""
     return joined(tokens_of(text))

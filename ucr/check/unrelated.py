@@ -20,6 +20,8 @@ def is_unrelated(claim: Claim, evidence: Evidence) -> bool:
     """Whether it says nothing, or something else than lines that could replace it."""
     if not claim.key:
         return not claim.block.text.strip("- ") or len(key_of(Line.of(claim.lines).text)) > NOTABLE
+    if claim.is_verbatim:
+        return False
     if len(claim.key) + sum(line.letters for line in claim.lines) < 30 or not _can_replace(claim, evidence):
         return False
     page = running_text(claim.lines, claim.key, (), is_code=False)

@@ -12,6 +12,7 @@ from ucr.evidence.fonts import Shape, wrong_fonts
 from ucr.evidence.ink import (
     around,
     box_of,
+    closed,
     corners_of,
     faint_ink_of,
     line_height_of,
@@ -87,7 +88,7 @@ def from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None, proven: se
     image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
     rows = text_layer.layer_lines(layer)
     height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
-    drawn = faint_ink_of(np.asarray(layer.background))
+    drawn = closed(faint_ink_of(np.asarray(layer.background)))
     rules = rules_of(drawn, height)
     wrong = wrong_fonts(rows, image, ocr, proven) if ocr else set()
     kept = []

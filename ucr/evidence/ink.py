@@ -20,6 +20,8 @@ def ink_of(grey: np.ndarray) -> np.ndarray:
 
 
 def faint_ink_of(grey: np.ndarray) -> np.ndarray:
+    if grey.min() == grey.max():
+        return np.zeros(grey.shape, bool)
     return _marks(_smoothed(_smoothed(grey).T).T, _FAINT)
 
 
@@ -53,6 +55,11 @@ def spread(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
     return _sliding(np.maximum, mask, size)
 
 
+def closed(mask: np.ndarray) -> np.ndarray:
+    """Without the hollow between the two edges of a hairline."""
+    return _sliding(np.minimum, spread(mask, (3, 3)), (3, 3)) if mask.any() else mask
+
+
 def _sliding(pick: Callable[..., np.ndarray], values: np.ndarray, size: Sequence[int]) -> np.ndarray:
     """SciPy's minimum or maximum filter. Doubling the window on whole arrays is ten times as fast."""
     values = np.pad(values, [(side // 2, (side - 1) // 2) for side in size], "edge")
@@ -67,6 +74,8 @@ def _sliding(pick: Callable[..., np.ndarray], values: np.ndarray, size: Sequence
 
 def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
     """Straight strokes that are longer than those of any letter, and than the serifs of any word."""
+    if not ink.any():
+        return ink
     return long_runs(ink, (1, round(5 * height))) | long_runs(ink, (round(1.6 * height), 1))
 
 

@@ -36,12 +36,12 @@ class Gaps:
         inked = self.marks[window(box)].any(axis=0)
         return int(np.diff(np.flatnonzero(np.concatenate([[True], inked, [True]]))).max()) - 1
 
-    def parts(self, last: Word, word: Word) -> bool:
+    def parts(self, last: Word, word: Word, *, may_be_ruled: bool) -> bool:
         """A wide space in justified prose is no gutter, since the lines above and below fill it."""
         top, bottom = word.box[1], word.box[3]
         height = bottom - top
         left, right = last.box[2] - height / 4, word.box[0] + height / 4
-        if word.is_after_space and self.is_ruled((left, top, right, bottom)):
+        if may_be_ruled and word.is_after_space and self.is_ruled((left, top, right, bottom)):
             return True
         least = height * (1.1 if last.text[-1] in _WIDE or word.text[0] in _WIDE else 0.55)
         if (
@@ -64,7 +64,9 @@ def lines_of(rows: Sequence[Row], gaps: Gaps, image: Image) -> list[Line]:
 
 def _cut(row: Row, gaps: Gaps) -> Iterator[Row]:
     words, quad = row
-    cuts = [index for index in range(1, len(words)) if gaps.parts(words[index - 1], words[index])]
+    band = window(around(word.box for word in words))[0]
+    may_be_ruled = bool(gaps.rules[band].any())
+    cuts = [i for i in range(1, len(words)) if gaps.parts(words[i - 1], words[i], may_be_ruled=may_be_ruled)]
     if not cuts:
         yield row
         return

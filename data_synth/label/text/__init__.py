@@ -24,6 +24,7 @@ from ucr.evidence.gathering import from_ink
 from ucr.evidence.layout import PAGE_NUMBER, margin_row
 from ucr.evidence.layout.columns import columns_of
 from ucr.evidence.layout.lines import Line, rows_of
+from ucr.evidence.layout.paragraphs import LEADER
 from ucr.evidence.pose import Pose
 
 NAME = "the PDF's text layer"
@@ -74,7 +75,7 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
             inexact.add(line)
         return line
 
-    pieces = [spelt(line) for line in with_drawn_signs(sheet.evidence.printed, sheet)]
+    pieces = [spelt(line) for line in with_drawn_signs(_with_leaders(sheet.evidence.printed), sheet)]
     lines = with_graphics(tags.with_tables(tags.with_formulas(pieces), sheet), sheet)
     aside = [replace(line, label="aside_text") for line in lines if is_turned(line) and not line.label]
     lines = _with_fields([line for line in lines if line.label or not is_turned(line)])
@@ -99,6 +100,30 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
     return Labels(link_columns(blocks), tuple(tag for tag, holds in doubts.items() if holds))
 
 
+def _with_leaders(lines: Sequence[Line]) -> list[Line]:
+    """The dots that lead to a page number line up from row to row, so they were cut as if into columns."""
+    groups: list[list[Line]] = []
+    for last, line in zip([None, *lines], lines, strict=False):
+        is_level = last and abs(last.middle - line.middle) < line.height / 4 and line.left > last.left
+        if last and is_level and (_is_dots(line.text) or (len(line.text) < 8 and _ends_in_dots(groups[-1]))):
+            groups[-1].append(line)
+        else:
+            groups.append([line])
+    return [x for group in groups for x in ([Line.of(group)] if LEADER.search(_text(group)) and group[1:] else group)]
+
+
+def _is_dots(text: str) -> bool:
+    return text.startswith((". .", "· ·")) or not text.strip(".·… ")
+
+
+def _ends_in_dots(lines: Sequence[Line]) -> bool:
+    return _text(lines).endswith((". .", "...", "· ·", "……"))
+
+
+def _text(lines: Sequence[Line]) -> str:
+    return " ".join(line.text for line in lines)
+
+
 def _columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
     """A wide space in a line of prose is no gutter, if the file goes straight on across it."""
     groups: list[list[Line]] = []
@@ -110,7 +135,10 @@ def _columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
             groups[-1].append(line)
         else:
             groups.append([line])
-    pieces = {group[0] if len(group) == 1 else Line.of(group): group for group in groups}
+    wholes = [group[0] if len(group) == 1 else Line.of(group) for group in groups]
+    # The entries of an index fill their column as prose does.
+    wholes = [replace(x, text="x" * len(x.text)) if LEADER.search(x.text) else x for x in wholes]
+    pieces = dict(zip(wholes, groups, strict=True))
     return [
         [x for line in column for x in pieces[line]]
         for column in columns_of(list(pieces), sheet.evidence.height)
@@ -147,6 +175,8 @@ def _furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[
         found = margin_row(rows, evidence.body, evidence.image.height, top)
     else:
         found = []
+    if len(found) > 1 and found[0].label == found[1].label and found[1].left - found[0].right < 2 * evidence.height:
+        found[:2] = [Line.of(found[:2], label=found[0].label)]
     return found, [line for line in lines if not (found and line in row)]
 
 

@@ -38,7 +38,7 @@ def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
     for kind, run in groupby(zip(kinds, rows, wholes, strict=True), lambda x: x[0]):
         _, own, joined = zip(*run, strict=True)
         if kind == "code":
-            yield from (Line.of(part, code_of(part), "code") for part in _listings(joined, sheet))
+            yield from (Line.of(part, code_of(part, sheet.typewriters), "code") for part in _listings(joined, sheet))
         elif kind == "equation":
             yield from _equations(own, sheet)
         else:
@@ -69,8 +69,12 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
     height = whole.height
     is_next = before is not None and whole.top - before.bottom < 0.35 * height
     # The last line of a paragraph may well hold nothing but an address or a formula.
-    if before and is_next and not (kind_before or before.label):
-        is_cut = before.words[-1].font in sheet.typewriters or not ENDED.search(before.text)
+    if (
+        before
+        and whole.top - before.bottom < (0.35 if ENDED.search(before.text) else 0.6) * height
+        and not (kind_before or before.label)
+    ):
+        is_cut = any(x.font in sheet.typewriters for x in before.words[-1].glyphs[-1:]) or not ENDED.search(before.text)
         is_full = right - before.right < whole.words[0].box[2] - whole.left + 2 * height
         if is_cut and is_full and -3 * height < whole.left - before.left < 1.5 * height:
             return ""

@@ -37,7 +37,12 @@ def with_graphics(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
             plots.append(box)  # its grid and its axes must not pass for a table
         else:
             others.append((box, curves, is_drawing))
-    lines, boxes = _with_tables(_with_figures(lines, plots, sheet), sheet), []
+    # The cells of a table are no labels of a plot beside it.
+    grids = [box for box, *_ in others if not any(share_inside(box, plot) > 0.5 for plot in plots)]
+    wide = [box for box in grids if box[2] - box[0] > 12 * height] if plots else []
+    cells = [line for line in lines if any(share_inside(line.box, box) > 0.5 for box in wide)]
+    lines = _with_figures([line for line in lines if line not in cells], plots, sheet) + cells
+    lines, boxes = _with_tables(lines, sheet), []
     for box, curves, is_drawing in others:
         if _is_figure(box, lines, is_drawing, sheet):
             boxes.append(box)

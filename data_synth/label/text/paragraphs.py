@@ -17,7 +17,7 @@ from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.paragraphs import CAPTION, title_level
 
 _NOTE_MARK = re.compile(r"\$\^\{[^{}]{1,4}\}\$|\d{1,3}(?![\d.,])|[*∗†‡§¹²³⁴⁵⁶⁷⁸⁹①-⑳]")
-_ENTRY = re.compile(r"(?:[.·…] ?){4}\W*+\w{1,5}(?:, \d++)*+$")  # of a table of contents or an index
+_ENTRY = re.compile(r"(?:(?:[.·…] ?){4}\W*+\w{1,5}|\. \. \d++)(?:, \d++)*+$")  # of a table of contents or an index
 _REFERENCE = re.compile(r"\[\w[\w+]{0,9}\] ")
 _LONGEST_TITLE = 200  # characters
 
@@ -62,10 +62,10 @@ class Column:
             line.left > last.right
             or line.right < last.left
             or step > 1.7 * leading
-            or _ENTRY.search(last.text)
+            or _is_entry(last)
         ):
             return False
-        is_one_size = face.is_sized_like(last_face) or max(face.typed, last_face.typed) > 0.9
+        is_one_size = face.is_sized_like(last_face) or max(face.typed, last_face.typed) > 0.5
         marker = ITEM.match(line.text) or _REFERENCE.match(line.text)
         is_bulleted = bool(
             marker and marker.lastgroup == "bullet" and (is_short or line.text[0] not in "-–—*")
@@ -80,7 +80,7 @@ class Column:
         if step > 1.1 * leading and not (is_mid_sentence and (has_maths or step < 1.25 * leading)):
             return False
         is_in_list = ITEM.match(group[0].text) and line.left < group[0].left + size / 2
-        if (marker and (is_short or has_ended or is_in_list)) or (_ENTRY.search(line.text) and is_short):
+        if (marker and (is_short or has_ended or is_in_list)) or (_is_entry(line) and is_short):
             return False
         if (CAPTION.match(line.text) and (is_short or has_ended)) or line.words[0].script == "^":
             return False
@@ -123,15 +123,13 @@ class Column:
             return "image_caption"
         if self._is_title(groups, index, text, is_tagged=role == "title"):
             return "title"
-        return "list_item" if ITEM.match(text) and not _ENTRY.search(text) else "text"
+        return "list_item" if ITEM.match(text) and not _is_entry(group[-1]) else "text"
 
     def _is_title(self, groups: Sequence[Sequence[Line]], index: int, text: str, *, is_tagged: bool) -> bool:
         group, body = groups[index], self.sheet.body
         faces = [self.sheet.face(line) for line in group]
-        *words, last = group[-1].words
-        has_page_number = words and last.text.isdigit() and last.box[0] - words[-1].box[2] > 3 * body.size
         is_words = sum(map(str.isalpha, text)) >= max(2, len(text.lstrip("0123456789. ")) / 3)
-        if len(group) > 4 or len(text) > _LONGEST_TITLE or _ENTRY.search(text) or has_page_number:
+        if len(group) > 4 or len(text) > _LONGEST_TITLE or _is_entry(group[-1]):
             return False
         is_bold = all(face.is_bold for face in faces) and not body.is_bold
         is_large = faces[0].size > LARGER * body.size
@@ -155,7 +153,7 @@ class Column:
             and above > 0.3 * body.size
             and (is_bold or above > below - 0.1 * body.size)
         )
-        is_legible = faces[0].size > 0.88 * body.size and faces[0].typed < 0.5
+        is_legible = faces[0].size > 0.88 * body.size and faces[0].typed < (0.95 if is_bold else 0.5)
         is_introducing = after is not None and (is_bold or after.letters > 25)
         return is_marked and is_alone and is_legible and is_introducing and text[-1] not in ".:。："
 
@@ -182,11 +180,23 @@ class Column:
         for last, line in pairwise(group):
             if label == "text" and self._stops_short(group, last, line):  # as in an address or a poem
                 runs.append([])
-            runs[-1].append(line.text)
+            end, start = last.words[-1], line.words[0]
+            is_cut_code = end.text[-1] == "-" and {end.font, start.font} <= self.sheet.typewriters
+            if is_cut_code and runs[-1]:  # typesetters add no hyphen to it
+                runs[-1][-1] += line.text
+            else:
+                runs[-1].append(line.text)
         text = "\n".join(joined(run, self.sheet.compounds) for run in runs)
         if label != "list_item" or not (marker := ITEM.match(text)) or marker["number"]:
             return text
         return "- " + (text[marker.end() :] if marker["bullet"] else text)
+
+
+def _is_entry(line: Line) -> bool:
+    """Whether it ends in a page number, after dots or a wide space."""
+    *words, last = line.words
+    is_far = bool(words) and last.text.isdigit() and last.box[0] - words[-1].box[2] > 3 * line.height
+    return is_far or _ENTRY.search(line.text) is not None
 
 
 def baseline_of(line: Line) -> float:

@@ -155,7 +155,7 @@ def _is_closed_up(last: Word, word: Word) -> bool:
     gap = (word.box[0] - last.box[2]) / (word.box[3] - word.box[1])
     if last.text[-1] in _WIDE_SIGNS or word.text[0] in _WIDE_SIGNS:
         return gap < 1.2
-    return gap < 0.22 and word.text[0] in ")],.;’”" and (is_italic(last.font) or last.is_maths)
+    return gap < 0.22 and word.text[0] in ")],.;’”" and (is_italic(last.font) or last.is_maths or bool(last.script))
 
 
 def joined(texts: Sequence[str], compounds: Container[str]) -> str:
@@ -169,7 +169,7 @@ def joined(texts: Sequence[str], compounds: Container[str]) -> str:
     return join_lines(whole, compounds)
 
 
-def code_of(rows: Sequence[Line]) -> str:
+def code_of(rows: Sequence[Line], typewriters: Container[str]) -> str:
     """With its indents, its runs of spaces and its empty lines."""
     lines = [glyphs_of(row) for row in rows]
     steps = [
@@ -185,8 +185,10 @@ def code_of(rows: Sequence[Line]) -> str:
         if index:
             text += "\n" * max(round((rows[index].middle - rows[index - 1].middle) / leading), 1)
         at = margin
-        for glyph in line:
-            spaces = round((glyph.origin[0] - at) / pitch) if glyph.is_after_space or glyph is line[0] else 0
+        for last, glyph in zip([None, *line], line, strict=False):
+            spaces = round((glyph.origin[0] - at) / pitch) if glyph.is_after_space or last is None else 0
+            if last and glyph.is_after_space and glyph.box[0] - last.box[2] > glyph.size / 4:
+                spaces = max(spaces, glyph.font not in typewriters or last.font not in typewriters)
             text += " " * spaces + plain(glyph.text)
             at = glyph.origin[0] + (pitch if is_spaced(glyph.text[0]) else glyph.size)
     return text

@@ -113,8 +113,8 @@ def _margins(sample: Sequence[Sequence[_Line]]) -> dict[int, bool]:
     margins = {}
     for y, found in texts.items():
         if len(found) >= max(3, len(sample) / 5):
-            plain = Counter(re.sub(r"\d", "", text) for text in found)
-            running = [x for x in found if plain[re.sub(r"\d", "", x)] > 1 or _NUMBERED.search(x)]
+            starts = [re.sub(r"\d", "", text)[:9] for text in found]
+            running = [x for x, start in zip(found, starts, strict=True) if starts.count(start) > 1 or _NUMBERED.search(x)]
             margins[y] = len(running) > 0.7 * len(found)
     return margins
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from ucr.document.blocks import STRUCK
@@ -42,6 +43,7 @@ _PREFIX = re.compile(
 )
 
 
+@lru_cache(maxsize=2**14)
 def is_spaced(*characters: str) -> bool:
     """Chinese and Japanese put no space between words. Korean, though as wide, does."""
     return not any(unicodedata.east_asian_width(c) in "WF" and not "가" <= c <= "힣" for c in characters)

@@ -15,6 +15,8 @@ from ucr.document.readers.base import Field, Glyph, TextLayer
 MAX_GLYPHS = 200_000  # a page with more is checked as if it had no text layer
 MAX_DEPTH = 30  # of forms within forms
 _LINE_END_HYPHENS = (0x02, 0xAD, 0xFFFE)
+_SPACES = " \r\n\t\xa0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
+_WIDTHLESS = "\u200b\u2060\u2061\u2062\u2063\ufe0e\ufe0f\ufeff"
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _WRITTEN = (raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
@@ -51,15 +53,15 @@ def _transform(page: pdfium.PdfPage, scale: float) -> ToPixels:
     width, height = (fine * ceil(side * scale) for side in page.get_size())
     convert = pdfium.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap
     (x0, y0), (x1, y1), (x2, y2) = convert(0, 0), convert(span, 0), convert(0, span)
-    return lambda x, y: (
-        (x0 + (x * (x1 - x0) + y * (x2 - x0)) / span) / fine,
-        (y0 + (x * (y1 - y0) + y * (y2 - y0)) / span) / fine,
-    )
+    a, b, c, d = ((end - start) / span / fine for start, end in ((x0, x1), (x0, x2), (y0, y1), (y0, y2)))
+    left, top = x0 / fine, y0 / fine
+    return lambda x, y: (left + a * x + b * y, top + c * x + d * y)
 
 
 def _box(to_pixels: ToPixels, *edges: float) -> tuple[float, float, float, float]:
-    (x0, y0), (x1, y1) = to_pixels(*edges[:2]), to_pixels(*edges[2:])
-    return min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+    (x0, y0), (x1, y1) = to_pixels(edges[0], edges[1]), to_pixels(edges[2], edges[3])
+    (left, right), (top, bottom) = (x0, x1) if x0 < x1 else (x1, x0), (y0, y1) if y0 < y1 else (y1, y0)
+    return left, top, right, bottom
 
 
 def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
@@ -69,7 +71,9 @@ def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
     for index in range(text.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
         character = "-" if code in _LINE_END_HYPHENS else chr(code) if code < 0x110000 else "\ufffd"
-        if character in " \r\n\t\xa0\u3000" or not (item := raw.FPDFText_GetTextObject(handle, index)):
+        if character in _WIDTHLESS:
+            continue
+        if character in _SPACES or not (item := raw.FPDFText_GetTextObject(handle, index)):
             is_after_space = True
             continue
         if 0xDC00 <= code < 0xE000 and 0xD800 <= raw.FPDFText_GetUnicode(handle, index - 1) < 0xDC00:

@@ -86,7 +86,7 @@ class Body(NamedTuple):
 
 
 def _letters(text: str) -> int:
-    return len(text) if text.isascii() else sum(1 if is_spaced(character) else 2 for character in text)
+    return len(text) if text.isascii() else 2 * len(text) - sum(map(is_spaced, text))
 
 
 def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) -> list[Line]:
@@ -116,7 +116,7 @@ def _stroke(pixels: np.ndarray) -> float:
     """Twice the ink over the length of its outline."""
     if min(pixels.shape) < 2:
         return 0.0
-    paper = np.bincount(pixels.ravel()).cumsum().searchsorted(pixels.size / 2)  # the median
+    paper = np.bincount(pixels[:, ::3].ravel()).cumsum().searchsorted(pixels.size / 6)  # about the median
     ink = np.abs(pixels.astype(np.float32) - np.float32(paper))
     ink = (ink - 0.1 * ink.max()).clip(min=0)  # the grain of paper is no ink
     outline = np.sqrt(np.diff(ink, axis=0)[:, 1:] ** 2 + np.diff(ink, axis=1)[1:] ** 2).sum()
