@@ -12,7 +12,7 @@ import argparse
 import io
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import mean
@@ -20,6 +20,7 @@ from statistics import mean
 import pypdfium2 as pdfium
 import yaml
 
+from benchmarks.faults import scanned
 from benchmarks.reporting import Row, report
 from data_synth.label.checking import checked
 from data_synth.label.labellers import load_labeller
@@ -100,7 +101,7 @@ def pdfs(paths: Sequence[Path], names: Sequence[str], every: int) -> Iterator[Ro
 
 def typeset(paths: Sequence[Path], seeds: int) -> Iterator[Row]:
     """The sources are set in several designs, and labelled with the PDF's structure tree and without it."""
-    results: dict[str, list[tuple[Labels, Sequence[Block]]]] = {"tagged": [], "untagged": [], "exact": []}
+    results: dict[str, list[tuple[Labels, Sequence[Block]]]] = defaultdict(list)
     for path, seed in ((path, seed) for path in paths for seed in range(seeds)):
         volume = render_work([path], f"{path.name}/{seed}")
         truths = {index: sheet.blocks for index, sheet in enumerate(volume) if not sheet.problem}
@@ -108,7 +109,11 @@ def typeset(paths: Sequence[Path], seeds: int) -> Iterator[Row]:
         for kind, pages in (("tagged", read_pages(pdf)), ("untagged", read_pages(without_tags(pdf)))):
             made = (labels for labels, _ in labelled("text", pages, list(truths)))
             results[kind] += zip(made, truths.values(), strict=True)
-        results["exact"] += [(checked(Labels(x), InputPage(pages, i)), x) for i, x in truths.items()]
+        for index, truth in truths.items():  # whatever the check tags here is a false alarm
+            page = InputPage(pages, index)
+            results["exact"].append((checked(Labels(truth), page), truth))
+            scan = InputPage(Pages.of([scanned(page.image)]), 0)
+            results["exact, on a scan"].append((checked(Labels(truth), scan, ocr=False), truth))
     for kind, pairs in results.items():
         kept = [(labels.blocks, x) for labels, x in pairs if not (labels.error or DISAGREES in labels.tags)]
         row: Row = {"labels": kind, "pages": len(pairs), "kept": len(kept)}

@@ -13,13 +13,14 @@ from ucr.check.tokens import key_of
 from ucr.document.blocks import FURNITURE, Block
 from ucr.document.boxes import share_inside
 from ucr.document.tables import TAG
-from ucr.evidence.layout.lines import rows_of
+from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.paragraphs import BULLETS
 from ucr.evidence.page import Evidence
 from ucr.evidence.text_layer import is_variable
 
 FORMULA_AS_TEXT = "a formula is not written in LaTeX"
 FUSED = "numbers are run together"
+_PICTURE = "text is labelled as a picture"
 
 # No date, version, address or amount with separators has four digits between two points.
 _FUSED_DECIMALS = re.compile(r"(?<![\w/.:-])-?\d++\.\d{4,}+\.\d{3}")
@@ -49,17 +50,19 @@ def disagreements(blocks: Sequence[Block], evidence: Evidence) -> list[str]:
             continue  # no page shows whether the hyphen at the end of a line is the word's own
         kind = {"table": "a table", "equation": "a formula"}.get(block.label, "some text")
         reasons.append(f"{kind} differs from the page")
-    reasons += _wrong_forms(found.claims)
+    reasons += _wrong_forms(found.claims, evidence.height)
     figures = [claim.box for claim in found.claims if claim.is_figure and claim.box and not claim.block.text]
     if any(share_inside(box, figure) > 0.5 for box in pictured_text(evidence) for figure in figures):
-        reasons.append("text is labelled as a picture")
+        reasons.append(_PICTURE)
     return list(dict.fromkeys(reasons))
 
 
-def _wrong_forms(claims: Sequence[Claim]) -> Iterator[str]:
+def _wrong_forms(claims: Sequence[Claim], height: float) -> Iterator[str]:
     """What the repairs let pass, since the words are right, but a model should not be taught."""
     for claim in claims:
         if claim.is_figure:
+            if not claim.block.text and any(_is_sentence(line, height) for line in claim.lines):
+                yield _PICTURE
             continue
         label = claim.block.label
         text = TAG.sub(" ", claim.block.text) if label == "table" else claim.block.text
@@ -71,6 +74,10 @@ def _wrong_forms(claims: Sequence[Claim]) -> Iterator[str]:
         starts = (row[0].text[0] for row in rows_of(claim.lines))
         if label in ("text", "title") and any(start in BULLETS for start in starts):
             yield "a list item is labelled as text"
+
+
+def _is_sentence(line: Line, height: float) -> bool:
+    return line.letters > 45 and line.text[-1] in ".。" and line.height > 0.9 * height
 
 
 def _has_fused_numbers(text: str, claim: Claim) -> bool:

@@ -28,7 +28,7 @@ def with_graphics(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         if min(shape.shape) < 1.2 * height:
             continue
         curves = shape & ~spread(evidence.rules[window(box)], (7, 7))
-        is_spread = curves.any(axis=0).mean() > 0.2 or len(shape) > 5 * height
+        is_spread = curves.any(axis=0).mean() > 0.2  # unlike an icon in a frame
         is_drawing = (
             is_spread and curves.sum() > max(0.1 * shape.sum(), height**2 / 2)
         ) or shape.mean() > 0.5
