@@ -136,8 +136,10 @@ class LineResult(PaddleResult):
         kept = [i for i, text in enumerate(self.rec_texts) if text.strip() and scores[i] >= floor]
         reread = partial(self._recognise, image) if self._recognise else None
         blocks = group_lines([self.rec_texts[i] for i in kept], quads[kept], image, aligned, reread)
+        unsure = [x for i in kept if scores[i] < LEGIBLE and len(x := self.rec_texts[i]) > _FEW_LETTERS]
         tags = {
-            "doubtful": lengths[scores < LEGIBLE].sum() > 0.05 * lengths.sum(),
+            "doubtful": lengths[scores < LEGIBLE].sum() > 0.05 * lengths.sum()
+            or any(text in block.text for text in unsure for block in blocks),
             "formulas as text": any(_FORMULA.search(block.text) for block in blocks),
         }
         return turn_back(

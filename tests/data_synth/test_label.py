@@ -10,7 +10,7 @@ import pytest
 import torch
 from PIL import Image, ImageDraw, ImageFont
 
-from benchmarks.labelling import label_text, text_layer
+from benchmarks.labelling import label_text
 from data_synth.dataset import read_manifest, stream_rows
 from data_synth.label import files, ocr_files, paddle, worker
 from data_synth.label.labellers import Labeller, ModelOptions, load_labeller, one_by_one
@@ -241,7 +241,7 @@ def test_the_command_with_real_paddleocr(tmp_path, offline):
 def test_prose_agrees_with_the_text_layer(shared_data, name, number, offline):
     path = shared_data / "documents" / name
     blocks = load_labeller("ppocr", paddle.Options())(read_pages(path)[number - 1])
-    assert edit_distance(label_text(blocks), text_layer(path, number)) <= 0.03
+    assert edit_distance(label_text(blocks), read_pages(path).text(number - 1)) <= 0.03
 
 
 @pytest.mark.slow

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import ndimage
 
 from ucr.check.claims import Claim
 from ucr.check.findings import UNREAD, Findings
 from ucr.check.prose import NOTABLE
 from ucr.document.blocks import Block, to_grid
 from ucr.document.boxes import area, iou
-from ucr.evidence.ink import Rectangle, clusters_of, grown, shapes_of, window, without
+from ucr.evidence.ink import Rectangle, clusters_of, grown, line_height_of, shapes_of, window, without
 from ucr.evidence.page import INK_OF_A_LETTER, Evidence
 from ucr.evidence.words import is_legible
 
@@ -43,9 +44,19 @@ def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
         found.doubt(claim.box, "the model did not finish a block", is_unread=True)
     elif evidence.ocr and len(claim.key) >= NOTABLE and block.label != "equation":
         found.doubt(claim.box, "no text was found where the model wrote some")
-    elif block.label not in ("equation", "table") and not 0.3 * room - 8 < len(claim.key) < 3 * room + 8:
+    elif block.label not in ("equation", "table") and not _fits_its_ink(claim, evidence, room):
         found.doubt(claim.box, "a block has too much or too little text for its ink")
     return block
+
+
+def _fits_its_ink(claim: Claim, evidence: Evidence, room: float) -> bool:
+    """The least that it must say is judged within its own box, and by the size of its own type."""
+    assert claim.box
+    letters = len(claim.key)
+    if letters > 0.3 * room - 8:
+        return letters < 3 * room + 8
+    own = line_height_of(evidence.ink[window(claim.box)]) or claim.box[3] - claim.box[1]
+    return letters > 0.3 * evidence.room_in(claim.box) / max(own / evidence.height, 1) ** 2 - 8
 
 
 def _repeats(block: Block, other: Block) -> bool:
@@ -92,20 +103,22 @@ def pictured_text(evidence: Evidence) -> list[Rectangle]:
         return []
     places = []
     for box, marks in shapes_of(evidence.unread, (1.5 * height, 2 * height)):
-        rows = [row for _, row in shapes_of(marks, (0, height)) if _is_row_of_letters(row, height)]
-        is_logo = len(rows) < 6 and all(row.shape[1] < 18 * row.shape[0] for row in rows)
-        if not is_logo and sum(map(np.count_nonzero, rows)) > max(
-            PICTURED * letter, 0.7 * np.count_nonzero(marks)
-        ):
+        # Ascenders and descenders may join the rows, but only the letters' bodies fill much of their band.
+        filled = ndimage.uniform_filter1d(marks.astype(np.float32), round(3 * height) | 1, axis=1) > 0.3
+        bands = [(marks[window(place)] & band, band) for place, band in shapes_of(filled, (0, height))]
+        rows = [row for row, band in bands if _is_row_of_letters(row, band, height)]
+        is_logo = len(rows) < 6 and all(row.shape[1] < 22 * row.shape[0] for row in rows)
+        if not is_logo and sum(map(np.count_nonzero, rows)) > max(PICTURED * letter, 0.55 * marks.sum()):
             places.append(box)
     return places
 
 
-def _is_row_of_letters(marks: np.ndarray, height: float) -> bool:
-    """Unlike a curve or a row of dots, letters fill their band, and there are many of them."""
-    tall, wide = marks.shape
-    is_band = 0.35 * height < tall < 4 * height and wide > 3 * tall
-    return is_band and marks.mean() > 0.2 and len(clusters_of(marks)) >= max(2, wide / tall / 8)
+def _is_row_of_letters(marks: np.ndarray, band: np.ndarray, height: float) -> bool:
+    """Unlike a curve or a bar, it is as thick as type, and in many pieces."""
+    width = band.shape[1]
+    thickness = np.count_nonzero(band) / width
+    is_band = 0.25 * height < thickness < 3 * height and width > 3 * thickness
+    return is_band and len(clusters_of(marks)) >= max(2, width / thickness / 12)
 
 
 def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:

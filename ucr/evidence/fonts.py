@@ -1,7 +1,7 @@
 """A PDF's font may map its shapes to the wrong characters, so OCR reads a sample of each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 from PIL.Image import Image
@@ -54,6 +54,19 @@ def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr, proven: 
         elif samples:
             proven.update(_shape(glyph) for run in runs[font] for word in run for glyph in word.glyphs)
     return wrong
+
+
+def has_wrong_heights(glyphs: Iterable[Glyph]) -> bool:
+    """A rougher test of fonts, which needs no OCR: a Latin "a" must be short, and a capital must be tall."""
+    fits: dict[str, list[bool]] = defaultdict(list)
+    for glyph in glyphs:
+        above, below = ((glyph.origin[1] - glyph.box[edge]) / max(glyph.size, 1) for edge in (1, 3))
+        if glyph.text in "acemnorsuvwx" and not glyph.angle:
+            fits[glyph.font].append(above < 0.6 and below > -0.1)
+        elif "A" <= glyph.text <= "Z" and not glyph.angle:
+            fits[glyph.font].append(above > 0.54)
+    # In a font that has only capitals, no short letter fits.
+    return any(len(found) > 30 and 0.2 < sum(found) / len(found) < 0.85 for found in fits.values())
 
 
 def _shape(glyph: Glyph) -> Shape:

@@ -9,6 +9,7 @@ from data_synth.label.text.latex import FUNCTIONS
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import code_of, formula_of
 from ucr.check.claims import EQUATION_NUMBER
+from ucr.evidence.ink import window
 from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.paragraphs import BULLETS, LEADER
 from ucr.evidence.layout.tables import join_cells
@@ -38,7 +39,9 @@ def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
     for kind, run in groupby(zip(kinds, rows, wholes, strict=True), lambda x: x[0]):
         _, own, joined = zip(*run, strict=True)
         if kind == "code":
-            yield from (Line.of(part, code_of(part, sheet.typewriters), "code") for part in _listings(joined, sheet))
+            yield from (
+                Line.of(part, code_of(part, sheet.typewriters), "code") for part in _listings(joined, sheet)
+            )
         elif kind == "equation":
             yield from _equations(own, sheet)
         else:
@@ -74,7 +77,9 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
         and whole.top - before.bottom < (0.35 if ENDED.search(before.text) else 0.6) * height
         and not (kind_before or before.label)
     ):
-        is_cut = any(x.font in sheet.typewriters for x in before.words[-1].glyphs[-1:]) or not ENDED.search(before.text)
+        is_cut = any(x.font in sheet.typewriters for x in before.words[-1].glyphs[-1:]) or not ENDED.search(
+            before.text
+        )
         is_full = right - before.right < whole.words[0].box[2] - whole.left + 2 * height
         if is_cut and is_full and -3 * height < whole.left - before.left < 1.5 * height:
             return ""
@@ -143,10 +148,12 @@ def _equations(rows: Sequence[Row], sheet: Sheet) -> Iterator[Line]:
     for group in groups:
         texts = [_equation(row, sheet) for row in group]
         is_stacked = any(Line.of(b).top < Line.of(a).bottom for a, b in pairwise(group))
-        if all(texts) and not is_stacked:
+        whole = Line.of([line for row in group for line in row], "", "equation")
+        has_bar = len(group) > 1 and sheet.drawn[window(whole.box)].any()
+        if all(texts) and not (is_stacked or has_bar):
             yield from (Line.of(row, text, "equation") for row, text in zip(group, texts, strict=True))
         else:
-            yield Line.of([line for row in group for line in row], "", "equation")
+            yield whole
 
 
 def _equation(row: Row, sheet: Sheet) -> str:

@@ -166,14 +166,11 @@ def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
     found, evidence = list(lines), sheet.evidence
     dots = clusters_of(evidence.unread)
-    flat = [
-        box for box in clusters_of(sheet.drawn & ~evidence.rules) if box[3] - box[1] < 8 < box[2] - box[0]
-    ]
     for index, line in enumerate(lines):
         if line.label:
             continue
         words, height = list(line.words), line.height
-        for left, top, right, bottom in flat:
+        for left, top, right, bottom in sheet.dashes:
             is_low = 0.1 * height < (top + bottom) / 2 - line.middle < 0.5 * height and right - left < height
             gaps = [
                 i for i, (a, b) in enumerate(pairwise(words)) if a.box[2] - 4 < left < right < b.box[0] + 4
@@ -188,3 +185,13 @@ def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         if len(words) > len(line.words):
             found[index] = replace(line.part(words), text=written(words))
     return found
+
+
+def has_fraction(lines: Sequence[Line], sheet: Sheet) -> bool:
+    """Whether a bar has a short line just above it and just below it, whatever their fonts."""
+    for left, top, right, bottom in sheet.dashes:
+        within = [x for x in lines if not x.label and left - 4 < x.left and x.right < right + 4]
+        above = any(abs(top - line.bottom) < line.height / 2 for line in within)
+        if above and any(abs(line.top - bottom) < line.height / 2 for line in within):
+            return True
+    return False

@@ -17,7 +17,9 @@ from ucr.evidence.layout.lines import Line
 from ucr.evidence.layout.paragraphs import CAPTION, title_level
 
 _NOTE_MARK = re.compile(r"\$\^\{[^{}]{1,4}\}\$|\d{1,3}(?![\d.,])|[*∗†‡§¹²³⁴⁵⁶⁷⁸⁹①-⑳]")
-_ENTRY = re.compile(r"(?:(?:[.·…] ?){4}\W*+\w{1,5}|\. \. \d++)(?:, \d++)*+$")  # of a table of contents or an index
+_ENTRY = re.compile(
+    r"(?:(?:[.·…] ?){4}\W*+\w{1,5}|\. \. \d++)(?:, \d++)*+$"
+)  # of a table of contents or an index
 _REFERENCE = re.compile(r"\[\w[\w+]{0,9}\] ")
 _LONGEST_TITLE = 200  # characters
 
@@ -58,12 +60,7 @@ class Column:
         leading = self.leadings.get(round(size), 1.3 * size)
         is_short, has_ended = self._stops_short(group, last, line), bool(ENDED.search(last.text))
         is_mid_sentence = not (is_short or has_ended) and (line.text[0].islower() or line.text[0] in "$(")
-        if (
-            line.left > last.right
-            or line.right < last.left
-            or step > 1.7 * leading
-            or _is_entry(last)
-        ):
+        if line.left > last.right or line.right < last.left or step > 1.7 * leading or _is_entry(last):
             return False
         is_one_size = face.is_sized_like(last_face) or max(face.typed, last_face.typed) > 0.5
         marker = ITEM.match(line.text) or _REFERENCE.match(line.text)

@@ -8,6 +8,7 @@ import numpy as np
 
 from data_synth.label.text.faces import Face, face_of, is_bold, typewriter_fonts
 from data_synth.label.text.survey import Survey
+from ucr.evidence.ink import Rectangle, clusters_of
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.page import Evidence
 
@@ -22,6 +23,12 @@ class Sheet:
     def drawn(self) -> np.ndarray:
         assert self.evidence.drawn is not None
         return self.evidence.drawn
+
+    @cached_property
+    def dashes(self) -> list[Rectangle]:
+        """The level strokes that are too short for rules."""
+        marks = clusters_of(self.drawn & ~self.evidence.rules)
+        return [box for box in marks if box[3] - box[1] < 8 < box[2] - box[0]]
 
     @cached_property
     def typewriters(self) -> frozenset[str]:

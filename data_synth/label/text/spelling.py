@@ -155,7 +155,11 @@ def _is_closed_up(last: Word, word: Word) -> bool:
     gap = (word.box[0] - last.box[2]) / (word.box[3] - word.box[1])
     if last.text[-1] in _WIDE_SIGNS or word.text[0] in _WIDE_SIGNS:
         return gap < 1.2
-    return gap < 0.22 and word.text[0] in ")],.;’”" and (is_italic(last.font) or last.is_maths or bool(last.script))
+    return (
+        gap < 0.22
+        and word.text[0] in ")],.;’”"
+        and (is_italic(last.font) or last.is_maths or bool(last.script))
+    )
 
 
 def joined(texts: Sequence[str], compounds: Container[str]) -> str:

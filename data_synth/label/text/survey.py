@@ -114,7 +114,11 @@ def _margins(sample: Sequence[Sequence[_Line]]) -> dict[int, bool]:
     for y, found in texts.items():
         if len(found) >= max(3, len(sample) / 5):
             starts = [re.sub(r"\d", "", text)[:9] for text in found]
-            running = [x for x, start in zip(found, starts, strict=True) if starts.count(start) > 1 or _NUMBERED.search(x)]
+            running = [
+                x
+                for x, start in zip(found, starts, strict=True)
+                if starts.count(start) > 1 or _NUMBERED.search(x)
+            ]
             margins[y] = len(running) > 0.7 * len(found)
     return margins
 
