@@ -11,13 +11,18 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
-from benchmarks.labelling import text_layer
 from ucr import read_pages
 from ucr.store.files import replace_file, write_text
 
 WORD = re.compile(r"\W?[A-Za-z][a-z\u2019-]*\W{0,2}")
 FEWEST_WORDS = 250
 PROSE = 0.88  # share of plain words; a text layer garbles formulas, code and tables
+
+
+def text_layer(path: Path, number: int) -> str:
+    """In the order in which it was typeset. PDFium marks a hyphen at the end of a line, which is left out."""
+    text = pdfium.PdfDocument(path)[number - 1].get_textpage().get_text_range()
+    return text.replace("\ufffe", "").replace("\x02", "")
 
 
 def prose_pages(pdf: Path) -> Iterator[tuple[Path, int, str]]:
