@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
+import pypdfium2 as pdfium
+
 from ucr import read_pages
 from ucr.store.files import replace_file, write_text
 
