@@ -53,7 +53,7 @@ class _Region(BaseModel):
 class _Lines(BaseModel):
     """All that PP-StructureV3's OCR read on the page."""
 
-    rec_texts: list[str] = Field([], max_length=MAX_LINES)
+    rec_texts: list[str] = Field(default=[], max_length=MAX_LINES)
     rec_boxes: list[Corners] = []
 
     def within(self, box: Corners) -> list[str]:

@@ -12,6 +12,7 @@ from data_synth.importing.documents import find_documents
 from data_synth.importing.task import Importer, Settings, run
 from data_synth.inputs import File
 from data_synth.rows import Dropped, read_dropped, row_blocks
+from support import ROOT
 from ucr.document import Block
 
 TABLE = '<table><tr><td colspan="2">a</td></tr><tr><td>1</td><td>2</td></tr></table>'
@@ -160,6 +161,18 @@ def test_a_result_names_its_page_of_a_pdf(folder):
     pages[0].save(folder / "a.pdf", save_all=True, append_images=pages[1:], resolution=144)
     (row,) = read(folder, LINES | {"input_path": "a.pdf", "page_index": 1})
     assert (row["source"], row["number"], row["height"]) == ("a.pdf#page=2", 2, 100)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("check", "tagged"), [(None, [True, False]), (True, [True, True]), (False, [False, False])]
+)
+def test_paddleocrs_labels_are_compared_with_a_text_layer(tmp_path, check, tagged):
+    shutil.copy(ROOT / "tests/data/cases/top_heading.pdf", tmp_path / "a.pdf")
+    result = {"input_path": "a.pdf", "parsing_res_list": [region("text", "Other words.", 200)]}
+    (path := tmp_path / "a.jsonl").write_text(jsonl([result, {"image": "a.pdf", "markdown": "Other words."}]))
+    rows = [row for unit in find_documents([File(path, "a", True)]) for row in Importer(check=check)(unit)]
+    assert ["disagrees" in row["tags"] for row in rows] == tagged
 
 
 def test_ground_truth_gives_order_levels_and_links(folder):
