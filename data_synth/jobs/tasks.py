@@ -5,6 +5,7 @@ import io
 import json
 import pickle
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cache, partial
 from pathlib import Path
@@ -88,19 +89,19 @@ def plan(
         groups[-1].append(unit)
         total += size(unit)
     shared = _code_digest() + fingerprint((stage.work, stage.keep))
-    names = [fingerprint((shared, index, group), folders=True) for index, group in enumerate(groups)]
+    names = [fingerprint((shared, index, group)) for index, group in enumerate(groups)]
     return [
         Task(group, list(map(size, group)), folder / f"{name}.json")
         for group, name in zip(groups, names, strict=True)
     ]
 
 
-def fingerprint(value: object, folders: bool = False) -> str:
-    """Hash a value together with the state of each file, and optionally each folder, that it names."""
+def fingerprint(value: object) -> str:
+    """Hash a value together with the state of each file that it names."""
     buffer = io.BytesIO()
     pickler = _Stamper(buffer, protocol=5)
     pickler.fast = True  # or the bytes would depend on which equal objects are the same object
-    pickler.state = cache(partial(_state, folders=folders))
+    pickler.state = cache(_state)
     pickler.dump(value)
     return hashlib.sha256(buffer.getvalue()).hexdigest()[:20]
 
@@ -118,16 +119,12 @@ class _Stamper(pickle.Pickler):
         return NotImplemented
 
 
-def _state(path: Path, folders: bool) -> list[str]:
-    try:
-        is_folder = path.is_dir()
-    except OSError:  # it is closed to us, which reading it will report
-        return [str(path)]
-    if not is_folder:
-        return [str(path), stamp(path)] if stamp(path) else [path.name]
-    if not folders:
-        return [path.name]
-    return [str(path), *(f"{file} {stamp(file)}" for file in sorted(path.rglob("*")) if file.is_file())]
+def _state(path: Path) -> list[str]:
+    """A folder counts only by its name, since it may hold `out`."""
+    with suppress(OSError):  # it is closed to us, which reading it will report
+        if path.is_file():
+            return [str(path), stamp(path)]
+    return [path.name]
 
 
 @cache
