@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import combinations, pairwise
 
 from data_synth.render import markup
@@ -58,9 +58,23 @@ def bad_cuts(layout: Layout, chapter: markup.Chapter, compounds: Container[str])
     for entry, chain in chains(layout).items():
         item = chapter.entries[entry].item
         texts = [layout.pages[page][index].item.written for page, index in chain]
-        joined = texts[0] if len(texts) == 1 else join_texts(item.label, texts, compounds)
-        if joined != item.written:
+        if len(texts) == 1:
+            joined = set(texts)
+        else:
+            # A reader of the labels may know the whole document's spellings, or none. And if the break cuts
+            # the only place where two words have a hyphen, it knows just the words.
+            known = (compounds, (), _WithoutHyphens(compounds))
+            joined = {join_texts(item.label, texts, spellings) for spellings in known}
+        if joined != {item.written}:
             yield entry
+
+
+@dataclass(frozen=True)
+class _WithoutHyphens:
+    compounds: Container[str]
+
+    def __contains__(self, word: object) -> bool:
+        return "-" not in str(word) and word in self.compounds
 
 
 def overflows(layout: Layout, chapter: markup.Chapter, design: Design) -> Iterator[int]:

@@ -17,6 +17,11 @@ TABLES = (".parquet", ".jsonl", ".ndjson", ".arrow")
 BATCH = 50  # rows in a unit of work
 
 
+class _NoColumn(InputError):
+    def __init__(self, column: str, names: list[str]) -> None:
+        super().__init__(f"it has no column {column!r}; set column= to one of {', '.join(names):.200}")
+
+
 @dataclass(frozen=True)
 class Rows:
     """Some rows of a file, and where to find them without reading those before."""
@@ -69,6 +74,8 @@ def _lines(file: File, column: str) -> Iterator[Rows]:
     offset = start = count = size = 0
     with file.path.open("rb") as lines:
         for line in lines:
+            if not offset + size and isinstance(value := _field(line, column), _NoColumn):
+                raise InputError(f"{file.name}: {value}")
             count, size = count + 1, size + len(line)
             if count == BATCH:
                 yield Rows(file, column, start, count, offset=offset)
@@ -86,7 +93,7 @@ def _field(line: bytes, column: str) -> object:
         return InputError("it is not a line of JSON in UTF-8")
     if not isinstance(record, dict):
         return InputError("it is not a JSON object")
-    return record[column] if column in record else _no_column(column, list(record))
+    return record[column] if column in record else _NoColumn(column, list(record))
 
 
 def _groups(file: File, column: str) -> Iterator[Rows]:
@@ -99,16 +106,12 @@ def _groups(file: File, column: str) -> Iterator[Rows]:
             names = reader.schema_arrow.names
             sizes = [reader.metadata.row_group(index).num_rows for index in range(reader.num_row_groups)]
     if column not in names:
-        raise InputError(f"{file.name}: {_no_column(column, names)}")
+        raise InputError(f"{file.name}: {_NoColumn(column, names)}")
     start = 0
     for group, size in enumerate(sizes):
         for offset in range(0, size, BATCH):
             yield Rows(file, column, start + offset, min(BATCH, size - offset), group, offset)
         start += size
-
-
-def _no_column(column: str, names: list[str]) -> InputError:
-    return InputError(f"it has no column {column!r}; set column= to one of {', '.join(names):.200}")
 
 
 def _arrow(path: Path) -> pa.Table:
