@@ -101,6 +101,8 @@ def report(name: str, wanted: Counter[object], found: Counter[object], verbose: 
 
 def measure(folder: Path, out: Path, keys: list[str], verbose: bool) -> str:
     seconds, memory = run_command(folder, out, keys)
+    (line := out.with_suffix(".md")).write_text("One line.")
+    launch, _ = run_command(line, out.with_suffix(".one"), keys)  # what any run costs, however short
     pages = [Page(page.number, page.blocks) for page in read_dataset(out)]
     labels, files = list(joined_labels(pages)), sorted(folder.glob("*.html"))
     texts = (text.partition(" ")[2] if label == "list_item" else text for label, text in labels)
@@ -109,7 +111,8 @@ def measure(folder: Path, out: Path, keys: list[str], verbose: bool) -> str:
     cuts = sum(block.appends or block.merges for page in pages for block in page.blocks)
     dropped = Counter(drop.reason for drop in read_dropped(out / DROPPED))
     return (
-        f"{len(pages)} pages, {cuts} cuts, {len(pages) / seconds:.1f} pages a CPU-second, {memory:.0f} MiB; "
+        f"{len(pages)} pages, {cuts} cuts, {memory:.0f} MiB; {len(pages) / seconds:.1f} pages a CPU-second, "
+        f"and {(len(pages) - 1) / (seconds - launch):.1f} without the launch of {launch:.1f} s; "
         f"{report('blocks', Counter(source_blocks(files)), Counter(labels), verbose)}; "
         f"{report('by another parser', Counter(plain_paragraphs(files)), shown, verbose)}; "
         f"dropped: {dict(dropped) or 'nothing'}"
@@ -128,7 +131,9 @@ def main() -> None:
             for seed, (name, keys) in enumerate(PRINTINGS.items()):
                 if name in args.printings:
                     out, keys = Path(scratch, f"out-{seed}"), [*keys, f"seed={seed}"]
-                    print(f"{package.name}, {name}: {measure(Path(scratch, folder), out, keys, args.verbose)}")
+                    print(
+                        f"{package.name}, {name}: {measure(Path(scratch, folder), out, keys, args.verbose)}"
+                    )
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """The fonts that pages are set in. Each comes from a package or from the user, never from the system."""
 
+import shutil
 import unicodedata
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import matplotlib
@@ -40,20 +42,28 @@ FAMILIES = (
 
 @cache
 def font_book(own: tuple[Path, ...]) -> "typst.Fonts":
-    """Load the bundled fonts and the user's. typst searches whole folders, but uses only those we name."""
+    """Load the bundled fonts and the user's."""
     import typst  # training on nano's pages runs without it
 
-    folders = [_MATPLOTLIB, _cjk_file().parent, *(path.resolve().parent for path in own)]
-    return typst.Fonts(include_system_fonts=False, font_paths=list(dict.fromkeys(folders)))
+    folders = [_MATPLOTLIB, _cjk_file().parent, *(Path(_folder_with(path).name) for path in own)]
+    return typst.Fonts(include_system_fonts=False, font_paths=folders)
 
 
 @cache
 def family_of(path: Path) -> str:
     _open(path)
     for font in font_book((path,)).fonts():
-        if font.path and Path(font.path) == path.resolve():
+        if font.path and Path(font.path).parent == Path(_folder_with(path).name):
             return font.family
     raise InputError(f"{path}: typst cannot use this font; name a .ttf or .otf file in fonts=")
+
+
+@cache
+def _folder_with(font: Path) -> TemporaryDirectory[str]:
+    """Copy a font to a folder of its own, since typst takes only folders, with all that lies in them."""
+    folder = TemporaryDirectory(prefix="ucr-font-")
+    shutil.copyfile(font, Path(folder.name, "font.ttf"))
+    return folder
 
 
 def check_characters(text: str, own: tuple[Path, ...]) -> None:

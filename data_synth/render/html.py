@@ -218,4 +218,4 @@ def _is_layout(table: HtmlElement) -> bool:
         return False
     if len({at for row in rows for at, cell in enumerate(row) if cell.text_content().strip()}) == 1:
         return True  # its other columns hold only icons
-    return bool(table.xpath(".//table | .//h1 | .//h2 | .//h3 | .//pre")) and len(rows) < 4
+    return bool(table.xpath(".//h1 | .//h2 | .//h3 | .//pre") or (table.xpath(".//table") and len(rows) < 4))

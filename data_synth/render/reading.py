@@ -49,7 +49,7 @@ class Piece:
 class Layout:
     pages: list[list[Piece]]  # in reading order
     problems: dict[int, str] = field(default_factory=dict)  # by page: why its labels cannot be trusted
-    overflows: set[int] = field(default_factory=set)  # the entries that run out of their cells
+    overflows: set[int] = field(default_factory=set)  # the entries that run out of their cells or columns
 
 
 @dataclass
@@ -107,8 +107,15 @@ class _Reader:
         found.tag = element.tag
         across = markup.is_banner(self.chapter.entries, index)
 
+        design = self.design
+        ends = [design.column_left(x + 1) - design.gutter / 2 for x in range(design.columns)]
+
         def add(runs: Placed, run: Run) -> None:
-            runs[page, 0 if across else self.design.column_at(run.box[0])].append(run)
+            column = 0 if across else self.design.column_at(run.box[0])
+            runs[page, column].append(run)
+            # What follows it on its line may then seem to stand in the next column.
+            if not across and run.box[2] > ends[column]:
+                self.result.overflows.add(index)
 
         def visit(node: Element | Run, runs: Placed) -> None:
             if isinstance(node, Run):

@@ -1,6 +1,5 @@
 """The task `render`: the user's Markdown and HTML as a data set with exact labels."""
 
-import io
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from data_synth.locations import Location, is_remote
 from data_synth.render import columns, sources
 from data_synth.render.columns import Rows
 from data_synth.render.design import Paper, Printing
+from data_synth.render.encoding import encode
 from data_synth.render.items import Item
 from data_synth.render.volume import Volume
 from data_synth.rows import Dropped, PageRow, page_row
@@ -192,9 +192,7 @@ def volume_rows(volume: Volume, name: str, document: str) -> Iterator[PageRow | 
             yield Dropped(source, "labels differ from the page", sheet.problem, failed=True)
             continue
         image, encoded = sheet.render()
-        if encoded is None and image.mode == "RGB":  # as a PNG it would take four times as long to write
-            image.save(jpeg := io.BytesIO(), "JPEG", quality=92, subsampling=0)
-            encoded = jpeg.getvalue()
+        encoded = encoded or encode(image)
         tags = [*sheet.tags, f"columns:{volume.design.columns}", f"language:{volume.language}"]
         yield page_row(
             image,

@@ -1,3 +1,4 @@
+import io
 import json
 from dataclasses import replace
 from itertools import islice
@@ -13,6 +14,7 @@ from pyarrow import parquet
 
 import ucr
 from data_synth.render import Printing, Volume, chapters, fonts, markup, maths_names, render_seeded, task
+from data_synth.render.encoding import encode
 from data_synth.render.items import Item, Span, Unsettable
 from data_synth.render.maths import to_typst
 from data_synth.render.sources import read_source
@@ -27,7 +29,9 @@ HANZI = "我们 使用 命令 管理 软件包 ， 系统 apt-get 的"
 
 
 def volume_of(source, seed=0, columns=1, **design):
-    volume = Volume(str(seed), read_source(source, is_html=False), Printing(columns=(columns,), papers=("a5",)))
+    volume = Volume(
+        str(seed), read_source(source, is_html=False), Printing(columns=(columns,), papers=("a5",))
+    )
     volume.design = replace(volume.design, **design)
     return volume
 
@@ -53,7 +57,9 @@ def test_cut_blocks_join_to_the_markdown_that_they_came_from(words, columns):
     code = "\n".join(f"{' ' * (n % 3)}line  {n} 中" + "\n" * (n % 7 == 2) for n in range(60))
     parts = ["# Title", sentence(450), "## Part", f"3. {sentence(700)}\n    - b", f"```\n{code}\n```"]
     source = "\n\n".join([*parts, f"<table>\n<tr><th>x</th><th>y</th></tr>\n{rows}</table>"]) + "\n"
-    volume = volume_of(source, columns=columns, hyphenate=columns == 2, repeat_header=True, head=None, folio=None)
+    volume = volume_of(
+        source, columns=columns, hyphenate=columns == 2, repeat_header=True, head=None, folio=None
+    )
     sheets = list(volume)
     assert markdown_of(sheets) == source
     assert not volume.refused and not any(sheet.problem for sheet in sheets)
@@ -78,7 +84,10 @@ def test_a_word_and_a_row_that_a_break_cuts():
 
 @pytest.mark.slow
 def test_boxes_hold_all_ink_on_plain_turned_repeated_and_scanned_pages():
-    printing, tags = Printing(rotated_share=0.3, repeated_share=0.5, blank_share=0.3, chinese_share=0.5), set()
+    printing, tags = (
+        Printing(rotated_share=0.3, repeated_share=0.5, blank_share=0.3, chinese_share=0.5),
+        set(),
+    )
     for seed in range(4):
         sheets = list(render_seeded(str(seed), 3, printing))
         assert len(sheets) == 3 and not any(sheet.problem for sheet in sheets)
@@ -100,7 +109,9 @@ def test_boxes_hold_all_ink_on_plain_turned_repeated_and_scanned_pages():
 
 def test_text_stays_text_and_what_cannot_be_drawn_is_named():
     code = '#import "@preview/x:1.0.0" \\" ) #panic() // -- ... \'a\' <l> @r fi'
-    source = f"`{code}`\n\nIf $\\unknown$ and $\\text{{\"#panic(\\#}}$.[^1]\n\nשלום\n\n\U00013000\n\n[^1]: Note."
+    source = (
+        f'`{code}`\n\nIf $\\unknown$ and $\\text{{"#panic(\\#}}$.[^1]\n\nשלום\n\n\U00013000\n\n[^1]: Note.'
+    )
     volume = volume_of(source.replace('"#panic(', '"panic(') + "\n\n$$ " + "x+" * 200 + "x $$")
     (sheet,) = volume
     assert not sheet.problem and [(block.label, block.text) for block in body([sheet])] == [
@@ -114,7 +125,14 @@ def test_text_stays_text_and_what_cannot_be_drawn_is_named():
 
 @pytest.mark.parametrize(
     ("drawn", "instead"),
-    [("sixty", "fifty"), ("sixty ", ""), ("seven", "eleven"), ('"3."', '"4."'), ("$y", "$z"), ("Head", "Heed")],
+    [
+        ("sixty", "fifty"),
+        ("sixty ", ""),
+        ("seven", "eleven"),
+        ('"3."', '"4."'),
+        ("$y", "$z"),
+        ("Head", "Heed"),
+    ],
 )
 def test_a_page_whose_glyphs_differ_from_its_labels_has_a_problem(monkeypatch, drawn, instead):
     def altered(*arguments, write=markup.document):
@@ -131,6 +149,15 @@ def test_a_page_whose_glyphs_differ_from_its_labels_has_a_problem(monkeypatch, d
 def test_a_missing_glyph_is_found_in_the_pdf_too(monkeypatch):
     monkeypatch.setattr(fonts, "check_characters", lambda *_: None)
     assert "the PDF has" in next(iter(volume_of("a \U00013000 b"))).problem
+
+
+def test_a_font_of_the_users_comes_first(tmp_path):
+    (font := tmp_path / "own.ttf").write_bytes((fonts._MATPLOTLIB / "cmtt10.ttf").read_bytes())
+    volume = Volume("x", read_source("Some words", False), Printing(fonts=(font,)))
+    assert [block.text for block in body(volume)] == ["Some words"] and b"cmtt10" in volume.pdf().lower()
+    (font := tmp_path / "bad.ttf").write_text("no font")
+    with pytest.raises(InputError, match="cannot be read as a font"):
+        Printing(fonts=(font,)).check()
 
 
 @pytest.mark.slow
@@ -155,7 +182,8 @@ def test_an_environment_is_drawn_in_rows():
 
 
 @pytest.mark.parametrize(
-    "latex", ["{a", "a}", "a^b^c", r"\frac{a}", r"\left( a", r"\color{red} a", "#x", r"\,", "{" * 99 + "}" * 99]
+    "latex",
+    ["{a", "a}", "a^b^c", r"\frac{a}", r"\left( a", r"\color{red} a", "#x", r"\,", "{" * 99 + "}" * 99],
 )
 def test_a_faulty_formula_is_refused(latex):
     with pytest.raises(Unsettable):
@@ -177,6 +205,12 @@ def test_a_long_work_is_set_a_chapter_at_a_time(monkeypatch):
     assert len(compiled) == 1 and len(compiled[0][0][0].entries) < 100
 
 
+def test_a_grey_page_is_stored_without_loss():
+    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 21), dtype=np.uint8))
+    stored = Image.open(io.BytesIO(encode(image)))
+    assert (stored.mode, stored.size, stored.tobytes()) == ("L", image.size, image.tobytes())
+
+
 def rendered(out, **keys):
     code = task.run(task.Settings(out=out, workers=0, scanned_share=0, papers=("a5",), **keys))
     dropped = [(drop.source, drop.reason) for drop in read_dropped(out / "dropped.jsonl")]
@@ -195,7 +229,11 @@ def test_a_folder_becomes_a_data_set(tmp_path, monkeypatch):
     (folder / "b.md").write_text("Two")
     (folder / "c.md").write_bytes(b"\xe9t\xe9")
     code, pages, dropped = rendered(tmp_path / "files", inputs=folder.parent)
-    assert (code, texts_of(pages), dropped) == (1, [["One", ""], ["Two"]], [("in/pages/c.md", "unreadable file")])
+    assert (code, texts_of(pages), dropped) == (
+        1,
+        [["One", ""], ["Two"]],
+        [("in/pages/c.md", "unreadable file")],
+    )
     (figure,) = (block for block in pages[0].blocks if block.label == "image")
     red, green, _ = np.array(pages[0].image.crop(to_pixels(figure.box, pages[0].image.size))).mean((0, 1))
     assert red > 240 and green < 40

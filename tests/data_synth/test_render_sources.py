@@ -72,7 +72,9 @@ def test_tables_keep_spans_and_layout_tables_dissolve():
     ]
 
 
-CELLS = st.builds(Cell, st.sampled_from([(), plain("x")]), st.just(False), st.integers(1, 3), st.integers(1, 20))
+CELLS = st.builds(
+    Cell, st.sampled_from([(), plain("x")]), st.just(False), st.integers(1, 3), st.integers(1, 20)
+)
 
 
 @settings(max_examples=50)
@@ -148,7 +150,13 @@ def test_images_come_only_from_the_inputs_tree(tmp_path):
     (book / "link.png").symlink_to(tmp_path / "secret.png")
     data = (book / "a b.png").read_bytes()
     inside = ["a%20b.png", "/a b.png?x", f"data:image/png;base64,{base64.b64encode(data).decode()}"]
-    outside = ["../secret.png", "link.png", tmp_path / "secret.png", f"file://{tmp_path}/secret.png", "x" * 999]
+    outside = [
+        "../secret.png",
+        "link.png",
+        tmp_path / "secret.png",
+        f"file://{tmp_path}/secret.png",
+        "x" * 999,
+    ]
     page = "".join(f'<img src="{address}">' for address in [*inside, "icon.png", *outside])
     assert [x.picture for x in read_html(page, book)] == [book / "a b.png"] * 2 + [data] + [None] * 5
 
