@@ -124,7 +124,8 @@ def main() -> None:
     parser.add_argument("--model", help="also fill samples by this model's tokens, as +recipe=long does")
     parser.add_argument("--scratch", type=Path, help="a folder with room for the largest set")
     parser.add_argument("--json", type=Path)
-    args, found = parser.parse_args(), []
+    args = parser.parse_args()
+    found: list[Row] = []
     for pages in args.pages:
         with TemporaryDirectory(dir=args.scratch) as folder:
             found += ({"pages": pages} | row for row in measure(args, pages, Path(folder)))

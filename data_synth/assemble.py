@@ -158,6 +158,8 @@ def _split(pages: PageTable, joining: Joining, disagrees: np.ndarray) -> Splits:
     splits = settle(pages, wanted, is_drawn=is_drawn)
     usable = splits.held_out[~disagrees & (splits.held_out == splits.in_eval)]
     if usable.any() and not usable.all():
+        if not is_drawn and (more := int((splits.held_out & ~wanted).sum())):
+            log.info(f"{more:,} more pages are held out, because held-out documents share images with theirs")
         return splits
     if joining.eval_share:
         log.info(f"there is no eval split: too few documents for eval_share={joining.eval_share}")

@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
@@ -11,6 +12,7 @@ from ucr.dataset.stored import Dataset
 
 CARD = "README.md"
 CARD_HEADER = ".huggingface.yaml"  # which `datasets` also reads; for a folder where the user has a README
+SIGNATURE = "ucr made this data set"
 
 MEANINGS = {
     "pages": "each page with its image and its blocks, in the order of `index`.",
@@ -19,6 +21,10 @@ MEANINGS = {
     "stored": "the stored pages that `image_row` of `index` points to. Some may not be in this set.",
     "relabelled": "new labels. Those of a page are row `label_row - len(stored)`, unless that is negative.",
 }
+
+
+def is_our_card(path: Path) -> bool:
+    return SIGNATURE.encode() in path.read_bytes()
 
 
 def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict[str, Any]:
@@ -56,14 +62,14 @@ def card_text(data: Dataset, header: dict[str, Any], refers_to_others: bool) -> 
     lines = [
         f"---\n{yaml.safe_dump(header, sort_keys=False)}---",
         f"# {len(data.pages):,} labelled pages",
-        f"ucr made this data set, which has {samples} samples. `report.html` shows what it holds. "
+        f"{SIGNATURE}, which has {samples} samples. `report.html` shows what it holds. "
         "`ucr.read_dataset(FOLDER)` yields each page with its image, blocks and split.",
         "`datasets.load_dataset(FOLDER)` opens the first of these configs; a second argument names another:",
         "\n".join(f"- `{x['config_name']}`: {MEANINGS[x['config_name']]}" for x in header["configs"]),
     ]
     if refers_to_others:
         lines.append(
-            "Its images lie in other data sets, which `files.json` names. Before you publish it or move it "
-            "alone, make a copy that holds them: `ucr data +recipe=pack inputs=FOLDER out=COPY`."
+            "Its images lie in other data sets, which `files.json` names. Before you publish it, "
+            "make a copy that holds them: `ucr data +recipe=pack inputs=FOLDER out=COPY`."
         )
     return "\n\n".join(lines) + "\n"

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import yaml
 
-from data_synth.card import CARD, CARD_HEADER, card_header, card_text
+from data_synth.card import CARD, CARD_HEADER, card_header, card_text, is_our_card
 from data_synth.lending import LENT, borrow, lent_parts
 from data_synth.parts import PART_NAME, write_parts
 from data_synth.rows import Dropped, PageRow
@@ -145,11 +145,13 @@ def new_set(out: Path) -> Iterator[Draft]:
     The draft may use parts that are in `out/pages` already: those of the earlier set, and any that
     tasks write there meanwhile. They stay where they are, and are not read.
     """
-    outputs = Outputs(out, unrecorded=VERSION_2_FILES)
+    earlier = _own_parts(out)
+    outputs = Outputs(out, unrecorded=[*VERSION_2_FILES, f"{SAMPLES}/eval.parquet", *earlier])
     has_only_parts = all(PART_NAME.fullmatch(path.name) for path in out.glob(f"{PARTS}/[!.]*"))
     outputs.check_folder(MANIFEST, "a data set", allowed=[WORK, LENT, *([PARTS] if has_only_parts else [])])
-    outputs.check(trusted=_intact_parts(out))
-    has_users_card = (out / CARD).exists() and not outputs.digests.get(CARD)
+    # Hashing every part would take hours in a large set, so here its size vouches for it.
+    outputs.check(trusted={name for name, part in earlier.items() if part.path.stat().st_size == part.size})
+    has_users_card = (out / CARD).is_file() and not is_our_card(out / CARD)
     kept: set[str] = set()
     placed: dict[str, str] = {}
     with outputs.write(keep=kept.__contains__, placed=placed) as staging:
@@ -165,7 +167,7 @@ def new_set(out: Path) -> Iterator[Draft]:
         lent = {name: why for name, why in lent_parts(out).items() if name not in draft.parts}
         kept.update(lent)
         borrow(draft.borrowed, out)
-        _remove_strays(out, {*draft.parts, *kept, *outputs.digests})
+        _remove_strays(out, {*draft.parts, *kept, *earlier, *outputs.digests})
     for why in dict.fromkeys(lent.values()):
         size = sum((out / name).stat().st_size for name in lent if lent[name] == why)
         log.warning(f"kept {size / 1e6:,.1f} MB of earlier pages in {out / PARTS}, because {why}")
@@ -221,12 +223,16 @@ def _is_as_stored(pages: PageTable) -> bool:
     return bool(stored.cast(pages.index["tags"].type).equals(pages.index["tags"]))
 
 
-def _intact_parts(out: Path) -> set[str]:
-    """The set's own parts that still have their size. Hashing them all would take hours in a large set."""
+def _own_parts(out: Path) -> dict[str, Part]:
+    """The parts that the set in `out` stores itself, by their names there."""
     with suppress(InputError):
-        own = (part for part in listed_parts(out) if part.path.parent == out.resolve() / PARTS)
-        return {f"{PARTS}/{x.path.name}" for x in own if x.path.exists() and x.path.stat().st_size == x.size}
-    return set()
+        folder = out.resolve() / PARTS
+        return {
+            f"{PARTS}/{x.path.name}": x
+            for x in listed_parts(out)
+            if x.path.parent == folder and x.path.exists()
+        }
+    return {}
 
 
 def _remove_strays(out: Path, wanted: set[str]) -> None:

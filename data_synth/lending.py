@@ -46,8 +46,8 @@ def borrow(parts: Iterable[Part], borrower: Path) -> None:
 
 def lent_parts(owner: Path) -> dict[str, str]:
     """The parts that other sets may need, by their names in `owner`, each with the reason for keeping it."""
-    home, lent = owner.resolve(), {}
-    neighbourhoods = set()
+    home, neighbourhoods = owner.resolve(), set()
+    lent: dict[str, str] = {}
     for path in sorted((owner / LENT).glob("[!.]*.json")):
         note = read_json(path)
         borrower = Path(os.path.normpath(home / str(note.get("to"))))

@@ -91,9 +91,8 @@ def dry_run(config: TrainConfig) -> None:
         "steps", f"{trainer.max_steps:,}, which hold up to {trainer.max_steps * step_tokens:,} tokens"
     )
     for source, found in zip(config.sources, data.sets, strict=True):
-        sizes = ", ".join(
-            f"{len(rows):,} {name}" for name, rows in {"pages": found.pages, **found.samples}.items()
-        )
+        samples = (f"{len(rows):,} {split}" for split, rows in found.samples.items())
+        sizes = ", ".join([f"{len(found.pages):,} pages", *samples])
         table.add_row("data", f"{source.path}, weight {source.weight:g}: {sizes}")
     for name, text in outlook.items():
         table.add_row(name, text)

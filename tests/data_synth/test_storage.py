@@ -82,6 +82,7 @@ def test_datasets_opens_every_config_and_never_a_stale_one(tmp_path, load):
     assert held_out == [n for n, page in enumerate(pages_of(folder)) if page.split == "eval"]
 
 
+@pytest.mark.slow
 def test_joining_and_curating_copy_no_image_and_move_with_their_sources(tmp_path, load, monkeypatch):
     tree = tmp_path / "tree"
     sources = [make_set(tree / "a", books()), make_set(tree / "b[2024]", books(24))]
@@ -154,6 +155,13 @@ def test_the_users_readme_stays_and_the_set_still_opens(tmp_path, load):
     for _ in range(2):
         make_set(folder, books())
         assert (folder / "README.md").read_text() == "Our scans" and len(load(folder)["pages"]) == 24
+
+
+def test_a_set_that_lost_its_record_is_set_aside_whole(tmp_path):
+    wanted = pages_of(make_set(tmp_path, books()))
+    (tmp_path / ".ucr").unlink()
+    make_set(tmp_path, books(30), eval_share=0)
+    assert pages_of(tmp_path / "replaced-1") == wanted and len(list(tmp_path.glob("pages/*"))) == 3
 
 
 def test_the_last_step_reads_no_parts_bytes_and_clears_what_dead_tasks_left(tmp_path, monkeypatch):
