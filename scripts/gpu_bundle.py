@@ -30,7 +30,6 @@ TRAINING_AND_TESTS += [
     "datatrove",
     "loguru",
     "orjson",
-    "fuzzysearch",
     "universal-pathlib",
 ]  # to make their pages
 

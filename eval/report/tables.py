@@ -89,7 +89,7 @@ def notes(metrics: dict[str, Any]) -> list[str]:
     if scans or pictured:
         pages = sum(map(len, pictured.values()))
         found.append(
-            f"Not scored, for lack of a text layer: {len(scans)} documents, and {pages} pages of others."
+            f"Documents without a text layer, left out: {len(scans)}. Such pages in the others: {pages}."
         )
     if metrics["published"] and not bench["whole"]:
         found.append("The published figures are for the whole bench, and the measured ones are not.")

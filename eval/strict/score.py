@@ -44,8 +44,8 @@ def score_markdown(unit: Unit, reference: Sequence[Item], markdown: str = "") ->
     return replace(score, name=unit.name, totals=score.totals | figures)
 
 
-def score_items(reference: Sequence[Item], prediction: Sequence[Item], moved: float = MOVED) -> UnitScore:
-    """Everything but CDM, which `add_cdm` fills in. Two empty documents agree."""
+def score_items(reference: Sequence[Item], prediction: Sequence[Item], ordered: bool = True) -> UnitScore:
+    """Everything but CDM, which `add_cdm` fills in. `ordered` says that the reference is in reading order."""
     limits = Limits()
     comparison = Comparison(*(Stream.of([item.text for item in side]) for side in (reference, prediction)))
     if comparison.approximated:
@@ -55,8 +55,8 @@ def score_items(reference: Sequence[Item], prediction: Sequence[Item], moved: fl
 
     # What each block loses of Overall, in characters.
     losses = {index: float(pair.edits) for index, pair in pairs.items()}
-    for index in comparison.moved:
-        losses[index] += (1 - moved) * (pairs[index].length - pairs[index].edits)
+    for index in comparison.moved if ordered else ():
+        losses[index] += (1 - MOVED) * (pairs[index].length - pairs[index].edits)
     for wanted, written in group_tables(reference, prediction, homes):
         teds, teds_s = table_scores([reference[n] for n in wanted], [prediction[n] for n in written], limits)
         for index in wanted:
@@ -73,9 +73,9 @@ def score_items(reference: Sequence[Item], prediction: Sequence[Item], moved: fl
     totals: Totals = {"overall": (100 * (1 - loss / max(length, 1)), 1)} | pair_totals(every, STRICT)
     numbers = comparison.reference.numbers(), comparison.prediction.numbers()
     if count := max(map(len, numbers)):
-        totals["number_error_rate"] = (Levenshtein.distance(*numbers, score_hint=64), count)
+        totals["number_error_rate"] = (_number_errors(*numbers, ordered), count)
     figures = {
-        "text_edit": None if length else 0.0,
+        "text_edit": None if length else 0.0,  # two empty documents agree
         "reading_order_edit": _reading_order_edit(comparison),
         "heading_teds": heading_teds(reference, prediction, limits),
     }
@@ -131,6 +131,12 @@ def _aligned_with(comparison: Comparison, predicted: int) -> Counter[int]:
     sources = comparison.sources[comparison.prediction.items == predicted]
     sources = sources[sources >= 0]
     return Counter(comparison.reference.items[sources[comparison.counted[sources]]].tolist())
+
+
+def _number_errors(wanted: list[str], written: list[str], ordered: bool) -> int:
+    if ordered:
+        return Levenshtein.distance(wanted, written, score_hint=64)
+    return max(len(wanted), len(written)) - (Counter(wanted) & Counter(written)).total()
 
 
 def _reading_order_edit(comparison: Comparison) -> float | None:

@@ -34,7 +34,7 @@ def score_against_layer(
     prediction = _flat(read_items(markdown))
     if pictured:
         prediction = _without_pages(reference, prediction, pictured, pages)
-    score = score_items(reference, prediction, moved=1)
+    score = score_items(reference, prediction, ordered=False)
     totals = {key: total for key, total in score.totals.items() if key in ("overall", *TEXT_LAYER.metrics)}
     return replace(score, name=unit.name, totals=totals)
 

@@ -1,14 +1,17 @@
 """olmOCR-Bench: the verdict of each type of test, and the bench as a whole."""
 
 import json
+from random import Random
 
 import huggingface_hub
 import pytest
 from PIL import Image
+from rapidfuzz.distance import Levenshtein
 
 from eval.benches.olmocr import REPO, OlmocrConfig, open_olmocr
 from eval.compare import compare
 from eval.olmocr.facts import TYPES
+from eval.olmocr.text import starts_of
 from support import NANO
 from ucr import InputError
 from ucr.engine.options import Decoding
@@ -77,6 +80,16 @@ def test_the_baseline_wants_text_without_a_final_loop_or_chinese():
         False,
         False,
     ]
+
+
+def test_a_near_match_is_found_exactly_where_there_is_one():
+    rng = Random(0)
+    for _ in range(300):
+        wanted, text = ("".join(rng.choices("abc", k=size)) for size in (6, 12))
+        best = min(Levenshtein.distance(wanted, text[i:j]) for i in range(12) for j in range(i, 13))
+        assert [bool(starts_of(wanted, text, most)) for most in range(3)] == [
+            best <= most for most in range(3)
+        ]
 
 
 def write_bench(folder):

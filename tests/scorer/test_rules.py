@@ -86,7 +86,8 @@ def test_v16_reads_a_latex_table_as_its_html():
         & $x^2$ & 5 \\[2pt] Total & \$7 \\ \hline \end{tabular}\end{table}"""
     html = (
         '<table><tr><td rowspan="2">R&amp;D</td><td colspan="2">Share (%)</td></tr>'
-        "<tr><td><math alttext='x^{2}'></math></td><td>5</td></tr><tr><td>Total</td><td>$7</td><td></td></tr></table>"
+        "<tr><td><math alttext='x^{2}'></math></td><td>5</td></tr>"
+        "<tr><td>Total</td><td>$7</td><td></td></tr></table>"
     )
     assert figures(unit(("table", html)), latex, "v1.6")["table_teds"] == 1
 
