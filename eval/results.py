@@ -13,7 +13,7 @@ from eval.cache import cache_folder
 from eval.scorer import Profile, Rules, UnitScore, add_cdm, score_unit
 from eval.scorer.profiles import FORMULA
 from eval.scorer.records import INVENTED
-from eval.scoring import predicted_markdown, read_prediction
+from eval.scoring import clean_markdown, predicted_markdown, read_prediction
 from ucr.console import progress_bar
 from ucr.errors import InputError
 from ucr.metrics import edit_distance
@@ -47,7 +47,11 @@ def score_case(predicted: tuple[Case, list[Path]], rules: Rules) -> CaseResult:
         parsed = read_prediction(paths[0].parent, paths[0].stem) if paths else None
     except InputError as error:  # other parsers leave JSON files too
         foreign = str(error)
-    score = score_texts(case, rules, texts)
+    score, style = score_texts(case, rules, texts), None
+    if "overall" in score.totals and paths and (clean := clean_markdown(paths[0], text, parsed)) is not None:
+        # The official style keeps running headers and escapes nothing. Neither is the model's mistake.
+        styles = {"official": score, "clean": score_texts(case, rules, [clean])}
+        style, score = max(styles.items(), key=lambda scored: scored[1].totals["overall"])
 
     content = long.page_edits(
         (x for x in score.pairs if x.category != INVENTED), case.pages, CONTENT, long.UNRELATED
@@ -73,6 +77,8 @@ def score_case(predicted: tuple[Case, list[Path]], rules: Rules) -> CaseResult:
         "page_edits": long.page_edits(score.pairs, case.pages, ["text"]),
         "stats": None,
     }
+    if style:
+        details["style"] = style
     if score.failed_tests:
         details["failed_tests"] = score.failed_tests
     if parsed is not None:

@@ -1,5 +1,6 @@
 """Reading predictions."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ucr.document import Document, Page
@@ -27,6 +28,15 @@ def read_markdown(path: Path) -> str:
 
 def predicted_markdown(path: Path) -> str:
     return markdown(read_raw(path)) if path.suffix.lower() == ".txt" else read_markdown(path)
+
+
+def clean_markdown(path: Path, text: str, parsed: Document | None) -> str | None:
+    """A prediction in the clean style, if `text` is ucr's unedited Markdown of it in the official one."""
+    document = read_raw(path) if path.suffix.lower() == ".txt" else parsed
+    if document is None or markdown(document).strip() != text.strip():
+        return None
+    # The clean style would add a note to each page that is incomplete.
+    return replace(document, pages=tuple(replace(page, status="ok") for page in document.pages)).to_markdown()
 
 
 def read_prediction(folder: Path, name: str) -> Document | None:

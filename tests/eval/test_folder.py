@@ -1,5 +1,6 @@
 """`bench=folder`: finding references and predictions, choosing the rules, and the report."""
 
+import json
 import re
 import unicodedata
 from dataclasses import replace
@@ -9,7 +10,7 @@ from PIL import Image
 from reportlab.pdfgen.canvas import Canvas
 
 from eval.benches.folder import FolderConfig
-from ucr import InputError
+from ucr import Block, Document, InputError, Page
 from ucr.store.files import write_text
 
 FIRST = "The committee met on 14 March, and agreed to nothing at all."
@@ -74,6 +75,20 @@ def test_no_file_is_taken_on_a_guess(score):
         score({}, {"a/auto/a.md": FIRST, "a/vlm/a.md": FIRST})
     with pytest.raises(InputError, match="references of one name"):
         score({"a.MD": FIRST}, {})
+
+
+def test_ucrs_own_markdown_style_costs_nothing(score):
+    bodies = ["Compute 2*3*4 first.", SECOND, FIRST]
+    header = Block("header", "Annual report", (100, 10, 300, 30))
+    document = Document(tuple(Page(n, (header, Block("text", text))) for n, text in enumerate(bodies, 1)))
+    files = {"a.md": document.to_markdown("official"), "a.json": json.dumps(document.to_dict())}
+    reference = {"a.md": "\n\n".join(bodies).replace("*", r"\*")}
+    (found,) = score(reference, files)["documents"]
+    assert (found["style"], found["overall"]) == ("clean", 100)
+    (found,) = score({"a.md": files["a.md"]}, files)["documents"]
+    assert (found["style"], found["overall"]) == ("official", 100)
+    (edited,) = score(reference, {"a.md": "Edited"})["documents"]
+    assert "style" not in edited and edited["overall"] < 10
 
 
 def test_invented_text_does_not_make_its_page_lost(score):
