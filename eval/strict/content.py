@@ -20,6 +20,7 @@ Kind = Literal["text", "formula", "table"]
 
 _EMBEDDED_IMAGE = re.compile(r"(?<=[(\"'])data:image/[\w.+-]++;base64,[\w+/=]*+")  # docling writes megabytes
 _MARKER_PAGE_BREAK = re.compile(r"^\{\d++\}-{48}$", re.M)
+_FIXED_SPACE = re.compile(r"(?<=\S)[\xa0\u2000-\u200a\u202f\u3000]")  # after `#`, it would undo the heading
 _EQUATIONS = [name + star for name in ("equation", "align", "gather", "multline") for star in ("", "*")]
 _TABLES = ("table", "table*", "tabular")
 _KEPT = (("```", "```"), (r"\$\$", "$$"), (r"\\\[", r"\]"))  # an environment within these is left to them
@@ -31,7 +32,8 @@ _INLINE_TAG = re.compile(
     r"</?(?:a|b|i|u|s|em|strong|su[bp]|span|code|mark|font|small|del|ins|img)(?:\s[^<>]*+|/)?>", re.I
 )
 _BREAKING_TAG = re.compile(r"</?(?:br|p|div|[uo]l|li|hr|t[rdh]|table|tbody|thead)(?:\s[^<>]*+|/)?>", re.I)
-_EMPHASIS = re.compile(r"\*\*(?=\w)([^*]++)(?<=\S)\*\*")  # models put Markdown into HTML cells
+# Markdown shows these stars inside HTML, and where punctuation stands between them and a word: **注意：**文字
+_BOLD = re.compile(r"\*\*(?=[^\s*])([^*]++)(?<=\S)\*\*")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Item:
 def read_items(markdown: str, page: int | None = None) -> list[Item]:
     markdown = unwrapped(markdown.removeprefix("\ufeff").replace("\f", "\n\n"))
     markdown = _MARKER_PAGE_BREAK.sub("", _EMBEDDED_IMAGE.sub("", markdown))
+    markdown = _FIXED_SPACE.sub(" ", markdown)
     if r"\begin{" in markdown:
         markdown = _with_latex_converted(markdown)
     return items_of(read_markdown(markdown), page)
@@ -105,7 +108,7 @@ def _prose(text: str) -> tuple[str, tuple[str, ...]]:
             formulas.append(found[found.lastgroup or 0])
             parts.append(drawn(formulas[-1]))
         position = found.end()
-    return "".join(parts) + fold(text[position:]), tuple(formulas)
+    return _BOLD.sub(r"\1", "".join(parts) + fold(text[position:])), tuple(formulas)
 
 
 def _row(cells: list[Cell]) -> tuple[Cell, ...]:
@@ -121,4 +124,4 @@ def _cell_text(html: str) -> str:
         return ("^" if tag[1].lower() == "sup" else "_") + grouped(fold(unescape(tag[2])).strip())
 
     text = _BREAKING_TAG.sub("\n", _INLINE_TAG.sub("", _SCRIPT_TAG.sub(script, html)))
-    return with_bullets(_prose(_EMPHASIS.sub(r"\1", unescape(text)))[0])
+    return with_bullets(_prose(unescape(text))[0])

@@ -43,6 +43,8 @@ def is_perfect(found):
         ("an example of well-known", "an exam-\nple of well-\nknown"),
         ("- one\n- 2 more", "• one\n• 2 more"),
         ("* 5 apples", "5 apples"),
+        ("**注意：**文字", "注意:文字"),
+        ("#\xa0A\xa0title", "# A title"),
         ("a - b", "a\n- b"),
         ("**bold** and _it_ and `code` [link](http://x.org)", "bold and it and code link"),
         ("Text ![a cat](cat.png)", "<!-- image -->\n\nText ![](data:image/png;base64,AAAA)"),
