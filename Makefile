@@ -69,10 +69,11 @@ granite: install
 	$(PYTHON) benchmarks/prose_pages.py --pages 16 --out outputs/granite/unseen \
 		$(call vignettes,zoo lmtest strucchange xts AER rpart)
 	$(PYTHON) -m data_synth +recipe=label inputs=outputs/granite/pages out=outputs/granite/labelled \
-		labeller=ibm-granite/granite-docling-258M dtype=bfloat16 eval_share=0 || test $$? = 1
+		labeller=ibm-granite/granite-docling-258M dtype=bfloat16 eval_share=0 keep_disagreeing=true || test $$? = 1
 
 # granite-docling under SR-SWA, from real PDFs to scores on works that it has not seen (docs/retrofit.md).
 # Every stage resumes. WORKS_ARGS=--whole takes all pages of the training works, for a GPU.
+# The adapter learns to read as the original does, mistakes included, so pages that disagree are kept.
 # Exit code 1 means that a model looped on a page: labelling leaves that page out, and the scores count it.
 GRANITE = ibm-granite/granite-docling-258M
 TUNE = $(PYTHON) -m train +exp=granite_srswa data=$(RETROFIT)/joined trainer.feature_cache=$(RETROFIT)/features \
@@ -86,9 +87,9 @@ SHORT_WORKS = $(RETROFIT)/held_out/sandwich*.pdf $(RETROFIT)/held_out/R-intro*.p
 granite-srswa: install
 	$(PYTHON) -m benchmarks.works --out $(RETROFIT) $(WORKS_ARGS)
 	$(PYTHON) -m data_synth +recipe=label inputs=$(RETROFIT)/train out=$(RETROFIT)/labelled labeller=$(GRANITE) \
-		tables=ppocr feature_cache=$(RETROFIT)/features eval_share=0 || test $$? = 1
+		tables=ppocr feature_cache=$(RETROFIT)/features eval_share=0 keep_disagreeing=true || test $$? = 1
 	$(PYTHON) -m data_synth +recipe=join inputs=$(RETROFIT)/labelled out=$(RETROFIT)/joined \
-		single_share=0.4 max_pages=2 consecutive_share=1
+		single_share=0.4 max_pages=2 consecutive_share=1 keep_disagreeing=true
 	$(TUNE) out=$(RETROFIT)/tuned
 	$(call vary,adapter,tuned/adapter,window,512)
 	$(call read,tuned,$(RETROFIT)/adapter,$(RETROFIT)/held_out/*.pdf)

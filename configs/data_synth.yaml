@@ -12,7 +12,7 @@ hydra:
         python -m data_synth +recipe=label inputs=FOLDER out=DIR
 
       Recipes (add --help to see the keys of one):
-        label       label PDFs and images with PaddleOCR or a model
+        label       label PDFs and images from their own text, with PaddleOCR or with a model
         import      read saved PaddleOCR JSON, benchmark ground truth, or a JSONL of images and Markdown
         render      typeset Markdown or HTML, from files or a data set, with exact labels
         a4, nano    typeset seeded content, or the Markdown files in inputs=

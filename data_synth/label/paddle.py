@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL.Image import Image, Resampling, Transform
+from PIL.Image import Image
 
 from data_synth.label import pipelines
 from data_synth.label.layout_results import LayoutResult
 from data_synth.label.pipelines import DOWNLOAD, Options, local_files
 from data_synth.label.results import Labels, LineResult, turn_back
+from ucr.evidence.ocr import line_image
 
 __all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files"]
 
@@ -72,11 +73,7 @@ def _use_folder(config: dict[str, Any], folder: Path) -> None:
 
 def _recognise(pipeline: Any, image: Image, corners: np.ndarray) -> str:
     """`corners` is [4, 2], clockwise from the top left."""
-    width, height = (max(round(np.linalg.norm(corners[other] - corners[0])), 1) for other in (1, 3))
-    line = image.transform(
-        (width, height), Transform.QUAD, corners[[0, 3, 2, 1]].ravel().tolist(), Resampling.BICUBIC
-    )
-    (result,) = pipeline.paddlex_pipeline.text_rec_model([pipelines.bgr(line)])
+    (result,) = pipeline.paddlex_pipeline.text_rec_model([pipelines.bgr(line_image(image, corners))])
     return result["rec_text"]
 
 

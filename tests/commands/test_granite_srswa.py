@@ -26,9 +26,23 @@ def test_label_join_train_and_evaluate_on_real_weights(shared_data, tmp_path):
     excerpt.save(tmp_path / "pdfs/paper.pdf")
 
     labelling = "inputs=pdfs", "out=labelled", f"labeller={DEFAULT_MODEL}", "feature_cache=features"
-    warm.command("data_synth", "+recipe=label", *labelling, "single_share=0", "workers=0", cwd=tmp_path)
     warm.command(
-        "data_synth", "+recipe=join", "inputs=labelled", "single_share=0", "out=joined", cwd=tmp_path
+        "data_synth",
+        "+recipe=label",
+        *labelling,
+        "single_share=0",
+        "keep_disagreeing=true",
+        "workers=0",
+        cwd=tmp_path,
+    )
+    warm.command(
+        "data_synth",
+        "+recipe=join",
+        "inputs=labelled",
+        "single_share=0",
+        "keep_disagreeing=true",
+        "out=joined",
+        cwd=tmp_path,
     )
     data = open_dataset(tmp_path / "joined")
     assert list(data.samples["train"]) == [[0, 1]]

@@ -81,23 +81,25 @@ def from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
 
 def from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None, proven: set[Shape]) -> Evidence | None:
     """None if no text can be seen. OCR only tests the fonts, as `wrong_fonts` does with `proven`."""
-    layer = text_layer.visible(layer, image)
+    grey = image.convert("L")
+    layer = text_layer.visible(layer, grey)
     if not (layer.glyphs or layer.fields):
         return None
-    turn = text_layer.turn_of(layer)
-    image, layer = image.rotate(turn, expand=True), text_layer.turned(layer, turn)
+    if turn := text_layer.turn_of(layer):
+        image, grey = image.rotate(turn, expand=True), grey.rotate(turn, expand=True)
+        layer = text_layer.turned(layer, turn)
     rows = text_layer.layer_lines(layer)
     height = float(np.median([word.box[3] - word.box[1] for row in rows for word in row]))
-    drawn = closed(faint_ink_of(np.asarray(layer.background)))
-    rules = rules_of(drawn, height)
+    drawn = faint_ink_of(np.asarray(layer.background))
+    rules = closed(rules_of(drawn, height))
     wrong = wrong_fonts(rows, image, ocr, proven) if ocr else set()
     kept = []
     for row in rows:
         is_debris = sum(len(x.text) for x in row if not (x.confidence or x.is_maths)) > len(written(row)) / 4
         if (words := [word for word in row if word.font not in wrong]) and not is_debris:
             kept.append((words, corners_of(around(word.box for word in words))))
-    ink = page_ink(image)
-    lines = lines_of(kept, Gaps(ink & ~rules, rules, height), image)
+    ink = page_ink(grey)
+    lines = lines_of(kept, Gaps(ink & ~rules, rules, height), grey)
     evidence = Evidence(image, Pose(turn), ink, rules, height, lines, ocr, drawn=drawn)
     return replace(evidence, is_partial=True) if wrong or _is_stamp(layer, evidence) else evidence
 

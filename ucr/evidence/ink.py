@@ -33,7 +33,7 @@ def _smoothed(grey: np.ndarray) -> np.ndarray:
 
 def page_ink(image: Image) -> np.ndarray:
     grey = np.asarray(image.convert("L"))
-    if (ink := ink_of(grey)).mean() > _SPARSE:
+    if np.count_nonzero(ink := ink_of(grey)) > _SPARSE * grey.size:
         return ink
     faint = faint_ink_of(grey)
     is_faded = 5 * ink.sum() < faint.sum() and faint.mean() < 0.25  # more would be the paper's own texture
@@ -42,11 +42,18 @@ def page_ink(image: Image) -> np.ndarray:
 
 def _marks(grey: np.ndarray, contrast: int) -> np.ndarray:
     edges = _sliding(np.maximum, grey, (3, 3)) - _sliding(np.minimum, grey, (3, 3)) > contrast
-    rows = np.flatnonzero(spread(edges.any(axis=1)[:, None], (3, 1)))  # white rows need no labelling
-    inked = edges[rows]
+    # White rows and margins need no labelling.
+    rows, columns = (
+        np.flatnonzero(spread(edges.any(axis=1)[:, None], (3, 1))),
+        np.flatnonzero(edges.any(axis=0)),
+    )
+    if not len(rows):
+        return edges
+    place = rows, slice(columns[0], columns[-1] + 1)
+    inked = edges[place]
     marks = ndimage.label(inked)[0][inked]
     inked[inked] = (np.bincount(marks) > _SPECK)[marks]
-    edges[rows] = inked
+    edges[place] = inked
     return edges
 
 

@@ -33,8 +33,7 @@ class Gaps:
 
     def white(self, box: Rectangle) -> int:
         """The width of the widest white channel through this rectangle."""
-        inked = self.marks[window(box)].any(axis=0)
-        return int(np.diff(np.flatnonzero(np.concatenate([[True], inked, [True]]))).max()) - 1
+        return max(map(len, self.marks[window(box)].any(axis=0).tobytes().split(b"\x01")))
 
     def parts(self, last: Word, word: Word, *, may_be_ruled: bool) -> bool:
         """A wide space in justified prose is no gutter, since the lines above and below fill it."""

@@ -115,14 +115,24 @@ class Ocr:
 
     def _recognise(self, image: Image, quad: np.ndarray) -> np.ndarray:
         """[frames, classes]: the probabilities along a line."""
-        width, height = (max(float(np.linalg.norm(quad[other] - quad[0])), 1) for other in (1, 3))
-        corners = quad[[0, 3, 2, 1]].ravel().tolist()
-        size = (round(width), round(height))
-        line = image.transform(size, Transform.QUAD, corners, Resampling.BICUBIC, fillcolor="white")
+        line, (width, height) = line_image(image, quad), _sides(quad)
         stretched = min(max(round(width * LINE_HEIGHT / height / 8) * 8, 16), MAX_LINE_WIDTH)
         pixels = _bgr(line.resize((stretched, LINE_HEIGHT), Resampling.BILINEAR)) / 127.5 - 1
         padded = np.pad(pixels, ((0, 0), (0, max(160 - stretched, 0)), (0, 0)))  # as it was in training
         return _run(self._recogniser, padded)[: stretched // 8]
+
+
+def line_image(image: Image, quad: np.ndarray) -> Image:
+    """The part of the image within these corners [4, 2], level, with the first corner at the top left."""
+    width, height = _sides(quad)
+    corners = quad[[0, 3, 2, 1]].ravel().tolist()
+    return image.transform(
+        (round(width), round(height)), Transform.QUAD, corners, Resampling.BICUBIC, fillcolor="white"
+    )
+
+
+def _sides(quad: np.ndarray) -> list[float]:
+    return [max(float(np.linalg.norm(quad[other] - quad[0])), 1) for other in (1, 3)]
 
 
 @cache

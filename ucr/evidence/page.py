@@ -143,7 +143,7 @@ class Evidence:
     def unread_text(self, skipped: Sequence[Rectangle]) -> list[Rectangle]:
         """The groups of unread marks that may be text: several marks side by side, and no mere speck."""
         marks = without(self.unread, skipped, self.height / 2)
-        if marks.sum() < _FEW * INK_OF_A_LETTER * self.height**2:
+        if np.count_nonzero(marks) < _FEW * INK_OF_A_LETTER * self.height**2:
             return []
         groups = clusters_of(marks, (self.height, 2 * self.height))
         return [box for box in groups if self._may_be_text(box, marks[window(box)])]

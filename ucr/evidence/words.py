@@ -65,5 +65,7 @@ def space_between(before: Word, word: Word) -> str:
 
 def written(words: Sequence[Word]) -> str:
     """The words of one line."""
+    if not any(word.script or word.is_struck for word in words):
+        return "".join([" " + x.text if x.is_after_space and x is not words[0] else x.text for x in words])
     spaces = ["", *map(space_between, words, words[1:])]
     return "".join(space + spelt(word) for space, word in zip(spaces, words, strict=False))

@@ -76,8 +76,7 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
             inexact.add(line)
         return line
 
-    lines = with_drawn_signs(list(regions.with_leaders(sheet.evidence.printed)), sheet)
-    pieces = [spelt(line) for line in lines]
+    pieces = [spelt(line) for line in with_drawn_signs(regions.with_leaders(sheet.evidence.printed), sheet)]
     lines = with_graphics(tags.with_tables(tags.with_formulas(pieces), sheet), sheet)
     aside = [replace(line, label="aside_text") for line in lines if is_turned(line) and not line.label]
     lines = regions.with_fields([line for line in lines if line.label or not is_turned(line)])

@@ -23,6 +23,7 @@ ITEM = re.compile(
     r"|\((?:\d{1,3}|[a-zA-Z]|[ivx]{2,4})\)\s++|(?:[a-z]|[ivx]{2,4})[.)]\s++|[A-Z]\)\s++"
 )
 ENDED = re.compile(r"(?:[.!?:。！？：][\"'”’)）]*+|\.\$\^\{\w{1,3}\}\$)$")
+_COMMENT = re.compile(r"(?:^| )(?:#|//|/\*)")
 _WORD = re.compile(r"[(„“]?[^\W\d]{2,}+(?:-\w++)*+\W{0,2}")
 _SECTION_NUMBER = re.compile(r"[A-Z\d]{1,2}(?:\.\d{1,2})*+\.?|\[\w{1,8}\]")
 
@@ -83,17 +84,9 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
         is_full = right - before.right < whole.words[0].box[2] - whole.left + 2 * height
         if is_cut and is_full and -3 * height < whole.left - before.left < 1.5 * height:
             return ""
+    if _is_code(whole, sheet, goes_on=kind_before == "code" and is_next):
+        return "code"
     glyphs = glyphs_of(whole)
-    if (
-        glyphs
-        and glyphs[0].font in sheet.typewriters
-        and not LEADER.search(whole.text[8:-1].replace("...", ""))
-    ):
-        narrow = [glyph.font in sheet.typewriters for glyph in glyphs if glyph.text < "\u2e80"]
-        goes_on = kind_before == "code" and is_next
-        has_comment = re.search(r"(?:^| )(?:#|//|/\*)", whole.text) and (goes_on or whole.text[0] in "#$>")
-        if sheet.face(whole).typed > 0.9 or has_comment or (goes_on and sum(narrow) > 0.9 * len(narrow)):
-            return "code" if len(glyphs) == sum(len(word.glyphs) or 1 for word in whole.words) else ""
     is_numbered = (
         len(row) > 1 and EQUATION_NUMBER.fullmatch(row[-1].text) and re.search("[=<>≤≥]", whole.text)
     )
@@ -101,6 +94,19 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
     letters = _prose_letters(whole)
     is_set_off = (is_numbered and letters < 0.3 * whole.letters) or (is_maths and not letters)
     return "equation" if is_set_off and not ITEM.match(whole.text) else ""
+
+
+def _is_code(line: Line, sheet: Sheet, *, goes_on: bool) -> bool:
+    """The number of a line, a comment and Chinese may be in other fonts."""
+    words = line.words[1:] if line.words[0].text.isdigit() and line.words[1:] else line.words
+    glyphs = [glyph for word in words for glyph in word.glyphs]
+    if not glyphs or glyphs[0].font not in sheet.typewriters or any(word.is_field for word in line.words):
+        return False
+    typed = sum(glyph.font in sheet.typewriters for glyph in glyphs)
+    narrow = sum(glyph.font in sheet.typewriters or glyph.text < "\u2e80" for glyph in glyphs)
+    has_comment = bool(_COMMENT.search(line.text)) and (goes_on or line.text[0] in "#$>")
+    is_entry = ". . . ." in line.text and line.text[-1].isdigit()
+    return not is_entry and (typed > 0.9 * (narrow if goes_on else len(glyphs)) or has_comment)
 
 
 def _prose_letters(line: Line) -> int:

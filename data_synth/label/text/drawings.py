@@ -1,6 +1,6 @@
 """What a page draws beside its text: figures, the rules of tables, and bullets that are no characters."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
@@ -15,7 +15,7 @@ from ucr.evidence.layout.lines import Line, rows_of
 from ucr.evidence.layout.overlooked import bullet_of
 from ucr.evidence.layout.paragraphs import CAPTION
 from ucr.evidence.layout.tables import ruled_tables, table_of
-from ucr.evidence.words import Word, written
+from ucr.evidence.words import Word
 
 _PHRASE = 35  # letters. A longer line is prose, even if it stands close to a figure.
 
@@ -162,29 +162,43 @@ def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
     return any(len(row) > 1 for row in rows) and not wide and not is_page
 
 
-def with_drawn_signs(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+def with_drawn_signs(lines: Iterable[Line], sheet: Sheet) -> Iterator[Line]:
     """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
-    found, evidence = list(lines), sheet.evidence
-    dots = clusters_of(evidence.unread)
-    for index, line in enumerate(lines):
-        if line.label:
-            continue
-        words, height = list(line.words), line.height
-        for left, top, right, bottom in sheet.dashes:
-            is_low = 0.1 * height < (top + bottom) / 2 - line.middle < 0.5 * height and right - left < height
-            gaps = [
-                i for i, (a, b) in enumerate(pairwise(words)) if a.box[2] - 4 < left < right < b.box[0] + 4
-            ]
-            for at in gaps[:1] if is_low else ():
-                box = (left, line.top, right, line.bottom)
-                is_apart = (left - words[at].box[2] > height / 5, words[at + 1].box[0] - right > height / 5)
-                words[at + 1] = replace(words[at + 1], is_after_space=is_apart[1])
-                words.insert(at + 1, Word("_", box, "text_layer", is_after_space=is_apart[0]))
+    dots = clusters_of(sheet.evidence.unread)
+    for line in lines:
+        words = _with_underscores(line, sheet.dashes)
         if dot := bullet_of(line, dots):
             words.insert(0, Word("•", (dot[0], line.top, dot[2], line.bottom), "text_layer"))
-        if len(words) > len(line.words):
-            found[index] = replace(line.part(words), text=written(words))
-    return found
+        elif _is_unnamed_bullet(words[0]):
+            words[0] = Word("•", words[0].box, "text_layer")
+        yield line if tuple(words) == line.words else line.part(words)
+
+
+def _with_underscores(line: Line, dashes: Sequence[Rectangle]) -> list[Word]:
+    words, height = list(line.words), line.height
+    for left, top, right, bottom in dashes:
+        if not 0.1 * height < (top + bottom) / 2 - line.middle < 0.5 * height:
+            continue
+        for at, (last, word) in enumerate(pairwise(words), start=1):
+            if last.box[2] - 4 < left < right < word.box[0] + 4:
+                text, box = (
+                    "_" * max(round((right - left - 4) / (0.32 * height)), 1),
+                    (left, line.top, right, line.bottom),
+                )
+                words[at] = replace(word, is_after_space=word.box[0] - right > height / 5)
+                words.insert(
+                    at, Word(text, box, "text_layer", is_after_space=left - last.box[2] > height / 5)
+                )
+                break
+    return words
+
+
+def _is_unnamed_bullet(word: Word) -> bool:
+    """Whether it is a small round glyph whose font gives it no character."""
+    if word.confidence or len(word.glyphs) != 1 or word.glyphs[0].angle:
+        return False
+    (left, top, right, bottom), size = word.glyphs[0].box, word.glyphs[0].size
+    return 0.2 * size < right - left < 0.55 * size and abs(right - left - bottom + top) < size / 20
 
 
 def has_fraction(lines: Sequence[Line], sheet: Sheet) -> bool:

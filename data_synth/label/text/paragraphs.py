@@ -144,7 +144,9 @@ class Column:
         below = after.top - group[-1].bottom if after else 0
         is_heavy = group[0].stroke > 1.3 * self.sheet.evidence.body.stroke and faces[0].font != body.font
         is_marked = is_large or is_bold or is_heavy or faces[0].is_italic or (title_level(text) or 0) > 2
-        is_marked |= text.isupper() and len(text) > 5
+        is_marked = (is_marked and (is_bold or is_large or ":" not in text)) or (
+            text.isupper() and len(text) > 5
+        )
         is_alone = (
             len(group) <= 1 + is_bold
             and above > 0.3 * body.size

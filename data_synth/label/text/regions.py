@@ -43,7 +43,9 @@ def furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[L
             margin_row(rows, sheet.evidence.body, sheet.evidence.image.height, top)
         )
     is_heading = face.size > 1.25 * sheet.body.size and not PAGE_NUMBER.fullmatch(row[0].text)
-    if not is_running or is_heading or len(row) > 3:
+    inner = Line.of(rows[1 if top else -2]) if rows[1:] else None
+    is_close = inner and max(inner.top - row[0].bottom, row[0].top - inner.bottom) < 0.3 * row[0].height
+    if not is_running or is_heading or is_close or len(row) > 3:
         return [], list(lines)
 
     def is_one_phrase(group: Sequence[Line], line: Line) -> bool:

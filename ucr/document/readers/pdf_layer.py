@@ -43,7 +43,8 @@ def read_layer(page: pdfium.PdfPage, scale: float) -> TextLayer | None:
         raw.FPDFPageObj_SetIsActive(item, False)
     pictures = (item.get_bounds() for item in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=MAX_DEPTH))
     is_on_scan = any(area(box) > 0.7 * page.get_width() * page.get_height() for box in pictures)
-    background = page.render(scale=scale, may_draw_forms=False)  # a field's border is no rule of a table
+    # A field's border is no rule of a table.
+    background = page.render(scale=scale, may_draw_forms=False, grayscale=True)
     return TextLayer(glyphs, fields, background.to_pil().convert("L"), is_on_scan)
 
 
