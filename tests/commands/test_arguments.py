@@ -7,7 +7,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 from data_synth.label.task import Settings
-from data_synth.tasks import TASKS
+from data_synth.tasks import load_task
 from eval.config import EvalConfig
 from ucr import InputError
 from ucr.runtime.arguments import as_overrides, check_config_files
@@ -21,7 +21,7 @@ def composed(name, *arguments):
 
 def labelling(*arguments):
     values = composed("data_synth", "+recipe=label", *arguments)
-    assert TASKS[values.pop("task")].Settings is Settings
+    assert load_task(values.pop("task")).Settings is Settings
     return build(Settings, values, "config")
 
 

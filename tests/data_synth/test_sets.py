@@ -10,7 +10,7 @@ from data_synth import merge
 from data_synth.dataset import DROPPED
 from data_synth.rows import read_dropped
 from data_synth.synthesis import Recipe, synthesise
-from data_synth.tasks import TASKS
+from data_synth.tasks import load_task
 from support import ROOT, python
 from ucr import InputError
 from ucr.dataset.stored import open_dataset
@@ -80,7 +80,7 @@ def test_merging_other_seeds_and_printings_moves_and_splices_nothing(tmp_path):
 def test_every_recipe_fits_its_task(path):
     with initialize_config_dir(str(ROOT / "configs"), version_base="1.3"):
         config = OmegaConf.to_container(compose("data_synth", [f"+recipe={path.stem}"]))
-    assert build(TASKS[config.pop("task")].Settings, config, "config").out
+    assert build(load_task(config.pop("task")).Settings, config, "config").out
 
 
 @pytest.mark.slow

@@ -40,19 +40,18 @@ def register_defaults(
     *,
     without: Collection[str] = (),
     group: str | None = None,
-    package: str | None = None,
     **fixed: Any,
 ) -> None:
     """Give Hydra a dataclass's defaults as a config, so that no YAML file repeats them."""
-    node = {key: value for key, value in _defaults(schema).items() if key not in without}
-    ConfigStore.instance().store(config_name, node | fixed, group=group, package=package)
+    node = {key: value for key, value in default_values(schema).items() if key not in without}
+    ConfigStore.instance().store(config_name, node | fixed, group=group)
 
 
-def _defaults(schema: Any) -> dict[str, Any]:
+def default_values(schema: Any) -> dict[str, Any]:
     defaults: dict[str, Any] = {}
     for field in fields(schema):
         if is_dataclass(field.type):
-            defaults[field.name] = _defaults(field.type)
+            defaults[field.name] = default_values(field.type)
         elif field.default_factory is not MISSING:
             defaults[field.name] = to_jsonable_python(field.default_factory())
         else:
