@@ -17,7 +17,7 @@ _UNSPACED = "\u2e80-\ua4cf\uff00-\uff60"
 _SPACE_BY_CHINESE = re.compile(f"(?<=[{_UNSPACED}]) | (?=[{_UNSPACED}][^ ])")
 _ALPHABETIC = re.compile("[!-\\u02ff\\u0370-\\u0481\\u1e00-\\u1fff]{2}")  # two letters that no font joins
 _QUOTE_AFTER_CHINESE = re.compile(f"(?<=[{_UNSPACED}])[\"'/]")  # typst would not break before it
-_AFTER_DASH = re.compile(r"(?<=-)-|(?<=-)(?<!\w-)[!-~]|(?<=/)(?<!\w/)[!-~]")
+_AFTER_DASH = re.compile(r"(?<=-)-|(?<=-)(?<!\w-)[!-~]")
 
 
 def write_text(
@@ -30,11 +30,12 @@ def write_text(
 
 def with_breaks(text: Text, design: Design, longest: float, cuttable: bool = False) -> Text:
     flat, changes = flatten(text), dict[int, str]()
-    # A line that ends after the first sign of --option or /path would mislead a reader.
+    # A line that ends among the hyphens of --option would mislead a reader.
     changes |= {after.start(): NO_BREAK + after[0] for after in _AFTER_DASH.finditer(flat)}
     changes |= {quote.start(): BREAK + quote[0] for quote in _QUOTE_AFTER_CHINESE.finditer(flat)}
     for word, _ in measuring.long_words(text, design, longest):
-        changes |= {at: BREAK + flat[at] for at in word[1:] if _ALPHABETIC.fullmatch(flat, at - 1, at + 1)}
+        places = (at for at in word[1:] if _ALPHABETIC.fullmatch(flat, at - 1, at + 1))
+        changes |= {at: BREAK + flat[at] for at in places if at not in changes or flat.startswith("----", at)}
     if cuttable:  # parts are joined without a space beside Chinese, so a page must not end at one
         changes |= {space.start(): "\xa0" for space in _SPACE_BY_CHINESE.finditer(flat)}
     if not changes:

@@ -267,10 +267,15 @@ def _glyphs(runs: Iterable[Run]) -> str:
     for run in runs:
         text = _UNSEEN.sub("", run.text)
         # PDFium repeats a letter for each accent that is painted apart from it.
-        if text and not (text == last and unicodedata.category(text[-1])[0] == "M"):
+        is_repeated = text == run.text and last.endswith(text) and any(map(_is_mark, text[-1:]))
+        if text and not is_repeated:
             shown.append(text[:-1] + _LINE_END_HYPHEN if text.endswith("-") else text)
-        last = text or last
+        last = text
     return "".join(shown)
+
+
+def _is_mark(character: str) -> bool:
+    return unicodedata.category(character)[0] == "M"
 
 
 def _parts(text: Text, runs: Placed, marker: str = "") -> dict[Place, Text]:
