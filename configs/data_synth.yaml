@@ -21,4 +21,4 @@ hydra:
         join, long  merge data sets and join their pages anew, by page count or up to max_tokens
         curate      remove duplicates, filter, grade, relabel and balance a data set
         pack        copy a joined or curated set with its images, so that it needs no other set
-        marathon    write the generated suite of long documents, in place of a data set
+        marathon    write the suite of long documents, in place of a data set

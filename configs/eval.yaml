@@ -17,5 +17,5 @@ hydra:
         python -m eval 'compare=[outputs/base,outputs/tuned]'
         python -m eval report=outputs/sweeps/rules
 
-      Benches: omnidocbench, mpdocbench, marathondocbench, olmocr, marathon (generated), and folder (your own
+      Benches: omnidocbench, mpdocbench, marathondocbench, olmocr, marathon (long works), and folder (your own
       documents, each beside its reference <name>.md). With bench=NAME, this help shows that bench's keys.

@@ -55,7 +55,7 @@ class EvalConfig:
 
     # A missing prediction is scored as empty, or left out (skip), or treated as the rules do (official).
     missing: Literal["official", "empty", "skip"] = "official"
-    workers: PositiveInt = 1  # processes that score, and that typeset A4 documents for marathon
+    workers: PositiveInt = 1  # processes that score, and that typeset marathon's documents
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:

@@ -30,6 +30,7 @@ installation-guide:
     version: '20230508+deb12u1'
     sha1: b52b963d83724454f5612d4fa3242cd98935cbe0
     sha256: 812c43e1dc906daf671e3efe953dc023205c238e5bd5a3021ce4ca142793573a
+  design: 1
   folder: usr/share/doc/installation-guide-amd64/zh_CN
   files: [pr01.html, ch*.html, 'ap[a-e]*.html']
 scikit-learn:
@@ -120,6 +121,7 @@ developers-reference:
     sha1: 0c8460e1e9835ffffc4829b24375f270b03091e6
     sha256: 0dba82f6fa16e373f2a84ad07e7971aa9264ad2e7d2ae46b37edbc9c5fd57e2e
   scanned: true
+  design: 4
   folder: usr/share/developers-reference
   files:
     - scope.html

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,6 +77,12 @@ def test_the_result_file_alone_gives_the_tables_and_plots(tmp_path, capsys, leng
     assert "left out: failed-seed0" in capsys.readouterr().out
     colours = {colour[:3] for _, colour in Image.open(tmp_path / "out/results.png").getcolors(10**6)}
     assert {(31, 119, 180), (255, 127, 14)} <= colours  # of the two variants
+
+
+def test_variants_that_were_scored_on_two_suites_are_refused():
+    mixed = [scores(EDITS), replace(scores(EDITS, "b"), bench="marathon (real works, suite 0123abcd)")]
+    with pytest.raises(InputError, match=r"a was scored on made up and b on marathon \(real works"):
+        replace(results(4), scores=mixed)
 
 
 def test_a_wide_table_is_split_and_not_folded():
