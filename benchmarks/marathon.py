@@ -62,7 +62,9 @@ def main() -> None:
     for title, group in groups.items():
         if group:
             old, new = [x.before for x in group], [x.after for x in group]
-            print(f"| {title} | {len(group)} | {fmean(old):.4f} | {fmean(new):.4f} | {difference(new, old)} |")
+            print(
+                f"| {title} | {len(group)} | {fmean(old):.4f} | {fmean(new):.4f} | {difference(new, old)} |"
+            )
     if args.json:
         kept = ("name", "page_edits", "incomplete_pages", "lost_pages")
         for run in runs:

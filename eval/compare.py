@@ -82,8 +82,8 @@ def compare(before: Path, after: Path, out: Path) -> dict[str, Any]:
         raise InputError(f"{before} and {after} have no document in common; score both on the same")
     if other := [name for name in names if a.digests.get(name) != b.digests.get(name)]:
         raise InputError(
-            f"{before} and {after} have different ground truth ({other[0]} has other pages or labels); "
-            "give both runs the same bench.suite"
+            f"{before} and {after} have different ground truth ({other[0]} has other pages or labels, or no "
+            "checksum); score both again, with the same bench.suite"
         )
     if unpaired := sorted(a.documents.keys() ^ b.documents.keys()):
         log.warning(

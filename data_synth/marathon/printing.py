@@ -1,15 +1,16 @@
-"""From a work's package to its pages."""
+"""The pages that typst sets: those of a real work, and generated A4 ones."""
 
 import logging
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from data_synth.marathon.styles import Printed
 from data_synth.marathon.works import Work
-from data_synth.render import Printing, Sheet, Volume
+from data_synth.render import Printing, Sheet, Volume, render_seeded
 from data_synth.render.items import Item, Text, plain
 from data_synth.render.sources import read_file
 from ucr.errors import InputError
@@ -18,6 +19,7 @@ log = logging.getLogger(__name__)
 
 PICTURES = ("*.png", "*.jpg", "*.svg", "*.gif")
 ATTEMPTS = 4  # designs to try, if the typesetter cannot vouch for some page
+A4 = Printing(blank_share=0.01, repeated_share=0.02, rotated_share=0.01, scanned_share=0.2, chinese_share=0.4)
 
 
 def print_work(work: Work, seed: str, pages: int | None, signs: bool, packages: Path | None) -> list[Sheet]:
@@ -26,14 +28,25 @@ def print_work(work: Work, seed: str, pages: int | None, signs: bool, packages: 
     with TemporaryDirectory() as root:
         work.package.unpack([f"{work.folder}/{x}" for x in (*work.files, *PICTURES)], Path(root), packages)
         items = [item if signs else _scorable(item) for item in _read_items(work, Path(root, work.folder))]
-        for design in range(work.design, work.design + ATTEMPTS):
-            volume = Volume(f"{seed}/{design}", items, printing)
-            sheets = list(islice(volume, pages))
-            if not (problems := [sheet.problem for sheet in sheets if sheet.problem]):
-                for what, why in volume.refused:
-                    log.debug("%s: left out %s: %s", work.title, what, why)
-                return sheets
-    raise InputError(f"{work.title} cannot be typeset exactly ({problems[0]}); choose another seed")
+        volumes = (Volume(f"{seed}/{design}", items, printing) for design in count(work.design))
+        return _first_exact(volumes, pages, work.title)[1]
+
+
+def print_a4(seed: str, pages: int) -> Printed:
+    volumes = (render_seeded(f"{seed}/{attempt}", pages, A4) for attempt in count())
+    volume, sheets = _first_exact(volumes, pages, seed)
+    return Printed({"language": volume.language, "layout": f"{volume.design.columns}_columns"}, sheets)
+
+
+def _first_exact(volumes: Iterator[Volume], pages: int | None, title: str) -> tuple[Volume, list[Sheet]]:
+    """A data set can drop a page that fails the typesetter's check. A whole document has to be set anew."""
+    for volume in islice(volumes, ATTEMPTS):
+        sheets = list(islice(volume, pages))
+        if not (problems := [sheet.problem for sheet in sheets if sheet.problem]):
+            for what, why in volume.refused:
+                log.debug("%s: left out %s: %s", title, what, why)
+            return volume, sheets
+    raise InputError(f"{title} cannot be typeset exactly ({problems[0]}); choose another seed")
 
 
 def _read_items(work: Work, folder: Path) -> Iterator[Item]:

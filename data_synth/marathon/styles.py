@@ -1,4 +1,4 @@
-"""The styles of the suite, and the pages that each gives a document."""
+"""The styles of the suite, and the pages of the two that are for nano."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -52,16 +52,6 @@ def print_nano(seed: str, pages: int) -> Printed:
 
     printing = Printing(style="nano", blank_share=0.01, repeated_share=0.02, rotated_share=0.003)
     return Printed({"language": "english", "layout": "1_columns"}, seeded_volume(seed, pages, printing))
-
-
-def print_a4(seed: str, pages: int) -> Printed:
-    from data_synth.render import Printing, render_seeded
-
-    printing = Printing(
-        blank_share=0.01, repeated_share=0.02, rotated_share=0.01, scanned_share=0.2, chinese_share=0.4
-    )
-    volume = render_seeded(seed, pages, printing)
-    return Printed({"language": str(volume.language), "layout": f"{volume.design.columns}_columns"}, volume)
 
 
 def without_links(sheet: Any, style: Style) -> Any:

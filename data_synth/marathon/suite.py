@@ -182,11 +182,15 @@ class Marathon:
     def _generate(self, index: int, rng: Random, pages: int) -> Printed:
         if self.style == "prose":
             return styles.print_prose(rng, pages, bool(self.signs))
-        printer = styles.print_nano if self.style == "nano" else styles.print_a4
-        return printer(f"marathon/{self.style}/{self.seed}/{index}", pages)
+        seed = f"marathon/{self.style}/{self.seed}/{index}"
+        if self.style == "nano":
+            return styles.print_nano(seed, pages)
+        from data_synth.marathon.printing import print_a4  # the typesetter is slow to import
+
+        return print_a4(seed, pages)
 
     def _print_work(self, index: int) -> Printed:
-        from data_synth.marathon.printing import print_work  # scoring a suite that exists needs no fonts
+        from data_synth.marathon.printing import print_work  # the typesetter is slow to import
 
         name, work, reprint = self._work(index)
         seed = f"marathon/{self._name_of_work(index)}/{self.seed}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from eval.benches.generated import MarathonConfig
+from eval.benches.marathon import MarathonConfig
 from eval.config import EvalConfig
 from eval.run import evaluate, newest_model
 from eval.scoring import markdown

@@ -9,7 +9,7 @@ from PIL import Image
 
 from eval.benches import BENCHES, sources
 from eval.benches.folder import FolderConfig, open_folder
-from eval.benches.generated import MarathonConfig
+from eval.benches.marathon import MarathonConfig
 from eval.benches.published import OmniDocBenchConfig, PublishedConfig, open_published
 from eval.config import EvalConfig
 from eval.record import RECORD

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from eval.benches.folder import FolderConfig
-from eval.benches.generated import MarathonConfig
+from eval.benches.marathon import MarathonConfig
 from eval.compare import bootstrap, compare
 from ucr import InputError
 from ucr.store.files import write_json, write_text

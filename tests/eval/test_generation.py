@@ -8,7 +8,7 @@ from PIL import Image
 
 from eval import predict
 from eval.benches.folder import FolderConfig
-from eval.benches.generated import MarathonConfig
+from eval.benches.marathon import MarathonConfig
 from eval.benches.published import PublishedConfig
 from eval.inputs import Input
 from eval.record import RECORD, resume

@@ -14,7 +14,7 @@ from data_synth.marathon import works
 from data_synth.marathon.suite import MANIFEST
 from debs import write_package
 from eval.benches import Occasion
-from eval.benches.generated import MarathonConfig
+from eval.benches.marathon import MarathonConfig
 from eval.benches.published import PublishedConfig
 from eval.compare import compare
 from eval.record import resume
@@ -51,7 +51,7 @@ def bench(tmp_path, monkeypatch):
         files=("ch*.html",),
     )
     listed = {"manual": work}
-    for module in ("data_synth.marathon.works", "eval.benches.generated"):
+    for module in ("data_synth.marathon.works", "eval.benches.marathon"):
         monkeypatch.setattr(f"{module}.read_works", lambda: listed)
     return MarathonConfig(style="works", signs=False, packages=tmp_path, cdm=False)
 
