@@ -8,6 +8,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +19,7 @@ from bs4 import BeautifulSoup
 
 from data_synth.dataset import DROPPED
 from data_synth.debian import Package
+from data_synth.render import Printing, render_seeded
 from data_synth.render.checking import join_texts
 from data_synth.render.sources import read_file
 from data_synth.render.tidying import regular
@@ -119,12 +121,24 @@ def measure(folder: Path, out: Path, keys: list[str], verbose: bool) -> str:
     )
 
 
+def growth(pages: int) -> str:
+    """Compare the first and the last third of one long seeded document, without drawing its images."""
+    volume, stamps = render_seeded("long", pages, Printing(columns=(2,))), [time.process_time()]
+    stamps += (time.process_time() for _ in volume)
+    third = pages // 3
+    ratio = (stamps[-1] - stamps[-1 - third]) / (stamps[third] - stamps[0])
+    return f"the last third of {pages} pages takes {ratio:.2f} times as long as the first"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--packages", type=Path, help="a folder that holds the two .deb files already")
     parser.add_argument("--printings", nargs="+", choices=list(PRINTINGS), default=list(PRINTINGS))
     parser.add_argument("--verbose", action="store_true", help="show blocks that differ")
+    parser.add_argument("--long", type=int, default=600, help="pages of the long document; 0 skips it")
     args = parser.parse_args()
+    if args.long:
+        print(growth(args.long))
     for folder, package in MANUALS.items():
         with TemporaryDirectory() as scratch:
             subprocess.run(["dpkg-deb", "-x", package.fetch(args.packages), scratch], check=True)

@@ -77,7 +77,7 @@ def _typeset_files(settings: Settings, inputs: Path | list[Path]) -> int:
     found, printing = find_files(inputs, settings.out), Printing.of(settings)
     if settings.style == "a4" and (works := task.find_works(found)):
         work = partial(task.render_files, printing, settings.seed)
-        return run_job(settings, works, work, pages=task.estimated_pages)
+        return run_job(settings, works, work, pages=task.estimated_pages, crashed=task.crashed)
     if not (files := [file for file in found if file.path.suffix.lower() in sources.MARKDOWN]):
         raise InputError(f"inputs={inputs} holds no Markdown file; name a .md file, or a folder of them")
     return run_job(settings, files, partial(batches.markdown_document, printing, settings.seed))

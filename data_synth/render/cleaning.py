@@ -21,6 +21,7 @@ _NAVIGATION = re.compile(
 )
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _NOTE = re.compile(r"footnote|endnote|noteref|^fn|^ftn|cite_note", re.I)
+_MAX_NOTE = 1500  # characters; a longer note might not fit under the text, and stays where it is
 _BACKLINK = re.compile(r"back-?(?:ref|link)|footnote-back|\blabel\b", re.I)
 
 
@@ -83,12 +84,21 @@ def take_footnotes(body: HtmlElement) -> dict[HtmlElement, HtmlElement]:
         ):
             continue
         note = next((x for x in (target, *target.iterancestors()) if x.tag in BLOCKS), body)
+        term = note
+        if note.tag == "dt" and note.getnext() is not None:  # as older versions of Sphinx write them
+            note = note.getnext()
         hints = (link.get("class", ""), link.get("role", ""), link.get("href")[1:], note.get("class", ""))
-        if not any(map(_NOTE.search, hints)) or note.tag in ("h5", "dt") or note in link.iterancestors():
+        if (
+            not any(map(_NOTE.search, hints))
+            or re.fullmatch("h[1-6]|section", note.tag)
+            or note in link.iterancestors()
+        ):
             continue
-        if note not in taken and note is not body and len(note.text_content()) < 1500:
-            taken.add(note)
+        if note not in taken and note is not body and len(note.text_content()) < _MAX_NOTE:
+            taken |= {term, note}
             notes[mark] = note
+    for term in taken - set(notes.values()):
+        term.drop_tree()
     for mark, note in notes.items():
         ids = {f"#{x.get('id')}" for x in (mark, *mark.iter("a")) if x.get("id")}
         for element in list(note.iterdescendants("a", "span")):

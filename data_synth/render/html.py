@@ -153,6 +153,9 @@ class _Reader:
 
     def image(self, element: HtmlElement, context: _Context) -> None:
         picture = self.picture(element.get("src", "").strip())
+        missing = None
+        if isinstance(picture, Path) and not os.path.isfile(picture):  # noqa: PTH113 (which never raises)
+            picture, missing = None, picture
         sizes = [integer(element.get(key), 1000) for key in ("width", "height")]
         if min(sizes) <= 32 or (picture and is_icon(picture)):
             return
@@ -161,7 +164,7 @@ class _Reader:
             return  # a logo, a badge or a button
         if not picture and context.aside and re.fullmatch(r"\[.*\]", element.get("alt", "")):
             return  # DocBook's icon of an admonition
-        self.figures.append(Item("image", picture=picture))
+        self.figures.append(Item("image", picture=picture, missing=missing))
 
     def picture(self, address: str) -> Path | bytes | None:
         if embedded := _DATA_URL.fullmatch(address):
@@ -175,8 +178,7 @@ class _Reader:
         if "\0" in name:
             return None
         path = Path(os.path.realpath((self.root if name.startswith("/") else self.folder) / name.lstrip("/")))
-        is_file = os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises on a name that is too long)
-        return path if is_file and path.is_relative_to(self.root.resolve()) else None
+        return path if path.is_relative_to(self.root.resolve()) else None
 
 
 def _within(element: HtmlElement, context: _Context) -> _Context:

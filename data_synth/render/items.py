@@ -55,6 +55,7 @@ class Item:
     marker: str = ""  # of a list item
     rows: Rows = ()
     picture: Path | bytes | None = None  # a figure without one is drawn
+    missing: Path | None = None  # where its picture was looked for in vain
     language: str | None = None  # of a listing
     indent: int = 0  # how many lists and definitions it stands in
     aside: bool = False  # it stands in a quotation, an admonition or a sidebar

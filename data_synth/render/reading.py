@@ -16,7 +16,7 @@ import pypdfium2 as pdfium
 
 from data_synth.render import markup, measuring
 from data_synth.render.design import Design
-from data_synth.render.items import FORMULA, Cell, Item, Span, Text, cut, flatten, placed, plain
+from data_synth.render.items import FORMULA, Cell, Item, Text, cut, flatten, placed, plain
 from data_synth.render.markup_text import BREAK, NO_BREAK
 from data_synth.render.maths import letters_of, sorted_letters
 from ucr.document.readers.pdf import PDFIUM_LOCK
@@ -27,6 +27,7 @@ Placed = dict[Place, list[Run]]
 
 _TAGS = {"list_item": "L", "code": "Code", "equation": "Formula", "table": "Table", "image": "Figure"}
 _UNSEEN = re.compile(rf"[\s{BREAK}{NO_BREAK}]")
+_GAP = re.compile(r"\n+| +")
 _LINE_END_HYPHEN = "\xad"
 _TOLERANCE = 2.5  # points by which ink may stand out of its cell, as an italic letter does
 
@@ -136,7 +137,8 @@ class _Reader:
         visit(element, found.texts[()])
 
     def layout(self) -> Layout:
-        pages, notes = self.result.pages, []
+        pages = self.result.pages
+        notes: list[tuple[int, Piece]] = []
         for index, (entry, found) in enumerate(zip(self.chapter.entries, self.found, strict=True)):
             try:
                 for page, piece in self._pieces(index, entry.item, found):
@@ -280,7 +282,8 @@ def _is_mark(character: str) -> bool:
 
 def _parts(text: Text, runs: Placed, marker: str = "") -> dict[Place, Text]:
     """Cut a text where its glyphs change column. Every glyph must be in it, and all of it in the glyphs."""
-    flat, position, parts = flatten(text), 0, {}
+    flat, position = flatten(text), 0
+    parts: dict[Place, Text] = {}
     for place in sorted(runs):
         shown = _glyphs(runs[place])
         if marker and not parts:
@@ -288,10 +291,9 @@ def _parts(text: Text, runs: Placed, marker: str = "") -> dict[Place, Text]:
                 raise Mismatch(f"the PDF has {shown[:8]!r} in the place of the marker {marker!r}")
             shown = shown[len(marker) :]
         end, hyphenated = _match(flat, position, shown)
-        skipped = flat[position:end][: -len(flat[position:end].lstrip()) or None]
-        # A line of code keeps its indent.
-        start = position + (skipped.rfind("\n") + 1 if "\n" in skipped else len(skipped) * bool(parts))
-        parts[place] = cut(text, start, end) + (plain("-") if hyphenated else tuple[Span, ...]())
+        # The space or the newline at which it was cut belongs to neither part. A line's indent stays.
+        gap = _GAP.match(flat, position) if parts else None
+        parts[place] = cut(text, gap.end() if gap else position, end) + plain("-" * hyphenated)
         position = end
     if flat[position:].strip():
         raise Mismatch(f"the PDF lacks {flat[position:]!r:.40}")

@@ -69,7 +69,10 @@ def read_text(path: Path) -> str:
             raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes; split it")
         data = path.read_bytes()
         if path.suffix.lower() in HTML:  # which may declare its encoding
-            text = UnicodeDammit(data, is_html=True, user_encodings=["utf-8"]).unicode_markup or ""
+            decoded = UnicodeDammit(data, is_html=True, user_encodings=["utf-8"])
+            if decoded.contains_replacement_characters:
+                raise UnicodeError
+            text = decoded.unicode_markup or ""
         else:
             text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:

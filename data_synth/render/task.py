@@ -60,7 +60,7 @@ def run(settings: Settings) -> int:
     if settings.chinese_share:
         raise InputError("chinese_share applies only to seeded content; use +recipe=a4")
     work = partial(_render_unit, Printing.of(settings), settings.seed, settings.markup)
-    return run_job(settings, _units(settings), work, pages=estimated_pages)
+    return run_job(settings, _units(settings), work, pages=estimated_pages, crashed=crashed)
 
 
 def _units(settings: Settings) -> list[Work | Rows]:
@@ -125,6 +125,17 @@ def estimated_pages(unit: Work | Rows) -> int:
     return 1 + sum(file.path.stat().st_size for file in unit.files if file.path.is_file()) // BYTES_A_PAGE
 
 
+def crashed(unit: Work | Rows) -> list[Dropped]:
+    if isinstance(unit, Work):
+        names = [unit.name]
+    else:
+        names = [f"{unit.file.name}#row={unit.start + row + 1}" for row in range(unit.count)]
+    return [
+        Dropped(name, "the typesetter crashed", "it may have run out of memory", failed=True)
+        for name in names
+    ]
+
+
 def _render_unit(
     printing: Printing, seed: int, markup: str, unit: Work | Rows
 ) -> Iterator[PageRow | Dropped | Path]:
@@ -161,7 +172,7 @@ def _read_value(value: object, markup: str) -> list[Item]:
 
 
 def render_files(printing: Printing, seed: int, work: Work) -> Iterator[PageRow | Dropped | Path]:
-    """Yield a work's pages, what was left out, and the images that it read."""
+    """Yield a work's pages, what was left out, and the images that it looked for."""
     items: list[Item] = []
     names = {file.path: file.name for file in work.files}
     for path in sources.in_reading_order(list(names)):
@@ -173,7 +184,8 @@ def render_files(printing: Printing, seed: int, work: Work) -> Iterator[PageRow 
         if not read:
             yield Dropped(names[path], "empty file")
         items += read
-    yield from dict.fromkeys(item.picture for item in items if isinstance(item.picture, Path))
+    pictures = (item.picture or item.missing for item in items)
+    yield from dict.fromkeys(picture for picture in pictures if isinstance(picture, Path))
     if items:
         yield from _document(items, work.name, printing, seed)
 

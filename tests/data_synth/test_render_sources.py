@@ -119,6 +119,8 @@ def test_formulas_in_html(formula):
         '<ol><li id="fn1"><p>The note.<a href="#r1" class="footnote-back">↩</a></p></li></ol></section>',
         '<p>Word<a href="#ftn.a" class="footnote" id="a"><sup>[1]</sup></a>.</p><div id="ftn.a" '
         'class="footnote"><p><a href="#a"><sup>[1] </sup></a>The note.</p></div>',
+        '<p>Word<a class="footnote-reference" href="#id3" id="id1">1</a>.</p><dl class="footnote">'
+        '<dt class="label" id="id3"><a href="#id1">1</a></dt><dd><p>The note.</p></dd></dl>',
         "Word[^a].\n\n[^a]: The note.",
     ],
 )
@@ -128,7 +130,8 @@ def test_footnotes(source):
 
 
 def test_markdown():
-    source = "---\ntitle: x\n---\n# *A*\n\nList<T> at $5, `$a$` and $b$\n\n$$\n\\begin{align}a\\label{x}\\end{align}\n$$\n"
+    source = "---\ntitle: x\n---\n# *A*\n\nList<T> at $5, `$a$` and $b$\n\n"
+    source += "$$\n\\begin{align}a\\label{x}\\end{align}\n$$\n"
     assert texts(source + "\n```py\n\n a\n\n b\n```", False) == [
         "A",
         r"List<T> at \$5, \$a\$ and $b$",
