@@ -67,7 +67,11 @@ def dry_run(config: TrainConfig) -> None:
         read_manifest(locate_dataset(config.eval.data))
     has_tokenizer = config.model == "nano" or (is_at_hand(config.model) and not is_preset(config.model))
     data = TrainingData(config, config.sources, keeps_apart=is_recent(config.out))
-    outlook = _outlook(model, config, data, ranks) if config.sources and has_tokenizer else {}
+    outlook = (
+        _outlook(model, config, data, ranks)
+        if config.sources and has_tokenizer
+        else _rough_cost(model, config)
+    )
     weights = list(model.parameters())
     memory = estimate_memory(model, config, ranks, zero)
     step_tokens, total = trainer.rows_per_step * config.longest_row, sum(memory.values()) / 1e9
@@ -111,6 +115,20 @@ def dry_run(config: TrainConfig) -> None:
         console.print("It leaves out the activations of an encoder that learns.")
     if total > 0.85 * config.cluster.memory_gb:
         console.print("That may not fit: raise parallel.sp or parallel.ep, or lower trainer.row_tokens.")
+
+
+def _rough_cost(model: Model, config: TrainConfig) -> dict[str, str]:
+    """Without samples, take every row as full and every token as supervised."""
+    if not config.cluster.gpus or config.is_rl:
+        return {}
+    arithmetic, trainer = Arithmetic.of(model), config.trainer
+    tokens = trainer.max_steps * trainer.rows_per_step * config.longest_row
+    flops = tokens * (arithmetic.per_token + arithmetic.per_supervised_token)
+    hours = flops / (ASSUMED_MFU * PEAK_FLOPS["A[18]00"]) / 3600
+    return {
+        "estimated GPU-hours": f"{hours:,.1f} on A800s, at an MFU of {ASSUMED_MFU:.0%}, "
+        "without attention, the encoder and any decoding"
+    }
 
 
 def _outlook(model: Model, config: TrainConfig, data: TrainingData, ranks: int) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """Running the tasks of one step after another on the chosen executor, and skipping finished ones."""
 
 import logging
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from hashlib import sha256
 from pathlib import Path
@@ -17,7 +19,7 @@ from data_synth.jobs.slurm import run_on_slurm, running_jobs
 from data_synth.jobs.tasks import Outcome, Stage, Task, Work, plan
 from data_synth.locations import is_remote
 from data_synth.rows import Dropped
-from ucr.console import progress_bar
+from ucr.console import console, progress_bar
 from ucr.errors import InputError
 from ucr.runtime.workers import cores
 from ucr.store.files import remove_if_empty, writing
@@ -25,6 +27,7 @@ from ucr.store.files import remove_if_empty, writing
 log = logging.getLogger(__name__)
 
 TASKS = "tasks"
+LOG_SECONDS = 300
 
 
 class Steps:
@@ -85,11 +88,10 @@ class Steps:
                 f"{stage.title}: {len(tasks) - len(left):,} of {len(tasks):,} tasks are finished already"
             )
         if left:
-            with progress_bar() as bar, writing(self.settings.out):
-                total = sum(task.size for task in tasks)
-                row = bar.add_task(stage.title, total=total, note=stage.unit_name)
-                before = total - sum(task.size for task in left)
-                self._execute(stage, left, is_light, lambda done: bar.update(row, completed=before + done))
+            total = sum(task.size for task in tasks)
+            before = total - sum(task.size for task in left)
+            with _progress(stage, total, before) as show, writing(self.settings.out):
+                self._execute(stage, left, is_light, show)
         return map(_outcome, tasks)
 
     def _execute(self, stage: Stage, tasks: list[Task], is_light: bool, show: Callable[[int], None]) -> None:
@@ -103,6 +105,23 @@ class Steps:
             run_on_slurm(stage, tasks, settings.slurm, workers, self._board, show)
         else:
             run_here(stage, tasks, workers, show)
+
+
+@contextmanager
+def _progress(stage: Stage, total: int, before: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that takes how much this launch has done. A log gets lines, as it shows no bar."""
+    logged = time.monotonic()
+    with progress_bar() as bar:
+        row = bar.add_task(stage.title, total=total, completed=before, note=stage.unit_name)
+
+        def show(done: int) -> None:
+            nonlocal logged
+            bar.update(row, completed=before + done)
+            if not console.is_terminal and time.monotonic() > logged + LOG_SECONDS:
+                log.info(f"{stage.title}: {before + done:,} of {total:,} {stage.unit_name}")
+                logged = time.monotonic()
+
+        yield show
 
 
 def _keep_results(results: Iterator[list[Any]]) -> Outcome:
