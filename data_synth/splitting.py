@@ -11,7 +11,7 @@ from ucr.dataset.table import PageTable, codes_of
 
 EDITION = "#edition="  # after a document's name: other pages or labels of the same content
 BOILERPLATE = 3  # an image in so many different documents, such as a cover sheet, does not relate them
-MAX_RELATED = 10  # different documents that move together; a longer chain of shared pages is cut
+MAX_RELATED = 4  # different documents that move together; with more, `eval` would grow far past its share
 
 
 class Splits(NamedTuple):
