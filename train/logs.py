@@ -182,8 +182,8 @@ def _plot(out: Path, title: str) -> None:
     if evaluations:
         axes = figure.add_subplot(1, 2, 2, title="held-out pages, by generation", xlabel="step")
         for key in SCORES:
-            scale, name = (100, "overall / 100") if key == "overall" else (1, key.replace("_", " "))
-            if points := [(x["step"], x[key] / scale) for x in evaluations if x.get(key) is not None]:
+            divisor, name = (100, "overall / 100") if key == "overall" else (1, key.replace("_", " "))
+            if points := [(x["step"], x[key] / divisor) for x in evaluations if x.get(key) is not None]:
                 axes.plot(*zip(*points, strict=True), ".-", label=name)
         axes.legend()
         axes.grid(alpha=0.3)

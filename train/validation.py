@@ -1,6 +1,7 @@
 """Evaluation by generation during a run. The loss can fall while a model learns to loop or to stop early."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 from eval.long import LOST, looping_pages
 from eval.scorer import UnitScore, summarise
 from eval.scoring import page_text
-from eval.strict import STRICT, items_of, score_items
+from eval.strict import STRICT, Item, items_of, score_items
 from train import ranks
 from train.batches import Sample
 from train.config import TrainConfig
@@ -108,6 +109,10 @@ def _as_written(model: Model, sample: Sample) -> list[Page]:
     return [Page(0, model.dialect.parse_page(model.dialect.write_page(blocks))) for blocks in sample.blocks]
 
 
+def _items(pages: Sequence[Page]) -> list[Item]:
+    return items_of(block for page in pages for block in page.blocks)
+
+
 def _result(parsed: Document, truth: list[Page]) -> _Result:
     written, wanted = [page_text(page) for page in parsed.pages], [page_text(page) for page in truth]
     reference, prediction = "\n\n".join(wanted), "\n\n".join(written)
@@ -117,7 +122,7 @@ def _result(parsed: Document, truth: list[Page]) -> _Result:
     return _Result(
         reference,
         prediction,
-        score_items(*(items_of(x for page in side for x in page.blocks) for side in (truth, parsed.pages))),
+        score_items(_items(truth), _items(parsed.pages)),
         len(truth),
         looping_pages(prediction, parsed, reference, len(truth)),
         stopped_early,

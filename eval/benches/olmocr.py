@@ -57,7 +57,7 @@ def open_olmocr(bench: OlmocrConfig, dpi: int) -> Suite:
     if bench.documents and bench.documents < len(pages):  # the first ones would all be of one category
         chosen = [chosen[index * len(pages) // bench.documents] for index in range(bench.documents)]
 
-    cases, places = [], {}
+    cases, places = [], dict[str, tuple[str, int]]()
     for pdf, number in chosen:
         name = f"{PurePosixPath(pdf).with_suffix('')}_pg{number}".replace("/", "__")
         if places.setdefault(name, (pdf, number)) != (pdf, number):

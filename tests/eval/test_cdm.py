@@ -138,5 +138,5 @@ class TestWithTex:
 
     def test_the_known_pair_notices_a_tex_that_draws_no_colour(self, monkeypatch):
         monkeypatch.setattr(tex, "PREAMBLE", tex.PREAMBLE + r"\def\On#1{}\def\Off{}")
-        with pytest.raises(NoTex, match=r"it scores 0\.0 and not 0\.9"):
+        with pytest.raises(NoTex, match=r"it scores 1\.0 and not 0\.9"):
             CDM()

@@ -51,7 +51,9 @@ class CDM:
         self, pairs: Sequence[tuple[str, str]], on_progress: Callable[[int, int], None] = lambda *_: None
     ) -> list[float]:
         """Pairs are (reference, prediction). `on_progress` is told the formulas done, and their number."""
-        glyphs = {"": []} | self.render({side for pair in pairs for side in pair if side}, on_progress)
+        glyphs = {"": list[Glyph]()} | self.render(
+            {side for pair in pairs for side in pair if side}, on_progress
+        )
         return [
             score(glyphs[a], glyphs[b], self.matching) if a in glyphs and b in glyphs else 0.0
             for a, b in pairs
