@@ -42,7 +42,9 @@ def test_each_limit_is_counted(monkeypatch, name, size, markdown):
 
 def test_large_trees_are_counted(monkeypatch):
     monkeypatch.setattr(trees, "MAX_PAIRS", 1)
-    assert score(PAGE.replace(">a<", ">c<").replace("Foxes", "Boxes"), "marathon").limits == {"tree_size": 2}
+    monkeypatch.setitem(LIMITS, "outline_pairs", 1)
+    limits = score(PAGE.replace(">a<", ">c<").replace("Foxes", "Boxes"), "marathon").limits
+    assert limits == {"outline_pairs": 1, "tree_size": 2}
 
 
 @pytest.mark.parametrize(("depth", "limit"), [(30, "inline_maths"), (3000, "formula_depth")])
