@@ -44,7 +44,6 @@ MANUALS = {
 }
 PRINTINGS = {
     "1 column": ["columns=[1]", "scanned_share=0"],
-    "2 columns": ["columns=[2]", "scanned_share=0"],
     "2 columns, scanned": ["columns=[2]", "scanned_share=1"],
 }
 

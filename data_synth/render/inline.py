@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from lxml.html import HtmlElement
 
 from data_synth.render.items import Span, Text
+from data_synth.render.latex import tidy
 from data_synth.render.mathml import formula_of
-from data_synth.render.maths import tidy
 from data_synth.render.tidying import LINE_BREAK, tidy_spaces, visible
 
 _BLOCK_TAGS = """
@@ -22,7 +22,7 @@ _STYLES = {
     **dict.fromkeys(["code", "kbd", "samp", "tt", "pre"], "mono"),
     **dict.fromkeys(["s", "del", "strike"], "struck"),
 }
-_SCRIPT = re.compile(r"[^\s${}\\%&#_^~]{1,20}")  # what LaTeX shows as it is written
+_SCRIPT = re.compile(r"(?:[^\s${}\\%&#_^~] ?){1,20}")  # what LaTeX shows as it is written
 _DELIMITED = re.compile(r"\\\((.+?)\\\)|\\\[(.+?)\\\]|\$\$(.+?)\$\$", re.S)
 DISPLAY = frozenset({"display"})  # the style of a formula that has a line of its own
 

@@ -4,7 +4,7 @@ import re
 
 from lxml.html import HtmlElement
 
-from data_synth.render.maths_names import OPERATORS
+from data_synth.render.maths_names import OPERATORS, SIGNS
 
 _DELIMITERS = re.compile(r"\s*(?:\\\((.*)\\\)|\\\[(.*)\\\]|\$\$(.*)\$\$|\$(.*)\$|(\\begin.*))\s*", re.S)
 _WRAPPERS = {
@@ -33,6 +33,11 @@ _ACCENTS = {
     "→": "vec",
 }
 _VARIANTS = {"bold": "mathbf", "normal": "mathrm", "double-struck": "mathbb", "script": "mathcal"}
+# Each sign by its shortest name, because labels spell formulas in LaTeX's words.
+_NAMES = {
+    SIGNS[name]: f"\\{name}" for name in sorted(SIGNS, key=len, reverse=True) if not SIGNS[name].isascii()
+}
+_NAMES |= {"−": "-", "→": r"\to", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq"}
 _ROWS = ("math", "mrow", "mstyle", "mpadded", "mtd")
 
 
@@ -69,6 +74,7 @@ def _latex(node: HtmlElement) -> str:
         if f"\\{text}" in OPERATORS:
             return f"\\{text}"
         variant = node.get("mathvariant", "normal" if len(text) > 1 and text.isalpha() else "italic")
+        text = _NAMES.get(text, text)
         return text if variant == "italic" else f"\\{_VARIANTS.get(variant, 'mathvariant')}{{{text}}}"
     if tag == "mtext":
         return f"\\text{{{text}}}"
@@ -76,8 +82,8 @@ def _latex(node: HtmlElement) -> str:
         return r"\;"
     if tag == "semantics":
         return "".join(parts[:1])
-    if tag == "mover" and len(parts) == 2 and parts[1] in _ACCENTS:
-        return f"\\{_ACCENTS[parts[1]]}{{{parts[0]}}}"
+    if tag == "mover" and len(parts) == 2 and (accent := _ACCENTS.get((node[1].text or "").strip())):
+        return f"\\{accent}{{{parts[0]}}}"
     if tag in _FORMS and len(parts) == 2 + (tag in ("msubsup", "munderover")):
         is_compound = tag.startswith("msu") and len(node[0]) > 0
         return _FORMS[tag].format(f"{{{parts[0]}}}" if is_compound else parts[0], *parts[1:])

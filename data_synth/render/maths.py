@@ -10,34 +10,13 @@ from functools import lru_cache
 
 from data_synth.render import maths_names as names
 from data_synth.render.items import Unsettable
+from data_synth.render.latex import ROW_SKIP, TOKEN
 from data_synth.render.literals import literal, symbol
 
 MAX_LENGTH, MAX_DEPTH = 4000, 24
-_TOKEN = re.compile(r"\\(?:begin|end)\s*\{[a-zA-Z]+\*?\}|\\operatorname\*|\\[a-zA-Z]+|\\.|.", re.S)
-_INVISIBLE = re.compile(r"(?<!\\)%.*|\\label\s*\{[^{}]*\}|\\(?:nonumber|notag)(?![a-zA-Z])")
-_DISPLAY = re.compile(r"\\(begin|end)\s*\{(align|gather|eqnarray|equation|displaymath|math)\*?\}")
-_INNER = {"align": "aligned", "eqnarray": "aligned", "gather": "gathered"}
-_ROW_SKIP = re.compile(r"\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm)\s*\]")
-_UNSHOWN = re.compile(
-    r"\\begin\s*\{(?:array|subarray|alignedat)\}\s*\{[^{}]*\}|\\\\"
-    + _ROW_SKIP.pattern
-    + r"|\\hspace\s*\{[^{}]*\}"
-    r"|\\phantom\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\w)"
-)
 _END = re.compile(r"\\end\b")
-_DOTTED = str.maketrans("ıȷ", "ij")  # as a PDF names these two
-_LETTERS = ("Lu", "Ll", "Lo", "Nd")
 _ENDS = ("}", "&", "\\\\", "\\right", "")
 _EMPTY = '""'
-
-
-def tidy(latex: str) -> str:
-    """Return a formula as it is labelled: on one line, without comments, labels and automatic numbers."""
-
-    def unnumbered(match: re.Match[str]) -> str:
-        return f"\\{match[1]}{{{_INNER[match[2]]}}}" if match[2] in _INNER else ""
-
-    return " ".join(_DISPLAY.sub(unnumbered, _INVISIBLE.sub("", latex)).split())
 
 
 @lru_cache(maxsize=4096)
@@ -52,23 +31,6 @@ def to_typst(latex: str) -> str:
     if not parser.has_ink:
         raise Unsettable("it shows nothing")
     return f"{source} {parser.tag}".strip()
-
-
-def letters_of(latex: str) -> str:
-    """Return the letters and digits that a formula should show, without regard to how it is converted."""
-    shown = []
-    for token in _TOKEN.findall(_UNSHOWN.sub(" ", latex)):
-        if token in names.OPERATORS or token == "\\pmod":
-            shown.append({"\\colon": "", "\\bmod": "mod", "\\pmod": "mod"}.get(token, token))
-        else:
-            shown.append(names.SIGNS.get(token[1:], "") if token.startswith("\\") else token)
-    return sorted_letters("".join(shown))
-
-
-def sorted_letters(text: str) -> str:
-    """Return its letters and digits in any style as plain ones, sorted, since scripts stand in no order."""
-    plain = unicodedata.normalize("NFKD", text).translate(_DOTTED)
-    return "".join(sorted(c for c in plain if unicodedata.category(c) in _LETTERS))
 
 
 @dataclass
@@ -101,7 +63,7 @@ class _Parser:
     def peek(self) -> str:
         while self.latex[self.position : self.position + 1].isspace():
             self.position += 1
-        match = _TOKEN.match(self.latex, self.position)
+        match = TOKEN.match(self.latex, self.position)
         return match[0] if match else ""
 
     def take(self) -> str:
@@ -124,7 +86,7 @@ class _Parser:
             if self.peek() not in ("&", "\\\\"):
                 return rows[:-1] if len(rows) > 1 and rows[-1] == [_EMPTY] else rows
             if self.take() == "\\\\":
-                if skip := _ROW_SKIP.match(self.latex, self.position):
+                if skip := ROW_SKIP.match(self.latex, self.position):
                     self.position = skip.end()
                 rows.append([])
 

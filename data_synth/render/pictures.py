@@ -15,6 +15,7 @@ from data_synth.render.items import Unsettable
 
 MAX_BYTES = 20 * 10**6
 MAX_PIXELS = 40 * 10**6
+_WHITE = 245
 _FORMATS = ("PNG", "JPEG", "GIF", "WEBP", "BMP", "TIFF")
 _LINKING_SVG = re.compile(rb"<(?:\w+:)?(?:image|feImage|foreignObject)\b|<!ENTITY")
 _SVG_PAGE = b"""#set page(width: auto, height: auto, margin: 0pt)
@@ -75,7 +76,10 @@ def _load(source: Path | bytes) -> Image.Image | None:
         return None
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    if image.mode.startswith("I;16"):
+        image = image.point(lambda value: value / 257)
+    image = image.convert("RGB")
+    return image if image.convert("L").histogram()[:_WHITE] != [0] * _WHITE else None  # or it shows nothing
 
 
 def _rasterised(svg: bytes) -> bytes:

@@ -4,8 +4,6 @@ The PDF says on which page and in which column each glyph of an item stands, and
 text is then cut from the source at the same places, because a PDF keeps neither white space nor LaTeX.
 """
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -16,24 +14,14 @@ import pypdfium2 as pdfium
 
 from data_synth.render import markup, measuring
 from data_synth.render.design import Design
-from data_synth.render.items import FORMULA, Cell, Item, Text, cut, flatten, placed, plain
-from data_synth.render.markup_text import BREAK, NO_BREAK
-from data_synth.render.maths import letters_of, sorted_letters
+from data_synth.render.glyphs import Mismatch, Place, Placed, formula_glyph, glyphs_of, parts_of
+from data_synth.render.items import Cell, Item, flatten, placed
+from data_synth.render.latex import letters_of, sorted_letters
 from ucr.document.readers.pdf import PDFIUM_LOCK
 from ucr.evidence.structure import Bounds, Element, Run, read_structure
 
-Place = tuple[int, int]  # a page of the chapter, and a column
-Placed = dict[Place, list[Run]]
-
 _TAGS = {"list_item": "L", "code": "Code", "equation": "Formula", "table": "Table", "image": "Figure"}
-_UNSEEN = re.compile(rf"[\s{BREAK}{NO_BREAK}]")
-_GAP = re.compile(r"\n+| +")
-_LINE_END_HYPHEN = "\xad"
 _TOLERANCE = 2.5  # points by which ink may stand out of its cell, as an italic letter does
-
-
-class Mismatch(Exception):
-    """The glyphs of the PDF are not the text of the source."""
 
 
 @dataclass(frozen=True)
@@ -97,7 +85,7 @@ class _Reader:
         self.result = Layout([[] for _ in artifacts])
         self.paths = [[run.box for run in runs if run.kind == "path"] for runs in artifacts]
         # Text outside the tree. Whatever no label accounts for in the end fails its page.
-        self.loose = [[run for run in runs if _glyphs([run])] for runs in artifacts]
+        self.loose = [[run for run in runs if glyphs_of([run])] for runs in artifacts]
 
     def collect(self, element: Element | Run, page: int) -> None:
         if isinstance(element, Run) or element.path[-1] >= len(self.found):
@@ -120,12 +108,12 @@ class _Reader:
 
         def visit(node: Element | Run, runs: Placed) -> None:
             if isinstance(node, Run):
-                if node.kind == "image" or _glyphs([node]):
+                if node.kind == "image" or glyphs_of([node]):
                     add(runs, node)
             elif node.tag == "Formula":
                 parts = list(node.runs())
                 if parts:
-                    add(runs, Run("text", hull(part.box for part in parts), _formula(node.alt, parts)))
+                    add(runs, Run("text", hull(part.box for part in parts), formula_glyph(node.alt, parts)))
             else:
                 if node.tag == "Note":
                     runs = found.notes[node.path[2:]]
@@ -167,7 +155,7 @@ class _Reader:
             return
         runs = found.texts[()]
         marker = markup.drawn_marker(item, self.design)
-        parts = dict.fromkeys(runs, item.text) if item.label == "image" else _parts(item.text, runs, marker)
+        parts = dict.fromkeys(runs, item.text) if item.label == "image" else parts_of(item.text, runs, marker)
         for count, ((page, column), text) in enumerate(parts.items()):
             part = replace(item, text=text)
             if count and item.marker:
@@ -183,7 +171,7 @@ class _Reader:
             raise Mismatch(f"it has {len(notes)} footnotes, and the PDF {len(found.notes)}")
         for note, path in zip(notes, sorted(found.notes), strict=True):
             runs = found.notes[path]
-            for (page, column), text in _parts(note.text, runs).items():
+            for (page, column), text in parts_of(note.text, runs).items():
                 box = hull(run.box for run in runs[page, column])
                 yield page, Piece(replace(note, text=text), box, column, index)
 
@@ -202,7 +190,7 @@ class _Reader:
             parts = []
             for position, cell in enumerate(row):
                 runs, (_, start, _) = found.texts.get((*row_path, position), {}), next(starts)
-                parts.append(_parts(cell.text, runs))
+                parts.append(parts_of(cell.text, runs))
                 for place, shown in runs.items():
                     boxes[place].append(box := hull(run.box for run in shown))
                     if box[2] > design.column_left(place[1]) + edges[start + cell.colspan] - 1:
@@ -231,7 +219,7 @@ class _Reader:
         ]
         spans = [span for row in rows for cell in row for span in cell.text]
         expected = "".join(letters_of(span.text) if span.kind == "maths" else span.text for span in spans)
-        if runs and sorted_letters(_glyphs(runs)) != sorted_letters(expected):
+        if runs and sorted_letters(glyphs_of(runs)) != sorted_letters(expected):
             raise Mismatch("its repeated header differs from the first")
         self.loose[page] = [run for run in self.loose[page] if run not in runs]
         return [run.box for run in runs]
@@ -244,76 +232,13 @@ class _Reader:
     def _furnish(self, page: int) -> None:
         runs = self.loose[page]
         for item in markup.furniture(self.chapter, self.design, self.chapter.first_page + page):
-            size = len(_UNSEEN.sub("", flatten(item.text)))
-            count = sum(end <= size for end in accumulate(len(_glyphs([run])) for run in runs))
-            _parts(item.text, {(page, 0): runs[:count]})
+            size = len("".join(flatten(item.text).split()))
+            count = sum(end <= size for end in accumulate(len(glyphs_of([run])) for run in runs))
+            parts_of(item.text, {(page, 0): runs[:count]})
             piece = Piece(item.with_escapes(), hull(run.box for run in runs[:count]))
             self.result.pages[page].insert(
                 0 if item.label == "header" else len(self.result.pages[page]), piece
             )
             runs = runs[count:]
         if runs:
-            raise Mismatch(f"no label has {_glyphs(runs)!r:.40}")
-
-
-def _formula(latex: str, runs: list[Run]) -> str:
-    """Return what stands for a formula if the runs show its letters, and otherwise their glyphs."""
-    glyphs = "".join(run.text for run in runs)
-    is_shown = "\0" not in glyphs and sorted_letters(glyphs) == letters_of(latex)
-    return FORMULA if is_shown else f"${glyphs}$"
-
-
-def _glyphs(runs: Iterable[Run]) -> str:
-    """Return the characters that runs show. A hyphen that ends a run may be the typesetter's."""
-    shown, last = [], ""
-    for run in runs:
-        text = _UNSEEN.sub("", run.text)
-        # PDFium repeats a letter for each accent that is painted apart from it.
-        is_repeated = text == run.text and last.endswith(text) and any(map(_is_mark, text[-1:]))
-        if text and not is_repeated:
-            shown.append(text[:-1] + _LINE_END_HYPHEN if text.endswith("-") else text)
-        last = text
-    return "".join(shown)
-
-
-def _is_mark(character: str) -> bool:
-    return unicodedata.category(character)[0] == "M"
-
-
-def _parts(text: Text, runs: Placed, marker: str = "") -> dict[Place, Text]:
-    """Cut a text where its glyphs change column. Every glyph must be in it, and all of it in the glyphs."""
-    flat, position = flatten(text), 0
-    parts: dict[Place, Text] = {}
-    for place in sorted(runs):
-        shown = _glyphs(runs[place])
-        if marker and not parts:
-            if not shown.startswith(marker):
-                raise Mismatch(f"the PDF has {shown[:8]!r} in the place of the marker {marker!r}")
-            shown = shown[len(marker) :]
-        end, hyphenated = _match(flat, position, shown)
-        # The space or the newline at which it was cut belongs to neither part. A line's indent stays.
-        gap = _GAP.match(flat, position) if parts else None
-        parts[place] = cut(text, gap.end() if gap else position, end) + plain("-" * hyphenated)
-        position = end
-    if flat[position:].strip():
-        raise Mismatch(f"the PDF lacks {flat[position:]!r:.40}")
-    return parts
-
-
-def _match(flat: str, position: int, shown: str) -> tuple[int, bool]:
-    """Follow glyphs through a text. Return where they end, and whether with a hyphen that the text lacks."""
-    hyphenated, size = False, len(flat)
-    for index, glyph in enumerate(shown):
-        at = position
-        while at < size and flat[at] in " \n":
-            at += 1
-        hyphenated = False
-        if at < size and (flat[at] == glyph or (flat[at] == "-" and glyph == _LINE_END_HYPHEN)):
-            position = at + 1
-        elif glyph == _LINE_END_HYPHEN and 0 < at == position < size:
-            hyphenated = True
-        else:
-            raise Mismatch(
-                f"the PDF has {shown[index : index + 20]!r} in the place of {flat[at : at + 20]!r}"
-            )
-    return position, hyphenated
+            raise Mismatch(f"no label has {glyphs_of(runs)!r:.40}")

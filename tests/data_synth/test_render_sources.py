@@ -129,6 +129,11 @@ def test_footnotes(source):
     assert labels(items) == [("text", "Word$^{1}$."), ("page_footnote", "$^{1}$ The note.")]
 
 
+def test_mathml_without_an_annotation_is_spelt_in_latex():
+    formula = "<mo>∑</mo><mfrac><mi>θ</mi><mn>2</mn></mfrac><mo>−</mo><mover><mi>v</mi><mo>→</mo></mover>"
+    assert texts(f'<math display="block">{formula}</math>') == [r"$$ \sum \frac{\theta}{2} - \vec{v} $$"]
+
+
 def test_markdown():
     source = "---\ntitle: x\n---\n# *A*\n\nList<T> at $5, `$a$` and $b$\n\n"
     source += "$$\n\\begin{align}a\\label{x}\\end{align}\n$$\n"
