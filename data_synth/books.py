@@ -13,6 +13,7 @@ MAX_SECONDS = 300  # between most neighbours, where files are named for the time
 MAX_BOOK = 3000  # a longer series is no single book, and is cut so that it can still be split and shared out
 
 _NUMBER = re.compile(r"\d+")
+_FIRST_NUMBER = re.compile(r"(\D*)(\d+)(?![a-z\d])")
 _TIME = re.compile(
     r"(?<!\d)(20\d\d[-_.]?\d\d[-_.]?\d\d)(?:[-_ t]| at )?(\d\d?)[-_.:h]?(\d\d)[-_.:m]?(\d\d)\d{0,3}(?!\d)"
 )
@@ -43,37 +44,53 @@ def scanned_books(images: Iterable[Path]) -> list[list[Path]]:
 
 
 def _series(files: list[Path]) -> Iterator[Series]:
-    timed: dict[tuple[str, str], Series] = {}
-    alike: dict[str, list[tuple[list[int], Path]]] = {}  # by their names without the numbers
-    for path in files:
-        name = _SIDE.sub("", path.stem.casefold())
+    names = {path: _SIDE.sub("", path.stem.casefold()) for path in files}
+    for rule in (_by_time, _by_first_number, _by_pattern):
+        found = list(rule(names))
+        yield from found
+        taken = {path for series in found for _, path in series}
+        names = {path: name for path, name in names.items() if path not in taken and not _TIME.search(name)}
+
+
+def _by_time(names: dict[Path, str]) -> Iterator[Series]:
+    days: dict[tuple[str, str], Series] = {}
+    for path, name in names.items():
         if time := _TIME.search(name):
             seconds = int(time[2]) * 3600 + int(time[3]) * 60 + int(time[4])
-            timed.setdefault((name[: time.start()], time[1]), []).append((seconds, path))
-        elif numbers := [int(number) for number in _NUMBER.findall(name)]:
+            days.setdefault((name[: time.start()], time[1]), []).append((seconds, path))
+    return _dense(days.values(), MAX_SECONDS)
+
+
+def _by_first_number(names: dict[Path, str]) -> Iterator[Series]:
+    """Where the first number counts the files, anything may follow it, as in 01_title and 02_preface."""
+    prefixes: dict[str, Series] = {}
+    for path, name in names.items():
+        if start := _FIRST_NUMBER.match(name):
+            prefixes.setdefault(start[1], []).append((int(start[2]), path))
+    return _dense((series for series in prefixes.values() if len(dict(series)) == len(series)), 1)
+
+
+def _by_pattern(names: dict[Path, str]) -> Iterator[Series]:
+    alike: dict[str, list[tuple[list[int], Path]]] = {}  # by their names without the numbers
+    for path, name in names.items():
+        if numbers := [int(number) for number in _NUMBER.findall(name)]:
             alike.setdefault(_NUMBER.sub("/", name), []).append((numbers, path))
-    yield from _dense(timed.values(), MAX_SECONDS)
-
-    titled: Series = []  # as in 01_cover.png and 02_preface.png
     for pattern, members in alike.items():
-        if len(members) == 1 and re.match(r"/[-_. ]", pattern):
-            titled.append((members[0][0][0], members[0][1]))
-        yield from _dense(_by_document(members), MAX_STEP)
-    if len({number for number, _ in titled}) == len(titled):
-        yield from _dense([titled], 1)
+        yield from _dense(_by_document(members, pattern), MAX_STEP)
 
 
-def _by_document(members: list[tuple[list[int], Path]]) -> Iterable[Series]:
+def _by_document(members: list[tuple[list[int], Path]], pattern: str) -> Iterable[Series]:
     """The page is the last number that varies. Those before it name the document, as in vol2_p17."""
-    columns = zip(*(numbers for numbers, _ in members), strict=True)
-    varying = [place for place, column in enumerate(columns) if len(set(column)) > 1]
+    columns = [set(column) for column in zip(*(numbers for numbers, _ in members), strict=True)]
+    varying = [place for place, column in enumerate(columns) if len(column) > 1] or [0]
+    place = varying[-1]
+    is_called_page = re.search(r"(?<![a-z])(?:p|pg|page)\W?_?$", pattern.split("/")[place])
+    if len(varying) > 1 and columns[place] in ({0, 1}, {1, 2}) and not is_called_page:
+        place = varying[-2]  # the last number is the side of a spread or a sheet
+    runs_on = len(columns[place]) == len(members)  # as through the chapters of one book
     documents: dict[tuple[int, ...], Series] = {}
-    for place in reversed(varying or [0]):
-        documents = {}
-        for numbers, path in members:
-            documents.setdefault(tuple(numbers[:place]), []).append((numbers[place], path))
-        if len(documents) < len(members):  # or it only follows an earlier number, as in scan_07_p5
-            break
+    for numbers, path in members:
+        documents.setdefault(() if runs_on else tuple(numbers[:place]), []).append((numbers[place], path))
     return documents.values()
 
 

@@ -1,5 +1,6 @@
 """Files and folders that are local, or at a URL of any file system that fsspec knows."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, cast
 from urllib.parse import urlsplit
@@ -25,9 +26,12 @@ def at_url(url: str) -> Path:
         path = UPath(url)
         if path.protocol in ("file", "local"):
             return Path(path.path)
-        path.fs  # noqa: B018 (this loads the file system's driver)
-    except (ImportError, ValueError, OSError) as error:
-        raise InputError(f"{url}: {error}; check the URL, and install its driver for fsspec") from None
+        with suppress(FileNotFoundError):  # unlike `exists`, this shows a lack of credentials
+            path.fs.info(path.path)
+    except Exception as error:  # drivers raise their own errors, which share no other base
+        raise InputError(
+            f"{url}: {error}; check the URL and your credentials, and install its driver for fsspec"
+        ) from None
     return cast(Path, path)
 
 

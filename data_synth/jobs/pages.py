@@ -10,12 +10,13 @@ import numpy as np
 
 from data_synth.counting import TokenCounter
 from data_synth.dataset import Draft
-from data_synth.jobs.tasks import Outcome
+from data_synth.jobs.tasks import Outcome, Task
 from data_synth.locations import at_url, stamp
 from data_synth.parts import write_parts
 from data_synth.rows import Dropped, PageRow
 from ucr.dataset.parts import Part
 from ucr.dataset.table import PageTable, codes_of
+from ucr.store.files import digest_files
 
 Transform = Callable[[Iterable[PageRow | Dropped]], Iterator[PageRow | Dropped]]
 
@@ -55,10 +56,14 @@ def parts_of(folder: Path, outcome: Outcome) -> list[Part]:
     return [Part(folder / Path(name).name, *facts) for name, *facts in outcome["parts"]]
 
 
-def is_intact(folder: Path, outcome: Outcome) -> bool:
-    """Whether a finished task's parts are still there, and the files that it read are as they were."""
-    if not all(x.path.exists() and x.path.stat().st_size == x.size for x in parts_of(folder, outcome)):
-        return False
+def is_intact(folder: Path, task: Task, outcome: Outcome) -> bool:
+    """Whether a finished task's parts, and the files that it read, are as they were."""
+    finished = task.record.stat().st_mtime
+    for part in parts_of(folder, outcome):
+        if not part.path.exists() or (status := part.path.stat()).st_size != part.size:
+            return False
+        if status.st_mtime > finished and digest_files([part.path]) != part.sha256:
+            return False
     return all(stamp(at_url(x) if "://" in x else Path(x)) == was for x, was in outcome["read"].items())
 
 

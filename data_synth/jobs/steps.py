@@ -75,12 +75,12 @@ class Steps:
         self,
         stage: Stage,
         tasks: Sequence[Task],
-        is_intact: Callable[[Outcome], bool] = lambda _: True,
+        is_intact: Callable[[Task, Outcome], bool] = lambda *_: True,
         is_light: bool = False,
     ) -> Iterator[Outcome]:
         """Run the tasks that have not finished. A failure may have been passing, so it is tried again."""
         self._planned |= {task.record.name for task in tasks}
-        left = [x for x in tasks if not (done := x.outcome()) or done["failed"] or not is_intact(done)]
+        left = [x for x in tasks if not (done := x.outcome()) or done["failed"] or not is_intact(x, done)]
         for task in left:
             task.record.unlink(missing_ok=True)
         if len(left) < len(tasks):

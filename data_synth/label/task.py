@@ -112,7 +112,11 @@ def _shard(settings: Settings) -> tuple[list[list[File]], list[File]]:
     if not groups:
         raise InputError("inputs= holds no PDF and no image; check the path")
     if settings.shards > len(groups):
-        raise InputError(f"shards={settings.shards} is more than the {len(groups)} documents; lower it")
+        has_books = any(len(group) > 1 for group in groups)
+        raise InputError(
+            f"shards={settings.shards} is more than the {len(groups)} documents; lower it"
+            + ", or add image_folders=false if the numbered images are unrelated" * has_books
+        )
     mine = slice(settings.shard, None, settings.shards)
     return groups[mine], others[mine]
 

@@ -53,9 +53,12 @@ def test_only_tasks_that_are_unfinished_failed_or_changed_run_again(job, tmp_pat
     assert documents(job.out) == ["b", "refuse-once", "fail-once", "new"]
     assert len(list(job.out.glob("pages/*"))) == len(list(job.out.glob(".work/tasks/*"))) == 4
 
-    next(job.out.glob("pages/*")).unlink()
+    sound = files(job.out / "pages")
+    deleted, damaged, *_ = job.out.glob("pages/*")
+    deleted.unlink()
+    damaged.write_bytes(bytes(damaged.stat().st_size))
     run_job(job, units, work)
-    assert len(started(inputs)) == 9 and len(documents(job.out)) == 4
+    assert len(started(inputs)) == 10 and files(job.out / "pages") == sound
 
 
 def test_a_copy_is_dropped_whichever_task_has_it(job, tmp_path):
@@ -122,6 +125,7 @@ def test_a_set_at_a_url_equals_a_local_one_and_keeps_the_users_files(job, tmp_pa
     [
         ({"out": "nosuch://bucket"}, "install its driver"),
         ({"out": "ftp://me:secret@127.0.0.1/set"}, "^(?!.*secret).*in the environment"),
+        ({"out": f"zip://::{__file__}"}, "not a zip file"),
         ({"slurm": {"cpus": 2}}, "add executor=slurm"),
         ({"executor": "ray"}, "'local' or 'slurm'"),
     ],
