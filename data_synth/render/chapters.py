@@ -11,12 +11,12 @@ from random import Random
 from data_synth.render import checking, fonts, markup, measuring
 from data_synth.render.compiler import run_typst
 from data_synth.render.design import Design
-from data_synth.render.items import Item, Text, Unsettable, flatten
+from data_synth.render.items import Item, Text, Unsettable, flatten, plain
 from data_synth.render.markup import Chapter, Entry
 from data_synth.render.maths import to_typst
 from data_synth.render.pictures import make_picture
 from data_synth.render.reading import Layout, read_layout
-from data_synth.render.tidying import LINE_BREAK, regular, tidy_spaces
+from data_synth.render.tidying import LINE_BREAK, regular, tidy_code, tidy_spaces
 
 Refuse = Callable[[str, str], None]  # is told what was left out, and why
 
@@ -49,8 +49,14 @@ def entries_of(items: Iterable[Item], design: Design, rng: Random, refuse: Refus
 
 def _entry(item: Item, design: Design, rng: Random, refuse: Refuse) -> Entry | None:
     def drawable(text: Text) -> Text:
-        spans = []
+        spans, is_shorter = [], False
         for span in text:
+            if span.kind == "text" and (symbols := fonts.missing_symbols(span.text, design.own_fonts)):
+                refuse(f"{''.join(symbols)!r:.30} in {describe(item)}", "no font has it")
+                span, is_shorter = (
+                    replace(span, text=span.text.translate(dict.fromkeys(map(ord, symbols)))),
+                    True,
+                )
             try:
                 if span.kind == "maths":
                     to_typst(span.text)
@@ -61,7 +67,9 @@ def _entry(item: Item, design: Design, rng: Random, refuse: Refuse) -> Entry | N
                 refuse(f"formula {span.text!r:.60}", str(error))
                 continue
             spans.append(replace(span, note=drawable(span.note)) if span.note else span)
-        if len(spans) == len(text):
+        if item.label == "code":
+            return plain(tidy_code(flatten(spans)))
+        if len(spans) == len(text) and not is_shorter:
             return tuple(spans)
         return tidy_spaces(replace(span, text=span.text.replace("\n", LINE_BREAK)) for span in spans)
 

@@ -19,16 +19,19 @@ _NAVIGATION = re.compile(
     r"|mw-editsection|skip-(?:link|to-content)|sr-only|visually-hidden|noprint|cookie-\w+"
     r"|mathjax(?:_preview|_display)?"
 )
+_AMBIGUOUS = frozenset({"banner", "search", "related"})  # authors give these names to their text too
+_END_OF_PAGE = re.compile(r"</(?:body|html)\s*>", re.I)  # browsers show what follows, and lxml drops it
 _HIDDEN = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.I)
 _NOTE = re.compile(r"footnote|endnote|noteref|^fn|^ftn|cite_note", re.I)
 _MAX_NOTE = 1500  # characters; a longer note might not fit under the text, and stays where it is
+_MARK = re.compile(r"[\[(]?(?:\d{1,4}|[a-z*†‡§])[\])]?")
 _BACKLINK = re.compile(r"back-?(?:ref|link)|footnote-back|\blabel\b", re.I)
 
 
 def parse(text: str) -> HtmlElement:
     parser = HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
     try:
-        root = document_fromstring(text.encode(errors="ignore"), parser)
+        root = document_fromstring(_END_OF_PAGE.sub("", text).encode(errors="ignore"), parser)
     except etree.ParserError:  # it is empty
         return document_fromstring("<body></body>")
     if any(error.level_name == "FATAL" and "depth" in error.message.lower() for error in parser.error_log):
@@ -49,10 +52,12 @@ def _is_noise(element: HtmlElement) -> bool:
     tag = element.tag
     if tag == "script":
         return not element.get("type", "").startswith("math/tex")
+    if tag == "button" and element.getparent().tag in ("p", "li", "td", "dd"):  # it is a word of the text
+        return False
     if _NOT_CONTENT.fullmatch(tag):
         return True
     if tag in ("header", "footer") and element.getparent().tag == "body":
-        return element.find(".//h1") is None
+        return not (_is_content(element) or (tag == "header" and element.find("h2") is not None))
     if not element.attrib or tag == "body":
         return False
     if element.get("hidden") is not None or _HIDDEN.search(element.get("style", "")):
@@ -62,9 +67,18 @@ def _is_noise(element: HtmlElement) -> bool:
     if tag in ("div", "ul", "p", "table") and "section" not in names and element.find("h2") is None:
         names.append(element.get("id", "").lower())
     if any(_NAVIGATION.fullmatch(name) for name in names):
-        return True
+        return not (_AMBIGUOUS.issuperset(filter(_NAVIGATION.fullmatch, names)) and _is_content(element))
     is_permalink = tag == "a" and element.get("href", "").startswith("#")
     return is_permalink and element.text_content().strip() in ("¶", "#", "§", "🔗")
+
+
+def _is_content(element: HtmlElement) -> bool:
+    """Whether it holds the page's title, or is a paragraph or holds a long one that is not mostly links."""
+    if element.find(".//h1") is not None:
+        return True
+    linked = sum(len(link.text_content()) for link in element.iter("a"))
+    prose = sum(len(paragraph.text_content()) for paragraph in element.iter("p"))
+    return prose > 2 * linked + (0 if element.tag == "p" else 200)
 
 
 def take_footnotes(body: HtmlElement) -> dict[HtmlElement, HtmlElement]:
@@ -82,6 +96,11 @@ def take_footnotes(body: HtmlElement) -> dict[HtmlElement, HtmlElement]:
             or len(link.text_content().strip()) > 12
             or not taken.isdisjoint(link.iterancestors())
         ):
+            continue
+        is_raised = (
+            mark.tag == "sup" or link.find(".//sup") is not None or "footnote" in link.get("class", "")
+        )
+        if not (is_raised or _MARK.fullmatch(link.text_content().strip())):
             continue
         note = next((x for x in (target, *target.iterancestors()) if x.tag in BLOCKS), body)
         term = note

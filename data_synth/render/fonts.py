@@ -66,6 +66,12 @@ def _folder_with(font: Path) -> TemporaryDirectory[str]:
     return folder
 
 
+def missing_symbols(text: str, own: tuple[Path, ...]) -> list[str]:
+    """Return the emoji and icons that no font has. Unlike letters, they can go without harming the rest."""
+    strange = [] if text.isascii() else sorted(set(text) - _settable(own))
+    return [c for c in strange if unicodedata.category(c) in ("So", "Sk", "Co", "Cn", "Me")]
+
+
 def check_characters(text: str, own: tuple[Path, ...]) -> None:
     """Refuse text that would be drawn with a missing glyph, or in another order than it is read."""
     if not text.isascii() and (strange := set(text) - _settable(own)):

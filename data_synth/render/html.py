@@ -4,7 +4,6 @@ import base64
 import binascii
 import os
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote
@@ -96,6 +95,8 @@ class _Reader:
         else:
             context = _within(element, context)
             if element.tag == "li":
+                if self.marker not in ("", BULLET):  # of an item that begins with this list
+                    self.items.append(Item("text", plain(self.marker), indent=max(context.indent - 2, 0)))
                 self.marker = list_marker(element, BULLET)
             self.inside(element, context)
             self.flush(context)
@@ -119,6 +120,12 @@ class _Reader:
         self.figures = []
 
     def emit(self, item: Item, context: _Context) -> None:
+        if self.marker not in ("", BULLET):  # the item begins with something that cannot hold its number
+            number, self.marker = self.marker, ""
+            if item.label == "title":
+                item = replace(item, text=(Span(f"{number} "), *item.text))
+            else:
+                self.items.append(Item("text", plain(number), indent=context.indent - 1, aside=context.aside))
         if item.label != "title":
             item = replace(item, indent=context.indent - bool(item.marker), aside=context.aside)
         self.items.append(item)
@@ -126,6 +133,9 @@ class _Reader:
     def listing(self, element: HtmlElement, context: _Context) -> None:
         for line_break in element.iter("br"):
             line_break.tail = f"\n{line_break.tail or ''}"
+        for line in element.iterdescendants("div", "p", "li"):
+            if not line.text_content().endswith("\n") and not (line.tail or "").startswith("\n"):
+                line.tail = f"\n{line.tail or ''}"
         around = (*element.iterchildren("code"), element, *list(element.iterancestors())[:2])
         language = _LANGUAGE.search(" ".join(x.get("class", "") for x in around))
         if code := tidy_code(element.text_content()):
@@ -135,6 +145,11 @@ class _Reader:
     def table(self, element: HtmlElement, context: _Context) -> None:
         for caption in element.findall("caption"):
             self.block(caption, context)
+        # Browsers show what stands between the rows before the table.
+        outside = "count(ancestor::*[self::td or self::th or self::caption]) = $depth"
+        depth = sum(1 for _ in element.iterancestors("td", "th", "caption"))
+        self.words(" ".join(element.xpath(f".//text()[{outside}]", depth=depth)), context)
+        self.flush(context)
         rows = []
         for row in _rows(element):
             in_head = row.getparent().tag == "thead"
@@ -202,9 +217,10 @@ def _is_docbook_caption(element: HtmlElement) -> bool:
     return element.get("class") == "title" and element.getparent().get("class") in _CAPTIONED
 
 
-def _rows(table: HtmlElement) -> Iterator[HtmlElement]:
-    for path in ("thead/tr", "tr | tbody/tr | form/tr", "tfoot/tr"):
-        yield from table.xpath(path)
+def _rows(table: HtmlElement) -> list[HtmlElement]:
+    """Return its own rows, in whatever they are wrapped, with the header first and the footer last."""
+    rows = (row for row in table.iter("tr") if next(row.iterancestors("table")) is table)
+    return sorted(rows, key=lambda row: {"thead": 0, "tfoot": 2}.get(row.getparent().tag, 1))
 
 
 def _is_layout(table: HtmlElement) -> bool:

@@ -84,11 +84,28 @@ class Inline:
         if formula := formula_of(element):
             latex, is_display = formula
             return Span(tidy(visible(latex)), "maths", DISPLAY if is_display else frozenset())
-        if element.tag in ("sup", "sub") and _SCRIPT.fullmatch(
-            text := visible(element.text_content()).strip()
-        ):
-            return Span(text, "super" if element.tag == "sup" else "sub")
+        if element.tag in ("sup", "sub"):
+            return self._script(element)
         return None
+
+    def _script(self, element: HtmlElement) -> Span | None:
+        text = " ".join(visible(element.text_content()).split())
+        if not text or any(inner in self.notes or formula_of(inner) for inner in element.iterdescendants()):
+            return None
+        if _SCRIPT.fullmatch(text) and not element.xpath(".//sup | .//sub"):
+            return Span(text, "super" if element.tag == "sup" else "sub")
+        return Span(_script_latex(element), "maths")
+
+
+def _script_latex(element: HtmlElement) -> str:
+    """Write a script that is long, nested or has LaTeX's special characters as a formula."""
+
+    def words(text: str | None) -> str:
+        escaped = re.sub(r"[%&#_$]", r"\\\g<0>", " ".join(visible(text or "").split()))
+        return f"\\text{{{escaped}}}" if re.search(r"[^\W\d]{2}", escaped) else escaped
+
+    inside = words(element.text) + "".join(_script_latex(child) + words(child.tail) for child in element)
+    return {"sup": f"^{{{inside}}}", "sub": f"_{{{inside}}}"}.get(element.tag, inside)
 
 
 def styled(element: HtmlElement, styles: frozenset[str]) -> frozenset[str]:

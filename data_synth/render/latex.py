@@ -6,7 +6,10 @@ import unicodedata
 from data_synth.render import maths_names as names
 
 TOKEN = re.compile(r"\\(?:begin|end)\s*\{[a-zA-Z]+\*?\}|\\operatorname\*|\\[a-zA-Z]+|\\.|.", re.S)
-_INVISIBLE = re.compile(r"(?<!\\)%.*|\\label\s*\{[^{}]*\}|\\(?:nonumber|notag)(?![a-zA-Z])")
+_INVISIBLE = re.compile(
+    r"(?<!\\)%.*|\\label\s*\{[^{}]*\}|\\(?:nonumber|notag)(?![a-zA-Z])|\\[hv]?phantom\s*\{[^{}]*\}"
+)
+_PERCENT = re.compile(r"(?<=[0-9])%|(?<!\\)%(?!.*\n)")  # which is no comment, though its backslash is missing
 _DISPLAY = re.compile(r"\\(begin|end)\s*\{(align|gather|eqnarray|equation|displaymath|math)\*?\}")
 _INNER = {"align": "aligned", "eqnarray": "aligned", "gather": "gathered"}
 ROW_SKIP = re.compile(r"\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm)\s*\]")
@@ -14,7 +17,6 @@ _UNSHOWN = re.compile(
     r"\\begin\s*\{(?:array|subarray|alignedat)\}\s*\{[^{}]*\}|\\\\"
     + ROW_SKIP.pattern
     + r"|\\hspace\s*\{[^{}]*\}"
-    r"|\\phantom\s*(?:\{(?:[^{}]|\{[^{}]*\})*\}|\w)"
 )
 _DOTTED = str.maketrans("ıȷ", "ij")  # as a PDF names these two
 _LETTERS = ("Lu", "Ll", "Lo", "Nd")
@@ -26,7 +28,7 @@ def tidy(latex: str) -> str:
     def unnumbered(match: re.Match[str]) -> str:
         return f"\\{match[1]}{{{_INNER[match[2]]}}}" if match[2] in _INNER else ""
 
-    return " ".join(_DISPLAY.sub(unnumbered, _INVISIBLE.sub("", latex)).split())
+    return " ".join(_DISPLAY.sub(unnumbered, _INVISIBLE.sub(" ", _PERCENT.sub(r"\\%", latex))).split())
 
 
 def letters_of(latex: str) -> str:

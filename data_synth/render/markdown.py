@@ -1,8 +1,10 @@
 """Markdown as HTML, so that one reader serves both."""
 
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 
+from lxml.html import defs
 from markdown_it.token import Token
 
 from data_synth.render.tidying import LINE_BREAK
@@ -10,6 +12,37 @@ from ucr.document.markdown.html_tags import Run, resolve_entities, settle_tags
 from ucr.document.markdown.reading import without_front_matter
 from ucr.document.markdown.syntax import parser
 
+_OPENING = re.compile(
+    r"""<(?!!--)(?:/?(\w++)(?:\s++[\w:-]++(?:\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]++))?)*+\s*+/?>)?"""
+)
+_ELEMENTS = defs.tags | {"details", "summary", "figure", "picture", "source", "mark", "main", "svg", "path"}
+_ELEMENTS |= {
+    "math",
+    "semantics",
+    "annotation",
+    "mi",
+    "mo",
+    "mn",
+    "mtext",
+    "mspace",
+    "msqrt",
+    "mtable",
+    "mtr",
+}
+_ELEMENTS |= {
+    "mtd",
+    "mrow",
+    "mstyle",
+    "mfrac",
+    "mroot",
+    "msup",
+    "msub",
+    "msubsup",
+    "munder",
+    "mover",
+    "munderover",
+}
+_ENVIRONMENT = re.compile(r"\\begin\{((?:equation|align|gather|eqnarray)\*?)\}.*\\end\{\1\}", re.S)
 _TASKS = {"[ ] ": "☐ ", "[x] ": "☑ ", "[X] ": "☑ "}
 
 
@@ -39,10 +72,15 @@ class _Writer:
     def __init__(self, tokens: Sequence[Token]) -> None:
         self.tokens = tokens
         self.notes: dict[str, int] = {}  # footnotes are numbered in the order of their first marks
+        marks = (x.content for token in tokens for x in token.children or [] if x.type == "note_mark")
+        self.has_own_numbers = all(mark.isdecimal() for mark in marks)
 
     def blocks(self) -> Iterator[str]:
         for index, token in enumerate(self.tokens):
             if token.type == "inline":
+                if _ENVIRONMENT.fullmatch(token.content):  # a formula without dollar signs
+                    yield _formula(token.content, "div")
+                    continue
                 opens_item = self.tokens[index - 2].type == "list_item_open"
                 html = self.inline(token.children or [])
                 yield _TASKS[html[:4]] + html[4:] if opens_item and html[:4] in _TASKS else html
@@ -55,7 +93,7 @@ class _Writer:
                 language = escape("".join(token.info.split()[:1]))
                 yield f'<pre class="language-{language}">\n{escape(token.content)}</pre>'
             elif token.type == "html_block":
-                yield token.content
+                yield _html_block(token.content)
             elif token.type == "footnote_reference_open":
                 yield f'<div class="footnote" id="fn-{escape(token.meta["label"])}">'
             elif token.type == "footnote_reference_close":
@@ -79,7 +117,7 @@ class _Writer:
             return _formula(token.content[size:-size], "span")
         if token.type == "note_mark":
             number = self.notes.setdefault(token.content, len(self.notes) + 1)
-            mark = token.content if token.content.isdecimal() else number
+            mark = token.content if self.has_own_numbers else number
             return f'<sup><a href="#fn-{escape(token.content)}">{mark}</a></sup>'
         if token.type == "code_inline":
             return f"<code>{escape(token.content)}</code>"
@@ -92,6 +130,16 @@ class _Writer:
         if token.type == "html_inline":
             return escape(resolve_entities(token.content))
         return escape(token.content) if token.type in ("text", "text_special") else _tag(token)
+
+
+def _html_block(html: str) -> str:
+    """Escape each angle bracket that opens no element of HTML, as in a<b or List<T>."""
+
+    def settled(match: re.Match[str]) -> str:
+        name = (match[1] or "").lower()
+        return match[0] if name in _ELEMENTS else "&lt;" + match[0][1:]
+
+    return _OPENING.sub(settled, html)
 
 
 def _formula(latex: str, tag: str) -> str:

@@ -175,6 +175,8 @@ class _Parser:
 
     def command(self, token: str) -> str:
         if token in names.FORMS:
+            if self.peek() == "[" and token in ("\\xrightarrow", "\\xleftarrow", "\\cfrac"):
+                raise Unsettable(f"the optional argument of {token} is not supported")
             form = names.FORMS[token]
             return form.format(*(self.argument() for _ in range(1 + ("{1}" in form))))
         if token in names.TEXTS:

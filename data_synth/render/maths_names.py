@@ -88,7 +88,6 @@ FORMS = {
     "\\underline": "underline({0})",
     "\\cancel": "cancel({0})",
     "\\boxed": "#box(stroke: 0.5pt, inset: 3pt, $display({0})$)",
-    "\\phantom": "#hide(${0}$)",
     "\\pmod": 'quad \\u{{28}} op(#"mod") {0} \\u{{29}}',
     "\\xrightarrow": "attach(limits(stretch(\\u{{2192}})), t: thick {0} thick)",
     "\\xleftarrow": "attach(limits(stretch(\\u{{2190}})), t: thick {0} thick)",

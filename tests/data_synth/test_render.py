@@ -123,6 +123,12 @@ def test_text_stays_text_and_what_cannot_be_drawn_is_named():
     assert all(wanted in why for (_, why), wanted in zip(volume.refused, reasons, strict=True))
 
 
+def test_an_emoji_goes_without_its_block():
+    volume = volume_of("# Project 🚀 notes\n\n2<sup>2<sup>3</sup></sup>")
+    assert [block.text for block in body(volume)] == ["Project notes", "2$^{2^{3}}$"]
+    assert "🚀" in volume.refused[0][0]
+
+
 @pytest.mark.parametrize(
     ("drawn", "instead"),
     [
@@ -183,7 +189,18 @@ def test_an_environment_is_drawn_in_rows():
 
 @pytest.mark.parametrize(
     "latex",
-    ["{a", "a}", "a^b^c", r"\frac{a}", r"\left( a", r"\color{red} a", "#x", r"\,", "{" * 99 + "}" * 99],
+    [
+        "{a",
+        "a}",
+        "a^b^c",
+        r"\frac{a}",
+        r"\left( a",
+        r"\color{red} a",
+        r"\xrightarrow[b]{a}",
+        "#x",
+        r"\,",
+        "{" * 99 + "}" * 99,
+    ],
 )
 def test_a_faulty_formula_is_refused(latex):
     with pytest.raises(Unsettable):

@@ -134,13 +134,40 @@ def test_mathml_without_an_annotation_is_spelt_in_latex():
     assert texts(f'<math display="block">{formula}</math>') == [r"$$ \sum \frac{\theta}{2} - \vec{v} $$"]
 
 
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("---\nWarning: no.\n\n# T\n\nText: a: b\n\n---\n\nEnd", ["Warning: no.", "T", "Text: a: b", "End"]),
+        ("[fnmatch](#fnmatch)\n\n<p id=fnmatch>It</p>", ["fnmatch", "It"]),
+        ("$$\n50% + x % why\n\\phantom{a} = y\n$$", [r"$$ 50\% + x = y $$"]),
+        ('<div align="center">\nif a<b then List<T> <b>x</b>\n</div>', ["if a<b then List<T> x"]),
+        ("1. ```\n   ls\n   ```\n2. ## Head\n3. - a", ["1.", "ls", "2. Head", "3.", "- a"]),
+        ("a[^x] b[^1]\n\n[^x]: c\n[^1]: d", ["a$^{1}$ b$^{2}$", "$^{1}$ c", "$^{2}$ d"]),
+        ("\\begin{equation}\na \\, b\n\\end{equation}", [r"$$ a \, b $$"]),
+        ("<p>a</p></body></html><p>Press <button>OK</button></p>", ["a", "Press OK"]),
+        (
+            '<body><div class="banner"><h1>T</h1></div><p class="related">Related work</p>',
+            ["T", "Related work"],
+        ),
+        ("<body><pre><div>a</div><div>b</div></pre>", ["a\nb"]),
+        ("<p>10<sup>n + 1</sup> 2<sup>2<sup>3</sup></sup></p>", ["10$^{n + 1}$ 2$^{2^{3}}$"]),
+        (
+            "<body><table>x<div><tr><td>1<td>2</tr></div><tr><td>3<td>4</table>",
+            ["x", "<table><tr><td>1</td><td>2</td></tr><tr><td>3</td><td>4</td></tr></table>"],
+        ),
+    ],
+)
+def test_no_content_is_lost_or_changed(source, wanted):
+    assert texts(source, looks_like_html(source)) == wanted
+
+
 def test_markdown():
     source = "---\ntitle: x\n---\n# *A*\n\nList<T> at $5, `$a$` and $b$\n\n"
     source += "$$\n\\begin{align}a\\label{x}\\end{align}\n$$\n"
     assert texts(source + "\n```py\n\n a\n\n b\n```", False) == [
         "A",
         r"List<T> at \$5, \$a\$ and $b$",
-        r"$$ \begin{aligned}a\end{aligned} $$",
+        r"$$ \begin{aligned}a \end{aligned} $$",
         " a\n\n b",
     ]
 

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+import yaml
 from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode
 
@@ -50,7 +52,13 @@ def read_markdown(text: str) -> tuple[Block, ...]:
 
 def without_front_matter(text: str) -> str:
     """A Markdown file without its YAML header. In the transcription of a page, the same lines are text."""
-    return _FRONT_MATTER.sub("", re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+    # YAML would take a heading for a comment.
+    if (header := _FRONT_MATTER.match(text)) and not re.search(r"\n\n#+ .*\n\n", header[0]):
+        with suppress(yaml.YAMLError, ValueError, RecursionError):  # it is text between two rules
+            if isinstance(yaml.safe_load(header[0].rpartition("\n")[0]), dict):
+                return text[header.end() :]
+    return text
 
 
 def unwrapped(answer: str) -> str:
