@@ -84,7 +84,7 @@ def _with_style(bench: MarathonConfig, occasion: Occasion) -> MarathonConfig:
     if style == "auto" and occasion.predictions:
         raise InputError(
             f"{occasion.predictions} has no {RECORD} to say which documents it predicts; give "
-            "bench.suite=DIR, or bench.style (works, a4, nano or prose) and the other keys as they were"
+            "bench.style (works, a4, nano or prose) and the other keys as they were, or bench.suite=DIR"
         )
     if style == "auto":
         assert occasion.model
