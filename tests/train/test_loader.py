@@ -6,7 +6,6 @@ from contextlib import contextmanager
 
 import pytest
 import torch
-from PIL import Image
 
 from benchmarks import pretend_gpu
 from data_synth.dataset import save_rows
@@ -19,7 +18,7 @@ from train.features import Features
 from train.loader import default_workers, open_loader
 from train.samples import Samples
 from train.stream import StreamState
-from ucr import Block, InputError
+from ucr import InputError
 from ucr.model.processor import Processor
 from ucr.nano import pages as nano
 
@@ -134,7 +133,7 @@ def damage_image(rows):
 
 
 def damage_label(rows):
-    rows[8] = page_row(Image.new("L", (8, 8)), [Block("text", "<PAGE>")], "book", "x")
+    rows[8]["width"] = 0
 
 
 @pytest.mark.parametrize(
