@@ -1,11 +1,13 @@
 """What it costs to join large data sets and to start training on them, by their size.
 
 The sets repeat the first pages of a PDF, each copy with its own name, hash and label. A join reads no
-image, so `--thumbnails` can show its growth at sizes whose real images would not fit the disk.
+image, so `--thumbnails` can show its growth at sizes whose real images would not fit the disk, and
+`--copies` reaches millions of pages by linking the same files of labels into many sets.
 """
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +18,8 @@ from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pypdfium2 as pdfium
 
 from benchmarks.reporting import Row, report
@@ -23,7 +27,7 @@ from data_synth.assemble import assemble
 from data_synth.join import Joining
 from data_synth.rows import PageRow, page_row
 from ucr import Block, read_pages
-from ucr.dataset.format import hash_bytes
+from ucr.dataset.format import INDEX, hash_bytes
 from ucr.dataset.stored import open_dataset
 
 DISTINCT_PAGES = 16
@@ -58,6 +62,16 @@ def write_set(pdf: Path, numbers: range, thumbnails: bool, out: Path) -> float:
     return time.process_time() - started
 
 
+def copy_set(source: Path, copy: Path, number: int) -> None:
+    """A set of as many other documents and images, as far as its index says."""
+    pages = open_dataset(source).pages
+    shutil.copytree(source, copy, copy_function=os.link, ignore=shutil.ignore_patterns(INDEX))
+    names = pc.binary_join_element_wise(pages.index["document"], str(number), "")
+    pq.write_table(
+        pages.with_columns(document=names, image_hash=pages.column("image_hash") + number).index, copy / INDEX
+    )
+
+
 def read_pages_at_random(folder: Path) -> float:
     """CPU milliseconds for a page's label and image file."""
     pages, started = open_dataset(folder).pages, time.process_time()
@@ -82,16 +96,23 @@ def size_of(folder: Path) -> int:
 
 
 def measure(args: argparse.Namespace, pages: int, folder: Path) -> Iterator[Row]:
-    halves = {"a": range(pages // 2), "b": range(pages // 2, pages)}
+    half = pages // args.copies // 2
+    halves = {"a": range(half), "b": range(half, 2 * half)}
+    copies = [(name, f"{name}{number}", number) for name in halves for number in range(1, args.copies)]
+    sets = f"[{','.join([*halves, *(copy for _, copy, _ in copies)])}]"
     # In another process, since a command's peak memory starts from that of the process that launches it.
     with ProcessPoolExecutor(1) as pool:
         seconds = [
             pool.submit(write_set, args.pdf, x, args.thumbnails, folder / name) for name, x in halves.items()
         ]
         stored = {"cpu_seconds": sum(x.result() for x in seconds)}
-        image_bytes = sum(pool.submit(bytes_of_images, folder / name).result() for name in halves)
+        image_bytes = args.copies * sum(
+            pool.submit(bytes_of_images, folder / name).result() for name in halves
+        )
+        for name, copy, number in copies:
+            pool.submit(copy_set, folder / name, folder / copy, number).result()
     yield {"step": "store", **stored, "written_mb": size_of(folder) / 1e6, "images_mb": image_bytes / 1e6}
-    joins = {"join": "+recipe=join inputs=[a,b]"}
+    joins = {"join": f"+recipe=join inputs={sets}"}
     if args.model:
         joins["long"] = f"+recipe=long inputs=join model={args.model} workers=0"
         joins["long again"] = f"+recipe=long inputs=long model={args.model} workers=0 max_tokens=131072"
@@ -105,7 +126,7 @@ def measure(args: argparse.Namespace, pages: int, folder: Path) -> Iterator[Row]
             "percent_of_images": 100 * written / image_bytes,
         }
     yield {"step": "train one step", **command(f"train {TRAINING} data=join out=run", folder)}
-    yield {"step": "the same on two sets", **command(f"train {TRAINING} data=[a,b] out=mixed", folder)}
+    yield {"step": "the same on its inputs", **command(f"train {TRAINING} data={sets} out=mixed", folder)}
     with ProcessPoolExecutor(1) as pool:
         yield {"step": "read a page", "cpu_ms": pool.submit(read_pages_at_random, folder / "join").result()}
 
@@ -121,6 +142,7 @@ def main() -> None:
     parser.add_argument("pdf", type=Path)
     parser.add_argument("--pages", type=int, nargs="+", default=[2000, 20_000])
     parser.add_argument("--thumbnails", action="store_true", help="store tiny images with the real labels")
+    parser.add_argument("--copies", type=int, default=1, help="store only one in so many of the pages")
     parser.add_argument("--model", help="also fill samples by this model's tokens, as +recipe=long does")
     parser.add_argument("--scratch", type=Path, help="a folder with room for the largest set")
     parser.add_argument("--json", type=Path)
