@@ -105,7 +105,9 @@ def _with_unnumbered(book: list[Path], files: list[Path]) -> list[Path]:
     """A scanner may write Scan.jpg before Scan 1.jpg, and front matter has Roman numerals."""
     prefix = _NUMBER.split(book[0].stem.casefold())[0].rstrip("-_ (")
     same_name = re.compile(rf"{re.escape(prefix)}[-_ ]*[ivx]*")
-    pages, before, after = set(book), [], []
+    pages = set(book)
+    before: list[Path] = []
+    after: list[Path] = []
     for path in sorted(files, key=natural_order):
         name = path.stem.casefold()
         if path not in pages and (same_name.fullmatch(name) or _UNNUMBERED.search(name)):

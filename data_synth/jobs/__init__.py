@@ -4,7 +4,7 @@ The work is cut into tasks, which datatrove's executors run. Each task writes fi
 set, and a record in `OUT/.work/tasks` by which a later launch skips it.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,20 +25,16 @@ def run_job(
     origin: Mapping[str, Any] | None = None,
     *,
     pages: Callable[[Unit], int] | None = None,
-    document: Callable[[Unit], object] | None = None,
     crashed: Callable[[Unit], Iterable[Item]] | None = None,
-    then: Callable[[Iterable[Item]], Iterator[Item]] | None = None,
 ) -> int:
     """Write the rows of `work(unit)`, in the order of `units`, as a data set, and return the exit code.
 
-    The units, `work`, `crashed` and `then` are pickled for other processes. A finished task is reused while
+    The units, `work` and `crashed` are pickled for other processes. A finished task is reused while
     they and the files that they name are unchanged. `work` may also yield the path of any other file that
     it has read. A row with the document, number and labeller of an earlier one is dropped as a copy.
 
-    `pages` estimates a unit's pages. Neighbours with the same `document` stay in one task. `crashed` gives
-    the result of a unit that kills its process, and `then` transforms the items of each task.
+    `pages` estimates a unit's pages, and `crashed` gives the result of a unit that kills its process.
     """
-    continues = document and (lambda before, after: document(before) == document(after))
     with launch(settings) as job:
-        job.make_pages(units, work, pages=pages, continues=continues, crashed=crashed, then=then)
+        job.make_pages(units, work, pages=pages, crashed=crashed)
         return job.finish(origin)

@@ -59,7 +59,10 @@ class Launch(Steps):
         crashed: Work | None = None,
         then: page_tasks.Transform | None = None,
     ) -> None:
-        """Store the rows of the units as parts. `run_job` explains the arguments."""
+        """Store the rows of the units as parts. `run_job` explains most of the arguments.
+
+        A unit that `continues` into the next stays in one task with it. `then` transforms a task's items.
+        """
         settings, folder = self.settings, self.settings.out / PARTS
         lacks_model = bool(settings.max_tokens and settings.model is None)
         keep = partial(page_tasks.store, folder, then, lacks_model)

@@ -69,12 +69,6 @@ def test_a_copy_is_dropped_whichever_task_has_it(job, tmp_path):
     assert copies == [("1.txt", "the same as 0.txt"), ("4.txt", "the same as 2.txt")]
 
 
-def test_a_document_stays_in_one_task(job, tmp_path):
-    units = write_units(tmp_path / "in", "a1", "a2", "b1")
-    run_job(job, units, work, document=lambda unit: unit.path.read_text()[0])
-    assert len(list(job.out.glob("pages/*"))) == 2
-
-
 @pytest.mark.slow
 def test_a_killed_task_runs_again_and_gives_the_bytes_of_one_process(job, tmp_path):
     units = write_units(inputs := tmp_path / "in", "a", "kill-once", "b", "kill", "c", "d")

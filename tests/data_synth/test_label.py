@@ -176,6 +176,7 @@ def test_a_file_of_many_pages_is_opened_once(tmp_path, seen, monkeypatch):
     monkeypatch.setattr(files, "read_pages", opened := Mock(wraps=read_pages))
     run(settings(tmp_path / "a.tif", tmp_path / "out", task_pages=2))
     assert seen == list(range(1, 9)) and opened.call_count == 1
+    assert len(list(tmp_path.glob("out/pages/*"))) == 1  # a document stays in one task, to be linked
 
 
 def test_inputs_and_out_may_be_urls(papers, tmp_path, seen):
