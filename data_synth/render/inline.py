@@ -9,6 +9,7 @@ from data_synth.render.items import Span, Text
 from data_synth.render.latex import tidy
 from data_synth.render.mathml import formula_of
 from data_synth.render.tidying import LINE_BREAK, tidy_spaces, visible
+from ucr.document.markdown.numerals import numeral
 
 _BLOCK_TAGS = """
 address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure footer
@@ -129,7 +130,7 @@ def number_items(root: HtmlElement) -> None:
         for item in items:
             value = integer(item.get("value"), value)
             if not re.fullmatch(r"[0-9]{1,9}[.)]", item.get("data-marker", "")):
-                item.set("data-marker", f"{_numeral(value, kind)}.")
+                item.set("data-marker", f"{numeral(value, kind)}.")
             value += step
 
 
@@ -138,19 +139,3 @@ def list_marker(item: HtmlElement, bullet: str) -> str:
 
 
 _LIST_TYPES = {"loweralpha": "a", "upperalpha": "A", "lowerroman": "i", "upperroman": "I"}
-_ROMAN = {"m": 1000, "cm": 900, "d": 500, "cd": 400, "c": 100, "xc": 90, "l": 50, "xl": 40}
-_ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
-
-
-def _numeral(value: int, kind: str) -> str:
-    if kind not in _LIST_TYPES.values() or not 0 < value < 4000:
-        return str(value)
-    text = ""
-    if kind in "aA":
-        while value:
-            value, letter = divmod(value - 1, 26)
-            text = chr(ord("a") + letter) + text
-    for letters, worth in _ROMAN.items():
-        count, value = divmod(value, worth)
-        text += letters * count
-    return text.upper() if kind.isupper() else text

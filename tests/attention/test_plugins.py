@@ -145,6 +145,7 @@ def test_a_setting_may_not_hide_a_shared_key():
     [
         ("import ucr\n", "import ucr(\n", "SyntaxError"),
         ("import ucr\n", "import absent\n", r"line \d+: ModuleNotFoundError"),
+        ("import ucr\n", "raise SystemExit(0)\n", "SystemExit"),
         ('name = "sink"', "", "defines no rule"),
         ('name = "sink"', 'name = "rswa"', "there is a rule 'rswa' already"),
         ("def reference_end", "def reference", "Sink lacks reference_end"),

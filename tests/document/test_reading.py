@@ -63,6 +63,12 @@ def item(content, level=1):
         ("007. # Bond\n8. $$x$$", [Block("title", "007. Bond", level=1), text("8."), EQUATION]),
         ("* a\n* b", [item("- a"), item("- b")]),
         ('<ol start="4"><li>a<ul><li>b</ul><li>c</ol>', [item("4. a"), item("- b", 2), item("5. c")]),
+        ('<ol type="I" start=4><li>a<ol type=a><li>b</ol></ol>', [item("IV. a"), item("a. b", 2)]),
+        (
+            "so\n\\begin{align*}\na \\\\\n\\{b\\}\n\\end{align*}",
+            [text("so"), Block("equation", r"$$ \begin{align*} a \\ \{b\} \end{align*} $$")],
+        ),
+        (r"C:\\a\\\*.txt and D:\my\_files", [text(r"C:\a\*.txt and D:\my_files")]),
         ("<pre><code>if a &lt; b:\n\n    c</code></pre>", [Block("code", "if a < b:\n\n    c")]),
         (
             "So.[^1]\n[^1]: *Ibid.*\n[^b]: p. 2",
@@ -95,6 +101,7 @@ LITERAL = [
     *["2*3*4 cm", "x**2+y**2", "(a+b)*(c+d)*(e)", "w*h*d", "*.*", "/*note*/", "x^*y^*", "{a}_{i}{b}_{j}"],
     *["__init__", "__FILE__", "snake_case_name", "(___)(___)", "``this'' and ``that''"],
     *["f[i](x)", "[12](a)", "[^a-z]", "[1][2]", "Ada <ada@x.org>", "AT&T", "?a=1&copy=2", "C:\\Users\\ada"],
+    *[r"C:\ada\.ssh\*.pub", r"\\server\share\(old)"],
 ]
 # Markup, and what it shows.
 MARKUP = {
@@ -199,7 +206,8 @@ def test_no_visible_character_is_lost_or_changed(lines):
     blocks = read_markdown("\n\n".join(sources))
     assert shown(blocks) == expected
     written_again = Document((Page(1, blocks),)).to_markdown()
-    assert " ".join(shown(read_markdown(written_again))) == " ".join(expected)  # it may join two blocks
+    # Only spaces may differ: the writer may join two blocks, and puts one after a formula's "<".
+    assert "".join(shown(read_markdown(written_again))).replace(" ", "") == "".join(expected).replace(" ", "")
 
 
 def test_reads_what_the_clean_style_writes():

@@ -5,7 +5,6 @@ the name of its rule.
 """
 
 import ast
-import json
 import os
 import sys
 import traceback
@@ -41,7 +40,7 @@ def find_rule(name: str) -> type[Rule]:
 
 def all_rules() -> dict[str, type[Rule]]:
     """Installed plugins are imported only now, so they cannot slow or break a command that needs none."""
-    load_plugins(path for path in json.loads(os.environ.get(INHERITED, "[]")) if Path(path) not in _sources)
+    load_plugins(path for path in _inherited() if Path(path) not in _sources)
     _load_installed()
     return RULES
 
@@ -64,13 +63,17 @@ def load_plugins(files: Iterable[str | os.PathLike[str]] | str | os.PathLike[str
 def load_for_command(files: Iterable[str | os.PathLike[str]]) -> None:
     """Load plugins for this process, and for all those that it starts."""
     if paths := load_plugins(files):
-        inherited = json.loads(os.environ.get(INHERITED, "[]"))
-        os.environ[INHERITED] = json.dumps(list(dict.fromkeys([*inherited, *map(str, paths)])))
+        os.environ[INHERITED] = "\n".join(dict.fromkeys([*_inherited(), *map(str, paths)]))
 
 
 def code_digest(name: str) -> str | None:
     """Changes when a plugin's code does, but not with its comments or layout. Our own rules have none."""
     return _digests.get(find_rule(name))
+
+
+def _inherited() -> list[str]:
+    """The paths stand one to a line, since a folder's name may hold a colon."""
+    return os.environ.get(INHERITED, "").splitlines()
 
 
 def _run(path: Path, source: bytes) -> None:
@@ -79,7 +82,7 @@ def _run(path: Path, source: bytes) -> None:
     sys.modules[module.__name__] = module  # where dataclasses and pickle look for it
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
-    except Exception as error:  # it may raise anything
+    except (Exception, SystemExit) as error:  # it may raise anything
         lines = [
             frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)
         ]

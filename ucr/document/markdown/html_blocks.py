@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from ucr.document.blocks import Block
 from ucr.document.markdown.html_tags import INLINE_TAGS, Run, Tag, html_runs, read_tag
+from ucr.document.markdown.numerals import numeral
 from ucr.document.markdown.showing import IMAGE, plain_html, show_html, tidy_lines
 from ucr.document.tables import read_table
 
 _TABLE_TAG = re.compile(r"<(/?)table\b[^<>]*+>", re.I)
 _NUMBER = re.compile(r"""\b(?:start|value)=["']?(\d{1,9})""")
+_LIST_TYPE = re.compile(r"""\btype=["']?([aAiI])\b""")
 
 
 def prose_blocks(text: str, label: str = "text", level: int | None = None) -> Iterator[Block]:
@@ -44,10 +46,18 @@ def _table(html: str) -> Iterator[Block]:
 
 
 @dataclass
+class _Counter:
+    """How an ordered list numbers its items."""
+
+    next: int
+    kind: str
+
+
+@dataclass
 class _Place:
     """What the tags so far make of the next text."""
 
-    lists: list[int | None]  # the next number of each open list, or None if it has bullets
+    lists: list[_Counter | None]  # the open lists; one with bullets has no counter
     marker: str = ""  # of a list item that has no text yet
     heading: int | None = None
     is_code: bool = False
@@ -60,13 +70,16 @@ class _Place:
             self.heading = None if tag.closes else int(tag.name[1])
         elif tag.name in ("ul", "ol") and tag.closes:
             del self.lists[-1:]
-        elif tag.name in ("ul", "ol"):
-            self.lists.append(None if tag.name == "ul" else int(given[1]) if given else 1)
+        elif tag.name == "ul":
+            self.lists.append(None)
+        elif tag.name == "ol":
+            kind = _LIST_TYPE.search(tag.attributes)
+            self.lists.append(_Counter(int(given[1]) if given else 1, kind[1] if kind else "1"))
         elif tag.name == "li" and not tag.closes:
             self.marker = "-"
-            if self.lists and self.lists[-1] is not None:
-                number = int(given[1]) if given else self.lists[-1]
-                self.marker, self.lists[-1] = f"{number}.", number + 1
+            if self.lists and (counter := self.lists[-1]):
+                number = int(given[1]) if given else counter.next
+                self.marker, counter.next = f"{numeral(number, counter.kind)}.", number + 1
 
     def blocks(self, runs: list[Run]) -> Iterator[Block]:
         if self.is_code:

@@ -26,6 +26,10 @@ BlockRule = Callable[[StateBlock, int, int, bool], bool]
 
 _MAX_DEPTH = 60  # markdown-it drops what is nested deeper than its own limit, so we stop nesting before that
 _ENCLOSED = {"$$": "$$", "\\[": "\\]", "<table": "</table>", "<pre": "</pre>"}
+_ENVIRONMENT = re.compile(r"\\begin(\{(?:equation|align|gather|multline|eqnarray)\*?\})")
+# Whoever escapes the signs in a path doubles its backslashes too. Only underscores are escaped wholesale.
+_WINDOWS_PATH = re.compile(r"(?<!\S)[(\"']?(?:[A-Za-z]:|\\\\[\w.-]++)(?:\\[^\s\\]++)++\\?(?!\S)")
+_MAX_PATH = 260
 _EQUATION_NUMBER = re.compile(r"\s*+(\([\w.]{1,8}\))?")
 _NOT_A_QUOTATION = re.compile(r">(?:[=\d]|>> | [\d.,]++ ?(?:%|$|(?!http|www|ibid)[a-zµ°]))")
 _DEFINITION = re.compile(r"\[([^\[\]]++)\]:\s*+(\S*+)")
@@ -58,6 +62,7 @@ def parser() -> MarkdownIt:
     blocks.after("fence", "enclosed", _enclosed, {"alt": [*ends_prose, "list"]})
 
     markdown.inline.ruler.before("escape", "maths", _inline_maths)
+    markdown.inline.ruler.before("maths", "path_separator", _path_separator)
     markdown.inline.ruler.before("link", "note_mark", _note_mark)
     markdown.inline.ruler.at("link", _link)
     markdown.inline.ruler.at("autolink", _autolink)
@@ -112,10 +117,13 @@ def _is_definition(state: StateBlock, line: str) -> bool:
 def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
     """What runs to its closing mark, whatever the lines between would mean in Markdown."""
     first = line_at(state, start)
-    opening = next((mark for mark in _ENCLOSED if first.startswith(mark)), None)
+    marks = _ENCLOSED
+    if environment := _ENVIRONMENT.match(first):
+        marks = {environment[0]: f"\\end{environment[1]}"}
+    opening = next((mark for mark in marks if first.startswith(mark)), None)
     if opening is None or state.is_code_block(start):
         return False
-    closing, lines = _ENCLOSED[opening], [first[len(opening) :]]
+    closing, lines = marks[opening], [first[len(opening) :]]
     while closing not in lines[-1]:
         number = start + len(lines)
         if number == end or (opening != closing and line_at(state, number).startswith(opening)):
@@ -134,7 +142,8 @@ def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
             )
         else:
             token = state.push("equation", "", 0)
-            token.content, token.info = inside, numbered[1] or ""
+            token.content = opening + inside + closing if environment else inside
+            token.info = numbered[1] or ""
     return True
 
 
@@ -161,6 +170,20 @@ def _inline_maths(state: StateInline, silent: bool) -> bool:
         dollars = "$$" if match.lastgroup in ("display", "bracketed") else "$"
         state.push("maths", "", 0).content = dollars + " ".join(inside.split()) + dollars
     state.pos = match.end()
+    return True
+
+
+def _path_separator(state: StateInline, silent: bool) -> bool:
+    """A backslash in a Windows path is shown, though a sign may follow it as if it were escaped."""
+    if state.src[state.pos] != "\\" or state.src.startswith("\\_", state.pos):
+        return False
+    paths = _WINDOWS_PATH.finditer(state.src, max(state.pos - _MAX_PATH, 0), state.pos + _MAX_PATH)
+    if not any(path.start() <= state.pos < path.end() for path in paths):
+        return False
+    shown = "\\*" if state.src.startswith("\\*", state.pos) else "\\"  # a wildcard opens no emphasis
+    if not silent:
+        state.pending += shown
+    state.pos += len(shown)
     return True
 
 
