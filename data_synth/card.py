@@ -34,7 +34,9 @@ def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict
     labels = [path for path, part in parts if not part.has_images]
     configs: dict[str, Mapping[str, Any]] = {
         "index": {"pages": INDEX},
-        "samples": {split: f"{SAMPLES}/{split}.parquet" for split in data.samples},
+        "samples": {
+            split: f"{SAMPLES}/{split}.parquet" for split, found in data.samples.items() if len(found)
+        },
     }
     # All configs of a card must have one file format, which rules out the Arrow files of version 2.
     if all(path.endswith(".parquet") for path in paths):
@@ -52,6 +54,7 @@ def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict
             "data_files": [{"split": split, "path": path} for split, path in files.items()],
         }
         for name, files in configs.items()
+        if files
     ]
     entries[0]["default"] = True
     return {"task_categories": ["image-to-text"], "tags": ["ocr", "ucr"], "configs": entries}

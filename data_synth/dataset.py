@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from data_synth.card import CARD, CARD_HEADER, card_header, card_text, is_our_card
-from data_synth.lending import LENT, borrow, lent_parts
+from data_synth.lending import LENT, borrow, give_back, lent_parts
 from data_synth.parts import PART_NAME, write_parts
 from data_synth.rows import Dropped, PageRow
 from ucr.console import show_error
@@ -34,6 +34,7 @@ from ucr.dataset.format import (
     read_manifest,
 )
 from ucr.dataset.parts import Part
+from ucr.dataset.sources import refuse_url
 from ucr.dataset.stored import Dataset, SampleList, listed_parts, open_dataset
 from ucr.dataset.table import POINTERS, PageTable
 from ucr.errors import InputError
@@ -145,7 +146,13 @@ def new_set(out: Path) -> Iterator[Draft]:
     The draft may use parts that are in `out/pages` already: those of the earlier set, and any that
     tasks write there meanwhile. They stay where they are, and are not read.
     """
-    earlier = _own_parts(out)
+    refuse_url(out)
+    listed = _listed_parts(out)
+    earlier = {
+        f"{PARTS}/{x.path.name}": x
+        for x in listed
+        if x.path.parent == out.resolve() / PARTS and x.path.exists()
+    }
     outputs = Outputs(out, unrecorded=[*VERSION_2_FILES, f"{SAMPLES}/eval.parquet", *earlier])
     has_only_parts = all(PART_NAME.fullmatch(path.name) for path in out.glob(f"{PARTS}/[!.]*"))
     outputs.check_folder(MANIFEST, "a data set", allowed=[WORK, LENT, *([PARTS] if has_only_parts else [])])
@@ -168,6 +175,7 @@ def new_set(out: Path) -> Iterator[Draft]:
         kept.update(lent)
         borrow(draft.borrowed, out)
         _remove_strays(out, {*draft.parts, *kept, *earlier, *outputs.digests})
+    give_back(listed, out)
     for why in dict.fromkeys(lent.values()):
         size = sum((out / name).stat().st_size for name in lent if lent[name] == why)
         log.warning(f"kept {size / 1e6:,.1f} MB of earlier pages in {out / PARTS}, because {why}")
@@ -223,16 +231,11 @@ def _is_as_stored(pages: PageTable) -> bool:
     return bool(stored.cast(pages.index["tags"].type).equals(pages.index["tags"]))
 
 
-def _own_parts(out: Path) -> dict[str, Part]:
-    """The parts that the set in `out` stores itself, by their names there."""
+def _listed_parts(out: Path) -> list[Part]:
+    """The parts of the set in `out`, if there is one of the current version."""
     with suppress(InputError):
-        folder = out.resolve() / PARTS
-        return {
-            f"{PARTS}/{x.path.name}": x
-            for x in listed_parts(out)
-            if x.path.parent == folder and x.path.exists()
-        }
-    return {}
+        return listed_parts(out)
+    return []
 
 
 def _remove_strays(out: Path, wanted: set[str]) -> None:

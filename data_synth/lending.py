@@ -8,8 +8,9 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from hashlib import sha256
 from pathlib import Path
+from typing import Any
+from uuid import uuid4
 
 from ucr.dataset.format import FILES, PARTS
 from ucr.dataset.parts import Part
@@ -24,17 +25,11 @@ LENT = ".lent"
 
 def borrow(parts: Iterable[Part], borrower: Path) -> None:
     """Leave a note in each set that owns some of these parts."""
-    home, by_owner = borrower.resolve(), defaultdict(list)
-    for part in parts:
-        by_owner[part.path.parent.parent].append(part.path.name)
-    by_owner.pop(home, None)
     unnoted = []
-    for owner, names in by_owner.items():
-        to = Path(os.path.relpath(home, owner)).as_posix()
-        # A note never replaces one of other parts, whose borrower may live on under a new name.
-        name = sha256(repr([to, names]).encode()).hexdigest()[:16]
+    for owner, note in _notes(parts, borrower).items():
         try:
-            write_json(owner / LENT / f"{name}.json", {"to": to, "parts": names})
+            # Each note is new, because an earlier set at this place may live on under another name.
+            write_json(owner / LENT / f"{uuid4().hex[:16]}.json", note)
         except (OSError, InputError):
             unnoted.append(owner)
     if unnoted:
@@ -44,17 +39,41 @@ def borrow(parts: Iterable[Part], borrower: Path) -> None:
         )
 
 
+def give_back(parts: Iterable[Part], borrower: Path) -> None:
+    """Remove the notes of a set that has been replaced."""
+    for owner, note in _notes(parts, borrower).items():
+        for path in (owner / LENT).glob("[!.]*.json"):
+            with suppress(OSError, InputError):
+                if read_json(path) == note:
+                    path.unlink()
+                    break
+
+
+def _notes(parts: Iterable[Part], borrower: Path) -> dict[Path, dict[str, Any]]:
+    home, names = borrower.resolve(), defaultdict(list)
+    for part in parts:
+        names[part.path.parent.parent].append(part.path.name)
+    names.pop(home, None)
+    return {
+        x: {"to": Path(os.path.relpath(home, x)).as_posix(), "parts": found} for x, found in names.items()
+    }
+
+
 def lent_parts(owner: Path) -> dict[str, str]:
     """The parts that other sets may need, by their names in `owner`, each with the reason for keeping it."""
-    home, neighbourhoods = owner.resolve(), set()
-    lent: dict[str, str] = {}
+    home, lent = owner.resolve(), dict[str, str]()
+    neighbourhoods = {home.parent} if (owner / LENT).exists() else set()
     for path in sorted((owner / LENT).glob("[!.]*.json")):
-        note = read_json(path)
-        borrower = Path(os.path.normpath(home / str(note.get("to"))))
-        neighbourhoods.add(borrower.parent)
-        if not (borrower / FILES).exists():
-            why = f"{borrower} referred to them; if that set is deleted and not moved, delete {path}"
-            lent |= {f"{PARTS}/{name}": why for name in note.get("parts", [])}
+        try:
+            note = read_json(path)
+            borrower, names = Path(os.path.normpath(home / note["to"])), list(note["parts"])
+        except (InputError, KeyError, TypeError):
+            names = [part.name for part in owner.glob(f"{PARTS}/*")]
+            why = f"{path} is damaged; delete it if no other set refers to them"
+        else:
+            neighbourhoods.add(borrower.parent)
+            why = f"a set at {borrower} referred to them; if that set is deleted and not moved, delete {path}"
+        lent |= {f"{PARTS}/{name}": why for name in names}
     # A set that was renamed or copied has left no note, so its neighbours are asked too.
     for listing in sorted(path for folder in neighbourhoods for path in folder.glob(f"*/{FILES}")):
         if listing.parent != home:

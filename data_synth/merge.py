@@ -17,7 +17,7 @@ from data_synth.dataset import DROPPED, new_set
 from data_synth.rows import Dropped, read_dropped
 from data_synth.splitting import EDITION, draw_held_out
 from ucr.bounds import PartialShare, Share
-from ucr.dataset.format import MANIFEST, read_manifest
+from ucr.dataset.format import DISAGREES, MANIFEST, read_manifest
 from ucr.dataset.sources import locate_dataset
 from ucr.dataset.stored import open_dataset
 from ucr.dataset.table import PageTable, codes_of
@@ -42,7 +42,7 @@ S = TypeVar("S", bound=Settings)
 
 
 def run(given: Settings) -> int:
-    folders = find_sets(given.inputs)
+    folders = find_sets(given.inputs, given.out)
     settings, counter = inherit(given, folders), counter_for(given)
     with new_set(settings.out) as draft:
         pages, is_copy = _merged(read_sets(folders, counter, keeps_splits=given.eval_share is None))
@@ -88,15 +88,18 @@ def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
     is_contested = np.isin(document, places[counts > 1] >> 32)
 
     is_copy, new_names = np.zeros(len(pages), bool), []
-    seen: dict[tuple[str, int], int] = {}
+    seen: dict[tuple[str, int], int] = {}  # the first page with a name and a number
+    disagrees, tagged_by = pages.has_tag([DISAGREES]), np.arange(len(pages))
     editions: dict[tuple[int, int], str] = {}  # by input and document
     for page in np.flatnonzero(is_contested):
         key = owner[page], document[page]
         name = editions.get(key) or names[document[page]].as_py()
-        while seen.get((name, number[page]), content[page]) != content[page]:
+        while content[seen.get((name, number[page]), page)] != content[page]:
             name = editions[key] = f"{name}{EDITION}{int(content[page]) % 2**32:08x}"
-        is_copy[page] = (name, number[page]) in seen
-        seen[name, number[page]] = content[page]
+        first = seen.setdefault((name, number[page]), page)
+        is_copy[page] = first != page
+        if disagrees[page]:  # the copy that stays may be of a set whose labels were never checked
+            tagged_by[first] = page
         new_names.append(name)
     if not new_names:
         return pages, is_copy
@@ -104,7 +107,7 @@ def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
     # A copy is dropped, but if its input held it out, its document still is.
     if not pages.index["held_out"].null_count:
         pages = pages.with_columns(held_out=np.isin(document, document[pages.column("held_out")]))
-    return pages.with_columns(document=renamed), is_copy
+    return pages.with_columns(document=renamed, tags=pages.index["tags"].take(tagged_by)), is_copy
 
 
 def dropped_before(folder: Path) -> Iterator[Dropped]:
@@ -112,11 +115,12 @@ def dropped_before(folder: Path) -> Iterator[Dropped]:
     return (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
 
 
-def find_sets(inputs: Path | list[Path]) -> list[Path]:
-    """Each input is a data set, or a folder of them."""
+def find_sets(inputs: Path | list[Path], out: Path) -> list[Path]:
+    """Each input is a data set, or a folder of them. An earlier result in such a folder is no input."""
     folders = []
     for path in map(locate_dataset, inputs if isinstance(inputs, list) else [inputs]):
         inside = sorted(found.parent for found in path.glob(f"[!.]*/{MANIFEST}"))
+        inside = [x for x in inside if x.resolve() != out.resolve() and not x.name.startswith("replaced-")]
         if (path / MANIFEST).exists() or not inside:
             read_manifest(path)
             inside = [path]

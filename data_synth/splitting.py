@@ -46,7 +46,10 @@ def settle(pages: PageTable, wanted: np.ndarray, *, is_drawn: bool) -> Splits:
     is_blank = _any(image, pages.has_tag(["blank"]))
     content = _same_images(_documents(pages)[0], image, hashes, is_blank)
     images, contents = _distinct_pairs(image, content)
-    is_common = is_blank | (np.bincount(images) >= BOILERPLATE)
+    # A document that mostly consists of shared pages is a copy or an excerpt, and makes no page common.
+    is_shared = (np.bincount(images) > 1)[images]
+    is_original = 2 * np.bincount(contents, weights=is_shared) <= np.bincount(contents)
+    is_common = is_blank | (np.bincount(images, weights=is_original[contents]) >= BOILERPLATE)
     group = _related(images[~is_common[images]], contents[~is_common[images]], content.max() + 1)[content]
 
     _, first, group = np.unique(group, return_index=True, return_inverse=True)

@@ -12,6 +12,7 @@ from ucr.dataset.format import DISAGREES
 from ucr.dataset.sources import locate_dataset
 from ucr.dataset.stored import Dataset, SampleList, open_dataset
 from ucr.dataset.table import PageTable
+from ucr.errors import InputError
 from ucr.model.base import Model
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,10 @@ class TrainingData:
             return samples
         if count := int(held_out[samples.pages].sum()):
             log.info(f"{data.folder}: {count:,} pages are left out, because an eval split has them too")
+        if count and count == len(samples.pages):
+            raise InputError(
+                f"{data.folder}: an eval split has all its training pages too; leave it out of data="
+            )
         return samples.without(held_out[samples.pages])
 
     def _with_hashes(self, sets: Sequence[Dataset]) -> list[PageTable]:
@@ -82,5 +87,5 @@ class TrainingData:
                     log.info(
                         f"reading the images of {data.folder}; +recipe=pack upgrades it, which spares this"
                     )
-                self._hashed[key] = data.pages.hashed(decodes=decodes)
+                self._hashed[key] = data.pages.hashed() if decodes else data.pages.hashed_by_file()
         return [self._hashed[id(data), decodes] for data in sets]

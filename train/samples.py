@@ -83,10 +83,8 @@ class Samples:
         """`target` spares the tokeniser a sample that was read before."""
         pages = self._samples[index]
         name = f"{self.folder}: sample {index} of {self._split}"
-        if not pages or not all(0 <= page < len(self._pages) for page in pages):
-            raise InputError(
-                f"{name} lists the pages {pages!r:.60}, of {len(self._pages)}; make the set again"
-            )
+        if not pages:
+            raise InputError(f"{name} has no page; make the set again")
         rows = [self._pages.row(page) for page in pages[:max_pages]]
         try:
             if not all(min(row["width"] or 0, row["height"] or 0) > 0 for row in rows):

@@ -23,7 +23,7 @@ __all__ = ["Settings", "run"]
 
 
 def run(given: Settings) -> int:
-    folders = merge.find_sets(given.inputs)
+    folders = merge.find_sets(given.inputs, given.out)
     settings, counter, origin = merge.inherit(given, folders), counter_for(given), merge.origin(folders)
     work, keeps_splits = settings.out / WORK, given.eval_share is None
 

@@ -12,9 +12,12 @@ from data_synth.curate.look import Look
 from data_synth.curate.readers import CachedLabeller
 from data_synth.curate.settings import Settings
 from data_synth.curate.views import VIEWS
+from data_synth.label.checking import checked
+from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
 from data_synth.rows import Dropped, PageRow, row_blocks, row_image
-from ucr.document import Block
+from ucr.dataset.format import DISAGREES
+from ucr.document import Block, Pages
 
 Readings = dict[tuple[CachedLabeller, int], Labels]  # by reader and view
 
@@ -98,6 +101,12 @@ class Judge:
             return reading.error
         if found := find_fault(reading.blocks, look, self.settings.filters(row)):
             return found.reason
+        # Two views can repeat the very mistake for which the old label was tagged.
+        is_as_before = disagreement(row_blocks(row), reading.blocks) <= self.settings.agreement
+        if is_as_before and self.settings.disagreement(row):
+            return "it repeats the label that disagrees with the page"
+        if DISAGREES in checked(reading, InputPage(Pages.of([row_image(row)]), 0), ocr=False).tags:
+            return "it fails the check of labels"
         # A labeller that knows no tables would agree with itself on reading one as prose.
         lost = {block["label"] for block in row["blocks"]} - {block.label for block in reading.blocks}
         return next((f"it finds no {label}" for label in ("table", "equation") if label in lost), None)

@@ -9,8 +9,10 @@ from data_synth.curate.views import VIEWS
 from data_synth.label.cache import LabelCache
 from data_synth.label.labellers import identify, load_labeller, takes_one_core
 from data_synth.label.paddle import PIPELINES, Options
+from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
 from data_synth.rows import PageRow, row_image
+from ucr.document import Pages
 from ucr.errors import InputError
 
 
@@ -44,7 +46,10 @@ class CachedLabeller:
             return labels
         labeller = load_labeller(self.name, self.options)
         try:
-            labels = Labels(VIEWS[view].restore(labeller(VIEWS[view].show(row_image(row)))))
+            ((_, found),) = labeller.read([InputPage(Pages.of([VIEWS[view].show(row_image(row))]), 0)])
+            if found.error:
+                raise InputError(found.error)
+            labels = Labels(VIEWS[view].restore(found.blocks), tags=found.tags)
         except InputError as error:
             labels = Labels((), error=str(error).partition("; ")[0])
         self.cache.write(key, labels)

@@ -11,6 +11,8 @@ from data_synth.assemble import assemble
 from data_synth.curate import readers
 from data_synth.dataset import DROPPED, WORK, read_manifest, stream_rows
 from data_synth.join import Joining
+from data_synth.label.labellers import Labeller
+from data_synth.label.results import Labels
 from data_synth.rows import Dropped, page_row, read_dropped, row_blocks
 from support import NANO, python
 from ucr import InputError
@@ -61,12 +63,12 @@ def labellers(monkeypatch):
     answers = {}
 
     def load(name, options):
-        def label(image):
+        def read(pages):
             if isinstance(answer := answers[name].pop(0), BaseException):
                 raise answer
-            return answer
+            yield 0, Labels(tuple(answer))
 
-        return label
+        return Labeller(name, read)
 
     monkeypatch.setattr(readers, "identify", lambda name, *_: (name, name))
     monkeypatch.setattr(readers, "load_labeller", load)
@@ -174,6 +176,13 @@ def test_a_small_change_needs_a_second_reader(tmp_path, labellers):
     keys = {"checkpoint": "model", "labellers": "other", "relabellers": "strong"}
     rows, _ = run(tmp_path, [row(0, near[0]), row(1, near[1])], **keys)
     assert [row_blocks(x) for x in rows.values()] == [tuple(near[0]), TRUTH[1]]
+
+
+def test_a_label_that_disagrees_loses_its_tag_only_to_another_label(tmp_path, labellers):
+    labellers["strong"] = [TRUTH[0]] * 3 + [TRUTH[1]] * 2
+    rows = [row(0, tags=["disagrees"]), row(1, damaged(TRUTH[1]), tags=["disagrees", "disagrees: fused"])]
+    rows, dropped = run(tmp_path, rows, relabellers="strong")
+    assert grades(rows) == {"p1": ["relabelled"]} and "repeats the label" in dropped["p0"].detail
 
 
 def test_a_table_is_not_relabelled_as_prose(tmp_path, labellers):

@@ -85,6 +85,11 @@ def test_copies_and_excerpts_go_with_their_document_and_long_chains_are_cut():
     assert (settle(chain, wanted, is_drawn=True).held_out == wanted).all()
 
 
+def test_rounds_of_corrections_make_no_page_of_a_held_out_book_common():
+    pages = table({"book": range(10), "first": range(9), "second": range(8), "other": [20]})
+    assert settle(pages, np.arange(28) < 10, is_drawn=False).in_eval.tolist() == [True] * 27 + [False]
+
+
 def test_copies_do_not_raise_the_share_of_eval():
     pages = table({f"{copy}/{n}": [n] for copy in range(6) for n in range(1000)})
     assert settle(pages, draw_held_out(pages, 0, 0.1), is_drawn=True).in_eval.mean() == pytest.approx(
@@ -114,6 +119,9 @@ def test_pages_that_disagree_are_stored_and_counted_but_in_no_sample(tmp_path, c
         len(open_dataset(join_sets(source, tmp_path / "all", keep_disagreeing=True)).samples["train"].pages)
         == 24
     )
+
+    unchecked = make_set(tmp_path / "unchecked", books(), eval_share=0)
+    assert len(open_dataset(join_sets([unchecked, source], tmp_path / "both")).samples["train"].pages) == 16
 
     keys = {"skip_filters": tuple(FILTERS), "workers": 0, "duplicate_edit": None, "max_skew": None}
     curate.run(curate.Settings(inputs=source, out=tmp_path / "curated", **keys))

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 from random import Random
 
 import datasets
@@ -129,9 +130,37 @@ def test_a_source_that_is_made_again_keeps_what_others_refer_to(tmp_path, caplog
 def test_a_set_that_moved_alone_still_opens_and_is_not_taken_for_deleted(tmp_path, caplog):
     source = make_set(tmp_path / "a", books())
     wanted = pages_of(join_sets(source, tmp_path / "x/joined"))
-    (tmp_path / "x/joined").rename(tmp_path / "y")
+    (tmp_path / "y/z").mkdir(parents=True)
+    moved = (tmp_path / "x/joined").rename(tmp_path / "y/z/joined")
     make_set(source, books(30))
-    assert pages_of(tmp_path / "y") == wanted and "if that set is deleted" in caplog.text
+    assert pages_of(moved) == wanted and "if that set is deleted" in caplog.text
+
+
+def test_a_moved_set_stays_whole_while_another_takes_its_place(tmp_path):
+    source = make_set(tmp_path / "data/a", books(count=2))
+    wanted = pages_of(join_sets(source, tmp_path / "data/joined"))
+    archived = (tmp_path / "data/joined").rename(tmp_path / "archived")
+    for first in (30, 60):
+        join_sets(source, tmp_path / "data/joined")
+        make_set(source, books(first, 2))
+    assert pages_of(archived) == wanted
+
+
+def test_an_earlier_result_among_the_inputs_is_no_input(tmp_path):
+    for first in (0, 30):
+        source = make_set(tmp_path / "a", books(first, 2))
+        assert pages_of(join_sets(tmp_path, tmp_path / "all")) == pages_of(source)
+
+
+def test_urls_and_splits_that_are_paths_are_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    source = make_set(tmp_path / "a", books(count=2))
+    for inputs, out in [(source, Path("s3://bucket/x")), (Path("s3://bucket/x"), source)]:
+        with pytest.raises(InputError, match=r"s3://bucket/x: .* not at URLs"):
+            packed(inputs, out)
+    (source / MANIFEST).write_text(json.dumps(read_manifest(source) | {"samples": {"../index": 1}}))
+    with pytest.raises(InputError, match="unknown split"):
+        packed(source, tmp_path / "out")
 
 
 @pytest.mark.parametrize("version", [2, 3])
@@ -194,7 +223,7 @@ def test_a_manifest_stays_small_however_many_sets_went_into_it(tmp_path):
     for shard in range(300):
         (folder := tmp_path / f"shards/{shard}").mkdir(parents=True)
         (folder / MANIFEST).write_text(json.dumps(manifest | {"recipe": {"shard": shard}}))
-    (found,) = merge.origin(merge.find_sets(tmp_path / "shards"))["sets"]
+    (found,) = merge.origin(merge.find_sets(tmp_path / "shards", tmp_path))["sets"]
     assert found["more_like_it"] == 299
     for _ in range(4):
         join_sets([tmp_path / "a", tmp_path / "a"], tmp_path / "a")

@@ -76,11 +76,12 @@ def test_a_bad_record_is_named(tmp_path):
     rows = [page_row(image, [Block("text", text)], f"book.pdf#page={n}", "x") for n, text in enumerate("ab")]
     rows[0]["width"] = 0
     rows[1]["image"]["bytes"] = b"not an image"
-    save_rows(tmp_path, rows, {"train": [[0], [1], [7]]})
+    save_rows(tmp_path, rows, {"train": [[0], [1]]})
     samples = Samples.open(random_nano("srswa"), tmp_path, "train")
     with pytest.raises(InputError, match=r"sample 0 of train \(from book.pdf#page=0\): a page has no width"):
         samples.read(0)
     with pytest.raises(InputError, match=r"row 1 of pages \(book.pdf#page=1\)"):
         samples.images(samples.read(1))
-    with pytest.raises(InputError, match=r"sample 2 of train lists the pages \[7\]"):
-        samples.read(2)
+    save_rows(tmp_path, rows, {"train": [[0], [7]]})
+    with pytest.raises(InputError, match="a sample of train lists page 7 of 2"):
+        Samples.open(None, tmp_path, "train")

@@ -98,8 +98,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST)
     if (version := manifest.get("format_version")) not in (2, FORMAT_VERSION):
         raise InputError(f"{folder}: format version {version} is unknown here; upgrade ucr, or make it again")
-    if not isinstance(manifest.get("recipe"), dict) or "digest" not in manifest:
-        raise InputError(f"{folder / MANIFEST}: it lacks the recipe or the digest; restore the file")
+    mappings = manifest.get("recipe"), manifest.get("origin", {})
+    if "digest" not in manifest or not all(isinstance(x, dict) for x in mappings):
+        raise InputError(f"{folder / MANIFEST}: its recipe, origin or digest is damaged; restore the file")
     return manifest
 
 

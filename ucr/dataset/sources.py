@@ -1,11 +1,12 @@
 """What `data=` may name: a folder, or a hub id[@revision]."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ucr.dataset.format import FILES, FORMAT_VERSION, INDEX, MANIFEST, SAMPLES, read_manifest, reading
-from ucr.dataset.stored import listed_parts, open_dataset
+from ucr.dataset.stored import known_splits, listed_parts, open_dataset
 from ucr.errors import InputError
 from ucr.model.sources import HUB_ID, repository_of
 
@@ -14,7 +15,7 @@ OUR_FOLDERS = ("data", "outputs")  # where the docs and the defaults put data se
 
 def locate_dataset(source: str | Path) -> Path:
     """The folder of a data set, downloaded first if `source` is a hub id that is not whole in the cache."""
-    path = Path(source).expanduser()
+    refuse_url(path := Path(source).expanduser())
     if path.exists() or not _is_hub_id(path):
         return path
     name = path.as_posix()
@@ -34,6 +35,15 @@ def locate_dataset(source: str | Path) -> Path:
     return _download(name)
 
 
+def refuse_url(path: Path) -> None:
+    """As a path, `s3://bucket` would be a local folder named `s3:`."""
+    if (url := re.fullmatch(r"([a-z][a-z0-9+]+):/(.*)", path.as_posix())) and not path.exists():
+        raise InputError(
+            f"{url[1]}://{url[2]}: data sets are read, joined, curated and packed in folders, not at URLs; "
+            "copy the set to a folder or mount its storage"
+        )
+
+
 def _is_hub_id(path: Path) -> bool:
     """A mistyped folder must not be sent to the hub."""
     parent = Path(repository_of(path.as_posix())).parent
@@ -45,7 +55,10 @@ def _is_whole(folder: Path) -> bool:
     if manifest["format_version"] != FORMAT_VERSION:
         return bool(open_dataset(folder))
     with reading(folder):
-        files = [folder / INDEX, *(folder / SAMPLES / f"{split}.parquet" for split in manifest["samples"])]
+        files = [
+            folder / INDEX,
+            *(folder / SAMPLES / f"{x}.parquet" for x in known_splits(manifest["samples"])),
+        ]
     return all(path.exists() for path in [*files, *(part.path for part in listed_parts(folder))])
 
 

@@ -1,7 +1,7 @@
 """A data set on disk, of any version: its pages, and the samples of each split."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -19,6 +19,7 @@ from ucr.dataset.format import (
     PARTS,
     SAMPLE,
     SAMPLES,
+    SPLITS,
     read_manifest,
     reading,
 )
@@ -88,7 +89,7 @@ def open_dataset(folder: Path) -> Dataset:
     manifest = read_manifest(folder)
     with reading(folder):
         if manifest["format_version"] != FORMAT_VERSION:
-            return _open_version_2(folder, manifest)
+            return _checked(_open_version_2(folder, manifest))
         parts = listed_parts(folder)
         for part in parts:
             _check_part(folder, part)
@@ -98,9 +99,23 @@ def open_dataset(folder: Path) -> Dataset:
             raise ValueError(f"{INDEX} does not fit {FILES}")
         samples = {
             split: SampleList.of(_read_table(folder / SAMPLES / f"{split}.parquet")["pages"].chunk(0))
-            for split in manifest["samples"]
+            for split in known_splits(manifest["samples"])
         }
-    return Dataset(folder, manifest, pages, samples)
+        return _checked(Dataset(folder, manifest, pages, samples))
+
+
+def known_splits(names: Iterable[str]) -> list[str]:
+    """A set may come from someone else, and these names become paths."""
+    if unknown := set(splits := list(names)) - set(SPLITS):
+        raise ValueError(f"it has the unknown split {min(unknown)!r}")
+    return splits
+
+
+def _checked(data: Dataset) -> Dataset:
+    for split, samples in data.samples.items():
+        if len(outside := samples.pages[(samples.pages < 0) | (samples.pages >= len(data.pages))]):
+            raise ValueError(f"a sample of {split} lists page {outside[0]} of {len(data.pages)}")
+    return data
 
 
 def listed_parts(folder: Path) -> list[Part]:
@@ -110,8 +125,10 @@ def listed_parts(folder: Path) -> list[Part]:
         for entry in read_json(folder / FILES)["parts"]:
             # Not `resolve`, since in the hub's cache each file is a link to a blob that has no suffix.
             path = Path(os.path.normpath(home / entry["path"]))
-            if "absolute" in entry and not path.exists() and Path(entry["absolute"]).exists():
-                path = Path(entry["absolute"])
+            if "absolute" in entry and not path.exists():  # this set may have been moved alone
+                absolute = Path(entry["absolute"])
+                if absolute.exists() or (absolute.parent.exists() and not path.parent.exists()):
+                    path = absolute
             kind = ArrowPart if path.suffix == ".arrow" else Part
             parts.append(kind(path, int(entry["rows"]), entry["bytes"], entry["sha256"], entry["images"]))
     return parts
@@ -143,14 +160,14 @@ def _open_version_2(folder: Path, manifest: dict[str, Any]) -> Dataset:
     home = folder.resolve()
 
     def files(split: str) -> list[Path]:
-        return [home / split / x["filename"] for x in read_json(folder / split / "state.json")["_data_files"]]
+        listed = read_json(folder / split / "state.json")["_data_files"]
+        return [home / split / Path(x["filename"]).name for x in listed]
 
     parts = [ArrowPart(x, sum(map(len, mapped_batches(x))), x.stat().st_size) for x in files(PARTS)]
     pages, samples = PageTable.of_parts(parts), {}
-    for split in read_json(folder / "dataset_dict.json")["splits"]:
-        if split != PARTS:
-            lists = [batch["pages"] for path in files(split) for batch in mapped_batches(path)]
-            samples[split] = SampleList.of(pa.concat_arrays(lists))
+    for split in known_splits(x for x in read_json(folder / "dataset_dict.json")["splits"] if x != PARTS):
+        lists = [batch["pages"] for path in files(split) for batch in mapped_batches(path)]
+        samples[split] = SampleList.of(pa.concat_arrays(lists))
     held_out = np.isin(np.arange(len(pages)), samples["eval"].pages if "eval" in samples else [])
     pages = pages.with_columns(split=pc.if_else(held_out, "eval", "train"), held_out=held_out)
     return Dataset(folder, manifest, pages, samples)

@@ -114,8 +114,8 @@ class PageTable:
     def has_hashes(self) -> bool:
         return not self.index["image_hash"].null_count
 
-    def hashed(self, *, decodes: bool = True) -> Self:
-        """Compute the hashes that version 2 lacks. Unless it `decodes` the images, it hashes their files."""
+    def hashed(self) -> Self:
+        """Compute the hashes that version 2 lacks, for which its images are decoded."""
         if self.has_hashes:
             return self
         hashes = np.stack([self.index[name].fill_null(0).to_numpy() for name in HASHES], axis=1)
@@ -123,11 +123,21 @@ class PageTable:
         with ThreadPoolExecutor() as pool:  # Pillow and hashlib release the interpreter's lock
             for start in range(0, len(missing), HASHED_AT_ONCE):
                 pages = missing[start : start + HASHED_AT_ONCE]
-                hashes[pages] = list(pool.map(self._hash if decodes else self._hash_file, pages))
+                hashes[pages] = list(pool.map(self._hash, pages))
         return self.with_columns(**dict(zip(HASHES, hashes.T, strict=True)))
 
-    def _hash_file(self, page: int) -> tuple[int, int]:
-        return hash_bytes(self.image(page)), 0
+    def hashed_by_file(self) -> Self:
+        """Tell the images of one version 2 set apart by their files. Only those of equal size are read."""
+        if self.has_hashes:
+            return self
+        files = (pc.struct_field(part.read(["image"])["image"], "bytes") for part in self.parts)
+        sizes = np.concatenate([pc.binary_length(x).fill_null(0).to_numpy() for x in files])[self._image_rows]
+        _, kind, counts = np.unique(sizes, return_inverse=True, return_counts=True)
+        hashes = [
+            hash_bytes(self.image(page) if count > 1 else b"page %d" % page)
+            for page, count in enumerate(counts[kind])
+        ]
+        return self.with_columns(image_hash=hashes)
 
     def _hash(self, page: int) -> tuple[int, int]:
         encoded = self.image(page)
