@@ -27,8 +27,8 @@ class Sheet:
     @cached_property
     def dashes(self) -> list[Rectangle]:
         """The level strokes that are too short for rules."""
-        marks = clusters_of(self.drawn & ~self.evidence.rules)
-        return [box for box in marks if box[3] - box[1] < 8 < box[2] - box[0]]
+        marks, most = clusters_of(self.drawn & ~self.evidence.rules), max(8, self.evidence.height / 5)
+        return [box for box in marks if box[3] - box[1] < most < box[2] - box[0]]
 
     @cached_property
     def typewriters(self) -> frozenset[str]:
