@@ -20,6 +20,8 @@ from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
 from data_synth.rows import read_dropped
 from ucr.document import Block, Pages
+from ucr.document.readers.base import Glyph
+from ucr.document.readers.pdf_layer import _unmapped
 
 PROSE = " ".join(FIRST + SECOND)
 
@@ -243,3 +245,11 @@ def test_without_paddleocr_only_the_scan_is_named(mixed, monkeypatch, labeller, 
     (scan,) = read_dropped(mixed["out"] / "dropped.jsonl")
     assert scan.source.endswith("page=2") and fix in scan.detail
     assert [page.number for page in ucr.read_dataset(mixed["out"])] == [1, 3]
+
+
+def test_the_ligatures_of_a_bitmap_font_are_known_by_code_and_shape():
+    def read(code, top, font="#0"):
+        return _unmapped(Glyph(code, (0, 100 - top, 10, 100), (0, 100), 20, 0, font, False))
+
+    assert read("\x1c", top=14) == "ﬁ"
+    assert read("\x1c", top=9) == read("\x1c", top=14, font="Other") == "\ufffd"  # a τ has this code too

@@ -43,6 +43,11 @@ def glyphs_of(line: Line) -> list[Glyph]:
     return [glyph for word in line.words for glyph in word.glyphs]
 
 
+def baseline_of(line: Line) -> float:
+    origins = sorted(word.glyphs[0].origin[1] for word in line.words if word.glyphs and not word.script)
+    return origins[len(origins) // 2] if origins else line.bottom - line.height / 4
+
+
 def face_of(line: Line, typewriters: frozenset[str]) -> Face:
     """Code, formulas and Chinese seldom take the weight of their line, so its other letters decide."""
     glyphs = [glyph for word in line.words if not word.script for glyph in word.glyphs]

@@ -8,7 +8,7 @@ from itertools import pairwise
 from math import inf
 
 from data_synth.label.text.displays import ENDED, ITEM
-from data_synth.label.text.faces import LARGER
+from data_synth.label.text.faces import LARGER, baseline_of
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import joined
 from data_synth.label.text.tags import Tags
@@ -79,7 +79,8 @@ class Column:
         is_in_list = ITEM.match(group[0].text) and line.left < group[0].left + size / 2
         if (marker and (is_short or has_ended or is_in_list)) or (_is_entry(line) and is_short):
             return False
-        if (CAPTION.match(line.text) and (is_short or has_ended)) or line.words[0].script == "^":
+        is_next_note = line.words[0].script == "^" and (is_short or group[0].words[0].script == "^")
+        if (CAPTION.match(line.text) and (is_short or has_ended)) or is_next_note:
             return False
         is_heading = size > LARGER * self.sheet.body.size
         if face.is_bold != last_face.is_bold and (is_short or (has_ended and not is_heading)):
@@ -196,11 +197,6 @@ def _is_entry(line: Line) -> bool:
     *words, last = line.words
     is_far = bool(words) and last.text.isdigit() and last.box[0] - words[-1].box[2] > 3 * line.height
     return is_far or _ENTRY.search(line.text) is not None
-
-
-def baseline_of(line: Line) -> float:
-    origins = sorted(word.glyphs[0].origin[1] for word in line.words if word.glyphs and not word.script)
-    return origins[len(origins) // 2] if origins else line.bottom - line.height / 4
 
 
 def leadings_of(columns: Sequence[Sequence[Line]], sheet: Sheet) -> dict[int, float]:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from data_synth.label.text.paragraphs import baseline_of
+from data_synth.label.text.faces import baseline_of
 from data_synth.label.text.sheet import Sheet
 from ucr.check.forms import with_labels
 from ucr.evidence.layout import PAGE_NUMBER, margin_row

@@ -16,7 +16,7 @@ import numpy as np
 import pypdfium2 as pdfium
 from pypdfium2 import raw
 
-from data_synth.label.text.faces import glyphs_of
+from data_synth.label.text.faces import baseline_of, glyphs_of
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import joined, prose_of
 from ucr.check.tokens import letters_of
@@ -115,7 +115,7 @@ class Tags:
                         cells[cell or ()].append(line.part(words))
             others = [line for line in rest if line not in own]
             if own and (rows := _rows(element, cells, sheet)):
-                head = self._repeated_header(Line.of(own), others)
+                head = self._repeated_header(Line.of(own), others, sheet)
                 box = Line.of(own + head).box
                 if not any(share_inside(x.box, box) > 0.5 for x in others if x not in head):
                     rows = [*_header_rows(head, element, cells, sheet), *rows]
@@ -124,9 +124,10 @@ class Tags:
                     ]
         return rest
 
-    def _repeated_header(self, table: Line, lines: Sequence[Line]) -> list[Line]:
+    def _repeated_header(self, table: Line, lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         """The header of a table that goes on from the page before is outside the tree."""
         loose = [x for x in lines if not x.label and x.bottom < table.top + 4 and not self._owner(x.words[0])]
+        loose = [x for x in loose if not sheet.survey.is_furniture(baseline_of(x))]
         head: list[Line] = []
         for row in reversed(rows_of([x for x in loose if table.left - 50 < x.centre < table.right + 50])):
             if min([table.top, *(x.top for x in head)]) - row[0].bottom < 1.2 * row[0].height:

@@ -17,6 +17,9 @@ MAX_DEPTH = 30  # of forms within forms
 _LINE_END_HYPHENS = (0x02, 0xAD, 0xFFFE)
 _SPACES = " \r\n\t\xa0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 _WIDTHLESS = "\u200b\u2060\u2061\u2062\u2063\ufe0e\ufe0f\ufeff"
+_UNNAMED = "#"
+_TEX_LIGATURES = dict(zip("\x1b\x1c\x1d\x1e\x1f", "ﬀﬁﬂﬃﬄ", strict=True))  # in the encoding T1
+_TEX_SIGNS = dict(zip("\x10\x11\x15\x16", "“”–—", strict=True))
 _UNPAINTED = (raw.FPDF_TEXTRENDERMODE_INVISIBLE, raw.FPDF_TEXTRENDERMODE_CLIP)
 _TICKED = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
 _WRITTEN = (raw.FPDF_FORMFIELD_TEXTFIELD, raw.FPDF_FORMFIELD_COMBOBOX, raw.FPDF_FORMFIELD_LISTBOX)
@@ -67,6 +70,7 @@ def _box(to_pixels: ToPixels, *edges: float) -> tuple[float, float, float, float
 
 def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
     styles: dict[int, _Style | None] = {}  # by the address of the text object
+    unnamed: dict[int, str] = {}  # a name for each bitmap font, by its address
     x, y, left, right, bottom, top = (ctypes.c_double() for _ in range(6))
     handle, is_after_space = text.raw, True
     for index in range(text.count_chars()):
@@ -83,18 +87,31 @@ def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
             halves = character + chr(raw.FPDFText_GetUnicode(handle, index + 1) & 0xFFFF)
             character = halves.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")[0]
         if (address := ctypes.addressof(item.contents)) not in styles:
-            styles[address] = _style(text, index, item, to_pixels)
+            styles[address] = _style(text, index, item, to_pixels, unnamed)
         if style := styles[address]:
-            if not " " < character <= "~" and raw.FPDFText_HasUnicodeMapError(handle, index):
-                character = "\ufffd"
             raw.FPDFText_GetCharOrigin(handle, index, x, y)
             raw.FPDFText_GetCharBox(handle, index, left, right, bottom, top)
             box = _box(to_pixels, left.value, bottom.value, right.value, top.value)
-            yield Glyph(character, box, to_pixels(x.value, y.value), *style, is_after_space)
+            glyph = Glyph(character, box, to_pixels(x.value, y.value), *style, is_after_space)
+            is_unmapped = not " " < character <= "~" and raw.FPDFText_HasUnicodeMapError(handle, index)
+            yield glyph._replace(text=_unmapped(glyph)) if is_unmapped else glyph
         is_after_space = False
 
 
-def _style(text: pdfium.PdfTextPage, index: int, item: Any, to_pixels: ToPixels) -> _Style | None:
+def _unmapped(glyph: Glyph) -> str:
+    """TeX's bitmap fonts do not say what their codes mean. A few are known, if the shape bears them out."""
+    top, bottom = ((glyph.origin[1] - glyph.box[edge]) / max(glyph.size, 1) for edge in (1, 3))
+    if glyph.font.startswith(_UNNAMED) and bottom > -0.05:
+        if top > 0.62 and bottom < 0.05:
+            return _TEX_LIGATURES.get(glyph.text, "\ufffd")
+        if bottom > 0.15 and (top - bottom < 0.1 or bottom > 0.35):
+            return _TEX_SIGNS.get(glyph.text, "\ufffd")
+    return "\ufffd"
+
+
+def _style(
+    text: pdfium.PdfTextPage, index: int, item: Any, to_pixels: ToPixels, unnamed: dict[int, str]
+) -> _Style | None:
     """None for text that is not painted, as a scan's hidden layer is not."""
     if raw.FPDFTextObj_GetTextRenderMode(item) in _UNPAINTED:
         return None
@@ -104,7 +121,9 @@ def _style(text: pdfium.PdfTextPage, index: int, item: Any, to_pixels: ToPixels)
     corners = ((0, 0), (matrix.a, matrix.b), (matrix.c, matrix.d))
     (x0, y0), (x1, y1), (x2, y2) = (to_pixels(*corner) for corner in corners)
     size = abs(raw.FPDFText_GetFontSize(text, index)) * hypot(x2 - x0, y2 - y0)
-    return _Style(size, round(degrees(atan2(y0 - y1, x1 - x0))) % 360, name.value.decode("latin-1"))
+    if not (font := name.value.decode("latin-1")) and (handle := raw.FPDFTextObj_GetFont(item)):
+        font = unnamed.setdefault(ctypes.addressof(handle.contents), f"{_UNNAMED}{len(unnamed)}")
+    return _Style(size, round(degrees(atan2(y0 - y1, x1 - x0))) % 360, font)
 
 
 def _fields(page: pdfium.PdfPage, to_pixels: ToPixels) -> Iterator[Field]:
