@@ -142,6 +142,8 @@ class Evidence:
 
     def unread_text(self, skipped: Sequence[Rectangle]) -> list[Rectangle]:
         """The groups of unread marks that may be text: several marks side by side, and no mere speck."""
+        if not self.unread.any():
+            return []
         marks = without(self.unread, skipped, self.height / 2)
         if np.count_nonzero(marks) < _FEW * INK_OF_A_LETTER * self.height**2:
             return []

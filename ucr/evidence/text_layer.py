@@ -147,8 +147,8 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
         script = "" if glyph.size > 0.9 * size else "^" if rise > 0.2 else "_" if rise < -0.1 else ""
         gap = (glyph.box[0] - last.box[2]) / size if last else np.inf
         is_after_space = (glyph.is_after_space and gap > (0.25 if script else 0.1)) or gap > 0.9
-        is_wide = _is_wide(glyph.text)
-        style = (script, is_debris(glyph.text, glyph.font), is_maths(glyph.text, glyph.font), is_struck)
+        is_wide, debris, maths = _kind(glyph.text, glyph.font)
+        style = (script, debris, maths, is_struck)
         if is_after_space or is_wide or was_wide or runs[-1][0] != style:
             runs.append((style, is_after_space, []))
         runs[-1][2].append(glyph)
@@ -183,8 +183,9 @@ def _in_context(words: list[Word], edge: float) -> Iterator[Word]:
 
 
 @cache
-def _is_wide(character: str) -> bool:
-    return not is_spaced(character[0])
+def _kind(character: str, font: str) -> tuple[bool, bool, bool]:
+    """Whether it is wide, debris and maths."""
+    return not is_spaced(character[0]), is_debris(character, font), is_maths(character, font)
 
 
 @cache

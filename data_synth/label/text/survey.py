@@ -42,6 +42,7 @@ class Survey:
     levels: dict[float, int]  # of the headings of each size above the body's
     margins: dict[int, bool]  # the baselines of many pages' first or last line, and whether that is furniture
     compounds: set[str]
+    is_tagged: bool  # it has a structure tree
 
     @classmethod
     def of(cls, pages: Pages) -> Self:
@@ -55,7 +56,9 @@ class Survey:
             sizes[line.size] += sum(map(str.isalpha, line.text)) if len(line.text) < 40 else len(line.text)
         size = max(sizes, key=sizes.__getitem__, default=0)
         compounds = compounds_in(line.text for line in lines)
-        return cls(size, is_typewritten, _levels(sample, size), _margins(sample), compounds)
+        inspect = pages.source(0).inspect
+        is_tagged = bool(inspect and inspect(lambda page: raw.FPDFCatalog_IsTagged(page.pdf)))
+        return cls(size, is_typewritten, _levels(sample, size), _margins(sample), compounds, is_tagged)
 
     def level_of(self, text: str, face: Face) -> int:
         """Level 1 is the document's title. A section's number says more than its type."""

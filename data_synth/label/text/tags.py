@@ -14,7 +14,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import pypdfium2 as pdfium
-from pypdfium2 import raw
 
 from data_synth.label.text.faces import baseline_of, glyphs_of
 from data_synth.label.text.sheet import Sheet
@@ -51,8 +50,8 @@ class Tags:
 
     @classmethod
     def of(cls, source: PageSource, sheet: Sheet) -> Self:
-        found = source.inspect and not sheet.evidence.pose.turn and source.inspect(_read)
-        if not found:
+        is_usable = sheet.survey.is_tagged and not sheet.evidence.pose.turn
+        if not (is_usable and source.inspect and (found := source.inspect(_read))):
             return cls()
         root, width = found
         runs = list(_runs(root, _Owner((), "", None, None)))
@@ -142,7 +141,7 @@ class Tags:
 
 
 def _read(page: pdfium.PdfPage) -> tuple[Element, float] | None:
-    if page.get_rotation() or not raw.FPDFCatalog_IsTagged(page.pdf):
+    if page.get_rotation():
         return None
     try:
         return read_structure(page).root, page.get_width()

@@ -42,10 +42,12 @@ def read_layer(page: pdfium.PdfPage, scale: float) -> TextLayer | None:
     fields = list(_fields(page, to_pixels)) if page.formenv else []
     if not (glyphs or fields):
         return None
-    for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=MAX_DEPTH):
-        raw.FPDFPageObj_SetIsActive(item, False)
-    pictures = (item.get_bounds() for item in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE], max_depth=MAX_DEPTH))
-    is_on_scan = any(area(box) > 0.7 * page.get_width() * page.get_height() for box in pictures)
+    is_on_scan = False
+    for item in page.get_objects([raw.FPDF_PAGEOBJ_TEXT, raw.FPDF_PAGEOBJ_IMAGE], max_depth=MAX_DEPTH):
+        if item.type == raw.FPDF_PAGEOBJ_TEXT:
+            raw.FPDFPageObj_SetIsActive(item, False)
+        else:
+            is_on_scan |= area(item.get_bounds()) > 0.7 * page.get_width() * page.get_height()
     # A field's border is no rule of a table.
     background = page.render(scale=scale, may_draw_forms=False, grayscale=True)
     return TextLayer(glyphs, fields, background.to_pil().convert("L"), is_on_scan)
