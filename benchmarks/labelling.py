@@ -78,7 +78,8 @@ def _found(kind: str, blocks: Sequence[Block]) -> list[str]:
 
 
 def _plain(value: object) -> str:
-    return "".join(str(value).split())
+    """Spacing is not compared, nor whether a cell is marked as a header."""
+    return "".join(re.sub(r"(</?t)h\b", r"\1d", str(value)).split())
 
 
 def pdfs(paths: Sequence[Path], names: Sequence[str], every: int) -> Iterator[Row]:

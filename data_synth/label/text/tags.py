@@ -190,7 +190,7 @@ def _rows(table: Element, cells: dict[Path, list[Line]], sheet: Sheet) -> list[l
         for place, cell in own.items():
             rowspan = min(cell.rowspan, len(elements) - index)
             rows[-1][place : place + 1] = [
-                Cell(_html(cells.get(cell.path, []), sheet), False, cell.colspan, rowspan)
+                Cell(_html(cells.get(cell.path, []), sheet), cell.tag == "TH", cell.colspan, rowspan)
             ]
     return rows
 
@@ -205,7 +205,7 @@ def _header_rows(
     for line in head:
         distances = [max(column.left - line.right, line.left - column.right) for column in columns]
         above[distances.index(min(distances))].append(line)
-    return [[Cell(_html(lines, sheet)) for lines in above]] if head else []
+    return [[Cell(_html(lines, sheet), header=True) for lines in above]] if head else []
 
 
 def _html(lines: Sequence[Line], sheet: Sheet) -> str:
