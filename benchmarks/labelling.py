@@ -67,7 +67,7 @@ def facts(folder: Path, names: Sequence[str]) -> Iterator[Row]:
 def _found(kind: str, blocks: Sequence[Block]) -> list[str]:
     if kind in ("numbers", "names"):
         return re.findall(r"[A-Za-z\d_]++(?:\.\d++)*+", label_text(blocks))
-    found = {
+    found: dict[str, Sequence[object]] = {
         "headings": [x.text for x in blocks if x.label == "title"],
         "levels": [f"{x.level}: {x.text}" for x in blocks if x.label == "title"],
         "columns": [count_columns(x.text) for x in blocks if x.label == "table"],

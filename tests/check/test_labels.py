@@ -43,6 +43,7 @@ def test_right_labels_pass_with_and_without_boxes(drawn):
         (lambda x: edited(x, 1, "38", "83"), "some text differs from the page"),
         (lambda x: edited(x, 1, "north", "nOrth1"), "some text differs from the page"),
         (lambda x: edited(x, 2, "2.8", "28"), "a table differs from the page"),
+        (lambda x: edited(x, 2, "12</td><td>3.5", "12 3.5</td><td>"), "a table differs from the page"),
         (lambda x: edited(x, 4, "9 0", "90"), FUSED),
         (lambda x: edited(x, 5, "$^{12}$", "12"), "some text differs from the page"),
         (

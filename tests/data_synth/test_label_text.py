@@ -59,7 +59,7 @@ def test_a_page_gets_its_blocks_and_boxes(ruled, rotation):
 @pytest.mark.parametrize("name", ["signs", "lists", "code_formula", "span_table", "form"])
 def test_the_cases_read_as_expected(shared_data, name):
     def plain(markdown):
-        return re.sub(r"(?m)^#+|\s", "", markdown)
+        return re.sub(r"(?m)^#+|- (?=\()|\s", "", markdown)  # the page has no bullet before "(a)"
 
     labels = labels_of(ucr.read_pages(shared_data / f"cases/{name}.pdf"))
     markdown = ucr.Document((ucr.Page(1, labels.blocks),), "unlimited-2").to_markdown()
@@ -116,6 +116,24 @@ def test_a_formula_is_exact_or_its_page_is_tagged(source, latex):
         assert labels.blocks[-1].text.replace("^{2}_{i}", "_{i}^{2}") == latex and not labels.tags
     else:
         assert "disagrees" in labels.tags
+
+
+@pytest.mark.parametrize(
+    ("source", "wanted"),
+    [
+        ("H#sub[2]O was 10#super[5] litres.", "H$_{2}$O was 10$^{5}$ litres."),
+        ("Secret: #highlight(fill: black)[Jonathan Smith] signed it.", "Secret: signed it."),
+        ("It cost #strike[\\$40] at first.", "It cost \\$\u03364\u03360\u0336 at first."),
+        ("It is 0.#overline[3] of the whole.", None),
+    ],
+)
+def test_small_signs_are_kept_and_covered_words_are_not(source, wanted):
+    labels = labels_of(ucr.read_pages(typeset(source, height=90)))
+    assert (
+        (" ".join(texts(labels.blocks)), labels.tags) == (wanted, ())
+        if wanted
+        else "disagrees" in labels.tags
+    )
 
 
 def test_the_structure_tree_gives_what_the_page_leaves_open():

@@ -68,6 +68,8 @@ def _wrong_forms(claims: Sequence[Claim], height: float) -> Iterator[str]:
         text = TAG.sub(" ", claim.block.text) if label == "table" else claim.block.text
         if _has_fused_numbers(text, claim):
             yield FUSED
+        if label == "table" and _has_merged_cells(claim):
+            yield "a table differs from the page"
         is_plain = label not in ("code", "algorithm", "equation") and not _LATEX.search(_SCRIPT.sub("", text))
         if is_plain and _has_formula(claim):
             yield FORMULA_AS_TEXT
@@ -89,6 +91,19 @@ def _has_fused_numbers(text: str, claim: Claim) -> bool:
         if are_numbers and word.is_after_space and word.source == "text_layer":
             fused.append(last.text + word.text)
     return any(number in text and number not in shown for number in fused)
+
+
+def _has_merged_cells(claim: Claim) -> bool:
+    """Whether one cell holds two numbers that stand far apart on the page."""
+    for last, line in (pair for row in rows_of(claim.lines) for pair in pairwise(row)):
+        are_numbers = last.text[-1].isdigit() and line.text.lstrip("-−+")[:1].isdigit()
+        if (
+            are_numbers
+            and line.left - last.right > 0.7 * line.height
+            and f">{last.text} {line.text}<" in claim.block.text
+        ):
+            return True
+    return False
 
 
 def _has_formula(claim: Claim) -> bool:

@@ -21,6 +21,7 @@ from ucr.evidence.words import Word, has_symbol
 ASCENT, DESCENT = 0.9, 0.3  # of a word's box, in font sizes, which makes it as tall as OCR's
 _LONGEST_SCRIPT = 20  # characters
 _VISIBLE = 16  # grey levels by which text must change the page
+_SHOWN = 0.08  # of a letter's box, that it must change
 _MATHS_FONT = re.compile(
     r"cm(?:mi|b?sy|ex)|ms[ab]m|math|symbol|rsfs|euf|eus|(?:mt|[tp]x)(?:mi|sy|ex)|bbm|dsrom|stmary|wasy|^xy",
     re.I,
@@ -67,8 +68,16 @@ def visible(layer: TextLayer, page: Image) -> TextLayer:
     """Without the text that lies under a picture, has the colour of its ground, or is off the page."""
     change = np.asarray(ImageChops.difference(page.convert("L"), layer.background)) > _VISIBLE
     boxes = np.array([glyph.box for glyph in layer.glyphs]).reshape(-1, 4) + np.array([-0.6, -0.6, 0.6, 0.6])
-    places = zip(layer.glyphs, boxes.round().clip(0, max(change.shape)).astype(int).tolist(), strict=True)
-    seen = [x for x, (left, top, right, bottom) in places if np.count_nonzero(change[top:bottom, left:right])]
+    words: list[list[tuple[Glyph, bool]]] = []
+    places = boxes.round().clip(0, max(change.shape)).astype(int).tolist()
+    for glyph, (left, top, right, bottom) in zip(layer.glyphs, places, strict=True):
+        # The tip of a letter may show above the bar that covers it.
+        least = _SHOWN * (right - left) * (bottom - top) if glyph.text.isalnum() else 0
+        if glyph.is_after_space or not words or glyph.text > "\u2e80":
+            words.append([])
+        words[-1].append((glyph, np.count_nonzero(change[top:bottom, left:right]) > least))
+    kept = ([glyph for glyph, is_seen in word if is_seen] for word in words)
+    seen = [x for word, own in zip(words, kept, strict=True) if 2 * len(own) > len(word) for x in own]
     return layer._replace(glyphs=seen)
 
 
@@ -145,6 +154,8 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
     for last, glyph, is_struck in zip([None, *glyphs], glyphs, struck, strict=False):
         rise = (baseline - glyph.origin[1]) / size
         script = "" if glyph.size > 0.9 * size else "^" if rise > 0.2 else "_" if rise < -0.1 else ""
+        if not script and "0" <= glyph.text <= "9":
+            script = _drawn_script(glyph)
         gap = (glyph.box[0] - last.box[2]) / size if last else np.inf
         is_after_space = (glyph.is_after_space and gap > (0.25 if script else 0.1)) or gap > 0.9
         is_wide, debris, maths = _kind(glyph.text, glyph.font)
@@ -170,6 +181,14 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
         for (script, debris, maths, is_struck), is_after_space, run in runs
     ]
     return list(_in_context(words, background.shape[1] - size / 6))
+
+
+def _drawn_script(digit: Glyph) -> str:
+    """A font's own superior and inferior figures have the size and the baseline of their line."""
+    top, bottom = ((digit.origin[1] - digit.box[edge]) / max(digit.size, 1) for edge in (1, 3))
+    if top - bottom > 0.52:
+        return ""
+    return "^" if bottom > 0.2 else "_" if bottom < -0.06 and top < 0.4 else ""
 
 
 def _in_context(words: list[Word], edge: float) -> Iterator[Word]:

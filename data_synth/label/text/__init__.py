@@ -11,7 +11,7 @@ from data_synth.label.links import link_columns
 from data_synth.label.page import InputPage, witness
 from data_synth.label.results import Labels, turn_back
 from data_synth.label.text import displays, regions
-from data_synth.label.text.drawings import has_fraction, is_turned, with_drawn_signs, with_graphics
+from data_synth.label.text.drawings import has_bar, is_turned, with_drawn_signs, with_graphics
 from data_synth.label.text.paragraphs import Column, leadings_of
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import prose_of
@@ -92,7 +92,7 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
     in_tables = {word for line in body if line.label == "table" for word in line.words}
     doubts = {
         "formulas as text": any(line.label == "equation" and not line.text for line in body)
-        or has_fraction(lines, sheet)
+        or has_bar(lines, sheet)
         or any(line in inexact for column in columns for line in column)
         or any(line.words[0] in in_tables for line in inexact),
         "doubtful": any(map(_has_debris, body)),

@@ -118,7 +118,9 @@ def _with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     for stack in _stacks(rules, height):
         bands = [(a[0] - 2, a[3], a[2] + 2, b[1]) for a, b in pairwise(stack)]
         held = [[line for line in rest + found if share_inside(line.box, band) > 0.5] for band in bands]
-        for may_be_rows, run in groupby(zip(bands, held, strict=True), lambda x: _may_be_rows(*x, height)):
+        for may_be_rows, run in groupby(
+            zip(bands, held, strict=True), lambda x: _may_be_rows(x[0], x[1], height)
+        ):
             own = [(band, inside) for band, inside in run if inside]
             cells = [line for _, inside in own for line in inside]
             is_listing = len(own) == 1 and all(sheet.face(line).typed > 0.9 for line in cells)
@@ -135,7 +137,7 @@ def _with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
 
 def _stacks(rules: np.ndarray, height: float) -> Iterator[list[Rectangle]]:
     """The groups of level rules that have the same ends, each from the top."""
-    level = []
+    level: list[Rectangle] = []
     for y in np.flatnonzero(np.count_nonzero(rules, axis=1) > 5 * height):
         runs = np.flatnonzero(np.diff(rules[y], prepend=False, append=False)).reshape(-1, 2).tolist()
         level += [(left, int(y), right, int(y) + 1) for left, right in runs if right - left > 5 * height]
@@ -201,11 +203,18 @@ def _is_unnamed_bullet(word: Word) -> bool:
     return 0.2 * size < right - left < 0.55 * size and abs(right - left - bottom + top) < size / 20
 
 
-def has_fraction(lines: Sequence[Line], sheet: Sheet) -> bool:
-    """Whether a bar has a short line just above it and just below it, whatever their fonts."""
+def has_bar(lines: Sequence[Line], sheet: Sheet) -> bool:
+    """Whether a fraction or an overline is drawn, whatever the fonts around it."""
     for left, top, right, bottom in sheet.dashes:
         within = [x for x in lines if not x.label and left - 4 < x.left and x.right < right + 4]
         above = any(abs(top - line.bottom) < line.height / 2 for line in within)
         if above and any(abs(line.top - bottom) < line.height / 2 for line in within):
+            return True
+        y, spanning = (
+            (top + bottom) / 2,
+            [x for x in lines if not x.label and x.left - 4 < left < right < x.right + 4],
+        )
+        is_underline = any(line.middle < y < line.bottom for line in spanning)
+        if not is_underline and any(abs(y - line.top) < line.height / 4 for line in spanning):
             return True
     return False

@@ -13,8 +13,10 @@ from ucr.evidence.text_layer import TYPEWRITER
 
 LARGER = 1.07  # times a size, from which another size can be told from it
 
-_BOLD = re.compile(r"bold|black|heavy|demi|-medi|^(?:cm|sf|ec)(?:ss|s)?bx|^cmb\d|[-,]B[dI]?$|T[BZ]I?$", re.I)
-_ITALIC = re.compile(r"ital|obli|slant|^(?:cm|sf|ec)(?:bx)?(?:ti|sl)|[-,]B?It?$|(?-i:T[BZ]?I$)", re.I)
+_BOLD = re.compile(
+    r"bold|black|heavy|demi|-medi|^(?:cm|sf|ec)(?:ss|s)?bx|^cmb\d|[-,]B[dI]?\b|(?-i:T[BZ]I?\b)", re.I
+)
+_ITALIC = re.compile(r"ital|obli|slant|^(?:cm|sf|ec)(?:bx)?(?:ti|sl)|[-,]B?It?\b|(?-i:T[BZ]?I\b)", re.I)
 _NARROW, _WIDE = frozenset("fijlrt.,:;()/"), frozenset("abdeghmnopquw")
 
 

@@ -187,9 +187,8 @@ class Column:
             else:
                 runs[-1].append(line.text)
         text = "\n".join(joined(run, self.sheet.compounds) for run in runs)
-        if label != "list_item" or not (marker := ITEM.match(text)) or marker["number"]:
-            return text
-        return "- " + (text[marker.end() :] if marker["bullet"] else text)
+        marker = ITEM.match(text) if label == "list_item" else None
+        return "- " + text[marker.end() :] if marker and marker["bullet"] else text
 
 
 def _is_entry(line: Line) -> bool:

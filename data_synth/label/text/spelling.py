@@ -16,7 +16,7 @@ from ucr.document.readers.base import Glyph
 from ucr.evidence.ink import around, window
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.text_layer import is_variable, plain
-from ucr.evidence.words import Word, written
+from ucr.evidence.words import Word, spelt, written
 
 _OPERATORS = "+=-−/|<>*"
 _OPENING, _CLOSING = "([{⟨", ")]}⟩"
@@ -145,7 +145,7 @@ def _cleaned(words: Sequence[Word]) -> list[Word]:
         if word.is_maths and not word.confidence:  # a wrong letter would look right
             word = replace(word, text="\ufffd")
         elif "$" in word.text and (word.glyphs or word.is_field) and not word.script:
-            word = replace(word, text=word.text.replace("$", r"\$"))
+            word = replace(word, text=spelt(word).replace("$", r"\$"), is_struck=False)
         cleaned.append(word)
     return cleaned
 

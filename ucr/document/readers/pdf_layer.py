@@ -1,6 +1,7 @@
 """A PDF page's characters and form fields with their places, and the page as it looks without its text."""
 
 import ctypes
+import re
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from math import atan2, ceil, degrees, hypot
@@ -125,6 +126,9 @@ def _style(
     size = abs(raw.FPDFText_GetFontSize(text, index)) * hypot(x2 - x0, y2 - y0)
     if not (font := name.value.decode("latin-1")) and (handle := raw.FPDFTextObj_GetFont(item)):
         font = unnamed.setdefault(ctypes.addressof(handle.contents), f"{_UNNAMED}{len(unnamed)}")
+    if subset := re.fullmatch(r"([A-Z]{6})\+(.*)", font):
+        # These random letters may spell the name of a maths font. A number tells subsets apart.
+        font = f"{subset[2]} {int(subset[1], 36)}"
     return _Style(size, round(degrees(atan2(y0 - y1, x1 - x0))) % 360, font)
 
 
