@@ -24,7 +24,7 @@ A4 = Printing(blank_share=0.01, repeated_share=0.02, rotated_share=0.01, scanned
 
 def print_work(work: Work, seed: str, pages: int | None, signs: bool, packages: Path | None) -> list[Sheet]:
     """Typeset the work, or its first `pages`."""
-    printing = Printing(columns=(work.columns,), scanned_share=float(work.scanned))
+    printing = Printing(papers=(work.paper,), columns=(work.columns,), scanned_share=float(work.scanned))
     with TemporaryDirectory() as root:
         work.package.unpack([f"{work.folder}/{x}" for x in (*work.files, *PICTURES)], Path(root), packages)
         items = [item if signs else _scorable(item) for item in _read_items(work, Path(root, work.folder))]

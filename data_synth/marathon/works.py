@@ -24,6 +24,7 @@ class Work:
     package: Package
     folder: str  # in the package. It holds the chapters and their pictures.
     files: tuple[str, ...]
+    paper: Literal["a4", "b5"] = "a4"
     columns: Literal[1, 2] = 1
     scanned: bool = False
     design: int = 0  # which of the seeded designs it gets, chosen so that it has 100 to 300 pages

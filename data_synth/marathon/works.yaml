@@ -121,7 +121,7 @@ developers-reference:
     sha1: 0c8460e1e9835ffffc4829b24375f270b03091e6
     sha256: 0dba82f6fa16e373f2a84ad07e7971aa9264ad2e7d2ae46b37edbc9c5fd57e2e
   scanned: true
-  design: 4
+  paper: b5
   folder: usr/share/developers-reference
   files:
     - scope.html
