@@ -66,8 +66,8 @@ def _is_noise(element: HtmlElement) -> bool:
     # A section is often named after its title, so only the ids of plain containers are believed.
     if tag in ("div", "ul", "p", "table") and "section" not in names and element.find("h2") is None:
         names.append(element.get("id", "").lower())
-    if any(_NAVIGATION.fullmatch(name) for name in names):
-        return not (_AMBIGUOUS.issuperset(filter(_NAVIGATION.fullmatch, names)) and _is_content(element))
+    if found := {name for name in names if _NAVIGATION.fullmatch(name)}:
+        return not (found <= _AMBIGUOUS and _is_content(element))
     is_permalink = tag == "a" and element.get("href", "").startswith("#")
     return is_permalink and element.text_content().strip() in ("¶", "#", "§", "🔗")
 
