@@ -12,10 +12,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from benchmarks.retrofit import difference
-from eval.scorer import PROFILES, overall_metrics
+from eval.scorer import PROFILES
 from ucr.store.files import read_json, write_json
 
-FIGURES = ("overall", *overall_metrics(PROFILES["marathon"]), "pages_incomplete", "pages_lost")
+FIGURES = ("overall", *PROFILES["marathon"].overall, "pages_incomplete", "pages_lost")
 
 
 class PagePair(NamedTuple):
