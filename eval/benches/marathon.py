@@ -160,7 +160,9 @@ def _as_predicted(bench: MarathonConfig, predictions: Path, record: dict[str, An
 
 def _agreeing(bench: MarathonConfig, recipe: dict[str, Any], holder: str) -> MarathonConfig:
     made = {"repeats": 1} | recipe
-    unset: dict[str, Any] = {key: made.get(key) for key in FROM_RECORD if getattr(bench, key) in ("auto", None)}
+    unset: dict[str, Any] = {
+        key: made.get(key) for key in FROM_RECORD if getattr(bench, key) in ("auto", None)
+    }
     wrong = [
         key
         for key in ("seed", "repeats", *FROM_RECORD)
