@@ -260,7 +260,7 @@ def test_models_from_a_folder_and_their_saved_result(tmp_path, offline):
     (tmp_path / "saved/wrapped.json").write_text(json.dumps(result.json))
     python("-m", "data_synth", "+recipe=import", "inputs=saved", "out=out", cwd=tmp_path)
     assert [row_blocks(row) for row in stream_rows(tmp_path / "out")] == [blocks]
-    assert dropped(tmp_path / "out") == {"page.png": "repeats an earlier record"}
+    assert dropped(tmp_path / "out") == {"saved/wrapped.json": "repeats an earlier record"}
 
 
 @pytest.mark.slow
