@@ -75,7 +75,7 @@ def visible(layer: TextLayer, page: Image) -> TextLayer:
         least = _SHOWN * (right - left) * (bottom - top) if glyph.text.isalnum() else 0
         if glyph.is_after_space or not words or glyph.text > "\u2e80":
             words.append([])
-        words[-1].append((glyph, np.count_nonzero(change[top:bottom, left:right]) > least))
+        words[-1].append((glyph, bool(np.count_nonzero(change[top:bottom, left:right]) > least)))
     kept = ([glyph for glyph, is_seen in word if is_seen] for word in words)
     seen = [x for word, own in zip(words, kept, strict=True) if 2 * len(own) > len(word) for x in own]
     return layer._replace(glyphs=seen)
