@@ -37,6 +37,7 @@ def _no_plugin_is_left():
     forget_plugins()
 
 
+@pytest.mark.slow
 def test_the_example_keeps_its_sinks_and_passes():
     ucr.load_plugins([SINK])
     config = AttentionConfig.of({"rule": "sink", "window": 3, "sinks": 2})

@@ -78,6 +78,7 @@ def test_text_in_a_picture_is_read_beside_the_layer():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("turn", [0, 90, 180, 270])
 def test_a_turned_page_is_set_upright_by_its_layer_or_by_ocr(turn):
     sheet = prose()
@@ -116,6 +117,7 @@ def scanned_paper():
     return image
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_ocr", [True, False])
 def test_grain_and_dust_are_blank_and_a_faint_word_or_a_drawing_is_not(has_ocr):
     def is_blank(image):

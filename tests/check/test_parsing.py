@@ -66,6 +66,7 @@ def test_a_tall_page_is_read_in_pieces(monkeypatch, no_ocr, kind):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize(
     ("first", "second", "status"),
@@ -86,6 +87,7 @@ def test_without_ocr_what_was_missed_is_read_as_a_crop(monkeypatch, no_ocr, kind
     assert ucr.Document.from_dict(document.to_dict()) == document
 
 
+@pytest.mark.slow
 def test_ocr_fills_in_a_page_that_looped_with_no_further_pass(monkeypatch):
     model = MODELS["alone"]()
     dictate(monkeypatch, model, raw(model, [TOP, replace(BOTTOM, text="lo" * 999)]))

@@ -166,6 +166,7 @@ def test_signs_and_dashes_count_in_a_table(kind, old, new):
     assert re.sub("[一—-](?=<)", "–", text) == sheet.blocks[0].text
 
 
+@pytest.mark.slow
 @BOTH
 def test_a_drop_cap_a_watermark_and_line_numbers_change_nothing(kind):
     sheet = Sheet()
@@ -191,6 +192,7 @@ def test_a_line_that_was_whited_out_and_typed_over_stays_gone():
     assert checked(sheet.blocks, sheet.evidence()) == texts(sheet.blocks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("angle", "ruled"), [(1.5, False), (-3, True)])
 def test_a_skewed_scan_is_levelled_and_its_boxes_go_back(angle, ruled):
     sheet = timetable(ruled)

@@ -18,6 +18,7 @@ def parse(*arguments):
     return CliRunner().invoke(app, ["parse", *map(str, arguments)], catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_a_bad_input_does_not_stop_the_others(tmp_path):
     truth = nano_file(tmp_path / "book.tiff", 3)
     result = parse(

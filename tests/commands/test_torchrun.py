@@ -4,7 +4,7 @@ import signal
 import sys
 
 import pytest
-from torch.distributed.elastic.multiprocessing.api import PContext, SignalException, SubprocessContext
+from torch.distributed.elastic.multiprocessing.api import PContext, SubprocessContext
 
 
 @pytest.fixture
@@ -26,10 +26,11 @@ def waits(monkeypatch):
             signal.signal(number, handler)
 
 
+@pytest.mark.slow
 def test_after_sigterm_the_ranks_have_minutes_to_save(waits, monkeypatch):
     local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     rank = ["--no-python", "sh", "-c", f"sleep 0.3; kill -TERM {os.getpid()}; exec sleep 20"]
     monkeypatch.setattr(sys, "argv", ["torchrun", *local, *rank])
-    with pytest.raises(SignalException):
+    with pytest.raises(SystemExit, match=str(128 + signal.SIGTERM)):
         runpy.run_module("ucr.runtime.torchrun", run_name="__main__")
     assert waits == [570]

@@ -28,6 +28,7 @@ def test_nano_reads_unseen_pages(tmp_path):
     assert document.stats["decode_steps"] == document.stats["tokens"] + 1
 
 
+@pytest.mark.slow
 def test_nano_leaves_a_blank_page_blank(tmp_path):
     first, _, last = nano_file(tmp_path / "book.tiff", 3)
     write_tiff([first, ucr.Page(2), last], tmp_path / "book.tiff")
@@ -88,6 +89,7 @@ def test_a_page_that_does_not_fit_the_context_alone_is_cut(tmp_path, monkeypatch
     assert (page.raw, page.status, page.forced[0].rule) == (LONG[:13], "truncated", "context")
 
 
+@pytest.mark.slow
 def test_a_damaged_page_does_not_shift_the_others(tmp_path):
     truth = nano_file(tmp_path / ".book.tiff", 3)
     for page in truth:

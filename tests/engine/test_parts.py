@@ -61,6 +61,7 @@ def test_a_model_without_horizon_chunks_has_one_part():
     assert Planner(random_nano("rswa"), IN_PARTS, 99).parts == [range(99)]
 
 
+@pytest.mark.slow
 def test_parts_share_steps_and_what_they_write_does_not_depend_on_the_batch(model, monkeypatch):
     sizes, step = [], Engine.step
     monkeypatch.setattr(Engine, "step", lambda engine: sizes.append(len(x := step(engine))) or x)
@@ -75,6 +76,7 @@ def test_parts_share_steps_and_what_they_write_does_not_depend_on_the_batch(mode
     assert [page.number for page in together.pages] == [*range(1, 8)]
 
 
+@pytest.mark.slow
 def test_a_part_reads_on_from_the_page_before_it(model):
     """The second part is pages 4 to 6, so it is the chain that begins at page 3."""
     parts = Reader(model, decoding=IN_PARTS).read(Pages.of(IMAGES)).pages
@@ -86,6 +88,7 @@ def test_a_part_reads_on_from_the_page_before_it(model):
     assert parts[3].raw != from_4[0].raw
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [2, 5])
 def test_resumed_parts_equal_unbroken_ones(model, tmp_path, monkeypatch, stop):
     unbroken, added = convert(model, tmp_path / "unbroken", decoding=IN_PARTS), stop_after(monkeypatch, stop)
@@ -95,6 +98,7 @@ def test_resumed_parts_equal_unbroken_ones(model, tmp_path, monkeypatch, stop):
     assert len(added) <= 8 and not (tmp_path / "out/book.partial").exists()
 
 
+@pytest.mark.slow
 def test_a_journal_of_one_chain_goes_on_in_parts(model, tmp_path, monkeypatch):
     """As an earlier release left it, whose default was one part."""
     decoding, added = replace(IN_PARTS, part_pages=None), stop_after(monkeypatch, 5)
@@ -107,6 +111,7 @@ def test_a_journal_of_one_chain_goes_on_in_parts(model, tmp_path, monkeypatch):
     assert pages[:6] == convert(model, tmp_path / "chain", decoding=replace(decoding, part_pages=0))[0][:6]
 
 
+@pytest.mark.slow
 def test_the_lead_in_passes_over_a_blank_page_and_a_damaged_one(tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("ucr.convert.checking.load_ocr", lambda *_: None)
     for number, image in enumerate([IMAGES[0], Image.new("L", nano.SIZE, "white"), IMAGES[1], IMAGES[2]]):

@@ -108,6 +108,7 @@ def test_only_reuse_shows_a_page_the_one_before(seen):
     )
 
 
+@pytest.mark.slow
 def test_the_stats_count_the_blocks_that_the_routers_take_and_the_cache_stays_flat(seen):
     model, taken = separated(block_size=8), []
     model.decoder.backend = "reference"  # whose plain routers can be observed
@@ -122,6 +123,7 @@ def test_the_stats_count_the_blocks_that_the_routers_take_and_the_cache_stays_fl
     assert "blocks_offered" not in Reader(separated("rswa"), decoding=PLAIN).read(Pages.of(IMAGES[:1])).stats
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("chunk_pages", [1, 3])
 def test_a_stopped_reading_goes_on_to_the_same_pages(seen, tmp_path, chunk_pages):
     model, decoding = separated(), replace(PLAIN, chunk_pages=chunk_pages)
@@ -140,6 +142,7 @@ def test_a_stopped_reading_goes_on_to_the_same_pages(seen, tmp_path, chunk_pages
     assert read(Journal(tmp_path)) == read(None)
 
 
+@pytest.mark.slow
 def test_cached_features_give_the_same_pages_and_belong_to_their_pixels(seen, tmp_path, monkeypatch):
     model, cached = separated(), replace(PLAIN, feature_cache=tmp_path)
     wanted = Reader(model, decoding=PLAIN).read(Pages.of(IMAGES)).pages

@@ -120,6 +120,7 @@ def test_names_that_are_no_model(source, message):
         ucr.load_model(source)
 
 
+@pytest.mark.slow
 @given(st.text() | st.text("text[]0125, <>"))
 def test_the_nano_tokenizer_loses_nothing(text):
     tokenizer = nano_tokenizer()

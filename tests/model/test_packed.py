@@ -111,6 +111,7 @@ def test_only_int8_marks_stored_results_as_its_own():
     assert ucr.Decoding(int8=True).deciding()["int8"]
 
 
+@pytest.mark.slow
 def test_without_a_compiler_the_output_is_the_same_and_a_warning_says_so(request, monkeypatch):
     model, warnings = chatty("srswa", forks=True), []
     expected = output(decoded(model, (30, 40)))

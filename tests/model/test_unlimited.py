@@ -133,6 +133,7 @@ def oracle(tmp_path_factory):
     return model, folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("mode", "pages"), [("base", 2), ("gundam", 1)])
 @torch.no_grad()
 def test_pixels_to_logits_equal_transformers(oracle, mode, pages):

@@ -27,6 +27,7 @@ def nested(headings):
     return above[0][1]
 
 
+@pytest.mark.slow
 def test_random_outlines_score_as_they_do_officially():
     rng, overstated = Random(0), 0
     for _ in range(100):

@@ -141,6 +141,7 @@ def test_a_model_of_no_steps_has_its_final_k_and_its_bases_data(tmp_path):
     assert read_json(tmp_path / "model/training_data.json") == read_json(NANO / "training_data.json")
 
 
+@pytest.mark.slow
 def test_a_write_that_fails_is_a_clear_error_and_costs_nothing(tmp_path):
     export_checkpoint(TINY, tmp_path / "export")
     nano_file(tmp_path / "book.tiff", 1)

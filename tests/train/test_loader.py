@@ -59,6 +59,7 @@ def assert_same_steps(found, wanted):
     torch.testing.assert_close([x for x, _ in found], [x for x, _ in wanted], atol=0, rtol=0)
 
 
+@pytest.mark.slow
 def test_the_steps_depend_neither_on_the_workers_nor_on_a_resume(tmp_path):
     model, data = random_nano("srswa"), save_pages(tmp_path)
     with loader_of(model, data, 0) as loader:
@@ -108,6 +109,7 @@ def test_a_sample_is_tokenised_once_and_the_main_thread_does_none_of_the_work(tm
     assert not any(str(os.getpid()) in (tmp_path / name).read_text().split() for name in work)
 
 
+@pytest.mark.slow
 def test_workers_read_the_feature_cache_and_a_damaged_entry_is_made_again(tmp_path):
     model, data, cache = (
         random_nano("srswa").requires_grad_(False),

@@ -39,6 +39,7 @@ def backward(model, row):
     return objective.detach()
 
 
+@pytest.mark.slow
 def test_the_components_divide_the_model():
     parts = {name: pattern for name, pattern in COMPONENTS.items() if name not in ("encoder", "decoder")}
     owners = [
@@ -117,6 +118,7 @@ def test_no_tensor_grows_faster_than_the_row(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_a_run_of_no_steps_only_adapts_the_model_and_can_go_on(tmp_path):
     base, out = random_nano("full"), tmp_path / "run"
     switch_mtp(base, MtpConfig(mlp_size=32, depth=1, gate=0.7))
