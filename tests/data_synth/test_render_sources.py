@@ -219,3 +219,9 @@ def test_the_pages_of_a_work_follow_their_links(tmp_path):
     for name, following in {"a": "", "b": "a", "c": "", "index": "b"}.items():
         (tmp_path / f"{name}.html").write_text(f'<link href="{following}.html" rel="next">')
     assert [path.stem for path in in_reading_order(sorted(tmp_path.iterdir()))] == ["index", "b", "a", "c"]
+
+
+@pytest.mark.parametrize("name", ["empty.html", "empty.md"])
+def test_an_empty_file_is_not_blamed_on_its_encoding(tmp_path, name):
+    (tmp_path / name).touch()
+    assert read_file(tmp_path / name) == []
