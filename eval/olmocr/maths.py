@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 
 from eval.scorer.scan import rewrite, spans
+from eval.strict.characters import NEXT_COLUMN
 from eval.strict.latex import drawn
 
 # In the order in which the bench takes them out of a page.
@@ -47,7 +48,7 @@ def _formulas(markdown: str, with_dollars: bool) -> list[str]:
 @lru_cache(maxsize=4096)
 def _seen(latex: str) -> str:
     latex = _COMMAND.sub(lambda command: _DISTINCT.get(command[1], command[0]), _UNSEEN.sub(" ", latex))
-    return drawn(_FULL_WIDTH.sub(r"█\g<0>", latex)).replace(" ", "")
+    return drawn(_FULL_WIDTH.sub(r"█\g<0>", latex)).replace(" ", "").replace(NEXT_COLUMN, "")
 
 
 def _is_closed(latex: str) -> bool:

@@ -11,8 +11,12 @@ BULLET = "⁃"
 LINE_END_HYPHEN = "\xad"
 # They enclose a script or an argument of several characters. Braces would be mistaken for printed ones.
 OPEN, CLOSE = "⟮", "⟯"
+FRACTION = "⁄"
+NEXT_COLUMN, NEXT_ROW = "⇥", "⏎"  # of a matrix
+CURRENCIES = "$€£¥₹₩₽"  # these may stand between a number and its sign
 
-_INVISIBLE = f"{STRUCK}\u200b\u200e\u200f\u2060\u2061\u2062\u2063\ufeff\ufe0e\ufe0f"
+_DIRECTIONS = "\u061c\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
+_INVISIBLE = f"{STRUCK}{_DIRECTIONS}\u200b\u2060\u2061\u2062\u2063\ufeff\ufe0e\ufe0f"
 _LOOKALIKES = {
     "-": "‐‑‒–−",
     "—": "―",
@@ -42,10 +46,12 @@ _DISTINCT_FONT = re.compile("DOUBLE-STRUCK|SCRIPT|FRAKTUR|BLACK-LETTER")  # ℝ 
 _SCRIPT = re.compile("(?P<raised>[⁰¹²³⁴-⁾ⁿⁱʰʲʳʷʸˡˢˣᵃᵇᶜᵈᵉᶠᵍᵏᵐᵒᵖᵗᵘᵛᶻᵀ]+)|[₀-₎ₐ-ₜᵢ-ᵥⱼ]+")
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 
-_LEADING_BULLETS = re.compile(r"^(?:[•◦▪▫‣⁃●○■◆♦·➢➤►▶\uf0a7\uf0b7] ?|\* |[-+] (?![\d.]))++(?=.)", re.M)
+_LEADING_BULLETS = re.compile(
+    rf"^(?:[•◦▪▫‣⁃●○■◆♦·➢➤►▶\uf0a7\uf0b7] ?|\* |- (?![({CURRENCIES} ]{{,3}}[\d.]))++(?=.)", re.M
+)
 _INNER_BULLET = re.compile(r"(?<= )[•◦▪‣] (?=.)")
 _ITEM_MARKER = re.compile(r"\A[-*+] ")
-_BROKEN_WORD = re.compile(r"(?<=[^\W\d_])[-\xad] +(?=[^\W\d_])")
+_BROKEN_WORD = re.compile(r"(?<=[^\W\d_]{2})[-\xad] +(?=[^\W\d_])")  # in `x- y` it is a minus
 
 
 def grouped(text: str) -> str:

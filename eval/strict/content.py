@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from html import unescape
 from typing import Literal
 
-from eval.scorer.cut.latex_tables import latex_table_html
-from eval.scorer.scan import Span, rewrite, spans
 from eval.strict.characters import fold, grouped, with_bullets
+from eval.strict.environments import with_environments_converted
 from eval.strict.latex import drawn
 from ucr.document import Block
 from ucr.document.markdown.formulas import find_formulas
@@ -21,11 +20,8 @@ Kind = Literal["text", "formula", "table"]
 _EMBEDDED_IMAGE = re.compile(r"(?<=[(\"'])data:image/[\w.+-]++;base64,[\w+/=]*+")  # docling writes megabytes
 _MARKER_PAGE_BREAK = re.compile(r"^\{\d++\}-{48}$", re.M)
 _FIXED_SPACE = re.compile(r"(?<=\S)[\xa0\u2000-\u200a\u202f\u3000]")  # after `#`, it would undo the heading
-_EQUATIONS = [name + star for name in ("equation", "align", "gather", "multline") for star in ("", "*")]
-_TABLES = ("table", "table*", "tabular")
-_KEPT = (("```", "```"), (r"\$\$", "$$"), (r"\\\[", r"\]"))  # an environment within these is left to them
-_LATEX = (*_KEPT, *((re.escape(rf"\begin{{{x}}}"), rf"\end{{{x}}}") for x in (*_EQUATIONS, *_TABLES)))
-_CAPTION = re.compile(r"\\caption\{((?:[^{}]|\{[^{}]*+\})*+)\}")
+# MinerU writes a price as `$\$ 5$`, which Markdown would end at the second sign.
+_PRICE = re.compile(r"(?<![\\$\w])\$\\\$ ?(\d[^$\n]{,80}+)(?<!\\)\$")
 
 _SCRIPT_TAG = re.compile(r"<(su[bp])>([^<>]*+)</\1>", re.I)
 _INLINE_TAG = re.compile(
@@ -47,14 +43,15 @@ class Item:
     level: int | None = None  # of a heading
     formulas: tuple[str, ...] = ()  # the LaTeX that it holds
     rows: tuple[tuple[Cell, ...], ...] = ()  # of a table. A cell's `html` is its plain text here.
+    maths: tuple[str, ...] = ()  # the parts of `text` that its formulas drew
 
 
 def read_items(markdown: str, page: int | None = None) -> list[Item]:
     markdown = unwrapped(markdown.removeprefix("\ufeff").replace("\f", "\n\n"))
     markdown = _MARKER_PAGE_BREAK.sub("", _EMBEDDED_IMAGE.sub("", markdown))
-    markdown = _FIXED_SPACE.sub(" ", markdown)
+    markdown = _PRICE.sub(r"$\\textdollar{}\1$", _FIXED_SPACE.sub(" ", markdown))
     if r"\begin{" in markdown:
-        markdown = _with_latex_converted(markdown)
+        markdown = with_environments_converted(markdown)
     return items_of(read_markdown(markdown), page)
 
 
@@ -63,25 +60,11 @@ def items_of(blocks: Iterable[Block], page: int | None = None) -> list[Item]:
     return [replace(item, page=page) for block in blocks for item in _items(block) if item.text]
 
 
-def _with_latex_converted(markdown: str) -> str:
-    """Some parsers write tables and numbered equations as bare environments."""
-
-    def convert(span: Span) -> str:
-        source = markdown[span.start : span.end]
-        if span.kind < len(_KEPT):
-            return source
-        if span.kind < len(_KEPT) + len(_EQUATIONS):
-            return f"\n\n$$ {' '.join(source.split())} $$\n\n"
-        parts = [*_CAPTION.findall(source), latex_table_html(source) or source]
-        return "\n\n" + "\n\n".join(parts) + "\n\n"
-
-    return rewrite(markdown, spans(markdown, _LATEX), convert)
-
-
 def _items(block: Block) -> Iterator[Item]:
     if block.label == "equation":
         latex = bare(block.text.strip())
-        yield Item("formula", drawn(latex), block.text, formulas=(latex,))
+        text = drawn(latex)
+        yield Item("formula", text, block.text, formulas=(latex,), maths=(text,))
     elif block.label == "table":
         table = read_table(block.text)
         yield Item("text", _cell_text(table.outside), table.outside)
@@ -89,26 +72,27 @@ def _items(block: Block) -> Iterator[Item]:
         text = " ".join(cell.html for row in rows for cell in row if cell.html)
         yield Item("table", text, block.text, rows=rows)
     elif block.label == "code":
-        yield Item("text", with_bullets(fold(block.text)), block.text)
+        yield Item("text", " ".join(fold(block.text).split()), block.text)
     else:
-        text, formulas = _prose(block.text)
+        text, formulas, maths = _prose(block.text)
         level = (block.level or 1) if block.label == "title" else None
         text = with_bullets(text, is_list_item=block.label == "list_item")
-        yield Item("text", text, block.text, level=level, formulas=formulas)
+        yield Item("text", text, block.text, level=level, formulas=formulas, maths=maths)
 
 
-def _prose(text: str) -> tuple[str, tuple[str, ...]]:
-    """Folded text with its maths drawn, and the LaTeX of that maths."""
-    parts, formulas, position = [], [], 0
+def _prose(text: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+    """Folded text with its maths drawn, the LaTeX of each formula, and what each of them drew."""
+    parts, formulas, maths, position = [], [], [], 0
     for found in find_formulas(text):
         parts.append(fold(text[position : found.start()]))
         if found.lastgroup == "escaped":
             parts.append("$")
         else:
             formulas.append(found[found.lastgroup or 0])
-            parts.append(drawn(formulas[-1]))
+            maths.append(drawn(formulas[-1]))
+            parts.append(maths[-1])
         position = found.end()
-    return _BOLD.sub(r"\1", "".join(parts) + fold(text[position:])), tuple(formulas)
+    return _BOLD.sub(r"\1", "".join(parts) + fold(text[position:])), tuple(formulas), tuple(maths)
 
 
 def _row(cells: list[Cell]) -> tuple[Cell, ...]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from eval.strict.align import Alignment, align
-from eval.strict.characters import BULLET, LINE_END_HYPHEN
+from eval.strict.characters import BULLET, CURRENCIES, LINE_END_HYPHEN
 from eval.strict.content import Item
 from eval.strict.moves import find_moves
-from eval.strict.stream import DIGIT, LETTER, Indices, Mask, Stream
+from eval.strict.stream import COMMA, DIGIT, LETTER, SPACE, Indices, Mask, Stream
 
 PASSAGE = 20  # so many inserted characters in a row are invented text, and no slip within a block
 HOME = 0.3  # an item belongs with the one that holds the partners of at least this share of its characters
@@ -36,8 +36,16 @@ class Comparison:
         self.sources = _slid(prediction, _inverse(partners, len(prediction)))
         self.partners = _inverse(self.sources, len(reference))
         self.wrong, self.inserted = _errors(reference, prediction, self.partners)
-        # A bullet or a line-end hyphen is no part of the length, or leaving it out would change a score.
-        self.counted = self.wrong | ~np.isin(reference.codes, (ord(BULLET), ord(LINE_END_HYPHEN)))
+        # What may be left out is no part of the length, or leaving it out would change a score.
+        is_optional = np.isin(reference.codes, (ord(BULLET), ord(LINE_END_HYPHEN)))
+        self.counted = self.wrong | ~(is_optional | _spacing_of_maths(reference, prediction, self.partners))
+
+    def numbers(self) -> tuple[list[str], list[str]]:
+        """Those of the reference, and those of the prediction."""
+        return (
+            self.reference.numbers(_spacing_of_maths(self.reference, self.prediction, self.partners)),
+            self.prediction.numbers(_spacing_of_maths(self.prediction, self.reference, self.sources)),
+        )
 
     def insertions(self) -> Iterator[tuple[int, int, int]]:
         """Each predicted run without partners: its start, its end, and the reference's next index."""
@@ -116,14 +124,23 @@ def _errors(reference: Stream, prediction: Stream, partners: Indices) -> tuple[M
 
 
 def _excused(stream: Stream, other: Stream, partners: Indices) -> Mask:
-    """The bullets and line-end hyphens that the other side spells differently, or leaves out."""
-    theirs, following = np.append(other.codes, 0)[partners], np.append(other.classes, (0, 0))[partners + 1]
+    """The bullets, line-end hyphens and spaces that the other side spells differently, or leaves out."""
+    theirs = np.append(other.codes, 0)[partners]
+    opens_number = (other.classes == DIGIT) | np.isin(other.codes, [ord(sign) for sign in CURRENCIES])
     around = np.pad(stream.classes, 1)
     parts_two = (around[:-2] == around[2:]) & np.isin(around[2:], (LETTER, DIGIT))
-    is_sign = np.isin(theirs, (ord("-"), ord("+"))) & (following == DIGIT)
+    is_sign = np.isin(theirs, (ord("-"), ord("+"))) & np.append(opens_number, False)[partners + 1]
     bullets = np.where(partners < 0, ~parts_two, np.isin(theirs, _BULLET_SPELLINGS) & ~is_sign)
     hyphens = (partners < 0) | (theirs == ord("-"))
-    return (stream.codes == ord(BULLET)) & bullets | (stream.codes == ord(LINE_END_HYPHEN)) & hyphens
+    marks = (stream.codes == ord(BULLET)) & bullets | (stream.codes == ord(LINE_END_HYPHEN)) & hyphens
+    return marks | _spacing_of_maths(stream, other, partners)
+
+
+def _spacing_of_maths(stream: Stream, other: Stream, partners: Indices) -> Mask:
+    """The spaces of `sin x` and `(1, 2)`, where the other side has a formula, which TeX spaces itself."""
+    classes, drawn = np.pad(stream.classes, 1), np.pad(np.append(other.in_maths, False)[partners], 1)
+    is_optional = (classes[:-2] == COMMA) | (classes[2:] == LETTER)
+    return (stream.classes == SPACE) & (partners < 0) & is_optional & drawn[:-2] & drawn[2:]
 
 
 def _homes(stream: Stream, other: Stream, partners: Indices) -> dict[int, int]:

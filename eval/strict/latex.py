@@ -5,11 +5,9 @@ from functools import cache
 
 from pylatexenc.latex2text import LatexNodes2Text
 
-from eval.strict.characters import fold, grouped
+from eval.strict.characters import FRACTION, NEXT_COLUMN, NEXT_ROW, fold, grouped
 from ucr.metrics.cdm import commands
 
-FRACTION = "⁄"
-NEXT_ROW = "⏎"  # of a matrix
 MAX_DEPTH = 50  # deeper braces and commands count as they are written
 
 
@@ -77,6 +75,7 @@ _SYMBOLS = {
         "⊥": "bot perp",
         "∅": "emptyset varnothing",
         "°": "degree textdegree",
+        "$": "textdollar",
         "□": "square Box",
         "•": "bullet",
         "✓": "checkmark",
@@ -219,9 +218,9 @@ class _Reader:
             return self.argument()
         if name in _ACCENTS:
             return grouped(self.argument()) + _ACCENTS[name]
-        return self.construct(name)
+        return self.construct(name, before)
 
-    def construct(self, name: str) -> str:
+    def construct(self, name: str, before: str) -> str:
         if name in _named("frac dfrac tfrac cfrac binom dbinom tbinom"):
             return _stacked(self.argument(), self.argument(), is_fraction=name.endswith("frac"))
         if name in _named("overset stackrel underset"):
@@ -232,7 +231,9 @@ class _Reader:
             return _symbol(name) + ("_" + grouped(lower)) * bool(lower) + ("^" + grouped(upper)) * bool(upper)
         if name == r"\sqrt":
             degree = self.option()
-            return ("^" + grouped(degree)) * bool(degree) + "√" + grouped(self.argument())
+            root = ("^" + grouped(degree)) * bool(degree) + "√" + grouped(self.argument())
+            # The degree is no exponent of the factor before it.
+            return grouped(root) if degree and (before[-1:].isalnum() or before.endswith(")")) else root
         if name == r"\pmod":
             return f"(mod{self.argument()})"
         return _symbol(name)
@@ -254,8 +255,9 @@ class _Reader:
         outer = self.column, self.row
         # An array is a matrix between brackets. Elsewhere it only lines up the rows of one formula.
         is_matrix = (left or before) in ("(", "[", "|", "‖")
-        self.column, self.row = (" ", NEXT_ROW) if is_matrix else (_GAP, " ")
-        body = self.sequence(r"\end").strip(f" {NEXT_ROW}")
+        self.column, self.row = (NEXT_COLUMN, NEXT_ROW) if is_matrix else (_GAP, " ")
+        rows = (row.rstrip(NEXT_COLUMN) for row in self.sequence(r"\end").split(NEXT_ROW))
+        body = NEXT_ROW.join(rows).strip(f" {NEXT_ROW}")
         self.column, self.row = outer
         if self.rest:
             self.rest.pop()

@@ -47,7 +47,9 @@ def score_markdown(unit: Unit, reference: Sequence[Item], markdown: str = "") ->
 def score_items(reference: Sequence[Item], prediction: Sequence[Item], ordered: bool = True) -> UnitScore:
     """Everything but CDM, which `add_cdm` fills in. `ordered` says that the reference is in reading order."""
     limits = Limits()
-    comparison = Comparison(*(Stream.of([item.text for item in side]) for side in (reference, prediction)))
+    comparison = Comparison(
+        *(Stream.of([x.text for x in side], [x.maths for x in side]) for side in (reference, prediction))
+    )
     if comparison.approximated:
         limits.reached["alignment"] = comparison.approximated
     homes = comparison.homes()
@@ -71,7 +73,7 @@ def score_items(reference: Sequence[Item], prediction: Sequence[Item], ordered: 
     length = sum(pair.length for pair in every)
     loss = sum(losses.values()) + sum(pair.edits for pair in invented.values())
     totals: Totals = {"overall": (100 * (1 - loss / max(length, 1)), 1)} | pair_totals(every, STRICT)
-    numbers = comparison.reference.numbers(), comparison.prediction.numbers()
+    numbers = comparison.numbers()
     if count := max(map(len, numbers)):
         totals["number_error_rate"] = (_number_errors(*numbers, ordered), count)
     figures = {

@@ -8,7 +8,15 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from eval.strict.characters import LINE_END_HYPHEN, mark_broken_words
+from eval.strict.characters import (
+    CURRENCIES,
+    FRACTION,
+    LINE_END_HYPHEN,
+    NEXT_COLUMN,
+    NEXT_ROW,
+    OPEN,
+    mark_broken_words,
+)
 from ucr.document.markdown.words import is_spaced
 
 Indices = NDArray[np.intp]
@@ -16,14 +24,15 @@ Mask = NDArray[np.bool_]
 
 OTHER, LETTER, DIGIT, POINT, COMMA, SPACE = range(6)
 _UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")  # Thai, Lao, Burmese and Khmer
-_NUMBER = re.compile(r"[-+±]?(?:(?<![^ =<>≤≥(\[$±+-])\.)?\d+(?:[.,]\d+)*")
+_BEFORE_POINT = rf" =<>≤≥(\[{CURRENCIES}{OPEN}{NEXT_COLUMN}{NEXT_ROW}±+\-"  # after others, it is a full stop
+_NUMBER = re.compile(rf"(?:([-+±])[{CURRENCIES}]?)?((?:(?<![^{_BEFORE_POINT}])\.)?\d+(?:[.,]\d+)*)")
 
 
 class Stream:
     """`spaced` is for people to read, and `text` is compared. The arrays have an entry for each of `text`."""
 
-    def __init__(self, spaced: str, items: Indices, places: Indices) -> None:
-        self.spaced, self._items, self._places = spaced, items, places
+    def __init__(self, spaced: str, items: Indices, places: Indices, in_maths: Mask) -> None:
+        self.spaced, self._items, self._places, self._in_maths = spaced, items, places, in_maths
         codes = np.frombuffer(spaced.encode("utf-32-le", "surrogatepass"), np.uint32)
         distinct, inverse = np.unique(codes, return_inverse=True)
         classes = np.array([_class_of(chr(code)) for code in distinct.tolist()], np.int8)[inverse]
@@ -32,12 +41,22 @@ class Stream:
         self.text = self.codes.tobytes().decode("utf-32-le", "surrogatepass")
         self.items = items[self._kept]  # the item that each character is of
         self.places = places[self._kept]  # these ascend in the document's own order
+        self.in_maths = in_maths[self._kept]
 
     @classmethod
-    def of(cls, texts: Sequence[str]) -> "Stream":
+    def of(cls, texts: Sequence[str], maths: Iterable[Iterable[str]] = ()) -> "Stream":
+        """`maths` has, for each text, the parts of it that formulas drew."""
         spaced = mark_broken_words("".join(text + " " for text in texts))
         items = np.repeat(np.arange(len(texts)), [len(text) + 1 for text in texts])
-        return cls(spaced, items, np.arange(len(spaced)))
+        in_maths, offset = np.zeros(len(spaced), bool), 0
+        for text, formulas in zip(texts, maths, strict=False):
+            end = 0
+            for formula in formulas:
+                if (start := text.find(formula, end)) >= 0:
+                    end = start + len(formula)
+                    in_maths[offset + start : offset + end] = True
+            offset += len(text) + 1
+        return cls(spaced, items, np.arange(len(spaced)), in_maths)
 
     def __len__(self) -> int:
         return len(self.text)
@@ -45,9 +64,10 @@ class Stream:
     def shown(self, start: int, end: int) -> str:
         return self.spaced[self._kept[start] : self._kept[end - 1] + 1].strip() if start < end else ""
 
-    def numbers(self) -> list[str]:
-        """Each with its sign, decimal point and separators."""
-        return _NUMBER.findall(self.text)
+    def numbers(self, ignored: Mask) -> list[str]:
+        """Each with its sign, decimal point and separators, in the text without the ignored characters."""
+        text = self.codes[~ignored].tobytes().decode("utf-32-le", "surrogatepass")
+        return [sign + digits for sign, digits in _NUMBER.findall(text)]
 
     def extents(self) -> dict[int, tuple[int, int]]:
         """Where each item starts and ends in `text`, without the space that may follow it."""
@@ -74,7 +94,7 @@ class Stream:
         ranges = [(self._kept[start], self._kept[end - 1] + 1) for start, end in stretches]
         spaced = "".join(self.spaced[start:end] + " " for start, end in ranges)
         index = np.concatenate([np.arange(0), *(np.r_[start:end, end - 1] for start, end in ranges)])
-        return Stream(spaced, self._items[index], self._places[index])
+        return Stream(spaced, self._items[index], self._places[index], self._in_maths[index])
 
 
 @cache
@@ -97,6 +117,7 @@ def _counts(codes: NDArray[np.uint32], classes: NDArray[np.int8]) -> Mask:
     is_gap = is_space[visible[1:] - 1]
     then_digit = (later == DIGIT) & ~np.append(is_gap[1:], False)[: len(is_gap)]
     parts = (left == right) & np.isin(left, (LETTER, DIGIT))
+    parts &= ~((left == DIGIT) & (np.append(codes[visible], 0)[2:] == ord(FRACTION)))  # 1 ½ is 1½
     parts |= (earlier == DIGIT) & np.isin(left, (POINT, COMMA)) & (right == DIGIT)  # 1. 5
     parts |= (left == DIGIT) & (right == COMMA) & then_digit  # 1 ,5
     parts |= np.isin(left, (LETTER, DIGIT)) & (right == POINT) & then_digit  # of .5

@@ -1,5 +1,6 @@
 """What the characters alone do not show: the cells of tables, the outline, and the LaTeX for CDM."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -17,6 +18,8 @@ from eval.strict.stream import Stream
 from ucr.document.tables import write_table
 from ucr.metrics.teds import table_similarity
 from ucr.metrics.trees import tree_distance
+
+_WORD = re.compile(rf"(?:[^\W\d_]|{LINE_END_HYPHEN})++")
 
 
 def group_tables(
@@ -48,31 +51,37 @@ def table_scores(
     """TEDS and TEDS-S of the rows of some tables, from 0 to 1."""
     if not reference or not prediction:
         return 0.0, 0.0
-    written, wanted = _html(prediction), _html(reference)
+    written, wanted = _html(prediction, reference), _html(reference, prediction)
     teds, teds_s = (table_similarity(written, wanted, structure_only) for structure_only in (False, True))
     if not teds.exact:
         limits.reached["tree_size"] += 1
     return max(teds.value, 0.0), max(teds_s.value, 0.0)
 
 
-def _html(tables: Sequence[Item]) -> str:
+def _html(tables: Sequence[Item], others: Sequence[Item]) -> str:
     rows = [row for table in tables for row in table.rows]
-    texts = iter(_compared(cell.html for row in rows for cell in row))
+    texts = iter(_compared((cell.html for row in rows for cell in row), others))
     return write_table([replace(cell, html=escape(next(texts))) for cell in row] for row in rows)
 
 
-def _compared(texts: Iterable[str]) -> list[str]:
-    """Each text with only those spaces that count."""
-    joined = Stream.of([f"{' '.join(text.replace(BULLET, ' ').split())}\n" for text in texts]).text
-    return joined.replace(LINE_END_HYPHEN, "-").split("\n")[:-1]
+def _compared(texts: Iterable[str], others: Sequence[Item]) -> list[str]:
+    """Each text with only those spaces that count. A broken word is joined if the other side has it whole."""
+    whole = {word for item in others for word in _WORD.findall(item.text.replace(LINE_END_HYPHEN, ""))}
+
+    def mended(word: re.Match[str]) -> str:
+        joined = word[0].replace(LINE_END_HYPHEN, "")
+        return joined if joined in whole else word[0].replace(LINE_END_HYPHEN, "-")
+
+    text = Stream.of([f"{' '.join(text.replace(BULLET, ' ').split())}\n" for text in texts]).text
+    return _WORD.sub(mended, text).split("\n")[:-1]
 
 
 def heading_teds(reference: Sequence[Item], prediction: Sequence[Item], limits: Limits) -> float | None:
     """None if neither side has a heading. The roots, which always agree, are not counted."""
     trees = []
-    for side in (reference, prediction):
+    for side, other in ((reference, prediction), (prediction, reference)):
         titles = [(item.level, item.text) for item in side if item.level]
-        labels = _compared(text for _, text in titles)
+        labels = _compared((text for _, text in titles), [item for item in other if item.level])
         trees.append(
             outline([Heading(level, label) for (level, _), label in zip(titles, labels, strict=True)])
         )

@@ -7,17 +7,16 @@ from dataclasses import replace
 from itertools import pairwise
 
 from eval.scorer import Rules, Unit, UnitScore
-from eval.strict.characters import CLOSE, OPEN, fold, with_bullets
+from eval.strict.characters import CLOSE, FRACTION, NEXT_COLUMN, NEXT_ROW, OPEN, fold, with_bullets
 from eval.strict.content import Item, read_items
 from eval.strict.edits import Comparison
-from eval.strict.latex import FRACTION, NEXT_ROW
 from eval.strict.score import score_items
 from eval.strict.stream import Stream
 
 TEXT_LAYER = Rules("text_layer", ("text_edit", "number_error_rate"), documents=True, scores_missing=True)
 
 # A text layer has the characters of a formula, and not their places.
-_FLAT = str.maketrans({OPEN: "", CLOSE: "", "^": "", "_": "", FRACTION: " ", NEXT_ROW: " "})
+_FLAT = str.maketrans({OPEN: "", CLOSE: "", "^": "", "_": "", FRACTION: " ", NEXT_COLUMN: " ", NEXT_ROW: " "})
 _LEADER = re.compile(r"(?:[.·] ?){4,}")  # in a table of contents. Few parsers write it.
 
 
@@ -40,10 +39,10 @@ def score_against_layer(
 
 
 def _flat(items: Iterable[Item]) -> list[Item]:
-    flat = []
-    for item in items:
-        text = _LEADER.sub(" ", unicodedata.normalize("NFKC", item.text).translate(_FLAT))
-        flat.append(Item("text", " ".join(text.split()), item.source, item.page))
+    def plain(text: str) -> str:
+        return " ".join(_LEADER.sub(" ", unicodedata.normalize("NFKC", text).translate(_FLAT)).split())
+
+    flat = (Item("text", plain(x.text), x.source, x.page, maths=tuple(map(plain, x.maths))) for x in items)
     return [item for item in flat if item.text]
 
 

@@ -13,6 +13,7 @@ from eval.strict.stream import Stream
 
 PIPES = "| Time | Dose |\n|---|---|\n| 10:30 | -2.5 |\n"
 HTML = "<table><tr><td>Time</td><td>Dose</td></tr><tr><td>10:30</td><td>-2.5</td></tr></table>"
+LATEX = r"\begin{table}[h]\centering\begin{tabular}{l}a\end{tabular}%s\label{t}\end{table}"
 FIRST = "The committee met on a Tuesday, and agreed to nothing at all."
 SECOND = "Rain fell over the northern provinces for most of that week."
 THIRD = "Nobody could say where the minutes had gone afterwards."
@@ -55,6 +56,17 @@ def is_perfect(found):
         ("$$a=1 \\tag{3}$$", "\\begin{equation}a = 1\\end{equation}\n\n(3)"),
         ("one\ftwo", "```markdown\none\n\n{1}" + "-" * 48 + "\n\ntwo\n```"),
         ("", " \n"),
+        ("so sin x for x in (1, 2)", r"so $\sin x \text{ for } x \text{ in } (1,2)$"),
+        ("| a b | c |\n|-|-|", r"\begin{tabular}{ll}\begin{tabular}{c}a\\b\end{tabular} & c\end{tabular}"),
+        ("| a |\n|-|\n| b |\n\n$$x$$", "\\begin{tabular}{l}a\\\\[2pt]b\\end{tabular}\n\n\\[x\\]"),
+        ("1 ½ cups", r"$1\frac12$ cups"),
+        ("It cost $1,200 then", r"It cost $\$ 1,200$ then"),
+        ("a\u202bb\u202c", "ab"),
+        (
+            "# An example\n\n| well-known example |\n|-|",
+            "# An exam- ple\n\n| well-<br>known exam-<br>ple |\n|-|",
+        ),
+        ("| a |\n|-|\n\nDoses in m²", LATEX % r"\caption{\textbf{Doses} in $m^{2}$}"),
     ],
 )
 def test_form_costs_nothing(a, b):
@@ -77,6 +89,13 @@ def test_form_costs_nothing(a, b):
         ("$x^{10}$", "$x^10$ 1"),
         ("$$x = -1$$", "$$x = 1$$"),
         ("1. a\n5. b", "1. a\n2. b"),
+        ("1 5 or 1. 5", "$15$ or $1.5$"),
+        ("-$5", "$5"),
+        ("-$5", "- $5"),
+        ("| − $5 |\n|-|", "| $5 |\n|-|"),
+        (r"$\begin{pmatrix}1&.5\end{pmatrix}$", r"$\begin{pmatrix}1&5\end{pmatrix}$"),
+        (LATEX % "Note: 5 mg", LATEX % "Note: 7 mg"),
+        (LATEX % r"\begin{tabular}{l}5\end{tabular}", LATEX % r"\begin{tabular}{l}7\end{tabular}"),
         (PIPES, PIPES.replace("10:30", "99:99")),
         (PIPES, PIPES.replace("-2.5 |", "-2.5 | 7 |")),
     ],
@@ -103,6 +122,12 @@ def test_a_wrong_number_costs(a, b):
         (r"$$\frac{a+b}{c}$$", r"$$a+\frac{b}{c}$$"),
         (r"$$\begin{pmatrix}a&b\\c&d\end{pmatrix}$$", r"$$\begin{pmatrix}a&b&c&d\end{pmatrix}$$"),
         ("| a | b |\n|-|-|\n| | c |", "| a | b |\n|-|-|\n| c | |"),
+        (r"$\begin{pmatrix}1&-2\end{pmatrix}$", r"$\begin{pmatrix}1-2\end{pmatrix}$"),
+        (r"$\begin{pmatrix}1&&x\end{pmatrix}$", r"$\begin{pmatrix}1&x&\end{pmatrix}$"),
+        (r"$a\sqrt[3]{x}$", r"$a^3\sqrt{x}$"),
+        ("x- y = 2", "xy = 2"),
+        ("| + ve |\n|-|", "| - ve |\n|-|"),
+        ("```\n- a\n```", "```\n+ a\n```"),
         (PIPES, "Time Dose 10:30 -2.5"),
         (FIRST, f"{FIRST}\n\n{FIRST}"),
         (FIRST, f"{FIRST}\n\n$$x$$"),
