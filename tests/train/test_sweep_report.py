@@ -4,13 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from scipy import stats
 
-from eval.compare import bootstrap
 from eval.report.tables import ReportTable
 from train.sweeps.report import report
-from train.sweeps.report.intervals import estimate, paired
+from train.sweeps.report.intervals import Difference, Estimate, estimate, paired, verdict
 from train.sweeps.report.results import Results, Scores, Training, read_results, write_results
-from train.sweeps.report.tables import fitted
+from train.sweeps.report.tables import fitted, sections
 from ucr import InputError
 
 EDITS = np.linspace(0.1, 0.8, 8)
@@ -34,34 +34,90 @@ def results(*lengths):
     )
 
 
-def test_with_one_seed_the_difference_is_that_of_compare():
+def grid(values, weights=None):
+    """Scores of values [seed, document]."""
+    weights = np.ones_like(values) if weights is None else weights
+    totals = np.stack([values * weights, weights], axis=-1).tolist()
+    return [replace(scores([0], seed=seed), totals={"text_edit": x}) for seed, x in enumerate(totals)]
+
+
+def test_one_seed_or_documents_that_agree_give_students_interval():
     after = np.random.default_rng(0).random(8)
-    sides = [[{"text_edit": (x, 1.0)} for x in edits] for edits in (EDITS, after)]
-    wanted = bootstrap(*sides, ("text_edit",))["text_edit"]
-    found = paired([scores(EDITS)], [scores(after)], "text_edit")
-    assert found.pop("interval") == pytest.approx(wanted.pop("interval"))
-    assert found == pytest.approx(wanted)
-
-
-def test_seeds_widen_an_interval_only_if_they_differ():
+    found = paired([scores(EDITS)], [scores(after)], "text_edit").estimate
+    assert found.interval == pytest.approx(stats.ttest_rel(after, EDITS).confidence_interval())
     one = estimate([scores(EDITS)], "text_edit")
     assert one.value == pytest.approx(0.45)
-    assert np.diff(one.interval) == pytest.approx(2 * 1.96 * EDITS.std() / 8**0.5, rel=0.1)
-    alike = estimate([scores(EDITS, seed=seed) for seed in range(3)], "text_edit")
-    assert alike.interval == pytest.approx(one.interval)
-    # One resample in 27 draws a seed three times, which is more than the 2.5% of either tail.
-    apart = estimate([scores([x] * 8, seed=seed) for seed, x in enumerate((0.1, 0.2, 0.6))], "text_edit")
-    assert (apart.value, *apart.interval) == pytest.approx((0.3, 0.1, 0.6))
+    assert one.interval == pytest.approx(stats.ttest_1samp(EDITS, 0).confidence_interval())
+    assert estimate(grid(np.tile(EDITS, (3, 1))), "text_edit").interval == pytest.approx(one.interval)
+    apart = estimate(grid(np.tile([[0.4], [0.45], [0.55]], 8)), "text_edit")
+    assert apart.interval == pytest.approx(stats.ttest_1samp([0.4, 0.45, 0.55], 0).confidence_interval())
+
+
+def test_an_interval_stays_within_what_the_figure_can_be():
+    assert estimate(grid(np.tile([[0.1], [0.2], [0.9]], 8)), "text_edit").interval == [0, 1]
     assert estimate([scores([0.5])], "text_edit").interval is None
     assert estimate([scores(EDITS)], "table_teds") is None
+
+
+@pytest.mark.parametrize(
+    "spreads",
+    [(1, 0.1, 0.1), (0.1, 1, 0.1), (1, 1, 0.5), (0.3, 0.3, 1)],
+    ids=["seeds", "documents", "both", "noise"],
+)
+def test_intervals_of_three_seeds_and_six_documents_hold_the_truth_19_times_in_20(spreads):
+    rng, held = np.random.default_rng(0), []
+    for _ in range(600):
+        weights = np.tile(rng.uniform(1, 2, 6), (3, 1))  # documents differ in length
+        effects = [0.02 * x * rng.normal(size=y) for x, y in zip(spreads, [(3, 1), 6, (3, 6)], strict=True)]
+        values, shared = 0.4 + sum(effects), rng.uniform(0, 0.3, 6)
+        alone = estimate(grid(values, weights), "text_edit")
+        gap = paired(grid(np.tile(shared, (3, 1)), weights), grid(values + shared, weights), "text_edit")
+        held.append([low < 0.4 < high for low, high in (alone.interval, gap.estimate.interval)])
+    assert all(0.92 < share < 0.99 for share in np.mean(held, axis=0)), np.mean(held, axis=0)
 
 
 def test_differences_pair_the_seeds_that_both_have():
     before = [scores(EDITS + seed / 20, seed=seed) for seed in range(3)]
     after = [scores(EDITS + seed / 20 - 0.01, seed=seed) for seed in (2, 0)]
-    found = paired(before, after, "text_edit")
-    assert (found["verdict"], found["interval"]) == ("better", pytest.approx([-0.01, -0.01]))
+    assert paired(before, after, "text_edit") == ((-0.01, [-0.01, -0.01]), 2, 8)
     assert paired(before[1:2], after, "text_edit") is None
+    assert verdict(paired(before, before, "text_edit"), "text_edit", 0) == "same"
+
+
+@pytest.mark.parametrize(
+    ("interval", "figure", "seeds", "documents", "wanted"),
+    [
+        ([-0.3, -0.1], "text_edit", 3, 6, "better"),
+        ([-0.3, -0.1], "table_teds", 3, 6, "worse"),
+        ([0.001, 0.002], "text_edit", 3, 6, "worse"),
+        ([-0.01, 0.01], "text_edit", 3, 6, "same"),
+        ([-0.011, 0.01], "text_edit", 3, 6, "unclear"),
+        ([0.0, 0.011], "text_edit", 3, 6, "unclear"),
+        ([-0.3, -0.1], "text_edit", 2, 6, "better (2 seeds)"),
+        ([-0.3, -0.1], "text_edit", 3, 5, "too few documents"),
+        ([0.0, 0.0], "text_edit", 3, 5, "too few documents"),
+    ],
+)
+def test_a_verdict_follows_from_its_interval(interval, figure, seeds, documents, wanted):
+    assert (
+        verdict(Difference(Estimate(np.mean(interval), interval), seeds, documents), figure, 0.01) == wanted
+    )
+
+
+def test_each_variant_is_compared_with_its_baseline_in_each_figure_that_has_a_margin():
+    changed = replace(
+        results(4), baselines={"a": "b", "b": "b"}, margins={"text_edit": 0.02, "table_teds": 0}
+    )
+    table = sections(changed)["Differences in text_edit, with a margin of 0.02"]
+    assert table.rows == [["a", "b", "4", "+0.100", "worse (1 seed)"]]
+
+
+def test_results_of_version_1_open(tmp_path):
+    write_results(path := tmp_path / "results.json", results(4))
+    added = ("baselines", "margins")
+    stored = {key: value for key, value in json.loads(path.read_text()).items() if key not in added}
+    path.write_text(json.dumps(stored | {"format_version": 1}))
+    assert read_results(path) == results(4)
 
 
 @pytest.mark.slow
@@ -71,7 +127,7 @@ def test_the_result_file_alone_gives_the_tables_and_plots(tmp_path, capsys, leng
     assert report(tmp_path / "kept.json", tmp_path / "out") == 1  # since one is missing
     assert read_results(tmp_path / "out/results.json") == results(*lengths)
     text = (tmp_path / "out/results.md").read_text()
-    assert text.count("| -0.100 | better |") == len(lengths)
+    assert text.count("| -0.100 | better (1 seed) |") == len(lengths)
     assert "| a | 1 | 0.450 (0." in text and "| failed | 0 | - | - |" in text
     assert "\\<script>" in text
     assert "left out: failed-seed0" in capsys.readouterr().out
@@ -101,7 +157,7 @@ def test_other_files_are_refused_and_kept(tmp_path):
             report(kept, tmp_path)
         assert (tmp_path / name).read_text() == "{}"
     stored = json.loads(kept.read_text())
-    for change, message in [({"format_version": 2}, "upgrade ucr"), ({"figures": ["kv_mb"]}, "do not fit")]:
+    for change, message in [({"format_version": 3}, "upgrade ucr"), ({"figures": ["kv_mb"]}, "do not fit")]:
         kept.write_text(json.dumps(stored | change))
         with pytest.raises(InputError, match=message):
             read_results(kept)

@@ -152,6 +152,9 @@ def test_each_key_reaches_the_command_that_knows_it():
         (["+sweep=smoke", "bench=omnidocbench"], r"add 'sweep.pages=\[\]'"),
         (["+sweep=smoke", "parallel.sp=2"], "parallel.sp=2 needs a multiple of 2 ranks"),
         (["+sweep=smoke", "sweep.figures=[speed]"], "no figure speed; choose from text_edit"),
+        (["+sweep=smoke", "sweep.compare=[plain_edit]"], "add it to sweep.figures"),
+        (["+sweep=smoke", "sweep.margin={kv_mb:1}"], "add it to sweep.compare"),
+        (["+sweep=smoke", "+sweep.variants.rswa.baseline=full"], "no baseline full; choose from rswa"),
         (["+sweep=smoke", "sweep.trial=full"], "choose one of rswa-seed0, srswa-seed0"),
     ],
 )
@@ -184,9 +187,13 @@ def test_a_failed_trial_is_named_and_only_what_is_left_runs_again(run):
 
 @pytest.mark.slow
 def test_a_sweep_that_only_evaluates_has_no_table_of_trainings(run):
-    assert run(*SMOKE, "trainer.max_steps=0")[:2] == (0, STEPS)
+    compared = ["sweep.compare=[text_edit,kv_mb]", "sweep.margin=0.01"]
+    compared.append("+sweep.variants.srswa_no_drafts.baseline=srswa")
+    assert run(*SMOKE, "trainer.max_steps=0", *compared)[:2] == (0, STEPS)
     report = Path("out/report/results.md").read_text()
     assert "0.250" in report and "## Training" not in report
+    assert re.findall(r"in (\w+), with a margin of (.+)", report) == [("text_edit", "0.01"), ("kv_mb", "0")]
+    assert report.count("| srswa_no_drafts | srswa | 1 | +0.000 | too few documents |") == 2
 
 
 @pytest.mark.slow

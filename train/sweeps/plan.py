@@ -14,9 +14,9 @@ from pydantic import Field
 from eval.config import EvalConfig
 from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
 from train.preflight import check_layout
-from train.sweeps.report.results import Evaluation, SweepManifest, check_figures
+from train.sweeps.report.results import COSTS, Evaluation, SweepManifest, check_figures
 from ucr.attention.config import AttentionConfig
-from ucr.bounds import NonNegativeInt, PositiveInt
+from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveInt
 from ucr.errors import InputError
 from ucr.runtime.arguments import as_override
 from ucr.runtime.command import BAD_INPUT, checked, one_line, register_defaults
@@ -34,19 +34,24 @@ EVAL_KEYS = {x.name for x in fields(EvalConfig)}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Variant:
+class Overrides:
     train: tuple[str, ...] = ()
     eval: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sweep(Variant):
+class Variant(Overrides):
+    baseline: str | None = None  # the variant that it is compared with; by default the first
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sweep(Overrides):
     """A file of `configs/sweep/`. Its `train` and `eval` override those commands in every variant."""
 
     name: str
     about: str = ""  # heads the report
     setup: str | None = None  # the command that makes its model and data
-    # Each has its own `train` and `eval`. Those that train alike share a model. The first is the baseline.
+    # Each has its own `train` and `eval`. Those that train alike share a model.
     variants: Annotated[dict[Name, Variant], Field(min_length=1)] = field(default_factory=dict)
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
     pages: tuple[
@@ -54,8 +59,11 @@ class Sweep(Variant):
     ] = ()  # lengths of marathon's documents; with none, the bench stays as it is
     documents: PositiveInt = 6  # of each length
     fewest_pages: NonNegativeInt = 0  # a short length gets more documents, until it has so many pages
-    # Of the report, which compares the first with the baseline's.
+    # The columns of the report.
     figures: Annotated[tuple[str, ...], Field(min_length=1)] = ("text_edit", "step_ms", "kv_mb")
+    compare: tuple[str, ...] = ()  # those that get differences and verdicts; by default the first
+    # The largest difference that counts as none: one for all scores, or one for each figure, costs included.
+    margin: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
     trial: str | None = None  # run only this one
     side_by_side: PositiveInt = 1  # trials at a time on this machine
     ranks: PositiveInt | None = None  # of each trial, on one node; by default its cluster.gpus, or one
@@ -65,6 +73,23 @@ class Sweep(Variant):
         for key in ("seeds", "pages"):
             if len(set(values := getattr(self, key))) < len(values):
                 raise InputError(f"sweep.{key}={list(values)} has a value twice; give each once")
+        if unknown := {*self.compare} - {*self.figures}:
+            raise InputError(f"sweep.compare names {min(unknown)}; add it to sweep.figures")
+        if isinstance(self.margin, dict) and (unknown := {*self.margin} - {*self.margins}):
+            raise InputError(f"sweep.margin names {min(unknown)}; add it to sweep.compare")
+        for name, variant in self.variants.items():
+            if variant.baseline not in (None, *self.variants):
+                raise InputError(
+                    f"variant {name}: no baseline {variant.baseline}; choose from {', '.join(self.variants)}"
+                )
+
+    @property
+    def margins(self) -> dict[str, float]:
+        """Of each figure that is compared."""
+        compared = self.compare or self.figures[:1]
+        if isinstance(self.margin, dict):
+            return {figure: self.margin.get(figure, 0.0) for figure in compared}
+        return {figure: 0.0 if figure in COSTS else self.margin for figure in compared}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,11 +189,13 @@ def manifest(sweep: Sweep, overrides: Sequence[str], trials: Sequence[Trial]) ->
         overrides=[*sweep.train, *sweep.eval, *overrides],
         variants={name: [*variant.train, *variant.eval] for name, variant in sweep.variants.items()},
         figures=list(sweep.figures),
+        baselines={name: x.baseline for name, x in sweep.variants.items() if x.baseline},
+        margins=sweep.margins,
         evaluations=[evaluation for trial in trials for evaluation in trial.evaluations],
     )
 
 
-def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Variant:
+def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Overrides:
     """Each override goes to the command that knows its key, and `wandb.*` to both."""
     taken = dict.fromkeys(("name", "predictions", "compare", "report"), "leave it out")
     taken["seed"] = "give sweep.seeds=[0,1]"
@@ -188,7 +215,7 @@ def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Variant:
             train.append(override)
         if root in EVAL_KEYS and root != "model":
             evaluate.append(override)
-    return Variant(train=tuple(train), eval=tuple(evaluate))
+    return Overrides(train=tuple(train), eval=tuple(evaluate))
 
 
 def _length(sweep: Sweep, pages: int | None) -> dict[str, int]:

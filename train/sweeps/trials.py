@@ -17,7 +17,7 @@ from typing import Any
 from train.config import TrainConfig, former_positions
 from train.inputs import input_digests, rule_digest
 from train.sweeps.plan import Step, Trial
-from train.sweeps.report.results import FORMAT_VERSION, RECORD, read_record
+from train.sweeps.report.results import RECORD, RECORD_VERSION, read_record
 from ucr.errors import InputError
 from ucr.model.sources import is_at_hand
 from ucr.store.files import lock_folder, read_json, write_json
@@ -101,7 +101,7 @@ def _run_steps(trial: Trial, stop: Event, environment: dict[str, str]) -> None:
     errors: list[str] = []
 
     def save() -> None:
-        record = {"format_version": FORMAT_VERSION, "finished": finished, "errors": errors}
+        record = {"format_version": RECORD_VERSION, "finished": finished, "errors": errors}
         write_json(trial.folder / RECORD, record)
 
     save()

@@ -1,12 +1,21 @@
-"""The bootstrap of `eval.compare`, over seeds as well as documents. The two are drawn independently."""
+"""Intervals that cover both seeds and documents, and the rule that turns one into a verdict.
+
+Every seed's model reads every document, so the two are crossed random effects. A bootstrap won't do: three
+seeds resample to an interval that holds the truth about three times in four.
+"""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from eval.compare import SEED, difference, draws, interval
-from train.sweeps.report.results import Scores
+from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
+from eval.report.tables import lower_is_better
+from train.sweeps.report.results import COSTS, Scores
+
+FEWEST_SEEDS = 3  # a verdict from fewer is marked
+DIGITS = 12  # beyond which a difference is rounding error
 
 
 class Estimate(NamedTuple):
@@ -14,28 +23,51 @@ class Estimate(NamedTuple):
     interval: list[float] | None  # None for one seed on one document
 
 
+class Difference(NamedTuple):
+    estimate: Estimate
+    seeds: int  # that both sides have
+    documents: int  # that have the figure on both sides
+
+
 def estimate(seeds: Sequence[Scores], figure: str) -> Estimate | None:
     """None if no document has the figure."""
-    if not seeds or not (present := _totals(seeds, figure)[..., 1] > 0).any():
+    if not seeds or not (present := _has_figure(totals := _totals(seeds, figure))).any():
         return None
-    values = _resampled(seeds, figure)
-    return Estimate(float(values[0]), interval(values) if present.sum() > 1 else None)
+    value, deviations = _linearised(totals[:, present])
+    if (interval := _interval(value, deviations)) is None:
+        return Estimate(value, None)
+    is_share = figure not in COSTS and (totals[..., 0] <= totals[..., 1]).all()
+    return Estimate(value, np.clip(interval, 0, 1 if is_share else None).tolist())
 
 
-def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -> dict[str, Any] | None:
-    """As `compare.difference`, over the seeds that both have. None if they share none, or no documents."""
+def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -> Difference | None:
+    """The variant minus the baseline, over the seeds that both have. None if they have nothing in common."""
     shared = {x.seed for x in baseline} & {x.seed for x in variant}
     sides = [
         sorted((x for x in side if x.seed in shared), key=lambda x: x.seed) for side in (baseline, variant)
     ]
     if not shared or sides[0][0].documents != sides[1][0].documents:
         return None
-    has_figure = np.all([(_totals(side, figure)[..., 1] > 0).any(axis=0) for side in sides], axis=0)
-    if not has_figure.any():
+    totals = [_totals(side, figure) for side in sides]
+    present = np.array([_has_figure(side) for side in totals])  # [side, document]
+    if not (documents := int(present.all(axis=0).sum())):
         return None
-    return difference(
-        figure, np.stack([_resampled(side, figure) for side in sides], 1), int(has_figure.sum())
-    )
+    (before, old), (after, new) = (_linearised(side[:, present.any(axis=0)]) for side in totals)
+    value = round(after - before, DIGITS)
+    return Difference(Estimate(value, _interval(value, new - old)), len(shared), documents)
+
+
+def verdict(difference: Difference, figure: str, margin: float) -> str:
+    if difference.documents < FEWEST_DOCUMENTS or difference.estimate.interval is None:
+        return "too few documents"
+    low, high = difference.estimate.interval
+    if low > 0 or high < 0:
+        word = "better" if (high < 0) == lower_is_better(figure) else "worse"
+    else:
+        word = "same" if -margin <= low and high <= margin else "unclear"
+    if difference.seeds < FEWEST_SEEDS:
+        return f"{word} ({difference.seeds} seed{'s' * (difference.seeds > 1)})"
+    return word
 
 
 def _totals(seeds: Sequence[Scores], figure: str) -> np.ndarray:
@@ -43,10 +75,36 @@ def _totals(seeds: Sequence[Scores], figure: str) -> np.ndarray:
     return np.array([scores.totals[figure] for scores in seeds], float)
 
 
-def _resampled(seeds: Sequence[Scores], figure: str) -> np.ndarray:
-    """The figure in each resample. The draws depend only on the counts, so all variants get the same."""
-    totals = _totals(seeds, figure)
-    by_seed = np.tensordot(draws(totals.shape[1]), totals, (1, 1))  # [resample, seed, 2]
-    sums = (draws(len(seeds), SEED + 1)[..., None] * by_seed).sum(axis=1)
-    with np.errstate(invalid="ignore", divide="ignore"):  # a resample may hold no table, say
-        return sums[:, 0] / sums[:, 1]
+def _has_figure(totals: np.ndarray) -> np.ndarray:
+    """[document]"""
+    return np.any(totals[..., 1] > 0, axis=0)
+
+
+def _linearised(totals: np.ndarray) -> tuple[float, np.ndarray]:
+    """A ratio of sums, and deviations [seed, document] whose mean varies as it does (the delta method)."""
+    above, below = totals[..., 0], totals[..., 1]
+    value = float(above.sum() / below.sum())
+    return value, (above - value * below) / below.mean()
+
+
+def _interval(value: float, deviations: np.ndarray) -> list[float] | None:
+    """A t-interval from two-way analysis of variance, with Satterthwaite's degrees of freedom."""
+    if deviations.size == 1:
+        return None
+    if 1 in deviations.shape:
+        variance, freedom = deviations.var(ddof=1), deviations.size - 1.0
+    else:
+        seeds, documents = deviations.shape
+        by_seed, by_document = deviations.mean(axis=1), deviations.mean(axis=0)
+        residuals = deviations - by_seed[:, None] - by_document  # the deviations' own mean is 0
+        # The mean squares of seeds, documents and the residual, and their degrees of freedom.
+        freedoms = np.array([seeds - 1, documents - 1, (seeds - 1) * (documents - 1)])
+        sums = [documents * (by_seed**2).sum(), seeds * (by_document**2).sum(), (residuals**2).sum()]
+        squares = np.array(sums) / freedoms
+        # The first two each contain the residual, which must count once. One that is below it adds nothing.
+        counts = squares[:2] > squares[2]
+        terms = squares * [*counts, 1 - counts.sum()]
+        variance = terms.sum()
+        freedom = max(variance**2 / (terms**2 / freedoms).sum(), freedoms.min()) if variance else 1.0
+    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * np.sqrt(variance / deviations.size)
+    return [round(float(end), DIGITS) for end in (value - half, value + half)]

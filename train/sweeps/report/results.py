@@ -12,13 +12,15 @@ from pydantic_core import to_jsonable_python
 
 from eval.scorer import PROFILES
 from eval.summary import LONG_METRICS
+from ucr.bounds import NonNegativeFloat
 from ucr.errors import InputError
 from ucr.settings import build
 from ucr.store.files import read_json, write_json, write_text
 
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # of the manifest and the results. Version 1 lacks the keys that have defaults.
+RECORD_VERSION = 1
 MANIFEST, RECORD, RESULTS = "sweep.json", "trial.json", "results.json"
 
 Total = tuple[float, float]  # a document's share of a figure's numerator and denominator
@@ -51,8 +53,12 @@ class _Described:
     name: str
     about: str
     overrides: list[str]  # that all variants share
-    variants: dict[str, list[str]]  # each one's own; the first is the baseline
+    variants: dict[str, list[str]]  # each one's own
     figures: Annotated[list[str], Field(min_length=1)]
+    # What each variant is compared with, where that is not the first.
+    baselines: dict[str, str] = field(default_factory=dict)
+    # The figures that get differences, each with its margin. By default it is the first, with none.
+    margins: dict[str, NonNegativeFloat] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,7 +70,7 @@ class SweepManifest(_Described):
 class TrialRecord:
     """Of a trial."""
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = RECORD_VERSION
     finished: dict[str, dict[str, Any]] = field(default_factory=dict)  # each step's settings, by its folder
     errors: list[str] = field(default_factory=list)
 
@@ -99,6 +105,8 @@ class Results(_Described):
     scores: Annotated[list[Scores], Field(min_length=1)]
 
     def __post_init__(self) -> None:
+        if unknown := {*self.margins} - {*self.figures}:
+            raise InputError(f"there is a margin for {min(unknown)}, but no scores; make the results again")
         for scores in self.scores:
             counts = {
                 len(x) for other in self.of(scores.variant, scores.pages) for x in other.totals.values()
@@ -142,7 +150,8 @@ def write_manifest(folder: Path, manifest: SweepManifest) -> None:
 
 
 def read_record(trial: Path) -> TrialRecord:
-    return _read(TrialRecord, trial / RECORD) if (trial / RECORD).exists() else TrialRecord()
+    path = trial / RECORD
+    return _read(TrialRecord, path, RECORD_VERSION) if path.exists() else TrialRecord()
 
 
 def read_results(path: Path) -> Results:
@@ -232,10 +241,10 @@ def _training(run: Path) -> Training:
         ) from None
 
 
-def _read(schema: type[T], path: Path) -> T:
+def _read(schema: type[T], path: Path, newest: int = FORMAT_VERSION) -> T:
     stored = read_json(path)
     if "format_version" not in stored:
         raise InputError(f"{path} is not from a sweep; move it, or name another path")
-    if stored["format_version"] != FORMAT_VERSION:
+    if stored["format_version"] not in range(1, newest + 1):
         raise InputError(f"{path}: format version {stored['format_version']} is unknown here; upgrade ucr")
-    return build(schema, stored, path)
+    return build(schema, stored | {"format_version": newest}, path)

@@ -6,16 +6,16 @@ from itertools import product
 
 from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
 from eval.report.tables import ReportTable, label, records, show
-from train.sweeps.report.intervals import Estimate, estimate, paired
+from train.sweeps.report.intervals import FEWEST_SEEDS, Estimate, estimate, paired, verdict
 from train.sweeps.report.results import COSTS, Results
 
 
 def sections(results: Results) -> dict[str, ReportTable]:
     """By their titles: one for each length of document, the paired differences, and the trainings."""
     found = {title(results, pages): _table(results, pages) for pages in results.lengths}
-    baseline, figure = next(iter(results.variants)), results.figures[0]
-    if (differences := _differences(results, baseline, figure)).rows:
-        found[f"{figure}, minus that of {baseline}"] = differences
+    for figure, margin in (results.margins or {results.figures[0]: 0.0}).items():
+        if (differences := _differences(results, figure, margin)).rows:
+            found[f"Differences in {figure}, with a margin of {margin:g}"] = differences
     if results.trainings:
         found["Training"] = records(map(asdict, results.trainings))
     return found
@@ -31,15 +31,20 @@ def notes(results: Results) -> list[str]:
     benches, devices = (
         ", ".join(sorted({getattr(x, key) for x in results.scores})) for key in ("bench", "device")
     )
-    drawn = "seeds and documents"
+    varying = "seeds and documents"
     if len({scores.seed for scores in results.scores}) == 1:
-        drawn = "documents. With one seed, they leave out how much trainings vary"
+        varying = "documents. With one seed, they leave out how much trainings vary"
     found = [
         f"Bench: {benches}. Device: {devices}.",
-        f"In brackets are {CONFIDENCE:.0%} intervals, from resampling {drawn}.",
+        f"In brackets are {CONFIDENCE:.0%} t-intervals over {varying}.",
     ]
-    if any(scores.documents < FEWEST_DOCUMENTS for scores in results.scores):
-        found.append(f"Those of fewer than {FEWEST_DOCUMENTS} documents are too narrow, and give no verdict.")
+    if len(results.variants) > 1:
+        found.append(
+            "A difference is the variant minus its baseline, paired by seed and document. It is better or "
+            "worse if its interval excludes 0, else the same if the interval lies within the margin, and "
+            f"else unclear. A verdict needs {FEWEST_DOCUMENTS} documents, and is marked if it has fewer than "
+            f"{FEWEST_SEEDS} seeds."
+        )
     if {"step_ms", "seconds_per_page"} & {*results.figures}:
         found.append("Times are a document's share of its batch's, with encoding and prefill.")
     if results.missing:
@@ -82,14 +87,15 @@ def _table(results: Results, pages: int | None) -> ReportTable:
     return ReportTable(["variant", "seeds", *map(label, results.figures)], rows)
 
 
-def _differences(results: Results, baseline: str, figure: str) -> ReportTable:
+def _differences(results: Results, figure: str, margin: float) -> ReportTable:
     rows = []
     for variant, pages in product(results.variants, results.lengths):
+        baseline = results.baselines.get(variant, next(iter(results.variants)))
         sides = results.of(baseline, pages), results.of(variant, pages)
         if variant != baseline and (gap := paired(*sides, figure)):
-            cell = _cell(Estimate(gap["difference"], gap["interval"]), figure, "+")
-            rows.append([variant, show(pages), cell.replace("\n", " "), gap["verdict"]])
-    return ReportTable(["variant", "pages", "difference", "verdict"], rows)
+            cell = _cell(gap.estimate, figure, "+").replace("\n", " ")
+            rows.append([variant, baseline, show(pages), cell, verdict(gap, figure, margin)])
+    return ReportTable(["variant", "baseline", "pages", "difference", "verdict"], rows)
 
 
 def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
