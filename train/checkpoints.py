@@ -33,7 +33,7 @@ from ucr.store.runs import RUN_RECORD as RECORD
 FORMAT_VERSION = 3
 ROUTERS = "routers.safetensors"  # as they were distilled, before the first step
 # The values that a run of format 2 had for keys that it did not know.
-FORMAT_2_SETTINGS = {"lora.mlp": True, "link_weight": 1}
+FORMAT_2_SETTINGS = {"lora.mlp": True, "link_weight": 1, "mtp.weights": "progressive"}
 
 
 @dataclass(frozen=True)

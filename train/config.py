@@ -117,6 +117,8 @@ class DraftConfig:
         None  # a chain goes on while it is likelier than this; by default from the final loss
     )
     lr_scale: PositiveFloat = 1.0  # times optimizer.lr; the P-MTP paper has 5
+    # Of each depth's loss: the paper's, or 1 everywhere, which is its baseline.
+    weights: Literal["progressive", "uniform"] = "progressive"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -220,6 +222,10 @@ class TrainConfig:
             (
                 self.link_weight != 1 and self.objective != "next_token",
                 "link_weight is for objective=next_token; set it to 1",
+            ),
+            (
+                self.mtp.weights != "progressive" and self.objective != "next_token",
+                "mtp.weights is for objective=next_token; set it to progressive",
             ),
             (self.lora.experts and not self.lora.rank, "lora.experts needs a rank; set lora.rank=16"),
             (self.lora.rank and "decoder" in self.freeze, "LoRA trains the decoder; take it out of freeze"),

@@ -36,7 +36,14 @@ def progressive_weights(losses: Tensor) -> Tensor:
 
 
 def draft_sums(
-    decoder: Decoder, hidden: Tensor, losses: Tensor, labels: Tensor, supervised: Tensor, shards: Shards
+    decoder: Decoder,
+    hidden: Tensor,
+    losses: Tensor,
+    labels: Tensor,
+    supervised: Tensor,
+    shards: Shards,
+    *,
+    progressive: bool,
 ) -> tuple[Tensor, Tensor]:
     """The weighted loss of depths 1 to K, and the chains [K] that are right so far. Both are sums.
 
@@ -53,12 +60,14 @@ def draft_sums(
         loss, hit = losses_and_hits(decoder, hidden, wanted)
         by_depth.append(loss)
         hits.append(hit)
-    losses = torch.stack(by_depth, 1)
+    losses, right = torch.stack(by_depth, 1), torch.stack(hits).cumprod(0).sum(1)
+    if not progressive:
+        return losses[:, 1:].sum(), right
     with torch.no_grad():  # or the model could lower its loss by lowering the weights
         placed = losses.new_zeros(tokens, config.depth + 1).index_put((supervised,), losses)
         # ω₂ reads up to K tokens on, which another rank may have.
         weights = progressive_weights(shards.gather(placed))[shards.mine][supervised]
-    return (weights * losses)[:, 1:].sum(), torch.stack(hits).cumprod(0).sum(1)
+    return (weights * losses)[:, 1:].sum(), right
 
 
 def confidence_gate(loss: float, depth: int) -> float:

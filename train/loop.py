@@ -142,7 +142,7 @@ def _objective(model: Model, config: TrainConfig) -> Objective:
         return Grpo(config.grpo)
     if config.objective in READING_AIDS:
         return READING_AIDS[config.objective](model)
-    return NextToken(config.link_weight)
+    return NextToken(config.link_weight, progressive=config.mtp.weights == "progressive")
 
 
 @contextmanager

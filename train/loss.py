@@ -49,10 +49,13 @@ class Passes:
 
 
 class NextToken:
-    """The marks by which the model's dialect links blocks count `link_weight` times."""
+    """The marks by which the model's dialect links blocks count `link_weight` times.
 
-    def __init__(self, link_weight: float = 1) -> None:
-        self._link_weight = link_weight
+    The losses of a draft block have P-MTP's weights if `progressive`, and otherwise all count once.
+    """
+
+    def __init__(self, link_weight: float = 1, *, progressive: bool = True) -> None:
+        self._link_weight, self._progressive = link_weight, progressive
 
     def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
         return self.of_states(passes, passes.hidden(row), row, totals)
@@ -74,7 +77,9 @@ class NextToken:
             objective = objective + (self._link_weight - 1) * figures["link_loss"]
         if not trains_drafts(decoder):
             return objective, figures
-        loss, right = draft_sums(decoder, hidden, losses, row.labels, supervised, shards)
+        loss, right = draft_sums(
+            decoder, hidden, losses, row.labels, supervised, shards, progressive=self._progressive
+        )
         figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
         return objective + figures["mtp_loss"], figures
 

@@ -13,7 +13,7 @@ from support import NANO_HPD, ROOT, nano_pages, nano_row, random_hpd
 from train import logits as logits_module
 from train.batches import Totals
 from train.drafts import confidence_gate
-from train.loss import Learner
+from train.loss import Learner, NextToken
 from ucr.document import Block, Page
 from ucr.model.adapting import switch_mtp
 from ucr.model.loading import load_model
@@ -22,7 +22,7 @@ DEPTH = 3
 TINY = [f"model={ROOT / 'tests/data/tiny'}", "forks=true", "mtp.depth=2"]
 
 
-def reference(model, row):
+def reference(model, row, progressive):
     """Branch by branch and token by token: the loss of all depths, and each depth's right chains."""
     decoder, eos = model.decoder, model.config.eos_token
     features = torch.cat([model.encode(images, len(images)) for images in row.images])
@@ -46,12 +46,14 @@ def reference(model, row):
         for t, k in q:
             path = math.prod(q[t, j].item() for j in range(k))
             nearer = math.prod(q[t + j, k - j].item() for j in range(1, k + 1))
-            loss = loss - path * nearer * q[t, k].log()
+            loss = loss - (path * nearer if progressive else 1) * q[t, k].log()
     return loss, right
 
 
-@pytest.mark.parametrize(("forks", "recomputed"), [(True, False), (False, True)])
-def test_the_progressive_loss_follows_its_definition(forks, recomputed, monkeypatch):
+@pytest.mark.parametrize(
+    ("forks", "recomputed", "progressive"), [(True, False, True), (False, True, True), (True, False, False)]
+)
+def test_the_loss_follows_its_definition(forks, recomputed, progressive, monkeypatch):
     # Trained, because under random weights the deeper terms are nearly 0 and any chain would pass.
     model = load_model(NANO_HPD, forks=forks)
     switch_mtp(model, replace(model.config.decoder.mtp, depth=DEPTH))
@@ -59,11 +61,11 @@ def test_the_progressive_loss_follows_its_definition(forks, recomputed, monkeypa
     blocks = (Block("text", "Short one.", (31, 62, 343, 125)), Block("text", "A", (31, 187, 62, 250)))
     row = nano_row(model, [Page(1, blocks)], [Page(1, blocks[:1]), Page(2)])
     weights = list(model.decoder.parameters())
-    wanted, right = reference(model, row)
+    wanted, right = reference(model, row, progressive)
 
     monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 7)
     model.decoder.checkpointing, totals = recomputed, Totals.of(row.samples)
-    figures = Learner(model)(row, totals)[1]
+    figures = Learner(model, NextToken(progressive=progressive))(row, totals)[1]
     found = (figures["loss"] + figures["mtp_loss"]) * totals.supervised_tokens
     assert figures["mtp_loss"] > 0.01 and right[-1] > 0
     assert (figures["mtp_accuracy"] * totals.supervised_tokens).tolist() == pytest.approx(right)
@@ -77,6 +79,19 @@ def test_the_loss_does_not_depend_on_packing():
     totals = Totals.of((packed := nano_row(model, *documents)).samples)
     apart = sum(Learner(model)(nano_row(model, x), totals)[1]["mtp_loss"] for x in documents)
     torch.testing.assert_close(Learner(model)(packed, totals)[1]["mtp_loss"], apart, atol=0, rtol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_run_takes_uniform_weights(tmp_path):
+    one_step = [*TINY, "trainer.engine=torch", "trainer.max_steps=1"]
+    progressive, uniform = (
+        train(tmp_path / x, *one_step, f"mtp.weights={x}")[0] for x in ("progressive", "uniform")
+    )
+    # A random model is unsure of every token, so P-MTP gives its drafts nearly no weight.
+    assert (
+        uniform["loss"] == progressive["loss"]
+        and uniform["mtp_loss"] > uniform["loss"] > 100 * progressive["mtp_loss"]
+    )
 
 
 def test_the_gate_rises_with_the_loss_up_to_one():
