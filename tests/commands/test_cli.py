@@ -71,7 +71,7 @@ def test_linked_figures_are_saved(tmp_path):
         ("train", "data is not set"),
         ("train +exp=nano_srswa", "outputs/quickstart/base/model: no such folder"),
         ("train +exp=smoke trainer.max_step=1", "unknown config key 'trainer.max_step'"),
-        ("train +exp=smoke +attention.windw=1", "unknown key 'windw'"),
+        ("train +exp=smoke +attention.windw=1", "unknown config key 'attention.windw'"),
         ("train +exp=smoke attention=flash", "rswa"),
         ("train data=gone", "gone: no data set"),
         ("eval bench=marathon", "make quickstart"),
