@@ -53,6 +53,10 @@ def interrupted(out, *overrides, at_step):
 def assert_same_run(a, b, tolerance):
     for key in ("step", "tokens", "loss", "balance_loss", "grad_norm"):
         assert [row[key] for row in a] == pytest.approx([row[key] for row in b], abs=tolerance), key
+    # Rounding may swap two blocks whose scores tie, and a run that was extended has logged a last step more.
+    for x, y in zip(a, b, strict=True):
+        if "sieve_recall" in x.keys() & y.keys():
+            assert x["sieve_recall"] == pytest.approx(y["sieve_recall"], abs=10 * tolerance)
 
 
 def torchrun(count, *arguments, cwd):

@@ -23,6 +23,7 @@ Component = Literal[
 LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
 FREE_KEYS = (
     *("out", "name", "plugins", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
+    "sieve.recall_every",
     *("trainer.max_steps", "trainer.save_every", "trainer.keep_checkpoints"),
     *("trainer.kernels", "trainer.activation_checkpointing", "trainer.feature_cache", "trainer.workers"),
 )
@@ -93,6 +94,7 @@ class SieveConfig:
     distil_steps: NonNegativeInt = 300  # for each router
     distil_samples: PositiveInt = 16
     bias_steps: NonNegativeInt = 1000  # over which the bias of new routers then grows from nothing
+    recall_every: NonNegativeInt = 10  # steps between two logs of `sieve_recall`; 0 is never
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,19 +19,16 @@ from torch import Tensor
 from train.batches import Row
 from train.config import TrainConfig
 from train.features import Features
+from train.recall import mean_recall, recall_sums
 from train.samples import Samples
 from ucr.attention.config import AttentionConfig
 from ucr.attention.gate import block_starts, page_gate
-from ucr.attention.keys import Route, RowKeys
-from ucr.attention.layout import Layout
+from ucr.attention.observing import Attended, block_masses, summed_weights
 from ucr.attention.ranges import key_ranges
 from ucr.attention.rotary import Rotary
-from ucr.attention.shards import Shards
 from ucr.attention.sieve import Router
 from ucr.model.base import Model
 from ucr.model.decoder import Decoder
-from ucr_kernels import Ranges
-from ucr_kernels.reference import dense_mask
 
 log = logging.getLogger(__name__)
 
@@ -101,31 +98,6 @@ def _rows(model: Model, sets: Sequence[Samples], config: TrainConfig) -> list[Ro
     return rows
 
 
-class _Watched(RowKeys):
-    """Attends as usual, and notes how much attention some queries give to each key in some blocks."""
-
-    def __init__(self, decoder: Decoder, layout: Layout, queries: Tensor, blocks: Tensor) -> None:
-        config = decoder.config.attention
-        super().__init__(config, layout, Shards([len(layout)]), decoder.backend)
-        self.attention: list[Tensor] = []  # for each layer [Q, B, S]
-        self._queries, self._blocks = queries, blocks
-        self._mask = _mask(config, layout, queries)
-
-    def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
-        heads, width = q.shape[1:]
-        total = torch.zeros_like(self._mask)
-        for head in range(heads):  # one at a time, since [heads, Q, T] would be large
-            logits = q[self._queries, head].float() @ k[:, head * k.shape[1] // heads].float().T
-            total += (logits * width**-0.5 + self._mask).softmax(-1)
-        self.attention.append(total[:, self._blocks] / heads)
-        return super().attend(layer, q, k, v, route)
-
-
-def _mask(config: AttentionConfig, layout: Layout, queries: Tensor) -> Tensor:
-    """[Q, T]: 0 in a query's ranges, and -inf elsewhere."""
-    return dense_mask(Ranges(key_ranges(config, layout)[queries]), None, len(layout), torch.float32)
-
-
 def _watch(
     decoder: Decoder, row: Row, features: Tensor, student: AttentionConfig, generator: torch.Generator
 ) -> Lesson | None:
@@ -140,15 +112,18 @@ def _watch(
     blocks = gate.starts[index, None] + torch.arange(student.block_size, device=device)  # [B, S]
     tokens = torch.cat([queries, blocks.flatten()])
 
-    keys, inputs = _Watched(decoder, layout, queries, blocks), list[Tensor]()
-    with ExitStack() as hooks:
+    inputs, masses, bounds = list[Tensor](), list[Tensor](), key_ranges(student, layout)[queries]
+
+    def observe(attended: Attended) -> None:
+        weights = summed_weights(attended.q[queries], attended.k, attended.mask(queries))
+        summed = block_masses(weights, bounds, gate.starts[index], student.block_size)
+        masses.append(summed * offered / decoder.config.heads)
+
+    with ExitStack() as hooks, decoder.observed_by(observe):
         for name, module in decoder.layers.named_modules():
             if name.endswith(".input_layernorm"):
                 hooks.enter_context(module.register_forward_hook(lambda _, __, x: inputs.append(x[tokens])))
-        decoder.run(decoder.embed(row.ids, row.is_image, features), keys)
-    # A key that the window shows anyway is no reason to select its block.
-    is_gained = _mask(student, layout, queries).isinf()[:, blocks] & offered[..., None]
-    masses = [(attention * is_gained).sum(-1) for attention in keys.attention]
+        decoder(decoder.embed(row.ids, row.is_image, features), layout)
     whole = Rotary.of(layout, student.scheme, student.router_dim, decoder.config.rope_theta, torch.float32)
     return Lesson(inputs, masses, offered, Rotary(whole.cos[tokens], whole.signed_sin[tokens]))
 
@@ -186,11 +161,11 @@ def _fit(router: Router, lessons: Sequence[Lesson], steps: int) -> None:
 @torch.no_grad()
 def _recall(router: Router, lessons: Sequence[Lesson]) -> float:
     """The share of the offered blocks' attention that goes to those which the router selects."""
-    dtype, kept, total = router.head_cls.dtype, 0.0, 0.0
+    dtype, sums = router.head_cls.dtype, []
     router.float()
     for lesson in lessons:
         mass = lesson.masses[router.layer]
         chosen = _scores(router, lesson).topk(min(router.config.top_k, mass.shape[1])).indices
-        kept, total = kept + float(mass.gather(1, chosen).sum()), total + float(mass.sum())
+        sums.append(recall_sums(mass, chosen))
     router.to(dtype)
-    return kept / total if total else 1.0
+    return mean_recall(torch.stack(sums).sum(0, keepdim=True))

@@ -15,7 +15,9 @@ import torch.distributed as dist
 from torch import Tensor
 
 from train.config import SieveConfig
+from train.recall import dense_recall_sums
 from ucr.attention.config import NO_BIAS
+from ucr.attention.observing import Attended
 from ucr.attention.sieve import Entmax15, Router
 from ucr.errors import InputError
 from ucr.model.base import Model
@@ -108,6 +110,22 @@ class Sieve:
         finally:
             for router in self._routers:
                 router.observer = None
+
+    def measures_recall(self, step: int, last_step: int) -> bool:
+        every = self._config.recall_every
+        return bool(self._routers and every) and (step in (1, last_step) or step % every == 0)
+
+    @contextmanager
+    def watch_recall(self) -> Iterator[Tensor]:
+        """Yield this rank's share of each layer's `recall_sums` [layers, 2], which forward passes add to."""
+        decoder = self._model.decoder
+        sums = torch.zeros(len(self._routers), 2, device=decoder.device)
+
+        def observe(attended: Attended) -> None:
+            sums[attended.layer] += dense_recall_sums(decoder.config.attention, attended)
+
+        with decoder.observed_by(observe):
+            yield sums
 
     def finish_step(self, sums: Tensor) -> dict[str, float]:
         """Move the scales towards a support of K, and return the step's figures. All ranks call this."""

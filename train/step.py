@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import nullcontext
 from dataclasses import asdict
 from random import Random
 from typing import Any
@@ -19,6 +20,7 @@ from train.grpo import Grpo
 from train.grpo.rewards import summarise
 from train.grpo.rollouts import rollout_engine
 from train.loader import Loader, PlannedRow
+from train.recall import mean_recall
 from train.sieve import Sieve
 from train.stream import Planned
 from ucr.runtime.ranks import SharedError
@@ -46,9 +48,15 @@ def take_step(
 
     shares: dict[str, Tensor] = {}
     counts = sieve.new_sums()
+    watch_recall = (
+        sieve.watch_recall if sieve.measures_recall(step, config.trainer.max_steps) else nullcontext
+    )
     for row in mine:
-        with sieve.watch(counts):  # not around backward, which may run the layers again
+        # Not around backward, which may run the layers again.
+        with sieve.watch(counts), watch_recall() as recall:
             objective, figures = engine.module(load(row), totals)
+        if recall is not None:
+            figures["sieve_recall"] = recall
         engine.backward(objective, is_last_row=row is mine[-1])
         shares = {name: share.detach().float() + shares.get(name, 0) for name, share in figures.items()}
     sums = _sum_over_ranks(shares)
@@ -62,6 +70,8 @@ def take_step(
         )
 
     found: dict[str, Any] = {name: total.tolist() for name, total in sums.items()} | sieve.finish_step(counts)
+    if "sieve_recall" in sums:
+        found["sieve_recall"] = mean_recall(sums["sieve_recall"])
     if "expert_load" in sums:
         found["expert_load_max"] = float(sums["expert_load"].max())
         found["idle_experts"] = int((sums["expert_load"] == 0).sum())

@@ -19,7 +19,7 @@ from ucr.attention import sieve
 from ucr.model.loading import load_model
 
 ONE_PAGE = ["split=pages", "trainer.row_tokens=500", "trainer.rows_per_step=1", "trainer.workers=0"]
-ONE_PAGE += ["trainer.max_steps=2", "trainer.engine=torch", "synthetic_pages=2"]
+ONE_PAGE += ["trainer.max_steps=2", "trainer.engine=torch", "synthetic_pages=2", "sieve.recall_every=0"]
 BF16 = ["trainer.precision=bf16", "trainer.activation_checkpointing=true"]
 CONTROLLED = ["sieve.controller=true", "sieve.anneal_from=4", "sieve.anneal_steps=2"]
 HPD = ["dialect=hpd", "forks=true", "mtp.depth=2", "attention=rswa"]
@@ -64,9 +64,16 @@ def test_a_layer_never_waits(device, tmp_path):
 
 
 @on_pretend_gpu
+def test_measuring_the_recall_neither_waits_nor_uploads(device, tmp_path):
+    plain, measured = (last_step(device, tmp_path / str(n), *BF16, f"sieve.recall_every={n}") for n in (0, 1))
+    assert (measured.waits, measured.uploads) == (plain.waits, plain.uploads), measured
+    assert 0 < measured.launches.total() - plain.launches.total() <= 300, (plain.launches.total(), measured)
+
+
+@on_pretend_gpu
 def test_the_kernels_give_the_losses_and_gradients_of_the_cpu(device, tmp_path):
     settings = [tiny_model(tmp_path / "base", heads=1, kv_heads=1), *ONE_PAGE, "trainer.max_steps=1"]
-    settings += ["attention.top_k=2"]
+    settings += ["attention.top_k=2", "sieve.recall_every=1"]
     with training_on(device) as steps:
         found = train(tmp_path / "gpu", *settings)
     with training_on(torch.device("cpu")):

@@ -1,7 +1,7 @@
 """Where a pass finds its keys: in its own packed row, or in the caches of the prompts that it continues."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from torch import Tensor
 from ucr.attention.config import AttentionConfig
 from ucr.attention.gate import Candidates, block_starts, page_gate
 from ucr.attention.layout import Layout
+from ucr.attention.observing import Attended, Observer
 from ucr.attention.plan import Plan
 from ucr.attention.ranges import key_ranges
 from ucr.attention.shards import Shards
@@ -41,7 +42,15 @@ class Route(NamedTuple):
 class RowKeys:
     """Teacher forcing. With `shards`, `layout` is the whole row's, and the tensors are this rank's tokens."""
 
-    def __init__(self, config: AttentionConfig, layout: Layout, shards: Shards, backend: str) -> None:
+    def __init__(
+        self,
+        config: AttentionConfig,
+        layout: Layout,
+        shards: Shards,
+        backend: str,
+        observers: Sequence[Observer] = (),
+    ) -> None:
+        self._whole, self._observers = layout, observers
         self.layout, self._shards, self._backend = layout[shards.mine], shards, backend
         self._ranges = Ranges(key_ranges(config, layout))
         if config.visibility.selects:
@@ -59,7 +68,12 @@ class RowKeys:
             selection = replace(
                 selection, index=shards.gather(selection.index), bias=shards.gather(selection.bias)
             )
-        attend = partial(attention, ranges=self._ranges, selection=selection, backend=self._backend)
+
+        def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+            for observe in self._observers:
+                observe(Attended(layer, q, k, self._whole, self._ranges, selection))
+            return attention(q, k, v, self._ranges, selection, backend=self._backend)
+
         return shards.attend(attend, q, k, v)
 
 

@@ -1,6 +1,7 @@
 """One Llama-style decoder for every family and every attention rule."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from functools import partial
 from itertools import pairwise
@@ -13,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 from ucr.attention.cache import Cache, Rows
 from ucr.attention.keys import CachedKeys, RowKeys
 from ucr.attention.layout import Layout, PageTracker
+from ucr.attention.observing import Observer
 from ucr.attention.plan import Feed, Plan
 from ucr.attention.rotary import Rotary
 from ucr.attention.shards import Shards
@@ -46,6 +48,7 @@ class Decoder(nn.Module):
             DraftBlock(config.hidden_size, config.mtp.mlp_size, config.norm_eps) if config.mtp else None
         )
         self.new_rows: NewRows | None = None  # only while added tokens are trained
+        self._observers: list[Observer] = []
         # transformers' MoE block leaves its gate and its stacked experts uninitialised.
         for name, weight in self.named_parameters():
             if ".experts." in name or ".gate." in name:
@@ -87,7 +90,17 @@ class Decoder(nn.Module):
 
         With `shards`, x and the result are this rank's tokens, and `layout` is still the whole row's.
         """
-        return self.run(x, RowKeys(self.config.attention, layout, shards or Shards([len(x)]), self.backend))
+        shards = shards or Shards([len(x)])
+        return self.run(x, RowKeys(self.config.attention, layout, shards, self.backend, self._observers))
+
+    @contextmanager
+    def observed_by(self, observer: Observer) -> Iterator[None]:
+        """Show it each layer of `forward`. A later backward pass that runs layers again does not."""
+        self._observers.append(observer)
+        try:
+            yield
+        finally:
+            self._observers.remove(observer)
 
     def logits(self, hidden: Tensor) -> Tensor:
         """[..., C] -> [..., vocab] in float32."""
