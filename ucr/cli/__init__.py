@@ -10,15 +10,22 @@ from typing import Annotated, Literal
 import typer
 
 from ucr.attention.rules import load_for_command
+from ucr.cli.inspecting import inspect
 from ucr.cli.options import (
     Backend,
     Batch,
     Device,
+    Dpi,
     Dtype,
+    Forks,
     Graphs,
+    MaxPageTokens,
     Memory,
+    Mode,
     Model,
     OcrModels,
+    PageRanges,
+    Password,
     Plugins,
     Style,
     Workers,
@@ -31,7 +38,6 @@ from ucr.cli.options import (
 from ucr.console import show_error, show_logs
 from ucr.engine.options import TIMEOUT, Decoding, Draft
 from ucr.errors import InputError
-from ucr.model.config import ImageMode
 from ucr.model.sources import DEFAULT_MODEL
 from ucr.serve.options import Serving
 from ucr.store.files import make_folder
@@ -54,19 +60,11 @@ def parse(
     each: Annotated[
         bool, typer.Option("--each", help="Write a result for each image and PDF of a folder.")
     ] = False,
-    pages: Annotated[str | None, typer.Option(help="Pages to read, such as 3,5-9.")] = None,
-    password: Annotated[str | None, typer.Option(help="Password of locked PDFs.")] = None,
+    pages: PageRanges = None,
+    password: Password = None,
     style: Style = "clean",
-    dpi: Annotated[
-        int | None,
-        typer.Option(
-            min=18, max=1200, help="At which PDFs are rendered: 144, or 300 for Baidu's checkpoints."
-        ),
-    ] = None,
-    image_mode: Annotated[
-        ImageMode | None,
-        typer.Option(help="Unlimited family: one view a page (tiny to large), or tiles too (gundam)."),
-    ] = None,
+    dpi: Dpi = None,
+    image_mode: Mode = None,
     device: Device = None,
     dtype: Dtype = None,
     boxes: Annotated[
@@ -97,13 +95,9 @@ def parse(
         of_decoding("Pages in each of the parts that are read side by side; 0 is one part.", min=0),
     ] = None,
     reuse: Annotated[bool, of_decoding("Start a horizon chunk from the KV of its border.")] = True,
-    forks: Annotated[
-        bool | None, of_decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
-    ] = None,
+    forks: Forks = None,
     max_forks: Annotated[int, of_decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
-    max_page_tokens: Annotated[
-        int | None, of_decoding("Cut a page off at so many tokens. It can only lower the model's cap.", min=1)
-    ] = None,
+    max_page_tokens: MaxPageTokens = None,
     page_by_page: Annotated[
         bool, of_decoding("Give a multi-page model each page in a prompt of its own.")
     ] = False,
@@ -254,6 +248,9 @@ def convert(
         except InputError as error:
             show_error(error)
     raise typer.Exit(0 if written == len(files) else 1 if written else 2)
+
+
+app.command()(inspect)
 
 
 @app.command()

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ucr.model.config import Kernels
+from ucr.model.config import ImageMode, Kernels
 
 
 def _option(panel: str, text: str, min: float | None = None) -> Any:
@@ -22,6 +22,22 @@ speed = partial(_option, "Speed (the output stays the same)")
 Model = Annotated[str, typer.Option(help="A folder, a hub id, or granite-srswa.")]
 Plugins = Annotated[
     list[Path] | None, typer.Option("--plugin", help="A Python file that defines the model's attention rule.")
+]
+PageRanges = Annotated[str | None, typer.Option(help="Pages to read, such as 3,5-9.")]
+Password = Annotated[str | None, typer.Option(help="Password of locked PDFs.")]
+Dpi = Annotated[
+    int | None,
+    typer.Option(min=18, max=1200, help="At which PDFs are rendered: 144, or 300 for Baidu's checkpoints."),
+]
+Mode = Annotated[
+    ImageMode | None,
+    typer.Option(help="Unlimited family: one view a page (tiny to large), or tiles too (gundam)."),
+]
+Forks = Annotated[
+    bool | None, of_decoding("HPD-Parsing: decode a page's blocks side by side. By default as trained.")
+]
+MaxPageTokens = Annotated[
+    int | None, of_decoding("Cut a page off at so many tokens. It can only lower the model's cap.", min=1)
 ]
 Device = Annotated[str | None, typer.Option(help="Such as cpu or cuda:1; by default a GPU if any.")]
 Dtype = Annotated[

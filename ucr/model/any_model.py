@@ -6,6 +6,7 @@ from typing import Any, Self
 from tokenizers import Tokenizer
 from tokenizers.models import BPE
 
+from ucr.model.cells import Cell
 from ucr.model.config import FAMILIES, DecoderConfig, ModelConfig
 from ucr.model.processor import Processor, Size
 
@@ -42,6 +43,9 @@ class AnyProcessor(Processor):
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         return 0
+
+    def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
+        return []
 
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
         return min(SHOWN_SIDE / max(size), 1)

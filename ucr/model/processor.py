@@ -16,6 +16,7 @@ from ucr.document import Block, Dialect, get_dialect
 from ucr.document.dialects.hpd import branches
 from ucr.document.dialects.quoting import QUOTED, any_of, quote
 from ucr.errors import InputError
+from ucr.model.cells import Cell
 from ucr.model.config import ModelConfig
 
 Size = tuple[int, int]  # width and height in pixels
@@ -53,6 +54,10 @@ class Processor(ABC):
     @abstractmethod
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """How many rows `encode` gives for one page of this size."""
+
+    @abstractmethod
+    def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
+        """Where each of those rows stands on the page."""
 
     @abstractmethod
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:

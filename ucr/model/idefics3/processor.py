@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from math import ceil
+from math import ceil, isqrt
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from tokenizers import Tokenizer
 
 from ucr.bounds import PositiveInt
 from ucr.errors import InputError
+from ucr.model.cells import Cell, tile_by_tile
 from ucr.model.config import ModelConfig
 from ucr.model.processor import Processor, Size
 from ucr.settings import build
@@ -107,6 +108,12 @@ class Idefics3Processor(Processor):
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         columns, rows = self._splitting.grid(size)
         return (columns * rows + 1) * self._splitting.image_seq_len
+
+    def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
+        side = isqrt(self._splitting.image_seq_len)
+        return tile_by_tile("tiles", *self._splitting.grid(size), side) + tile_by_tile(
+            "global view", 1, 1, side
+        )
 
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
         return max(*self._splitting.grid(size), 1) * self._splitting.max_image_size.longest_edge / max(size)

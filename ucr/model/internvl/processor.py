@@ -7,6 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from ucr.errors import InputError
+from ucr.model.cells import Cell, tile_by_tile
 from ucr.model.config import ModelConfig
 from ucr.model.internvl import released
 from ucr.model.internvl.tiling import Tiling
@@ -34,12 +35,20 @@ class InternVLProcessor(Processor):
         # HPD-Parsing's own model_type is unconfirmed, so it is known by its keys.
         return super().recognises(released) or {"llm_config", "fork_token_id"} <= released.keys()
 
-    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+    @property
+    def _side(self) -> int:
+        """Of a tile, in tokens. A token is 2 x 2 patches."""
         patch = self.tower_settings.get("patch_size", PATCH_SIZE)
-        side = (
-            self.tiling.side // (patch if isinstance(patch, int) else patch[0]) // 2
-        )  # a token is 2 x 2 patches
-        return self.tiling.count(size) * side**2
+        return self.tiling.side // (patch if isinstance(patch, int) else patch[0]) // 2
+
+    def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
+        return self.tiling.count(size) * self._side**2
+
+    def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
+        columns, rows = self.tiling.grid(size)
+        cells = tile_by_tile("tiles", columns, rows, self._side)
+        has_thumbnail = self.tiling.count(size) > columns * rows
+        return cells + tile_by_tile("global view", 1, 1, self._side) if has_thumbnail else cells
 
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
         columns, rows = self.tiling.grid(size)

@@ -9,11 +9,12 @@ from tokenizers import Tokenizer
 from ucr.document import Dialect
 from ucr.document.dialects.hpd import Hpd
 from ucr.errors import InputError
+from ucr.model.cells import WHOLE_PAGE, Cell, cell_area, row_by_row
 from ucr.model.config import ModelConfig, ViewConfig
 from ucr.model.processor import Processor, Size
 from ucr.model.unlimited import released
 from ucr.model.unlimited.vendor import Defaults, read_defaults
-from ucr.model.unlimited.views import COMPRESSION, PATCH_SIZE, global_side, tile_grid
+from ucr.model.unlimited.views import COMPRESSION, PATCH_SIZE, global_side, padded_area, tile_grid
 
 
 class UnlimitedProcessor(Processor):
@@ -73,10 +74,22 @@ class UnlimitedProcessor(Processor):
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
         """The tiles' mosaic and the global view, each with a newline after every row, and a separator."""
-        views, patch = self.views, (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE)
-        columns, rows = tile_grid(size, views, pages_in_prompt)
-        tile, overview = (side // patch // COMPRESSION for side in (views.tile_size, global_side(views)))
+        (columns, rows), (tile, overview) = tile_grid(size, self.views, pages_in_prompt), self._sides()
         return rows * tile * (columns * tile + 1) + overview * (overview + 1) + 1
+
+    def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
+        (columns, rows), (tile, overview) = tile_grid(size, self.views, pages_in_prompt), self._sides()
+        area = WHOLE_PAGE if self.stretches_pages else padded_area(size, self.views)
+        return [
+            *row_by_row("tiles", WHOLE_PAGE, columns * tile, rows * tile),
+            *row_by_row("global view", area, overview, overview),
+            Cell("global view", cell_area(area, overview, overview, overview, overview), has_pixels=False),
+        ]
+
+    def _sides(self) -> tuple[int, int]:
+        """Of a tile and of the global view, in tokens."""
+        pixels = (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE) * COMPRESSION
+        return self.views.tile_size // pixels, global_side(self.views) // pixels
 
 
 PROCESSOR = UnlimitedProcessor

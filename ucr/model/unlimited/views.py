@@ -2,6 +2,7 @@
 
 from PIL import Image, ImageOps
 
+from ucr.model.cells import Area
 from ucr.model.config import ViewConfig
 
 COMPRESSION = 4  # SAM patches to a visual token, along each side
@@ -42,6 +43,14 @@ def global_view(image: Image.Image, config: ViewConfig, *, stretch: bool = False
     if max(image.size) >= 2 * size * min(image.size):  # so thin that the short side would round to nothing
         image = image.resize((size, 1) if image.width > image.height else (1, size))
     return ImageOps.pad(image, (size, size), Image.Resampling.BICUBIC, color=(127, 127, 127))
+
+
+def padded_area(size: tuple[int, int], config: ViewConfig) -> Area:
+    """What a padded global view covers. The page is centred in it, to a whole pixel."""
+    side = global_side(config)
+    width, height = (max(round(x / max(size) * side), 1) for x in size)
+    left, top = round((side - width) / 2), round((side - height) / 2)
+    return -left / width, -top / height, (side - left) / width, (side - top) / height
 
 
 def tiles(image: Image.Image, grid: Grid, config: ViewConfig) -> list[Image.Image]:
