@@ -164,10 +164,8 @@ def _log_metrics(metrics: dict[str, Any], config: EvalConfig) -> None:
     """The summary, and the text edit distance by page position as a curve."""
     name = f"{metrics['bench']['name']}-{config.out.resolve().name}"
     described = {key: metrics[key] for key in ("bench", "scorer", "model", "run", "predictions")}
-    if (run := start_wandb(config.wandb, config.out, name, described, job_type="eval")) is None:
-        return
-    with run:
-        run.define_metric("text_edit_by_position", step_metric="page")
+    with start_wandb(config.wandb, config.out, name, described, job_type="eval") as run:
+        run.plot_against("page", "text_edit_by_position")
         for group in metrics["by_position"]:
             run.log({"page": int(group["page"].split("-")[0]), "text_edit_by_position": group["text_edit"]})
         run.log({key: value for key, value in metrics["summary"].items() if value is not None})

@@ -7,6 +7,8 @@ import torch
 from hypothesis import settings
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+for name in [name for name in os.environ if name.startswith("WANDB_")]:
+    del os.environ[name]  # or a developer's WANDB_MODE=online would upload the tests' runs
 # A core for each test process, which the commands that tests launch inherit.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
+import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +16,14 @@ from pydantic_core import to_jsonable_python
 from train import ranks
 from train.config import TrainConfig
 from ucr.console import console, progress_bar
-from ucr.runtime.tracking import start_wandb
-from ucr.store.files import replace_file, writing
+from ucr.runtime.tracking import Tracker, start_wandb
+from ucr.store.files import replace_file, write_text, writing
 
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 STEPS, EVALUATIONS = "metrics.jsonl", "eval.jsonl"
+RUN_ID = "wandb/run-id.txt"
 # A figure is null if no sample has its kind of content, and absent from the lines of earlier releases.
 STRICT_SCORES = ("overall", "text_edit", "number_error_rate", "table_teds", "formula_edit")
 SCORES = (*STRICT_SCORES, "edit_distance", "loop_rate", "early_stop_rate")
@@ -38,6 +41,9 @@ class Logs:
     def has_evaluation(self, step: int) -> bool:
         return False
 
+    def stop(self, exit_code: int) -> None:
+        pass
+
 
 class _WrittenLogs(Logs):
     def __init__(self, config: TrainConfig, steps_done: int, stack: ExitStack) -> None:
@@ -45,8 +51,7 @@ class _WrittenLogs(Logs):
         # Lines that a killed run wrote after its last checkpoint are about to be written again.
         for name in (STEPS, EVALUATIONS):
             _cut_after(config.out / name, steps_done)
-        self._run = start_wandb(config.wandb, config.out, config.name, to_jsonable_python(config), "train")
-        stack.push(self._finish_wandb)
+        self._run = stack.enter_context(_start_run(config, is_resumed=steps_done > 0))
         self._bar = stack.enter_context(progress_bar())
         self._task = self._bar.add_task(config.name, total=self._steps, completed=steps_done, note="steps")
 
@@ -59,8 +64,7 @@ class _WrittenLogs(Logs):
             import wandb
 
             histogram = {"expert_load": wandb.Histogram(np.ravel(load), num_bins=16)} if load else {}
-            with self._surviving_wandb():
-                self._run.log(figures | histogram, step=step)
+            self._run.log(figures | histogram)
         note = f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
         if "reward" in figures:
             note = f"reward {figures['reward']:.4f}"
@@ -89,33 +93,33 @@ class _WrittenLogs(Logs):
             logged = {f"eval/{key}": figures[key] for key in (*keys, "tokens_per_step")}
             logged |= {f"eval/{key}_at_step_{first['step']}": value for key, value in initial.items()}
             logged["eval/predictions"] = wandb.Table(["reference", "prediction"], rows)
-            with self._surviving_wandb():
-                self._run.log(logged, step=step)
+            self._run.log(logged | {"step": step})
 
     def has_evaluation(self, step: int) -> bool:
         return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
 
-    def _finish_wandb(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if self._run:
-            with self._surviving_wandb():
-                self._run.finish(exit_code=int(error_type is not None))
-
-    @contextmanager
-    def _surviving_wandb(self) -> Iterator[None]:
-        """Slurm's SIGTERM also ends W&B's service process, and the run must still reach its checkpoint."""
-        import wandb
-
-        try:
-            yield
-        except (ConnectionError, wandb.Error) as error:
-            log.warning("W&B has stopped (%s), so figures go only to %s", error, self._out)
-            self._run = None
-            with suppress(ConnectionError, wandb.Error):
-                wandb.teardown()  # or it is tried at exit, with a traceback
+    def stop(self, exit_code: int) -> None:
+        """So that W&B does not show a training that was cut short as finished."""
+        self._run.finish(exit_code)
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:
         with writing(self._out / name), (self._out / name).open("a", encoding="utf-8") as file:
             file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
+
+
+def _start_run(config: TrainConfig, is_resumed: bool) -> Tracker:
+    """A training that resumes goes on in its W&B run."""
+    kept = config.out / RUN_ID
+    earlier = (
+        kept.read_text(encoding="utf-8", errors="replace").strip() if is_resumed and kept.exists() else ""
+    )
+    run_id = os.environ.get("WANDB_RUN_ID") or earlier or secrets.token_hex(4)
+    run = start_wandb(config.wandb, config.out, config.name, to_jsonable_python(config), "train", run_id)
+    if run:
+        write_text(kept, run_id + "\n")
+    # W&B drops a row whose own step is not past the last, as are those replayed after a checkpoint.
+    run.plot_against("step", "*")
+    return run
 
 
 @contextmanager

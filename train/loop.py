@@ -117,6 +117,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
                 if step > saved:
                     checkpoints.save(engine, Progress(step, loader.state, sieve.state))
                 log.warning(f"stopped by SIGTERM, and saved after step {step}; the same command goes on")
+                logs.stop(TERMINATED)
                 return TERMINATED
             if step >= trainer.max_steps:
                 break

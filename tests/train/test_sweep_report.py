@@ -1,14 +1,17 @@
 import json
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import stats
 
 from eval.report.tables import ReportTable
 from train.sweeps.report import report
 from train.sweeps.report.intervals import Difference, Estimate, estimate, paired, verdict
+from train.sweeps.report.plots import Dot, Row, arrange, plot
 from train.sweeps.report.results import Results, Scores, Training, read_results, write_results
 from train.sweeps.report.tables import fitted, sections
 from ucr import InputError
@@ -114,7 +117,7 @@ def test_each_variant_is_compared_with_its_baseline_in_each_figure_that_has_a_ma
 
 def test_results_of_version_1_open(tmp_path):
     write_results(path := tmp_path / "results.json", results(4))
-    added = ("baselines", "margins")
+    added = ("baselines", "margins", "points")
     stored = {key: value for key, value in json.loads(path.read_text()).items() if key not in added}
     path.write_text(json.dumps(stored | {"format_version": 1}))
     assert read_results(path) == results(4)
@@ -145,6 +148,7 @@ def test_a_wide_table_is_split_and_not_folded():
     table = ReportTable(["name", "one", "two", "three"], [["a", "1\n(0 to 2)", "2", "3"]])
     assert fitted(table, 33) == [table]
     assert [part.columns for part in fitted(table, 32)] == [["name", "one", "two"], ["name", "three"]]
+    assert [part.columns[2:] for part in fitted(table, 32, ["name", "one"])] == [["two"], ["three"]]
 
 
 def test_other_files_are_refused_and_kept(tmp_path):
@@ -161,3 +165,32 @@ def test_other_files_are_refused_and_kept(tmp_path):
         kept.write_text(json.dumps(stored | change))
         with pytest.raises(InputError, match=message):
             read_results(kept)
+
+
+def dots(**factors):
+    return [Dot(dict(zip(factors, values, strict=True)), []) for values in product(*factors.values())]
+
+
+def test_a_grid_is_plotted_against_its_numeric_factor_and_a_search_against_each():
+    assert arrange(dots(k=[4, 12], window=[32, 64, 128], one=[1])) == [Row("window", "k", {})]
+    assert arrange(dots(rule=["a", "b", "c"], k=[4, 12], gate=[True, False])) == [
+        Row("k", "rule", {"gate": gate}) for gate in (True, False)
+    ]
+    drawn = dots(lr=[0.1, 0.2, 0.3], k=[4, 12])[1:]
+    assert arrange(drawn) == [Row(key, None, {}, is_joined=False) for key in ("lr", "k")]
+
+
+@pytest.mark.slow
+def test_a_grids_plot_has_a_line_with_intervals_for_each_value(tmp_path, monkeypatch):
+    points = {f"{k}-{w}": {"top_k": k, "window": w} for k in (4, 12) for w in (128, 32, 64)}
+    found = [scores(EDITS / 2 + x["top_k"] / x["window"], name) for name, x in points.items()]
+    changes = {"variants": {name: [] for name in points}, "points": points, "scores": found}
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda canvas, path, **_: drawn.append(canvas) or path.touch())
+    plot(replace(results(4), **changes), tmp_path / "plot.png")
+    axes = drawn[0].axes[0]
+    assert (axes.get_xlabel(), [line.get_label() for line in axes.lines]) == ("window", ["4", "12"])
+    assert axes.lines[1].get_xydata() == pytest.approx(np.array([[w, 0.225 + 12 / w] for w in (32, 64, 128)]))
+    assert axes.collections[0].get_segments()[0][:, 1] == pytest.approx(
+        estimate(found[1:2], "text_edit").interval
+    )

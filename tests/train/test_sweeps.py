@@ -8,20 +8,18 @@ import sys
 import time
 from pathlib import Path
 from threading import Thread
-from types import SimpleNamespace
 
 import pytest
-import yaml
 from hydra import compose, initialize_config_dir
 
-from support import NANO, python
+import sweep_stand_in
+from support import NANO, python, read_metrics
 from train.config import flatten
-from train.sweeps import trials
-from train.sweeps.command import sweep
 from train.sweeps.plan import SweepConfig, plan_trials
 from ucr.runtime.command import checked
 from ucr.settings import CONFIGS
 from ucr.store.files import lock_folder
+from wandb_server import serving
 
 ABLATIONS = {"rules": 15, "sieve": 7, "horizon": 1, "repeats": 2, "forks": 2}  # and their trainings
 SMOKE = ["-m", "+sweep=smoke", "out=out"]
@@ -32,56 +30,13 @@ STEPS = [
     "srswa-seed0-1p",
     "srswa_no_drafts-seed0-1p",
 ]
-# It does what the file `orders` says of its step, and notes in `calls` when it starts.
-STAND_IN = """
-import json, os, pathlib, sys, time
-name, out = sys.argv[1], pathlib.Path(sys.argv[2])
-order = json.load(open("orders")).get(name)
-print(name, file=open("calls", "a"), flush=True)
-if order == "crash":
-    sys.exit("MemoryError")
-while order == "hang" or (order == "meet" and open("calls").read().count("/train") < 2):
-    time.sleep(0.02)
-out.mkdir(parents=True, exist_ok=True)
-(out / "metrics.jsonl").write_text('{"step": 2, "tokens": 9, "loss": 1.5, "seconds": 0.1}')
-stats = {"seconds": 1, "decode_steps": 100, "peak_kv_bytes": 10**6}
-document = {"totals": {"text_edit": [0.25, 1]}, "stats": stats, "pages_in": 1}
-scores = {"documents": [document] * 2, "bench": {"title": "bench"}, "run": {"device": "cpu"}}
-scores["missing"] = {"documents": ["a"] * (order == "lose")}
-(out / "metrics.json").write_text(json.dumps(scores))
-sys.exit(order in ("cut", "lose"))
-"""
+run = sweep_stand_in.run
 
 
 def plan(name, *overrides, own=()):
     with initialize_config_dir(str(CONFIGS), version_base="1.3"):
         config = compose("sweeping", [f"+sweep={name}", f"sweep.name={name}", *own])
         return plan_trials(checked(SweepConfig, config, "train"), overrides)
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Gives the exit code, the steps that were started, and what was said."""
-
-    def command(step, ranks):
-        out = step.config.out
-        name = f"{out.parent.name}/train" if step.command == "train" else out.name
-        return [sys.executable, "-S", "-c", STAND_IN, name, str(out)]
-
-    def run(*arguments, orders=None):
-        Path("orders").write_text(json.dumps(orders or {}))
-        Path("calls").write_text("")
-        code = sweep(arguments)
-        return code, Path("calls").read_text().split(), capsys.readouterr().err
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["train"])
-    monkeypatch.setenv("HYDRA_FULL_ERROR", "1")  # so that it is put back
-    monkeypatch.setattr(trials, "_command", command)
-    monkeypatch.setattr("ucr.runtime.command.show_logs", lambda: None)  # it would outlast the test
-    monkeypatch.setattr("train.sweeps.command.show_logs", lambda: None)
-    monkeypatch.setattr("train.sweeps.report.plots.plot", lambda *_: None)
-    return run
 
 
 def test_no_sweep_goes_untested():
@@ -138,7 +93,7 @@ def test_each_key_reaches_the_command_that_knows_it():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["+sweep=rule"], "no config sweep/rule; choose one of forks, granite, horizon"),
+        (["+sweep=rule"], "no config sweep/rule; choose one of .*granite, grid, horizon"),
         (["+sweep=repeats", "sweep.pages=[4]"], "no such folder.*come from `make nano`"),
         (["+sweep=smoke", "data=nowhere"], "nowhere: no data set here"),
         (["+sweep=smoke", "sweep.seed=1"], "unknown config key 'sweep.seed'"),
@@ -146,8 +101,8 @@ def test_each_key_reaches_the_command_that_knows_it():
         (["+sweep=smoke", "decoding.chunks=1"], "'decoding.chunks'; `python -m eval --help`"),
         (["+sweep=smoke", "attention.window=wide"], "attention: window='wide'"),
         (["+sweep=smoke", "attention=full"], "its variants differ in it"),
-        (["+sweep=smoke", "seed=1"], r"give sweep.seeds=\[0,1\]"),
-        (["+sweep=smoke", "optimizer.lr=1,2"], "give one value"),
+        (["+sweep=smoke", "seed=one"], "seed: .*valid integer"),
+        (["+sweep=smoke", "sweep.documents=1,2"], "give one value"),
         (["+sweep=smoke", "decoding.draft=none"], "srswa and srswa_no_drafts are the same"),
         (["+sweep=smoke", "bench=omnidocbench"], r"add 'sweep.pages=\[\]'"),
         (["+sweep=smoke", "parallel.sp=2"], "parallel.sp=2 needs a multiple of 2 ranks"),
@@ -225,49 +180,23 @@ def test_a_sweep_of_ones_own_runs_side_by_side(run):
     assert Path("outputs/sweeps/lr/report/results.md").exists()
 
 
-def agent_launches(file, monkeypatch):
-    """The command line and the variables with which W&B's own agent would start each point of the grid."""
-    agent = pytest.importorskip("wandb.wandb_agent")
-    content, launches = yaml.safe_load(file.read_text()), []
-    ((key, parameter),) = content["parameters"].items()
-    with monkeypatch.context() as patch:
-        patch.chdir(file.parent)
-        patch.setattr(os, "environ", {"WANDB_SWEEP_ID": "grid"})
-        patch.setattr(agent, "AgentProcess", lambda **given: launches.append(given) or SimpleNamespace())
-        state = {"_in_jupyter": False, "_function": None, "_forward_signals": False, "_run_processes": {}}
-        for number, value in enumerate(parameter["values"]):
-            order = {"run_id": f"run{number}", "program": content["program"], "args": {key: {"value": value}}}
-            agent.Agent._command_run(SimpleNamespace(_sweep_command=content["command"], **state), order)
-    return [
-        (
-            x["command"],
-            x["env"] | {"WANDB_SWEEP_PARAM_PATH": str(file.parent / x["env"]["WANDB_SWEEP_PARAM_PATH"])},
-        )
-        for x in launches
-    ]
-
-
 @pytest.mark.slow
-def test_the_agent_runs_the_same_steps(run, tmp_path, monkeypatch):
-    assert run(*SMOKE, "bench.seed=5", "dry_run=true")[:2] == (0, [])
-    calls = []
-    for command, _ in agent_launches(tmp_path / "out/wandb.yaml", monkeypatch):
-        assert command[1:5] == ["python", "-m", "ucr", "sweep"] and "wandb.mode=online" in command
-        calls += run(*command[5:])[1]
-    assert calls == STEPS
-    assert run(*SMOKE, "bench.seed=5")[:2] == (0, [])
-
-
-@pytest.mark.slow
-def test_smoke_with_one_trial_from_the_agent_and_one_from_submitit(run, tmp_path, monkeypatch):
+def test_smoke_with_one_trial_from_wandbs_agent_and_one_from_submitit(run, tmp_path):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
-    run(*SMOKE, "wandb.mode=offline", "dry_run=true")
-    command, variables = agent_launches(tmp_path / "out/wandb.yaml", monkeypatch)[0]
-    python(*command[2:], cwd=tmp_path, **variables)
-    runs = sorted(tmp_path.glob("out/rswa-seed0/**/offline-run-*/*.wandb"))
-    assert [path.name == "run-run0.wandb" for path in runs] == [False, False, True]  # eval, train, trial
-    assert all(b"smoke-out" in path.read_bytes() for path in runs)  # the group
-    assert b"rswa/1p/text_edit" in runs[2].read_bytes()
+    pytest.importorskip("wandb")
+    run(*SMOKE, "dry_run=true")
+    with serving() as server:
+        server.sweep, server.draws = Path("out/wandb.yaml").read_text(), [("drawn", {"variant": "rswa"})]
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # the agent runs `python`
+        agent = ["-m", "wandb", "agent", "--count=1", "team/ucr/search"]
+        python(*agent, cwd=tmp_path, PATH=path, **server.variables(tmp_path))
+    assert [(x["jobType"], x["groupName"], x.get("sweep"), x["exitcode"]) for x in server.runs.values()] == [
+        ("trial", "smoke-out", "search", 0),
+        ("train", "smoke-out", None, 0),
+        ("eval", "smoke-out", None, 0),
+    ]
+    *curve, scores = server.rows("drawn")
+    assert [x["train/loss"] for x in curve] == [x["loss"] for x in read_metrics(Path("out/rswa-seed0/train"))]
 
     done = python("-m", "train", *SMOKE, "wandb.mode=disabled", "hydra/launcher=submitit_local", cwd=tmp_path)
     assert "1 of 2 trials to run" in done.stderr and "srswa_no_drafts" in done.stdout
@@ -279,5 +208,6 @@ def test_smoke_with_one_trial_from_the_agent_and_one_from_submitit(run, tmp_path
         model = json.loads((tmp_path / f"out/{name}-seed0/train/model/config.json").read_text())
         assert model["decoder"]["attention"]["rule"] == name
     summary = json.loads(next(tmp_path.glob("out/rswa-seed0/eval/*/metrics.json")).read_text())["summary"]
+    assert scores["text_edit"] == pytest.approx(summary["text_edit"], abs=1e-5)
     peaks = [peak for peak, _ in results["scores"][0]["totals"]["kv_mb"]]
     assert max(peaks) == pytest.approx(summary["peak_kv_bytes"] / 1e6)

@@ -1,49 +1,152 @@
-"""W&B sweeps. Their one parameter is the trial's name, so the definition stays in `configs/sweep/`."""
+"""W&B sweeps: the file that defines one, and the run in which an agent's draw is trained and scored."""
 
-from collections.abc import Sequence
+import json
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import yaml
 
-from train.sweeps.plan import SweepConfig, Trial, key_of
+from eval.report.tables import lower_is_better
+from train.sweeps.grid import Cell, Range, key_of, parse
+from train.sweeps.plan import Sweep, SweepConfig, Trial
 from train.sweeps.report.intervals import estimate
-from train.sweeps.report.results import read_scores
-from ucr.runtime.tracking import start_wandb
-from ucr.store.files import write_text
+from train.sweeps.report.results import VARIANT, read_scores
+from ucr.errors import InputError
+from ucr.runtime.tracking import Tracker, WandbConfig, start_wandb
+from ucr.settings import build
+from ucr.store.files import make_folder, write_text
 from ucr.store.outputs import Outputs
 
+log = logging.getLogger(__name__)
+
 SWEEP_FILE = "wandb.yaml"
+DRAW = "--draw"  # the flag before the values that an agent drew, as JSON
+CURVE = ("loss", "accuracy", "reward")
 
 
-def write_sweep_file(config: SweepConfig, arguments: Sequence[str], trials: Sequence[Trial]) -> Path:
+def parameters(sweep: Sweep) -> dict[str, Any]:
+    """A search is not given the seed, since it would look for a lucky one. Its runs train all seeds."""
+    found: dict[str, Any] = {}
+    if len(sweep.named) > 1 or not sweep.factors:
+        found[VARIANT] = {"values": list(sweep.named)}
+    for key, values in sweep.factors.items():
+        given = asdict(values) if isinstance(values, Range) else {"values": values}
+        found[key] = {name: x for name, x in given.items() if x is not None}
+    if sweep.method == "grid" and len(sweep.seeds) > 1:
+        found["seed"] = {"values": list(sweep.seeds)}
+    return found
+
+
+def write_sweep_file(config: SweepConfig, arguments: Sequence[str], settings: WandbConfig) -> Path:
     """`arguments` are those that define the sweep, and each run of the agent gets them again."""
-    settings, kept = trials[0].training.config.wandb, [x for x in arguments if key_of(x) != "sweep.trial"]
-    if "wandb.mode" not in map(key_of, kept):  # the agent's server waits for each run
-        kept.append("wandb.mode=online")
+    sweep, settings, metric = config.sweep, settings.resolved(), config.sweep.figures[0]
     content = {
         "name": settings.group,
-        "description": config.sweep.about,
+        "description": sweep.about,
+        "entity": settings.entity,
         "project": settings.project,
         "program": "ucr",
-        "method": "grid",
-        "parameters": {"sweep.trial": {"values": [trial.name for trial in trials]}},
-        "command": ["${env}", "${interpreter}", "-m", "${program}", "sweep", *kept, "${args_no_hyphens}"],
+        "method": sweep.method,
+        "run_cap": sweep.runs,
+        "metric": {"name": metric, "goal": "minimize" if lower_is_better(metric) else "maximize"},
+        "parameters": parameters(sweep),
+        "command": [
+            "${env}",
+            "${interpreter}",
+            "-m",
+            "${program}",
+            "sweep",
+            *arguments,
+            DRAW,
+            "${args_json}",
+        ],
     }
+    text = yaml.safe_dump({key: value for key, value in content.items() if value}, sort_keys=False)
     header = "# Written by `python -m train +sweep=...` at each launch. For `wandb sweep`; do not edit it.\n"
     with Outputs(config.out, "wandb").write() as staging:
-        write_text(staging / SWEEP_FILE, header + yaml.safe_dump(content, sort_keys=False))
+        write_text(staging / SWEEP_FILE, header + text)
     return config.out / SWEEP_FILE
 
 
-def log_trial(config: SweepConfig, trial: Trial) -> None:
-    """The figures of a finished trial, as the run that the agent started."""
-    figures = {}
-    for evaluation in trial.evaluations:
-        scores = read_scores(config.out, evaluation, config.sweep.figures)
-        for figure in config.sweep.figures:
-            if found := estimate([scores], figure):
-                length = f"/{evaluation.pages}p" if evaluation.pages else ""
-                figures[f"{evaluation.variant}{length}/{figure}"] = found.value
-    if run := start_wandb(trial.training.config.wandb, trial.folder, trial.name, {}, job_type="trial"):
-        with run:
-            run.log(figures)
+def read_draw(sweep: Sweep, text: str) -> tuple[Cell, tuple[int, ...]]:
+    """The cell that was drawn, and the seeds to train. A factor may have a value that the grid lacks."""
+    try:
+        drawn = json.loads(text)
+    except ValueError:
+        drawn = None
+    if not isinstance(drawn, dict) or drawn.keys() != parameters(sweep).keys():
+        raise InputError(
+            f"{DRAW} needs a JSON object with the keys {', '.join(parameters(sweep))}; if the sweep has "
+            f"changed, give its new {SWEEP_FILE} to `wandb sweep`"
+        )
+    variant = drawn.get(VARIANT, next(iter(sweep.named)))
+    seeds = tuple(seed for seed in sweep.seeds if drawn.get("seed", seed) == seed)
+    if variant not in list(sweep.named) or not seeds:
+        raise InputError(f"{sweep.name} has no such variant or seed as in {text}")
+    return Cell(variant, {key: drawn[key] for key in sweep.factors}), seeds
+
+
+class DrawRun:
+    """What W&B is told of a draw. The trainings and evaluations also have runs of their own."""
+
+    def __init__(self, tracker: Tracker) -> None:
+        self._tracker = tracker
+        self._read = 0  # bytes of the training's figures
+
+    def describe(self, name: str, trial: Trial) -> None:
+        """Give the run all the settings, so that W&B can also plot by those in which variants differ."""
+        settings = list(trial.evaluations.values())[-1].settings | trial.training.settings
+        self._tracker.describe(name, settings)
+
+    def follow(self, trial: Trial) -> None:
+        """Log the steps that the training has taken since the last call."""
+        path = trial.training.config.out / "metrics.jsonl"
+        if not path.exists():
+            return
+        with path.open("rb") as file:
+            # A training that resumes cuts the file back to its checkpoint.
+            file.seek(self._read if self._read <= path.stat().st_size else 0)
+            text = file.read()
+            whole = text[: text.rfind(b"\n") + 1]
+            self._read = file.tell() - len(text) + len(whole)
+        for line in whole.splitlines():
+            with suppress(ValueError, LookupError, TypeError):  # the training itself warns of a damaged line
+                figures = json.loads(line)
+                curve = {f"train/{key}": figures[key] for key in CURVE if key in figures}
+                self._tracker.log({"step": figures["step"]} | curve)
+
+    def log_scores(self, config: SweepConfig, trials: Sequence[Trial]) -> None:
+        """Over all the seeds. A figure's plain name, which the search reads, is for the longest documents."""
+        figures, logged = config.sweep.figures, {}
+        scores = [read_scores(config.out, x, figures) for trial in trials for x in trial.evaluations]
+        longest = max(config.sweep.pages, default=None)
+        for pages in config.sweep.pages or [longest]:
+            for figure in figures:
+                if found := estimate([x for x in scores if x.pages == pages], figure):
+                    logged[figure if pages == longest else f"{pages}p/{figure}"] = found.value
+        if figures[0] not in logged:
+            log.warning(
+                "no document has %s, so a search learns nothing; put another figure first", figures[0]
+            )
+        self._tracker.log(logged)
+
+    def finish(self, exit_code: int) -> None:
+        self._tracker.finish(exit_code)
+
+
+@contextmanager
+def open_run(config: SweepConfig, overrides: Sequence[str]) -> Iterator[DrawRun]:
+    """Before the draw is even checked, so that W&B shows it as running, and as failed on any error."""
+    if "WANDB_SWEEP_ID" in os.environ:
+        os.environ.setdefault("WANDB_MODE", "online")  # the agent's server waits for the run
+    given = {key_of(x): x for x in (*config.sweep.train, *overrides) if key_of(x).startswith("wandb.")}
+    keys = {key.removeprefix("wandb."): parse(x).value() for key, x in given.items()}
+    settings = build(WandbConfig, {"group": config.group} | keys, "wandb")
+    with start_wandb(settings, make_folder(config.out), None, {}, job_type="trial") as tracker:
+        tracker.plot_against("step", "train/*")
+        yield DrawRun(tracker)

@@ -1,59 +1,69 @@
-"""`python -m train -m +sweep=NAME`: plan the trials, hand those that are left to Hydra, and report."""
+"""`python -m train -m +sweep=NAME`: plan the trials, run those that are left, and report."""
 
 import logging
 import os
 import signal
-from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, replace
 from threading import Event
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
 from eval.report.tables import ReportTable
 from eval.report.terminal import draw, output
 from train.preflight import check_inputs
-from train.sweeps.agent import log_trial, write_sweep_file
-from train.sweeps.plan import SweepConfig, Trial, key_of, manifest, plan_trials
+from train.sweeps import agent
+from train.sweeps.grid import Cell, is_override, key_of, parse, probes, refuse_shared_folder, values_of
+from train.sweeps.plan import SweepConfig, Trial, manifest, plan_cells, plan_trials
 from train.sweeps.report import report
-from train.sweeps.report.results import check_folder, read_record, write_manifest
-from train.sweeps.trials import LOG, pending, run_trial
+from train.sweeps.report.results import MANIFEST, earlier_draws, read_record, write_manifest
+from train.sweeps.trials import LOG, await_lock, pending, run_trial
 from ucr.console import progress_bar, show_error, show_logs
 from ucr.errors import InputError
 from ucr.runtime.arguments import check_config_files, quote_path
 from ucr.runtime.command import BAD_INPUT, checked, launch, one_line
 from ucr.runtime.workers import cores
+from ucr.settings import build
 
 log = logging.getLogger(__name__)
 
 PRIMARY = "sweeping"  # the config
 OWN_KEYS = ("sweep", "out", "dry_run", "hydra")
+TERMINATED = 128 + signal.SIGTERM
 
 
 @dataclass(frozen=True)
-class Plan:
-    config: SweepConfig
-    trials: list[Trial]
-    is_local: bool
+class CommandLine:
+    own: list[str]  # for the sweep's config and for Hydra
+    overrides: list[str]  # for every training or evaluation
+    grid: dict[str, object]
+    defining: list[str]  # all that an agent must be given again
+    draw: str | None
 
 
 def sweep(arguments: Sequence[str]) -> int:
     """Returns the exit code, which is 1 if a trial failed."""
-    arguments = [x for x in arguments if x not in ("-m", "--multirun")]
-    arguments.sort(key=_is_override, reverse=True)  # Hydra takes no flag between two overrides
-    overrides = [x for x in arguments if _is_override(x) and _root(x) not in OWN_KEYS]
-    own, plans = [x for x in arguments if x not in overrides], []
+    parent, jobs = os.getppid(), list[Callable[[], int]]()
 
-    def prepare(config: DictConfig) -> None:
-        plans.append(_prepare(checked(SweepConfig, config, "train +sweep=NAME"), arguments, overrides))
+    def prepare(values: DictConfig) -> int:
+        config = _with_grid(checked(SweepConfig, values, "train +sweep=NAME"), line)
+        hydra = HydraConfig.get()
+        sources = hydra.runtime.config_sources
+        flags = [f"--config-dir={x.path}" for x in sources if x.provider == "command-line"]
+        if line.draw is not None:
+            return _run_draw(config, line, flags, parent)
+        trials, is_local = _prepare(config, line, flags), hydra.runtime.choices["hydra/launcher"] == "basic"
+        if trials and not config.dry_run:  # outside this job, as a launcher needs a Hydra of its own
+            jobs.append(lambda: _run(config, trials, line.own, is_local))
+        return 0
 
     try:
         check_config_files(arguments)
-        _refuse_ranges(arguments)
-        code = launch("train +sweep=NAME", own, prepare, PRIMARY)
-        return code if code or not plans or plans[0].config.dry_run else _run(plans[0], own)
+        line = _read_command_line(arguments)
+        code = launch("train +sweep=NAME", line.own, prepare, PRIMARY)
+        return jobs[0]() if jobs else code
     except BAD_INPUT as error:
         show_error(one_line(error, "train +sweep=NAME"))
         return 2
@@ -62,35 +72,72 @@ def sweep(arguments: Sequence[str]) -> int:
         return 130
 
 
-def _is_override(argument: str) -> bool:
-    return argument.startswith("~") or ("=" in argument and not argument.startswith("-"))
+def check_multirun(arguments: Sequence[str]) -> int:
+    """For a --multirun that is no sweep. Returns 2 if it cannot work, and else 0."""
+    try:
+        refuse_shared_folder(arguments)
+    except BAD_INPUT as error:
+        show_error(one_line(error, "train"))
+        return 2
+    return 0
+
+
+def _read_command_line(given: Sequence[str]) -> CommandLine:
+    arguments, drawn = [x for x in given if x not in ("-m", "--multirun")], None
+    if agent.DRAW in arguments:
+        index = arguments.index(agent.DRAW)
+        drawn = "".join(arguments[index + 1 : index + 2])
+        del arguments[index : index + 2]
+    arguments.sort(key=is_override, reverse=True)  # Hydra takes no flag between two overrides
+    own, overrides, grid = [], [], dict[str, object]()
+    for argument in arguments:
+        values = values_of(argument) if is_override(argument) else None
+        if not is_override(argument) or _root(argument) in OWN_KEYS:
+            if values is not None:
+                raise InputError(
+                    f"{argument}: only keys of a training or an evaluation make a grid; give one value, "
+                    "or a list in brackets where the key takes one"
+                )
+            own.append(argument)
+        elif key_of(argument) == "seed" and not isinstance(values, dict):
+            seeds = build(list[int], values or [parse(argument).value()], "seed")
+            own.append(f"sweep.seeds={seeds}")
+        elif values is None:
+            overrides.append(argument)
+        else:
+            grid[argument.partition("=")[0]] = values
+    defining = [x for x in arguments if _root(x) not in ("dry_run", "hydra") and key_of(x) != "sweep.trial"]
+    return CommandLine(own, overrides, grid, defining, drawn)
 
 
 def _root(override: str) -> str:
     return key_of(override).replace("/", ".").partition(".")[0]
 
 
-def _refuse_ranges(arguments: Sequence[str]) -> None:
-    for override in OverridesParser.create().parse_overrides(
-        [quote_path(argument, sweeps=True) for argument in arguments if _is_override(argument)]
-    ):
-        if override.is_sweep_override():
-            raise InputError(
-                f"{override.input_line}: a sweep's variants come from its file; give one value, "
-                "or a list in brackets where the key takes one"
-            )
+def _with_grid(config: SweepConfig, line: CommandLine) -> SweepConfig:
+    """A list on the command line replaces the file's, and a single value takes the factor out."""
+    fixed = {*map(key_of, line.overrides)}
+    grid = {key: values for key, values in config.sweep.grid.items() if key_of(key) not in fixed}
+    return replace(config, sweep=replace(config.sweep, grid=grid | line.grid))
 
 
-def _prepare(config: SweepConfig, arguments: Sequence[str], overrides: Sequence[str]) -> Plan:
+def _cells(config: SweepConfig, *drawn: Cell) -> list[Cell]:
+    earlier = earlier_draws(config.out, config.sweep.name, config.sweep.factors)
+    return plan_cells(config.sweep, [*build(list[Cell], earlier, config.out / MANIFEST), *drawn])
+
+
+def _prepare(config: SweepConfig, line: CommandLine, flags: Sequence[str]) -> list[Trial]:
     """Everything that can be refused is refused here, before any trial runs."""
-    hydra = HydraConfig.get()
-    flags = [f"--config-dir={x.path}" for x in hydra.runtime.config_sources if x.provider == "command-line"]
-    trials = plan_trials(config, overrides, flags)
-    check_folder(config.out, config.sweep.name)
-    chosen = [trial for trial in trials if config.sweep.trial in (None, trial.name)]
+    sweep, cells = config.sweep, _cells(config)
+    trials = examples = plan_trials(config, line.overrides, flags, cells)
+    if sweep.method != "grid":
+        corners = [Cell(variant, point) for variant in sweep.named for point in probes(sweep.factors)]
+        examples = plan_trials(config, line.overrides, flags, corners)
+    if sweep.trial not in (None, *(names := [trial.name for trial in trials])):
+        raise InputError(f"{sweep.name} has no trial {sweep.trial}; choose one of {', '.join(names)}")
+    chosen = [trial for trial in trials if sweep.trial in (None, trial.name)]
     left = {trial.name: pending(trial) for trial in chosen}
-    defining = [x for x in arguments if _root(x) not in ("dry_run", "hydra")]
-    if config.dry_run:
+    if chosen and config.dry_run:
         rows = [
             [
                 x.name,
@@ -100,34 +147,69 @@ def _prepare(config: SweepConfig, arguments: Sequence[str], overrides: Sequence[
             for x in chosen
         ]
         output().print(draw(ReportTable(["trial", "variants", "processes left"], rows)))
-        log.info("for `wandb sweep`: %s", write_sweep_file(config, defining, trials))
-    else:
-        for trial in chosen:
-            if trial.training in left[trial.name]:
-                check_inputs(trial.training.config, config.sweep.setup)
-        write_manifest(config.out, manifest(config.sweep, overrides, trials))
-        write_sweep_file(config, defining, trials)
-    return Plan(config, chosen, hydra.runtime.choices["hydra/launcher"] == "basic")
+    elif chosen:
+        _check_inputs(config, chosen)
+        write_manifest(config.out, manifest(sweep, line.overrides, cells, trials))
+    file = agent.write_sweep_file(config, line.defining, examples[0].training.config.wandb)
+    if sweep.method != "grid":
+        log.info("W&B draws the points of a search: run `wandb sweep %s`, and then its agents", file)
+    elif config.dry_run:
+        log.info("for `wandb sweep`: %s", file)
+    return chosen
 
 
-def _run(plan: Plan, arguments: Sequence[str]) -> int:
+def _check_inputs(config: SweepConfig, trials: Sequence[Trial]) -> None:
+    for trial in trials:
+        if trial.training in pending(trial):
+            check_inputs(trial.training.config, config.sweep.setup)
+
+
+def _run(config: SweepConfig, trials: Sequence[Trial], arguments: Sequence[str], is_local: bool) -> int:
     show_logs()
-    config, left = plan.config, {trial.name: trial for trial in plan.trials if pending(trial)}
-    log.info("%s: %d of %d trials to run, in %s", config.sweep.name, len(left), len(plan.trials), config.out)
+    left = {trial.name: trial for trial in trials if pending(trial)}
+    log.info("%s: %d of %d trials to run, in %s", config.sweep.name, len(left), len(trials), config.out)
     if left:
         others = [x for x in arguments if key_of(x) not in ("sweep.trial", "out")]
         multirun = ["--multirun", f"sweep.trial={','.join(left)}", quote_path(f"out={config.out}"), *others]
-        code = (
-            _run_here(left, multirun, config.sweep.side_by_side) if plan.is_local else _submit(left, multirun)
-        )
-        if code:
+        if code := _run_here(config, list(left.values())) if is_local else _submit(left, multirun):
             return code
-
-    failed = [trial for trial in plan.trials if pending(trial)]
-    if config.sweep.trial is None and any(len(pending(x)) < len(x.evaluations) for x in plan.trials):
+    if config.sweep.trial is None and any(len(pending(x)) < len(x.evaluations) for x in trials):
         report(config.out, config.out / "report")
-    if config.sweep.trial and not failed and "WANDB_SWEEP_ID" in os.environ:
-        log_trial(config, plan.trials[0])
+    return _name_failures(trials)
+
+
+def _run_draw(config: SweepConfig, line: CommandLine, flags: Sequence[str], parent: int) -> int:
+    """Add what an agent drew to the sweep, and run only that. `parent` is the agent's process."""
+    if config.dry_run:
+        raise InputError(f"{agent.DRAW} runs what was drawn; leave it or dry_run=true out")
+    with agent.open_run(config, line.overrides) as run:
+        cell, seeds = agent.read_draw(config.sweep, line.draw or "")
+        with await_lock(config.out, Event()):  # other agents add theirs
+            cells = _cells(config, cell)
+            planned, trials = plan_trials(config, line.overrides, flags, cells), []
+            for trial in planned:
+                pending(trial)  # which refuses earlier draws that had other settings
+                own = {x: step for x, step in trial.evaluations.items() if x.variant == cell.name()}
+                if own and trial.training.config.seed in seeds:
+                    trials.append(replace(trial, evaluations=own))
+            _check_inputs(config, trials)
+            write_manifest(config.out, manifest(config.sweep, line.overrides, cells, planned))
+        run.describe(cell.name() + f"-seed{seeds[0]}" * (len(seeds) == 1), trials[0])
+
+        def goes_on() -> bool:
+            run.follow(trials[0])
+            # An agent that is ended by a signal does not pass it on.
+            return os.getppid() == parent or "WANDB_SWEEP_ID" not in os.environ
+
+        code = _run_here(config, trials, goes_on) or _name_failures(trials)
+        if not code:
+            run.log_scores(config, trials)
+        run.finish(code)
+        return code
+
+
+def _name_failures(trials: Sequence[Trial]) -> int:
+    failed = [trial for trial in trials if pending(trial)]
     for trial in failed:
         errors = read_record(trial.folder).errors or ["it did not finish"]
         details = f" (see {path})" if (path := trial.folder / LOG).exists() else ""
@@ -135,9 +217,9 @@ def _run(plan: Plan, arguments: Sequence[str]) -> int:
     return int(bool(failed))
 
 
-def _run_here(trials: dict[str, Trial], multirun: list[str], side_by_side: int) -> int:
-    """Hydra's own launcher takes one job at a time, so each job only joins a queue."""
-    stop, futures = Event(), list[Future[None]]()
+def _run_here(config: SweepConfig, trials: Sequence[Trial], goes_on: Callable[[], bool] | None = None) -> int:
+    """`goes_on` is asked every second during an agent's draw, which may share a training with another's."""
+    stop, side_by_side = Event(), config.sweep.side_by_side
     threads = {"OMP_NUM_THREADS": str(max(cores() // side_by_side, 1))} if side_by_side > 1 else {}
     before = signal.signal(signal.SIGTERM, lambda *_: stop.set())
     with progress_bar() as bar, ThreadPoolExecutor(side_by_side) as pool:
@@ -145,20 +227,20 @@ def _run_here(trials: dict[str, Trial], multirun: list[str], side_by_side: int) 
 
         def work(trial: Trial) -> None:
             if not stop.is_set():
-                run_trial(trial, stop, threads)
+                run_trial(trial, stop, threads, waits=goes_on is not None)
                 bar.advance(task, not stop.is_set())
 
-        def enqueue(job: DictConfig) -> None:
-            futures.append(pool.submit(work, trials[job.sweep.trial]))
-
         try:
-            if code := launch("train", multirun, enqueue, PRIMARY):
-                return code
-            for future in futures:
-                future.result()
+            running = {pool.submit(work, trial) for trial in trials}
+            while running:
+                done, running = wait(running, timeout=1)
+                for future in done:
+                    future.result()
+                if goes_on and not goes_on():
+                    stop.set()
             if stop.is_set():
-                log.warning("stopped by SIGTERM; the same command goes on")
-                return 128 + signal.SIGTERM
+                log.warning("stopped by SIGTERM or with its agent; the same command goes on")
+                return TERMINATED
             return 0
         finally:
             stop.set()

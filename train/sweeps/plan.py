@@ -1,20 +1,32 @@
 """From a sweep's definition to its trials. Each of their commands is checked here."""
 
+import os
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cache, cached_property
+from itertools import product
+from math import prod
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from hydra import compose
+from hydra.core.config_store import ConfigStore
 from omegaconf import DictConfig, OmegaConf
 from pydantic import Field
 
 from eval.config import EvalConfig
 from train.config import FREE_KEYS, LAYOUT_KEYS, TrainConfig, flatten
 from train.preflight import check_layout
-from train.sweeps.report.results import COSTS, Evaluation, SweepManifest, check_figures
+from train.sweeps.grid import BASE, MOST_CELLS, Cell, Factors, key_of, read_factors
+from train.sweeps.report.results import (
+    COSTS,
+    VARIANT,
+    Evaluation,
+    SweepManifest,
+    bench_factors,
+    check_figures,
+)
 from ucr.attention.config import AttentionConfig
 from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveInt
 from ucr.errors import InputError
@@ -52,7 +64,12 @@ class Sweep(Overrides):
     about: str = ""  # heads the report
     setup: str | None = None  # the command that makes its model and data
     # Each has its own `train` and `eval`. Those that train alike share a model.
-    variants: Annotated[dict[Name, Variant], Field(min_length=1)] = field(default_factory=dict)
+    variants: dict[Name, Variant] = field(default_factory=dict)
+    # Keys of either command, each with a list of values or a `Range`. Every variant runs at every point.
+    grid: dict[str, Any] = field(default_factory=dict)
+    # W&B's agents draw the points of a random or Bayesian search, which goes by the first figure.
+    method: Literal["grid", "random", "bayes"] = "grid"
+    runs: PositiveInt | None = None  # after which W&B ends the sweep
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
     pages: tuple[
         PositiveInt, ...
@@ -78,10 +95,19 @@ class Sweep(Overrides):
         if isinstance(self.margin, dict) and (unknown := {*self.margin} - {*self.margins}):
             raise InputError(f"sweep.margin names {min(unknown)}; add it to sweep.compare")
         for name, variant in self.variants.items():
-            if variant.baseline not in (None, *self.variants):
+            if variant.baseline not in (None, *self.named):
                 raise InputError(
                     f"variant {name}: no baseline {variant.baseline}; choose from {', '.join(self.variants)}"
                 )
+
+    @property
+    def named(self) -> dict[str, Variant]:
+        """The variants, of which there is always one."""
+        return self.variants or {BASE: Variant()}
+
+    @cached_property
+    def factors(self) -> Factors:
+        return read_factors(self.grid)
 
     @property
     def margins(self) -> dict[str, float]:
@@ -98,8 +124,16 @@ class SweepConfig:
     dry_run: bool = False  # only check and list the trials, and write out/wandb.yaml
     sweep: Sweep
 
+    @property
+    def group(self) -> str:
+        """Of its W&B runs, unless `wandb.group` names one."""
+        name, folder = self.sweep.name, self.out.name
+        return os.environ.get("WANDB_RUN_GROUP") or (name if folder == name else f"{name}-{folder}")
+
 
 register_defaults(SweepConfig, "sweeping_defaults")
+# `+sweep=grid` has no file, and takes its experiment and its factors from the command line.
+ConfigStore.instance().store("grid", {"about": "The grid of the command line."}, group="sweep")
 
 
 @dataclass(frozen=True)
@@ -133,23 +167,47 @@ class Trial:
         return [self.training, *self.evaluations.values()]
 
 
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
+def plan_cells(sweep: Sweep, draws: Sequence[Cell] = ()) -> list[Cell]:
+    """The whole grid, unless the sweep is a search, and then what W&B's agents have drawn."""
+    cells, lists = [], {key: x for key, x in sweep.factors.items() if isinstance(x, list)}
+    if sweep.method == "grid":
+        if ranges := sweep.factors.keys() - lists.keys():
+            raise InputError(
+                f"{min(ranges)} is a range; list its values, or add sweep.method=random or bayes"
+            )
+        if len(sweep.named) * prod(map(len, lists.values())) > MOST_CELLS:
+            raise InputError(
+                f"the grid has over {MOST_CELLS} cells; give fewer values, or sweep.method=random"
+            )
+        points = [dict(zip(lists, values, strict=True)) for values in product(*lists.values())]
+        cells = [Cell(variant, point) for variant in sweep.named for point in points]
+    by_name: dict[str, Cell] = {}
+    for cell in (*cells, *(x for x in draws if x.variant in sweep.named)):
+        by_name.setdefault(cell.name(), Cell(cell.variant, {key: cell.point[key] for key in sweep.factors}))
+    return list(by_name.values())
 
 
-def plan_trials(config: SweepConfig, overrides: Sequence[str], flags: Sequence[str] = ()) -> list[Trial]:
-    """The user's `overrides` go over the sweep's and under each variant's. `flags` are Hydra's own."""
-    sweep, trials = config.sweep, list[Trial]()
+def plan_trials(
+    config: SweepConfig,
+    overrides: Sequence[str],
+    flags: Sequence[str] = (),
+    cells: Sequence[Cell] | None = None,
+) -> list[Trial]:
+    """The user's `overrides` go over the sweep's and under each cell's. `flags` are Hydra's own."""
+    sweep, cells = config.sweep, plan_cells(config.sweep) if cells is None else cells
     user = _share_out(sweep, overrides)
-    group = sweep.name if config.out.name == sweep.name else f"{sweep.name}-{config.out.name}"
+    for name, variant in sweep.named.items():
+        if both := {*map(key_of, sweep.factors)} & {*map(key_of, (*variant.train, *variant.eval))}:
+            raise InputError(f"the variant {name} sets {min(both)} itself, so that cannot be a factor")
 
     # Composing is slow, so seeds and lengths share it.
     composed = cache(lambda command, shared: compose(command, list(shared)))
 
-    def step(command: str, variant: str, own: dict[str, Any]) -> Step:
-        layers = [getattr(source, command) for source in (sweep, user, sweep.variants[variant])]
+    def step(command: str, cell: Cell, own: dict[str, Any]) -> Step:
+        sources = (sweep, user, sweep.named[cell.variant], _share_out(sweep, cell.overrides()))
+        layers = [getattr(source, command) for source in sources]
         shared = {key_of(x): as_override(x) for layer in layers for x in layer if key_of(x) not in own}
-        own = own if "wandb.group" in shared else own | {"wandb.group": group}
+        own = own if "wandb.group" in shared else own | {"wandb.group": config.group}
         try:
             values = deepcopy(composed(command, tuple(shared.values())))
             for key, value in own.items():
@@ -157,52 +215,68 @@ def plan_trials(config: SweepConfig, overrides: Sequence[str], flags: Sequence[s
             arguments = (*shared.values(), *(f"{key}={value!r}" for key, value in own.items()), *flags)
             return Step(command, arguments, _checked(command, values))
         except BAD_INPUT as error:
-            raise InputError(f"variant {variant}: {one_line(error, command)}") from None
+            raise InputError(f"variant {cell.name()}: {one_line(error, command)}") from None
 
-    for seed in sweep.seeds:
-        for variant in sweep.variants:
-            folder = config.out / f"{variant}-seed{seed}"
-            training = step("train", variant, {"seed": seed, "name": folder.name, "out": f"{folder}/train"})
-            trial = next((x for x in trials if x.training.settings == training.settings), None)
-            if trial is None:
-                ranks = sweep.ranks or training.config.cluster.gpus or 1
-                check_layout(training.config, ranks)
-                trials.append(trial := Trial(folder, ranks, training))
-            for pages in sweep.pages or [None]:
-                out = trial.folder / "eval" / (folder.name + f"-{pages}p" * bool(pages))
-                paths = {"model": f"{trial.folder}/train/model", "out": str(out)}
-                evaluating = step("eval", variant, _length(sweep, pages) | paths)
-                for other, earlier in trial.evaluations.items():
-                    if earlier.settings == evaluating.settings:
-                        raise InputError(f"the variants {other.variant} and {variant} are the same; drop one")
-                where = (path.relative_to(config.out) for path in (trial.training.config.out, out))
-                trial.evaluations[Evaluation(variant, seed, pages, *where)] = evaluating
-    if sweep.trial not in (None, *(names := [trial.name for trial in trials])):
-        raise InputError(f"{sweep.name} has no trial {sweep.trial}; choose one of {', '.join(names)}")
-    return trials
+    trials: dict[tuple[str, ...], list[Trial]] = {}  # by the values of the factors that a training gets
+    for seed, cell in product(sweep.seeds, cells):
+        trained = _share_out(sweep, cell.overrides()).train
+        folder = config.out / f"{cell.name([x.partition('=')[0] for x in trained])}-seed{seed}"
+        training = step("train", cell, {"seed": seed, "name": folder.name, "out": f"{folder}/train"})
+        alike = trials.setdefault((str(seed), *trained), [])
+        trial = next((x for x in alike if x.training.settings == training.settings), None)
+        if trial is None:
+            ranks = sweep.ranks or training.config.cluster.gpus or 1
+            check_layout(training.config, ranks)
+            alike.append(trial := Trial(folder, ranks, training))
+        for pages in sweep.pages or [None]:
+            out = trial.folder / "eval" / (f"{cell.name()}-seed{seed}" + f"-{pages}p" * bool(pages))
+            paths = {"model": f"{trial.folder}/train/model", "out": str(out)}
+            evaluating = step("eval", cell, _length(sweep, pages) | paths)
+            for other, earlier in trial.evaluations.items():
+                if earlier.settings == evaluating.settings:
+                    raise InputError(f"the variants {other.variant} and {cell.name()} are the same; drop one")
+            where = (path.relative_to(config.out) for path in (trial.training.config.out, out))
+            trial.evaluations[Evaluation(cell.name(), seed, pages, *where)] = evaluating
+    return [trial for alike in trials.values() for trial in alike]
 
 
-def manifest(sweep: Sweep, overrides: Sequence[str], trials: Sequence[Trial]) -> SweepManifest:
+def manifest(
+    sweep: Sweep, overrides: Sequence[str], cells: Sequence[Cell], trials: Sequence[Trial]
+) -> SweepManifest:
+    own = {name: [*variant.train, *variant.eval] for name, variant in sweep.named.items()}
+    points = {x.name(): ({VARIANT: x.variant} if len(own) > 1 else {}) | x.point for x in cells}
+    in_grid = {cell.name() for cell in plan_cells(sweep)}
     return SweepManifest(
         name=sweep.name,
         about=sweep.about,
         overrides=[*sweep.train, *sweep.eval, *overrides],
-        variants={name: [*variant.train, *variant.eval] for name, variant in sweep.variants.items()},
+        variants={cell.name(): [*own[cell.variant], *cell.overrides()] for cell in cells},
         figures=list(sweep.figures),
-        baselines={name: x.baseline for name, x in sweep.variants.items() if x.baseline},
+        points=points if sweep.factors else {},
+        baselines={cell.name(): _baseline(sweep, cell, cells).name() for cell in cells},
         margins=sweep.margins,
         evaluations=[evaluation for trial in trials for evaluation in trial.evaluations],
+        draws=[asdict(cell) for cell in cells if cell.name() not in in_grid],
     )
+
+
+def _baseline(sweep: Sweep, cell: Cell, cells: Sequence[Cell]) -> Cell:
+    """The variant's baseline at the same point. Failing that, the first cell of the same documents."""
+    variant = sweep.named[cell.variant].baseline or next(iter(sweep.named))
+    if variant != cell.variant and (beside := Cell(variant, cell.point)) in cells:
+        return beside
+    comparable = [x for x in cells if bench_factors(x.point) == bench_factors(cell.point)]
+    return next((x for x in comparable if x.variant == variant), comparable[0])
 
 
 def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Overrides:
     """Each override goes to the command that knows its key, and `wandb.*` to both."""
-    taken = dict.fromkeys(("name", "predictions", "compare", "report"), "leave it out")
+    taken = dict.fromkeys(("name", "out", "predictions", "compare", "report"), "leave it out")
     taken["seed"] = "give sweep.seeds=[0,1]"
     if sweep.pages:
         taken |= dict.fromkeys(("bench.min_pages", "bench.max_pages"), "give sweep.pages=[1,4]")
         taken["bench.documents"] = "give sweep.documents"
-    varied = set.intersection(*({*map(key_of, (*x.train, *x.eval))} for x in sweep.variants.values()))
+    varied = set.intersection(*({*map(key_of, (*x.train, *x.eval))} for x in sweep.named.values()))
     taken |= dict.fromkeys(varied, "its variants differ in it")
     train, evaluate = [], []
     for override in overrides:

@@ -6,8 +6,8 @@ import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import cache
 from pathlib import Path
@@ -20,14 +20,16 @@ from train.sweeps.plan import Step, Trial
 from train.sweeps.report.results import RECORD, RECORD_VERSION, read_record
 from ucr.errors import InputError
 from ucr.model.sources import is_at_hand
-from ucr.store.files import lock_folder, read_json, write_json
+from ucr.store.files import lock_folder, make_folder, read_json, write_json
 from ucr.store.runs import RUN_RECORD
 
 log = logging.getLogger(__name__)
 
 LOG = "log.txt"
-# `wandb agent` names one run with these, and a trial's steps are runs of their own.
-AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH")
+# These name the run that `wandb agent` started, and its service. A trial's steps are runs of their own.
+AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_SERVICE")
+# Its input closes when the sweep's process dies, even of SIGKILL. It then ends the step, as the sweep would.
+WATCHDOG = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
 # Stored trials have these values where the default is now null, which means the same for a trained model.
 FORMER_DEFAULTS = {
     "decoding.no_repeat": 0,
@@ -84,14 +86,31 @@ def _check_inputs(config: TrainConfig) -> None:
             raise InputError(f"{config.out} was trained before a change to its {name}; choose another out=")
 
 
-def run_trial(trial: Trial, stop: Event, defaults: Mapping[str, str]) -> None:
-    """A failure is logged and goes into the trial's record. `defaults` are for the environment."""
+def run_trial(trial: Trial, stop: Event, defaults: Mapping[str, str], *, waits: bool = False) -> None:
+    """A failure is logged and goes into the trial's record. `defaults` are for the environment.
+
+    With `waits`, another launch that is working on the trial is no failure, and goes first.
+    """
     environment = {k: v for k, v in {**defaults, **os.environ}.items() if k not in AGENT_VARIABLES}
     try:
-        with lock_folder(trial.folder):
+        with await_lock(trial.folder, stop) if waits else lock_folder(trial.folder):
             _run_steps(trial, stop, environment)
     except (InputError, OSError) as error:
         log.warning("%s: %s", trial.name, error)
+
+
+@contextmanager
+def await_lock(folder: Path, stop: Event) -> Iterator[None]:
+    make_folder(folder)
+    with ExitStack() as stack:
+        while True:
+            try:
+                stack.enter_context(lock_folder(folder))
+                break
+            except InputError:
+                if stop.wait(0.2):
+                    raise
+        yield
 
 
 def _run_steps(trial: Trial, stop: Event, environment: dict[str, str]) -> None:
@@ -144,12 +163,15 @@ def _execute(command: list[str], log_file: Path, stop: Event, environment: dict[
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, env=environment
         )
-        try:
-            while process.poll() is None and not stop.wait(0.1):
-                pass
-        finally:
-            process.terminate()  # a training saves before it exits
-            process.wait()
+        watching = [sys.executable, "-S", "-I", "-c", WATCHDOG, str(process.pid)]
+        with subprocess.Popen(watching, stdin=subprocess.PIPE, stderr=file, start_new_session=True) as dog:
+            try:
+                while process.poll() is None and not stop.wait(0.1):
+                    pass
+            finally:
+                process.terminate()  # a training saves before it exits
+                dog.kill()
+                process.wait()
     return process.returncode
 
 

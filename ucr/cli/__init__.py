@@ -373,13 +373,11 @@ def evaluate(context: typer.Context) -> None:
 
 @_hydra_command()
 def sweep(context: typer.Context) -> None:
-    """Run an ablation: `ucr sweep NAME` is `python -m train -m +sweep=NAME`."""
+    """Run a sweep by its name, or a grid such as `+exp=smoke attention.window=32,64`, and report it."""
     arguments = list(context.args) or ["--help"]
     if not any(argument.startswith("+sweep=") for argument in arguments):
-        if arguments[0] in ("--help", "-h"):
-            arguments.insert(0, "smoke")
-        elif "=" in arguments[0] or arguments[0].startswith("-"):
-            raise InputError("name the sweep first, as in `ucr sweep smoke`")
+        if "=" in arguments[0] or arguments[0].startswith("-"):
+            arguments.insert(0, "grid")
         arguments[0] = f"+sweep={arguments[0]}"
     _run_package("train", arguments)
 

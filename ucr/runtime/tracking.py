@@ -2,43 +2,124 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
 class WandbConfig:
-    mode: Literal["offline", "online", "disabled"] = "offline"
-    project: str = "ucr"
-    group: str | None = None
+    """A key that is null follows W&B's own environment variable."""
+
+    mode: Literal["offline", "online", "disabled"] | None = None  # WANDB_MODE, or else offline
+    project: str | None = None  # WANDB_PROJECT, or else ucr
+    entity: str | None = None  # WANDB_ENTITY
+    group: str | None = None  # WANDB_RUN_GROUP
+
+    def resolved(self) -> "WandbConfig":
+        mode: Any = self.mode or os.environ.get("WANDB_MODE") or "offline"
+        return WandbConfig(
+            mode=mode,
+            project=self.project or os.environ.get("WANDB_PROJECT") or "ucr",
+            entity=self.entity or os.environ.get("WANDB_ENTITY") or None,
+            group=self.group or os.environ.get("WANDB_RUN_GROUP") or None,
+        )
 
 
-def start_wandb(settings: WandbConfig, out: Path, name: str, config: dict[str, Any], job_type: str) -> Any:
-    """The run, or None if W&B is disabled or not installed."""
+class Tracker:
+    """A W&B run, which ends as failed if its `with` block raises. Without a run it is false, and idle."""
+
+    def __init__(self, out: Path, run: Any = None) -> None:
+        self._out, self._run = out, run
+
+    def __bool__(self) -> bool:
+        return self._run is not None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        self.finish(int(error_type is not None))
+
+    def plot_against(self, axis: str, figures: str) -> None:
+        """`figures` may end in a star."""
+        if self:
+            with self._surviving():
+                self._run.define_metric(figures, step_metric=axis)
+
+    def describe(self, name: str, settings: dict[str, Any]) -> None:
+        """Name the run, and add the settings that it lacks."""
+        if self:
+            with self._surviving():
+                self._run.name = name
+                self._run.config.setdefaults(settings)
+
+    def log(self, figures: dict[str, Any]) -> None:
+        if self:
+            with self._surviving():
+                self._run.log(figures)
+
+    def finish(self, exit_code: int) -> None:
+        if self:
+            with self._surviving():
+                self._run.finish(exit_code=exit_code)
+            self._run = None
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """Slurm's SIGTERM also ends W&B's service process, and a training must still reach its checkpoint."""
+        import wandb
+        from wandb.sdk.mailbox import HandleAbandonedError, MailboxClosedError
+
+        try:
+            yield
+        except (ConnectionError, wandb.Error, HandleAbandonedError, MailboxClosedError) as error:
+            log.warning("W&B has stopped (%s), so figures go only to %s", error, self._out)
+            self._run = None
+            with suppress(ConnectionError, wandb.Error):
+                wandb.teardown()  # or it is tried at exit, with a traceback
+
+
+def start_wandb(
+    settings: WandbConfig,
+    out: Path,
+    name: str | None,
+    config: dict[str, Any],
+    job_type: str,
+    run_id: str | None = None,
+) -> Tracker:
+    """With a `run_id`, the run of that id goes on if there is one."""
+    settings = settings.resolved()
     if settings.mode == "disabled":
-        return None
+        return Tracker(out)
     if not getattr(find_spec("wandb"), "origin", None):  # a folder of runs named wandb is not it
         log.info("W&B is not installed, so figures go only to %s; install ucr's extra `train`", out)
-        return None
+        return Tracker(out)
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     import wandb
 
-    options = wandb.Settings(silent=settings.mode == "offline", console="off")
+    # An agent's run belongs to its sweep's project, and W&B warns if it is given one.
+    is_drawn = "WANDB_SWEEP_ID" in os.environ
     try:
-        return wandb.init(
-            project=settings.project,
+        run = wandb.init(
+            project=None if is_drawn else settings.project,
+            entity=None if is_drawn else settings.entity,
             group=settings.group,
             name=name,
+            id=run_id,
+            resume="allow" if run_id else None,
             job_type=job_type,
             mode=settings.mode,
             dir=out.absolute(),  # W&B's service may be a parent process's, with another working directory
             config=config,
-            settings=options,
+            settings=wandb.Settings(silent=settings.mode == "offline", console="off"),
         )
-    except wandb.Error as error:
+    except (wandb.Error, ValueError) as error:  # the second is for a WANDB_ variable that it rejects
         log.warning("W&B failed, so figures go only to %s: %s", out, error)
-        return None
+        return Tracker(out)
+    return Tracker(out, run)

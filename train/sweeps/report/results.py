@@ -1,7 +1,7 @@
 """A sweep's files: the manifest and the trials' records in its folder, and the result file made of them."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
@@ -22,6 +22,7 @@ T = TypeVar("T")
 FORMAT_VERSION = 2  # of the manifest and the results. Version 1 lacks the keys that have defaults.
 RECORD_VERSION = 1
 MANIFEST, RECORD, RESULTS = "sweep.json", "trial.json", "results.json"
+VARIANT = "variant"  # its name as a factor
 
 Total = tuple[float, float]  # a document's share of a figure's numerator and denominator
 # From a document's `stats` and its page count.
@@ -55,15 +56,22 @@ class _Described:
     overrides: list[str]  # that all variants share
     variants: dict[str, list[str]]  # each one's own
     figures: Annotated[list[str], Field(min_length=1)]
+    # Of a grid, whose cells are the variants here: the value that each has for each factor.
+    points: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What each variant is compared with, where that is not the first.
     baselines: dict[str, str] = field(default_factory=dict)
     # The figures that get differences, each with its margin. By default it is the first, with none.
     margins: dict[str, NonNegativeFloat] = field(default_factory=dict)
 
+    @property
+    def factors(self) -> list[str]:
+        return list(next(iter(self.points.values()), {}))
+
 
 @dataclass(frozen=True, kw_only=True)
 class SweepManifest(_Described):
     evaluations: list[Evaluation]
+    draws: list[dict[str, Any]] = field(default_factory=list)  # the variant and point that agents have added
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +115,8 @@ class Results(_Described):
     def __post_init__(self) -> None:
         if unknown := {*self.margins} - {*self.figures}:
             raise InputError(f"there is a margin for {min(unknown)}, but no scores; make the results again")
+        if self.points and any({*self.points.get(x, ())} != {*self.factors} for x in self.variants):
+            raise InputError("the variants do not all have the same factors; make the results again")
         for scores in self.scores:
             counts = {
                 len(x) for other in self.of(scores.variant, scores.pages) for x in other.totals.values()
@@ -119,7 +129,8 @@ class Results(_Described):
         for scores in self.scores:
             # Repeating pages changes a suite's checksum, and a sweep may be about just that.
             repeats = [x for x in self.variants[scores.variant] if x.startswith("bench.repeats=")]
-            other = first.setdefault((scores.pages, *repeats), scores)
+            chosen = bench_factors(self.points.get(scores.variant, {}))
+            other = first.setdefault((scores.pages, *repeats, repr(chosen)), scores)
             if other.bench != scores.bench:
                 raise InputError(
                     f"{other.variant} was scored on {other.bench} and {scores.variant} on {scores.bench}, "
@@ -140,9 +151,25 @@ def check_figures(figures: Sequence[str]) -> None:
         raise InputError(f"sweep.figures: no figure {unknown[0]}; choose from {', '.join(FIGURES)}")
 
 
-def check_folder(folder: Path, name: str) -> None:
-    if (folder / MANIFEST).exists() and (other := _read(SweepManifest, folder / MANIFEST).name) != name:
-        raise InputError(f"{folder} holds the sweep {other}; choose another out=")
+def bench_factors(point: dict[str, Any]) -> dict[str, Any]:
+    """Those that choose other documents. Cells that differ in one are not compared."""
+    same_documents = ("bench.repeats", "bench.dpi")
+    return {key: x for key, x in point.items() if key.split(".")[0] == "bench" and key not in same_documents}
+
+
+def earlier_draws(folder: Path, name: str, factors: Collection[str]) -> list[dict[str, Any]]:
+    """A folder is refused if it holds another sweep, whose results would drop out of the report."""
+    if not (folder / MANIFEST).exists():
+        return []
+    earlier = _read(SweepManifest, folder / MANIFEST)
+    if earlier.name != name:
+        raise InputError(f"{folder} holds the sweep {earlier.name}; choose another out=")
+    if (varied := {*earlier.factors} - {VARIANT}) == {*factors}:
+        return earlier.draws
+    if any(_is_finished(folder, evaluation) for evaluation in earlier.evaluations):
+        grid = f"a grid over {', '.join(sorted(varied))}" if varied else "this sweep without a grid"
+        raise InputError(f"{folder} holds {grid}; choose another out=")
+    return []
 
 
 def write_manifest(folder: Path, manifest: SweepManifest) -> None:
@@ -185,7 +212,7 @@ def collect(folder: Path) -> Results:
         )
     runs = dict.fromkeys(x.training for x in finished)
     return Results(
-        **{key: value for key, value in vars(manifest).items() if key != "evaluations"},
+        **{key: value for key, value in vars(manifest).items() if key not in ("evaluations", "draws")},
         missing=[str(x) for x in manifest.evaluations if x not in finished],
         trainings=[_training(folder / run) for run in runs if _takes_steps(folder / run)],
         scores=[read_scores(folder, x, manifest.figures) for x in finished],

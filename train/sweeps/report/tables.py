@@ -1,13 +1,16 @@
 """A sweep's tables, as text. A line break in a cell comes before its interval."""
 
+import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import product
+from typing import Any
 
 from eval.compare import CONFIDENCE, FEWEST_DOCUMENTS
 from eval.report.tables import ReportTable, label, records, show
 from train.sweeps.report.intervals import FEWEST_SEEDS, Estimate, estimate, paired, verdict
-from train.sweeps.report.results import COSTS, Results
+from train.sweeps.report.results import COSTS, VARIANT, Results
 
 
 def sections(results: Results) -> dict[str, ReportTable]:
@@ -62,16 +65,24 @@ def markdown(results: Results, sections: dict[str, ReportTable], notes: list[str
     return "\n\n".join([*parts, "\n".join(f"- {_text(note)}" for note in notes)]) + "\n"
 
 
-def fitted(table: ReportTable, width: int) -> list[ReportTable]:
-    """In parts that are at most so wide, each with the first column."""
+def level(value: Any) -> str:
+    """A factor's value, as the tables and plots show it."""
+    if isinstance(value, float):
+        return f"{value:g}"
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+def fitted(table: ReportTable, width: int, factors: Sequence[str] = ()) -> list[ReportTable]:
+    """In parts that are at most so wide, each with the columns that name a row."""
+    names = list(range(max(sum(column in factors for column in table.columns), 1)))
     widths = [
         3 + max(len(line) for cell in column for line in cell.split("\n"))
         for column in zip(table.columns, *table.rows, strict=True)
     ]
-    parts = [[0]]
-    for index in range(1, len(widths)):
-        if len(parts[-1]) > 1 and sum(widths[x] for x in (*parts[-1], index)) >= width:
-            parts.append([0])
+    parts = [[*names]]
+    for index in range(len(names), len(widths)):
+        if len(parts[-1]) > len(names) and sum(widths[x] for x in (*parts[-1], index)) >= width:
+            parts.append([*names])
         parts[-1].append(index)
     return [
         ReportTable([table.columns[x] for x in part], [[row[x] for x in part] for row in table.rows])
@@ -83,8 +94,9 @@ def _table(results: Results, pages: int | None) -> ReportTable:
     rows = []
     for variant in results.variants:
         seeds = results.of(variant, pages)
-        rows.append([variant, str(len(seeds)), *(_cell(estimate(seeds, x), x) for x in results.figures)])
-    return ReportTable(["variant", "seeds", *map(label, results.figures)], rows)
+        cells = [_cell(estimate(seeds, figure), figure) for figure in results.figures]
+        rows.append([*_names(results, variant), str(len(seeds)), *cells])
+    return ReportTable([*(results.factors or [VARIANT]), "seeds", *map(label, results.figures)], rows)
 
 
 def _differences(results: Results, figure: str, margin: float) -> ReportTable:
@@ -94,8 +106,13 @@ def _differences(results: Results, figure: str, margin: float) -> ReportTable:
         sides = results.of(baseline, pages), results.of(variant, pages)
         if variant != baseline and (gap := paired(*sides, figure)):
             cell = _cell(gap.estimate, figure, "+").replace("\n", " ")
-            rows.append([variant, baseline, show(pages), cell, verdict(gap, figure, margin)])
-    return ReportTable(["variant", "baseline", "pages", "difference", "verdict"], rows)
+            names = [*_names(results, variant), ", ".join(_names(results, baseline))]
+            rows.append([*names, show(pages), cell, verdict(gap, figure, margin)])
+    return ReportTable([*(results.factors or [VARIANT]), "baseline", "pages", "difference", "verdict"], rows)
+
+
+def _names(results: Results, variant: str) -> list[str]:
+    return [level(results.points[variant][factor]) for factor in results.factors] or [variant]
 
 
 def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
