@@ -109,8 +109,6 @@ def adapt_model(model: Model, config: TrainConfig) -> Additions:
         raise InputError(
             "objective=grpo credits rewards to branches; give it a model that forks (+exp=hpd_fork)"
         )
-    if config.objective == "pointer" and model.config.dialect == "hpd":
-        raise InputError("objective=pointer needs the dialect unlimited-2; use objective=next_token")
     if config.mtp.depth and model.decoder.mtp is None:
         new.add("mtp")
     switch_mtp(model, _chosen_mtp(model.config.decoder, config.mtp))

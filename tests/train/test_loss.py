@@ -1,15 +1,18 @@
 from dataclasses import replace
+from statistics import fmean
 from unittest.mock import patch
 
 import pytest
 import torch
 import torch.nn.functional as F
 
-from support import nano_pages, nano_row, random_nano
+from support import nano_pages, nano_row, random_hpd, random_nano
 from train import logits as logits_module
 from train.batches import IGNORE, Totals
-from train.loss import Learner, NextToken, balance_loss
+from train.loss import Learner, NextToken, Passes, balance_loss
 from train.nano import Glyphs, Links, Pointer
+from train.nano.pointer import _router_loss
+from train.nano.shared import watch
 from ucr.document import Block, Page
 from ucr.errors import InputError
 from ucr.model.adapting import adapt
@@ -44,9 +47,11 @@ def test_a_packed_row_equals_its_samples_one_by_one(rule):
     assert all(gradient.any() for gradient in routers)
 
 
-@pytest.mark.parametrize("aid", [Glyphs, Pointer, Links])
-def test_the_reading_aids_do_not_depend_on_packing(aid):
-    model, documents = random_nano("rswa"), [*([page] for page in nano_pages(2)), [Page(3)]]
+@pytest.mark.parametrize(
+    ("aid", "rule"), [(Glyphs, "rswa"), (Pointer, "rswa"), (Pointer, "srswa"), (Links, "rswa")]
+)
+def test_the_reading_aids_do_not_depend_on_packing(aid, rule):
+    model, documents = random_nano(rule), [*([page] for page in nano_pages(2)), [Page(3)]]
     objective = Learner(model, aid(model))
     packed = gradients(objective, [nano_row(model, *documents)])
     assert_same(packed, gradients(objective, [nano_row(model, document) for document in documents]))
@@ -64,6 +69,49 @@ def test_only_the_pointer_takes_several_pages():
     assert first and sources(row) == first + [x + marker_and_image for x in second]
     with pytest.raises(InputError, match="single nano pages"):
         gradients(Learner(model, Glyphs(model)), [row])
+
+
+@pytest.mark.parametrize("forks", [False, True])
+def test_the_pointer_pairs_the_same_characters_and_places_in_the_dialect_hpd(forks):
+    (page,) = nano_pages(1)
+    with_figure = Page(1, (Block("image", "", (31, 0, 250, 62)), *page.blocks))
+
+    def pairs(model):
+        (sample,) = nano_row(model, [with_figure]).samples
+        following = zip(Pointer(model)._sources(sample), sample.target[1:], strict=False)
+        first_image = sample.prompt.index(model.config.decoder.image_token)
+        found = [
+            (source - first_image, model.tokenizer.decode([x])) for source, x in following if source != IGNORE
+        ]
+        return [(source, text) for source, text in found if text.isalnum()]
+
+    wanted = pairs(random_nano("rswa"))
+    assert "".join(text for _, text in wanted) == "".join(
+        filter(str.isalnum, "".join(x.text for x in page.blocks))
+    )
+    assert pairs(random_hpd("rswa", forks=forks)) == wanted
+
+
+def test_the_pointer_teaches_a_router_to_select_the_block_of_the_next_character():
+    model = random_nano("srswa")
+    row, attention = nano_row(model, nano_pages(1)), model.decoder.layers[-1].self_attn
+    router, sources, selected = attention.router, Pointer(model)._sources(row.samples[0]), []
+    router.observer = lambda _, __, blocks: selected.append(blocks[-len(sources) :, : router.config.top_k])
+
+    @torch.no_grad()
+    def found():
+        with watch(attention) as calls:
+            Passes(model).hidden(row)
+        tokens = zip(sources, selected[-1].tolist(), strict=True)
+        return calls[0], fmean(x // router.config.block_size in blocks for x, blocks in tokens if x != IGNORE)
+
+    inputs, before = found()
+    optimizer = torch.optim.Adam(router.parameters(), 2e-2)
+    for _ in range(100):
+        optimizer.zero_grad()
+        _router_loss(row, [sources], router, *inputs).backward()
+        optimizer.step()
+    assert before < 0.5 and found()[1] > 0.95
 
 
 def test_the_links_aid_weighs_each_label_but_a_samples_last():

@@ -1,5 +1,6 @@
 """The decoder's aid. A row has T tokens of width C."""
 
+from math import ceil
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from train.nano.shared import (
     upright,
     watch,
 )
+from ucr.attention.sieve import Router
 from ucr.model.base import Model
 from ucr.model.layers import Attention, Context
 from ucr.nano import pages as nano
@@ -27,11 +29,15 @@ AID_WEIGHT = 0.5
 
 
 class Pointer:
-    """The papers' objective, plus a loss for each half of the match: what was just written, and where."""
+    """The papers' objective, plus a loss for each half of the match: what was just written, and where.
+
+    Under SR-SWA it also tells the routers where. A head that has learnt to read attends so sharply that the
+    sieve's bias hardly changes the loss, and routers then learn little from that alone.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.fork = model.tokenize("<FORK>")[0]
+        self.opener = model.tokenize("<CHILD>" if model.config.dialect == "hpd" else "<FORK>")[0]  # of a text
         self.glyph_of = torch.full((model.config.decoder.vocab_size,), IGNORE, device=model.decoder.device)
         self.glyph_of[character_tokens(model)] = self.glyph_of.new_tensor(CHARACTERS)
 
@@ -47,6 +53,9 @@ class Pointer:
             "pointer_loss": _pointer_loss(row, sources, finder, *finds[0])
             + _pointer_loss(row, sources, reader, *reads[0]),
         }
+        if finder.router:
+            sums["router_loss"] = _router_loss(row, sources, finder.router, *finds[0])
+            sums["router_loss"] += _router_loss(row, sources, reader.router, *reads[0])
         aids = {name: loss / totals.supervised_tokens for name, loss in sums.items()}
         return objective + AID_WEIGHT * sum(aids.values()), figures | aids
 
@@ -65,13 +74,15 @@ class Pointer:
         firsts = images[:: len(images) // sample.page_count]
         pages = [upright(sample, page) for page in range(sample.page_count)]
         if any(blocks and not page.blocks for blocks, page in zip(sample.blocks, pages, strict=True)):
-            pages = []  # later blocks would be paired with the wrong forks
+            pages = []  # later blocks would be paired with the wrong texts
         blocks = [(first, x.tokens, b) for first, x in zip(firsts, pages, strict=False) for b in x.blocks]
         sources = [IGNORE] * len(sample.target)
-        forks = [index for index, token in enumerate(sample.target) if token == self.fork]
-        for fork, (first_image, tokens, block) in zip(forks, blocks, strict=False):
+        if self.model.config.dialect == "hpd":  # where a figure has no <CHILD>
+            blocks = [(first, tokens, block) for first, tokens, block in blocks if block.text]
+        openers = [index for index, token in enumerate(sample.target) if token == self.opener]
+        for opener, (first_image, tokens, block) in zip(openers, blocks, strict=False):
             for run in nano.runs(block):
-                for index, cell in enumerate(run.cells, fork + run.start):
+                for index, cell in enumerate(run.cells, opener + run.start):
                     line, column = divmod(int(tokens[cell // 2]), SIDE)
                     sources[index] = first_image + line * (SIDE + 1) + column
         return sources
@@ -90,4 +101,18 @@ def _pointer_loss(
     for queries, keys, wanted in zip(q, k, sources, strict=True):
         scores = queries[-len(wanted) :] @ keys[: -len(wanted)].T / attention.head_dim**0.5
         losses.append(F.cross_entropy(scores, row.ids.new_tensor(wanted), reduction="sum"))
+    return torch.stack(losses).sum()
+
+
+def _router_loss(row: Row, sources: list[list[int]], router: Router, x: Tensor, context: Context) -> Tensor:
+    """`router`, whose input is x [T, C], gives each target token's best score to the block of its source."""
+    lengths, size = [len(sample) for sample in row.samples], router.config.block_size
+    q, k = (part.split(lengths) for part in router(x, context.router_rotary))
+    losses = []
+    for queries, keys, wanted in zip(q, k, sources, strict=True):
+        blocks = keys.unfold(0, size, size).mT[: ceil((len(keys) - len(wanted)) / size)]  # with some prompt
+        summaries = router.summarise(blocks)
+        scores = queries[-len(wanted) :] @ summaries.T * (router.scale / router.config.router_dim)
+        block_of = [IGNORE if token == IGNORE else token // size for token in wanted]
+        losses.append(F.cross_entropy(scores, row.ids.new_tensor(block_of), reduction="sum"))
     return torch.stack(losses).sum()
