@@ -3,6 +3,8 @@
 name: ablation
 model: outputs/nano/rswa/model
 data: outputs/nano/prose
+attention:
+  top_k: 8 # under SR-SWA, of the 18 or 19 blocks that a page touches
 trainer:
   max_steps: 250
   save_every: 125

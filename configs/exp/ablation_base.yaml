@@ -1,13 +1,14 @@
 # @package _global_
-# The model from which the ablations go on, in Unlimited-OCR's place. Under absolute positions a model is
-# slow to learn which page it is on, and here that is paid for once. It inherits `objective: pointer`,
-# which tells attention heads where to read, so every result that starts from this model has had that help.
+# The model from which the ablations go on, in Unlimited-OCR's place: the base model learns to read several pages
+# under R-SWA, with the papers' objective alone. Under absolute positions a model is slow to learn which page it is
+# on, and here that is paid for once.
 defaults: [nano_base, _self_]
 
 name: ablation_base
 model: outputs/nano/base/model
 data: outputs/nano/prose
 split: train
+objective: next_token
 trainer:
   max_steps: 2000
   lookahead: 8

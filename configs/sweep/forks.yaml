@@ -1,12 +1,13 @@
-about: Serial decoding, P-MTP, forks and both. Each model is trained with its draft block.
+about: A model that has learnt to read serially goes on in one sequence, or changes to forks.
 setup: make nano
 train: [+exp=ablation_forks, dialect=hpd]
-eval: [decoding.batch=1] # forks and drafts are for the time that one page takes
+eval: [decoding.draft=none]
 variants:
-  serial: {train: [forks=false], eval: [decoding.draft=none]}
-  mtp: {train: [forks=false], eval: [decoding.draft=mtp]}
-  forks: {train: [forks=true], eval: [decoding.draft=none]}
-  both: {train: [forks=true], eval: [decoding.draft=mtp]}
+  serial: {train: [forks=false]}
+  forks: {train: [forks=true]}
+seeds: [0, 1, 2]
 pages: [1]
-documents: 32
-figures: [text_edit, steps_per_page, seconds_per_page]
+documents: 128
+figures: [plain_edit, text_edit, steps_per_page]
+compare: [plain_edit, steps_per_page]
+margin: 0.01

@@ -6,6 +6,9 @@ variants:
   rswa: {train: [attention=rswa]}
   rswa_repeated: {train: [attention=rswa], eval: [bench.repeats=4]}
   srswa: {train: [attention=srswa]}
-  srswa_repeated: {train: [attention=srswa], eval: [bench.repeats=4]}
-pages: [4, 8] # within the trained length, and beyond it
-figures: [text_edit, plain_edit, lost_page_rate, forced_per_page]
+  srswa_repeated: {train: [attention=srswa], eval: [bench.repeats=4], baseline: srswa}
+seeds: [0, 1, 2]
+pages: [4]
+documents: 12
+figures: [plain_edit, text_edit, lost_page_rate, forced_per_page]
+margin: 0.01

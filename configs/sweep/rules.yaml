@@ -1,17 +1,17 @@
-about: The four rules, from one page to far beyond the trained length.
+about: The four rules, from one page to four times the trained length.
 setup: make nano
 train: [+exp=ablation]
-# In one piece, without drafts and in equal batches, so that a step's time depends only on rule and length.
-eval: [decoding.chunk_pages=0, decoding.draft=none, decoding.batch=2]
+eval: [decoding.chunk_pages=0, decoding.draft=none] # in one piece, so that only the rule bounds the cache
 variants:
   full: {train: [attention=full]}
-  full_page2d: {train: [attention=full, attention.positions=page2d]} # SR-SWA's positions without its sparsity
-  swa: {train: [attention=swa]}
+  # SR-SWA's positions without its sparsity
+  full_page2d: {train: [attention=full, attention.positions=page2d]}
+  swa: {train: [attention=swa], baseline: rswa}
   rswa: {train: [attention=rswa]}
-  srswa: {train: [attention=srswa]}
-  srswa_chunks: {train: [attention=srswa], eval: [decoding.chunk_pages=10]} # as released
+  srswa: {train: [attention=srswa], baseline: rswa}
 seeds: [0, 1, 2]
-pages: [1, 4, 24]
-documents: 2
-fewest_pages: 24
-figures: [text_edit, plain_edit, step_ms, kv_mb] # text_edit does not count a repeated paragraph
+pages: [1, 4, 16]
+documents: 6
+fewest_pages: 32
+figures: [plain_edit, text_edit, kv_mb] # text_edit does not count a repeated paragraph
+margin: 0.01

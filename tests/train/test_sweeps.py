@@ -13,6 +13,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 
 import sweep_stand_in
+from runs import configure
 from support import NANO, python, read_metrics
 from train.config import flatten
 from train.sweeps.plan import SweepConfig, plan_trials
@@ -21,7 +22,7 @@ from ucr.settings import CONFIGS
 from ucr.store.files import lock_folder
 from wandb_server import serving
 
-ABLATIONS = {"rules": 15, "sieve": 7, "horizon": 1, "repeats": 2, "forks": 2}  # and their trainings
+ABLATIONS = {"rules": 15, "sieve": 21, "horizon": 1, "repeats": 6, "forks": 6}  # and their trainings
 SMOKE = ["-m", "+sweep=smoke", "out=out"]
 STEPS = [
     "rswa-seed0/train",
@@ -40,7 +41,12 @@ def plan(name, *overrides, own=()):
 
 
 def test_no_sweep_goes_untested():
-    assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {"smoke", "granite", *ABLATIONS}
+    assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {
+        "smoke",
+        "granite",
+        "forks_anew",
+        *ABLATIONS,
+    }
 
 
 @pytest.mark.slow
@@ -50,16 +56,29 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
     large = plan(name, "+scale=3b", "model=big", "data=pages", own=["sweep.seeds=[0]", "sweep.pages=[4]"])
     assert len(nano) == ABLATIONS[name]
     assert [x.name for x in large] == [x.name for x in nano if x.name.endswith("seed0")]
-    base = "outputs/nano/model" if name == "horizon" else "outputs/nano/rswa/model"
+    base = {"horizon": "outputs/nano/model", "forks": "outputs/nano/base/model"}.get(
+        name, "outputs/nano/rswa/model"
+    )
     for found, model, ranks in [(nano, base, 1), (large, "big", 8)]:
         assert {(x.training.config.model, x.ranks) for x in found} == {(model, ranks)}
         first = flatten(found[0].training.config)
         varied = {k for x in found for k, value in flatten(x.training.config).items() if value != first[k]}
         assert {key.partition(".")[0] for key in varied} <= {"attention", "forks", "seed", "name", "out"}
+    assert {x.training.config.objective for x in nano} == {"next_token"}
     for small, big in zip(nano, large, strict=False):
         assert small.training.config.attention == big.training.config.attention
         assert big.training.config.trainer.row_tokens == 32768
         assert (big.training.config.dialect == "hpd") == (name == "forks")
+
+
+def test_the_base_of_the_ablations_learns_several_pages_without_an_aid():
+    config = configure("+exp=ablation_base")
+    assert (config.split, config.objective) == ("train", "next_token")
+
+
+def test_new_decoders_differ_only_in_forking():
+    serial, forked = (flatten(x.training.config) for x in plan("forks_anew", own=["sweep.seeds=[0]"]))
+    assert {key for key, value in serial.items() if forked[key] != value} == {"forks", "name", "out"}
 
 
 def test_granite_compares_one_model_before_and_after_its_window_is_tuned():
