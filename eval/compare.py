@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from data_synth.marathon.styles import kind_of
 from eval.report import print_comparison, write_comparison
@@ -145,15 +146,21 @@ def draws(count: int, seed: int = SEED) -> np.ndarray:
     return np.vstack([np.ones(count), drawn])
 
 
-def interval(values: np.ndarray) -> list[float]:
-    """Of a figure for each row of `draws`."""
-    return np.nanquantile(values[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+def interval(values: np.ndarray, documents: int) -> list[float]:
+    """A t-interval of a figure for each row of `draws`, from the resamples' spread.
+
+    Their percentiles would be too narrow: of six documents, they hold the truth about 85 times in 100.
+    """
+    freedom = max(documents - 1, 1)
+    error = np.nanstd(values[1:]) * ((freedom + 1) / freedom) ** 0.5
+    half = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
+    return [float(values[0] - half), float(values[0] + half)]
 
 
 def difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any]:
     """`values` is [resample, run]."""
     differences = (values[:, 1] - values[:, 0]).round(12)
-    low, high = interval(differences)
+    low, high = interval(differences, documents)
     if not np.nan_to_num(differences).any():
         verdict = "same"
     elif documents < FEWEST_DOCUMENTS:

@@ -17,15 +17,21 @@ def totals(metric, values):
     return [{metric: (value, 1)} for value in values]
 
 
-def test_the_interval_is_that_of_a_paired_bootstrap():
+def test_the_interval_is_that_of_a_paired_t_test():
     rng = np.random.default_rng(1)
     before = rng.uniform(0, 0.8, 60)
     after = before + rng.normal(0.01, 0.02, 60)  # far less than the documents differ among themselves
-    wanted = stats.bootstrap([after - before], np.mean, method="percentile", rng=rng).confidence_interval
+    wanted = stats.ttest_rel(after, before).confidence_interval()
     for metric, verdict in [("text_edit", "worse"), ("table_teds", "better")]:
         found = bootstrap(totals(metric, before), totals(metric, after), (metric,))[metric]
         assert found["interval"] == pytest.approx(wanted, abs=3e-4)
         assert (found["difference"], found["verdict"]) == (pytest.approx((after - before).mean()), verdict)
+
+
+def test_six_documents_seldom_show_a_difference_that_is_not_there():
+    before, noise = totals("text_edit", [0.5] * 6), np.random.default_rng(0).normal(0.5, 0.1, (200, 6))
+    found = [bootstrap(before, totals("text_edit", after), ("text_edit",))["text_edit"] for after in noise]
+    assert np.mean([x["verdict"] == "unclear" for x in found]) > 0.92
 
 
 @pytest.mark.parametrize(
