@@ -13,7 +13,7 @@ hydra:
       Train and evaluate each trial of a sweep, and tabulate them. The same command goes on where it stopped.
 
         python -m train -m +sweep=smoke
-        ucr sweep +exp=smoke attention.window=32,64,128 attention.top_k=4,12
+        ucr sweep +exp=smoke attention.window=32,64,128 attention.top_k=4,12 'sweep.pages=[1]'
         python -m train -m +sweep=rules model=DIR data=DIR sweep.side_by_side=2
         python -m train -m +sweep=rules +scale=3b model=DIR data=DIR hydra/launcher=submitit_slurm ...
 

@@ -61,6 +61,9 @@ def test_lists_make_a_grid_in_which_evaluations_share_a_training(run):
     assert "| auto | 64 | none, 32 |" in report
 
     keys[1] = "attention.window=128,64"
+    code, calls, errors = run(*GRID, *keys)
+    assert (code, calls) == (2, []) and "holds the finished cell window_32" in errors
+    keys[1] = "attention.window=128,64,32"
     assert {x.split("-")[0] for x in run(*GRID, *reversed(keys))[1]} == {"window_128"}
     assert "holds a grid over attention.window, decoding.draft" in run(*GRID, "attention.top_k=4,12")[2]
 
@@ -120,8 +123,15 @@ def test_a_plain_multirun_is_refused_only_if_its_runs_would_share_a_folder(capsy
         ["parallel.sp=1,2", "dry_run=true"],
     ):
         assert check_multirun(["-m", *keys]) == 0
-    assert check_multirun(["-m", "attention.window=32,64"]) == 2
-    assert "give the same keys to `ucr sweep`" in capsys.readouterr().err
+    for keys in (["attention.window=32,64"], ["trainer.max_steps=1,2"], ["attention=swa,rswa", "out=one"]):
+        assert check_multirun(["-m", *keys]) == 2
+        assert "give the same keys to `ucr sweep`" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_search_checks_its_data_before_any_agent_starts(run):
+    code, _, errors = run(*SEARCH, "data=nowhere")
+    assert code == 2 and "nowhere" in errors
 
 
 VALUES = (

@@ -5,6 +5,7 @@ import os
 import signal
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from threading import Event
 
@@ -54,7 +55,10 @@ def sweep(arguments: Sequence[str]) -> int:
         flags = [f"--config-dir={x.path}" for x in sources if x.provider == "command-line"]
         if line.draw is not None:
             return _run_draw(config, line, flags, parent)
-        trials, is_local = _prepare(config, line, flags), hydra.runtime.choices["hydra/launcher"] == "basic"
+        # Agents may be adding their draws to the manifest, which is read and then written anew.
+        with await_lock(config.out, Event()) if (config.out / agent.SWEEP_FILE).exists() else nullcontext():
+            trials = _prepare(config, line, flags)
+        is_local = hydra.runtime.choices["hydra/launcher"] == "basic"
         if trials and not config.dry_run:  # outside this job, as a launcher needs a Hydra of its own
             jobs.append(lambda: _run(config, trials, line.own, is_local))
         return 0
@@ -133,6 +137,8 @@ def _prepare(config: SweepConfig, line: CommandLine, flags: Sequence[str]) -> li
     if sweep.method != "grid":
         corners = [Cell(variant, point) for variant in sweep.named for point in probes(sweep.factors)]
         examples = plan_trials(config, line.overrides, flags, corners)
+        if not config.dry_run:
+            _check_inputs(config, examples)
     if sweep.trial not in (None, *(names := [trial.name for trial in trials])):
         raise InputError(f"{sweep.name} has no trial {sweep.trial}; choose one of {', '.join(names)}")
     chosen = [trial for trial in trials if sweep.trial in (None, trial.name)]

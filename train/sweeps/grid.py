@@ -11,7 +11,6 @@ from typing import Any, Literal
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString, ValueType
 
-from train.config import FREE_KEYS
 from ucr.bounds import PositiveFloat
 from ucr.errors import InputError
 from ucr.runtime.arguments import quote_path
@@ -132,14 +131,15 @@ def probes(factors: Factors) -> list[Point]:
 
 
 def refuse_shared_folder(arguments: Sequence[str]) -> None:
-    """A plain --multirun names its folders by experiment and rule, so its second run would be refused."""
+    """A plain --multirun names its folders by experiment and rule, so other lists would share one."""
     overrides = list(filter(is_override, arguments))
     varied = [key_of(x) for x in overrides if "," in x and values_of(x)]
     # Each of these lets the user give the runs folders of their own, or needs no folder.
     ways_out = ("${", "--config-", "-cd", "-cp", "dry_run=")
-    if {"out", "name"} & {*varied} or any(way in argument for way in ways_out for argument in arguments):
+    if "out" in varied or any(way in argument for way in ways_out for argument in arguments):
         return
-    if keys := [key for key in varied if key not in ("attention", "exp") and not key.startswith(FREE_KEYS)]:
+    naming = () if "out" in map(key_of, overrides) else ("attention", "exp", "name")
+    if keys := [key for key in varied if key not in naming]:
         raise InputError(
             f"the runs for each {keys[0]} would share a folder; give the same keys to `ucr sweep`, "
             "which trains, evaluates and plots a grid"

@@ -373,7 +373,7 @@ def evaluate(context: typer.Context) -> None:
 
 @_hydra_command()
 def sweep(context: typer.Context) -> None:
-    """Run a sweep by its name, or a grid such as `+exp=smoke attention.window=32,64`, and report it."""
+    """Run a sweep by its name, or a grid of keys with several values, and report it."""
     arguments = list(context.args) or ["--help"]
     if not any(argument.startswith("+sweep=") for argument in arguments):
         if "=" in arguments[0] or arguments[0].startswith("-"):

@@ -173,6 +173,15 @@ def earlier_draws(folder: Path, name: str, factors: Collection[str]) -> list[dic
 
 
 def write_manifest(folder: Path, manifest: SweepManifest) -> None:
+    """Refuses a grid that lacks a finished cell, which would drop out of the report."""
+    if {*manifest.factors} - {VARIANT} and (folder / MANIFEST).exists():
+        kept = {evaluation.variant for evaluation in manifest.evaluations}
+        for evaluation in _read(SweepManifest, folder / MANIFEST).evaluations:
+            if evaluation.variant not in kept and _is_finished(folder, evaluation):
+                raise InputError(
+                    f"{folder} holds the finished cell {evaluation.variant}, which this grid lacks; "
+                    "add its values, or choose another out="
+                )
     write_json(folder / MANIFEST, to_jsonable_python(manifest))
 
 
