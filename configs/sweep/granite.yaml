@@ -7,3 +7,4 @@ variants:
   untuned: {train: [trainer.max_steps=0]}
   tuned: {}
 figures: [plain_edit, loop_rate, kv_mb]
+margin: 0.01

@@ -13,3 +13,4 @@ variants:
   page_by_page: {eval: [page_by_page=true]}
 pages: [16]
 figures: [truncated_text_edit, truncated_table_teds, text_edit, table_teds, seconds_per_page, kv_mb]
+margin: 0.01
