@@ -39,7 +39,7 @@ def test_all_ink_lies_in_the_boxes_and_spells_the_text(seed):
     assert bytes(codes.flatten().tolist()).decode().split() == " ".join(b.text for b in blocks).split()
 
 
-@given(st.integers(1, 200), st.floats(0, 1), st.integers())
+@given(st.integers(1, 200), st.floats(0, 1, allow_subnormal=False), st.integers())
 def test_joining_uses_each_page_once(pages, single_share, seed):
     sizes = sample_sizes(pages, single_share, 3, 5, seed)
     assert sum(sizes) == pages and set(sizes[:-1]) <= {1, 3, 4, 5}

@@ -138,7 +138,7 @@ VALUES = (
     st.none()
     | st.booleans()
     | st.integers()
-    | st.floats(allow_nan=False)
+    | st.floats(allow_nan=False, allow_subnormal=False)  # a training in this process has them flushed to 0
     | st.text("ab1 ,'/=-é", max_size=40)
 )
 

@@ -72,7 +72,7 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
 
 
 def test_the_base_of_the_ablations_learns_several_pages_without_an_aid():
-    config = configure("+exp=ablation_base")
+    config = configure("+exp=ablation_base", "out=out")
     assert (config.split, config.objective) == ("train", "next_token")
 
 
