@@ -140,9 +140,9 @@ def bootstrap(
     return {metric: difference(metric, value, support[metric]) for metric, value in values.items()}
 
 
-def draws(count: int, seed: int = SEED) -> np.ndarray:
+def draws(count: int) -> np.ndarray:
     """How often each of `count` things is drawn [resample, count]. The first row is the sample itself."""
-    drawn = np.random.default_rng(seed).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    drawn = np.random.default_rng(SEED).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     return np.vstack([np.ones(count), drawn])
 
 

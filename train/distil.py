@@ -133,7 +133,7 @@ def _scores(router: Router, lesson: Lesson) -> Tensor:
     config, count = router.config, len(lesson.offered)
     queries, keys = router(lesson.inputs[router.layer].float(), lesson.rotary)
     summaries = router.summarise(keys[count:].unflatten(0, (-1, config.block_size)))
-    scores = queries[:count] @ summaries.T * (router.scale / config.router_dim)
+    scores = router.score(queries[:count], summaries)
     return scores.masked_fill(~lesson.offered, torch.finfo(scores.dtype).min)
 
 

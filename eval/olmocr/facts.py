@@ -2,6 +2,7 @@
 
 import json
 import re
+from abc import abstractmethod
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
@@ -59,8 +60,8 @@ class Fact(BaseModel, extra="forbid", frozen=True):
     checked: str | None = None  # the bench runs a test whatever this says
     url: str | None = None
 
-    def holds_in(self, markdown: str) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def holds_in(self, markdown: str) -> bool: ...
 
     def describe(self) -> str:
         own = self.model_dump(exclude=set(Fact.model_fields), exclude_defaults=True)

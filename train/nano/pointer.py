@@ -111,8 +111,7 @@ def _router_loss(row: Row, sources: list[list[int]], router: Router, x: Tensor, 
     losses = []
     for queries, keys, wanted in zip(q, k, sources, strict=True):
         blocks = keys.unfold(0, size, size).mT[: ceil((len(keys) - len(wanted)) / size)]  # with some prompt
-        summaries = router.summarise(blocks)
-        scores = queries[-len(wanted) :] @ summaries.T * (router.scale / router.config.router_dim)
+        scores = router.score(queries[-len(wanted) :], router.summarise(blocks))
         block_of = [IGNORE if token == IGNORE else token // size for token in wanted]
         losses.append(F.cross_entropy(scores, row.ids.new_tensor(block_of), reduction="sum"))
     return torch.stack(losses).sum()

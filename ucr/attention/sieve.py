@@ -105,6 +105,10 @@ class Router(nn.Module):
         weights = (blocks @ self.head_cls.float() / self.config.router_dim**0.5).softmax(-1)
         return (weights[:, :, None] * blocks).sum(1)
 
+    def score(self, queries: Tensor, summaries: Tensor) -> Tensor:
+        """Queries [T, D] and summaries [B, D] -> all the scores [T, B], of which `select` keeps the best."""
+        return queries @ summaries.T * (self.scale / self.config.router_dim)
+
     def select(self, queries: Tensor, summaries: Tensor, candidates: Candidates) -> Selection:
         """Queries [T, D] and summaries [B, D] -> the blocks to read. The gradient flows through the bias."""
         config = self.config
