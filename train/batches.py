@@ -1,4 +1,4 @@
-"""Samples, and the packed rows that a step trains on."""
+"""Training samples, and the packed sequences (rows) that a step trains on."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
@@ -29,13 +29,13 @@ class Measured(Protocol):
 
 @dataclass(frozen=True)
 class Sample:
-    pages: list[int]  # rows of the split `pages`
+    pages: list[int]  # indices into the data set's `pages` split
     blocks: list[list[Block]]
     prompt: list[int]
     target: list[int]  # tokenised apart from the prompt, so that no token spans the two
-    tags: frozenset[str] = frozenset()  # of any of its pages
-    child_token: int | None = None  # where the target is forked
-    separator: int | None = None  # the page marker, where pages are separate
+    tags: frozenset[str] = frozenset()  # the union of its pages' tags
+    child_token: int | None = None  # set if the target is forked
+    separator: int | None = None  # the page marker, set if the model separates pages
 
     @staticmethod
     def of(
@@ -53,9 +53,10 @@ class Sample:
 
     @property
     def labels(self) -> list[int]:
-        """The target, without each <CHILD>, which is injected and never chosen.
+        """Return the target with IGNORE at each <CHILD>, which the engine injects rather than samples.
 
-        So is a separator. The model ends each page with the end token, as it would a page alone.
+        Page separators are injected too. The model learns to end each page with EOS, as it would end a single
+        page.
         """
         labels = [IGNORE if token == self.child_token else token for token in self.target]
         if self.separator is None:
@@ -77,24 +78,25 @@ class Sample:
 
 @dataclass(frozen=True)
 class PreparedPage:
-    """A page for which only the device's work is left. Of one that another rank encodes, just the size."""
+    """A page that is ready for the encoder. If another rank encodes it, only its size is set."""
 
     size: Size
     views: PageViews | None = None
     features: Tensor | None = None  # in place of the views, if the feature cache has them
-    entry: Path | None = None  # in the feature cache
+    entry: Path | None = None  # its path in the feature cache
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "PreparedPage":
         views = None if self.views is None else self.views.map(change)
         return replace(self, views=views, features=None if self.features is None else change(self.features))
 
 
-RowImages = Sequence[Sequence[Image | PreparedPage]]  # of each sample; an image may be opened and not decoded
+# the pages of each sample; an image may be opened but not yet decoded
+RowImages = Sequence[Sequence[Image | PreparedPage]]
 
 
 @dataclass(frozen=True)
 class Row:
-    """Whole samples, one after another, T tokens in all. There is no padding."""
+    """A packed sequence: whole samples one after another, T tokens in all, with no padding."""
 
     samples: Sequence[Sample]
     images: RowImages  # these stay on the host until they are encoded
@@ -119,11 +121,11 @@ class Row:
         return Row(samples, images, tokens, torch.tensor(labels), is_image, layout)
 
     def to(self, device: torch.device) -> "Row":
-        """The host does not wait for the copies."""
+        """Copy the tensors to the device without blocking the host. The images stay on the host."""
         return replace(replace(self, images=()).map(lambda x: upload(x, device)), images=self.images)
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Row":
-        """With each of its tensors changed, those of prepared pages too."""
+        """Return a copy with `change` applied to every tensor, including those of prepared pages."""
         images = [
             [x.map(change) if isinstance(x, PreparedPage) else x for x in pages] for pages in self.images
         ]

@@ -1,6 +1,7 @@
-"""Resuming: a run's folder remembers its settings and its last complete checkpoint.
+"""Save and resume a run. Its folder records its settings and its last complete checkpoint.
 
-A checkpoint has a safetensors file for each trained weight of the plain model, so any layout can load it.
+A checkpoint has one safetensors file for each trained weight of the unsharded model, so it loads under any
+parallel layout.
 """
 
 import os
@@ -31,8 +32,8 @@ from ucr.store.files import lock_folder, make_folder, read_json, remove_if_empty
 from ucr.store.runs import RUN_RECORD as RECORD
 
 FORMAT_VERSION = 3
-ROUTERS = "routers.safetensors"  # as they were distilled, before the first step
-# The values that a run of format 2 had for keys that it did not know.
+ROUTERS = "routers.safetensors"  # the distilled routers, saved before the first step
+# The values that a format 2 run implicitly had for keys that were added later.
 FORMAT_2_SETTINGS = {"lora.mlp": True, "link_weight": 1, "mtp.weights": "progressive"}
 
 
@@ -44,7 +45,10 @@ class Progress:
 
 
 def fingerprints(model: Model, source: str, data: Sequence[Path]) -> dict[str, str]:
-    """A few values of each tensor cover the weights that no file holds, such as a preset's."""
+    """Return digests of the initial weights, the model's files, the data and the attention rule's code.
+
+    A few values are sampled from each tensor to cover weights that no file holds, such as a preset's.
+    """
     values = torch.cat([x.detach().flatten()[:: x.numel() // 16 + 1].float() for x in model.parameters()])
     with ranks.together():
         files = input_digests(source, data) if ranks.rank() == 0 else {}
@@ -64,19 +68,19 @@ def claim(out: Path) -> Iterator[None]:
 
 
 def began_in(out: Path) -> int:
-    """A run's first format."""
+    """Return the format version in which the run in `out` began."""
     record = read_json(out / RECORD) if (out / RECORD).exists() else {}
     version = record.get("began_in", record.get("format_version"))
     return 2 if version in (1, 2) else FORMAT_VERSION
 
 
 def is_recent(out: Path) -> bool:
-    """Whether the run is new, or began in the current format."""
+    """Return whether the run is new or began in the current format."""
     return began_in(out) == FORMAT_VERSION
 
 
 def as_begun(config: TrainConfig) -> TrainConfig:
-    """A run that began before format 3 keeps the defaults that it had, so that its checkpoints still fit."""
+    """Restore the old defaults for a run that began before format 3, so that its checkpoints still fit."""
     if is_recent(config.out):
         return config
     attention = dict(config.attention)
@@ -87,7 +91,7 @@ def as_begun(config: TrainConfig) -> TrainConfig:
 
 
 def read_progress(config: TrainConfig, settings: dict[str, Any]) -> Progress:
-    """How far the run in `config.out` has come. One that differs in any of these `settings` is refused."""
+    """Read the progress of the run in `config.out`, and refuse a run whose `settings` differ."""
     out, path = config.out, config.out / RECORD
     if not path.exists():
         for name in ("model", "adapter", "checkpoints", "metrics.jsonl", "eval.jsonl", "loss.png"):
@@ -116,7 +120,10 @@ def read_progress(config: TrainConfig, settings: dict[str, Any]) -> Progress:
 
 
 class Checkpoints:
-    """`run.json` is replaced only once a checkpoint is whole, so a kill at any moment leaves a usable one."""
+    """Saves, prunes and loads a run's checkpoints.
+
+    `run.json` is replaced only once a checkpoint is complete, so a kill at any moment leaves a usable one.
+    """
 
     def __init__(self, config: TrainConfig, inputs: dict[str, str]) -> None:
         """Refuse a folder that holds another run, or claim it for a new one."""
@@ -130,7 +137,7 @@ class Checkpoints:
             self._write_record(self.done)
 
     def distilled(self, model: Model, distil: Callable[[], None]) -> None:
-        """Give the model the routers that this run distilled earlier, or else `distil` and keep them."""
+        """Load the routers that this run distilled earlier, or else call `distil` and save them."""
         path = self._out / "checkpoints" / ROUTERS
         deciding = {k: v for k, v in self._settings.items() if not k.startswith(FREE_KEYS + LAYOUT_KEYS)}
         run, saved = {"run": sha256(repr(sorted(deciding.items())).encode()).hexdigest()}, None
@@ -183,7 +190,7 @@ class Checkpoints:
             self._prune(progress.step, engine.shapes)
 
     def _prune(self, last: int, weights: Collection[str]) -> None:
-        """Keep the newest whole checkpoints up to `last`. Later ones are of steps that were given up."""
+        """Keep the newest complete checkpoints up to step `last`. Later ones belong to abandoned steps."""
         names = (path.name.removeprefix("step-") for path in self._folder(last).parent.glob("step-*"))
         steps = sorted(int(name) for name in names if name.isdigit())
         whole = [step for step in steps if step <= last and (self._folder(step) / RECORD).exists()]
@@ -210,7 +217,7 @@ def _load(engine: TrainEngine, folder: Path) -> None:
         state = load_file(folder / f"{name}.safetensors")
         if state["weight"].shape != shape:
             raise InputError(f"{folder}: {name} has another shape than the model's; choose another out=")
-        engine.restore(name, state)  # mapped, so a rank reads only the parts that it holds
+        engine.restore(name, state)  # the file is memory-mapped, so a rank reads only its own shards
 
 
 def _write(state: dict[str, torch.Tensor], path: Path, **metadata: str) -> None:
@@ -219,7 +226,7 @@ def _write(state: dict[str, torch.Tensor], path: Path, **metadata: str) -> None:
 
 
 def _sync(*paths: Path) -> None:
-    """Onto the disk before the last checkpoint is removed, in case the node goes down."""
+    """Flush the paths to disk, so that a node crash cannot lose both the old and the new checkpoint."""
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)
         with suppress(OSError):  # some file systems cannot sync a folder

@@ -1,4 +1,4 @@
-"""`python -m train`, once its keys are checked."""
+"""The entry point of `python -m train`, which runs once the config is validated."""
 
 import os
 
@@ -7,13 +7,13 @@ from train.preflight import check_means
 
 
 def main(config: TrainConfig) -> int:
-    # Imported once the config is checked, as they take seconds.
+    # These imports take seconds, so they wait until the config is validated.
     if config.dry_run:
         from train.dry_run import dry_run
 
         dry_run(config)
         return 0
-    # A step's activations are new memory each time, and on a CPU small pages make that a fifth of the step.
+    # Each step allocates its activations anew. Without huge pages, that takes a fifth of a CPU step.
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     import torch
 

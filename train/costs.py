@@ -1,4 +1,4 @@
-"""What a step costs, from the model's shapes: arithmetic for MFU, and memory for a dry run."""
+"""Estimate a step's cost from the model's shapes: FLOPs for MFU, and memory for a dry run."""
 
 import re
 import resource
@@ -24,7 +24,7 @@ PEAK_FLOPS = {"H[128]00 PCIe": 756e12, "H[128]00": 989e12, "A[18]00": 312e12}
 
 @dataclass(frozen=True)
 class Arithmetic:
-    """The decoder's, forward and backward. The encoder, the routers and recomputation do not count."""
+    """The decoder's forward and backward FLOPs. The encoder, routers and recomputation are not counted."""
 
     per_token: float
     per_supervised_token: float
@@ -52,7 +52,7 @@ class Arithmetic:
 
 @cache
 def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
-    """A known GPU's published rate. Any other device is timed on a matrix product."""
+    """Return a known GPU's published peak FLOP/s, or else measure the device's rate on a matmul."""
     on_gpu = device.type == "cuda"
     name = torch.cuda.get_device_name(device) if on_gpu and dtype == torch.bfloat16 else ""
     if known := [rate for pattern, rate in PEAK_FLOPS.items() if re.search(pattern, name)]:
@@ -67,17 +67,17 @@ def peak_flops(device: torch.device, dtype: torch.dtype) -> float:
 
 
 def peak_memory(device: torch.device) -> int:
-    """Bytes so far: of the tensors on a GPU, and of the whole process on a CPU."""
+    """Return the peak memory so far in bytes: of the tensors on a GPU, or of the whole process on a CPU."""
     if device.type == "cuda":
         return torch.cuda.max_memory_allocated(device)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bool) -> dict[str, float]:
-    """Bytes of tensors on each rank at the peak, if rows are full and the experts' load is even."""
+    """Estimate each rank's peak tensor memory in bytes, assuming full rows and an even expert load."""
     trainer, decoder = config.trainer, model.config.decoder
     size, tokens = 2 if trainer.precision == "bf16" else 4, config.longest_row / config.parallel.sp
-    held = learning = 0.0  # by one rank
+    held = learning = 0.0  # the parameters that one rank holds, and those that it trains
     for name, weight in model.named_parameters():
         share = weight.numel() / (config.parallel.ep if ".experts." in name else 1)
         held, learning = held + share, learning + share * weight.requires_grad
@@ -85,7 +85,7 @@ def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bo
     stage = trainer.zero_stage * uses_zero
     in_fp32 = size == 2 and (trainer.fp32_gradients or not uses_zero)
     gradients = (all_learning / ranks if stage == 2 else learning) * (size + 4 * in_fp32)
-    # Two moments, and a master copy unless the weights are their own.
+    # AdamW keeps two moments, and an fp32 master copy under bf16 or ZeRO.
     optimiser = (all_learning / ranks if stage else learning) * (8 + 4 * (size == 2 or stage > 0))
 
     layers = [_saved_by_layer(decoder, index, size) * tokens for index in range(decoder.layers)]
@@ -98,7 +98,7 @@ def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bo
             * tokens
             * (2 * decoder.hidden_size * size if trainer.activation_checkpointing else block)
         )
-    # One thing at a time is worked on: a layer in backward, a chunk of logits, or the encoder's pass.
+    # Only one of these is in memory at a time: a layer's backward, a chunk of logits or an encoder pass.
     in_backward = max(layers) * (trainer.activation_checkpointing + 0.3)
     logits = 3 * 4 * min(LOGIT_CHUNK, tokens) * decoder.vocab_size
     return {
@@ -113,7 +113,7 @@ def estimate_memory(model: Model, config: TrainConfig, ranks: int, uses_zero: bo
 
 
 def _saved_by_layer(config: DecoderConfig, index: int, size: int) -> float:
-    """Bytes a token that autograd keeps."""
+    """Return the bytes per token that autograd saves in layer `index`."""
     width, attention, moe = config.hidden_size, config.attention, config.moe
     saved = 2 * width * (4 + 2 * size) + 2 * (config.heads + config.kv_heads) * config.head_dim * size
     if attention.visibility.selects:
@@ -125,7 +125,10 @@ def _saved_by_layer(config: DecoderConfig, index: int, size: int) -> float:
 
 
 def _encoder_pass(model: Model, size: int, on_gpu: bool) -> float:
-    """Of a frozen DeepEncoder. The few tiles in a pass of the others take less than a layer does."""
+    """Return the bytes that one pass of a frozen DeepEncoder needs.
+
+    Other encoders count as 0, because the few tiles in their pass take less memory than a decoder layer.
+    """
     if model.config.family != "unlimited":
         return 0
     tower: Any = model.encoder.tower

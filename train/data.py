@@ -19,10 +19,13 @@ log = logging.getLogger(__name__)
 
 
 class TrainingData:
-    """Each set has its own splits. Where sets share an image, it is kept out of training or of evaluation."""
+    """A run's data sets, each with its own splits.
+
+    If sets share an image, it is kept out of either training or evaluation.
+    """
 
     def __init__(self, config: TrainConfig, sources: Sequence[Source], *, keeps_apart: bool = True) -> None:
-        """Unless it `keeps_apart` the splits, it takes them as they are stored."""
+        """Open the data sets. With `keeps_apart=False`, their splits are used exactly as stored."""
         self._config, self._weights = config, [source.weight for source in sources]
         self._keeps_apart = keeps_apart and config.split != "eval"
         self.sets = [open_dataset(locate_dataset(source.path)) for source in sources]
@@ -30,12 +33,12 @@ class TrainingData:
         self._samples = [self._select(*x) for x in zip(self.sets, self._held_out(), strict=True)]
 
     def samples(self, model: Model) -> list[tuple[Samples, float]]:
-        """What the run trains on, from each set with its weight."""
+        """Return each set's training samples, with the set's mixing weight."""
         chosen = zip(self.sets, self._samples, self._weights, strict=True)
         return [(Samples(model, data, self._config.split, found), weight) for data, found, weight in chosen]
 
     def untrained(self, data: Dataset, split: str) -> SampleList:
-        """The samples of a split for evaluation, without the pages whose images the run trains on."""
+        """Return a split's samples for evaluation, without the pages whose images the run trains on."""
         samples, is_own = data.samples[split], any(data is own for own in self.sets)
         is_asked_for = is_own and split == "train"  # eval.data names the training set itself
         if not self._keeps_apart or is_asked_for or (is_own and self._is_settled):
@@ -51,11 +54,11 @@ class TrainingData:
 
     @property
     def _is_settled(self) -> bool:
-        """The splits of one set were kept apart when it was made, unless it is of version 2."""
+        """Whether the splits are known to be disjoint, as they are for one set newer than version 2."""
         return len(self.sets) == 1 and self.sets[0].pages.has_hashes
 
     def _held_out(self) -> list[np.ndarray]:
-        """For each set, the pages that any of the sets holds out, under whatever name."""
+        """Return for each set a mask of the pages that any of the sets holds out, under any name."""
         if not self._keeps_apart or self._is_settled or not any("eval" in x.samples for x in self.sets):
             return [np.zeros(len(data.pages), bool) for data in self.sets]
         pages = PageTable.concatenate(self._with_hashes(self.sets))
@@ -79,7 +82,10 @@ class TrainingData:
         return samples.without(held_out[samples.pages])
 
     def _with_hashes(self, sets: Sequence[Dataset]) -> list[PageTable]:
-        """Version 2 encoded equal pixels alike, so within one such set it is enough to compare the files."""
+        """Return the sets' page tables with image hashes.
+
+        Version 2 encoded equal pixels identically, so within one such set it is enough to hash the files.
+        """
         decodes = any(data is not sets[0] for data in sets)
         for data in sets:
             if (key := (id(data), decodes)) not in self._hashed:

@@ -1,7 +1,8 @@
-"""Distilling new routers from the model's own attention, before it is trained behind them.
+"""Distil new routers from the model's own attention, before the model is trained with them.
 
-The model reads a few samples as it did before it had a sieve. Each router then learns, by itself, to score a
-block by the attention that the block got. Nothing is propagated through the model.
+The model runs on a few samples with the attention that it had before the sieve was added. Each router then
+learns separately to score a block by the attention that the block received. No gradient flows through the
+model.
 
 Shapes: T tokens of width C, Q queries, B blocks of S tokens.
 """
@@ -32,25 +33,28 @@ from ucr.model.decoder import Decoder
 
 log = logging.getLogger(__name__)
 
-QUERIES = 512  # that are drawn from a sample
+QUERIES = 512  # drawn at random from each sample
 LEARNING_RATE = 3e-3
 SHARPNESS = 4  # a new router's scores are this many times those of an attention head
 
 
 @dataclass(frozen=True)
 class Lesson:
-    """What one sample shows the routers."""
+    """The routers' inputs and targets from one sample."""
 
-    inputs: list[Tensor]  # for each layer [Q + B * S, C]: of the queries, and then of the blocks' tokens
+    inputs: list[Tensor]  # for each layer [Q + B * S, C]: the queries, then the blocks' tokens
     masses: list[Tensor]  # for each layer [Q, B]: the attention that a block got, averaged over the heads
-    offered: Tensor  # [Q, B], by the page gate
-    rotary: Rotary  # of the inputs
+    offered: Tensor  # [Q, B], the blocks that the page gate offers
+    rotary: Rotary  # the rotary embedding at the inputs' positions
 
 
 def distil_routers(
     model: Model, before: AttentionConfig, sets: Sequence[Samples], config: TrainConfig
 ) -> None:
-    """`before` is the attention under which the model was trained. All ranks end with the same routers."""
+    """Fit the model's routers to `before`, the attention under which the model was trained.
+
+    All ranks end with the same routers.
+    """
     student, steps = model.config.decoder.attention, config.sieve.distil_steps
     rows = _rows(model, sets, config)
     log.info(f"distilling the routers from the model's own attention, on {len(rows)} samples")
@@ -58,7 +62,7 @@ def distil_routers(
         Features(model, config.trainer.feature_cache),
         torch.Generator().manual_seed(config.seed),
     )
-    with torch.random.fork_rng():  # so that a run goes on alike whether it distilled or loaded its routers
+    with torch.random.fork_rng():  # so that distilling and loading the routers leave the same RNG state
         model.switch_attention(_teacher(before, student))
         with torch.no_grad():
             found = [_watch(model.decoder, row, features(row), student, generator) for row in rows]
@@ -81,14 +85,17 @@ def distil_routers(
 
 
 def _teacher(before: AttentionConfig, student: AttentionConfig) -> AttentionConfig:
-    """The model's own attention, as far as that can read the student's prompts."""
+    """Return the model's original attention, changed just enough to read the student's prompts."""
     rule = before.rule if before.visibility.reads_prompt else "rswa"
     positions = student.positions if student.scheme.separates_pages else before.positions
     return before.replace(rule=rule, positions=positions, page_gate=True)
 
 
 def _rows(model: Model, sets: Sequence[Samples], config: TrainConfig) -> list[Row]:
-    """Samples' first pages, from each set in turn. A second matters only where pages share a prompt."""
+    """Pack the first pages of a few samples, drawing from each set in turn.
+
+    A second page is included only if pages share a prompt.
+    """
     count, pages = config.sieve.distil_samples, 1 if model.separates_pages else 2
     turns = [(samples, place) for place in range(count) for samples in sets if place < len(samples)]
     rows = []
@@ -129,7 +136,7 @@ def _watch(
 
 
 def _scores(router: Router, lesson: Lesson) -> Tensor:
-    """[Q, B], as the sieve computes them."""
+    """Return the router's block scores [Q, B], computed as the sieve computes them."""
     config, count = router.config, len(lesson.offered)
     queries, keys = router(lesson.inputs[router.layer].float(), lesson.rotary)
     summaries = router.summarise(keys[count:].unflatten(0, (-1, config.block_size)))
@@ -138,10 +145,10 @@ def _scores(router: Router, lesson: Lesson) -> Tensor:
 
 
 def _fit(router: Router, lessons: Sequence[Lesson], steps: int) -> None:
-    """Cross-entropy, in which a query counts by the attention that it gives to the blocks on offer."""
+    """Train the router by cross-entropy, weighting each query by its attention on the offered blocks."""
     dtype = router.head_cls.dtype
     router.float()
-    with torch.no_grad():  # at the released scale, a random router would be too sure of itself to learn
+    with torch.no_grad():  # at the released scale, a random router's softmax is too sharp to learn
         gain = (SHARPNESS * router.config.router_dim**0.5 / router.scale) ** 0.5
         router.q_norm.weight.fill_(gain - 1)
         router.k_norm.weight.fill_(gain - 1)
@@ -160,7 +167,7 @@ def _fit(router: Router, lessons: Sequence[Lesson], steps: int) -> None:
 
 @torch.no_grad()
 def _recall(router: Router, lessons: Sequence[Lesson]) -> float:
-    """The share of the offered blocks' attention that goes to those which the router selects."""
+    """Return the share of the offered blocks' attention that falls on the blocks the router selects."""
     dtype, sums = router.head_cls.dtype, []
     router.float()
     for lesson in lessons:

@@ -1,7 +1,8 @@
-"""P-MTP's progressive loss. A row has T tokens, of which this rank has N supervised ones; the depth is K.
+"""The loss of progressive multi-token prediction (P-MTP), which trains the draft block.
 
-q(t, k) is the probability that depth k of the chain from t gives to the label at t + k. Depth 0 is the
-decoder. The paper's equations were not at hand: docs/hpd.md says which details are reconstructed.
+A packed sequence has T tokens, of which this rank has N supervised ones. The draft depth is K. q(t, k) is the
+probability that depth k of the chain from t gives to the label at t + k, and depth 0 is the decoder. The
+paper's equations were not available, so docs/hpd.md says which details are reconstructed.
 """
 
 import math
@@ -20,14 +21,20 @@ GATE_BASE, GATE_SENSITIVITY = 0.3, 2.0  # published; the second is λ
 
 
 def chain_labels(labels: Tensor, depth: int) -> Tensor:
-    """[T] -> [T, K + 1]. A chain stops at the first IGNORE, which ends every branch and every sample."""
+    """Turn labels [T] into the labels [T, K + 1] of the chain that starts at each token.
+
+    A chain stops at the first IGNORE, which ends every branch and every sample.
+    """
     ahead = F.pad(labels, (0, depth), value=IGNORE).unfold(0, depth + 1, 1)
     return ahead.where((ahead == IGNORE).cumsum(1) == 0, IGNORE)
 
 
 def progressive_weights(losses: Tensor) -> Tensor:
-    """-log q [T, K + 1] -> ω₁ω₂ [T, K + 1]: how likely the chain is to get so far, times how likely the
-    same label is from each nearer start."""
+    """Turn the losses -log q [T, K + 1] into the weights ω₁ω₂ [T, K + 1].
+
+    ω₁ is the probability that the chain gets this far. ω₂ is the product of the same label's probabilities
+    from each nearer start.
+    """
     path = losses.cumsum(1) - losses
     nearer = torch.zeros_like(losses)
     for k in range(1, losses.shape[1]):
@@ -45,9 +52,9 @@ def draft_sums(
     *,
     progressive: bool,
 ) -> tuple[Tensor, Tensor]:
-    """The weighted loss of depths 1 to K, and the chains [K] that are right so far. Both are sums.
+    """Return the summed, weighted loss of depths 1 to K, and how many chains [K] are right to each depth.
 
-    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's `supervised` places; `labels` is [T].
+    `hidden` [N, C] and `losses` [N] are the decoder's at this rank's `supervised` indices. `labels` is [T].
     """
     block, config = decoder.mtp, decoder.config.mtp
     assert block and config
@@ -63,13 +70,13 @@ def draft_sums(
     losses, right = torch.stack(by_depth, 1), torch.stack(hits).cumprod(0).sum(1)
     if not progressive:
         return losses[:, 1:].sum(), right
-    with torch.no_grad():  # or the model could lower its loss by lowering the weights
+    with torch.no_grad():  # otherwise the model could lower its loss by lowering the weights
         placed = losses.new_zeros(tokens, config.depth + 1).index_put((supervised,), losses)
-        # ω₂ reads up to K tokens on, which another rank may have.
+        # ω₂ looks up to K tokens ahead, and those may be on another rank.
         weights = progressive_weights(shards.gather(placed))[shards.mine][supervised]
     return (weights * losses)[:, 1:].sum(), right
 
 
 def confidence_gate(loss: float, depth: int) -> float:
-    """The paper's δ for a model that has converged to this loss."""
+    """Return the paper's confidence threshold δ for a model that has converged to this loss."""
     return math.exp(min(0.0, math.log(GATE_BASE) + GATE_SENSITIVITY * loss / depth))

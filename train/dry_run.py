@@ -1,4 +1,4 @@
-"""`dry_run=true`: the model on the meta device, and what training it would take. Nothing is written."""
+"""`dry_run=true` builds the model on the meta device and estimates the run's cost. Nothing is written."""
 
 import torch
 from accelerate import init_empty_weights
@@ -36,7 +36,7 @@ RELEASED = {
     "baidu/Unlimited-OCR-2": AttentionConfig(rule="srswa", positions="page2d"),
 }
 HPD_SHAPED = ("PaddlePaddle/HPD-Parsing", "OpenGVLab/InternVL3_5-1B")
-PLANNED_SAMPLES = 200  # are packed into rows, to learn how many a row holds
+PLANNED_SAMPLES = 200  # so many are packed, to estimate how many a row holds
 ASSUMED_MFU = 0.3
 
 
@@ -62,7 +62,7 @@ def dry_run(config: TrainConfig) -> None:
     config = as_begun(config)
     read_progress(config, flatten(config))
     model, zero = meta_model(config), uses_deepspeed(config)
-    Sieve(model, config.sieve)  # for its refusals
+    Sieve(model, config.sieve)  # built only to validate the sieve's config
     if config.eval.every and config.eval.data:
         read_manifest(locate_dataset(config.eval.data))
     has_tokenizer = config.model == "nano" or (is_at_hand(config.model) and not is_preset(config.model))
@@ -118,7 +118,7 @@ def dry_run(config: TrainConfig) -> None:
 
 
 def _rough_cost(model: Model, config: TrainConfig) -> dict[str, str]:
-    """Without samples, take every row as full and every token as supervised."""
+    """Estimate GPU-hours without data, assuming that every row is full and every token is supervised."""
     if not config.cluster.gpus or config.is_rl:
         return {}
     arithmetic, trainer = Arithmetic.of(model), config.trainer
@@ -132,7 +132,7 @@ def _rough_cost(model: Model, config: TrainConfig) -> dict[str, str]:
 
 
 def _outlook(model: Model, config: TrainConfig, data: TrainingData, ranks: int) -> dict[str, str]:
-    """Pack the first rows as training would, with its refusals, and scale them up to the whole run."""
+    """Pack and validate the first rows as training would, and extrapolate them to the whole run."""
     trainer, decoder = config.trainer, model.decoder
     sets = data.samples(model)
     for samples, _ in sets:

@@ -1,4 +1,4 @@
-"""A row's image features: shared out among its ranks, and cached on disk if the encoder is frozen."""
+"""Encode a row's pages, divided among its ranks, and cache the features on disk if the encoder is frozen."""
 
 import io
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from ucr.model.base import Model
 from ucr.model.feature_cache import FeatureCache
 from ucr_kernels.transfer import upload
 
-PAGES_AT_ONCE = 16  # that share passes of the encoder; a long row has hundreds
+PAGES_AT_ONCE = 16  # pages that share encoder passes; a long row has hundreds
 
 
 class Features:
@@ -31,7 +31,7 @@ class Features:
         self.cache = FeatureCache(model, cache) if cache else None
 
     def prepare(self, images: RowImages) -> list[list[PreparedPage]]:
-        """The host's part of the work on a row's pages, which a worker can do."""
+        """Do the host's share of the work on a row's pages. This can run in a worker process."""
         pages = self._pages(images)
         mine = range(len(pages))[Shards.of(len(pages), self._group).mine]
         prepared = (
@@ -41,7 +41,10 @@ class Features:
         return [list(islice(prepared, len(sample))) for sample in images]
 
     def __call__(self, row: Row) -> Tensor:
-        """[image tokens, C], of the whole row. Its ranks encode equally many pages, wherever those stand."""
+        """Return the whole row's image features [image tokens, C].
+
+        The row's ranks each encode an equal share of the pages, wherever those lie in the sequence.
+        """
         model, pages = self._model, self._pages(row.images)
         shares = Shards.of(len(pages), self._group)
         weight = model.decoder.embed_tokens.weight
@@ -62,7 +65,7 @@ class Features:
         return torch.is_grad_enabled() and any(x.requires_grad for x in self._model.encoder.parameters())
 
     def _pages(self, images: RowImages) -> list[tuple[Image.Image | PreparedPage, int]]:
-        """Each with the number of pages in its prompt, on which its views depend."""
+        """Pair each page with the number of pages in its prompt, on which its views depend."""
         return [(x, self._model.pages_in_prompt(len(sample))) for sample in images for x in sample]
 
     def _prepared(self, page: Image.Image | PreparedPage, pages_in_prompt: int) -> PreparedPage:
@@ -102,7 +105,7 @@ def _decode(image: Image.Image) -> Image.Image:
     try:
         if "file" not in image.info:
             return image.convert("RGB")
-        # Through a second handle, so that the row does not keep the pixels.
+        # Decode through a second handle, so that the row does not keep the pixels.
         return Image.open(io.BytesIO(image.info["file"])).convert("RGB")
     except (OSError, SyntaxError, ValueError):
         raise InputError(

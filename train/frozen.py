@@ -1,6 +1,6 @@
-"""On a CPU in float32, frozen matrices multiply through the packed C++ kernels, in both directions.
+"""Run the matmuls of frozen float32 weights on a CPU through the packed C++ kernels, forward and backward.
 
-Under LoRA these products are most of a step, and PyTorch's own run well below the CPU's limit.
+Under LoRA these matmuls are most of a step, and PyTorch's own run well below the CPU's peak.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,10 @@ LONGEST_SUM = 16384  # the kernel does not split a sum, so the head's backward p
 
 @contextmanager
 def packed_frozen_weights(decoder: Decoder) -> Iterator[None]:
-    """The frozen weights must not change meanwhile. Each is packed at its first use."""
+    """Use the packed kernels within this context. The frozen weights must not change meanwhile.
+
+    Each weight is packed at its first use.
+    """
     products: list[tuple[Any, str]] = [
         (module, "forward")
         for module in decoder.modules()
@@ -40,7 +43,7 @@ class _FrozenMatrix:
         self.weight = weight  # [outputs, inputs]
 
     def __call__(self, x: Tensor) -> Tensor:
-        """[..., inputs] -> [..., outputs]"""
+        """Multiply [..., inputs] by the matrix, giving [..., outputs]."""
         if x.ndim == 2:
             return _Product.apply(x, self)
         return _Product.apply(x.flatten(0, -2), self).unflatten(0, x.shape[:-1])

@@ -1,4 +1,4 @@
-"""What tells a run's model and data from others at the same paths, without loading either."""
+"""Digests that tell a run's model and data from others at the same paths, without loading either."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -13,7 +13,7 @@ SHOWN = 8  # characters of a digest
 
 
 def input_digests(model: str, data: Sequence[Path]) -> dict[str, str]:
-    """By the names under which a run records them."""
+    """Return the digests of the data and the base model, keyed by the names that a run records."""
     digests = {"data set": sha256(b"".join(_identity(locate_dataset(source)) for source in data)).hexdigest()}
     if not is_preset(model):
         digests["base model's files"] = model_identity(model)
@@ -21,13 +21,13 @@ def input_digests(model: str, data: Sequence[Path]) -> dict[str, str]:
 
 
 def rule_digest(rule: str | None) -> dict[str, str]:
-    """A run does not go on under a plugin's rule that has been rewritten."""
+    """Return the digest of a plugin rule's code, so that a run does not resume after the code has changed."""
     digest = rule and code_digest(rule)
     return {"attention rule's code": digest} if digest else {}
 
 
 def _identity(folder: Path) -> bytes:
-    """A set's content counts and its place does not, so a run can go on with a packed or uploaded copy."""
+    """Identify a data set by content and not by path, so that a run can resume on a packed or uploaded copy."""
     manifest = read_manifest(folder)
     if manifest["format_version"] != FORMAT_VERSION:
         return (folder / MANIFEST).read_bytes()

@@ -1,7 +1,7 @@
-"""A rank's rows, step by step. Workers prepare the next ones while the model trains on this one.
+"""Load a rank's packed sequences step by step. Workers prepare the next ones while the model trains.
 
-The main thread plans the rows, which takes collectives, and the workers do all that takes time: they
-tokenise, lay out, decode and resize. What a step trains on does not depend on how many they are.
+The main thread plans the rows, which needs collectives. The workers do the slow work: they tokenise, build
+token layouts, and decode and resize images. What a step trains on does not depend on the number of workers.
 """
 
 import os
@@ -48,7 +48,7 @@ class PlannedStep:
 
 @dataclass(frozen=True)
 class Preparer:
-    """The work that a worker can do. It touches neither the device nor the other ranks."""
+    """The work that can run in a worker process. It touches neither the device nor the other ranks."""
 
     model: Model
     sources: Sequence[Samples]
@@ -67,7 +67,10 @@ class Preparer:
 
 
 class Loader:
-    """All ranks call `next_step` in step, and then `load` for each of its rows."""
+    """Hands out a rank's rows.
+
+    All ranks call `next_step` together, and then `load` for each of their rows.
+    """
 
     def __init__(
         self,
@@ -77,8 +80,8 @@ class Loader:
         steps: int,
         device: torch.device,
     ) -> None:
-        self.state = stream.state  # after the last step that was handed out; the stream itself is further on
-        self.seconds = 0.0  # for which that step has waited for its rows
+        self.state = stream.state  # as of the last step handed out; the stream itself is further ahead
+        self.seconds = 0.0  # the time that this step has waited for its rows
         self._config, self._stream, self._prefetcher, self._device = config, stream, prefetcher, device
         self._unplanned = steps
         self._steps: deque[PlannedStep | SharedError] = deque()
@@ -103,7 +106,10 @@ class Loader:
         return step
 
     def load(self, planned: PlannedRow) -> Row:
-        """On the device, except for the pixels, which follow pass by pass. A second call prepares it anew."""
+        """Return the row on the device. Its pixels follow later, one encoder pass at a time.
+
+        A second call prepares the row again.
+        """
         started = time.perf_counter()
         self._start_rows()
         if self._rows and self._rows[0] is planned:
@@ -115,7 +121,7 @@ class Loader:
         return row
 
     def _plan(self) -> PlannedStep:
-        """Every rank plans the whole step, so the totals need no communication."""
+        """Plan the next step. Every rank plans all of it, so the totals need no communication."""
         stream, sp = self._stream, self._config.parallel.sp
         rows = [stream.next_row() for _ in range(self._config.trainer.rows_per_step)]
         samples = [sample for row in rows for sample in row]
@@ -129,7 +135,7 @@ class Loader:
         return PlannedStep(mine, Totals.of(samples), stream.state)
 
     def _start_rows(self) -> None:
-        """The next row, and one more for each worker."""
+        """Start preparing the next row, and one more for each worker."""
         for planned in islice(self._rows, 1 + self._prefetcher.workers):
             planned.result = planned.result or self._start(planned)
 
@@ -146,7 +152,7 @@ def open_loader(
     state: StreamState,
     steps: int,
 ) -> Iterator[Loader]:
-    """For so many further steps, from `state` on."""
+    """Open a loader for `steps` more steps, starting from `state`."""
     trainer, device = config.trainer, model.decoder.device
     workers = default_workers(device) if trainer.workers is None else trainer.workers
     if steps and features.cache:
@@ -168,7 +174,7 @@ def open_loader(
 
 
 def default_workers(device: torch.device) -> int:
-    """A rank's share of the node's cores, less its own. Training on a CPU has no core to spare."""
+    """Return a rank's share of the node's cores less one, or 0 on a CPU, which has no core to spare."""
     if device.type == "cpu":
         return 0
     share = cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1))

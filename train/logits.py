@@ -1,4 +1,4 @@
-"""The output head in chunks, because the logits of a whole row would be T x vocabulary."""
+"""Apply the output head in chunks, because a whole row's logits would take T x vocabulary values."""
 
 import torch
 import torch.nn.functional as F
@@ -12,14 +12,17 @@ LOGIT_CHUNK = 4096  # tokens
 
 
 def supervised_places(labels: Tensor) -> Tensor:
-    """[T] -> the places [N] that have a label. Each use of a mask would wait for the device, backward too."""
+    """Return the indices [N] of the `labels` [T] that are not IGNORE.
+
+    A boolean mask would synchronise with the device at each use, in the backward pass too.
+    """
     return (labels != IGNORE).nonzero()[:, 0]
 
 
 def losses_and_hits(decoder: Decoder, hidden: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    """States [N, C] -> the cross-entropy [N] of the labels [N], and whether each is the best token [N].
+    """Return the cross-entropy [N] of states [N, C] against labels [N], and whether each is the argmax.
 
-    A label that is IGNORE has no loss and is no hit.
+    A label that is IGNORE has no loss and is never a hit.
     """
     chunks = zip(hidden.split(LOGIT_CHUNK), labels.split(LOGIT_CHUNK), strict=True)
     found = [checkpoint(_of_chunk, decoder, *chunk, use_reentrant=False) for chunk in chunks]

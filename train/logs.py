@@ -1,4 +1,4 @@
-"""A run's figures: `metrics.jsonl`, `eval.jsonl`, W&B, the progress bar and `loss.png`. On rank 0."""
+"""Log a run's metrics on rank 0, to `metrics.jsonl`, `eval.jsonl`, W&B, the progress bar and `loss.png`."""
 
 import json
 import logging
@@ -24,13 +24,13 @@ log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 STEPS, EVALUATIONS = "metrics.jsonl", "eval.jsonl"
 RUN_ID = "wandb/run-id.txt"
-# A figure is null if no sample has its kind of content, and absent from the lines of earlier releases.
+# A metric is null if no sample has its kind of content, and absent from the lines of earlier releases.
 STRICT_SCORES = ("overall", "text_edit", "number_error_rate", "table_teds", "formula_edit")
 SCORES = (*STRICT_SCORES, "edit_distance", "loop_rate", "early_stop_rate")
 
 
 class Logs:
-    """Those of the other ranks, which keep nothing."""
+    """The logging interface. This base class discards everything, and serves the ranks other than 0."""
 
     def step(self, figures: dict[str, Any]) -> None:
         pass
@@ -99,7 +99,7 @@ class _WrittenLogs(Logs):
         return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
 
     def stop(self, exit_code: int) -> None:
-        """So that W&B does not show a training that was cut short as finished."""
+        """Finish the W&B run with this exit code, so that an interrupted training is not shown as finished."""
         self._run.finish(exit_code)
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:
@@ -108,7 +108,7 @@ class _WrittenLogs(Logs):
 
 
 def _start_run(config: TrainConfig, is_resumed: bool) -> Tracker:
-    """A training that resumes goes on in its W&B run."""
+    """Start the W&B run. A resumed training continues its earlier one."""
     kept = config.out / RUN_ID
     earlier = (
         kept.read_text(encoding="utf-8", errors="replace").strip() if is_resumed and kept.exists() else ""
@@ -117,7 +117,7 @@ def _start_run(config: TrainConfig, is_resumed: bool) -> Tracker:
     run = start_wandb(config.wandb, config.out, config.name, to_jsonable_python(config), "train", run_id)
     if run:
         write_text(kept, run_id + "\n")
-    # W&B drops a row whose own step is not past the last, as are those replayed after a checkpoint.
+    # W&B drops rows whose built-in step does not increase, such as those replayed after a checkpoint.
     run.plot_against("step", "*")
     return run
 
@@ -136,7 +136,7 @@ def open_logs(config: TrainConfig, steps_done: int) -> Iterator[Logs]:
 
 
 def final_mean(out: Path, key: str) -> float:
-    """Of a figure, over the last twentieth of the steps."""
+    """Return the mean of a logged metric over the last twentieth of the steps."""
     values = [line[key] for line in _read(out / STEPS) if key in line] or [0.0]
     return float(np.mean(values[-1 - len(values) // 20 :]))
 
@@ -146,7 +146,7 @@ def _read(path: Path) -> list[dict[str, Any]]:
 
 
 def _cut_after(path: Path, step: int) -> None:
-    """A damaged line stays where it is, and nothing reads it."""
+    """Remove the log's lines after `step`. A damaged line is kept, but nothing reads it."""
     kept = []
     for number, line in enumerate(_lines(path), start=1):
         if (figures := _parsed(line)) is None and line.strip():
@@ -159,7 +159,7 @@ def _cut_after(path: Path, step: int) -> None:
 
 
 def _lines(path: Path) -> list[bytes]:
-    """Without a last line that a kill cut short."""
+    """Return the file's complete lines, dropping a last line that a kill cut short."""
     lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
     return [line for line in lines if line.endswith(b"\n")]
 

@@ -49,7 +49,7 @@ TERMINATED = 128 + signal.SIGTERM
 
 
 def train(config: TrainConfig) -> int:
-    """Returns the exit code, which is that of SIGTERM if the run was stopped and saved."""
+    """Run the training and return its exit code, which is SIGTERM's if the run was stopped and saved."""
     check_layout(config, ranks.world_size())
     device = ranks.join_ranks().device
     with claim(config.out):
@@ -63,7 +63,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     if ranks.rank():
         logging.getLogger("train").setLevel(logging.ERROR)
 
-    # Only the large models that recipes for GPUs train are short of room for fp32 on their way to bf16.
+    # Load straight into bf16 only on a GPU, where a large model may not fit in fp32 first.
     in_bf16 = trainer.precision == "bf16" and device.type == "cuda"
     model = base_model(config, device, torch.bfloat16 if in_bf16 else torch.float32)
     chosen_attention(model, config)  # so that a bad key is refused before any data is made
@@ -98,7 +98,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
     features, steps_left = engine.learner.passes.features, trainer.max_steps - done.step
     with (
         _sigterm() as terminated,
-        # Before the logs start their threads, because the workers are forked.
+        # The workers are forked, so they must start before the logs start their threads.
         open_loader(config, model, sets, features, done.stream, steps_left) as loader,
         open_logs(config, done.step) as logs,
         packed_frozen_weights(model.decoder),
@@ -110,7 +110,7 @@ def _train(config: TrainConfig, device: torch.device) -> int:
             return any(ranks.gather(terminated.is_set()))
 
         while True:
-            # After the save, so that an evaluation that fails or is cut short costs no step.
+            # Evaluate after saving, so that an evaluation that fails or is interrupted loses no step.
             if not is_evaluated and validation.is_due(step, trainer.max_steps) and not stops():
                 logs.evaluation(step, validation.run(engine))
             if stops():
@@ -148,7 +148,7 @@ def _objective(model: Model, config: TrainConfig) -> Objective:
 
 @contextmanager
 def _sigterm() -> Iterator[Event]:
-    """Note the signal, so that the step can end and be saved."""
+    """Catch SIGTERM and set the yielded event, so that the current step can finish and be saved."""
     received = Event()
     if current_thread() is not main_thread():
         yield received

@@ -1,4 +1,4 @@
-"""LoRA: peft's low-rank factors in the decoder, and rows of their own for the tokens that a run adds."""
+"""LoRA: peft's low-rank factors in the decoder, and separate embedding rows for tokens that a run adds."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -32,7 +32,10 @@ def add_lora(model: Model, config: LoraConfig, tokens: Sequence[str]) -> None:
 
 
 def merge_lora(model: Model) -> dict[str, tuple[Tensor, Tensor]]:
-    """Leave a plain model. Returns the factors A [(E,) r, in] and B [(E,) out, r] of each weight changed."""
+    """Merge the adapters into the weights and remove their wrappers.
+
+    Return the factors A [(E,) r, in] and B [(E,) out, r] of each weight that changed, where E counts experts.
+    """
     decoder, factors = model.decoder, {}
     if decoder.new_rows:
         decoder.new_rows.merge(*_vocabulary(decoder))

@@ -24,11 +24,11 @@ Figures = dict[str, Tensor]
 
 class Objective(Protocol):
     def __call__(self, passes: "Passes", row: Row, totals: Totals) -> tuple[Tensor, Figures]:
-        """This rank's share of the step's objective, and of each figure to log. Shares add up."""
+        """Return this rank's share of the step's objective and of each metric to log. The shares add up."""
 
 
 class Passes:
-    """The model's forward passes over a row. The ranks of `group` share out the tokens of one row."""
+    """Runs the model's forward passes over a row. The ranks of `group` divide a row's tokens among them."""
 
     def __init__(
         self, model: Model, group: dist.ProcessGroup | None = None, feature_cache: Path | None = None
@@ -40,7 +40,10 @@ class Passes:
         return Shards.of(len(row.ids), self._group)
 
     def hidden(self, row: Row, features: Tensor | None = None) -> Tensor:
-        """This rank's final states [t, C]. `features` [image tokens, C] are by default the encoder's."""
+        """Return this rank's final hidden states [t, C].
+
+        `features` [image tokens, C] default to the encoder's output.
+        """
         decoder, shards = self.model.decoder, self.shards(row)
         features, mine = self.features(row) if features is None else features, shards.mine
         before, inside = int(row.is_image[: mine.start].sum()), int(row.is_image[mine].sum())
@@ -49,9 +52,9 @@ class Passes:
 
 
 class NextToken:
-    """The marks by which the model's dialect links blocks count `link_weight` times.
+    """Next-token cross-entropy, in which the dialect's marks that link blocks count `link_weight` times.
 
-    The losses of a draft block have P-MTP's weights if `progressive`, and otherwise all count once.
+    The draft block's losses get P-MTP's weights if `progressive`, and otherwise all count once.
     """
 
     def __init__(self, link_weight: float = 1, *, progressive: bool = True) -> None:
@@ -61,7 +64,7 @@ class NextToken:
         return self.of_states(passes, passes.hidden(row), row, totals)
 
     def of_states(self, passes: Passes, hidden: Tensor, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
-        """`hidden` [t, C] is the result of `passes.hidden`."""
+        """Compute the objective from `hidden` [t, C], the result of `passes.hidden`."""
         model, shards, count = passes.model, passes.shards(row), totals.supervised_tokens
         decoder, labels = model.decoder, row.labels[shards.mine]
         supervised = supervised_places(labels)
@@ -100,7 +103,7 @@ class Learner(nn.Module):
 
     def forward(self, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
         decoder, shards = self.model.decoder, self.passes.shards(row)
-        # This waits for the device, which costs nothing before the pass is queued.
+        # This synchronises with the device, which is free before the forward pass is queued.
         spans = key_ranges(decoder.config.attention, row.layout[shards.mine]).diff()
         with _gate_logits(decoder) as routes:
             loss, figures = self.objective(self.passes, row, totals)
@@ -126,10 +129,10 @@ def trains_drafts(decoder: Decoder) -> bool:
 
 
 def balance_loss(logits: Tensor, chosen: Tensor, lengths: Tensor, shards: Shards | None = None) -> Tensor:
-    """Σ_e f_e · P_e, summed over samples. Taking it per sample keeps it independent of packing.
+    """Return the MoE balance loss Σ_e f_e · P_e, summed over samples so that packing does not affect it.
 
-    The gate's logits are [T, experts], its chosen experts [T, k], and the samples' lengths [S]. Of a shard,
-    this is its share: f is counted over the whole sample, and P is summed over the shard's tokens.
+    The gate's logits are [T, experts], its chosen experts [T, k], and the samples' lengths [S]. For a shard,
+    the result is that shard's share: f is counted over the whole sample, and P over the shard's tokens.
     """
     experts, per_token = logits.shape[1], chosen.shape[1]
     shards = shards or Shards([len(logits)])

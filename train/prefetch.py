@@ -1,7 +1,8 @@
-"""A rank's worker processes, and the way of a row from them into pinned memory.
+"""A rank's worker processes, and the transfer of their rows into pinned memory.
 
-They are forked, as those of PyTorch's DataLoader are, so they start at once and inherit the tokenizer and the
-mapped data. DataLoader itself takes one kind of task at a fixed pace, and hangs if shared memory runs out.
+Like those of PyTorch's DataLoader, the workers are forked, so they start at once and inherit the tokenizer
+and the mapped data. DataLoader itself runs one kind of task at a fixed pace, and hangs if shared memory runs
+out.
 """
 
 import gc
@@ -25,13 +26,13 @@ R = TypeVar("R")
 
 ALIGNMENT = 64  # bytes, of each tensor in a row's shared memory
 
-_inherited: Any = None  # in a worker
+_inherited: Any = None  # the prefetcher's subject, set in each worker
 
 
 class Prefetcher:
     """Runs methods of `subject` in workers. Starting one returns a function that waits for its result.
 
-    Without workers, that function does the work.
+    Without workers, that function does the work itself.
     """
 
     def __init__(self, subject: object, workers: int, device: torch.device) -> None:
@@ -42,7 +43,8 @@ class Prefetcher:
             context = multiprocessing.get_context("fork")
             self._pool = ProcessPoolExecutor(self.workers, context, _become_worker, (self._subject,))
             self._receiver = ThreadPoolExecutor(1)
-            gc.freeze()  # or a worker's collector could free tensors of a device that it cannot use
+            # otherwise a worker's garbage collector could free tensors on a device that it cannot use
+            gc.freeze()
             self._pool.submit(int)  # the first task forks them all
             gc.unfreeze()
         return self
@@ -50,7 +52,7 @@ class Prefetcher:
     def __exit__(self, *_: object) -> None:
         if not self.workers:
             return
-        # They ignore SIGTERM, and nobody wants what they are preparing.
+        # The workers ignore SIGTERM, and their results are no longer needed.
         for process in list(self._pool._processes.values()):
             process.kill()
         self._pool._result_queue._writer.close()  # type: ignore[attr-defined] # or half a result is awaited
@@ -68,7 +70,7 @@ class Prefetcher:
         return self._receiver.submit(self._receive, submit(self._pool, _send_row, method, *arguments)).result
 
     def _receive(self, sent: Future[Row | bytes]) -> Row:
-        """In a thread, since pinning copies all of the pixels."""
+        """Receive a worker's row and pin its memory. This runs in a thread, as pinning copies every pixel."""
         message = _result(sent)
         row: Row = pickle.loads(message) if isinstance(message, bytes) else message
         if self._device.type == "cpu":
@@ -101,7 +103,10 @@ def _call(method: Callable[..., R], *arguments: Any) -> R:
 
 
 def _send_row(method: Callable[..., Row], *arguments: Any) -> Row | bytes:
-    """In one piece of shared memory, because each piece takes a file descriptor and a row has hundreds."""
+    """Build a row and move it into a single block of shared memory.
+
+    Each block takes a file descriptor, and a row has hundreds of tensors.
+    """
     row, sizes = _call(method, *arguments), []
 
     def note_size(x: Tensor) -> Tensor:
@@ -111,6 +116,6 @@ def _send_row(method: Callable[..., Row], *arguments: Any) -> Row | bytes:
     row.map(note_size)
     try:
         places = iter(torch.empty(sum(sizes), dtype=torch.uint8).share_memory_().split(sizes))
-    except RuntimeError:  # a container has only 64 MB by default, so take the slower way through the pipe
+    except RuntimeError:  # a container has only 64 MB by default, so fall back to the slower pipe
         return pickle.dumps(row)
     return row.map(lambda x: next(places)[: x.nbytes].view(x.dtype).view(x.shape).copy_(x))

@@ -1,4 +1,4 @@
-"""Before anything slow: what a run lacks, and whether its ranks can be laid out as asked."""
+"""Quick checks before a run starts: that it has its inputs, and that its parallel layout fits the ranks."""
 
 from train.config import TrainConfig
 from ucr.errors import InputError
@@ -22,7 +22,7 @@ def check_layout(config: TrainConfig, ranks: int) -> None:
 
 
 def check_means(config: TrainConfig, has_gpu: bool) -> None:
-    """A recipe that is meant for GPUs names all that is missing at once, and downloads nothing till then."""
+    """Check that a recipe meant for GPUs has all it needs, and name everything missing before any download."""
     if not config.cluster.gpus:
         return
     missing = []
@@ -40,14 +40,17 @@ def check_means(config: TrainConfig, has_gpu: bool) -> None:
 
 
 def check_inputs(config: TrainConfig, setup: str | None) -> None:
-    """For a run that will start later, or on another machine. `setup` is the command that makes them."""
+    """Check the model and data of a run that will start later or on another machine.
+
+    `setup` is the command that creates them, which an error message names.
+    """
     from ucr.dataset.format import read_manifest  # here, because Arrow is slow to import
     from ucr.dataset.sources import locate_dataset
 
     check_means(config, has_gpu=True)
     try:
         if not is_preset(config.model):
-            locate(config.model)  # and so a download is made once, and not by every trial
+            locate(config.model)  # this also downloads the model once, rather than in every trial
         for source in config.sources:
             read_manifest(locate_dataset(source.path))
     except InputError as error:

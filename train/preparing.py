@@ -1,4 +1,4 @@
-"""From a checkpoint to the model that a run trains: adapted to its rule, partly frozen, perhaps with LoRA."""
+"""Prepare a checkpoint for training: adapt it to the run's attention rule, freeze weights and add LoRA."""
 
 import logging
 import re
@@ -40,7 +40,7 @@ COMPONENTS: dict[Component, str] = {
 
 @dataclass(frozen=True)
 class Additions:
-    """What a run gives its model that has never been trained."""
+    """The modules and tokens that a run adds to its model, and which are therefore untrained."""
 
     modules: frozenset[Component]
     tokens: tuple[str, ...]
@@ -51,18 +51,21 @@ def components_of(weight: str) -> set[Component]:
 
 
 def distils(config: TrainConfig, additions: Additions) -> bool:
-    """A preset's weights are random, so its attention has nothing to teach."""
+    """Return whether the run distils new routers. A preset's random attention has nothing to teach them."""
     return "routers" in additions.modules and config.sieve.distil_steps > 0 and not is_preset(config.model)
 
 
 def growing_sigma(model: Model, config: TrainConfig, additions: Additions) -> float | None:
-    """The sigma towards which the bias grows, where a trained model has had no bias so far."""
+    """Return the sigma towards which the sieve's bias grows, or None if the bias does not grow.
+
+    It grows only in a trained model that has had no bias so far.
+    """
     attention, routers = model.config.decoder.attention, model.decoder.routers
     if not (routers and config.sieve.bias_steps) or is_preset(config.model):
         return None
     if "routers" in additions.modules:
         return attention.sigma
-    # An earlier run only distilled them, and without a bias they would get no gradient.
+    # An earlier run only distilled the routers, and without a bias they would get no gradient.
     is_waiting = attention.sigma >= NO_BIAS and config.attention.get("sigma") is None
     return AttentionConfig.sigma if is_waiting and routers[0].head_cls.requires_grad else None
 
@@ -88,7 +91,7 @@ def chosen_attention(model: Model, config: TrainConfig) -> AttentionConfig:
 
 
 def _suitable_positions(rule: type[Rule], own: AttentionConfig, is_single_page: bool) -> str:
-    """Those of the rule's paper, unless the model knows only single pages and must keep their geometry."""
+    """Choose the position scheme of the rule's paper, unless a single-page model must keep its geometry."""
     if own.scheme.separates_pages and rule.reads_prompt:
         return own.positions
     if not rule.selects:
@@ -97,7 +100,7 @@ def _suitable_positions(rule: type[Rule], own: AttentionConfig, is_single_page: 
 
 
 def adapt_model(model: Model, config: TrainConfig) -> Additions:
-    """Put the model under the run's rule and dialect."""
+    """Switch the model to the run's rule, dialect, forks and draft block, and return what that added."""
     old, attention = model.config.decoder.attention, chosen_attention(model, config)
     gains_routers = attention.visibility.selects and not old.visibility.selects
     new: set[Component] = {"routers"} if gains_routers else set()
@@ -144,7 +147,7 @@ def choose_kernels(model: Model, trainer: TrainerConfig) -> None:
 
 
 def choose_weights(model: Model, config: TrainConfig, additions: Additions) -> None:
-    """Decide what learns. Under LoRA that is the adapters, and whatever had no trained weights to adapt."""
+    """Choose which weights train. Under LoRA these are the adapters and any new, untrained weights."""
     model.train()
     vocabulary: set[Component] = {"embeddings", "head"} if additions.tokens else set()
     in_full = additions.modules | (vocabulary if config.lora.new_tokens == "all" else set())

@@ -44,19 +44,19 @@ def join_ranks() -> PartialState:
 
 @cache
 def sequence_group(size: int) -> dist.ProcessGroup | None:
-    """The neighbouring ranks that share rows with this one.
+    """Return the group of neighbouring ranks that share rows with this one, or None if `size` is 1.
 
-    The groups are ours, and DeepSpeed takes every rank for data-parallel: given its own Ulysses groups,
-    it mistakes them for tensor parallelism and refuses AutoEP.
+    We create the groups ourselves, so DeepSpeed treats every rank as data-parallel. Given its own Ulysses
+    groups, it mistakes them for tensor parallelism and refuses AutoEP.
     """
     return dist.new_subgroups(size, timeout=TIMEOUT)[0] if size > 1 else None
 
 
 @contextmanager
 def together() -> Iterator[None]:
-    """Bad input on one rank is raised on all, so that none waits for it. Every rank must enter.
+    """Raise any rank's input error on all ranks, so that none is left waiting. Every rank must enter.
 
-    Any other error, such as a GPU's lack of memory, may strike between collectives. It ends the job instead.
+    Any other error, such as a GPU running out of memory, may occur between collectives, and ends the job.
     """
     problem = None
     try:

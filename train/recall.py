@@ -1,4 +1,4 @@
-"""The sieve's recall: of the attention that the blocks on offer would get, the share on the selected ones.
+"""The sieve's recall: the share of the offered blocks' dense attention that falls on the selected blocks.
 
 Shapes: T tokens, Q queries among them, B blocks, K selected ones.
 """
@@ -11,26 +11,27 @@ from ucr.attention.config import AttentionConfig
 from ucr.attention.gate import page_gate
 from ucr.attention.observing import Attended, block_masses, range_mask, summed_weights
 
-QUERIES = 128  # of a row
+QUERIES = 128  # sampled from each row
 
 
 def recall_sums(masses: Tensor, selected: Tensor) -> Tensor:
-    """Of the attention on blocks [Q, B], what a selection [Q, K] misses, and all. -1 is no block."""
+    """Return the attention mass [Q, B] that a selection [Q, K] misses, and the total. -1 means no block."""
     missed = F.pad(masses, (1, 0)).scatter(1, selected + 1, 0)
     return torch.stack([missed.sum(), masses.sum()])
 
 
 def mean_recall(sums: Tensor) -> float:
-    """From the `recall_sums` of each layer [layers, 2]. Where nothing is on offer, nothing is missed."""
+    """Return the mean recall from each layer's `recall_sums` [layers, 2]. With no blocks offered, it is 1."""
     missed, total = sums.double().T
     return 1 - float((missed / total.clamp(min=1e-30)).mean())
 
 
 @torch.no_grad()
 def dense_recall_sums(config: AttentionConfig, attended: Attended) -> Tensor:
-    """A layer's `recall_sums` over a row's output, had it read all blocks on offer, and with no bias.
+    """Return a layer's `recall_sums` over a row's output, as if it read all offered blocks with no bias.
 
-    It neither waits for the device nor draws a random number. Sums add up over heads, and so over ranks.
+    This neither synchronises with the device nor draws a random number. The sums add up over heads, and so
+    over ranks.
     """
     layout, selection, size = attended.layout, attended.selection, config.block_size
     assert selection is not None
@@ -53,7 +54,10 @@ def dense_recall_sums(config: AttentionConfig, attended: Attended) -> Tensor:
 
 
 def _evenly_spaced(is_wanted: Tensor) -> tuple[Tensor, Tensor]:
-    """Every n-th of the wanted tokens [T], as QUERIES indices, and how many each stands for; 0 is padding."""
+    """Pick every n-th of the wanted tokens [T].
+
+    Return QUERIES indices, and how many tokens each stands for, which is 0 for padding.
+    """
     counts = is_wanted.cumsum(0)
     stride = (counts[-1] + QUERIES - 1) // QUERIES
     places = torch.arange(QUERIES, device=counts.device) * stride

@@ -1,4 +1,4 @@
-"""One data set as a model's samples. Only the labels and images that are asked for are read."""
+"""Present one data set as a model's training samples, reading labels and images only on demand."""
 
 import io
 from collections.abc import Collection, Sequence
@@ -25,7 +25,7 @@ LARGE = 10**6  # samples, past which Python's shuffle takes seconds and hundreds
 def select_samples(
     data: Dataset, split: str, tags: Collection[str] = (), *, keep_disagreeing: bool = False
 ) -> SampleList:
-    """The samples of a split. With `tags`, only those that have a page with one of them."""
+    """Return the samples of a split. With `tags`, keep only those that have a page with one of the tags."""
     pages, disagrees = data.pages, data.pages.has_tag([DISAGREES])
     if split == "pages":  # each page is a sample, unless it is held out
         is_wanted = pc.equal(pages.index["split"], "train").to_numpy() & ~pages.column("held_out")
@@ -70,7 +70,7 @@ class Samples:
         return int(np.argmax(self._samples.sizes))
 
     def shuffled(self, position: int, seed: int) -> int:
-        """The index at a position that counts through the epochs, each of which has its own order."""
+        """Return the sample index at `position`, which counts across epochs. Each epoch has its own order."""
         epoch, place = divmod(position, len(self))
         if self._order[0] != (name := f"{seed}/{epoch}"):
             if len(self) > LARGE:
@@ -80,7 +80,7 @@ class Samples:
         return int(self._order[1][place])
 
     def read(self, index: int, max_pages: int | None = None, target: list[int] | None = None) -> Sample:
-        """`target` spares the tokeniser a sample that was read before."""
+        """Read and tokenise a sample. Pass the `target` of an earlier read to avoid tokenising it again."""
         pages = self._samples[index]
         name = f"{self.folder}: sample {index} of {self._split}"
         if not pages:
@@ -97,7 +97,10 @@ class Samples:
             raise InputError(f"{name} (from {rows[0]['source']}): {error}") from None
 
     def images(self, sample: Sample) -> list[Image.Image]:
-        """Opened but not decoded. Their `info` has a `name` for errors, and the bytes of the `file`."""
+        """Open a sample's images without decoding them.
+
+        Each image's `info` has a `name` for error messages, and the bytes of its `file`.
+        """
         images: list[Image.Image] = []
         for page in sample.pages:
             row, encoded = self._pages.row(page), self._pages.image(page)

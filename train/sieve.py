@@ -1,4 +1,4 @@
-"""The token sieve over a run: its K, bias and scale follow schedules, and its choices are counted.
+"""Schedule the token sieve's K, bias and scale over a run, and count the blocks that it selects.
 
 K's schedule and the controller's constants are those of the training path released with Unlimited-OCR-2.
 """
@@ -25,12 +25,12 @@ from ucr.model.base import Model
 SCALES = (0.05, 128.0)  # the range of s
 FLOORS = {2.0: 1e-2, 8.0: 1e-4}  # the floor at these values of s, and geometric in between
 MOMENTUM, GAIN, MAX_CHANGE = 0.9, 0.1, 1.05
-TRIED = np.geomspace(*SCALES, 24)  # on the first batch
+TRIED = np.geomspace(*SCALES, 24)  # the scales that calibration tries on the first batch
 
 
 @dataclass(frozen=True)
 class SieveState:
-    """The controller's, for each layer. Empty until it has seen a batch."""
+    """The scale controller's state for each layer. It is empty until the controller has seen a batch."""
 
     scales: tuple[float, ...] = ()
     supports: tuple[float, ...] = ()  # running mean of how many blocks have a prior above zero
@@ -38,7 +38,7 @@ class SieveState:
 
 class Sieve:
     def __init__(self, model: Model, config: SieveConfig, sigma: float | None = None) -> None:
-        """With `sigma`, the bias grows from nothing until that is its divisor."""
+        """Take charge of the model's routers. With `sigma`, the bias grows from zero to that divisor."""
         self.state = SieveState()
         self._model, self._config = model, config
         self._final_k = model.config.decoder.attention.top_k
@@ -73,12 +73,12 @@ class Sieve:
             router.config, router.observed = attention, 2 * attention.top_k * self._config.controller
 
     def end_annealing(self) -> None:
-        """For a model that took no step, and so has no use for the K from which annealing starts."""
+        """Set K to its final value, for a model that took no step and so never began annealing."""
         self._config = replace(self._config, anneal_from=None)
         self.prepare(0)
 
     def calibrate(self, run_forward: Callable[[], object]) -> None:
-        """Find the scales at which K blocks have a prior above zero, on what `run_forward` feeds."""
+        """Find the scales at which K blocks have a prior above zero, on the data that `run_forward` feeds."""
         sums = self._zeros(1 + len(TRIED))
         with self.watch(sums, TRIED.tolist()), torch.no_grad():
             run_forward()
@@ -89,12 +89,12 @@ class Sieve:
         self.state = SieveState(tuple(scales), (float(k),) * len(scales))
 
     def new_sums(self) -> Tensor:
-        """For `watch` and `finish_step`."""
+        """Return zeroed counters for `watch` and `finish_step`."""
         return self._zeros(2)
 
     @contextmanager
     def watch(self, sums: Tensor, scales: list[float] | None = None) -> Iterator[None]:
-        """Add to each layer's row of `sums` its queries with candidates, their blocks and their supports."""
+        """Count in each layer's row of `sums` the queries that have candidates, their blocks and supports."""
 
         def observe(router: Router, scores: Tensor, blocks: Tensor) -> None:
             present, finite = blocks >= 0, scores.clamp(min=-1e30)
@@ -128,7 +128,7 @@ class Sieve:
             yield sums
 
     def finish_step(self, sums: Tensor) -> dict[str, float]:
-        """Move the scales towards a support of K, and return the step's figures. All ranks call this."""
+        """Move the scales towards a support of K, and return the step's metrics. All ranks call this."""
         if not self._routers:
             return {}
         dist.all_reduce(sums)

@@ -29,7 +29,7 @@ from ucr.runtime.ranks import SharedError
 def take_step(
     config: TrainConfig, engine: TrainEngine, loader: Loader, sieve: Sieve, arithmetic: Arithmetic, step: int
 ) -> dict[str, Any]:
-    """Returns the step's figures, which are the same on all ranks apart from its time."""
+    """Take one optimiser step and return its metrics, which are the same on all ranks except for timing."""
     started = time.perf_counter()
     planned = loader.next_step()
     totals, mine = planned.totals, planned.rows
@@ -52,7 +52,7 @@ def take_step(
         sieve.watch_recall if sieve.measures_recall(step, config.trainer.max_steps) else nullcontext
     )
     for row in mine:
-        # Not around backward, which may run the layers again.
+        # These hooks must not cover the backward pass, which may run the layers again.
         with sieve.watch(counts), watch_recall() as recall:
             objective, figures = engine.module(load(row), totals)
         if recall is not None:
@@ -98,7 +98,7 @@ def take_step(
 
 
 def _sum_over_ranks(shares: dict[str, Tensor]) -> dict[str, Tensor]:
-    """On the host, for one collective and one wait."""
+    """Sum the metrics over all ranks onto the host, with one collective and one synchronisation."""
     flat = torch.cat([share.flatten() for share in shares.values()])
     dist.all_reduce(flat)
     sums = flat.cpu().split([share.numel() for share in shares.values()])
@@ -108,9 +108,9 @@ def _sum_over_ranks(shares: dict[str, Tensor]) -> dict[str, Tensor]:
 def _roll_out(
     engine: TrainEngine, cases: dict[int, Row], seed: str
 ) -> tuple[dict[int, Row], Totals, dict[str, float]]:
-    """This rank's groups by their row's number, and the totals and mean rewards of all ranks.
+    """Sample this rank's rollout groups, keyed by row number, with all ranks' totals and mean rewards.
 
-    Each case has a seed of its own, so its readings depend neither on the ranks nor on a resume.
+    Each sample has its own seed, so its rollouts depend neither on the number of ranks nor on a resume.
     """
     learner, groups, rewards = engine.learner, {}, []
     grpo = learner.objective

@@ -1,4 +1,4 @@
-"""Mixing data sets and packing rows. A step's rows depend on the seed alone, not on the number of ranks."""
+"""Mix data sets and pack samples into rows. A step's rows depend on the seed, not on the number of ranks."""
 
 import logging
 from bisect import bisect_left, insort
@@ -59,7 +59,10 @@ def measure(sources: Sequence[Samples], drawn: Drawn) -> Measured:
 
 
 class SampleStream:
-    """All ranks plan all rows, and must call `next_row` in step. They share the work of measuring samples."""
+    """Draws samples and packs them into rows.
+
+    All ranks plan all rows, and must call `next_row` together. They share the work of measuring samples.
+    """
 
     def __init__(
         self,
@@ -71,7 +74,10 @@ class SampleStream:
         packs: bool = True,
         start_measuring: Callable[[Drawn], Callable[[], Measured]] | None = None,
     ) -> None:
-        """Unless it `packs`, a row is one sample. `start_measuring` may have workers run `measure`."""
+        """Start the stream. With `packs=False`, each row holds one sample.
+
+        `start_measuring` can hand the calls of `measure` to workers.
+        """
         self._seed, self._packs = seed, packs
         self._sources, self._weights = zip(*sources, strict=True)
         self._start_measuring = start_measuring or (lambda drawn: partial(measure, self._sources, drawn))
@@ -88,16 +94,18 @@ class SampleStream:
         self._positions, self.skipped = list(state.positions or [0] * len(self._sources)), state.skipped
         self._draws, self._arrivals = self._draw(self._positions.copy()), count()
         self._measuring: deque[Callable[[], Measured]] = deque()
-        self._being_measured, self._at_once = 0, 1  # samples, by all ranks and by each
+        self._being_measured, self._at_once = 0, 1  # samples in flight on all ranks, and a rank's batch size
         self._measured: deque[tuple[Planned, Target]] = deque()
         self._targets: dict[Planned, list[Target]] = {}  # a sample may wait twice, around an epoch's end
         self._waiting: dict[int, Planned] = {}  # by the order of their arrival
-        self._by_length: list[tuple[int, int]] = []  # their tokens and minus their arrival, sorted
+        self._by_length: list[tuple[int, int]] = []  # sorted pairs of (tokens, -arrival)
         for sample in state.waiting:
             self._add_waiting(sample)
 
     def next_row(self) -> list[Planned]:
-        """The sample that has waited longest, so that none starves, and then always the longest that fits."""
+        """Pack a row with the sample that has waited longest, so that none starves, then the longest that
+        fit.
+        """
         row: list[Planned] = []
         room = self._row_tokens
         while True:
@@ -112,13 +120,13 @@ class SampleStream:
             room -= row[-1].tokens
 
     def take_target(self, sample: Planned) -> Target | None:
-        """Of a sample that is now in a row. A saved state holds none for its waiting samples."""
+        """Remove and return a packed sample's target, or None if the sample came from a restored state."""
         if len(self._targets.get(sample, ())) > 1:
             return self._targets[sample].pop()
         return self._targets.pop(sample, [None])[0]
 
     def measure_ahead(self, samples: int) -> None:
-        """Start on at least so many samples beyond those that are measured. This takes no collective."""
+        """Start measuring until at least so many samples are in flight. This needs no collective."""
         while self._being_measured < samples:
             drawn = list(islice(self._draws, self._at_once * ranks.world_size()))
             self._measuring.append(self._start_measuring(drawn[ranks.rank() :: ranks.world_size()]))
@@ -130,7 +138,7 @@ class SampleStream:
         insort(self._by_length, (sample.tokens, -arrival))
 
     def _refill(self) -> None:
-        too_long = [0] * len(self._sources)  # in a row, from each source
+        too_long = [0] * len(self._sources)  # consecutive skips from each source
         while len(self._waiting) < self._lookahead:
             if not self._measured:
                 self._share_measures()
@@ -145,14 +153,14 @@ class SampleStream:
                 self._skip(sample, too_long)
 
     def _draw(self, positions: list[int]) -> Iterator[tuple[int, int]]:
-        """Always from the source that is furthest behind its weight, so the mix is exact at every step."""
+        """Yield (source, index) from the source furthest behind its weight, so the mix is always exact."""
         while True:
             source = min(range(len(positions)), key=lambda s: (positions[s] + 0.5) / self._weights[s])
             yield source, self._sources[source].shuffled(positions[source], self._seed)
             positions[source] += 1
 
     def _share_measures(self) -> None:
-        """All ranks learn the samples' sizes. Their tokens stay where they are."""
+        """Send the measured samples' sizes to all ranks. Their tokens stay on the rank that measured them."""
         self.measure_ahead(1)
         with ranks.together():
             mine = self._measuring.popleft()()

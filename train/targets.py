@@ -1,4 +1,4 @@
-"""A sample is tokenised once, by the rank that measures it. Its target goes to those that train on it."""
+"""Send each sample's target from the rank that tokenised it to the ranks that train on it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,9 +19,9 @@ class Target:
 
 
 def deliver_targets(rows: Sequence[Sequence[Target | None]], sp: int) -> dict[int, list[np.ndarray | None]]:
-    """The targets of a step's rows -> the tokens of this rank's, by the row's number. All ranks call this.
+    """Exchange a step's targets, and return the tokens of this rank's rows by row number.
 
-    Each group of `sp` neighbouring ranks takes a row in turn.
+    All ranks call this. Each group of `sp` neighbouring ranks takes a row in turn.
     """
     me, count = ranks.rank(), ranks.world_size()
     mine = range(len(rows))[me // sp :: count // sp]

@@ -27,7 +27,7 @@ from ucr.model.base import Model
 
 log = logging.getLogger(__name__)
 
-SHOWN = 4  # predictions that are kept with the figures
+SHOWN = 4  # predictions that are logged with the metrics
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class _Result:
 
 
 class Validation:
-    """The same few held-out samples each time. Ranks share them out, and decode on their own."""
+    """Evaluates on the same few held-out samples each time. Each rank decodes its share on its own."""
 
     def __init__(self, model: Model, config: TrainConfig, training: TrainingData) -> None:
         self._model, self._config = model, config.eval
@@ -65,7 +65,7 @@ class Validation:
         return bool(self._chosen) and (step % self._config.every == 0 or step == last)
 
     def run(self, engine: TrainEngine) -> dict[str, Any]:
-        """All ranks call this."""
+        """Decode the samples and return their metrics. All ranks call this."""
         numbers = range(ranks.rank(), len(self._chosen), ranks.world_size())
         with engine.decoding():
             results = dict(zip(numbers, self._decode([self._chosen[x] for x in numbers]), strict=True))
@@ -100,12 +100,15 @@ def _evaluated_splits(config: TrainConfig, training: TrainingData) -> list[tuple
 
 
 def page_cap(model: Model, sample: Sample) -> int:
-    """Twice the sample's longest page, or a model that loops would take 20,000 steps over each."""
+    """Return a token limit of about twice the sample's longest page.
+
+    Without it, a model that loops would take 20,000 steps on each page.
+    """
     return 2 * max(len(model.target([page])) for page in sample.blocks) + 64
 
 
 def _as_written(model: Model, sample: Sample) -> list[Page]:
-    """Through the dialect, which may spell a table or a formula otherwise than the label does."""
+    """Round-trip the labels through the dialect, which may spell a table or a formula differently."""
     return [Page(0, model.dialect.parse_page(model.dialect.write_page(blocks))) for blocks in sample.blocks]
 
 

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 def check_results(config: TrainConfig, steps_done: int) -> None:
-    """Before the first step: refuse to replace a result that the user has edited."""
+    """Refuse, before the first step, to replace a result that the user has edited."""
     origin, out = _origin(config), config.out
     for name in ("model", "adapter"):
         Outputs(out / name).check(origin)
@@ -51,7 +51,10 @@ def write_results(
     manifests: list[dict[str, Any]],
     resumed_at: int,
 ) -> None:
-    """With a `base`, an adapter for it is written too. `manifests` are of the data that the run has used."""
+    """Write the model, any export and, given a `base`, an adapter for that base.
+
+    `manifests` describe the data that the run has used.
+    """
     step, origin, factors = config.trainer.max_steps, _origin(config), merge_lora(model)
     if step and trains_drafts(model.decoder) and config.mtp.gate is None:
         _set_draft_gate(model, config)
@@ -102,7 +105,7 @@ def _origin(config: TrainConfig) -> Origin:
 
 
 def _training_data(config: TrainConfig, manifests: list[dict[str, Any]]) -> dict[str, Any] | None:
-    """A model that has seen no data in this run keeps the record of its base."""
+    """Return the record of the model's training data. If this run saw none, that is its base's record."""
     if manifests:
         return manifests[0] if len(manifests) == 1 else {"origin": {"sets": manifests}}
     if is_preset(config.model) or not (path := locate(config.model) / TRAINING_DATA).exists():

@@ -1,4 +1,4 @@
-"""What turns gradients into updates: DeepSpeed, or plain PyTorch where that is missing or not wanted."""
+"""Training engines, which turn gradients into updates: DeepSpeed or plain PyTorch."""
 
 import math
 from importlib.util import find_spec
@@ -22,7 +22,10 @@ __all__ = [
 
 
 def learning_rate(config: OptimizerConfig, step: int, steps: int) -> float:
-    """For `step` from 1: linear warm-up, and cosine decay once the share `hold` of the run is done."""
+    """Return the learning rate at `step`, counted from 1.
+
+    It warms up linearly, and decays along a cosine once the fraction `hold` of the run is done.
+    """
     decayed = max(0.0, ((step - 1) / steps - config.hold) / (1 - config.hold))
     return config.lr * min(1.0, step / max(1, config.warmup_steps)) * (1 + math.cos(math.pi * decayed)) / 2
 

@@ -1,4 +1,4 @@
-"""What a run asks of an engine. Its state is told per weight of the plain model, whatever the layout."""
+"""The interface of a training engine. Its state is exchanged per unsharded weight, in any parallel layout."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
@@ -13,12 +13,12 @@ from train.config import TrainConfig
 from train.engines.grouped import choose_grouped_matmul
 from train.loss import Learner
 
-# The fp32 master under "weight", and what the optimiser keeps for it under the optimiser's own keys.
+# The fp32 master copy under "weight", and the optimiser's state for it under the optimiser's own keys.
 WeightState = dict[str, Tensor]
 
 
 def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list[dict[str, Any]]:
-    """One group, and one more each for a draft block and for new tokens' rows with their own rates."""
+    """Group the weights by learning rate. The draft block and new tokens' rows have their own scales."""
     scales = {".mtp.": config.mtp.lr_scale, ".new_rows.": config.lora.rows_lr_scale}
     groups: dict[float, list[Tensor]] = {}
     for name, weight in weights.items():
@@ -28,10 +28,13 @@ def parameter_groups(weights: Mapping[str, Tensor], config: TrainConfig) -> list
 
 
 class TrainEngine(ABC):
-    """A step is `module` and `backward` for each row, then one `update`. Ranks' gradients are summed."""
+    """Runs backward passes and optimiser updates, summing the gradients over the ranks.
 
-    module: nn.Module  # to call
-    masters: dict[str, Tensor]  # what the optimisers update, by the name of its weight
+    A step calls `module` and `backward` for each row, and then `update` once.
+    """
+
+    module: nn.Module  # call this for the forward pass
+    masters: dict[str, Tensor]  # the tensors that the optimisers update, by weight name
     optimizers: list[torch.optim.Optimizer]
 
     def __init__(self, learner: Learner) -> None:
@@ -45,10 +48,13 @@ class TrainEngine(ABC):
 
     @abstractmethod
     def update(self, lr: float) -> float:
-        """Return the gradient's norm before clipping. The weights change only if it is finite."""
+        """Take an optimiser step if the gradient's norm is finite, and return that norm before clipping."""
 
     def state(self, name: str) -> WeightState:
-        """All ranks ask for the same names in the same order."""
+        """Return a weight's master copy and optimiser state.
+
+        All ranks must ask for names in the same order.
+        """
         master = self.masters[name]
         return {"weight": master.detach()} | self._optimizer_of(master).state.get(master, {})
 
@@ -66,12 +72,12 @@ class TrainEngine(ABC):
 
     @contextmanager
     def whole_model(self) -> Iterator[None]:
-        """Within this, each rank can run or save the model without the others. All ranks enter."""
+        """Let each rank run or save the model without the others. All ranks must enter this context."""
         yield
 
     @contextmanager
     def decoding(self) -> Iterator[None]:
-        """Within this, each rank decodes on its own. All ranks enter."""
+        """Let each rank decode on its own, in eval mode. All ranks must enter this context."""
         modes = {module: module.training for module in self.learner.modules()}
         with self.whole_model(), ranks.together(), torch.no_grad():
             self.learner.eval()

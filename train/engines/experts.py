@@ -1,4 +1,4 @@
-"""Expert parallelism: what AutoEP must be told, and the way between its shards and the plain MoE block."""
+"""Expert parallelism: configure DeepSpeed's AutoEP, and convert between its shards and a plain MoE block."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,7 @@ class Place(NamedTuple):
     group: dist.ProcessGroup | None = None
 
     def join(self, values: list[Tensor]) -> Tensor:
-        """A value for each part, of this rank's experts -> the value of all experts."""
+        """Gather this rank's values, one for each part, into one tensor that covers all experts."""
         if self.group is None:
             return values[0]
         mine = torch.cat(values, dim=1)
@@ -57,7 +57,7 @@ def correct_autoep(decoder: Decoder) -> None:
 
 
 def expert_places(decoder: Decoder) -> dict[str, Place]:
-    """By the names, within the decoder, of the weights that AutoEP has replaced."""
+    """Map the decoder's weight names to their `Place`, for the weights that AutoEP has replaced."""
     places = {}
     for index, block in _sharded_blocks(decoder):
         experts, prefix = block.experts, f"layers.{index}.mlp."
@@ -71,7 +71,7 @@ def expert_places(decoder: Decoder) -> dict[str, Place]:
 
 @contextmanager
 def plain_blocks(decoder: Decoder) -> Iterator[None]:
-    """Every rank holds all experts for a while, so that one that has finished decoding holds up no other."""
+    """Temporarily give every rank all the experts, so that no rank waits for another while decoding."""
     places, sharded, config = expert_places(decoder), _sharded_blocks(decoder), decoder.config
     try:
         for index, _ in sharded:

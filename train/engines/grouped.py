@@ -1,4 +1,4 @@
-"""Which grouped matmul the routed experts learn with. PyTorch's has a kernel only for sm_90 and sm_100."""
+"""The grouped matmul that trains the routed experts. PyTorch's has a kernel only for sm_90 and sm_100."""
 
 from typing import Any
 
@@ -14,7 +14,10 @@ NAME = "ucr_triton"
 
 
 def choose_grouped_matmul(decoder: Decoder) -> None:
-    """On other GPUs, such as an A800, PyTorch's would wait for the device six times in each layer."""
+    """Switch the experts to our Triton matmul on GPUs for which PyTorch has no kernel, such as an A800.
+
+    There, PyTorch's fallback would synchronise with the device six times in each layer.
+    """
     if decoder.device.type == "cpu" or resolve_backend(decoder.backend, decoder.device) != "triton":
         return
     if triton_launch.gpu(decoder.device).capability // 10 in (9, 10):
@@ -26,10 +29,10 @@ def choose_grouped_matmul(decoder: Decoder) -> None:
 
 
 def keep_offsets_in_range(experts: Any) -> None:
-    """For AutoEP's experts. Before sm_90 they use DeepSpeed's Triton matmul, whose offsets have 32 bits.
+    """Make AutoEP's experts fall back to PyTorch's slower matmul when a pass has too many rows.
 
-    At the released width those wrap past 1,677,721 rows, which an uneven load can send to one rank. Such a
-    pass takes PyTorch's matmul, which is slower but right.
+    Before sm_90 they use DeepSpeed's Triton matmul, whose offsets have 32 bits. At the released width those
+    overflow past 1,677,721 rows, which an uneven load can send to one rank.
     """
     most_rows = 2**31 // max(experts.w1.shape[1:])
 
@@ -41,7 +44,7 @@ def keep_offsets_in_range(experts: Any) -> None:
 
 
 def _routed(experts: Any, x: Tensor, chosen: Tensor, shares: Tensor) -> Tensor:
-    """Tokens [T, C] -> the sum [T, C] of their chosen experts [T, k], weighted by `shares` [T, k]."""
+    """Run tokens [T, C] through their `chosen` experts [T, k], and sum the outputs by `shares` [T, k]."""
     from ucr_kernels.triton_grouped import grouped_linear  # Triton is optional, and slow to import
 
     groups, order = chosen.flatten().sort(stable=True)

@@ -1,4 +1,4 @@
-"""Data-parallel training in plain PyTorch. In bf16, gradients add up on fp32 masters."""
+"""Data-parallel training in plain PyTorch. In bf16, gradients accumulate on fp32 master weights."""
 
 from typing import Any
 

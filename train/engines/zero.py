@@ -40,7 +40,7 @@ class DeepSpeedEngine(TrainEngine):
         if config.parallel.ep > 1:
             settings["expert_parallel"] = autoep_settings(decoder, config.parallel.ep)
             learner.config = decoder.layers[-1].mlp.config  # type: ignore[union-attr]
-            # AutoEP makes new parameters, which DeepSpeed must collect itself. The old ones are let go.
+            # AutoEP makes new parameters, which DeepSpeed must collect itself. The old ones are freed.
             weights, self.weights = None, {}
         self.deepspeed = deepspeed.initialize(model=learner, model_parameters=weights, config=settings)[0]
         self.module = self.deepspeed
@@ -58,7 +58,7 @@ class DeepSpeedEngine(TrainEngine):
         # DeepSpeed averages over rows and ranks, but each loss is already its share of the step's.
         self.deepspeed.backward(loss * dist.get_world_size() * self.deepspeed.gradient_accumulation_steps())
         if not is_last_row:
-            self.deepspeed.step()  # only counts the row
+            self.deepspeed.step()  # before the last row, this only counts the micro-batch
 
     def update(self, lr: float) -> float:
         self._set_lr(lr)
@@ -89,7 +89,7 @@ class DeepSpeedEngine(TrainEngine):
         from deepspeed.utils import safe_set_full_fp32_param, safe_set_full_optimizer_state
 
         place, optimizer = self._places[name], self.optimizers[0]
-        if "step" in state and not optimizer.state:  # AdamW would make room only in its first step
+        if "step" in state and not optimizer.state:  # AdamW would allocate its state only in its first step
             for flat in (flat for group in optimizer.param_groups for flat in group["params"]):
                 optimizer.state[flat] = {key: torch.zeros_like(flat) for key in MOMENTS}
                 optimizer.state[flat]["step"] = state["step"].clone()
@@ -108,7 +108,10 @@ class DeepSpeedEngine(TrainEngine):
             yield
 
     def _link_moments(self) -> None:
-        """ZeRO ties each weight to its moments once, when only its first parameter group has any."""
+        """Link each weight to its moments again.
+
+        ZeRO does so just once, when only its first group has any.
+        """
         self.deepspeed.optimizer._hp_optimizer_states_linked = False
         self.deepspeed.optimizer._lazy_init_hp_params_optimizer_state()
 
@@ -126,5 +129,6 @@ def _settings(config: TrainConfig) -> dict[str, Any]:
     }
     if trainer.fp32_gradients and trainer.precision == "bf16":
         settings["data_types"] = {"grad_accum_dtype": "fp32"}
-        settings["communication_data_type"] = "fp32"  # or the sum over the ranks is still taken in bf16
+        # otherwise the sum over the ranks is still taken in bf16
+        settings["communication_data_type"] = "fp32"
     return settings

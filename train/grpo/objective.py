@@ -16,14 +16,17 @@ from ucr_kernels.transfer import upload
 
 
 class Grpo:
-    """A row is the group of one case. Its log-probabilities come from the packed forked pass, because the
-    spliced text is no sequence that the model ever read."""
+    """The GRPO objective. Each row holds the group of rollouts of one sample.
+
+    Log-probabilities come from the packed, forked forward pass, because the spliced text is not a sequence
+    that the model ever read.
+    """
 
     def __init__(self, config: GrpoConfig) -> None:
         self.settings, self.rewards = config, Rewards(config.cdm)
 
     def roll_out(self, engine: Engine, passes: Passes, case: Row, seed: int) -> tuple[Row, list[Reward]]:
-        """A row of one labelled sample -> a row of sampled readings of it, and their rewards."""
+        """Sample a group of rollouts for a row of one labelled sample. Return them as a row, with rewards."""
         model, config, (sample,) = passes.model, self.settings, case.samples
         features = passes.features(case).detach()
         readings = sample_readings(engine, sample, features, config.group, config.temperature, seed)
@@ -33,14 +36,15 @@ class Grpo:
         return Row.pack(model, rollouts, [*case.images] * config.group), rewards
 
     def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
-        features = passes.features(replace(row, images=row.images[:1]))  # all readings are of one case
+        # all rollouts share one sample's pages
+        features = passes.features(replace(row, images=row.images[:1]))
         hidden = passes.hidden(row, features.repeat(len(row.samples), 1))
         credits: list[float] = []
         for sample in row.samples:
             assert isinstance(sample, Rollout)
             credits += [x for x, chosen in zip(sample.advantages, sample.chosen, strict=True) if chosen]
         places = supervised_places(row.labels)
-        # The head is linear, so this divides the logits.
+        # The head is linear, so dividing the hidden states divides the logits.
         cooled = hidden.index_select(0, places) / self.settings.temperature
         losses, hits = losses_and_hits(passes.model.decoder, cooled, row.labels[places])
         weighted = losses * upload(torch.tensor(credits), losses.device)

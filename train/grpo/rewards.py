@@ -1,4 +1,4 @@
-"""How good a forked reading is: a layout and a count reward for its layout branch, and one for each child."""
+"""Rewards for a forked rollout: a layout and a count reward for its layout branch, and one for each child."""
 
 import logging
 from collections import Counter
@@ -22,10 +22,10 @@ from ucr.metrics.cdm import CDM, NoTex
 
 log = logging.getLogger(__name__)
 
-MIN_OVERLAP = 0.25  # below which a header is not taken to mean a true block
-WRONG_LABEL = 0.5  # the share of its overlap that such a header earns
+MIN_OVERLAP = 0.25  # the least IoU at which a header matches a true block
+WRONG_LABEL = 0.5  # the share of its overlap that a header with the wrong label earns
 
-Blocks = Sequence[Sequence[Block]]  # of each page
+Blocks = Sequence[Sequence[Block]]  # the blocks of each page
 Place = tuple[int, int]  # a page, and a block on it
 
 
@@ -40,7 +40,7 @@ class Content:
 
 @dataclass(frozen=True)
 class Reward:
-    """Every value is from 0 to 1."""
+    """The rewards of one rollout, each from 0 to 1."""
 
     layout: float
     count: float
@@ -48,12 +48,12 @@ class Reward:
 
     @property
     def mean(self) -> float:
-        """Of the layout, the count and the mean content."""
+        """The mean of the layout reward, the count reward and the mean content reward."""
         return fmean([self.layout, self.count, fmean([x.value for x in self.contents] or [self.count])])
 
 
 def summarise(rewards: Iterable[Reward]) -> dict[str, float]:
-    """The means to log. A kind of content that no page has is left out."""
+    """Return the mean rewards to log, leaving out any kind of content that no page has."""
     values: dict[str, list[float]] = {}
     for reward in rewards:
         parts = [("layout", reward.layout), ("count", reward.count)]
@@ -68,10 +68,10 @@ class Rewards:
         self._use_cdm = use_cdm
 
     def __call__(self, readings: Sequence[Blocks], truth: Blocks) -> list[Reward]:
-        """Several readings of the same pages, whose formulas are typeset in one run of TeX."""
+        """Score several rollouts of the same pages, typesetting all their formulas in one run of TeX."""
         wanted = {(p, i): b for p, page in enumerate(truth) for i, b in enumerate(page) if b.text}
         matches = [[match(*page) for page in zip(x, truth, strict=True)] for x in readings]
-        # For each reading and true block: the place of the block that reads it, and that block's text.
+        # For each rollout and true block: the place of the matching block, and that block's text.
         found = [
             {(p, i): ((p, j), x[p][j].text) for p, page in enumerate(pairs) for j, i, _ in page}
             for x, pairs in zip(readings, matches, strict=True)
@@ -103,7 +103,10 @@ class Rewards:
         return "table" if block.label == "table" else "text"
 
     def _score(self, pairs: set[tuple[Block, str]]) -> dict[tuple[Block, str], float]:
-        """The true label chooses the measure, so a wrong label costs the layout branch and not the child."""
+        """Score each text against its true block, from 0 to 1.
+
+        The true label chooses the metric, so a wrong label costs the layout branch and not the child.
+        """
         scores, formulas = {}, []
         for block, text in pairs:
             if (name := self._name(block)) == "formula_cdm":
@@ -122,14 +125,17 @@ class Rewards:
 
 
 def match(read: Sequence[Block], true: Sequence[Block]) -> list[tuple[int, int, float]]:
-    """The pairs of indices with the most overlap in all, each with its overlap, in the order of `read`."""
+    """Match blocks for the greatest total overlap.
+
+    Return (read index, true index, overlap), in read order.
+    """
     overlaps = np.array([[_overlap(a, b) for b in true] for a in read]).reshape(len(read), len(true))
     pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
     return [(int(j), int(i), float(overlaps[j, i])) for j, i in pairs if overlaps[j, i] >= MIN_OVERLAP]
 
 
 def layout_reward(read: Sequence[Block], true: Sequence[Block], pairs: list[tuple[int, int, float]]) -> float:
-    """The mean overlap, where a missing or surplus block has none, times the agreement of the order."""
+    """Return the mean overlap times the similarity of the order. A missing or surplus block counts as 0."""
     earned = sum(x * (1 if _kind(read[j]) == _kind(true[i]) else WRONG_LABEL) for j, i, x in pairs)
     order = [i for _, i, _ in pairs]
     most = max(len(read), len(true))
@@ -137,18 +143,18 @@ def layout_reward(read: Sequence[Block], true: Sequence[Block], pairs: list[tupl
 
 
 def count_reward(read: Sequence[Block], true: Sequence[Block]) -> float:
-    """1 if both have as many blocks of each kind, and 0 if they share none."""
+    """Return 1 if both have equally many blocks of each kind, falling to 0 if they share no kind."""
     shared = (Counter(map(_kind, read)) & Counter(map(_kind, true))).total()
     return shared / max(len(read), len(true)) if read or true else 1.0
 
 
 def _kind(block: Block) -> tuple[str, bool]:
-    """Whether to fork is the layout branch's decision too."""
+    """Return the block's label and whether it has text, since the layout branch decides both."""
     return block.label, bool(block.text)
 
 
 def _overlap(read: Block, true: Block) -> float:
-    """Intersection over union. A label without a box can only be recognised by its text."""
+    """Return the boxes' intersection over union, or the texts' similarity if the true block has no box."""
     if not (true.box and read.box):
         return 0.0 if true.box else 1 - edit_distance(read.text, true.text)
     return iou(read.box, true.box) or float(read.box == true.box)

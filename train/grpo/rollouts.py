@@ -1,4 +1,4 @@
-"""A group of sampled readings of one case, as samples whose tokens have advantages."""
+"""Sample a group of rollouts, and turn them into training samples whose tokens have advantages."""
 
 import re
 from collections.abc import Sequence
@@ -25,8 +25,8 @@ _FORK_NUMBER = re.compile("\ue000([0-9]{1,9})\ue000")  # stands in for a child w
 
 @dataclass(frozen=True)
 class SampledBranch:
-    tokens: list[int]  # without <CHILD> and the end token
-    ended: bool  # by its own choice
+    tokens: list[int]  # without <CHILD> and EOS
+    ended: bool  # whether it emitted EOS, rather than being cut off
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,11 @@ class Attempt:
 
     @staticmethod
     def of(model: Model, branches: Sequence[SampledBranch], pages: int) -> "Attempt":
-        """A branch that chose <CHILD> is cut off there, because in a sample that token starts a child."""
+        """Parse sampled branches into the blocks of each page.
+
+        A branch that sampled <CHILD> is cut off there, because in a training sample that token starts a
+        child.
+        """
         forks = model.config.decoder.forks
         assert forks
         kept = []
@@ -62,7 +66,7 @@ class Attempt:
 @dataclass(frozen=True)
 class Rollout(Sample):
     advantages: list[float] = field(default_factory=list)  # for each token of the target
-    chosen: list[bool] = field(default_factory=list)  # not <CHILD>, nor the end token of a branch cut off
+    chosen: list[bool] = field(default_factory=list)  # False at <CHILD> and at the EOS of a cut-off branch
 
     @property
     def labels(self) -> list[int]:
@@ -90,7 +94,7 @@ def rollout_engine(model: Model) -> Engine:
 def sample_readings(
     engine: Engine, case: Sample, features: Tensor, count: int, temperature: float, seed: int
 ) -> list[Attempt]:
-    """`features` [image tokens, C] are the case's. At temperature 0 the readings are greedy."""
+    """Sample `count` rollouts of a sample from its `features` [image tokens, C]. Temperature 0 is greedy."""
     model, seeds = engine.model, Random(seed)
     request = Request(
         prompt=case.prompt,
@@ -109,10 +113,11 @@ def sample_readings(
 def advantages(
     readings: Sequence[Attempt], rewards: Sequence[Reward], config: GrpoConfig
 ) -> list[list[float]]:
-    """For each branch of each reading.
+    """Return the advantage of each branch of each rollout.
 
-    A layout branch is compared with the group's others, by each of its rewards. A child is compared with the
-    children that read the same true block. One whose header means no true block is not to blame, and has 0.
+    A layout branch is compared with the group's other layout branches on each of its rewards. A child is
+    compared with the children that transcribe the same true block. A child whose header matches no true block
+    is not to blame, and gets 0.
     """
     found = [[0.0] * len(reading.branches) for reading in readings]
     weights = vars(config.weights)

@@ -1,4 +1,4 @@
-"""W&B sweeps: the file that defines one, and the run in which an agent's draw is trained and scored."""
+"""W&B sweeps: the file that defines one, and the run that trains and scores what an agent draws."""
 
 import json
 import logging
@@ -30,7 +30,10 @@ CURVE = ("loss", "accuracy", "reward")
 
 
 def parameters(sweep: Sweep) -> dict[str, Any]:
-    """A search is not given the seed, since it would look for a lucky one. Its runs train all seeds."""
+    """Return the sweep's parameters in W&B's format.
+
+    A search does not get the seed, since it would look for a lucky one. Each of its runs trains all seeds.
+    """
     found: dict[str, Any] = {}
     if len(sweep.named) > 1 or not sweep.factors:
         found[VARIANT] = {"values": list(sweep.named)}
@@ -43,7 +46,7 @@ def parameters(sweep: Sweep) -> dict[str, Any]:
 
 
 def write_sweep_file(config: SweepConfig, arguments: Sequence[str], settings: WandbConfig) -> Path:
-    """`arguments` are those that define the sweep, and each run of the agent gets them again."""
+    """Write the file for `wandb sweep`. Each run of an agent is given the sweep's `arguments` again."""
     sweep, settings, metric = config.sweep, settings.resolved(), config.sweep.figures[0]
     content = {
         "name": settings.group,
@@ -74,7 +77,7 @@ def write_sweep_file(config: SweepConfig, arguments: Sequence[str], settings: Wa
 
 
 def read_draw(sweep: Sweep, text: str) -> tuple[Cell, tuple[int, ...]]:
-    """The cell that was drawn, and the seeds to train. A factor may have a value that the grid lacks."""
+    """Parse an agent's draw into a cell and the seeds to train. A value need not be one of the grid's."""
     try:
         drawn = json.loads(text)
     except ValueError:
@@ -92,11 +95,11 @@ def read_draw(sweep: Sweep, text: str) -> tuple[Cell, tuple[int, ...]]:
 
 
 class DrawRun:
-    """What W&B is told of a draw. The trainings and evaluations also have runs of their own."""
+    """The W&B run of an agent's draw. Its trainings and evaluations also have runs of their own."""
 
     def __init__(self, tracker: Tracker) -> None:
         self._tracker = tracker
-        self._read = 0  # bytes of the training's figures
+        self._read = 0  # bytes of metrics.jsonl that have been read
 
     def describe(self, name: str, trial: Trial) -> None:
         """Give the run all the settings, so that W&B can also plot by those in which variants differ."""
@@ -121,7 +124,10 @@ class DrawRun:
                 self._tracker.log({"step": figures["step"]} | curve)
 
     def log_scores(self, config: SweepConfig, trials: Sequence[Trial]) -> None:
-        """Over all the seeds. A figure's plain name, which the search reads, is for the longest documents."""
+        """Log the scores over all seeds.
+
+        A metric's plain name, which the search reads, holds its value on the longest documents.
+        """
         figures, logged = config.sweep.figures, {}
         scores = [read_scores(config.out, x, figures) for trial in trials for x in trial.evaluations]
         longest = max(config.sweep.pages, default=None)
@@ -141,7 +147,7 @@ class DrawRun:
 
 @contextmanager
 def open_run(config: SweepConfig, overrides: Sequence[str]) -> Iterator[DrawRun]:
-    """Before the draw is even checked, so that W&B shows it as running, and as failed on any error."""
+    """Open a draw's W&B run before the draw is checked, so that any error shows there as a failure."""
     if "WANDB_SWEEP_ID" in os.environ:
         os.environ.setdefault("WANDB_MODE", "online")  # the agent's server waits for the run
     given = {key_of(x): x for x in (*config.sweep.train, *overrides) if key_of(x).startswith("wandb.")}

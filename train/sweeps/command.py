@@ -30,7 +30,7 @@ from ucr.settings import build
 
 log = logging.getLogger(__name__)
 
-PRIMARY = "sweeping"  # the config
+PRIMARY = "sweeping"  # the name of Hydra's primary config
 OWN_KEYS = ("sweep", "out", "dry_run", "hydra")
 TERMINATED = 128 + signal.SIGTERM
 
@@ -45,7 +45,7 @@ class CommandLine:
 
 
 def sweep(arguments: Sequence[str]) -> int:
-    """Returns the exit code, which is 1 if a trial failed."""
+    """Run a sweep and return its exit code, which is 1 if a trial failed."""
     parent, jobs = os.getppid(), list[Callable[[], int]]()
 
     def prepare(values: DictConfig) -> int:
@@ -77,7 +77,7 @@ def sweep(arguments: Sequence[str]) -> int:
 
 
 def check_multirun(arguments: Sequence[str]) -> int:
-    """For a --multirun that is no sweep. Returns 2 if it cannot work, and else 0."""
+    """Check a --multirun that is not a sweep. Return 2 if its runs would share a folder, and otherwise 0."""
     try:
         refuse_shared_folder(arguments)
     except BAD_INPUT as error:
@@ -119,7 +119,7 @@ def _root(override: str) -> str:
 
 
 def _with_grid(config: SweepConfig, line: CommandLine) -> SweepConfig:
-    """A list on the command line replaces the file's, and a single value takes the factor out."""
+    """Merge the command line into the grid: a list replaces a factor's values, and one value removes it."""
     fixed = {*map(key_of, line.overrides)}
     grid = {key: values for key, values in config.sweep.grid.items() if key_of(key) not in fixed}
     return replace(config, sweep=replace(config.sweep, grid=grid | line.grid))
@@ -131,7 +131,7 @@ def _cells(config: SweepConfig, *drawn: Cell) -> list[Cell]:
 
 
 def _prepare(config: SweepConfig, line: CommandLine, flags: Sequence[str]) -> list[Trial]:
-    """Everything that can be refused is refused here, before any trial runs."""
+    """Plan and validate the trials, and write the sweep's files, so that errors come before any trial runs."""
     sweep, cells = config.sweep, _cells(config)
     trials = examples = plan_trials(config, line.overrides, flags, cells)
     if sweep.method != "grid":
@@ -190,11 +190,11 @@ def _run_draw(config: SweepConfig, line: CommandLine, flags: Sequence[str], pare
         raise InputError(f"{agent.DRAW} runs what was drawn; leave it or dry_run=true out")
     with agent.open_run(config, line.overrides) as run:
         cell, seeds = agent.read_draw(config.sweep, line.draw or "")
-        with await_lock(config.out, Event()):  # other agents add theirs
+        with await_lock(config.out, Event()):  # other agents add their draws too
             cells = _cells(config, cell)
             planned, trials = plan_trials(config, line.overrides, flags, cells), []
             for trial in planned:
-                pending(trial)  # which refuses earlier draws that had other settings
+                pending(trial)  # this refuses earlier draws that had other settings
                 own = {x: step for x, step in trial.evaluations.items() if x.variant == cell.name()}
                 if own and trial.training.config.seed in seeds:
                     trials.append(replace(trial, evaluations=own))
@@ -224,7 +224,10 @@ def _name_failures(trials: Sequence[Trial]) -> int:
 
 
 def _run_here(config: SweepConfig, trials: Sequence[Trial], goes_on: Callable[[], bool] | None = None) -> int:
-    """`goes_on` is asked every second during an agent's draw, which may share a training with another's."""
+    """Run the trials on this machine and return an exit code.
+
+    For an agent's draw, `goes_on` is polled every second, and a training may be shared with another draw.
+    """
     stop, side_by_side = Event(), config.sweep.side_by_side
     threads = {"OMP_NUM_THREADS": str(max(cores() // side_by_side, 1))} if side_by_side > 1 else {}
     before = signal.signal(signal.SIGTERM, lambda *_: stop.set())
@@ -254,7 +257,7 @@ def _run_here(config: SweepConfig, trials: Sequence[Trial], goes_on: Callable[[]
 
 
 def _submit(trials: dict[str, Trial], multirun: list[str]) -> int:
-    """Through a launcher plugin, whose jobs each run a trial and leave its outcome in its folder."""
+    """Submit the trials through a launcher plugin. Each job runs one and leaves the outcome in its folder."""
     log.info("waiting for the launcher's jobs; each trial's folder has its %s", LOG)
     try:
         return launch("train", multirun, lambda job: run_trial(trials[job.sweep.trial], Event(), {}), PRIMARY)

@@ -25,7 +25,7 @@ Point = dict[str, Any]  # a value for each factor
 
 @dataclass(frozen=True, kw_only=True)
 class Range:
-    """Values for W&B to draw from, in its own terms."""
+    """A range for W&B to draw values from, with W&B's own field names."""
 
     min: int | float
     max: int | float
@@ -45,7 +45,7 @@ class Range:
             raise InputError("q needs the distribution q_uniform or q_log_uniform_values")
 
     def examples(self) -> list[float]:
-        """Its ends, and a fraction if it has any, which a key for whole numbers will refuse."""
+        """Return both ends and, for a continuous range, a fractional value that an integer key will refuse."""
         if self.distribution is None:
             is_whole = isinstance(self.min, int) and isinstance(self.max, int)
         else:
@@ -67,7 +67,7 @@ class Cell:
         return [f"{key}={_as_text(value)}" for key, value in self.point.items()]
 
     def name(self, keys: Sequence[str] | None = None) -> str:
-        """Such as `srswa-top_k_4-window_32`, from the factors in `keys` or from all."""
+        """Return a name such as `srswa-top_k_4-window_32`, from the factors in `keys` or from all of them."""
         ends = {key: key.lstrip("+").rpartition(".")[2] for key in self.point}
         words = [] if self.variant == BASE else [self.variant]
         for key in sorted(self.point if keys is None else keys):
@@ -90,7 +90,10 @@ def parse(override: str) -> Override:
 
 
 def values_of(override: str) -> list[Any] | dict[str, Any] | None:
-    """Those of `a,b,c`, `range(...)` or `interval(...)`, as a sweep's file has them. None for one value."""
+    """Return the values of `a,b,c`, `range(...)` or `interval(...)` in a sweep file's form.
+
+    A single value gives None.
+    """
     parsed = parse(override)
     if not parsed.is_sweep_override():
         return None
@@ -124,14 +127,14 @@ def read_factors(grid: Mapping[str, Any]) -> Factors:
 
 
 def probes(factors: Factors) -> list[Point]:
-    """Points that try each listed value and some of each range, to check a search before it starts."""
+    """Return points that cover each listed value and a few from each range, to check a search in advance."""
     values = {key: x.examples() if isinstance(x, Range) else x for key, x in factors.items()}
     first = {key: x[0] for key, x in values.items()}
     return [first, *(first | {key: value} for key, x in values.items() for value in x[1:])]
 
 
 def refuse_shared_folder(arguments: Sequence[str]) -> None:
-    """A plain --multirun names its folders by experiment and rule, so other lists would share one."""
+    """Refuse a plain --multirun whose runs would share a folder, which is named by experiment and rule."""
     overrides = list(filter(is_override, arguments))
     varied = [key_of(x) for x in overrides if "," in x and values_of(x)]
     # Each of these lets the user give the runs folders of their own, or needs no folder.
@@ -155,7 +158,7 @@ def _plain(value: Any) -> Any:
 
 
 def _as_text(value: Any) -> str:
-    """In Hydra's grammar. 2.0 is written as 2, since W&B may hand either back for the other."""
+    """Write a value in Hydra's grammar. 2.0 is written as 2, since W&B may return either for the other."""
     if value is None or isinstance(value, bool):
         return {None: "null", True: "true", False: "false"}[value]
     if isinstance(value, list):
@@ -169,7 +172,7 @@ def _as_text(value: Any) -> str:
 
 
 def _shortened(text: str, length: int) -> str:
-    """Text that is safe in a path and in an override. If any had to go, a digest keeps it distinct."""
+    """Make text safe for a path and an override. If it had to change, append a digest to keep it distinct."""
     safe = re.sub(r"[^\w.-]+", "_", text, flags=re.ASCII)
     if safe == text and len(text) <= length:
         return text

@@ -1,4 +1,4 @@
-"""From a sweep's definition to its trials. Each of their commands is checked here."""
+"""Expand a sweep's definition into trials, and validate each of their commands."""
 
 import os
 from collections.abc import Sequence
@@ -36,7 +36,7 @@ from ucr.runtime.command import BAD_INPUT, checked, one_line, register_defaults
 Name = Annotated[str, Field(pattern=r"^[A-Za-z][\w.]*$")]  # it goes into paths and overrides
 
 SCHEMAS: dict[str, Any] = {"train": TrainConfig, "eval": EvalConfig}
-# These say where a step's result goes, or how it is computed. The others decide it.
+# These keys say where a step's result goes or how it is computed. All other keys determine the result.
 INCIDENTAL = {
     "train": (*(key for key in FREE_KEYS if key != "trainer.max_steps"), *LAYOUT_KEYS),
     "eval": ("out", "model", "plugins", "workers", "wandb."),
@@ -102,7 +102,7 @@ class Sweep(Overrides):
 
     @property
     def named(self) -> dict[str, Variant]:
-        """The variants, of which there is always one."""
+        """The variants by name. There is always at least one."""
         return self.variants or {BASE: Variant()}
 
     @cached_property
@@ -111,7 +111,7 @@ class Sweep(Overrides):
 
     @property
     def margins(self) -> dict[str, float]:
-        """Of each figure that is compared."""
+        """The margin of each metric that is compared."""
         compared = self.compare or self.figures[:1]
         if isinstance(self.margin, dict):
             return {figure: self.margin.get(figure, 0.0) for figure in compared}
@@ -126,7 +126,7 @@ class SweepConfig:
 
     @property
     def group(self) -> str:
-        """Of its W&B runs, unless `wandb.group` names one."""
+        """The W&B group of the sweep's runs, unless `wandb.group` names one."""
         name, folder = self.sweep.name, self.out.name
         return os.environ.get("WANDB_RUN_GROUP") or (name if folder == name else f"{name}-{folder}")
 
@@ -142,7 +142,7 @@ class Step:
 
     command: str
     arguments: tuple[str, ...]
-    config: Any  # what they compose to
+    config: Any  # the config that the arguments compose to
 
     @cached_property
     def settings(self) -> dict[str, Any]:
@@ -168,7 +168,7 @@ class Trial:
 
 
 def plan_cells(sweep: Sweep, draws: Sequence[Cell] = ()) -> list[Cell]:
-    """The whole grid, unless the sweep is a search, and then what W&B's agents have drawn."""
+    """Return the cells of the whole grid, or for a search, the cells that W&B's agents have drawn."""
     cells, lists = [], {key: x for key, x in sweep.factors.items() if isinstance(x, list)}
     if sweep.method == "grid":
         if ranges := sweep.factors.keys() - lists.keys():
@@ -193,7 +193,10 @@ def plan_trials(
     flags: Sequence[str] = (),
     cells: Sequence[Cell] | None = None,
 ) -> list[Trial]:
-    """The user's `overrides` go over the sweep's and under each cell's. `flags` are Hydra's own."""
+    """Plan the trials of the cells. `flags` are Hydra's own.
+
+    The user's `overrides` take precedence over the sweep's, and each cell's over the user's.
+    """
     sweep, cells = config.sweep, plan_cells(config.sweep) if cells is None else cells
     user = _share_out(sweep, overrides)
     for name, variant in sweep.named.items():
@@ -261,7 +264,7 @@ def manifest(
 
 
 def _baseline(sweep: Sweep, cell: Cell, cells: Sequence[Cell]) -> Cell:
-    """The variant's baseline at the same point. Failing that, the first cell of the same documents."""
+    """Return the baseline variant's cell at the same point, or else the first cell on the same documents."""
     variant = sweep.named[cell.variant].baseline or next(iter(sweep.named))
     if variant != cell.variant and (beside := Cell(variant, cell.point)) in cells:
         return beside
@@ -270,7 +273,7 @@ def _baseline(sweep: Sweep, cell: Cell, cells: Sequence[Cell]) -> Cell:
 
 
 def _share_out(sweep: Sweep, overrides: Sequence[str]) -> Overrides:
-    """Each override goes to the command that knows its key, and `wandb.*` to both."""
+    """Route each override to the command that knows its key, and `wandb.*` to both."""
     taken = dict.fromkeys(("name", "out", "predictions", "compare", "report"), "leave it out")
     taken["seed"] = "give sweep.seeds=[0,1]"
     if sweep.pages:
@@ -303,7 +306,7 @@ def _checked(command: str, values: DictConfig) -> Any:
     config = checked(SCHEMAS[command], values, command)
     if command == "train":  # whether the window holds a block is known only once the model is read
         changes = {key: value for key, value in config.attention.items() if value not in (None, "auto")}
-        if "rule" not in changes:  # then neither are the rule's own settings
+        if "rule" not in changes:  # the rule's own settings are then unknown too
             changes = {key: x for key, x in changes.items() if key in AttentionConfig.__dataclass_fields__}
         AttentionConfig.of({"block_size": 1, "window": 2**31} | changes)
     return config

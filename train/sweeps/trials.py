@@ -1,4 +1,4 @@
-"""Running a trial: a fresh process for each step that has not finished."""
+"""Run a trial, with a fresh process for each step that has not finished."""
 
 import logging
 import os
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 LOG = "log.txt"
 # These name the run that `wandb agent` started, and its service. A trial's steps are runs of their own.
 AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_SERVICE")
-# Its input closes when the sweep's process dies, even of SIGKILL. It then ends the step, as the sweep would.
+# The watchdog's input closes when the sweep's process dies, even of SIGKILL. It then ends the step.
 WATCHDOG = "import os, signal, sys; sys.stdin.read(); os.kill(int(sys.argv[1]), signal.SIGTERM)"
 # Stored trials have these values where the default is now null, which means the same for a trained model.
 FORMER_DEFAULTS = {
@@ -43,7 +43,7 @@ _input_digests = cache(input_digests)  # trials share them, and hashing a model 
 
 
 def pending(trial: Trial) -> list[Step]:
-    """The steps that have not finished. One that finished with other settings is refused."""
+    """Return the steps that have not finished, and refuse any that finished with other settings."""
     finished, steps = read_record(trial.folder).finished, []
     for step in trial.steps:
         if (before := finished.get(_name(step))) is None or not step.config.out.exists():
@@ -87,9 +87,10 @@ def _check_inputs(config: TrainConfig) -> None:
 
 
 def run_trial(trial: Trial, stop: Event, defaults: Mapping[str, str], *, waits: bool = False) -> None:
-    """A failure is logged and goes into the trial's record. `defaults` are for the environment.
+    """Run a trial's pending steps, logging any failure and adding it to the trial's record.
 
-    With `waits`, another launch that is working on the trial is no failure, and goes first.
+    `defaults` are default environment variables. With `waits`, wait for another launch that is working on the
+    trial instead of failing.
     """
     environment = {k: v for k, v in {**defaults, **os.environ}.items() if k not in AGENT_VARIABLES}
     try:
@@ -150,7 +151,7 @@ def _name(step: Step) -> str:
 def _command(step: Step, ranks: int) -> list[str]:
     torchrun = [
         *("-m", "ucr.runtime.torchrun", f"--nproc-per-node={ranks}"),
-        # On a free port, since trials may share a node.
+        # Use a free port, since trials may share a node.
         *("--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"),
     ]
     launcher = torchrun if ranks > 1 else []
@@ -186,7 +187,7 @@ def _is_whole(scores: Path) -> bool:
 
 
 def _last_words(log_file: Path) -> str:
-    """The last process's own error, or else its last line."""
+    """Return the last process's error message from the log, or else its last line."""
     lines = log_file.read_text(encoding="utf-8", errors="replace").rpartition("\n$ ")[2].strip().splitlines()
     errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
     return (errors or lines[1:] or ["it printed nothing"])[-1]

@@ -1,4 +1,4 @@
-"""From a sweep's folder, or its result file, to tables and plots. It needs no torch and no model."""
+"""Turn a sweep's folder or result file into tables and plots. This needs neither torch nor a model."""
 
 from pathlib import Path
 
@@ -13,14 +13,14 @@ MARKDOWN, PLOT = "results.md", "results.png"
 
 
 def report(source: Path, out: Path) -> int:
-    """Returns the exit code: 1 if some evaluation of the sweep is missing."""
+    """Write and print a sweep's report. Return the exit code, which is 1 if an evaluation is missing."""
     from train.sweeps.report.plots import plot  # here, because matplotlib is slow to import
 
     results = collect(source) if source.is_dir() else read_results(source)
     outputs = Outputs(out, "results")
     outputs.check()
     if (out / RESULTS).exists():
-        read_results(out / RESULTS)  # which refuses another program's file
+        read_results(out / RESULTS)  # this refuses another program's file
     elif taken := [name for name in (MARKDOWN, PLOT) if (out / name).exists() and not outputs.digests]:
         raise InputError(f"{out / taken[0]} is not from a sweep; move it, or choose another out=")
     sections, notes = tables.sections(results), tables.notes(results)

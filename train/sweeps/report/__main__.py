@@ -1,4 +1,4 @@
-"""`python -m eval report=SOURCE out=OUT` comes here, with the two paths as arguments."""
+"""The entry point for `python -m eval report=SOURCE out=OUT`, with the two paths as arguments."""
 
 import sys
 from pathlib import Path

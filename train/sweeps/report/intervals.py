@@ -1,7 +1,7 @@
-"""Intervals that cover both seeds and documents, and the rule that turns one into a verdict.
+"""Confidence intervals over both seeds and documents, and the rule that turns one into a verdict.
 
-Every seed's model reads every document, so the two are crossed random effects. A bootstrap won't do: three
-seeds resample to an interval that holds the truth about three times in four.
+Every seed's model reads every document, so the two are crossed random effects. A bootstrap would not do: with
+three seeds, its interval contains the true value only about three times in four.
 """
 
 from collections.abc import Sequence
@@ -25,12 +25,12 @@ class Estimate(NamedTuple):
 
 class Difference(NamedTuple):
     estimate: Estimate
-    seeds: int  # that both sides have
-    documents: int  # that have the figure on both sides
+    seeds: int  # the number that both sides have
+    documents: int  # the number that have the metric on both sides
 
 
 def estimate(seeds: Sequence[Scores], figure: str) -> Estimate | None:
-    """None if no document has the figure."""
+    """Return a metric's value and interval over seeds and documents, or None if no document has it."""
     if not seeds or not (present := _has_figure(totals := _totals(seeds, figure))).any():
         return None
     value, deviations = _linearised(totals[:, present])
@@ -41,7 +41,7 @@ def estimate(seeds: Sequence[Scores], figure: str) -> Estimate | None:
 
 
 def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -> Difference | None:
-    """The variant minus the baseline, over the seeds that both have. None if they have nothing in common."""
+    """Return the variant minus the baseline over their shared seeds, or None if they share nothing."""
     shared = {x.seed for x in baseline} & {x.seed for x in variant}
     sides = [
         sorted((x for x in side if x.seed in shared), key=lambda x: x.seed) for side in (baseline, variant)
@@ -71,24 +71,24 @@ def verdict(difference: Difference, figure: str, margin: float) -> str:
 
 
 def _totals(seeds: Sequence[Scores], figure: str) -> np.ndarray:
-    """[seed, document, numerator and denominator]"""
+    """Return a metric's numerators and denominators, as [seed, document, 2]."""
     return np.array([scores.totals[figure] for scores in seeds], float)
 
 
 def _has_figure(totals: np.ndarray) -> np.ndarray:
-    """[document]"""
+    """Return a mask [document] of the documents that have the metric."""
     return np.any(totals[..., 1] > 0, axis=0)
 
 
 def _linearised(totals: np.ndarray) -> tuple[float, np.ndarray]:
-    """A ratio of sums, and deviations [seed, document] whose mean varies as it does (the delta method)."""
+    """Return a ratio of sums, and deviations [seed, document] whose mean has its variance (delta method)."""
     above, below = totals[..., 0], totals[..., 1]
     value = float(above.sum() / below.sum())
     return value, (above - value * below) / below.mean()
 
 
 def _interval(value: float, deviations: np.ndarray) -> list[float] | None:
-    """A t-interval from two-way analysis of variance, with Satterthwaite's degrees of freedom."""
+    """Return a t-interval from two-way analysis of variance, with Satterthwaite's degrees of freedom."""
     if deviations.size == 1:
         return None
     if 1 in deviations.shape:

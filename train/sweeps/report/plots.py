@@ -1,4 +1,4 @@
-"""A sweep's plots: a panel for each figure, against a grid's factors, the page count or the variants."""
+"""A sweep's plots: a panel for each metric, against a grid's factors, the page count or the variants."""
 
 from collections.abc import Sequence
 from itertools import product
@@ -30,7 +30,7 @@ class Dot(NamedTuple):
 
 
 class Row(NamedTuple):
-    """A panel for each figure."""
+    """One row of the plot, which has a panel for each metric."""
 
     across: str  # the factor on the x axis
     series: str | None  # the factor that has a colour for each value
@@ -62,9 +62,10 @@ def plot(results: Results, path: Path) -> None:
 
 
 def arrange(dots: Sequence[Dot]) -> list[Row]:
-    """The numeric factor with the most values goes across, the next has the lines, and the rest the rows.
+    """Arrange the factors in rows of panels.
 
-    The draws of a search form no lines, so they get a row of scattered dots for each factor.
+    The numeric factor with the most values goes on the x axis, the next gets a line for each value, and the
+    rest get rows. The draws of a search form no lines, so each factor gets a row of scattered dots.
     """
     values = {key: found for key in dots[0].point if len(found := _values(dots, key)) > 1}
     keys = sorted(values, key=lambda key: (key == PAGES, -len(values[key])))
@@ -80,7 +81,7 @@ def arrange(dots: Sequence[Dot]) -> list[Row]:
 
 
 def _canvas(results: Results, count: int, height: float) -> tuple[Figure, list[list[Axes]]]:
-    """With so many sets of panels. A lone set is folded if it is long."""
+    """Create a canvas with `count` sets of panels. A single long set wraps onto several rows."""
     figures = len(results.figures)
     columns = figures if figures <= 3 or count > 1 else 2 if figures == 4 else 3
     rows = count * -(-figures // columns)
@@ -167,7 +168,7 @@ def _scale_y(axes: Axes, estimates: Sequence[Estimate], figure: str) -> None:
 
 
 def _values(dots: Sequence[Dot], key: str) -> list[Any]:
-    """A factor's distinct values: numbers in order, and others as they came."""
+    """Return a factor's distinct values, sorted if they are numbers and otherwise in order of appearance."""
     values: list[Any] = []
     for dot in dots:
         if dot.point[key] not in values:
@@ -180,7 +181,7 @@ def _is_numeric(values: Sequence[Any]) -> bool:
 
 
 def _text(value: Any) -> str:
-    return level(value).replace("$", r"\$")  # which would open maths
+    return level(value).replace("$", r"\$")  # matplotlib would start maths at a bare $
 
 
 def _by_variant(axes: Axes, results: Results, figure: str) -> None:

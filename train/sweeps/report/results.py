@@ -22,10 +22,10 @@ T = TypeVar("T")
 FORMAT_VERSION = 2  # of the manifest and the results. Version 1 lacks the keys that have defaults.
 RECORD_VERSION = 1
 MANIFEST, RECORD, RESULTS = "sweep.json", "trial.json", "results.json"
-VARIANT = "variant"  # its name as a factor
+VARIANT = "variant"  # the variant's name as a factor
 
-Total = tuple[float, float]  # a document's share of a figure's numerator and denominator
-# From a document's `stats` and its page count.
+Total = tuple[float, float]  # a document's share of a metric's numerator and denominator
+# Each cost is computed from a document's `stats` and its page count.
 COSTS: dict[str, Callable[[dict[str, float], int], Total]] = {
     "step_ms": lambda stats, _: (1000 * stats["seconds"], stats["decode_steps"]),
     "kv_mb": lambda stats, _: (stats["peak_kv_bytes"] / 1e6, 1),
@@ -60,7 +60,7 @@ class _Described:
     points: dict[str, dict[str, Any]] = field(default_factory=dict)
     # What each variant is compared with, where that is not the first.
     baselines: dict[str, str] = field(default_factory=dict)
-    # The figures that get differences, each with its margin. By default it is the first, with none.
+    # The metrics that get differences, each with its margin. The default is the first, with no margin.
     margins: dict[str, NonNegativeFloat] = field(default_factory=dict)
 
     @property
@@ -76,7 +76,7 @@ class SweepManifest(_Described):
 
 @dataclass(frozen=True, kw_only=True)
 class TrialRecord:
-    """Of a trial."""
+    """The steps of a trial that have finished, and its errors."""
 
     format_version: int = RECORD_VERSION
     finished: dict[str, dict[str, Any]] = field(default_factory=dict)  # each step's settings, by its folder
@@ -90,7 +90,7 @@ class Scores:
     pages: int | None
     bench: str
     device: str
-    totals: dict[str, Annotated[list[Total], Field(min_length=1)]]  # by figure, in the bench's order
+    totals: dict[str, Annotated[list[Total], Field(min_length=1)]]  # by metric, in the benchmark's order
 
     @property
     def documents(self) -> int:
@@ -142,7 +142,7 @@ class Results(_Described):
         return sorted({scores.pages for scores in self.scores}, key=lambda pages: pages or 0)
 
     def of(self, variant: str, pages: int | None) -> list[Scores]:
-        """One for each seed that has finished."""
+        """Return a variant's scores at one document length, with an entry for each seed that has finished."""
         return [scores for scores in self.scores if (scores.variant, scores.pages) == (variant, pages)]
 
 
@@ -152,13 +152,16 @@ def check_figures(figures: Sequence[str]) -> None:
 
 
 def bench_factors(point: dict[str, Any]) -> dict[str, Any]:
-    """Those that choose other documents. Cells that differ in one are not compared."""
+    """Return the factors that select different documents. Cells that differ in one are not compared."""
     same_documents = ("bench.repeats", "bench.dpi")
     return {key: x for key, x in point.items() if key.split(".")[0] == "bench" and key not in same_documents}
 
 
 def earlier_draws(folder: Path, name: str, factors: Collection[str]) -> list[dict[str, Any]]:
-    """A folder is refused if it holds another sweep, whose results would drop out of the report."""
+    """Return the draws already recorded in the folder.
+
+    A folder that holds another sweep is refused, because that sweep's results would drop out of the report.
+    """
     if not (folder / MANIFEST).exists():
         return []
     earlier = _read(SweepManifest, folder / MANIFEST)
@@ -173,7 +176,7 @@ def earlier_draws(folder: Path, name: str, factors: Collection[str]) -> list[dic
 
 
 def write_manifest(folder: Path, manifest: SweepManifest) -> None:
-    """Refuses a grid that lacks a finished cell, which would drop out of the report."""
+    """Write the manifest, refusing a grid that omits a finished cell, which would drop out of the report."""
     if {*manifest.factors} - {VARIANT} and (folder / MANIFEST).exists():
         kept = {evaluation.variant for evaluation in manifest.evaluations}
         for evaluation in _read(SweepManifest, folder / MANIFEST).evaluations:
@@ -195,7 +198,7 @@ def read_results(path: Path) -> Results:
 
 
 def write_results(path: Path, results: Results) -> None:
-    """With a line for each training and evaluation, so that it is small and its changes can be read."""
+    """Write the results with one line for each training and evaluation, to keep files and diffs small."""
     entries = []
     for key, value in to_jsonable_python(results).items():
         text = json.dumps(value)
@@ -206,7 +209,7 @@ def write_results(path: Path, results: Results) -> None:
 
 
 def collect(folder: Path) -> Results:
-    """What has finished so far."""
+    """Collect the results of the evaluations that have finished so far."""
     if not (folder / MANIFEST).exists():
         raise InputError(f"{folder}: no {MANIFEST} here; name the `out` of a sweep, or a {RESULTS}")
     manifest = _read(SweepManifest, folder / MANIFEST)
@@ -242,7 +245,7 @@ def read_scores(folder: Path, evaluation: Evaluation, figures: Sequence[str]) ->
 
 
 def _total(document: dict[str, Any], figure: str) -> Total:
-    """A document that lacks the figure, such as one without tables, adds nothing to either side."""
+    """Return a document's numerator and denominator for a metric, or zeros if it lacks that metric."""
     if figure in COSTS:
         above, below = COSTS[figure](document["stats"], document["pages_in"])
     else:

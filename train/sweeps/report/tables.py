@@ -14,7 +14,7 @@ from train.sweeps.report.results import COSTS, VARIANT, Results
 
 
 def sections(results: Results) -> dict[str, ReportTable]:
-    """By their titles: one for each length of document, the paired differences, and the trainings."""
+    """Return the tables by title: one for each document length, the paired differences, and the trainings."""
     found = {title(results, pages): _table(results, pages) for pages in results.lengths}
     for figure, margin in (results.margins or {results.figures[0]: 0.0}).items():
         if (differences := _differences(results, figure, margin)).rows:
@@ -30,7 +30,7 @@ def title(results: Results, pages: int | None) -> str:
 
 
 def notes(results: Results) -> list[str]:
-    """All that a reader must know before quoting a figure."""
+    """Return the notes that a reader needs before quoting a score."""
     benches, devices = (
         ", ".join(sorted({getattr(x, key) for x in results.scores})) for key in ("bench", "device")
     )
@@ -66,14 +66,14 @@ def markdown(results: Results, sections: dict[str, ReportTable], notes: list[str
 
 
 def level(value: Any) -> str:
-    """A factor's value, as the tables and plots show it."""
+    """Format a factor's value for the tables and plots."""
     if isinstance(value, float):
         return f"{value:g}"
     return value if isinstance(value, str) else json.dumps(value)
 
 
 def fitted(table: ReportTable, width: int, factors: Sequence[str] = ()) -> list[ReportTable]:
-    """In parts that are at most so wide, each with the columns that name a row."""
+    """Split a table into parts no wider than `width`, repeating the columns that name each row."""
     names = list(range(max(sum(column in factors for column in table.columns), 1)))
     widths = [
         3 + max(len(line) for cell in column for line in cell.split("\n"))
