@@ -27,7 +27,7 @@ def rule_digest(rule: str | None) -> dict[str, str]:
 
 
 def _identity(folder: Path) -> bytes:
-    """Identify a data set by content and not by path, so that a run can resume on a packed or uploaded copy."""
+    """Identify a data set by content, not path, so that a run can resume on a packed or uploaded copy."""
     manifest = read_manifest(folder)
     if manifest["format_version"] != FORMAT_VERSION:
         return (folder / MANIFEST).read_bytes()

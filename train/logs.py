@@ -99,7 +99,7 @@ class _WrittenLogs(Logs):
         return any(line["step"] == step for line in _read(self._out / EVALUATIONS))
 
     def stop(self, exit_code: int) -> None:
-        """Finish the W&B run with this exit code, so that an interrupted training is not shown as finished."""
+        """Finish the W&B run with this exit code, so that an interrupted run is not shown as finished."""
         self._run.finish(exit_code)
 
     def _append(self, name: str, figures: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ def check_layout(config: TrainConfig, ranks: int) -> None:
 
 
 def check_means(config: TrainConfig, has_gpu: bool) -> None:
-    """Check that a recipe meant for GPUs has all it needs, and name everything missing before any download."""
+    """Check that a recipe meant for GPUs has its inputs, naming all that are missing before any download."""
     if not config.cluster.gpus:
         return
     missing = []

@@ -131,7 +131,7 @@ def _cells(config: SweepConfig, *drawn: Cell) -> list[Cell]:
 
 
 def _prepare(config: SweepConfig, line: CommandLine, flags: Sequence[str]) -> list[Trial]:
-    """Plan and validate the trials, and write the sweep's files, so that errors come before any trial runs."""
+    """Plan and validate the trials, and write the sweep's files, before any trial runs."""
     sweep, cells = config.sweep, _cells(config)
     trials = examples = plan_trials(config, line.overrides, flags, cells)
     if sweep.method != "grid":

@@ -45,7 +45,7 @@ class Range:
             raise InputError("q needs the distribution q_uniform or q_log_uniform_values")
 
     def examples(self) -> list[float]:
-        """Return both ends and, for a continuous range, a fractional value that an integer key will refuse."""
+        """Return both ends and, for a continuous range, a fraction that an integer key will refuse."""
         if self.distribution is None:
             is_whole = isinstance(self.min, int) and isinstance(self.max, int)
         else:
