@@ -43,8 +43,11 @@ INCIDENTAL = (
 class DatasetJob(Joining):
     """The keys that every task shares. Neither of these two changes what is written."""
 
+    # The folder to write the data set to.
     out: Path = Path("outputs/data")
-    workers: NonNegativeInt | None = None  # processes; by default one a core
+    # The number of worker processes, which does not change the result. With null, there is one for each core,
+    # or a single one if it has to run a large model.
+    workers: NonNegativeInt | None = None
 
 
 def assemble(

@@ -20,18 +20,31 @@ from ucr.errors import InputError
 class Joining:
     """How pages become samples."""
 
+    # The random seed, which decides the splits, the samples and any generated pages.
     seed: int = 0
-    single_share: Share = 0.9  # of the samples; published for Unlimited-OCR, as are the next two
-    min_pages: PositiveInt = 2  # in the other samples
+    # The fraction of samples that have a single page. The default is Unlimited-OCR's.
+    single_share: Share = 0.9
+    # The minimum number of pages in a multi-page sample. The default is Unlimited-OCR's.
+    min_pages: PositiveInt = 2
+    # The maximum number of pages in a multi-page sample. The default is Unlimited-OCR's.
     max_pages: PositiveInt = 50
-    max_tokens: PositiveInt | None = None  # fill those samples up to so many tokens, in place of a page count
-    consecutive_share: Share = 0.0  # of the documents, whose pages stay in order and keep their links
-    eval_share: PartialShare = 0.0  # of the documents, which go to the split `eval`
-    keep_disagreeing: bool = False  # also put the pages that are tagged `disagrees` into samples
-    separator: Literal["<PAGE>", "<page>"] = "<PAGE>"  # as in the checkpoints, or as in the paper
-    model: str | None = (
-        None  # whose tokens are counted. Without one the report counts nano's, a token a byte.
-    )
+    # If this is set, each multi-page sample takes as many pages as fit in this many tokens, up to
+    # `max_pages`.
+    max_tokens: PositiveInt | None = None
+    # The fraction of documents whose pages stay in order, and so keep the links between blocks that continue
+    # across pages. The other documents are shuffled page by page.
+    consecutive_share: Share = 0.0
+    # The fraction of documents that are held out in the `eval` split.
+    eval_share: PartialShare = 0.0
+    # Whether samples may include pages that are tagged `disagrees`, because their label contradicts their
+    # image.
+    keep_disagreeing: bool = False
+    # The text that separates the pages of a target. The released checkpoints use `<PAGE>`, and the paper
+    # writes `<page>`.
+    separator: Literal["<PAGE>", "<page>"] = "<PAGE>"
+    # The model whose tokenizer and image tokens decide a sample's length. Its weights are not loaded. With
+    # null, tokens are counted as for nano, which has one for each byte.
+    model: str | None = None
 
     def __post_init__(self) -> None:
         if self.min_pages > self.max_pages:

@@ -30,11 +30,14 @@ MAX_ANCESTORS = 50  # manifests that a derived set's own repeats
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(DatasetJob):
-    # A data set, a folder of them (such as the shards of a labelling job), a hub id, or [A,B].
+    # A data set's folder or hub id, a folder of data sets such as the shards of a labelling job, or a list
+    # such as `[A,B]`.
     inputs: Path | list[Path]
-    # None takes the inputs' own, so that no document changes its split.
+    # The random seed. With null, it is that of the inputs, so that no document changes its split.
     seed: int | None = None  # type: ignore[assignment]
+    # The fraction of documents that are held out in the `eval` split. With null, it is that of the inputs.
     eval_share: PartialShare | None = None  # type: ignore[assignment]
+    # The fraction of documents whose pages stay in order. With null, it is that of the inputs.
     consecutive_share: Share | None = None  # type: ignore[assignment]
 
 

@@ -22,7 +22,9 @@ KEPT_FACTS = ("tokens_of", "in_no_sample", "recipe", "origin")  # of the manifes
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    inputs: Path  # one data set, of any version. Its samples and splits stay as they are.
+    # The data set to copy, in any version of the format. Its samples and splits stay as they are.
+    inputs: Path
+    # The folder to write the copy to.
     out: Path = Path("outputs/data")
 
 

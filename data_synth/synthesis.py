@@ -20,9 +20,12 @@ PROSE_BATCH = 500  # pages
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe(Joining, Printing):
-    pages: PositiveInt = 1000  # of seeded content
-    document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)  # the fewest and the most in a seeded document
-    inputs: Path | list[Path] | None = None  # Markdown files, or folders of them, in place of seeded content
+    # The number of pages to generate.
+    pages: PositiveInt = 1000
+    # The minimum and maximum number of pages in a generated document.
+    document_pages: tuple[PositiveInt, PositiveInt] = (4, 24)
+    # Markdown files, or folders of them, to typeset in place of generated content.
+    inputs: Path | list[Path] | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

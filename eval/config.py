@@ -1,4 +1,4 @@
-"""The keys of `python -m eval`, with their defaults."""
+"""The config keys of `python -m eval`. The comment above each is its entry in docs/reference/config.md."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from ucr.runtime.tracking import WandbConfig
 
 
 def _bench(value: Any) -> Bench:
-    """Chosen by name here, because the errors of a union would not spell the keys as the user does."""
+    """Validate a benchmark's keys by its name. A union's errors would not spell keys as the user does."""
     if type(value) in BENCHES.values():
         return value
     if not isinstance(value, dict) or value.get("name") not in BENCHES:
@@ -25,37 +25,69 @@ def _bench(value: Any) -> Bench:
 
 
 def _listed(value: Any) -> Any:
-    """A lone path gets the error that shows how to give two."""
+    """Wrap a single path in a list, so that it reaches the error that shows how to give two."""
     return [value] if isinstance(value, str) else value
 
 
 @dataclass(frozen=True, kw_only=True)
 class EvalConfig:
+    # The benchmark to run. Each one has further keys, which start with `bench.` and are listed below.
     bench: Annotated[Bench, PlainValidator(_bench)]
-    model: str | None = None  # a folder or a hub id; by default the newest trained model under outputs/
-    plugins: tuple[Path, ...] = ()  # Python files that define the model's attention rule
-    predictions: Path | None = None  # a folder of <document>.md or raw .txt: score these, and run no model
-    # [BEFORE,AFTER], the `out` of two runs: compare these, and score nothing.
+    # The model to evaluate, as a folder, a hub id or `granite-srswa`. With null, it is the newest trained
+    # model under `outputs/`.
+    model: str | None = None
+    # Python files that define the model's attention rule, if it is not a built-in one.
+    plugins: tuple[Path, ...] = ()
+    # A folder of existing predictions to score, in place of running a model. It holds `NAME.md` or the raw
+    # output `NAME.txt` for each document.
+    predictions: Path | None = None
+    # The output folders of two finished evaluations, as in `'compare=[BEFORE,AFTER]'`. The command then only
+    # compares them.
     compare: Annotated[tuple[Path, ...] | None, BeforeValidator(_listed)] = None
-    report: Path | None = None  # a sweep's folder, or its results.json: only make its tables and plots
+    # A sweep's folder, or its `results.json`. The command then only makes that sweep's tables and plots.
+    report: Path | None = None
+    # The output folder. If it holds an unfinished evaluation, the same command resumes it.
     out: Path = Path("outputs/eval")
 
-    device: str | None = None  # by default a GPU if there is one; under torchrun, each rank's own
-    dtype: Literal["float32", "bfloat16"] | None = None  # by default bfloat16 on CUDA, else float32
-    image_mode: ImageMode | None = None  # Unlimited family: tiny, small, base or large, or tiles too (gundam)
-    kernels: Kernels = "auto"  # the backend of attention: triton on CUDA, else tiled; or the slow reference
-    server: str | None = None  # URLs of OpenAI-compatible servers that run the model, with commas between
-    timeout: PositiveFloat = TIMEOUT  # seconds to wait for a server's answer
-    prompt: str | None = None  # an instruction in place of the model's own
-    dialect: str | None = None  # how to read the answer. With markdown and prompt=, any served model will do.
-    check: bool = False  # score the output as `ucr parse` checks and repairs it, and not the model's own
-    blank_control: bool = False  # also give the model blank pages, and score that against the first document
-    page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
-    decoding: Decoding = field(default_factory=Decoding)  # as the options of `ucr parse`
+    # The device to run on, such as `cpu` or `cuda:1`. With null, it is a GPU if there is one, and under
+    # torchrun each rank uses its own.
+    device: str | None = None
+    # The dtype to run the model in. With null, it is `bfloat16` on CUDA and `float32` elsewhere.
+    dtype: Literal["float32", "bfloat16"] | None = None
+    # How a model of the Unlimited-OCR family sees a page. `tiny` to `large` are single views of rising
+    # resolution, and `gundam` adds tiles. `auto` uses `gundam` for one page and `base` for several. With
+    # null, the checkpoint decides.
+    image_mode: ImageMode | None = None
+    # The attention backend. `auto` uses `triton` on CUDA and `tiled` elsewhere. `reference` is the slow,
+    # dense implementation.
+    kernels: Kernels = "auto"
+    # The URL of an OpenAI-compatible server that runs the model, or several URLs separated by commas.
+    server: str | None = None
+    # The number of seconds to wait for a server's response.
+    timeout: PositiveFloat = TIMEOUT
+    # An instruction that replaces the model's own prompt.
+    prompt: str | None = None
+    # The format in which the model's output is parsed. With `dialect=markdown` and a `prompt`, any model at a
+    # server can be evaluated.
+    dialect: str | None = None
+    # Whether to check the output against the page and repair it before scoring, as `ucr parse` does. By
+    # default the model's own output is scored.
+    check: bool = False
+    # Whether to also give the model blank pages, and score that output against the first document. This shows
+    # the score of a model that cannot see the page.
+    blank_control: bool = False
+    # Whether a multi-page model gets each page in a separate prompt.
+    page_by_page: bool = False
+    # These keys control decoding. They are also the fields of `ucr.Decoding` in Python, and most are options
+    # of `ucr parse`.
+    decoding: Decoding = field(default_factory=Decoding)
 
-    # A missing prediction is scored as empty, or left out (skip), or treated as the rules do (official).
+    # How a document without a prediction is scored. `empty` scores it as an empty output, `skip` leaves it
+    # out, and `official` does what the benchmark's own scorer does.
     missing: Literal["official", "empty", "skip"] = "official"
-    workers: PositiveInt = 1  # processes that score, and that typeset marathon's documents
+    # The number of processes that score the predictions, and that typeset the documents of `marathon`.
+    workers: PositiveInt = 1
+    # These keys set up logging to Weights & Biases (W&B).
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:

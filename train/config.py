@@ -1,4 +1,4 @@
-"""The keys of `python -m train`, with their defaults. `configs/attention/` has those under `attention`."""
+"""The config keys of `python -m train`. The comment above each is its entry in docs/reference/config.md."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -19,7 +19,8 @@ Component = Literal[
     "decoder", "embeddings", "attention", "routers", "mlp", "gates", "experts", "head",
     "mtp",
 ]  # fmt: skip
-# A run may go on with other values of these. The first decide how a step is computed, and not what.
+# A resumed run may change the keys in these two lists. The first list decides how a step is spread over the
+# hardware, which does not change its result.
 LAYOUT_KEYS = ("ranks", "parallel.", "trainer.engine", "trainer.zero_stage", "trainer.fp32_gradients")
 FREE_KEYS = (
     *("out", "name", "plugins", "export", "lora.dtype", "wandb.", "eval.", "cluster."),
@@ -31,125 +32,175 @@ FREE_KEYS = (
 
 @dataclass(frozen=True, kw_only=True)
 class TrainerConfig:
-    max_steps: NonNegativeInt = (
-        1000  # 0 only distils any new routers, and writes the model under its new rule
-    )
+    # The number of optimiser steps. With 0, the run only distils any new routers, and saves the model under
+    # its new attention rule.
+    max_steps: NonNegativeInt = 1000
+    # The number of steps between two checkpoints.
     save_every: PositiveInt = 200
+    # The number of recent checkpoints to keep on disk.
     keep_checkpoints: PositiveInt = 1
-    row_tokens: PositiveInt = 32768  # samples are packed into rows of at most this length
-    rows_per_step: PositiveInt = 1  # over all ranks
-    lookahead: PositiveInt = 256  # samples from which the packer chooses
-    # Processes that prepare each rank's next rows. null is 0 on a CPU, else the spare cores up to 6.
+    # The maximum length of a packed sequence, which the keys call a row. A sample that is longer than this is
+    # skipped with a warning.
+    row_tokens: PositiveInt = 32768
+    # The global batch size, in packed sequences. It counts all ranks together, and gradients are accumulated
+    # if there are more sequences than ranks.
+    rows_per_step: PositiveInt = 1
+    # The number of waiting samples from which the packer chooses when it fills a sequence.
+    lookahead: PositiveInt = 256
+    # The number of data-loading processes for each rank. With null, a CPU run has none, and a GPU run uses
+    # its spare cores, up to 6.
     workers: NonNegativeInt | None = None
-    # auto: deepspeed if it is installed and the optimiser is AdamW, else torch
+    # The training backend. `auto` uses DeepSpeed if it is installed and the optimiser is AdamW, and plain
+    # PyTorch otherwise.
     engine: Literal["auto", "deepspeed", "torch"] = "auto"
+    # The stage of DeepSpeed's ZeRO. Stage 1 shards the optimiser's state across the ranks, and stage 2 also
+    # shards the gradients.
     zero_stage: Literal[0, 1, 2] = 1
+    # The precision of the weights. With `bf16`, the optimiser keeps a master copy in fp32.
     precision: Literal["fp32", "bf16"] = "fp32"
-    fp32_gradients: bool = (
-        False  # in bf16 under DeepSpeed, add up gradients in fp32; plain PyTorch always does
-    )
+    # Whether DeepSpeed accumulates gradients in fp32 when the precision is bf16. Plain PyTorch always does.
+    fp32_gradients: bool = False
+    # Whether to save memory by recomputing each layer's activations in the backward pass.
     activation_checkpointing: bool = False
-    feature_cache: Path | None = None  # a folder in which to keep a frozen encoder's features
-    # auto: triton on CUDA, else tiled. reference is the dense oracle.
+    # A folder in which to cache a frozen encoder's features, so that each page is encoded only once.
+    feature_cache: Path | None = None
+    # The attention backend. `auto` uses `triton` on CUDA and `tiled` elsewhere. `reference` is the slow,
+    # dense implementation against which the others are tested.
     kernels: Literal["auto", "reference", "tiled", "triton"] = "auto"
 
 
 @dataclass(frozen=True, kw_only=True)
 class OptimizerConfig:
-    """The rate and its cosine decay are published for Unlimited-OCR. The other values are ours."""
-
+    # The optimiser. Muon runs under plain PyTorch, without DeepSpeed.
     name: Literal["adamw", "muon"] = "adamw"
-    lr: Annotated[float, Field(gt=0, le=1e30)] = 1e-4  # a step must fit a float32
+    # The peak learning rate. Its upper bound keeps an update within the range of float32.
+    lr: Annotated[float, Field(gt=0, le=1e30)] = 1e-4
+    # The decay rates of Adam's first and second moments. Muon uses the first as its momentum.
     betas: tuple[PartialShare, PartialShare] = (0.9, 0.95)
+    # The coefficient of decoupled weight decay.
     weight_decay: NonNegativeFloat = 0.01
-    clip: Annotated[float, Field(gt=0)] = 1.0  # inf does not clip
+    # The maximum norm of the gradient. `inf` turns clipping off.
+    clip: Annotated[float, Field(gt=0)] = 1.0
+    # The number of steps over which the learning rate rises linearly.
     warmup_steps: NonNegativeInt = 20
-    hold: PartialShare = 0.0  # of the run, before the decay starts
+    # The fraction of the run that passes before the cosine decay of the learning rate starts.
+    hold: PartialShare = 0.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParallelConfig:
-    """The two kinds of group may overlap: 2 and 2 run on two ranks."""
-
-    ep: PositiveInt = 1  # ranks that share the experts
-    sp: PositiveInt = 1  # ranks that share a row
+    # The degree of expert parallelism, which is the number of ranks across which the experts are sharded.
+    ep: PositiveInt = 1
+    # The degree of sequence parallelism, which is the number of ranks across which each packed sequence is
+    # sharded.
+    sp: PositiveInt = 1
 
 
 @dataclass(frozen=True, kw_only=True)
 class ClusterConfig:
-    """What a recipe is meant for, and what a dry run assumes."""
-
+    # The number of GPUs that the recipe is meant for, which a dry run assumes. If it is above 0, the run
+    # refuses to start without a GPU.
     gpus: NonNegativeInt = 0
+    # The memory of one GPU in GB, with which a dry run compares its estimate.
     memory_gb: PositiveFloat = 80
 
 
 @dataclass(frozen=True, kw_only=True)
 class SieveConfig:
-    """For SR-SWA only."""
-
-    anneal_from: PositiveInt | None = None  # K at the first step. It falls geometrically to attention.top_k.
+    # The number of selected blocks at the first step. It then falls geometrically to `attention.top_k`. With
+    # null, it is `attention.top_k` from the start.
+    anneal_from: PositiveInt | None = None
+    # The number of steps over which the number of selected blocks falls.
     anneal_steps: PositiveInt = 1000
-    controller: bool = False  # tune each layer's scale, so that K blocks have a prior above zero
-    # New routers of a trained model first learn from its own attention. 0 and 0 give the published schedule.
-    distil_steps: NonNegativeInt = 300  # for each router
+    # Whether to adjust each layer's `attention.scale` during training, so that K blocks have a prior above
+    # zero.
+    controller: bool = False
+    # The number of steps for which each new router is distilled from the model's own attention before
+    # training starts. Set this and `sieve.bias_steps` to 0 for the published schedule.
+    distil_steps: NonNegativeInt = 300
+    # The number of samples on which new routers are distilled.
     distil_samples: PositiveInt = 16
-    bias_steps: NonNegativeInt = 1000  # over which the bias of new routers then grows from nothing
-    recall_every: NonNegativeInt = 10  # steps between two logs of `sieve_recall`; 0 is never
+    # The number of steps over which the attention bias of new routers grows from zero to its full size.
+    bias_steps: NonNegativeInt = 1000
+    # The number of steps between two measurements of `sieve_recall`, which is the share of attention that
+    # falls on the selected blocks. 0 turns the metric off.
+    recall_every: NonNegativeInt = 10
 
 
 @dataclass(frozen=True, kw_only=True)
 class LoraConfig:
-    rank: NonNegativeInt = 0  # 0 trains the weights themselves
+    # The rank of the LoRA adapters. With 0, LoRA is off and the weights themselves are trained.
+    rank: NonNegativeInt = 0
+    # The scale of the adapters, whose update is multiplied by alpha divided by the rank.
     alpha: PositiveFloat = 32
-    mlp: bool = True  # adapt the dense and shared MLPs, beside the attention
-    experts: bool = False  # adapt the routed experts too
-    # If tokens are added, train their rows, or all of the embeddings and the head.
+    # Whether to adapt the dense MLPs and the shared experts, in addition to the attention projections.
+    mlp: bool = True
+    # Whether to adapt the routed experts too.
+    experts: bool = False
+    # What is trained if the run adds tokens to the vocabulary. `rows` trains only those tokens' rows of the
+    # embeddings and the output head, and `all` trains both matrices in full.
     new_tokens: Literal["rows", "all"] = "rows"
-    rows_lr_scale: PositiveFloat = 1.0  # times optimizer.lr, for those rows
-    dtype: Literal["float32", "float16"] = "float32"  # of out/adapter/
+    # The learning rate of the added tokens' rows, as a multiple of `optimizer.lr`.
+    rows_lr_scale: PositiveFloat = 1.0
+    # The dtype in which the adapter is saved to `OUT/adapter/`.
+    dtype: Literal["float32", "float16"] = "float32"
 
 
 @dataclass(frozen=True, kw_only=True)
 class DraftConfig:
-    """The draft block of P-MTP. It learns with the decoder, or alone under freeze=[encoder,decoder]."""
-
-    depth: NonNegativeInt | None = None  # the tokens that it learns to draft; null keeps, and 0 removes it
-    mlp_size: PositiveInt | None = None  # of a new block; by default the decoder's
-    gate: Share | None = (
-        None  # a chain goes on while it is likelier than this; by default from the final loss
-    )
-    lr_scale: PositiveFloat = 1.0  # times optimizer.lr; the P-MTP paper has 5
-    # Of each depth's loss: the paper's, or 1 everywhere, which is its baseline.
+    # The number of tokens that the draft block learns to predict ahead. 0 removes the block, and null keeps
+    # the model's own depth.
+    depth: NonNegativeInt | None = None
+    # The hidden size of a new draft block's MLP. With null, it is the same as the decoder's.
+    mlp_size: PositiveInt | None = None
+    # The probability threshold for drafting. A draft is extended while its joint probability stays above this
+    # value. With null, it is derived from the final training loss.
+    gate: Share | None = None
+    # The draft block's learning rate, as a multiple of `optimizer.lr`. The P-MTP paper uses 5.
+    lr_scale: PositiveFloat = 1.0
+    # How the losses of the depths are weighted. `progressive` is the method of the P-MTP paper, and `uniform`
+    # is its baseline, in which every weight is 1.
     weights: Literal["progressive", "uniform"] = "progressive"
 
 
 @dataclass(frozen=True, kw_only=True)
 class RewardWeights:
+    # The weight of the reward for the blocks' boxes, labels and order.
     layout: NonNegativeFloat = 1.0
+    # The weight of the reward for finding the right number of blocks.
     count: NonNegativeFloat = 1.0
+    # The weight of the reward for a text block, which is based on its edit distance.
     text: NonNegativeFloat = 1.0
+    # The weight of the reward for a table, which is its tree-edit-distance similarity (TEDS).
     table: NonNegativeFloat = 1.0
+    # The weight of the reward for a formula.
     formula: NonNegativeFloat = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
 class GrpoConfig:
-    """For objective=grpo. A row is then the readings of one case, and trainer.row_tokens limits the case."""
-
-    group: Annotated[int, Field(ge=2)] = 8  # readings of each case
+    # The number of rollouts that are sampled for each training sample.
+    group: Annotated[int, Field(ge=2)] = 8
+    # The sampling temperature of the rollouts.
     temperature: PositiveFloat = 1.0
-    cdm: bool = True  # reward formulas by CDM where TeX is installed; otherwise by edit distance
-    weights: RewardWeights = field(default_factory=RewardWeights)  # of the advantages
+    # Whether to reward formulas by character detection matching (CDM), which needs TeX. If this is false or
+    # TeX is missing, they are rewarded by edit distance.
+    cdm: bool = True
+    # Each reward is standardised within its group of rollouts, and then multiplied by its weight here.
+    weights: RewardWeights = field(default_factory=RewardWeights)
 
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationConfig:
-    """Evaluation by generation: before the first step, every so many, and after the last."""
-
+    # The number of steps between two evaluations. The model is also evaluated before the first step and after
+    # the last. 0 turns evaluation off.
     every: NonNegativeInt = 0
-    data: Path | None = None  # by default the split `eval` of `data`
+    # The data set to evaluate on. With null, it is the `eval` split of the training data.
+    data: Path | None = None
+    # The number of samples that each evaluation decodes.
     samples: PositiveInt = 16
-    max_pages: PositiveInt = 4  # of each
+    # The maximum number of pages that are decoded from each sample.
+    max_pages: PositiveInt = 4
 
 
 @dataclass(frozen=True)
@@ -160,41 +211,86 @@ class Source:
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
+    # The name of the run, from which its default output folder is named.
     name: str = "train"
-    out: Path  # the same command resumes the run in it
-    model: str = "nano"  # a preset (random weights), a folder, a hub id or granite-srswa
-    plugins: tuple[
-        Path, ...
-    ] = ()  # Python files that define attention rules, as in '[examples/sink_rule.py]'
-    attention: dict[str, Any]  # fields of AttentionConfig and of the rule; null keeps the model's value
-    # The output format, with its prompt and tokens; null keeps the model's.
+    # The output folder. If it holds an unfinished run, the same command resumes that run.
+    out: Path
+    # The model to start from. It is a folder, a hub id, `granite-srswa`, or the name of a preset such as
+    # `nano`, which has random weights.
+    model: str = "nano"
+    # Python files that define attention rules, as in `'plugins=[examples/sink_rule.py]'`.
+    plugins: tuple[Path, ...] = ()
+    # These keys set the attention rule, which `attention=full`, `swa`, `rswa` or `srswa` switches together
+    # with its positions. A key that you leave unset (null) keeps the model's own value, so the defaults below
+    # apply only where the model has none.
+    attention: dict[str, Any]
+    # The output format that the model learns, which also sets its prompt and special tokens. With null, the
+    # model keeps its own.
     dialect: Literal["unlimited-1", "unlimited-2", "hpd", "doctags-links"] | None = None
-    forks: bool | None = None  # the dialect hpd with a child for each block, or in one sequence; null keeps
-    context: PositiveInt | None = None  # raises the model's context to so many tokens
-    # A data set's folder or hub id[@revision], or a list: '[{path:A,weight:3},{path:B,weight:1}]'.
+    # Whether the dialect `hpd` is trained with a parallel branch for each block (true) or as one sequence
+    # (false). With null, the model keeps its own setting.
+    forks: bool | None = None
+    # A longer context length for the model, in tokens. With null, the model keeps its own.
+    context: PositiveInt | None = None
+    # The training data, as a data set's folder or as a hub id with an optional `@revision`. A list mixes
+    # several sets by their share of the samples, as in `'data=[{path:A,weight:3},{path:B,weight:1}]'`.
     data: Path | tuple[Path | Source, ...] | None = None
-    split: str = "train"  # `pages` takes each page as a sample of its own
-    tags: tuple[str, ...] = ()  # train only on samples with a page that has one, such as 'difficulty:hard'
-    keep_disagreeing: bool = False  # under split=pages, also train on the pages that are tagged `disagrees`
-    synthetic_pages: NonNegativeInt = 0  # without `data`, typeset this many nano pages
-    # short: 1 to 3 pages a sample. v1 and long (one sample fills a row) take as many pages as they need.
+    # The split to train on. The special value `pages` makes each training page a sample of its own.
+    split: str = "train"
+    # If this is not empty, a sample is used only if one of its pages has one of these tags, such as
+    # `difficulty:hard`.
+    tags: tuple[str, ...] = ()
+    # Whether `split=pages` also trains on pages that are tagged `disagrees`, because their label contradicts
+    # their image.
+    keep_disagreeing: bool = False
+    # The number of toy pages to generate as training data if `data` is not set.
+    synthetic_pages: NonNegativeInt = 0
+    # How the generated pages are joined into samples. `short` gives samples of 1 to 3 pages, `v1` gives
+    # Unlimited-OCR's mix of 1 to 50, and `long` fills a packed sequence with one sample. The last two
+    # generate as many pages as they need.
     synthetic_mix: Literal["short", "v1", "long"] = "short"
+    # The random seed of the run.
     seed: NonNegativeInt = 0
-    freeze: tuple[Component, ...] = ("encoder",)  # as in both papers. The encoder is vision and projector.
-    # glyphs, pointer and links are aids for nano.
+    # The components that are not trained. `encoder` stands for `vision` and `projector`, and `decoder` for
+    # all other components except `mtp`. Both Unlimited-OCR papers freeze the encoder.
+    freeze: tuple[Component, ...] = ("encoder",)
+    # The training objective. `next_token` is the usual cross-entropy, and `grpo` is reinforcement learning.
+    # The other three have auxiliary losses that help the toy model nano to learn.
     objective: Literal["next_token", "grpo", "glyphs", "pointer", "links"] = "next_token"
-    link_weight: PositiveFloat = 1.0  # in the loss, of the rare marks of the dialect doctags-links
-    export: bool = False  # also write out/export/, in the released format
-    dry_run: bool = False  # only check the run, and print its layout, memory, epochs and hours
+    # The loss weight of the rare tokens with which the dialect `doctags-links` marks a block that continues
+    # across a break.
+    link_weight: PositiveFloat = 1.0
+    # Whether to also write the model to `OUT/export/`, in the format in which its family was released.
+    export: bool = False
+    # Whether to only check the config and print the parallel layout, with estimates of memory, epochs and
+    # hours.
+    dry_run: bool = False
+    # These keys set the length of the run, the batch size and how a step is computed.
     trainer: TrainerConfig = field(default_factory=TrainerConfig)
+    # These keys shard the model and the sequences across ranks. The two kinds of group overlap, so
+    # `parallel.ep=2 parallel.sp=2` needs only two ranks.
     parallel: ParallelConfig = field(default_factory=ParallelConfig)
+    # These keys describe the hardware that a recipe is meant for.
     cluster: ClusterConfig = field(default_factory=ClusterConfig)
+    # These keys set the optimiser and its schedule. The default learning rate and its cosine decay are
+    # published for Unlimited-OCR, and the other defaults are ours.
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    # These keys apply only to SR-SWA. They control the training of its token sieve, in which a router in each
+    # layer selects the K blocks of the KV cache that a query attends to.
     sieve: SieveConfig = field(default_factory=SieveConfig)
+    # These keys set up fine-tuning with low-rank adapters (LoRA).
     lora: LoraConfig = field(default_factory=LoraConfig)
+    # These keys set up the draft block of progressive multi-token prediction (P-MTP), which is used for
+    # speculative decoding. The block is trained with the decoder, or alone under
+    # `'freeze=[encoder,decoder]'`.
     mtp: DraftConfig = field(default_factory=DraftConfig)
+    # These keys apply only to `objective=grpo`, which is group relative policy optimisation. A packed
+    # sequence then holds all rollouts of one sample, and `trainer.row_tokens` limits the length of that
+    # sample.
     grpo: GrpoConfig = field(default_factory=GrpoConfig)
+    # These keys set up evaluation during training, which decodes held-out samples and scores the output.
     eval: ValidationConfig = field(default_factory=ValidationConfig)
+    # These keys set up logging to Weights & Biases (W&B).
     wandb: WandbConfig = field(default_factory=WandbConfig)
 
     def __post_init__(self) -> None:
@@ -204,7 +300,7 @@ class TrainConfig:
                     f"unknown config key 'attention.{key}'; `python -m train --help` lists the keys, and "
                     "'plugins=[FILE.py]' adds those of a rule"
                 )
-        # A recipe for GPUs is told of everything that it lacks at once, by `preflight`.
+        # For a GPU recipe, `preflight` reports the missing data together with all else that is missing.
         if not (self.sources or self.synthetic_pages or self.cluster.gpus or self.dry_run):
             raise InputError("data is not set; give data=DIR, or try +exp=smoke, which makes its own")
         is_all_frozen = "decoder" in self.freeze and not self.mtp.depth
@@ -250,7 +346,7 @@ class TrainConfig:
 
     @property
     def longest_row(self) -> int:
-        """In GRPO `row_tokens` limits a case, and a row holds a group of its readings."""
+        """The longest packed sequence. In GRPO it holds a group of rollouts, each of up to `row_tokens`."""
         return self.trainer.row_tokens * (self.grpo.group if self.is_rl else 1)
 
     @property
@@ -260,12 +356,12 @@ class TrainConfig:
 
 
 def former_positions(rule: str | None) -> str:
-    """What runs and sweeps recorded before run format 3, where `attention=RULE` now says `auto`."""
+    """Return the positions that `attention=RULE` chose before run format 3, where it now sets `auto`."""
     return "page2d" if rule == "srswa" else "absolute"
 
 
 def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
-    """A config's values as JSON has them, by their dotted keys."""
+    """Map each dotted key of a config to its value, as a JSON type."""
     flat: dict[str, Any] = {}
     for key, value in to_jsonable_python(config).items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}

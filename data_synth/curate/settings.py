@@ -18,31 +18,45 @@ from ucr.errors import InputError
 class Settings(merge.Settings, Execution, Options):
     """The four steps are HPD-Parsing's. It published no thresholds, so all of these are ours."""
 
-    skip_filters: tuple[str, ...] = ()  # such as [unlabelled_ink,backward_order]
-    # Pages that were made on purpose, and are neither filtered nor duplicates.
+    # The names of quality filters to turn off, such as `[unlabelled_ink,backward_order]`.
+    skip_filters: tuple[str, ...] = ()
+    # The tags of pages that are unusual on purpose. Such pages are never filtered out or treated as
+    # duplicates.
     spared_tags: tuple[str, ...] = ("blank", "rotated", "repeated")
-    # Pages that look alike are duplicates up to this edit distance; null keeps them.
+    # The largest normalised edit distance at which two pages that look alike are duplicates. With null,
+    # duplicates are kept.
     duplicate_edit: Annotated[float, Field(ge=0, le=0.1)] | None = 0.05
 
-    # 1. Cluster by visual features, and draw. By default the clusters are √(pages / 2), and at most 64.
+    # The number of visual clusters that the pages are grouped into. With null, it is the square root of half
+    # the number of pages, up to 64.
     clusters: Annotated[int, Field(gt=0, le=1000)] | None = None
-    candidates: PositiveInt | None = None  # pages to draw, evenly from the clusters, before any model runs
+    # The number of pages to draw evenly from the clusters before any model runs. With null, all pages are
+    # candidates.
+    candidates: PositiveInt | None = None
 
-    # 2. Grade by the largest disagreement between a page's label and these readers.
-    checkpoint: str | None = None  # the model that is being trained
-    labellers: str | tuple[str, ...] = ()  # further opinions: ppocr, or any other labeller or model
-    easy_edge: Share = 0.05  # easy up to here, then medium
-    hard_edge: Share = 0.2  # hard above this
+    # The model that is being trained. A page's difficulty is the largest disagreement between its label and
+    # the output of this model or of `labellers`.
+    checkpoint: str | None = None
+    # Further labellers or models that grade the pages, such as `ppocr`.
+    labellers: str | tuple[str, ...] = ()
+    # The largest disagreement at which a page is graded easy.
+    easy_edge: Share = 0.05
+    # The disagreement above which a page is graded hard. Pages between the two thresholds are medium.
+    hard_edge: Share = 0.2
 
-    # 3. Relabel the pages that are hard or fail a filter.
-    relabellers: str | tuple[str, ...] = ()  # stronger labellers, which take turns
-    tries: PositiveInt = 3  # for each page, which is then left out
-    agreement: Share = 0.1  # a label passes if another reading disagrees by no more than this
-    exact_labellers: tuple[str, ...] = ("typesetter",)  # whose labels are never replaced
+    # Stronger labellers, which take turns to relabel the pages that are hard or fail a filter.
+    relabellers: str | tuple[str, ...] = ()
+    # The number of attempts to relabel a page. If no label passes, the page is dropped.
+    tries: PositiveInt = 3
+    # The largest disagreement at which a second transcription of a page confirms a label.
+    agreement: Share = 0.1
+    # The labellers whose labels are taken as exact, and are never replaced.
+    exact_labellers: tuple[str, ...] = ("typesetter",)
 
-    # 4. Balance over difficulty, content, script and cluster.
-    pages: PositiveInt | None = None  # keep so many
-    # Without candidates= or pages=, no group keeps more than so many times the mean; null keeps all.
+    # The number of pages to keep, balanced over difficulty, content, script and cluster.
+    pages: PositiveInt | None = None
+    # The largest size that a group of pages may keep, as a multiple of the mean. It applies only if neither
+    # `candidates` nor `pages` is set. With null, all pages are kept.
     max_skew: Annotated[float, Field(ge=1)] | None = 3.0
 
     def __post_init__(self) -> None:

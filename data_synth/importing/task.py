@@ -26,10 +26,18 @@ _NOT_IMPORTED = "page not imported"
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Job):
-    inputs: Location | list[Location]  # a JSON or JSONL file, a folder that is searched recursively, or [A,B]
-    images: Location | None = None  # the folder of the files that the records name, if not beside them
-    labeller: str | None = None  # whom the data set credits; by default what the format or the record says
-    check: bool | None = None  # compare labels with their pages; by default PaddleOCR's, with a text layer
+    # A JSON or JSONL file of labels, a folder that is searched recursively, or a list of these such as
+    # `[A,B]`.
+    inputs: Location | list[Location]
+    # The folder of the images and PDFs that the records name. With null, they are looked for beside the
+    # labels.
+    images: Location | None = None
+    # The source that the data set credits for the labels. With null, it is taken from the format or from each
+    # record.
+    labeller: str | None = None
+    # Whether to check the labels against their pages. With null, only PaddleOCR's labels are checked, and
+    # only on pages with a text layer.
+    check: bool | None = None
 
 
 def run(settings: Settings) -> int:

@@ -23,11 +23,15 @@ _INSTALL = "in ucr's folder, run `make install` or `pip install '.[label]'`"
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    # A folder with a folder for each of PaddleOCR's models, or `download` for the publisher's. By default
-    # ppocr takes those of an installed rapidocr if there is one, and otherwise downloads.
+    # A folder with a subfolder for each of PaddleOCR's models, or `download` to fetch them from their
+    # publisher. With null, `ppocr` uses the models of an installed rapidocr if there is one, and otherwise
+    # downloads them.
     model_files: str | None = None
-    engine: str | None = None  # onnxruntime (the default for ppocr), paddle (for the others) or transformers
-    device: str | None = None  # as in gpu:0 for PaddleOCR, or cuda:0 for a model
+    # The inference engine of PaddleOCR, which is `onnxruntime`, `paddle` or `transformers`. With null,
+    # `ppocr` uses the first and the other pipelines use the second.
+    engine: str | None = None
+    # The device to label on, written as `gpu:0` for PaddleOCR and as `cuda:0` for a model.
+    device: str | None = None
 
 
 def release(purpose: str) -> str:

@@ -30,23 +30,49 @@ _MODEL_BATCH = 16  # pages that are in memory at a time, and that a model reads 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Job):
-    inputs: Location | list[Location]  # a PDF or an image, a folder that is searched recursively, or [A,B]
-    labeller: str = "auto"  # text where a page has it, else ppocr; or structure, vl or a model
-    model_files: str | None = None  # this and the next two are as in `pipelines.Options`
+    # A PDF, an image, a folder that is searched recursively, or a list of these such as `[A,B]`.
+    inputs: Location | list[Location]
+    # What writes the labels. `text` uses a PDF's text layer, and `ppocr`, `structure` and `vl` are
+    # PaddleOCR's pipelines. `auto` uses `text` where it can and `ppocr` elsewhere. A model's folder or hub id
+    # labels with that model.
+    labeller: str = "auto"
+    # A folder with a subfolder for each of PaddleOCR's models, or `download` to fetch them from their
+    # publisher. With null, `ppocr` uses the models of an installed rapidocr if there is one, and otherwise
+    # downloads them.
+    model_files: str | None = None
+    # The inference engine of PaddleOCR, which is `onnxruntime`, `paddle` or `transformers`. With null,
+    # `ppocr` uses the first and the other pipelines use the second.
     engine: str | None = None
+    # The device to label on, written as `gpu:0` for PaddleOCR and as `cuda:0` for a model.
     device: str | None = None
-    dtype: Literal["float32", "bfloat16"] | None = None  # of a model; by default bfloat16 on CUDA
-    feature_cache: Path | None = None  # of a model: a folder of its encoder's features, for training to reuse
-    tables: Literal["ppocr", "structure", "vl"] | None = None  # reads the tables that a model leaves empty
-    server: str | None = None  # URLs of OpenAI-compatible servers that run the model, with commas between
-    timeout: PositiveFloat = TIMEOUT  # seconds to wait for a server's answer
-    prompt: str | None = None  # an instruction in place of the model's own
-    dialect: str | None = None  # how to read the answer. With markdown and prompt=, any served model will do.
-    dpi: PositiveInt = DPI  # of PDFs
-    password: str | None = None  # tried on locked PDFs, and never stored
-    # Whether the images in each folder are the pages of one document. By default, numbered scans are.
+    # The dtype to run a labelling model in. With null, it is `bfloat16` on CUDA and `float32` elsewhere.
+    dtype: Literal["float32", "bfloat16"] | None = None
+    # A folder in which to cache a labelling model's encoder features, which training can reuse as
+    # `trainer.feature_cache`.
+    feature_cache: Path | None = None
+    # The PaddleOCR pipeline that transcribes the tables which a labelling model leaves empty.
+    tables: Literal["ppocr", "structure", "vl"] | None = None
+    # The URL of an OpenAI-compatible server that runs the model, or several URLs separated by commas.
+    server: str | None = None
+    # The number of seconds to wait for a server's response.
+    timeout: PositiveFloat = TIMEOUT
+    # An instruction that replaces the model's own prompt.
+    prompt: str | None = None
+    # The format in which the model's output is parsed. With `dialect=markdown` and a `prompt`, any model at a
+    # server can be the labeller.
+    dialect: str | None = None
+    # The resolution at which PDFs are rendered.
+    dpi: PositiveInt = DPI
+    # The password to try on encrypted PDFs. It is never stored.
+    password: str | None = None
+    # Whether the images in each folder are the pages of one document. With null, they are if their names form
+    # a numbered series.
     image_folders: bool | None = None
-    shard: NonNegativeInt = 0  # this machine's share of the documents, which goes to OUT/shard-I-of-N
+    # The index, from 0, of the share of the documents that this machine labels. Its result goes to
+    # `OUT/shard-I-of-N`.
+    shard: NonNegativeInt = 0
+    # The number of shares into which the documents are divided, for labelling on several machines without
+    # Slurm.
     shards: PositiveInt = 1
 
     def __post_init__(self) -> None:

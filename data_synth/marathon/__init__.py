@@ -19,7 +19,9 @@ GENERATED_DOCUMENTS = 100  # as many as MarathonDocBench has
 class Settings(Marathon):
     style: Style = "works"
     signs: bool | None = False
+    # The folder to write the suite to.
     out: Path = Path("outputs/marathon")
+    # The number of processes that typeset. With null, there is one for each core.
     workers: NonNegativeInt | None = None
 
 

@@ -38,17 +38,27 @@ Names = Annotated[tuple[str, ...] | None, BeforeValidator(lambda x: [x] if isins
 class Marathon:
     """Without page counts, works are whole, and generated documents have 103 to 300 pages."""
 
+    # The random seed of the page designs and of generated content.
     seed: int = 0
-    documents: PositiveInt | None = None  # by default every work, or a few generated ones
+    # The number of documents. With null, the suite has every real work, or three generated documents.
+    documents: PositiveInt | None = None
+    # The minimum number of pages in a document. Without either limit, real works are whole and generated
+    # documents have 103 to 300 pages.
     min_pages: PositiveInt | None = None
-    max_pages: PositiveInt | None = None  # a work is cut to its first so many
+    # The maximum number of pages in a document. A longer work is cut to its first pages.
+    max_pages: PositiveInt | None = None
+    # The kind of document. `works` is real manuals, `a4` is generated A4 pages, and `nano` and `prose` are
+    # toy pages.
     style: Style = "prose"
-    works: Names = None  # only these works, as in [scipy,kicad]
-    packages: Path | None = None  # a folder with the works' .deb files, in place of a download
-    # Whether the text keeps its $ and #. The official rules take them for formulas and headings, and may
-    # then pair a skipped line with pages of text.
+    # The names of the real works to include, as in `[scipy,kicad]`. With null, all are included.
+    works: Names = None
+    # A folder with the Debian packages that hold the works' sources. With null, they are downloaded.
+    packages: Path | None = None
+    # Whether the text keeps its `$` and `#` signs. The official scorer mistakes them for formulas and
+    # headings, and may then match a skipped line with pages of text.
     signs: bool | None = True
-    repeats: PositiveInt = 1  # how often each page stands in a row
+    # The number of times that each page appears in succession.
+    repeats: PositiveInt = 1
 
     def __post_init__(self) -> None:
         if self.min_pages and self.max_pages and self.min_pages > self.max_pages:

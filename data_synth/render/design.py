@@ -17,15 +17,23 @@ _ACCENTS = ("#1f4e8c", "#8c1f28", "#1d6b5a", "#5a3d7a")
 
 @dataclass(frozen=True, kw_only=True)
 class Printing:
-    blank_share: Share = 0.0  # of the pages, so that a model learns to write nothing
-    # Of the pages, which a near copy then follows. null is 0.03 of seeded pages, and none of yours.
+    # The fraction of pages that are blank, from which a model learns to write nothing.
+    blank_share: Share = 0.0
+    # The fraction of pages that are followed by a near copy. With null, it is 0.03 for generated content and
+    # 0 for your own files.
     repeated_share: Share | None = None
-    rotated_share: Share = 0.0  # of the pages
-    scanned_share: Share = 0.0  # of the documents, which get skew, blur, grain and JPEG artefacts
-    chinese_share: Share = 0.0  # of the seeded documents
-    columns: tuple[Literal[1, 2, 3], ...] = (1, 1, 2, 2, 3)  # each document draws one
-    papers: tuple[Paper, ...] = ("a4",)  # each document draws one
-    fonts: tuple[Path, ...] = ()  # files to use before the bundled ones, as for another script
+    # The fraction of pages that are rotated.
+    rotated_share: Share = 0.0
+    # The fraction of documents that are made to look scanned, with skew, blur, grain and JPEG artefacts.
+    scanned_share: Share = 0.0
+    # The fraction of generated documents that are in Chinese.
+    chinese_share: Share = 0.0
+    # The numbers of columns from which each document draws one. Repeat a value to make it more likely.
+    columns: tuple[Literal[1, 2, 3], ...] = (1, 1, 2, 2, 3)
+    # The paper sizes from which each document draws one. Repeat a value to make it more likely.
+    papers: tuple[Paper, ...] = ("a4",)
+    # Font files to use in preference to the bundled fonts, for example for another script.
+    fonts: tuple[Path, ...] = ()
 
     @classmethod
     def of(cls, settings: "Printing") -> Self:

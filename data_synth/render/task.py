@@ -31,19 +31,28 @@ BYTES_A_PAGE = 4000  # of source, roughly
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(Job, Printing):
-    # Markdown and HTML files, Parquet and JSONL files with a `column` of either, or folders of them.
+    # The files to typeset, or folders of them. They are Markdown or HTML files, or Parquet or JSONL tables
+    # that have one document in each row.
     inputs: Location | list[Location] | None = None
-    document: Literal["file", "folder"] = "file"  # folder: the files of each folder are one work
-    dataset: str | None = None  # a data set on the hub, in place of `inputs`
-    subset: str | None = None  # its configuration
+    # Whether each file is a document, or all files in a folder together form one, as the chapters of a manual
+    # do.
+    document: Literal["file", "folder"] = "file"
+    # The hub id of a data set of documents, to use in place of `inputs`.
+    dataset: str | None = None
+    # The configuration of that data set to load.
+    subset: str | None = None
+    # The split of that data set to load.
     split: str = "train"
-    column: str | None = None  # that holds the documents; null is text
-    markup: Literal["auto", "markdown", "html"] = "auto"  # of that column; auto decides for each row
-    max_rows: PositiveInt | None = None  # take only the first so many rows
+    # The column of a table or data set that holds the documents. With null, it is `text`.
+    column: str | None = None
+    # The markup language of that column. `auto` detects it for each row.
+    markup: Literal["auto", "markdown", "html"] = "auto"
+    # The number of rows to take, from the first. With null, all are taken.
+    max_rows: PositiveInt | None = None
 
-    papers: tuple[Paper, ...] = ("a4", "a4", "letter", "letter", "b5", "a5")  # each document draws one
-    scanned_share: Share = 0.3  # of the documents, which get skew, blur, grain and JPEG artefacts
-    consecutive_share: Share = 1.0  # of the documents, whose pages stay in order and keep their links
+    papers: tuple[Paper, ...] = ("a4", "a4", "letter", "letter", "b5", "a5")
+    scanned_share: Share = 0.3
+    consecutive_share: Share = 1.0
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,9 @@ SIZE = (nano.COLUMNS * nano.GLYPH_WIDTH, nano.ROWS * nano.GLYPH_HEIGHT)
 
 @dataclass(frozen=True, kw_only=True)
 class Printing(render.Printing):
-    # prose and notes are single nano pages, of a few paragraphs or of six or seven short ones. nano and a4
-    # are documents that flow across pages. Only a4, which `render` sets, has scans, columns and fonts.
+    # The kind of page. `prose` and `notes` are single toy pages, with a few paragraphs or with six or seven
+    # short ones. `nano` and `a4` are documents that flow across toy pages or A4 pages. Only `a4` has scans,
+    # columns and fonts.
     style: Literal["prose", "notes", "nano", "a4"] = "prose"
 
 

@@ -40,16 +40,27 @@ MOST_INK = 0.005  # the share of dark pixels on a page that shows no more than t
 class FolderConfig:
     """Your own documents."""
 
+    # The name of the benchmark, which `bench=NAME` sets.
     name: str = "folder"
-    ground_truth: Path  # a folder with a reference <name>.md for each document, or with PDFs alone
-    images: Path | None = None  # the folder of <name>.pdf, <name>.png or <name>/; by default the same
-    # strict: form is free, and every wrong character costs. official: MarathonDocBench's, with its quirks.
+    # A folder with the correct Markdown of each document, as `NAME.md`. It may instead hold only PDFs, whose
+    # text layer is then the ground truth.
+    ground_truth: Path
+    # The folder that holds each document as `NAME.pdf`, `NAME.png` or a folder `NAME/` of pages. With null,
+    # it is the folder of the ground truth.
+    images: Path | None = None
+    # The scoring rules. `strict` ignores formatting and counts every wrong character. `official` follows
+    # MarathonDocBench's scorer, including its quirks.
     rules: Literal["strict", "official"] = "strict"
-    # What to score against. auto takes the PDFs' text layer if the folder has no reference Markdown.
+    # The kind of ground truth to score against. `auto` uses the Markdown files, or the PDFs' text layer if
+    # the folder has no Markdown.
     reference: Literal["auto", "markdown", "text_layer"] = "auto"
-    documents: PositiveInt | None = None  # only the first so many
-    dpi: PositiveInt | None = None  # at which PDFs are rendered: by default 144, or the vendor's
-    cdm: bool = True  # needs TeX
+    # The number of documents to evaluate, from the first. With null, all are evaluated.
+    documents: PositiveInt | None = None
+    # The resolution at which PDFs are rendered. With null, it is the vendor's value for a released
+    # checkpoint, and otherwise 144.
+    dpi: PositiveInt | None = None
+    # Whether to score formulas by character detection matching (CDM), which needs TeX.
+    cdm: bool = True
 
     def open(self, occasion: Occasion) -> Suite:
         return open_folder(replace(self, dpi=self.dpi or vendors_dpi(occasion)))

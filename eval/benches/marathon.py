@@ -31,11 +31,18 @@ GIVE_SUITE = "give bench.suite=DIR, the suite/ of the run that made them"
 class MarathonConfig(Marathon):
     """With predictions= or bench.suite=, `auto` and null are taken from the record that lies there."""
 
+    # The name of the benchmark, which `bench=NAME` sets.
     name: str = "marathon"
-    # auto: real works, or for a nano model its own kind of page
+    # The kind of document. `works` is real manuals, `a4` is generated A4 pages, and `nano` and `prose` are
+    # toy pages. `auto` chooses toy pages for a nano model, and `works` for any other. With `predictions` or
+    # `bench.suite`, `auto` and null values are taken from the record in that folder.
     style: Literal["auto", Style] = "auto"  # type: ignore[assignment]
+    # Whether the text keeps its `$` and `#` signs, which the official scorer mistakes for formulas and
+    # headings. With null, a new suite has them replaced.
     signs: bool | None = None
-    suite: Path | None = None  # the folder of a suite that has been made, to use as it is
+    # The folder of an existing suite, which is used as it is in place of typesetting a new one.
+    suite: Path | None = None
+    # Whether to score formulas by character detection matching (CDM), which needs TeX.
     cdm: bool = True
 
     def open(self, occasion: Occasion) -> Suite:

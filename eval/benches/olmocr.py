@@ -27,14 +27,22 @@ Pages = dict[tuple[str, int], list[tuple[str, Fact]]]  # each test with its cate
 
 @dataclass(frozen=True, kw_only=True)
 class OlmocrConfig:
+    # The name of the benchmark, which `bench=NAME` sets.
     name: str = "olmocr"
-    ground_truth: Path = Path(REPO)  # this hub id, a folder of .jsonl files and pdfs/, or one such file
-    revision: str = "main"  # of the data set on the hub
-    images: Path | None = (
-        None  # the folder of the PDFs: by default pdfs/ beside the tests. Scoring needs none.
-    )
-    documents: PositiveInt | None = None  # only so many pages, evenly spread
-    dpi: PositiveInt | None = None  # at which PDFs are rendered: by default 144, or the vendor's
+    # The benchmark's tests. Give its hub id, a folder with `.jsonl` files and `pdfs/`, or one such `.jsonl`
+    # file.
+    ground_truth: Path = Path(REPO)
+    # The revision of the data set on the hub.
+    revision: str = "main"
+    # The folder of the PDFs. With null, it is `pdfs/` beside the tests. Scoring existing predictions needs no
+    # PDFs.
+    images: Path | None = None
+    # The number of pages to evaluate, which are spread evenly over the benchmark. With null, all are
+    # evaluated.
+    documents: PositiveInt | None = None
+    # The resolution at which PDFs are rendered. With null, it is the vendor's value for a released
+    # checkpoint, and otherwise 144.
+    dpi: PositiveInt | None = None
 
     @property
     def cdm(self) -> bool:

@@ -21,11 +21,18 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class PublishedConfig:
+    # The name of the benchmark, which `bench=NAME` sets.
     name: Literal["omnidocbench", "mpdocbench", "marathondocbench"]
-    ground_truth: Path | None = None  # a local file, or the folder that holds it; by default it is downloaded
-    images: Path | None = None  # by default images/ beside the ground truth; scoring needs none
-    documents: PositiveInt | None = None  # only the first so many
-    cdm: bool = True  # needs TeX; Overall needs CDM
+    # A local file of ground truth, or the folder that holds it. With null, the published file is downloaded.
+    ground_truth: Path | None = None
+    # The folder of the page images. With null, it is `images/` beside the ground truth. Scoring existing
+    # predictions needs no images.
+    images: Path | None = None
+    # The number of documents to evaluate, from the first. With null, all are evaluated.
+    documents: PositiveInt | None = None
+    # Whether to score formulas by character detection matching (CDM). It needs TeX, and the Overall score
+    # cannot be computed without it.
+    cdm: bool = True
 
     def open(self, occasion: Occasion) -> Suite:
         return open_published(self)
@@ -33,6 +40,7 @@ class PublishedConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class OmniDocBenchConfig(PublishedConfig):
+    # The version of OmniDocBench, which decides both its pages and its scoring rules.
     version: Literal["v1.6", "v1.5"] = "v1.6"
 
 

@@ -27,13 +27,17 @@ Point = dict[str, Any]  # a value for each factor
 class Range:
     """A range for W&B to draw values from, with W&B's own field names."""
 
+    # The lowest value that may be drawn.
     min: int | float
+    # The highest value that may be drawn.
     max: int | float
-    # By default int_uniform if both ends are integers, and else uniform.
+    # The distribution to draw from, by its name in W&B. With null, it is `int_uniform` if both ends are
+    # integers, and `uniform` otherwise.
     distribution: (
         Literal["uniform", "int_uniform", "log_uniform_values", "q_uniform", "q_log_uniform_values"] | None
     ) = None
-    q: PositiveFloat | None = None  # the q_ distributions draw its multiples
+    # The step of a distribution whose name starts with `q_`, which draws only multiples of it.
+    q: PositiveFloat | None = None
 
     def __post_init__(self) -> None:
         kind = self.distribution or ""

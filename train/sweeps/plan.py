@@ -47,43 +47,64 @@ EVAL_KEYS = {x.name for x in fields(EvalConfig)}
 
 @dataclass(frozen=True, kw_only=True)
 class Overrides:
+    # Overrides for `python -m train`, each written as on its command line.
     train: tuple[str, ...] = ()
+    # Overrides for `python -m eval`, each written as on its command line.
     eval: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Variant(Overrides):
-    baseline: str | None = None  # the variant that it is compared with; by default the first
+    # The variant that this one is compared with. With null, it is the sweep's first variant.
+    baseline: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sweep(Overrides):
     """A file of `configs/sweep/`. Its `train` and `eval` override those commands in every variant."""
 
+    # The name of the sweep.
     name: str
-    about: str = ""  # heads the report
-    setup: str | None = None  # the command that makes its model and data
-    # Each has its own `train` and `eval`. Those that train alike share a model.
+    # A description of the sweep, which opens its report.
+    about: str = ""
+    # The command that makes the model and the data which the sweep needs.
+    setup: str | None = None
+    # The named variants of the experiment, each of which adds its own overrides to those of the sweep.
+    # Variants with the same training share one model.
     variants: dict[Name, Variant] = field(default_factory=dict)
-    # Keys of either command, each with a list of values or a `Range`. Every variant runs at every point.
+    # The config keys of training or evaluation to vary, each with a list of values, or with a range for a
+    # search. Every variant runs at every point of the grid.
     grid: dict[str, Any] = field(default_factory=dict)
-    # W&B's agents draw the points of a random or Bayesian search, which goes by the first figure.
+    # How the points are chosen. `grid` runs them all. With `random` or `bayes`, W&B's agents draw them, and
+    # the search optimises the first metric in `sweep.figures`.
     method: Literal["grid", "random", "bayes"] = "grid"
-    runs: PositiveInt | None = None  # after which W&B ends the sweep
+    # The number of runs after which W&B ends a search. With null, there is no limit.
+    runs: PositiveInt | None = None
+    # The training seeds. Every point runs once with each seed, and the report pools the results.
     seeds: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] = (0,)
-    pages: tuple[
-        PositiveInt, ...
-    ] = ()  # lengths of marathon's documents; with none, the bench stays as it is
-    documents: PositiveInt = 6  # of each length
-    fewest_pages: NonNegativeInt = 0  # a short length gets more documents, until it has so many pages
-    # The columns of the report.
+    # The document lengths, in pages, at which each model is evaluated on `marathon`. If this is empty, the
+    # benchmark's own keys apply.
+    pages: tuple[PositiveInt, ...] = ()
+    # The number of documents of each length.
+    documents: PositiveInt = 6
+    # The minimum number of pages to evaluate at each length. Short lengths get more documents until they
+    # reach it.
+    fewest_pages: NonNegativeInt = 0
+    # The metrics that form the columns of the report.
     figures: Annotated[tuple[str, ...], Field(min_length=1)] = ("text_edit", "step_ms", "kv_mb")
-    compare: tuple[str, ...] = ()  # those that get differences and verdicts; by default the first
-    # The largest difference that counts as none: one for all scores, or one for each figure, costs included.
+    # The metrics for which the report gives a difference from the baseline and a verdict. If this is empty,
+    # only the first metric is compared.
+    compare: tuple[str, ...] = ()
+    # The largest difference that still counts as no difference. Give one value for all scores, or a mapping
+    # with a value for each metric, which may include costs such as `step_ms`.
     margin: NonNegativeFloat | dict[str, NonNegativeFloat] = 0.0
-    trial: str | None = None  # run only this one
-    side_by_side: PositiveInt = 1  # trials at a time on this machine
-    ranks: PositiveInt | None = None  # of each trial, on one node; by default its cluster.gpus, or one
+    # The name of a single trial to run. With null, all trials run.
+    trial: str | None = None
+    # The number of trials that run at the same time on this machine.
+    side_by_side: PositiveInt = 1
+    # The number of ranks for each trial, all on one node. With null, it is the trial's `cluster.gpus`, or 1
+    # if that is 0.
+    ranks: PositiveInt | None = None
 
     def __post_init__(self) -> None:
         check_figures(self.figures)
@@ -120,8 +141,12 @@ class Sweep(Overrides):
 
 @dataclass(frozen=True, kw_only=True)
 class SweepConfig:
-    out: Path  # the same command goes on in it
-    dry_run: bool = False  # only check and list the trials, and write out/wandb.yaml
+    # The output folder. If it holds an unfinished sweep, the same command resumes it.
+    out: Path
+    # Whether to only check and list the trials, and write the sweep's definition for W&B to `OUT/wandb.yaml`.
+    dry_run: bool = False
+    # A file in `configs/sweep/` gives these keys without the prefix `sweep.`, and the command line overrides
+    # them.
     sweep: Sweep
 
     @property

@@ -19,20 +19,34 @@ NO_BIAS = 1e30  # as `sigma`, it leaves less of the bias than float32 can add to
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionConfig:
+    # The name of the attention rule. It is `full`, `swa`, `rswa`, `srswa`, or a rule from a plugin.
     rule: str = "full"
-    window: PositiveInt = 128  # counts the query itself
+    # The length of the sliding window in tokens, including the query itself.
+    window: PositiveInt = 128
+    # The scheme of rotary positions, which is `absolute`, `page2d` or `per_page`. In training, `auto` chooses
+    # the scheme that suits the rule and the model.
     positions: str = "absolute"
 
-    # SR-SWA only.
+    # The number of tokens in each of the KV-cache blocks that SR-SWA selects from.
     block_size: PositiveInt = 32
-    top_k: PositiveInt = 12  # K, the remote blocks that a query reads
+    # The number K of blocks outside the window that a query attends to under SR-SWA.
+    top_k: PositiveInt = 12
+    # Whether SR-SWA selects only among the image blocks of the page that is being transcribed. If this is
+    # false, it selects among all blocks that have left the window.
     page_gate: bool = True
+    # The dimension of the queries and keys with which SR-SWA's routers score the blocks. It must be even.
     router_dim: PositiveInt = 128
-    scale: PerLayer = 128.0  # s, the sharpness of the entmax prior
-    floor: PerLayer = 1e-4  # lower bound on the prior before its logarithm
-    sigma: Annotated[float, Gt(0)] = 1.0  # divisor of the bias, which inf switches off
+    # The sharpness s of the entmax prior that SR-SWA computes from the routers' scores. Give one value, or a
+    # list with a value for each layer.
+    scale: PerLayer = 128.0
+    # The lower bound on that prior, which is applied before its logarithm becomes an attention bias. Give one
+    # value, or a list with a value for each layer.
+    floor: PerLayer = 1e-4
+    # The divisor of SR-SWA's attention bias. `inf` turns the bias off.
+    sigma: Annotated[float, Gt(0)] = 1.0
 
-    # A plugin's rule may have its own. They are stored with their defaults, in case the plugin changes those.
+    # The settings that a plugin's rule defines, which you set as `attention.NAME=VALUE`. The checkpoint
+    # stores their defaults too, in case the plugin later changes them.
     settings: dict[str, Any] = field(default_factory=dict, hash=False)
 
     @classmethod

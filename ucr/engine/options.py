@@ -17,28 +17,58 @@ ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
-    # These decide what is written.
-    chunk_pages: NonNegativeInt | None = None  # 0: one piece. None: as suits the model.
-    part_pages: NonNegativeInt | None = None  # parts are read side by side. 0: one part. None: by length.
-    reuse: bool = True  # a horizon chunk starts from the KV of its border
-    rereads: NonNegativeInt = 2  # passes of the model over the parts of a page that the check finds unread
-    ocr_models: Path | None = None  # a folder with PP-OCR's models, for the check. None: the default ones.
-    # The no-repeat n-gram rule. None is the vendor's setting for a released checkpoint, and else as noted.
-    no_repeat: NonNegativeInt | None = None  # n; 0 is off. None: off.
-    no_repeat_window: PositiveInt | None = None  # None: by the number of pages
-    no_repeat_except: tuple[str, ...] | None = None  # tokens that it never bans. None: there are none.
-    max_forks: PositiveInt = 256  # a page
-    max_page_tokens: PositiveInt | None = None  # it can only lower the model's own cap
-    page_by_page: bool = False  # give a multi-page model each page in a prompt of its own
-    int8: bool = False  # on a CPU, round the linear layers' weights and inputs
+    # The number of pages that are decoded from one prompt. 0 puts the whole document in one prompt. If it is
+    # not set, ucr chooses a number that suits the model.
+    chunk_pages: NonNegativeInt | None = None
+    # The number of pages in each part of a long document. The parts are decoded in parallel, as one batch. 0
+    # keeps the document in one part. If it is not set, it depends on the document's length.
+    part_pages: NonNegativeInt | None = None
+    # Whether each horizon chunk starts from the KV-cache entries at the end of the previous chunk, so that it
+    # sees the text that it continues.
+    reuse: bool = True
+    # The maximum number of extra passes that the model makes over regions of a page which the check finds
+    # missing from the output.
+    rereads: NonNegativeInt = 2
+    # A folder with the two PP-OCR models that the check uses. If it is not set, they are downloaded.
+    ocr_models: Path | None = None
+    # The length n of the n-grams that the output may not repeat. 0 turns the rule off. If it is not set, a
+    # released checkpoint gets its vendor's value, and other models get 0.
+    no_repeat: NonNegativeInt | None = None
+    # The number of recent tokens within which an n-gram may not repeat. If it is not set, it is the vendor's
+    # value, or else 128 for one page and 1,024 for several.
+    no_repeat_window: PositiveInt | None = None
+    # Tokens that the no-repeat rule never bans. If it is not set, a released checkpoint gets its vendor's
+    # list, and other models get none.
+    no_repeat_except: tuple[str, ...] | None = None
+    # The maximum number of parallel branches that one page may fork.
+    max_forks: PositiveInt = 256
+    # The number of output tokens at which a page is cut off. It can only lower the model's own limit.
+    max_page_tokens: PositiveInt | None = None
+    # Whether a multi-page model gets each page in a separate prompt.
+    page_by_page: bool = False
+    # Whether to quantise the weights and inputs of linear layers to 8 bits on a CPU. This is faster, but a
+    # few characters may change.
+    int8: bool = False
 
-    # These change only the speed and the memory, up to rounding.
+    # The source of drafts for speculative decoding. `text` uses the PDF's text layer and the output so far,
+    # `ocr` uses OCR in place of the text layer, and `mtp` uses the model's P-MTP draft block. `auto` uses
+    # those that are available. This option and the following ones do not change the output, apart from
+    # rounding.
     draft: Draft = "auto"
-    batch: PositiveInt | None = None  # prompts at a time. None: 16, or on a GPU as many as fit, up to 256.
-    branches: PositiveInt | None = None  # in one step. None: 64, or 512 on a GPU.
-    memory_gb: PositiveFloat | None = None  # for all caches. None: most of a GPU's free memory, else 4.
-    graphs: bool = True  # on a GPU, replay decode steps as CUDA graphs
-    feature_cache: Path | None = None  # a folder that keeps the encoder's features
+    # The maximum number of prompts that are decoded together. If it is not set, it is 256 on a GPU and 16 on
+    # a CPU.
+    batch: PositiveInt | None = None
+    # The maximum number of sequences in one decode step, counting each forked branch. If it is not set, it is
+    # 512 on a GPU and 64 on a CPU.
+    branches: PositiveInt | None = None
+    # The memory budget for all KV caches, in GB. If it is not set, it is most of a GPU's free memory, or 4 on
+    # a CPU.
+    memory_gb: PositiveFloat | None = None
+    # Whether to replay decode steps as CUDA graphs on a GPU.
+    graphs: bool = True
+    # A folder in which to cache the encoder's features, so that a later run on the same pages skips the
+    # encoder.
+    feature_cache: Path | None = None
 
     def __post_init__(self) -> None:
         if (self.no_repeat or 0) > (window := self.no_repeat_window or ONE_PAGE_WINDOW):

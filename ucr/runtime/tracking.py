@@ -16,10 +16,15 @@ log = logging.getLogger(__name__)
 class WandbConfig:
     """A key that is null follows W&B's own environment variable."""
 
-    mode: Literal["offline", "online", "disabled"] | None = None  # WANDB_MODE, or else offline
-    project: str | None = None  # WANDB_PROJECT, or else ucr
-    entity: str | None = None  # WANDB_ENTITY
-    group: str | None = None  # WANDB_RUN_GROUP
+    # Whether the run is stored locally, uploaded, or not logged at all. With null, it follows `WANDB_MODE`,
+    # and is `offline` if that is not set.
+    mode: Literal["offline", "online", "disabled"] | None = None
+    # The W&B project. With null, it follows `WANDB_PROJECT`, and is `ucr` if that is not set.
+    project: str | None = None
+    # The W&B user or team that owns the run. With null, it follows `WANDB_ENTITY`.
+    entity: str | None = None
+    # The W&B group of the run. With null, it follows `WANDB_RUN_GROUP`.
+    group: str | None = None
 
     def resolved(self) -> "WandbConfig":
         mode: Any = self.mode or os.environ.get("WANDB_MODE") or "offline"
