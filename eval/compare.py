@@ -1,4 +1,4 @@
-"""Whether one run is better than another: paired differences, with a bootstrap over the documents."""
+"""Compare two runs by their paired differences, with a bootstrap over the documents."""
 
 import logging
 from dataclasses import dataclass
@@ -39,7 +39,7 @@ class ScoredRun:
 
 
 def read_run(path: Path) -> ScoredRun:
-    """`path` is a `metrics.json`, or its folder."""
+    """Read a run's scores from its `metrics.json`, given that file or its folder."""
     file = path / "metrics.json" if path.is_dir() else path
     stored = read_json(file)
     try:
@@ -123,7 +123,7 @@ def _title(truth: dict[str, Any]) -> str:
 def bootstrap(
     before: list[Totals], after: list[Totals], wanted: tuple[str, ...], overall: tuple[str, ...] = ()
 ) -> dict[str, dict[str, Any]]:
-    """Each metric that both runs have, and Overall if they have all its parts."""
+    """Bootstrap the difference in each metric that both runs have, and in Overall if they have its parts."""
     shared = [m for m in wanted if all(any(m in totals for totals in side) for side in (before, after))]
     totals = np.array([[[d.get(m, (0, 0)) for m in shared] for d in side] for side in (before, after)], float)
     count = len(before)
@@ -141,15 +141,15 @@ def bootstrap(
 
 
 def draws(count: int) -> np.ndarray:
-    """How often each of `count` things is drawn [resample, count]. The first row is the sample itself."""
+    """Return how often each item is drawn, as [resample, count]. The first row is the original sample."""
     drawn = np.random.default_rng(SEED).multinomial(count, np.full(count, 1 / count), RESAMPLES)
     return np.vstack([np.ones(count), drawn])
 
 
 def interval(values: np.ndarray, documents: int) -> list[float]:
-    """A t-interval of a figure for each row of `draws`, from the resamples' spread.
+    """Return a t-interval from the spread of `values`, which has an entry for each row of `draws`.
 
-    Their percentiles would be too narrow: of six documents, they hold the truth about 85 times in 100.
+    Percentiles would be too narrow: with six documents, they contain the true value about 85 times in 100.
     """
     freedom = max(documents - 1, 1)
     error = np.nanstd(values[1:]) * ((freedom + 1) / freedom) ** 0.5
@@ -158,7 +158,7 @@ def interval(values: np.ndarray, documents: int) -> list[float]:
 
 
 def difference(metric: str, values: np.ndarray, documents: int) -> dict[str, Any]:
-    """`values` is [resample, run]."""
+    """Return a metric's difference, interval and verdict from its `values` [resample, run]."""
     differences = (values[:, 1] - values[:, 0]).round(12)
     low, high = interval(differences, documents)
     if not np.nan_to_num(differences).any():
@@ -186,7 +186,7 @@ def _worse(
     parts: tuple[str, ...],
     shown: tuple[str, ...],
 ) -> list[dict[str, Any]]:
-    """The documents whose mean over `parts` fell, worst first, each with those of `shown` that did."""
+    """List the documents whose mean over `parts` fell, worst first, with the `shown` metrics that fell."""
     worse: list[dict[str, Any]] = []
     for name, a, b in zip(names, before, after, strict=True):
         pairs = {m: (a[m][0] / a[m][1], b[m][0] / b[m][1]) for m in (*parts, *shown) if m in a and m in b}

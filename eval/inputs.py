@@ -1,4 +1,4 @@
-"""All that a model is given of a document: the files that hold its pixels."""
+"""A document as a model receives it: only the files that hold its pixels."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Input:
         return _InputPages(self)
 
     def preview(self, page: int, pixels: int) -> Image.Image:
-        """A page, counted from 1, with at most so many pixels on its longer side."""
+        """Render a page, counted from 1, with at most `pixels` pixels on its longer side."""
         if len(self.files) == 1 and self.files[0].suffix.lower() in (".jpg", ".jpeg"):
             with (
                 suppress(OSError, Image.DecompressionBombError),
@@ -49,7 +49,7 @@ class Input:
 
 
 class _InputPages(Pages):
-    """Several files are opened only as their pages are read, so a damaged one costs only its page."""
+    """An input's pages. Each file is opened only when it is read, so a damaged one loses only its page."""
 
     def __init__(self, source: Input) -> None:
         self._input = source
@@ -67,7 +67,7 @@ class _InputPages(Pages):
             page = PageSource(partial(_size_of, file), partial(_render, file))
         if self._input.blank:
             return PageSource(page.size, partial(_blank_like, page))
-        return page._replace(text=str)  # a text layer would make the times of benches with and without differ
+        return page._replace(text=str)  # hide the text layer, so that times are comparable across benchmarks
 
     def digest(self) -> str:
         return f"{self._content} {self._input.dpi} {self._input.blank}" + f" page {self._input.page}" * bool(

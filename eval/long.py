@@ -1,4 +1,4 @@
-"""What goes wrong in long outputs, and no official scorer measures: loops, lost pages and early stops."""
+"""Failures of long outputs that no official scorer measures: loops, lost pages and early stops."""
 
 import re
 from collections import Counter
@@ -13,7 +13,7 @@ from ucr.document.dialects import get_dialect
 NGRAMS = (20, 35)
 # A loop is this many characters, in which a piece stands at least so many times back to back.
 LOOP_LENGTH, LOOP_REPEATS, LONGEST_PIECE = 150, 5, 2000
-LOST = 0.9  # a page's edit distance from which it counts as lost.
+LOST = 0.9  # a page counts as lost from this edit distance on
 UNRELATED = 0.7  # the matcher pairs leftovers whatever they say, and such text scores about 0.8
 
 _PROBE = 16
@@ -23,7 +23,7 @@ _WORD = re.compile(rf"[{_CJK}]|[^\W{_CJK}]+")
 
 
 def distinct(text: str, n: int) -> float | None:
-    """Different n-grams over all n-grams, of words and CJK characters. None for a text that has none."""
+    """Return the share of distinct n-grams of words and CJK characters, or None if there are no n-grams."""
     words = _WORD.findall(_MARKUP.sub(" ", text))
     if len(words) < n:
         return None
@@ -32,7 +32,7 @@ def distinct(text: str, n: int) -> float | None:
 
 
 def find_loops(text: str) -> Iterator[str]:
-    """The stretches of a text that repeat themselves, without their markup and white space."""
+    """Yield the stretches of a text that repeat themselves, without their markup and white space."""
     text, start = _squeeze(text), 0
     while start <= len(text) - LOOP_LENGTH:
         period = period_at(text, start, _PROBE, LONGEST_PIECE)
@@ -51,7 +51,10 @@ def _squeeze(text: str) -> str:
 
 
 def looping_pages(markdown: str, parsed: Document | None, reference: str, pages: int) -> int:
-    """By the raw output where there is one, since a page that was read again has lost its loop."""
+    """Count the pages that loop.
+
+    The raw output is used if there is one, because a page that was decoded again has lost its loop.
+    """
     reference = _squeeze(reference)
 
     def loops(text: str) -> int:
@@ -67,7 +70,7 @@ def looping_pages(markdown: str, parsed: Document | None, reference: str, pages:
 def page_edits(
     pairs: Iterable[Pair], pages: int, kinds: Container[str], unrelated: float = 1
 ) -> list[float | None]:
-    """The pooled edit distance of the pairs that start on each page. None for a page without any.
+    """Return the pooled edit distance of the pairs that start on each page, or None for a page without any.
 
     A pair that is further apart than `unrelated` counts as wholly wrong.
     """
@@ -80,7 +83,7 @@ def page_edits(
 
 
 def lost_pages(edits: Sequence[float | None], parsed: Document | None) -> list[int]:
-    """Pages whose content is nowhere in the prediction, and those that the parser never reached."""
+    """Return the pages whose content the prediction lacks, and those that the parser never reached."""
     lost = {number for number, edit in enumerate(edits, 1) if edit is not None and edit >= LOST}
     if parsed is not None:
         written = {page.number for page in parsed.pages if page.is_written}
@@ -89,6 +92,6 @@ def lost_pages(edits: Sequence[float | None], parsed: Document | None) -> list[i
 
 
 def stops_early(edits: Sequence[float | None], lost: Container[int]) -> bool | None:
-    """Whether the last page with content is lost. None unless several pages are known to have content."""
+    """Return whether the last page with content is lost, or None if fewer than two pages have content."""
     filled = [number for number, edit in enumerate(edits, 1) if edit is not None]
     return filled[-1] in lost if len(filled) > 1 else None

@@ -1,4 +1,4 @@
-"""Running a model over a bench's files. It is given their pixels and never the ground truth."""
+"""Run a model over a benchmark's files. The model sees their pixels and never the ground truth."""
 
 import json
 import logging
@@ -73,7 +73,10 @@ def generate(source: str, config: EvalConfig, jobs: Sequence[Prediction], bench:
 
 
 def _convert(opened: Opened, decoding: Decoding, check: bool, mine: Sequence[Prediction]) -> list[str]:
-    """Returns the errors. Out of memory, it goes on one by one, so that only the cause is lost."""
+    """Convert this rank's documents and return the errors.
+
+    After running out of memory it continues one document at a time, so that only the culprit is lost.
+    """
     work = {Job(x.input.name, x.input.open, x.pages, x.folder, x.input.name): x for x in mine}
     converter, errors = Converter(opened.model, opened.identity, decoding, "official", check=check), []
     try:
@@ -87,14 +90,14 @@ def _convert(opened: Opened, decoding: Decoding, check: bool, mine: Sequence[Pre
     for outcome in converter.outcomes:
         del work[outcome.job]
         errors += [outcome.error] if outcome.error else []
-    del converter  # with the caches of its engine
+    del converter  # this frees its engine's KV cache
     for job in work.values():
         errors += _convert(opened, replace(decoding, batch=1), check, [job])
     return errors
 
 
 def share(jobs: Sequence[Prediction], parts: int) -> list[list[Prediction]]:
-    """Longest first, each to the part that has the fewest pages so far."""
+    """Divide the jobs into parts, longest first, giving each to the part with the fewest pages so far."""
     shares: list[list[Prediction]] = [[] for _ in range(parts)]
     loads = [0] * parts
     for job in sorted(jobs, key=lambda job: -job.pages):
@@ -105,7 +108,7 @@ def share(jobs: Sequence[Prediction], parts: int) -> list[list[Prediction]]:
 
 
 def describe(model: Model | Served, decoding: Decoding, check: bool) -> dict[str, Any]:
-    """All that decides what the model writes, as it reads back from JSON."""
+    """Describe every setting that determines the model's output, in the form that JSON reads back."""
     if isinstance(model, Served):
         config, method, dtype, device = model.processor.config, "greedy, at a server", None, "server"
     else:

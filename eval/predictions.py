@@ -1,4 +1,4 @@
-"""Finding each document's prediction in a folder, as ucr, MinerU, marker or docling wrote it."""
+"""Find each document's prediction in a folder that ucr, MinerU, marker or docling wrote."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -14,23 +14,23 @@ RAW = ".txt"
 
 
 def name_key(name: str) -> str:
-    """macOS decomposes the accents in a file's name, and other systems do not."""
+    """Normalise a file name to NFC, because macOS decomposes accents and other systems do not."""
     return normalize("NFC", name)
 
 
 class PredictionFolder:
-    """Each folder is listed once, however many documents are looked for."""
+    """Looks up predictions in a folder, listing each directory only once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self.listing = cache(_listing)
 
     def of(self, unit: Unit) -> Path | None:
-        """The official scorers' names come first, so a published bench takes the file that they would."""
+        """Find a unit's prediction. The official scorers' names come first, so that we pick the same file."""
         return find_prediction(self.path, unit) or self.find(unit.stem, self.path)
 
     def find(self, name: str, folder: Path) -> Path | None:
-        """It tries `name.md`, `name/name.md`, `name/full.md`, `name/METHOD/name.md` and `name.txt`."""
+        """Try `name.md`, `name/name.md`, `name/full.md`, `name/METHOD/name.md` and `name.txt` in turn."""
         names = [name, f"{name}.pdf"]
         if found := self._file(folder, names, MARKDOWN):
             return found
@@ -43,7 +43,7 @@ class PredictionFolder:
         return self._file(folder, [name], [RAW])
 
     def _named(self, folder: Path, name: str) -> list[Path]:
-        """The entries of exactly this name, or else those that differ from it in case."""
+        """Return the entries with exactly this name, or else those that differ from it only in case."""
         paths = self.listing(folder).get(name_key(name).casefold(), [])
         return [path for path in paths if name_key(path.name) == name_key(name)] or paths
 

@@ -1,4 +1,4 @@
-"""The record that lies with a model's predictions. It says what made them, and so which ones may be kept."""
+"""The record stored with a model's predictions. It says what made them, and so which can be reused."""
 
 import logging
 from collections.abc import Sequence
@@ -49,14 +49,14 @@ def read_record(folder: Path) -> dict[str, Any] | None:
 
 
 def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[Input]:
-    """Make `folder` the place of this run's predictions, and return the inputs that have none yet."""
+    """Prepare `folder` for this run's predictions, and return the inputs that have none yet."""
     old = read_record(folder)
     known = old["inputs"] if old else {}
     changed = [key for key in _IDENTITY if old and old[key] != run[key]]
     digests = {source.name: source.digest() for source in inputs}
     to_rewrite = set()  # from their JSON, with no decoding
     for name in digests:
-        result = read_result(folder, name)  # which refuses a file that is not from ucr
+        result = read_result(folder, name)  # this refuses a file that is not from ucr
         if result and has_superseded_markdown(result, folder, name):
             to_rewrite.add(name)
 
@@ -76,7 +76,7 @@ def resume(folder: Path, run: dict[str, Any], inputs: Sequence[Input]) -> list[I
 
 
 def _set_aside(folder: Path, names: set[str], reason: str) -> None:
-    """Predictions can take days, so those that do not fit the run are moved and never deleted."""
+    """Move predictions that do not fit the run to another folder. They can take days, so none is deleted."""
     with_files = (name for name in sorted(names) if any((folder / f"{name}{end}").exists() for end in ENDS))
     found = [result_files(folder, name) for name in with_files]
     if not found:

@@ -1,4 +1,4 @@
-"""Scoring a folder of predictions: the metrics of each document, and those of long outputs."""
+"""Score a folder of predictions: the metrics of each document, and those of long outputs."""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ CONTENT = ("text", "formula", "table")
 class CaseResult:
     case: Case
     score: UnitScore  # its totals include those of `eval.long`
-    details: dict[str, Any]  # what metrics.json says of the document besides its figures
+    details: dict[str, Any]  # what metrics.json says of the document besides its scores
 
 
 def score_texts(case: Case, rules: Rules, texts: Sequence[str]) -> UnitScore:
@@ -39,7 +39,7 @@ def score_texts(case: Case, rules: Rules, texts: Sequence[str]) -> UnitScore:
 
 
 def score_case(predicted: tuple[Case, list[Path]], rules: Rules) -> CaseResult:
-    """A case with the files that predict it. Without any, it is scored as empty."""
+    """Score a case against its prediction files. A case without any is scored as empty."""
     case, paths = predicted
     texts = [predicted_markdown(path) for path in paths]
     text, parsed, foreign = texts[0] if texts else "", None, None
@@ -107,7 +107,7 @@ def score_cases(cases: Sequence[tuple[Case, list[Path]]], rules: Rules, workers:
 
 
 class Formulas:
-    """CDM for a suite, or the reason why there is none. TeX is checked now, before any model runs."""
+    """Computes a suite's CDM, or holds the reason why it cannot. TeX is checked before any model runs."""
 
     def __init__(self, suite: Suite, wanted: bool) -> None:
         self.profile, self.cdm = suite.profile, None
@@ -155,6 +155,6 @@ class Formulas:
 def _sparing_equal(
     cdm: Callable[..., list[float]], pairs: list[tuple[str, str]], **options: Any
 ) -> list[float]:
-    """A formula that was read right scores 1, even if TeX cannot set it."""
+    """Run CDM only on the pairs that differ. An exact match scores 1, even if TeX cannot typeset it."""
     scores = iter(cdm([(a, b) for a, b in pairs if a != b], **options))
     return [1.0 if a == b else next(scores) for a, b in pairs]

@@ -12,7 +12,7 @@ RULES: dict[str, Rules] = {**PROFILES, STRICT.name: STRICT, TEXT_LAYER.name: TEX
 
 
 def rules_of(metrics: Mapping[str, Any]) -> Rules:
-    """The rules of a stored `metrics.json`. olmOCR-Bench's have a metric for each of its files of tests."""
+    """Return the rules of a stored `metrics.json`. olmOCR-Bench's have a metric for each file of tests."""
     if metrics["scorer"] == OLMOCR:
         return olmocr_rules(metrics["bench"]["categories"])
     return RULES[metrics["scorer"]]

@@ -29,9 +29,12 @@ BLANK = "blank"
 
 
 def evaluate(config: EvalConfig) -> int:
-    """Returns the exit code: 1 if some page is incomplete, or the model could not be run on some document."""
+    """Run an evaluation or a comparison, and return the exit code.
+
+    The code is 1 if a page is incomplete, or if the model could not be run on a document.
+    """
     model = None if config.predictions or config.compare else config.model or newest_model()
-    if ranks.rank() > 0:  # the further ranks only decode
+    if ranks.rank() > 0:  # the other ranks only decode
         if model is not None:
             from eval.predict import generate
 
@@ -116,8 +119,8 @@ def newest_model() -> str:
 
 
 def _run_model(model: str, suite: Suite, config: EvalConfig) -> bool:
-    """Write the predictions. Returns whether some document has none."""
-    # Here, because scoring existing predictions must not need torch.
+    """Write the predictions, and return whether any document was left without one."""
+    # Imported here, because scoring existing predictions must not need torch.
     from eval.predict import Prediction, generate
 
     suite.fetch_images()
@@ -153,7 +156,10 @@ def _check_missing(missing: list[str], suite: Suite, folder: Path, as_empty: boo
 
 
 def _score_control(suite: Suite, config: EvalConfig) -> float | None:
-    """A model that reads has nothing to go on in blank pages. One that recites would score as before."""
+    """Return the text edit distance of the blank-page control, or None if it was not run.
+
+    A model that reads has nothing to go on in blank pages. One that recites would score as before.
+    """
     path = config.out / "control" / f"{BLANK}.md"
     if not config.blank_control or config.predictions or not path.exists():
         return None
@@ -161,7 +167,7 @@ def _score_control(suite: Suite, config: EvalConfig) -> float | None:
 
 
 def _log_metrics(metrics: dict[str, Any], config: EvalConfig) -> None:
-    """The summary, and the text edit distance by page position as a curve."""
+    """Log the summary to W&B, with the text edit distance by page position as a curve."""
     name = f"{metrics['bench']['name']}-{config.out.resolve().name}"
     described = {key: metrics[key] for key in ("bench", "scorer", "model", "run", "predictions")}
     with start_wandb(config.wandb, config.out, name, described, job_type="eval") as run:

@@ -1,4 +1,4 @@
-"""Reading predictions."""
+"""Read predictions from their files."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +31,7 @@ def predicted_markdown(path: Path) -> str:
 
 
 def clean_markdown(path: Path, text: str, parsed: Document | None) -> str | None:
-    """A prediction in the clean style, if `text` is ucr's unedited Markdown of it in the official one."""
+    """Return the prediction in the clean style, or None unless `text` is ucr's unedited official Markdown."""
     document = read_raw(path) if path.suffix.lower() == ".txt" else parsed
     if document is None or markdown(document).strip() != text.strip():
         return None

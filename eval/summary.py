@@ -1,4 +1,4 @@
-"""From the documents' results to the figures of `metrics.json`."""
+"""Aggregate the documents' results into the contents of `metrics.json`."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -14,7 +14,7 @@ POSITIONS = (1, 2, 3, 6, 11, 21, 41, 71, 101, 151, 201)  # where the groups of p
 
 
 def tabulate(results: Sequence[CaseResult], profile: Rules, no_cdm: str | None) -> dict[str, Any]:
-    """`no_cdm` is the reason why formulas have no CDM."""
+    """Build the summary, its breakdowns and each document's entry. `no_cdm` says why CDM is absent."""
     scores = [result.score for result in results]
     scored = summarise(scores, profile)
     standard = PROFILES["marathon"].metrics if profile.documents else ()  # null where the rules lack them
@@ -50,7 +50,7 @@ def _means(results: Sequence[CaseResult], names: Iterable[str]) -> dict[str, flo
 
 
 def _counts(documents: list[dict[str, Any]]) -> dict[str, float | None]:
-    """A figure that needs the parse JSON is None unless every prediction has one."""
+    """Sum the counts and rates. One that needs the parse JSON is None unless every prediction has that."""
     present = [document for document in documents if not document["missing"]]
     located = [document["lost_pages"] for document in documents if document["lost_pages"] is not None]
     parsed = present if all(document["stats"] is not None for document in present) else []

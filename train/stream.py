@@ -103,9 +103,7 @@ class SampleStream:
             self._add_waiting(sample)
 
     def next_row(self) -> list[Planned]:
-        """Pack a row with the sample that has waited longest, so that none starves, then the longest that
-        fit.
-        """
+        """Pack a row: first the oldest waiting sample, so that none starves, then the longest that fit."""
         row: list[Planned] = []
         room = self._row_tokens
         while True:

@@ -1,4 +1,4 @@
-"""The benches. A file here adds some by its `BENCHES`, which maps each name to the dataclass of its keys."""
+"""The benchmarks. A module here adds some through its `BENCHES`, which maps names to config dataclasses."""
 
 from importlib import import_module
 from pkgutil import iter_modules

@@ -1,4 +1,4 @@
-"""`folder`: the user's own documents, against their reference Markdown or their text layer."""
+"""The `folder` benchmark: the user's own documents, scored against reference Markdown or their text layer."""
 
 import logging
 from collections import defaultdict
@@ -31,9 +31,9 @@ from ucr.store.files import digest_files
 log = logging.getLogger(__name__)
 
 PAGE_BREAK = "\f"
-LONGEST_PLAIN = 200_000  # characters of a reference for `plain_edit`, which then takes a few seconds
+LONGEST_PLAIN = 200_000  # characters; at this length of reference, `plain_edit` takes a few seconds
 FEWEST_CHARACTERS = 20  # a page whose text layer has no more may be a scan with a stamp or a number on it
-MOST_INK = 0.005  # the share of dark pixels on a page that shows no more than that
+MOST_INK = 0.005  # the largest share of dark pixels on a page that counts as empty
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -168,7 +168,7 @@ def _against_text_layers(bench: FolderConfig, pdfs: list[Path]) -> Suite:
 
 
 def _pictured_pages(pdf: Path, lines: list[list[str]]) -> set[int]:
-    """The numbers of the pages that show more than their text layer could hold, as scanned ones do."""
+    """Return the numbers of the pages that show more than their text layer holds, as scanned pages do."""
     bare = [number for number, page in enumerate(lines, 1) if sum(map(len, page)) <= FEWEST_CHARACTERS]
     if not any(lines):
         return set(bare)

@@ -1,4 +1,4 @@
-"""`marathon`, our own suites of long documents, which are scored by MarathonDocBench's rules."""
+"""The `marathon` benchmark: our own suites of long documents, scored by MarathonDocBench's rules."""
 
 import json
 import logging
@@ -23,7 +23,8 @@ from ucr.store.outputs import Outputs
 log = logging.getLogger(__name__)
 
 PROFILE = PROFILES["marathon"]
-FROM_RECORD = ("style", "min_pages", "max_pages", "signs")  # where they are `auto` or null
+# taken from the record where they are `auto` or null
+FROM_RECORD = ("style", "min_pages", "max_pages", "signs")
 GIVE_SUITE = "give bench.suite=DIR, the suite/ of the run that made them"
 
 
@@ -120,7 +121,7 @@ def _read_cases(folder: Path) -> list[Case]:
 
 
 def _chosen(bench: MarathonConfig, cases: list[Case], folder: Path) -> list[Case]:
-    """Those of a stored suite that `works` and `documents` ask for."""
+    """Select the cases of a stored suite that `works` and `documents` ask for."""
     if not bench.works and len(cases) >= (bench.documents or 0):
         return cases[: bench.documents]
     by_name = {case.input.name: case for case in cases}
@@ -130,7 +131,10 @@ def _chosen(bench: MarathonConfig, cases: list[Case], folder: Path) -> list[Case
 
 
 def _with_markdown(bench: MarathonConfig, cases: list[Case], occasion: Occasion) -> list[Case]:
-    """nano's documents are short enough for a plain edit distance, and quick to typeset again."""
+    """Add reference Markdown to nano's cases, which are short enough for a plain edit distance.
+
+    The documents are typeset again for this, which is quick.
+    """
     documents = replace(bench, documents=len(cases)).ground_truth()
     if occasion.model and bench.style == "prose":  # one file each, to try `ucr parse` on
         with Outputs(occasion.out / "documents").write() as staging:
@@ -140,7 +144,7 @@ def _with_markdown(bench: MarathonConfig, cases: list[Case], occasion: Occasion)
 
 
 def _digests(folder: Path, cases: list[Case]) -> dict[str, str]:
-    """Each document's, over its source's checksum and every block's text, page and box."""
+    """Return each document's digest, over its source's checksum and every block's text, page and box."""
     digests = {}
     for record in json.loads((folder / GROUND_TRUTH).read_bytes()):
         name = Path(record["page_info"]["image_path"]).stem
@@ -149,7 +153,7 @@ def _digests(folder: Path, cases: list[Case]) -> dict[str, str]:
 
 
 def _as_predicted(bench: MarathonConfig, predictions: Path, record: dict[str, Any]) -> MarathonConfig:
-    """Fill in what is `auto` or null, so that predictions meet the documents that they were made from."""
+    """Fill in the `auto` and null keys from the predictions' record, so that the documents are the same."""
     if (name := record["bench"].get("name")) != bench.name:
         raise InputError(f"{predictions} holds predictions for {name}; give bench={name}")
     bench = _agreeing(bench, record["bench"], f"{predictions} holds predictions for")
@@ -182,6 +186,6 @@ def _agreeing(bench: MarathonConfig, recipe: dict[str, Any], holder: str) -> Mar
 
 
 def _were_shown(cases: list[Case], record: dict[str, Any]) -> bool:
-    """Whether the model was given these very images, for all the documents that both have."""
+    """Return whether the model was given exactly these images, for all documents that the record has too."""
     shown = [case.input for case in cases if case.input.name in record["inputs"]]
     return bool(shown) and all(x.digest() == record["inputs"][x.name] for x in shown)

@@ -1,4 +1,4 @@
-"""`olmocr`: olmOCR-Bench, or any folder of tests in its format."""
+"""The `olmocr` benchmark: olmOCR-Bench, or any folder of tests in its format."""
 
 import re
 from collections import Counter, defaultdict
@@ -88,7 +88,7 @@ def open_olmocr(bench: OlmocrConfig, dpi: int) -> Suite:
 
     def fetch_images() -> None:
         if is_on_hub and not bench.images and any(case.input.absent() for case in cases):
-            download_data_set(REPO, files[0].parents[1].name, f"{DATA}/*")  # the commit that the tests are of
+            download_data_set(REPO, files[0].parents[1].name, f"{DATA}/*")  # at the same commit as the tests
 
     part = f"{len(cases):,} page{'s' * (len(cases) != 1)} of {bench.ground_truth}, by the rules of "
     published = published_figures("olmocr")
@@ -116,7 +116,10 @@ def _test_files(path: Path) -> list[Path]:
 
 
 def _pages(files: list[Path]) -> Pages:
-    """A PDF that no file has a baseline test for gets the usual one, in a category of its own."""
+    """Read the tests and group them by page.
+
+    A PDF without a baseline test in any file gets the default one, in a category of its own.
+    """
     pages: Pages = defaultdict(list)
     for file in files:
         for fact in read_facts(file):
@@ -132,7 +135,11 @@ def _pages(files: list[Path]) -> Pages:
 def _find(
     places: dict[str, tuple[str, int]], page_counts: Counter[str], folder: PredictionFolder, case: Case
 ) -> list[Path]:
-    """ucr's own file, the bench's `<pdf>_pg<N>_repeat<K>.md`, or a parser's output for a one-page PDF."""
+    """Find a case's predictions.
+
+    These are ucr's own file, the benchmark's `<pdf>_pg<N>_repeat<K>.md`, or a parser's output for a one-page
+    PDF.
+    """
     if own := folder.of(case.unit):
         return [own]
     name, number = places[case.input.name]

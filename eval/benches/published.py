@@ -1,4 +1,4 @@
-"""OmniDocBench, MPDocBench and MarathonDocBench, from their sources or from local files in their layout."""
+"""OmniDocBench, MPDocBench and MarathonDocBench, from their sources or from local files in their format."""
 
 import logging
 from dataclasses import dataclass
@@ -98,7 +98,7 @@ def open_published(bench: PublishedConfig) -> Suite:
 
 
 def _image(folder: Path, name: str, in_document: bool) -> Path:
-    """`<page>`, or `<document>/<page>`. The benches differ in what they write before that."""
+    """Locate an image as `<page>` or `<document>/<page>`, dropping the prefix, which varies by benchmark."""
     return folder.joinpath(*PurePosixPath(name.replace("\\", "/").lstrip("/")).parts[-1 - in_document :])
 
 

@@ -1,4 +1,4 @@
-"""Where the published benches are, and fetching them. Their terms allow research use only."""
+"""Locate and download the published benchmarks. Their terms allow research use only."""
 
 import zipfile
 from abc import ABC, abstractmethod
@@ -28,7 +28,7 @@ class BenchSource(ABC):
 
     @abstractmethod
     def fetch_images(self) -> None:
-        """Put them in `images/`, beside the ground truth."""
+        """Download the page images into `images/`, beside the ground truth."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ class HubSource(BenchSource):
     revision: str
 
     def ground_truth(self) -> Path:
-        """The hub is asked only for what its cache lacks."""
+        """Return the ground truth file, asking the hub only if it is not cached."""
         from huggingface_hub import hf_hub_download
 
         with suppress(OSError, ValueError):
@@ -52,7 +52,7 @@ class HubSource(BenchSource):
 
 
 def download_data_set(repo: str, revision: str, *patterns: str) -> Path:
-    """The folder in the hub's cache that holds the files which match."""
+    """Download the files that match the patterns, and return their folder in the hub's cache."""
     from huggingface_hub import snapshot_download
 
     try:

@@ -1,4 +1,4 @@
-"""A bench once it is open: what a model is shown, and apart from that, what it is scored against."""
+"""An opened benchmark, which keeps the model's inputs apart from the ground truth."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -44,7 +44,7 @@ class Suite:
 
 @dataclass(frozen=True)
 class Occasion:
-    """What a bench may need to know of the evaluation. It has either a model or predictions."""
+    """What a benchmark may need to know about the evaluation, which has either a model or predictions."""
 
     model: str | None
     predictions: Path | None
@@ -54,7 +54,7 @@ class Occasion:
 
 
 class Bench(Protocol):
-    """A frozen dataclass of the keys under `bench`."""
+    """The interface of a benchmark: a frozen dataclass of the keys under `bench`."""
 
     @property
     def cdm(self) -> bool: ...

@@ -13,13 +13,16 @@ RESAMPLES, SEED, CONFIDENCE = 10_000, 0, 0.95
 
 
 def olmocr_rules(categories: Iterable[str]) -> Rules:
-    """A category is a file of tests. Overall is the mean of their pass rates, whatever their sizes."""
+    """Build the rules for these categories, each of which is a file of tests.
+
+    Overall is the mean of their pass rates, whatever their sizes.
+    """
     rates = tuple(f"passed_in_{category}" for category in categories)
     return Rules(OLMOCR, (*rates, *(f"passed_{kind}" for kind in TYPES)), rates, scores_missing=True)
 
 
 def score_page(name: str, facts: Sequence[tuple[str, Fact]], *outputs: str) -> UnitScore:
-    """`facts` come with their categories. A test passes if it holds in most of the outputs."""
+    """Run a page's (category, test) pairs. A test passes if it holds in most of the outputs."""
     passed, counts, failed = Counter[str](), Counter[str](), {}
     for category, fact in facts:
         holds = 2 * sum(map(fact.holds_in, outputs)) > len(outputs)
@@ -33,7 +36,7 @@ def score_page(name: str, facts: Sequence[tuple[str, Fact]], *outputs: str) -> U
 
 
 def overall_interval(rules: Rules, scores: Sequence[UnitScore]) -> dict[str, float]:
-    """The bench's own bootstrap, which draws tests, and not pages, within each category."""
+    """Return Overall's interval by the benchmark's own bootstrap, which draws tests within each category."""
     totals = [np.sum([score.totals.get(rate, (0, 0)) for score in scores], axis=0) for rate in rules.overall]
     passed, counts = np.array(totals).T
     if not counts.all():

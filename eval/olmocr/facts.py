@@ -1,4 +1,4 @@
-"""The bench's tests, as its JSONL files spell them. Each states one fact about a page."""
+"""The benchmark's tests, as its JSONL files define them. Each states one fact about a page."""
 
 import json
 import re
@@ -69,7 +69,7 @@ class Fact(BaseModel, extra="forbid", frozen=True):
 
 
 class Presence(Fact, frozen=True):
-    """The types `present` and `absent`."""
+    """Tests that a text is `present` in the output, or `absent` from it."""
 
     text: FilledText
     case_sensitive: bool = True
@@ -118,7 +118,10 @@ class Table(Fact, frozen=True):
         )
 
     def _fits(self, grid: Grid, row: int, column: int) -> bool:
-        """Quirk: a neighbour that would lie outside the table is taken as right."""
+        """Return whether a cell has the expected neighbours and headings.
+
+        Quirk: a neighbour that would lie outside the table counts as right.
+        """
         around = ((self.up, -1, 0), (self.down, 1, 0), (self.left, 0, -1), (self.right, 0, 1))
         for wanted, down, right in around:
             is_inside = 0 <= row + down < len(grid.rows) and 0 <= column + right < len(grid.rows[0])
@@ -128,7 +131,10 @@ class Table(Fact, frozen=True):
         return self._heads(self.top_heading, *top) and self._heads(self.left_heading, *left)
 
     def _heads(self, wanted: str | None, marked: list[str], others: list[str]) -> bool:
-        """Quirk: the other cells are tried only if no marked heading has a character in common with it."""
+        """Return whether a cell has the wanted heading.
+
+        Quirk: the other cells are tried only if no marked heading shares a character with it.
+        """
         if not wanted:
             return True
         related = [text for text in marked if fuzz.ratio(wanted, normalise(text))]
@@ -147,7 +153,10 @@ class Formula(Fact, frozen=True):
 
 
 class Baseline(Fact, frozen=True):
-    """There is text, it ends in no loop, and it has no Chinese, Japanese or emoji. Or the page is blank."""
+    """Tests that the output has text, does not end in a loop, and has no Chinese, Japanese or emoji.
+
+    With `max_length`, it tests that the page is blank instead.
+    """
 
     max_length: NonNegativeInt | None = None  # letters and digits, of a page that is blank
     max_length_skips_image_alt_tags: bool = False
@@ -167,7 +176,7 @@ class Baseline(Fact, frozen=True):
 
 
 class Format(Fact, frozen=True):
-    """Some text is set as a heading, in bold or in italics, in Markdown or in HTML."""
+    """Tests that a text is set as a heading, in bold or in italics, in Markdown or in HTML."""
 
     text: FilledText
     format: Literal["heading", "bold", "italic"]
@@ -191,7 +200,7 @@ class Format(Fact, frozen=True):
 
 
 class Footnote(Fact, frozen=True):
-    """A marker is raised or written as `[^1]`, and has the given text directly before and after it."""
+    """Tests that a marker is raised or written as `[^1]`, and stands directly between the given texts."""
 
     marker: Annotated[str, Field(pattern=r"^\S+$")]
     appears_before_marker: Text | None = None

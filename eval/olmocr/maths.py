@@ -1,4 +1,4 @@
-"""Whether a page has a formula. The bench compares what KaTeX draws in a browser; this compares the LaTeX."""
+"""Find a formula in a page. The benchmark compares KaTeX's rendering in a browser; we compare the LaTeX."""
 
 import re
 from functools import lru_cache
@@ -52,7 +52,7 @@ def _seen(latex: str) -> str:
 
 
 def _is_closed(latex: str) -> bool:
-    """KaTeX draws nothing of a formula with a group that is not."""
+    """Return whether every group is closed. KaTeX draws nothing for a formula with an unclosed group."""
     awaited = []
     for mark in _NESTING.findall(latex):
         if mark in _CLOSERS:

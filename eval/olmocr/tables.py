@@ -27,7 +27,7 @@ class Grid:
         return self
 
     def top_headings(self, row: int, column: int) -> tuple[list[str], list[str]]:
-        """The texts that are marked as a cell's headings, and all that stand above it."""
+        """Return the texts that are marked as a cell's column headings, and all the texts above it."""
         above = [cells[column] for cells in self.rows[:row]]
         return [*self.over[column], *(above[n] for n in self.header_rows if n < row)], above
 
@@ -38,7 +38,7 @@ class Grid:
 
 @lru_cache(maxsize=8)
 def pipe_tables(markdown: str) -> list[Grid]:
-    """Quirk: any two lines in a row that have a bar are a table, and `\\|` is no escape."""
+    r"""Parse the pipe tables. Quirk: any two adjacent lines with a bar are a table, and `\|` is no escape."""
     grids = []
     for has_bar, group in groupby(markdown.strip().split("\n"), lambda line: "|" in line):
         lines = list(group)
@@ -69,7 +69,7 @@ def html_tables(markdown: str) -> list[Grid]:
 
 
 def _grid(table: Tag) -> Grid:
-    """Quirk: a cell that spans columns takes one place, so those to its right move left."""
+    """Parse an HTML table. Quirk: a cell that spans columns takes one place, so later cells move left."""
     grid, rows = Grid(), table.find_all("tr")
     head = table.find("thead")
     in_head = {id(row) for row in head.find_all("tr")} if isinstance(head, Tag) else set()
@@ -107,7 +107,10 @@ def _grid(table: Tag) -> Grid:
 
 
 def _spread_headings(grid: Grid, wide: list[tuple[int, str]]) -> None:
-    """Quirk: a wide heading heads all columns to its right too, and a column with a `th` heads its rows."""
+    """Extend the headings to further cells.
+
+    Quirk: a wide heading also heads all columns to its right, and a column with a `th` heads its rows.
+    """
     width = max(
         (len(row) for number, row in enumerate(grid.rows) if number not in grid.header_rows), default=0
     )
@@ -119,6 +122,6 @@ def _spread_headings(grid: Grid, wide: list[tuple[int, str]]) -> None:
 
 
 def _span(cell: Tag, name: str) -> int:
-    """One that is no number counts as 1. It would stop the bench's own code."""
+    """Read a colspan or rowspan. A non-number counts as 1, though it would crash the benchmark's own code."""
     value = str(cell.get(name, "")).strip()
     return min(int(value), MAX_SPAN) if value.isdecimal() and len(value) < 10 else 1

@@ -13,7 +13,10 @@ _PLAIN = str.maketrans("‘’‚“”„＿–—‑‒−\xb5", "'''\"\"\"_--
 
 @lru_cache(maxsize=256)  # a page is normalised for each of its tests
 def normalise(text: str) -> str:
-    """Quirk: any two stars or underscores go, however far apart they are."""
+    """Normalise white space, emphasis and punctuation.
+
+    Quirk: any two stars or underscores are removed, however far apart they are.
+    """
     text = re.sub(r"\s+", " ", re.sub("<br/?>", " ", text))
     text = _unwrapped(_unwrapped(text, "**"), "__")
     text = _unwrapped(_unwrapped(re.sub("</?[bi]>", "", text), "*"), "_")
@@ -25,14 +28,18 @@ def _unwrapped(text: str, mark: str) -> str:
 
 
 def contains(text: str, wanted: str, max_diffs: int) -> bool:
-    """Quirk: it also holds if the text is the shorter of the two, and lies within what is wanted."""
+    """Return whether the text contains `wanted`, allowing for `max_diffs` differences.
+
+    Quirk: it also holds if the text is the shorter of the two and lies within `wanted`.
+    """
     return fuzz.partial_ratio(wanted, text) / 100 >= 1 - max_diffs / len(wanted)
 
 
 def starts_of(wanted: str, text: str, max_diffs: int) -> list[int]:
-    """Where the text has it within so many edits. Of near matches that overlap, the first of the best counts.
+    """Return where `wanted` starts in the text, within `max_diffs` edits.
 
-    The bench takes any of the best, and which one changes from run to run.
+    Among overlapping matches, the first of the best counts. The benchmark takes any of the best, and which
+    one changes from run to run.
     """
     if not max_diffs:
         return [found.start() for found in re.finditer(f"(?={re.escape(wanted)})", text)]
@@ -46,7 +53,7 @@ def starts_of(wanted: str, text: str, max_diffs: int) -> list[int]:
 
 
 def _edits_by_end(wanted: str, text: str) -> list[int]:
-    """The fewest edits of a match that ends at each character, by Myers' bit-parallel algorithm (1999)."""
+    """Return the fewest edits of a match ending at each character (Myers' bit-parallel algorithm, 1999)."""
     places: dict[str, int] = {}
     for index, character in enumerate(wanted):
         places[character] = places.get(character, 0) | 1 << index

@@ -1,4 +1,7 @@
-"""The HTML pages. Their plots are SVG from the templates, since importing matplotlib outlasts scoring."""
+"""Write the HTML reports.
+
+Their plots are SVG templates, as importing matplotlib takes longer than scoring.
+"""
 
 import json
 import re
@@ -66,14 +69,17 @@ def _badness(document: dict[str, Any]) -> float:
 
 
 def _attribute(name: str) -> str:
-    """OmniDocBench lists the special issues of a page without any as ["None"]. A null value reads alike."""
+    """Return a readable name for an attribute.
+
+    OmniDocBench writes ["None"] for a page without special issues, and a null value also reads as None.
+    """
     return "no special issue" if name == "None" else re.sub(r": None$", ": not given", name)
 
 
 def write_comparison(path: Path, comparison: dict[str, Any]) -> None:
     intervals = []
     for metric, row in comparison["metrics"].items():
-        # In points out of 100, and so that right is better.
+        # Scale to points out of 100, with better to the right.
         scale = (1 if metric == "overall" else 100) * (-1 if tables.lower_is_better(metric) else 1)
         low, high = sorted(scale * end for end in row["interval"] or [row["difference"]] * 2)
         intervals.append((metric, low, scale * row["difference"], high, row["verdict"]))

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from eval.rules import rules_of
 
-# What a reader must know of the rules that are not a published bench's own.
+# What a reader must know about rules that are not a published benchmark's own.
 _RULES = {
     "strict": "Scored by ucr's strict rules, so these figures cannot be compared with published ones.",
     "text_layer": "There are no references, so the PDFs' text layer stands in. It can be wrong, and it has "
@@ -45,7 +45,7 @@ def scored_keys(metrics: dict[str, Any]) -> tuple[str, ...]:
 
 
 def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
-    """What was measured, and beside it what was published for the first `models`."""
+    """Tabulate the measured scores beside the published ones of the first `models` models."""
     published = dict(list(metrics["published"].items())[:models])
     rows = []
     for key in scored_keys(metrics):
@@ -64,7 +64,7 @@ def long_outputs(metrics: dict[str, Any]) -> ReportTable:
 
 
 def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -> ReportTable:
-    """A column for each key that some row has a value for."""
+    """Tabulate the rows, with a column for each key that has a value in at least one of them."""
     rows = list(rows)
     wanted = keys or dict.fromkeys(key for row in rows for key in row)
     columns = [key for key in wanted if any(row.get(key) is not None for row in rows)]
@@ -72,7 +72,7 @@ def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -
 
 
 def notes(metrics: dict[str, Any]) -> list[str]:
-    """All that a reader must know before quoting a figure."""
+    """Return the notes that a reader needs before quoting a score."""
     found, bench, missing = [], metrics["bench"], metrics["missing"]
     if bench["generated"]:
         found.append("These documents are generated. The rules are MarathonDocBench's; the scores are not.")
@@ -122,7 +122,7 @@ def differences(comparison: dict[str, Any]) -> ReportTable:
 
 
 def worse(comparison: dict[str, Any], metrics: int | None = None) -> ReportTable:
-    """With the `metrics` that fell most."""
+    """Tabulate the documents that got worse, each with up to `metrics` of the metrics that fell most."""
     rows = []
     for document in comparison["worse"]:
         fell = [f"{key} {show(old)} → {show(new)}" for key, (old, new) in document["metrics"].items()]

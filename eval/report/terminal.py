@@ -1,4 +1,4 @@
-"""Results on standard output."""
+"""Print results to standard output."""
 
 from pathlib import Path
 from typing import Any
@@ -37,7 +37,7 @@ def print_comparison(comparison: dict[str, Any], out: Path) -> None:
 
 def output() -> Console:
     console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:  # a log file has room, and a folded figure cannot be searched for
+    if not console.is_terminal:  # a log file has room, and a wrapped number cannot be searched for
         console.width = 140
     return console
 

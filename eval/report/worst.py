@@ -1,4 +1,4 @@
-"""The worst pages, each as its image and the differences between its reference and its prediction."""
+"""Show the worst pages, each with its image and a diff of its reference and prediction."""
 
 import base64
 import io
@@ -14,8 +14,8 @@ from eval.results import CONTENT, CaseResult
 from eval.scorer import Pair
 from ucr.errors import InputError
 
-PAGES = 6  # by their text, which is what the report plots
-OTHER_PAGES = 3  # by their tables and formulas
+PAGES = 6  # ranked by their text, which is what the report plots
+OTHER_PAGES = 3  # ranked by their tables and formulas
 PAIRS = 30  # of a page
 CHARACTERS = 3000  # of each side of a pair
 PIXELS = 1000  # of an image's longer side
@@ -24,7 +24,10 @@ _PIECE = re.compile(r"[A-Za-z0-9]+|\s+|.")
 
 
 def worst_pages(results: Sequence[CaseResult]) -> Iterator[dict[str, Any]]:
-    """A document whose blocks do not know their pages counts as one page, and has no image."""
+    """Yield the worst pages for the report.
+
+    A document whose blocks have no page numbers counts as one page, and has no image.
+    """
     pages: dict[tuple[int, int | None], list[Pair]] = defaultdict(list)
     for index, result in enumerate(results):
         for pair in result.score.pairs:

@@ -1,4 +1,4 @@
-"""From pairs to a unit's totals, and from units to the summary and its breakdowns."""
+"""Aggregate pairs into a unit's totals, and units into the summary and its breakdowns."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -18,7 +18,11 @@ def _pair_figures(pair: Pair) -> dict[str, float]:
 
 
 def pair_totals(pairs: Iterable[Pair], profile: Rules) -> Totals:
-    """Edit distance is pooled within a unit. TEDS and CDM weigh each page, or each table and formula."""
+    """Sum a unit's pairs into a numerator and denominator for each metric.
+
+    Edit distance is pooled within the unit. TEDS and CDM weigh each page equally, or each table and formula
+    if the unit is a document.
+    """
     edits: dict[str, list[Pair]] = defaultdict(list)
     figures: dict[str, list[float]] = defaultdict(list)
     for pair in pairs:
@@ -37,7 +41,7 @@ def pair_totals(pairs: Iterable[Pair], profile: Rules) -> Totals:
 def add_cdm(
     scores: Sequence[UnitScore], profile: Rules, cdm: Callable[[list[tuple[str, str]]], Sequence[float]]
 ) -> list[UnitScore]:
-    """The scores with CDM filled in. `cdm` is called once, on the `formula_pairs` of all of them."""
+    """Return the scores with CDM filled in. `cdm` is called once, on the `formula_pairs` of all of them."""
     formulas = [pair for score in scores for pair in score.formula_pairs]
     if len(results := cdm(formulas)) != len(formulas):
         raise ValueError(f"CDM gave {len(results)} values for {len(formulas)} pairs")
@@ -50,7 +54,10 @@ def add_cdm(
 
 
 def summarise(scores: Iterable[UnitScore], profile: Rules) -> Summary:
-    """Fractions, and `overall` from 0 to 100. What no unit has is None, as is an Overall that needs it."""
+    """Average the units' metrics as fractions, with `overall` from 0 to 100.
+
+    A metric that no unit has is None, and so is an Overall that needs it.
+    """
     sums: dict[str, float] = defaultdict(float)
     counts: dict[str, int] = defaultdict(int)
     for score in scores:
@@ -65,7 +72,7 @@ def summarise(scores: Iterable[UnitScore], profile: Rules) -> Summary:
 
 
 def breakdown(scores: Iterable[UnitScore], profile: Rules) -> dict[str, Summary]:
-    """For each attribute of a unit, the summary of the units that have it, and their number as `units`."""
+    """Summarise the units that have each attribute, with their number under `units`."""
     groups = defaultdict(list)
     for score in scores:
         for attribute in score.attributes:
@@ -74,7 +81,7 @@ def breakdown(scores: Iterable[UnitScore], profile: Rules) -> dict[str, Summary]
 
 
 def block_breakdown(scores: Iterable[UnitScore]) -> dict[str, Summary]:
-    """For each attribute of a block, plain means over the pairs that have it, and their number as `pairs`."""
+    """Average the pairs that have each block attribute, with their number under `pairs`."""
     groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     counts: dict[str, int] = defaultdict(int)
     for pair in (pair for score in scores for pair in score.pairs if not pair.kind.startswith("truncated")):

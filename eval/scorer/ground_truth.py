@@ -15,7 +15,7 @@ from ucr.settings import field_error
 
 
 def load_ground_truth(path: Path, profile: Profile) -> list[Unit]:
-    """The units of a file in the schema of OmniDocBench, or of MPDocBench if the profile has documents."""
+    """Load the units of a file in OmniDocBench's schema, or in MPDocBench's if the profile has documents."""
     try:
         records = json.loads(path.read_bytes())
     except OSError as error:
@@ -36,7 +36,7 @@ def load_ground_truth(path: Path, profile: Profile) -> list[Unit]:
 
 
 def unit_from_record(record: Any, profile: Profile, source: str = "ground truth") -> Unit:
-    """One object of such a file. `source` names it in errors."""
+    """Convert one record of a ground truth file to a unit. `source` names it in errors."""
     try:
         return _unit(GroundTruth.model_validate(record), profile)
     except ValidationError as errors:
@@ -107,7 +107,7 @@ def _box(block: Region, key: str, info: PageInfo) -> Box:
 
 
 def _labels(attributes: dict[str, Any] | None) -> tuple[str, ...]:
-    """As the official results spell them: "key: value", or the bare items of a list."""
+    """Format attributes as the official results do: "key: value", or the bare items of a list."""
     labels: list[str] = []
     for key, value in (attributes or {}).items():
         labels += map(str, value) if isinstance(value, list) else [f"{key}: {value}"]
@@ -115,7 +115,7 @@ def _labels(attributes: dict[str, Any] | None) -> tuple[str, ...]:
 
 
 def find_prediction(folder: Path, unit: Unit) -> Path | None:
-    """The first file to exist among the names that the official scorers try."""
+    """Return the first existing file among the names that the official scorers try."""
     bare = unit.stem.replace(".pdf", "")
     names = (f"{unit.stem}.md", f"{bare}.mmd", f"{bare}.md", f"{unit.name}.md")
     return next((folder / name for name in names if (folder / name).is_file()), None)

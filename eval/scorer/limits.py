@@ -17,9 +17,9 @@ LIMITS = {
     "outline_pairs": 1_000_000,  # of headings, which take the apted package about 20 s
     "outline_depth": 12,
     "run_search": 4_000_000,  # steps, each of about a microsecond
-    "containment": 4_000_000,  # likewise
-    "local_repair": 4_000_000,  # likewise
-    "formula_search": 4_000_000,  # likewise
+    "containment": 4_000_000,  # steps, as above
+    "local_repair": 4_000_000,  # steps, as above
+    "formula_search": 4_000_000,  # steps, as above
 }
 
 
@@ -29,13 +29,13 @@ class Limits:
         self._spent: Counter[str] = Counter()
 
     def allow(self, name: str, size: int) -> bool:
-        """Whether one item is small enough."""
+        """Return whether one item is within the limit, and count it if it is not."""
         if size > LIMITS[name]:
             self.reached[name] += 1
         return size <= LIMITS[name]
 
     def clip(self, name: str, items: T) -> T:
-        """As many of the first items as are allowed. The others are counted."""
+        """Return as many leading items as the limit allows, and count the rest."""
         if len(items) > LIMITS[name]:
             self.reached[name] += len(items) - LIMITS[name]
         return items[: LIMITS[name]]
@@ -47,7 +47,7 @@ class Limits:
         self._spent[name] -= steps
 
     def afford(self, name: str, cost: int = 0) -> bool:
-        """Whether the unit's budget covers `cost`, which is then spent."""
+        """Spend `cost` if the unit's budget covers it, and return whether it did."""
         if not self.allow(name, self._spent[name] + cost):
             return False
         self.spend(name, cost)
@@ -55,5 +55,5 @@ class Limits:
 
 
 def comparison_cost(a: int, b: int) -> int:
-    """The steps that the edit distance of two strings of these lengths counts for."""
+    """Return the steps charged for the edit distance between two strings of these lengths."""
     return 2 + a * b // 30_000

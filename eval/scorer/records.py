@@ -1,4 +1,4 @@
-"""What goes into the scorer and what comes out."""
+"""The scorer's input and output types."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -36,7 +36,7 @@ class Unit:
 
     @property
     def stem(self) -> str:
-        """The official scorers look for `<stem>.md` first."""
+        """The name without its extension. The official scorers look for `<stem>.md` first."""
         return self.name[:-4]
 
 

@@ -1,4 +1,4 @@
-"""Ground truth from a user's own reference Markdown."""
+"""Build ground truth from a user's own reference Markdown."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ CATEGORIES = {"text": "text_block", "formula": FORMULA, "table": TABLE}
 
 
 def unit_from_markdown(name: str, markdown: str | Sequence[str], images: Sequence[str] = ()) -> Unit:
-    """The unit that `<name>.md` predicts. Given one string a page, its blocks know their pages.
+    """Build the unit that `<name>.md` predicts. Given one string a page, its blocks get page numbers.
 
     The reference is cut as MPDocBench cuts a prediction, so under that profile it scores itself perfectly.
     """

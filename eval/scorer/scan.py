@@ -1,4 +1,4 @@
-"""Delimited spans and brace groups, in linear time: lazy patterns are quadratic on unclosed delimiters."""
+"""Find delimited spans and brace groups in linear time. Lazy regexes are quadratic on unclosed ones."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ class Span(NamedTuple):
 
 
 class Finder:
-    """`str.find` for starts that never decrease. It reads the text once, and returns its length for none."""
+    """A `str.find` for starts that never decrease, which scans the text once. A miss returns its length."""
 
     def __init__(self, text: str, needle: str) -> None:
         self.text, self.needle, self.found = text, needle, -1
@@ -41,7 +41,7 @@ def _openers(patterns: tuple[str, ...]) -> tuple[re.Pattern[str], list[re.Patter
 
 
 def spans(text: str, delimiters: Delimiters, one_line: bool = False) -> Iterator[Span]:
-    """From left to right, each opener up to its first closer. At one place, earlier delimiters win."""
+    """Yield each span from an opener to its first closer, left to right. Earlier delimiters win ties."""
     any_opener, openers = _openers(tuple(opener for opener, _ in delimiters))
     closers, line_end = [Finder(text, closer) for _, closer in delimiters], Finder(text, "\n")
     position = 0
@@ -69,7 +69,10 @@ def blank(span: Span) -> str:
 
 
 def outermost(text: str, opener: str, closer: str) -> Iterator[Span]:
-    """Balanced spans between two patterns, which are part of the body. An unclosed one hides the rest."""
+    """Yield the outermost balanced spans, delimiters included.
+
+    An unclosed span hides the rest of the text.
+    """
     depth = start = 0
     for mark in re.finditer(f"({opener})|{closer}", text):
         if mark[1]:
@@ -79,7 +82,7 @@ def outermost(text: str, opener: str, closer: str) -> Iterator[Span]:
 
 
 def closing_braces(text: str) -> dict[int, int]:
-    """For each `{` that is closed, the position after its `}`."""
+    """Map the position of each `{` that is closed to the position after its `}`."""
     opened, ends = [], {}
     for mark in _BRACE.finditer(text):
         if mark[0] == "{":
@@ -100,7 +103,7 @@ def delete_commands(text: str, command: str) -> str:
 
 
 def peel(text: str) -> str:
-    """A trimmed formula without the maths delimiters that enclose it, in up to 8 pairs."""
+    """Strip white space and up to 8 enclosing pairs of maths delimiters from a formula."""
     text = text.strip()
     for _ in range(8):
         if not (enclosed := _ENCLOSED.fullmatch(text)):
@@ -110,5 +113,5 @@ def peel(text: str) -> str:
 
 
 def without_delimiters(text: str) -> str:
-    """Text with each span of maths replaced by its body between spaces."""
+    """Replace each span of maths with its body between spaces."""
     return rewrite(text, spans(text, MATHS), lambda span: f" {span.body} ")

@@ -1,4 +1,4 @@
-"""One unit through all the stages: cut, normalise, match and measure."""
+"""Score one unit through all the stages: cut, normalise, match and measure."""
 
 import re
 
@@ -23,7 +23,7 @@ Rows = dict[PairKind, list[MatchRow]]
 
 
 def score_unit(unit: Unit, markdown: str, profile: Profile) -> UnitScore:
-    """Everything but CDM, which `add_cdm` fills in."""
+    """Score a prediction on every metric but CDM, which `add_cdm` fills in."""
     limits = Limits()
     markdown = re.sub(r"\r\n?", "\n", limits.clip("prediction_characters", markdown))
     truth, normaliser = join_truncated(unit, profile), Normaliser(profile, limits)
@@ -81,7 +81,7 @@ def _match_revised(
 
 
 def _match_joined(truth: Truth, mixed: list[Element], normaliser: Normaliser) -> list[MatchRow]:
-    """Joined text is matched again, one to one: if it is predicted in pieces, only one of them counts."""
+    """Match joined text again, one to one. If it is predicted in pieces, only one of them counts."""
     categories = normaliser.profile.truncated_categories
     truths = normaliser.truth_lines(block for block in truth.joined if block.category in categories)
     lines = normaliser.predicted_lines(mixed) if truths else []

@@ -1,7 +1,7 @@
-"""A character alignment of two long texts, in about linear time.
+"""Align two long texts character by character, in about linear time.
 
 Stretches that both texts share, and that the reference has only once, are taken as aligned. The gaps between
-them are short, and are aligned by Levenshtein's algorithm. Its cost is so never understated.
+them are short, and are aligned by Levenshtein's algorithm. The edit distance is therefore never understated.
 """
 
 from bisect import bisect_left
@@ -61,7 +61,10 @@ def _hashes(codes: NDArray[np.uint32]) -> NDArray[np.uint64]:
 
 
 def _anchors(reference: NDArray[np.uint32], prediction: NDArray[np.uint32]) -> Indices:
-    """In the reference's order. A prediction may loop, so there the first of several places is taken."""
+    """Return the anchors' starts [2, n] in the reference's order.
+
+    A prediction may loop, so an anchor that it has several times is taken at its first place.
+    """
     wanted, starts, counts = np.unique(_hashes(reference), return_index=True, return_counts=True)
     written, other_starts = np.unique(_hashes(prediction), return_index=True)
     _, left, right = np.intersect1d(wanted[counts == 1], written, assume_unique=True, return_indices=True)
@@ -70,7 +73,7 @@ def _anchors(reference: NDArray[np.uint32], prediction: NDArray[np.uint32]) -> I
 
 
 def _ascending(values: Indices) -> Indices:
-    """The indices of a longest ascending subsequence."""
+    """Return the indices of a longest ascending subsequence."""
     if (np.diff(values) > 0).all():
         return np.arange(len(values))
     tails: list[int] = []  # the smallest value that a subsequence of each length can end with
@@ -88,7 +91,7 @@ def _ascending(values: Indices) -> Indices:
 
 
 def _runs(anchors: Indices) -> list[Run]:
-    """Overlapping anchors, joined into stretches that do not overlap."""
+    """Join overlapping anchors into stretches that do not overlap."""
     if not anchors.size:
         return []
     starts, shifts = anchors[0], anchors[1] - anchors[0]
@@ -108,7 +111,7 @@ def _runs(anchors: Indices) -> list[Run]:
 
 
 def _pieces(a: str, b: str) -> list[tuple[slice, slice]]:
-    """A large gap is cut evenly, unless its sides are so alike that a narrow band of the table will do."""
+    """Cut a large gap into even pieces, unless its sides are similar enough for a banded alignment."""
     band = 5 * MAX_CELLS // max(len(a), len(b))
     if len(a) * len(b) <= MAX_CELLS or Levenshtein.distance(a, b, score_cutoff=band, score_hint=64) <= band:
         return [(slice(0, len(a)), slice(0, len(b)))]
@@ -126,7 +129,7 @@ def _gap_runs(a: str, b: str, piece: tuple[slice, slice], i: int, j: int) -> Ite
 
 
 def _expanded(runs: list[Run]) -> tuple[Indices, Indices]:
-    """The index of each character of the runs, on either side."""
+    """Return the index of each character of the runs, on either side."""
     left, right, lengths = np.array(runs, np.intp).reshape(-1, 3).T
     steps = np.arange(lengths.sum()) - np.repeat(np.cumsum(lengths) - lengths, lengths)
     return np.repeat(left, lengths) + steps, np.repeat(right, lengths) + steps

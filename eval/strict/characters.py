@@ -1,4 +1,4 @@
-"""One spelling for characters that look and mean the same."""
+"""Give one spelling to characters that look and mean the same."""
 
 import re
 import unicodedata
@@ -59,7 +59,7 @@ def grouped(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Composed characters, without ligatures, full widths or typographic variants. `x²` becomes `x^2`."""
+    """Compose characters, and fold ligatures, full widths and typographic variants. `x²` becomes `x^2`."""
     if text.isascii():
         return text
     text = _SCRIPT.sub(_script, text)
@@ -80,7 +80,7 @@ def _fold_character(character: str) -> str:
 
 
 def with_bullets(text: str, is_list_item: bool = False) -> str:
-    """Folded text on one line, with one sign for all bullets."""
+    """Put folded text on one line, with one sign for all bullets."""
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     if is_list_item:
         text = _ITEM_MARKER.sub(BULLET, text)
@@ -89,5 +89,5 @@ def with_bullets(text: str, is_list_item: bool = False) -> str:
 
 
 def mark_broken_words(text: str) -> str:
-    """The hyphen of `exam- ple` may be the word's own or the typesetter's. The length stays the same."""
+    """Mark the hyphen of `exam- ple`, which may be the word's own or the typesetter's. The length is kept."""
     return _BROKEN_WORD.sub(lambda found: LINE_END_HYPHEN.ljust(len(found[0])), text)

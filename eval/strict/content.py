@@ -1,4 +1,4 @@
-"""What a page would show of some Markdown or blocks, whichever way they spell it."""
+"""Reduce Markdown or blocks to what a page would show, however they spell it."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -34,7 +34,7 @@ _BOLD = re.compile(r"\*\*(?=[^\s*])([^*]++)(?<=\S)\*\*")
 
 @dataclass(frozen=True)
 class Item:
-    """A block in one spelling."""
+    """A block in its canonical spelling."""
 
     kind: Kind
     text: str  # the characters that are compared; for a table, those of its cells
@@ -56,7 +56,7 @@ def read_items(markdown: str, page: int | None = None) -> list[Item]:
 
 
 def items_of(blocks: Iterable[Block], page: int | None = None) -> list[Item]:
-    """Blocks that show no character are left out."""
+    """Convert blocks to items, leaving out those that show no character."""
     return [replace(item, page=page) for block in blocks for item in _items(block) if item.text]
 
 
@@ -81,7 +81,7 @@ def _items(block: Block) -> Iterator[Item]:
 
 
 def _prose(text: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-    """Folded text with its maths drawn, the LaTeX of each formula, and what each of them drew."""
+    """Return the folded text with its maths drawn, each formula's LaTeX, and each formula's characters."""
     parts, formulas, maths, position = [], [], [], 0
     for found in find_formulas(text):
         parts.append(fold(text[position : found.start()]))
@@ -96,7 +96,7 @@ def _prose(text: str) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
 
 
 def _row(cells: list[Cell]) -> tuple[Cell, ...]:
-    """Without the empty cells at its end, which pipes must write and HTML need not."""
+    """Reduce a row to plain text without trailing empty cells, which only pipe tables have to write."""
     row = [replace(cell, html=_cell_text(cell.html), header=False) for cell in cells]
     while row and not row[-1].html and row[-1].rowspan == 1:
         row.pop()

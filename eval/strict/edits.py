@@ -1,4 +1,4 @@
-"""Which characters of two aligned streams are wrong, and which block each of them is charged to."""
+"""Find the wrong characters of two aligned streams, and charge each to a block."""
 
 from collections.abc import Iterator, Sequence
 
@@ -41,14 +41,14 @@ class Comparison:
         self.counted = self.wrong | ~(is_optional | _spacing_of_maths(reference, prediction, self.partners))
 
     def numbers(self) -> tuple[list[str], list[str]]:
-        """Those of the reference, and those of the prediction."""
+        """Return the numbers in the reference, and those in the prediction."""
         return (
             self.reference.numbers(_spacing_of_maths(self.reference, self.prediction, self.partners)),
             self.prediction.numbers(_spacing_of_maths(self.prediction, self.reference, self.sources)),
         )
 
     def insertions(self) -> Iterator[tuple[int, int, int]]:
-        """Each predicted run without partners: its start, its end, and the reference's next index."""
+        """Yield the start and end of each unpaired run of the prediction, and the reference's next index."""
         unpaired = self.sources < 0
         joined = np.pad(unpaired[:-1] & unpaired[1:] & (np.diff(self.prediction.items) == 0), 1)
         starts = np.flatnonzero(unpaired & ~joined[: len(unpaired)])
@@ -57,7 +57,7 @@ class Comparison:
         return zip(starts.tolist(), ends.tolist(), places.tolist(), strict=True)
 
     def homes(self) -> tuple[dict[int, int], dict[int, int]]:
-        """For the items of the reference and for those of the prediction, the item of the other side."""
+        """Map the reference's items to their counterparts in the prediction, and the other way round."""
         return (
             _homes(self.reference, self.prediction, self.partners),
             _homes(self.prediction, self.reference, self.sources),
@@ -67,7 +67,7 @@ class Comparison:
 def charge_insertions(
     comparison: Comparison, reference: Sequence[Item], prediction: Sequence[Item], homes: dict[int, int]
 ) -> Iterator[tuple[int, int, int | None, int | None]]:
-    """Each inserted run's start and end, the item that it is a slip in, and the item that it follows.
+    """Yield each inserted run's start and end, the item that it is a slip in, and the item that it follows.
 
     A run that is no slip in any item of the reference is invented.
     """
@@ -115,7 +115,7 @@ def _cost(reference: Stream, prediction: Stream, alignment: Alignment) -> int:
 
 
 def _errors(reference: Stream, prediction: Stream, partners: Indices) -> tuple[Mask, Mask]:
-    """The reference's characters that are wrong or missing, and the prediction's that are inserted."""
+    """Return masks of the reference's wrong or missing characters and the prediction's inserted ones."""
     sources, theirs = _inverse(partners, len(prediction)), np.append(prediction.codes, -1)[partners]
     wrong = (reference.codes != theirs) & ~_excused(reference, prediction, partners)
     excused = _excused(prediction, reference, sources)
@@ -124,7 +124,7 @@ def _errors(reference: Stream, prediction: Stream, partners: Indices) -> tuple[M
 
 
 def _excused(stream: Stream, other: Stream, partners: Indices) -> Mask:
-    """The bullets, line-end hyphens and spaces that the other side spells differently, or leaves out."""
+    """Mask the bullets, line-end hyphens and spaces that the other side spells differently or leaves out."""
     theirs = np.append(other.codes, 0)[partners]
     opens_number = (other.classes == DIGIT) | np.isin(other.codes, [ord(sign) for sign in CURRENCIES])
     around = np.pad(stream.classes, 1)
@@ -137,7 +137,7 @@ def _excused(stream: Stream, other: Stream, partners: Indices) -> Mask:
 
 
 def _spacing_of_maths(stream: Stream, other: Stream, partners: Indices) -> Mask:
-    """The spaces of `sin x` and `(1, 2)`, where the other side has a formula, which TeX spaces itself."""
+    """Mask spaces as in `sin x` and `(1, 2)` where the other side has a formula, which TeX spaces itself."""
     classes, drawn = np.pad(stream.classes, 1), np.pad(np.append(other.in_maths, False)[partners], 1)
     is_optional = (classes[:-2] == COMMA) | (classes[2:] == LETTER)
     return (stream.classes == SPACE) & (partners < 0) & is_optional & drawn[:-2] & drawn[2:]

@@ -1,4 +1,4 @@
-"""Tables and numbered equations that a parser writes as bare LaTeX environments, turned into Markdown."""
+"""Convert tables and numbered equations that a parser writes as bare LaTeX environments to Markdown."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -32,7 +32,7 @@ def with_environments_converted(markdown: str) -> str:
 
 
 def _with_tables(text: str, around: Callable[[str], str]) -> str:
-    """A `tabular` may hold others, which break the lines of its cells."""
+    """Convert each outermost `tabular` to HTML. Nested ones only break the lines of its cells."""
 
     def convert(table: Span) -> str:
         return f"\n\n{latex_table_html(table.body) or table.body}\n\n"
@@ -41,7 +41,7 @@ def _with_tables(text: str, around: Callable[[str], str]) -> str:
 
 
 def _printed(latex: str) -> str:
-    """The captions and notes around a table, with their maths."""
+    """Extract the captions and notes around a table, keeping their maths."""
     latex = " ".join(_LAYOUT.sub(" ", latex).split())
     return _rewritten(
         latex, spans(latex, MATHS), lambda span: latex[span.start : span.end], lambda x: _COMMAND.sub("", x)

@@ -1,4 +1,4 @@
-"""LaTeX as the characters that it draws, so that `\\frac{1}{2} \\le x^{2}` equals `½ ≤ x²`."""
+r"""Convert LaTeX to the characters that it draws, so that `\frac{1}{2} \le x^{2}` equals `½ ≤ x²`."""
 
 import re
 from functools import cache
@@ -97,7 +97,7 @@ def drawn(latex: str) -> str:
 
 @cache
 def _symbol(command: str) -> str:
-    """An unknown command counts as its name, as `\\sin` does."""
+    r"""Return the symbol that a command draws. An unknown command counts as its name, as `\sin` does."""
     if command in _SYMBOLS:
         return _SYMBOLS[command]
     command = re.sub(r"^\\var(?=[A-Z])", r"\\", command)  # a Greek capital in italics
@@ -115,7 +115,7 @@ def _letter(alphabet: str, letter: str) -> str:
 
 
 class _Reader:
-    """Like TeX, it goes on after a mistake. A brace without its partner counts as a character."""
+    """A LaTeX parser that, like TeX, goes on after a mistake. An unmatched brace counts as a character."""
 
     def __init__(self, latex: str) -> None:
         self.rest: list[str] = _TOKEN.findall(latex)[::-1]
@@ -146,7 +146,7 @@ class _Reader:
         return _stacked(above[0], "".join(parts), is_fraction=above[1] == r"\over")
 
     def scripts(self) -> str:
-        """In one order, since `x_a^b` is `x^b_a`."""
+        """Read primes, subscript and superscript, and return them in a fixed order, as `x_a^b` is `x^b_a`."""
         primes, found = "", dict[str, str]()
         while (token := self.peek()) in ("^", "_", "'") and token not in found:
             self.rest.pop()
@@ -239,7 +239,7 @@ class _Reader:
         return _symbol(name)
 
     def text(self) -> str:
-        """Spaces count between its words. At its ends they are gaps, like those that TeX adds by itself."""
+        """Read a text argument. Spaces between its words count, and those at its ends become gaps."""
         self.peek()
         was_text, self.is_text = self.is_text, True
         text = self.argument()

@@ -1,4 +1,4 @@
-"""Blocks that were read, but in another place. Without this, each would count as lost and as invented."""
+"""Find blocks that were transcribed in another place. Otherwise each would count as lost and invented."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Move(NamedTuple):
 
 
 def find_moves(reference: Stream, prediction: Stream, alignment: Alignment) -> list[Move]:
-    """In the reference's order."""
+    """Return the moved blocks, in the reference's order."""
     strays = alignment.anchors[:, alignment.partners[alignment.anchors[0]] != alignment.anchors[1]]
     middles = strays[0] + ANCHOR // 2
     wrong_before = np.append(0, np.cumsum(~alignment.equal))
@@ -53,7 +53,7 @@ def find_moves(reference: Stream, prediction: Stream, alignment: Alignment) -> l
 
 
 def _place(block: str, text: str, offsets: np.ndarray, positions: np.ndarray) -> tuple[int, int]:
-    """Where the block lies in the text, given its anchors' offsets in the one and positions in the other."""
+    """Locate a block in the text, from its anchors' offsets in the block and positions in the text."""
     starts = positions - offsets
     typical = np.sort(starts)[len(starts) // 2]
     agreeing = starts[abs(starts - typical) <= 2 * ANCHOR + len(block) // 5]
@@ -70,7 +70,7 @@ def _place(block: str, text: str, offsets: np.ndarray, positions: np.ndarray) ->
 
 
 def _nearby(block: str, text: str, position: int) -> list[tuple[int, int]]:
-    """The first few places around a position where the text has the block exactly."""
+    """Return the first few places near a position where the text has exactly this block."""
     places, start = list[tuple[int, int]](), max(position - NEARBY, 0)
     while len(places) < 10 and (start := text.find(block, start, position + NEARBY)) >= 0:
         places.append((start, start + len(block)))

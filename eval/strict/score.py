@@ -1,4 +1,4 @@
-"""From two aligned documents to their metrics."""
+"""Compute the metrics of two aligned documents."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -38,14 +38,17 @@ MOVED = 0.5  # what a right character earns in a block that is out of order
 
 
 def score_markdown(unit: Unit, reference: Sequence[Item], markdown: str = "") -> UnitScore:
-    """`unit` gives the document's name, and its figures."""
+    """Score predicted Markdown against reference items. `unit` supplies the document's name and figures."""
     score = score_items(reference, read_items(markdown))
     figures = {} if (f1 := figure_f1(unit, markdown)) is None else {"figure_f1": (f1, 1)}
     return replace(score, name=unit.name, totals=score.totals | figures)
 
 
 def score_items(reference: Sequence[Item], prediction: Sequence[Item], ordered: bool = True) -> UnitScore:
-    """Everything but CDM, which `add_cdm` fills in. `ordered` says that the reference is in reading order."""
+    """Compute every metric but CDM, which `add_cdm` fills in.
+
+    `ordered` says that the reference is in reading order.
+    """
     limits = Limits()
     comparison = Comparison(
         *(Stream.of([x.text for x in side], [x.maths for x in side]) for side in (reference, prediction))
@@ -91,7 +94,7 @@ _NO_TABLE = Pair("table", INVENTED, "", "", 0, 0)
 def _pairs(
     comparison: Comparison, reference: Sequence[Item], prediction: Sequence[Item], homes: dict[int, int]
 ) -> tuple[dict[int, Pair], dict[int, Pair]]:
-    """A pair for each item of the reference, and one for each predicted item with something invented."""
+    """Return a pair for each item of the reference, and one for each predicted item with invented text."""
     wanted, written = comparison.reference, comparison.prediction
     inserted_before = np.append(0, np.cumsum(comparison.inserted)).tolist()
     slips, invented = Counter[int](), dict[int, Pair]()
@@ -129,7 +132,7 @@ def _pairs(
 
 
 def _aligned_with(comparison: Comparison, predicted: int) -> Counter[int]:
-    """How many characters of each item of the reference lie in one item of the prediction."""
+    """Count the characters of each reference item that are aligned with one item of the prediction."""
     sources = comparison.sources[comparison.prediction.items == predicted]
     sources = sources[sources >= 0]
     return Counter(comparison.reference.items[sources[comparison.counted[sources]]].tolist())
@@ -142,7 +145,7 @@ def _number_errors(wanted: list[str], written: list[str], ordered: bool) -> int:
 
 
 def _reading_order_edit(comparison: Comparison) -> float | None:
-    """Edit distance between the reference's blocks and those that the prediction has, in its order."""
+    """Return the edit distance between the reference's order of blocks and the prediction's."""
     extents, places = comparison.reference.extents(), {}
     for index, (start, end) in extents.items():
         partners = comparison.partners[start:end]

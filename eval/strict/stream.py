@@ -1,4 +1,4 @@
-"""A document as one string, in which only those spaces are left that change what it says."""
+"""A document as one string, keeping only the spaces that change its meaning."""
 
 import re
 import unicodedata
@@ -29,7 +29,10 @@ _NUMBER = re.compile(rf"(?:([-+±])[{CURRENCIES}]?)?((?:(?<![^{_BEFORE_POINT}])\
 
 
 class Stream:
-    """`spaced` is for people to read, and `text` is compared. The arrays have an entry for each of `text`."""
+    """A document's characters. `spaced` is for people to read, and `text` is what is compared.
+
+    The arrays have an entry for each character of `text`.
+    """
 
     def __init__(self, spaced: str, items: Indices, places: Indices, in_maths: Mask) -> None:
         self.spaced, self._items, self._places, self._in_maths = spaced, items, places, in_maths
@@ -45,7 +48,7 @@ class Stream:
 
     @classmethod
     def of(cls, texts: Sequence[str], maths: Iterable[Iterable[str]] = ()) -> "Stream":
-        """`maths` has, for each text, the parts of it that formulas drew."""
+        """Join texts into a stream. `maths` lists, for each text, the parts that its formulas drew."""
         spaced = mark_broken_words("".join(text + " " for text in texts))
         items = np.repeat(np.arange(len(texts)), [len(text) + 1 for text in texts])
         in_maths, offset = np.zeros(len(spaced), bool), 0
@@ -65,12 +68,12 @@ class Stream:
         return self.spaced[self._kept[start] : self._kept[end - 1] + 1].strip() if start < end else ""
 
     def numbers(self, ignored: Mask) -> list[str]:
-        """Each with its sign, decimal point and separators, in the text without the ignored characters."""
+        """Return the numbers, with their signs, points and separators, skipping the `ignored` characters."""
         text = self.codes[~ignored].tobytes().decode("utf-32-le", "surrogatepass")
         return [sign + digits for sign, digits in _NUMBER.findall(text)]
 
     def extents(self) -> dict[int, tuple[int, int]]:
-        """Where each item starts and ends in `text`, without the space that may follow it."""
+        """Return where each item starts and ends in `text`, without the space that may follow it."""
         starts = np.flatnonzero(np.diff(self.items, prepend=-1))
         ends = np.append(starts[1:], len(self))[: len(starts)]
         ends -= self.classes[ends - 1] == SPACE
@@ -79,7 +82,7 @@ class Stream:
         )
 
     def rearranged(self, removed: Iterable[tuple[int, int]], appended: Iterable[tuple[int, int]]) -> "Stream":
-        """Without some stretches of `text`, and with some at its end. A space stands at each new seam."""
+        """Return a copy with stretches of `text` removed and appended, and a space at each seam."""
         edges = [0, *(edge for stretch in sorted(removed) for edge in stretch), len(self)]
         stretches: list[tuple[int, int]] = []
         for start, end in [*zip(edges[::2], edges[1::2], strict=True), *appended]:
@@ -107,7 +110,7 @@ def _class_of(character: str) -> int:
 
 
 def _counts(codes: NDArray[np.uint32], classes: NDArray[np.int8]) -> Mask:
-    """Which characters count. A space does if it parts two words, or what would otherwise be one number."""
+    """Mask the characters that count. A space counts only if it separates two words or two numbers."""
     is_space = classes == SPACE
     # A soft hyphen within a word is invisible.
     counts = ~is_space & ((codes != ord(LINE_END_HYPHEN)) | np.roll(is_space, -1))

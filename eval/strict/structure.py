@@ -25,7 +25,7 @@ _WORD = re.compile(rf"(?:[^\W\d_]|{LINE_END_HYPHEN})++")
 def group_tables(
     reference: Sequence[Item], prediction: Sequence[Item], homes: tuple[dict[int, int], dict[int, int]]
 ) -> list[tuple[list[int], list[int]]]:
-    """The tables of either side that hold the same text. One side may split a table that the other joins."""
+    """Group the tables of both sides that hold the same text. One side may split what the other joins."""
     sides = reference, prediction
     leaders = {
         (side, n): (side, n) for side in (0, 1) for n, x in enumerate(sides[side]) if x.kind == "table"
@@ -48,7 +48,7 @@ def group_tables(
 def table_scores(
     reference: Sequence[Item], prediction: Sequence[Item], limits: Limits
 ) -> tuple[float, float]:
-    """TEDS and TEDS-S of the rows of some tables, from 0 to 1."""
+    """Return the TEDS and TEDS-S, from 0 to 1, of a group of tables with each side's rows concatenated."""
     if not reference or not prediction:
         return 0.0, 0.0
     written, wanted = _html(prediction, reference), _html(reference, prediction)
@@ -65,7 +65,7 @@ def _html(tables: Sequence[Item], others: Sequence[Item]) -> str:
 
 
 def _compared(texts: Iterable[str], others: Sequence[Item]) -> list[str]:
-    """Each text with only those spaces that count. A broken word is joined if the other side has it whole."""
+    """Keep only the spaces that count in each text, and join broken words that the other side has whole."""
     whole = {word for item in others for word in _WORD.findall(item.text.replace(LINE_END_HYPHEN, ""))}
 
     def mended(word: re.Match[str]) -> str:
@@ -77,7 +77,7 @@ def _compared(texts: Iterable[str], others: Sequence[Item]) -> list[str]:
 
 
 def heading_teds(reference: Sequence[Item], prediction: Sequence[Item], limits: Limits) -> float | None:
-    """None if neither side has a heading. The roots, which always agree, are not counted."""
+    """Return the TEDS of the outlines, or None if neither has a heading. The roots are not counted."""
     trees = []
     for side, other in ((reference, prediction), (prediction, reference)):
         titles = [(item.level, item.text) for item in side if item.level]
@@ -94,7 +94,7 @@ def heading_teds(reference: Sequence[Item], prediction: Sequence[Item], limits: 
 
 
 def predicted_latex(formula: Item, written: Sequence[Item]) -> str:
-    """Of the predicted items that are aligned with a formula, the LaTeX that is most like it."""
+    """Return the LaTeX that is most like a formula, among the predicted items aligned with it."""
     displayed = r" \\ ".join(item.formulas[0] for item in written if item.kind == "formula")
     choices = [displayed, *(latex for item in written for latex in item.formulas)]
     return min(choices, key=lambda latex: Levenshtein.distance(drawn(latex), formula.text))

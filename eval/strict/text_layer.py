@@ -1,4 +1,4 @@
-"""The strict rules against a PDF's own text, which has no tables, formulas, headings or sure order."""
+"""The strict rules against a PDF's text layer, which has no tables, formulas, headings or reliable order."""
 
 import re
 import unicodedata
@@ -21,7 +21,7 @@ _LEADER = re.compile(r"(?:[.·] ?){4,}")  # in a table of contents. Few parsers 
 
 
 def layer_items(pages: Iterable[Iterable[str]]) -> list[Item]:
-    """An item for each line, so that lines which the file stores in another order are still found."""
+    """Make an item of each line, so that lines which the file stores in another order are still found."""
     lines = ((number, line) for number, page in enumerate(pages, 1) for line in page)
     return _flat(Item("text", with_bullets(fold(line)), line, number) for number, line in lines)
 
@@ -29,7 +29,7 @@ def layer_items(pages: Iterable[Iterable[str]]) -> list[Item]:
 def score_against_layer(
     unit: Unit, reference: Sequence[Item], pictured: Container[int], pages: int, markdown: str = ""
 ) -> UnitScore:
-    """`pictured` has the numbers of the pages that show something, and have no text layer."""
+    """Score Markdown against a text layer. `pictured` holds the pages that have ink but no text layer."""
     prediction = _flat(read_items(markdown))
     if pictured:
         prediction = _without_pages(reference, prediction, pictured, pages)
@@ -49,7 +49,7 @@ def _flat(items: Iterable[Item]) -> list[Item]:
 def _without_pages(
     reference: Sequence[Item], prediction: Sequence[Item], pictured: Container[int], pages: int
 ) -> list[Item]:
-    """The prediction without what it has in the place of those pages, since nothing says if that is right."""
+    """Remove the predicted items that fall on `pictured` pages, since nothing says whether they are right."""
     homes = Comparison(
         *(Stream.of([item.text for item in side]) for side in (reference, prediction))
     ).homes()[1]

@@ -16,5 +16,5 @@ class Element(NamedTuple):
 
     @property
     def origin(self) -> tuple[Kind, int, bool]:
-        """What the rows of one formula have in common."""
+        """The key that all rows cut from one formula share."""
         return self.kind, self.end, self.inline

@@ -1,4 +1,4 @@
-"""What only v1.6 does while it cuts: it takes prose out of formulas, and finds formulas in prose."""
+"""The extra steps of v1.6's cutting, which take prose out of formulas and find formulas in prose."""
 
 import re
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def plain_descriptions(text: str) -> str:
 
 
 def refine(element: Element, limits: Limits) -> Iterator[Element]:
-    """What takes the place of an element."""
+    """Yield the elements that replace an element under v1.6."""
     if element.kind == "formula":
         yield from _refine_formula(element)
     elif element.kind == "table":
@@ -84,7 +84,7 @@ def _refine_formula(formula: Element) -> Iterator[Element]:
 
 
 def _trailing_remark(body: str) -> tuple[str, str] | None:
-    """The formula, and the prose that follows it after a spacing command."""
+    """Split off prose that follows a formula after a spacing command. Return both, or None."""
     ends = closing_braces(body) if body.endswith("}") else {}
     last_parenthesis = body.rfind("(") if body.endswith(")") else -1
     for gap in _MARGIN.finditer(body):
@@ -118,7 +118,7 @@ def _is_arithmetic(part: str) -> bool:
 
 
 def rescue(text: Element) -> Iterator[Element]:
-    """A copy of text that looks like a formula."""
+    """Yield a copy of the text as a formula, if it looks like one."""
     if _looks_like_formula(text.content):
         reaction = any(arrow in text.content for arrow in _REACTION_ARROWS)
         yield text._replace(

@@ -1,4 +1,7 @@
-"""A LaTeX `tabular` as HTML. OmniDocBench v1.6 uses LaTeXML, which would run a model's output as code."""
+"""Convert a LaTeX `tabular` to HTML.
+
+OmniDocBench v1.6 uses LaTeXML for this, which would run a model's output as code.
+"""
 
 import re
 from contextlib import suppress
@@ -27,9 +30,9 @@ _CONVERTER = LatexNodes2Text()
 
 
 def latex_table_html(latex: str, like_latexml: bool = False) -> str:
-    """The first `tabular`, with its maths between dollar signs. Empty if there is none.
+    """Convert the first `tabular` to HTML, with maths between dollar signs. Return "" if there is none.
 
-    LaTeXML writes maths as `math` elements, curls apostrophes, and drops the rows and columns that are empty.
+    With `like_latexml`, write maths as `math` elements, curl apostrophes, and drop empty rows and columns.
     """
     if not (opening := _OPENING.search(latex)):
         return ""
@@ -47,7 +50,7 @@ def latex_table_html(latex: str, like_latexml: bool = False) -> str:
 
 
 def _split(body: str) -> list[list[str]]:
-    """At each `&` and `\\\\` outside braces and environments."""
+    r"""Split a table's body into rows and cells at each `&` and `\\` outside braces and environments."""
     rows, depth, start = [list[str]()], 0, 0
     for mark in _MARK.finditer(body):
         if depth or not (mark[0] == "&" or mark[0].startswith("\\\\")):
@@ -79,7 +82,10 @@ def _cell(latex: str, like_latexml: bool) -> Cell:
 
 
 def _math_element(latex: str) -> str:
-    """Scripts get braces, and only the space between a command and a letter or digit stays."""
+    """Write a `math` element.
+
+    Scripts get braces, and a space stays only between a command and a letter or digit.
+    """
     latex = _BARE_SCRIPT.sub(r"\1{\2}", latex)
     latex = re.sub(r"(\\[A-Za-z]++) ++(?=[A-Za-z0-9])|\s++", lambda x: f"{x[1]} " if x[1] else "", latex)
     return f'<math alttext="{escape(latex)}"></math>'
@@ -95,7 +101,7 @@ def _text(latex: str, curls: bool) -> str:
 
 
 def _without_covered(rows: list[list[Cell]], width: int) -> list[list[Cell]]:
-    """LaTeX leaves empty cells under a `\\multirow`, and may end a row early. HTML does neither."""
+    r"""Drop the empty cells that LaTeX leaves under a `\multirow`, and pad rows that end early."""
     covered_until: dict[int, int] = {}
     table: list[list[Cell]] = []
     for number, row in enumerate(rows):

@@ -1,4 +1,4 @@
-"""Markdown to elements, step by step as the official scorers cut it."""
+"""Cut Markdown into elements, with the same steps as the official scorers."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _DOLLARS = (MATHS[0], *INLINE_MATHS)
 
 
 def images(text: str) -> Iterator[Span]:
-    """Each `![…](…)` within a line, with its alternative text as the body."""
+    """Yield each `![…](…)` that lies within a line, with its alternative text as the body."""
     middle, end, line_end = Finder(text, "]("), Finder(text, ")"), Finder(text, "\n")
     position = 0
     while (start := text.find("![", position)) >= 0:
@@ -28,7 +28,7 @@ def images(text: str) -> Iterator[Span]:
 
 
 def cut(markdown: str, profile: Profile, limits: Limits) -> list[Element]:
-    """The elements, by their offsets."""
+    """Cut a prediction into elements, sorted by their offsets."""
     pictures = list(images(markdown))
     text = _clean(rewrite(markdown, pictures, blank if profile.revised else lambda _: ""))
     elements: list[Element] = []

@@ -1,10 +1,10 @@
-"""Pipe tables to HTML. The layout is the official one to the character, since later offsets depend on it."""
+"""Convert pipe tables to HTML, with exactly the official spacing, since later offsets depend on it."""
 
 from eval.scorer.scan import Span, spans
 
 
 def rewrite_pipe_tables(text: str) -> str | None:
-    """None if there are fewer than two rows."""
+    """Replace the pipe tables in a text with HTML. Return None if there are fewer than two rows."""
     text += "\n"
     # Quirk: a row runs from any bar to the next bar at a line's end. So a stray bar swallows the prose
     # up to a table, and rows with trailing spaces stay text.

@@ -25,7 +25,7 @@ _LOGIC = re.compile(
 
 
 def formula_rows(formula: str, profile: Profile) -> Rows:
-    """Empty if the formula stays whole."""
+    """Cut a formula into its rows. The list is empty if the formula stays whole."""
     if profile.documents:
         return []
     rows = _environment_rows(formula) if profile.revised else _array_rows(formula)
@@ -58,7 +58,7 @@ def _columns(specification: str) -> str:
 
 
 def _top_level(latex: str, mark: str) -> Iterator[re.Match[str]]:
-    """The row breaks or the ampersands that are outside braces and environments."""
+    """Yield the row breaks or the ampersands that are outside braces and environments."""
     depth = 0
     for found in _STRUCTURE.finditer(latex):
         if found[0] == "{" or found[0].startswith(r"\begin"):

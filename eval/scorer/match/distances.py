@@ -20,7 +20,7 @@ def lengths(items: Sequence[Sized]) -> NDArray[np.int64]:
 
 
 def distinct(strings: Sequence[str]) -> tuple[list[str], list[int]]:
-    """Each string once, and where each of the input's is in that list."""
+    """Return the distinct strings, and the index of each input string among them."""
     places: dict[str, int] = {}
     indices = [places.setdefault(string, len(places)) for string in strings]
     return list(places), indices
@@ -31,14 +31,14 @@ def code_points(text: str) -> NDArray[np.uint32]:
 
 
 def ned_matrix(rows: Sequence[str], columns: Sequence[str]) -> Matrix:
-    """Levenshtein distance over the longer length, [rows, columns]."""
+    """Return the Levenshtein distances [rows, columns], each divided by the longer string's length."""
     (a, a_indices), (b, b_indices) = distinct(rows), distinct(columns)
     longer = np.maximum(np.maximum.outer(lengths(a), lengths(b)), 1)
     return (_edit_matrix(a, b) / longer)[np.ix_(a_indices, b_indices)]
 
 
 def assign(costs: Matrix) -> dict[int, int]:
-    """The cheapest column for each row that gets one. SciPy's way of breaking ties is part of the score."""
+    """Solve the cheapest assignment of rows to columns. SciPy's way of breaking ties is part of the score."""
     rows, columns = linear_sum_assignment(costs)
     return dict(zip(rows.tolist(), columns.tolist(), strict=True))
 
@@ -65,7 +65,7 @@ def _edit_matrix(rows: list[str], columns: list[str]) -> NDArray[np.int32]:
 
 
 def _batches(rows: list[str]) -> list[list[int]]:
-    """Rows of about the same length, with at most 255 different characters unless one row has more."""
+    """Batch rows of similar length, with at most 255 distinct characters a batch unless one row has more."""
     batches, alphabet = list[list[int]](), set[str]()
     for row in np.argsort(lengths(rows), kind="stable").tolist():
         alphabet.update(rows[row])

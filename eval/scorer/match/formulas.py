@@ -27,7 +27,10 @@ def match_formulas(
     elements: list[Element],
     normaliser: Normaliser,
 ) -> list[MatchRow]:
-    """A row for each line of the ground truth. Quirk: a prediction may serve here and as text too."""
+    """Match the formulas, and return a row for each line of the ground truth.
+
+    Quirk: a prediction may be matched both here and as text.
+    """
     if not truths:
         return []
     pool = sorted(elements, key=lambda element: (element.start, element.inline, element.end))
@@ -93,7 +96,7 @@ def _one_to_one(truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Elemen
 
 
 def _regroupings(pool: list[Element], rows: list[list[Element]]) -> Iterator[list[Element]]:
-    """The pool for each way of putting consecutive rows of the same formula back together."""
+    """Yield the pool for each way of putting consecutive rows of the same formula back together."""
     regrouped = [1 < len(formula) <= _MAX_REGROUPED_ROWS for formula in rows]
     if not 1 < prod(2 ** (len(formula) - 1) for formula in compress(rows, regrouped)) <= _MAX_REGROUPINGS:
         return

@@ -23,8 +23,8 @@ T = TypeVar("T", TrueBlock, Element)
 class MatchLine(Generic[T]):
     text: str  # normalised
     source: T
-    # Quirk: empty lines are dropped from the strings, but not from the list that the official scorers read
-    # order, offset and kind from. So after a "---", each line takes those from an earlier one: this.
+    # The item from which the official scorers take this line's order, offset and kind. Quirk: they drop empty
+    # lines from the strings but not from the items, so after a "---" this is an earlier item.
     slot: T
 
 

@@ -23,7 +23,7 @@ Groups = dict[range, list[int]]  # predicted lines, and the lines of the ground 
 def quick_match(
     truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], profile: Profile, limits: Limits
 ) -> tuple[list[MatchRow], set[int]]:
-    """A row for every scored line of the ground truth, and the predicted lines that ignorable ones absorbed.
+    """Return a row for each scored ground truth line, and the predicted lines that ignorable ones absorbed.
 
     Quirk: predicted lines that are left over cost nothing, so neither do invented or repeated paragraphs.
     """
@@ -81,7 +81,10 @@ def _add_contained(
     others_left: bool,
     limits: Limits,
 ) -> list[int]:
-    """Each seeker joins the first predicted line that contains it. Returns the others that contain one."""
+    """Add each seeker to the group of the first predicted line that contains it.
+
+    Return the other predicted lines that contain a seeker.
+    """
     windows = Windows(
         [references[row] for row in seekers], texts, _CONTAINED_BELOW, partial(limits.spend, "containment")
     )

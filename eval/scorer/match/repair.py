@@ -16,13 +16,13 @@ _REACH = 8  # elements on each side of the row's own
 
 
 def formula_as_text(row: MatchRow, normaliser: Normaliser) -> MatchRow:
-    """Before v1.6, a formula that was matched to text is scored as text."""
+    """Score a formula that was matched to text as text, as the scorers before v1.6 do."""
     text = normaliser.texts.unicode(row.raw_reference)
     return row._replace(reference=normaliser.texts.letters(row.raw_reference if text is None else text))
 
 
 def same_kind(row: MatchRow, normaliser: Normaliser) -> MatchRow:
-    """If just one side is a formula, v1.6 normalises both as text."""
+    """Normalise both sides as text if only one of them is a formula, as v1.6 does."""
     is_formula = row.category == FORMULA
     # Quirk: a rescued formula passes for text here, and keeps its LaTeX.
     if not row.lines or is_formula == (row.predicted_kind == "formula" and not row.lines[0].slot.rescued):
@@ -72,7 +72,7 @@ def _has_maths(text: str) -> bool:
 def _stretches(
     row: MatchRow, hint: bool, owned: set[int], elements: list[Element], normaliser: Normaliser
 ) -> Iterator[tuple[float, int, int, int, str]]:
-    """The distance, length, remoteness, start and text of each stretch that the row may take."""
+    """Yield the distance, length, remoteness, start and text of each stretch that the row may take."""
     reference = row.reference
     if hint:
         raw = row.raw_reference

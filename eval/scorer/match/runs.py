@@ -25,7 +25,7 @@ class Proposal(NamedTuple):
 
 
 def fuse(truths: list[str], lines: list[str], costs: Matrix, profile: Profile, limits: Limits) -> list[range]:
-    """The lines, with each winning run as one range and every other line as its own."""
+    """Partition the lines into ranges: one for each winning run, and one for each other line."""
     close = costs < profile.lock_threshold
     seekers, free = np.flatnonzero(~close.any(axis=1)), np.flatnonzero(~close.any(axis=0))
     ends = {}
@@ -41,7 +41,7 @@ def fuse(truths: list[str], lines: list[str], costs: Matrix, profile: Profile, l
 
 
 class _Search:
-    """The official scorers grow a run from every free line. This skips the starts that cannot win."""
+    """Finds each line's best run. The official scorers try every free start; this skips hopeless ones."""
 
     def __init__(
         self, truths: list[str], lines: list[str], free: np.ndarray, profile: Profile, limits: Limits
@@ -67,7 +67,7 @@ class _Search:
         overlong = np.searchsorted(self.offsets, self.offsets[starts] + len(truth) + 1, side="right")
         ends = np.minimum(breaks[np.searchsorted(breaks, starts)], np.maximum(overlong, starts + 2))
         ends = np.minimum(ends, starts + self.longest)
-        # What a run lacks in length are edits, and a run that occurred earlier has won any tie.
+        # Each character that a run lacks costs an edit, and a run that occurred earlier wins any tie.
         bounds = (len(truth) - (self.offsets[ends] - self.offsets[starts] - 1)) / len(truth)
         hopeful = (ends - starts > np.maximum(self.repeats[starts], 1)) & (bounds <= best.cost)
         candidates = zip(
@@ -76,7 +76,7 @@ class _Search:
         for bound, start, end in sorted(candidates):
             if bound > best.cost or not self.limits.afford("run_search"):
                 break
-            # What the truth has not in common with the longest run from here are edits too.
+            # So does each character of the truth that the longest run from here does not share.
             text = " ".join(self.lines[start:end])
             self.limits.spend("run_search", comparison_cost(len(truth), len(text)) + (end - start) // 50)
             if (len(truth) - LCSseq.similarity(truth, text)) / len(truth) <= best.cost:
@@ -98,7 +98,7 @@ class _Search:
 
 
 def _repeats(lines: list[str]) -> np.ndarray:
-    """For how many lines from each one the text repeats what followed that line's previous occurrence."""
+    """Count from each line how many lines repeat those that followed its previous occurrence."""
     seen: dict[str, int] = {}
     previous = []
     for index, line in enumerate(lines):
@@ -113,14 +113,14 @@ def _repeats(lines: list[str]) -> np.ndarray:
 
 
 def resolve_overlaps(proposals: list[Proposal]) -> list[Proposal]:
-    """In each cluster of overlapping proposals, the alternative with the lowest mean cost."""
+    """Choose the alternative with the lowest mean cost in each cluster of overlapping proposals."""
     clusters: list[list[list[Proposal]]] = []
     reach = 0
     for proposal in sorted(proposals, key=lambda proposal: proposal.start):
         if proposal.start >= reach:
             clusters.append([])
         reach, placed = max(reach, proposal.end), False
-        for runs in clusters[-1]:  # which are in order, so only the last can be in the way
+        for runs in clusters[-1]:  # the runs are in order, so only the last can be in the way
             if runs[-1][1:] == proposal[1:]:
                 runs[-1], placed = min(runs[-1], proposal), True
             elif runs[-1].end <= proposal.start:

@@ -17,7 +17,7 @@ Sequence = tuple[int, ...]
 def align(
     truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], limits: Limits
 ) -> Iterator[list[MatchRow]]:
-    """The best alignment, and then the best one in which a sequence may leave out rows of its formula."""
+    """Yield the best alignment, and then the best one in which a sequence may skip rows of its formula."""
     has_rows = any(a.slot.origin == b.slot.origin for a, b in pairwise(lines))
     difference = abs(len(truths) - len(lines))
     longest = 12 if len(truths) > 1 and difference >= 2 else 10
@@ -55,7 +55,10 @@ def _sequences(start: int, lines: list[MatchLine[Element]], longest: int, gaps: 
 def _cheapest(
     truths: list[MatchLine[TrueBlock]], lines: list[MatchLine[Element]], sequences: list[list[Sequence]]
 ) -> list[MatchRow]:
-    """Skipping a line of either side costs 1. Ties go to the lower pooled ratio, then to fewer inlines."""
+    """Find the cheapest alignment, in which skipping a line of either side costs 1.
+
+    Ties go to the lower pooled ratio, and then to fewer inline formulas.
+    """
     flat = [sequence for starting in sequences for sequence in starting]
     # Quirk: the spaces that join a sequence stay in the scored string.
     texts = [" ".join(lines[index].text for index in sequence) for sequence in flat]

@@ -1,4 +1,4 @@
-"""Tables are assigned one to one, with no threshold."""
+"""Match tables one to one, with no threshold."""
 
 from functools import cache
 
@@ -42,7 +42,7 @@ class TableMatcher:
         )
 
     def match(self, truths: list[TrueBlock]) -> list[MatchRow]:
-        """A row for each of these tables of the ground truth."""
+        """Return a matched row for each of these tables of the ground truth."""
         partners = assign(self._costs[[self.truths.index(truth) for truth in truths]])
         rows = []
         for number, truth in enumerate(truths):
@@ -57,7 +57,7 @@ class TableMatcher:
         return rows
 
     def surplus_cells(self, rows: list[MatchRow]) -> list[Element]:
-        """Before v1.6, the cells of the predicted tables that are in no row are matched as text."""
+        """Return the cells of unmatched predicted tables, which the scorers before v1.6 match as text."""
         if self.profile.revised:
             return []
         used = {index for row in rows for index in row.indices}

@@ -1,4 +1,4 @@
-"""Whether a short line occurs, with errors, inside a long one."""
+"""Test whether a short line occurs, with errors, inside a long one."""
 
 from collections.abc import Callable, Sequence
 
@@ -12,7 +12,7 @@ from eval.scorer.match.distances import code_points, distinct, lengths
 
 
 class Windows:
-    """The official test takes the best of all windows of the long line that are as long as the short one.
+    """Speeds up the official test, which takes the best of all the long line's windows of the short length.
 
     One distance to a stretch of the long line rules out all the windows in it: no window is closer than
     that distance less the stretch's surplus length. `possible` [shorts, longs] holds the pairs that this
@@ -28,13 +28,16 @@ class Windows:
         self.possible = self._sift(a, b)[np.ix_(a_indices, b_indices)]
 
     def within(self, short: str, long: str, inclusive: bool = False) -> bool:
-        """Whether some window's distance, over the short length, is below the threshold (or at it)."""
+        """Return whether any window's normalised distance is below the threshold, or at it if `inclusive`."""
         if (key := (short, long, inclusive)) not in self._known:
             self._known[key] = short in long or self._search(short, long, inclusive)
         return self._known[key]
 
     def _stride(self, size: int) -> int:
-        """Wider stretches are fewer, but unrelated text starts to pass for a match."""
+        """Return the step between stretches.
+
+        A longer step is faster, but lets more unrelated text through.
+        """
         return max(4, int(size * 1.5 * (0.8 - self.threshold)))
 
     def _search(self, short: str, long: str, inclusive: bool) -> bool:
@@ -84,5 +87,5 @@ class Windows:
 
 
 def _fold(text: str) -> bytes:
-    """Bytes are compared faster, and characters that fall together can only lower a distance."""
+    """Reduce each character to one byte, which compares faster. Collisions can only lower a distance."""
     return code_points(text).astype(np.uint8).tobytes()

@@ -1,1 +1,1 @@
-"""Figures for matched rows, and for the structure of a whole unit."""
+"""Metrics for matched rows, and for the structure of a whole unit."""

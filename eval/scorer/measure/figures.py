@@ -12,13 +12,13 @@ _MIN_OVERLAP = 0.5
 
 
 def predicted_figures(markdown: str) -> list[tuple[int, Box]]:
-    """The page and box of each image that is named `page<N>_<x1>_<y1>_<x2>_<y2>.<ext>`."""
+    """Return the page and box of each image that is named `page<N>_<x1>_<y1>_<x2>_<y2>.<ext>`."""
     names = (_NAME.search(markdown, image.start, image.end) for image in images(markdown))
     return [(int(n[1]), (int(n[2]), int(n[3]), int(n[4]), int(n[5]))) for n in names if n]
 
 
 def figure_f1(unit: Unit, markdown: str) -> float | None:
-    """None if the ground truth has no figure."""
+    """Return the F1 of the predicted figures' boxes, or None if the ground truth has no figure."""
     references = [(block.page, block.box) for block in unit.blocks if block.box]
     if not references:
         return None

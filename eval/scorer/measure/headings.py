@@ -21,7 +21,10 @@ class Heading(NamedTuple):
 
 
 def read_heading(paragraph: str) -> Heading | None:
-    """Quirk: a heading is its whole paragraph, and a comment in code is one too."""
+    """Parse a paragraph as a heading, if it is one.
+
+    Quirk: a heading is its whole paragraph, and a comment in code counts as one too.
+    """
     if not paragraph.startswith("#"):
         return None
     if paragraph.lstrip("#")[:1].isspace():
@@ -31,7 +34,7 @@ def read_heading(paragraph: str) -> Heading | None:
 
 
 def parents(headings: Iterable[Heading]) -> list[int | None]:
-    """The index of the nearest earlier heading of a lower level, for each heading."""
+    """Return for each heading the index of the nearest earlier heading of a lower level."""
     found, above = list[int | None](), list[tuple[int, int]]()
     for index, heading in enumerate(headings):
         while above and above[-1][1] >= heading.level:
@@ -42,7 +45,10 @@ def parents(headings: Iterable[Heading]) -> list[int | None]:
 
 
 def heading_teds(unit: Unit, elements: Iterable[Element], limits: Limits) -> float:
-    """Quirk: labels are not normalised, and truncated titles are not joined."""
+    """Return the TEDS of the two outlines.
+
+    Quirk: labels are not normalised, and truncated titles are not joined.
+    """
     reference = _reference_tree(unit)
     prediction = outline([heading for element in elements if (heading := read_heading(element.content))])
     return 1 - _official_distance(prediction, reference, limits) / max(len(reference), len(prediction))
@@ -60,7 +66,10 @@ class _Costs(Config):
 
 
 def _official_distance(a: Tree, b: Tree, limits: Limits) -> float:
-    """Quirk: with fractional costs, apted 1.0.3 sometimes misses the cheapest edits of a deep tree."""
+    """Return the tree edit distance as the official scorers compute it, within the size limits.
+
+    Quirk: with fractional costs, apted 1.0.3 sometimes misses the cheapest edits of a deep tree.
+    """
     if a == b:
         return 0
     roots = _nested(a), _nested(b)

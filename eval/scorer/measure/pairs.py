@@ -43,7 +43,7 @@ def _for_cdm(latex: str, profile: Profile) -> str:
 
 
 def reading_order_edit(rows: list[MatchRow]) -> float | None:
-    """Edit distance between the ground truth's orders as they ascend and as the prediction has them."""
+    """Return the edit distance between the true order of the blocks and their order in the prediction."""
 
     def orders(rows: list[MatchRow]) -> list[float]:
         return [line.slot.order for row in rows for line in row.truths if line.slot.order]

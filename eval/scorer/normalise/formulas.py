@@ -1,4 +1,4 @@
-"""LaTeX without its styling, for matching and for formula edit distance. CDM gets the raw LaTeX."""
+"""Strip LaTeX of its styling, for matching and for formula edit distance. CDM gets the raw LaTeX."""
 
 import re
 

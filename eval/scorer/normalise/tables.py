@@ -1,4 +1,4 @@
-"""HTML tables reduced to rows, cells and spans."""
+"""Reduce HTML tables to rows, cells and spans."""
 
 import html
 import re
@@ -47,7 +47,7 @@ def parse_html(markup: str, limits: Limits) -> BeautifulSoup:
 
 
 def normalise_table(table: str, profile: Profile, limits: Limits) -> str:
-    """Empty if there is no table."""
+    """Return the table as normalised HTML, or an empty string if there is no table."""
     soup = parse_html(table, limits)
     formula = soup.find("math")
     while formula is not None:
@@ -76,7 +76,7 @@ def normalise_table(table: str, profile: Profile, limits: Limits) -> str:
 
 
 def cell_strings(soup: BeautifulSoup) -> list[list[str]]:
-    """The text nodes of each cell, without those of the cells inside it."""
+    """Return the text nodes of each cell, without those of the cells nested in it."""
     cells, owners = list[list[str]](), dict[int, list[str]]()
     for node in soup.descendants:
         if getattr(node, "name", None) in ("td", "th"):
@@ -109,10 +109,10 @@ def repair_spans(table: str) -> str:
 
 
 def cell_texts(table: str, limits: Limits) -> list[str]:
-    """The text of each `td` that holds a single string."""
+    """Return the text of each `td` that holds a single string."""
     texts = []
     for string in parse_html(table, limits).find_all(string=True):
-        # Upwards, because unclosed cells nest too deeply for the recursion of `Tag.string`.
+        # Walk upwards, because unclosed cells nest too deeply for the recursion of `Tag.string`.
         for parent in takewhile(lambda tag: len(tag.contents) == 1, string.parents):
             if parent.name == "td":
                 texts.append(string.replace(r"$\cdot$", "").strip())

@@ -13,7 +13,7 @@ from eval.scorer.limits import Limits
 from eval.scorer.profiles import Profile
 from eval.scorer.scan import INLINE_MATHS, Span, rewrite, spans
 
-# It warns of each malformed formula, which is a prediction's fault and is scored as such.
+# pylatexenc warns of each malformed formula, which is a prediction's fault and is scored as such.
 logging.getLogger("pylatexenc").setLevel(logging.ERROR)
 
 _READING, _WRITING = latexwalker.get_default_latex_context_db(), latex2text.get_default_latex_context_db()
@@ -34,7 +34,7 @@ class _TooMuchWork(Exception):
 
 
 class _Steps:
-    """Reading and writing both count their steps, since unclosed commands can take exponential time."""
+    """Counts the steps of parsing and converting LaTeX, since unclosed commands can take exponential time."""
 
     def __init__(self, allowed: int) -> None:
         self.allowed, self.taken = allowed, 0
@@ -50,7 +50,7 @@ class _Steps:
 
 
 class TextNormaliser:
-    """For one unit: it remembers its conversions, and they share a budget."""
+    """Normalises the text of one unit. Its conversions are cached, and share one budget."""
 
     def __init__(self, profile: Profile, limits: Limits) -> None:
         self.profile, self.limits = profile, limits
@@ -90,7 +90,10 @@ class TextNormaliser:
         return self.unicode(latex + " " * latex.endswith("\\"))
 
     def unicode(self, latex: str) -> str | None:
-        """None if pylatexenc cannot read it, or if it is past the limits."""
+        """Convert LaTeX to Unicode text.
+
+        Return None if pylatexenc cannot read it or it is past the limits.
+        """
         if latex not in self._converted:
             self._converted[latex] = self._convert(latex)
         return self._converted[latex]
@@ -121,7 +124,7 @@ def _depths(latex: str) -> list[int]:
 
 
 def _stays_latex(latex: str) -> bool:
-    """Whether v1.6 takes a span for prose or for broken maths."""
+    """Return whether v1.6 leaves a span unconverted, because it looks like prose or broken maths."""
     commands, words = len(re.findall(r"\\[A-Za-z]+", latex)), len(re.findall("[A-Za-z]{3,}", latex))
     signs = len(re.findall("[{}$^_=&%#]", latex))
     escapes_only = latex.endswith("\\") or ("\\" in latex and signs == 0) or (words >= 2 and signs <= 1)
