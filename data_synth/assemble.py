@@ -1,4 +1,4 @@
-"""From any source's pages to a finished data set: stored, split, joined and reported."""
+"""Turn any source's pages into a finished data set: store, split, join and report them."""
 
 import logging
 from collections.abc import Iterable, Iterator, Mapping
@@ -112,7 +112,7 @@ def finish(
 
 
 def announce(draft: Draft, data: Dataset) -> int:
-    """Say what was written, and return the exit code."""
+    """Log what was written, and return the exit code."""
     out, unused = draft.out, data.manifest.get("in_no_sample", {})
     log.info(f"wrote {out}: {len(data.pages):,} pages in {_tally(data.manifest['samples'])} samples")
     if owners := list(dict.fromkeys(part.path.parent.parent for part in draft.borrowed)):
@@ -134,7 +134,7 @@ def announce(draft: Draft, data: Dataset) -> int:
 
 
 def _checked(items: Iterable[PageRow | Dropped], counter: TokenCounter) -> Iterator[PageRow | Dropped]:
-    """Refuse the wrong counter at the first page, and not after the last."""
+    """Pass the items through, refusing a wrong token counter at the first page rather than the last."""
     for item in items:
         if not isinstance(item, Dropped):
             counter.check(item)

@@ -1,4 +1,4 @@
-"""Which image files are the pages of one scanned book, judged by their names."""
+"""Work out from their names which image files are the pages of one scanned book."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -8,8 +8,8 @@ from statistics import median_low
 
 from ucr.document.readers.images import natural_order
 
-MAX_STEP = 10  # between most neighbours' numbers; a camera's counter skips the photos that were deleted
-MAX_SECONDS = 300  # between most neighbours, where files are named for the time of the photo
+MAX_STEP = 10  # the largest median step between file numbers; a camera's counter skips deleted photos
+MAX_SECONDS = 300  # the largest usual gap, where files are named for the time of the photo
 MAX_BOOK = 3000  # a longer series is no single book, and is cut so that it can still be split and shared out
 
 _NUMBER = re.compile(r"\d+")
@@ -62,7 +62,7 @@ def _by_time(names: dict[Path, str]) -> Iterator[Series]:
 
 
 def _by_first_number(names: dict[Path, str]) -> Iterator[Series]:
-    """Where the first number counts the files, anything may follow it, as in 01_title and 02_preface."""
+    """Find series in which the first number counts the files, as in 01_title and 02_preface."""
     prefixes: dict[str, Series] = {}
     for path, name in names.items():
         if start := _FIRST_NUMBER.match(name):
@@ -80,7 +80,10 @@ def _by_pattern(names: dict[Path, str]) -> Iterator[Series]:
 
 
 def _by_document(members: list[tuple[list[int], Path]], pattern: str) -> Iterable[Series]:
-    """The page is the last number that varies. Those before it name the document, as in vol2_p17."""
+    """Split files with one name pattern into documents.
+
+    The page is the last number that varies. The numbers before it name the document, as in vol2_p17.
+    """
     columns = [set(column) for column in zip(*(numbers for numbers, _ in members), strict=True)]
     varying = [place for place, column in enumerate(columns) if len(column) > 1] or [0]
     place = varying[-1]
@@ -102,7 +105,10 @@ def _dense(candidates: Iterable[Series], max_step: int) -> Iterator[Series]:
 
 
 def _with_unnumbered(book: list[Path], files: list[Path]) -> list[Path]:
-    """A scanner may write Scan.jpg before Scan 1.jpg, and front matter has Roman numerals."""
+    """Add the book's unnumbered pages, such as its cover.
+
+    A scanner may write Scan.jpg before Scan 1.jpg, and front matter has Roman numerals.
+    """
     prefix = _NUMBER.split(book[0].stem.casefold())[0].rstrip("-_ (")
     same_name = re.compile(rf"{re.escape(prefix)}[-_ ]*[ivx]*")
     pages = set(book)

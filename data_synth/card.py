@@ -28,7 +28,10 @@ def is_our_card(path: Path) -> bool:
 
 
 def card_header(data: Dataset, paths: Sequence[str], is_as_stored: bool) -> dict[str, Any]:
-    """`paths` are those of the parts. If the set `is_as_stored`, their rows are exactly its pages."""
+    """Build the card's YAML header from the parts' `paths`.
+
+    `is_as_stored` means that the parts' rows are exactly the set's pages.
+    """
     parts = list(zip(map(glob.escape, paths), data.pages.parts, strict=True))
     images = [path for path, part in parts if part.has_images]
     labels = [path for path, part in parts if not part.has_images]

@@ -1,4 +1,4 @@
-"""How many tokens each page takes, for samples that fill a row. A set stores the counts for later joins."""
+"""Count each page's tokens, to build samples that fill a packed sequence. A set stores the counts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +19,7 @@ from ucr.nano import pages as nano
 from ucr.runtime.workers import in_order
 
 CHUNK = 500  # pages that a worker counts at a time
-FEW_PAGES = 2000  # that are counted sooner than workers start
+FEW_PAGES = 2000  # up to so many pages, counting is quicker than starting workers
 
 
 class TokenCounter:
@@ -30,13 +30,13 @@ class TokenCounter:
 
     @property
     def identity(self) -> str:
-        """Stored counts hold for any model that has the same."""
+        """A digest of the config and tokenizer. Stored counts hold for any model with the same one."""
         spelling = repr((self.processor.config, self.processor.tokenizer.to_str()))
         return sha256(spelling.encode()).hexdigest()[:16]
 
     @property
     def frame(self) -> int:
-        """The tokens of a sample that belong to no page: the instruction and the end token."""
+        """The number of a sample's tokens that belong to no page: the instruction and EOS."""
         two, three = (self._length([(1, 1)] * count, [()] * count) for count in (2, 3))
         return 3 * two - 2 * three
 
@@ -61,7 +61,10 @@ class TokenCounter:
         return pages.with_columns(tokens=tokens)
 
     def shares(self, pages: PageTable) -> list[int]:
-        """What each page adds among others, where its views may differ, and with or without its links."""
+        """Return the tokens that each page adds to a sample of several pages.
+
+        A page's views may differ there. The larger count, with or without its links, is taken.
+        """
         frame, shares = self.frame, []
         for row in pages.rows():
             self.check(row)
@@ -72,7 +75,7 @@ class TokenCounter:
         return shares
 
     def too_long(self, pages: PageTable, max_tokens: int) -> Iterator[tuple[int, int]]:
-        """Each page that does not fit a sample even alone, with its length."""
+        """Yield the index and length of each page that does not fit a sample even alone."""
         prompt, shares = cache(lambda size: len(self.processor.prompt([size]))), pages.column("tokens")
         for numbers, found in pages.scan(["width", "height"]):
             sizes = list(zip(found["width"].to_pylist(), found["height"].to_pylist(), strict=True))

@@ -57,7 +57,7 @@ DIGESTED_AT_ONCE = 10_000  # pages
 
 
 class Draft:
-    """A data set that is being written into the folder `staging`, and that will lie in `out`."""
+    """A data set that is being written into the folder `staging`, and will be moved to `out`."""
 
     def __init__(self, out: Path, staging: Path, *, writes_card: bool = True) -> None:
         self.out, self.staging, self._writes_card = out, staging, writes_card
@@ -124,7 +124,10 @@ class Draft:
         return Path(os.path.relpath(part.path, self.out.resolve())).as_posix()
 
     def _replaced_manifest(self, manifest: dict[str, Any]) -> dict[str, str]:
-        """A run knows a version 2 set by its manifest's text, which a set of the same content inherits."""
+        """Return the manifest's `replaces` entry, if this set replaces one of version 2 with equal content.
+
+        A run identifies a version 2 set by its manifest's text, so the new set inherits that text.
+        """
         with suppress(InputError):
             old = read_manifest(self.out)
             if old["recipe"].get("separator") != manifest["recipe"].get("separator"):
@@ -191,12 +194,12 @@ def save_rows(out: Path, rows: Iterable[PageRow], samples: Mapping[str, Sequence
 
 
 def stream_rows(folder: Path) -> Iterator[PageRow]:
-    """The pages of a set as `page_row` gave them, ready to be stored again."""
+    """Iterate over a set's pages in the form that `page_row` gives, ready to be stored again."""
     return open_dataset(folder).pages.rows(image=True)
 
 
 def content_digest(pages: PageTable, samples: Mapping[str, SampleList]) -> str:
-    """A digest of the pages and samples, whichever files hold them."""
+    """Return a digest of the pages and samples, whichever files hold them."""
     digest, columns = sha256(), pages.index.select([*DESCRIPTION, *HASHES])
     for start in range(0, len(pages), DIGESTED_AT_ONCE):
         digest.update(repr(columns.slice(start, DIGESTED_AT_ONCE).to_pydict()).encode())
@@ -206,7 +209,10 @@ def content_digest(pages: PageTable, samples: Mapping[str, SampleList]) -> str:
 
 
 def _entry(path: str, part: Part) -> dict[str, Any]:
-    """A part of another set also has its absolute path, by which a set that is moved alone still finds it."""
+    """Describe a part for the list of files.
+
+    A part of another set also gets its absolute path, so that a set that is moved alone still finds it.
+    """
     entry = {
         "path": path,
         "rows": part.rows,
@@ -223,7 +229,7 @@ def _write_table(table: pa.Table, path: Path) -> None:
 
 
 def _is_as_stored(pages: PageTable) -> bool:
-    """Whether the rows of the parts, one after another, are exactly these pages."""
+    """Return whether the rows of the parts, one after another, are exactly these pages."""
     rows = np.arange(sum(part.rows for part in pages.parts))
     if not all(np.array_equal(pages.column(name), rows) for name in POINTERS):
         return False
@@ -232,7 +238,7 @@ def _is_as_stored(pages: PageTable) -> bool:
 
 
 def _listed_parts(out: Path) -> list[Part]:
-    """The parts of the set in `out`, if there is one of the current version."""
+    """Return the parts of the set in `out`, if there is one of the current version."""
     with suppress(InputError):
         return listed_parts(out)
     return []

@@ -1,4 +1,4 @@
-"""Files from Debian's packages, on any system. Nothing is installed, and no script of a package runs."""
+"""Fetch files from Debian's packages, on any system. Nothing is installed, and no package script runs."""
 
 import logging
 import shutil
@@ -64,7 +64,7 @@ class Package:
         return next((path for path in named if digest_files([path]) == self.sha256), None)
 
     def _from_mirror(self, folder: Path) -> Path | None:
-        """Ask the system's mirror, which is faster than the snapshots and may be all that is in reach."""
+        """Download from the system's mirror, which beats the snapshots and may be the only one in reach."""
         if not shutil.which("apt-get"):
             return None
         log.info("downloading %s with apt-get", self.name)
@@ -74,7 +74,7 @@ class Package:
 
 
 def _seek_data(file: BinaryIO) -> None:
-    """Move to the files of a package, which is an ar archive whose members have headers of 60 bytes."""
+    """Seek to a package's data.tar. A package is an ar archive, whose members have 60-byte headers."""
     file.seek(len("!<arch>\n"))
     while not (header := file.read(60)).startswith(b"data.tar"):
         size = int(header[48:58])

@@ -1,4 +1,4 @@
-"""A document as a record of MPDocBench's and MarathonDocBench's ground truth."""
+"""Write a document as a record of MPDocBench's and MarathonDocBench's ground truth."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import count, pairwise
@@ -23,7 +23,10 @@ _CONTENT = {"table": "html", "equation": "latex"}
 def official_record(
     name: str, pages: Sequence[Page], sizes: Sequence[tuple[int, int]], attributes: Mapping[str, str]
 ) -> dict[str, Any]:
-    """Its images are `images/<name>/page_<n>.png`. Blocks are numbered through the whole document."""
+    """Build a document's ground truth record, with blocks numbered through the whole document.
+
+    Its images are named `images/<name>/page_<n>.png`.
+    """
     placed = [(page, size, block) for page, size in zip(pages, sizes, strict=True) for block in page.blocks]
     body = {block.text for *_, block in placed if block.label not in FURNITURE}
     order, entries = count(1), []
@@ -67,12 +70,15 @@ def official_record(
 
 
 def _content(block: Block) -> str:
-    """Formulas are spelt as officially, since the scorers strip a newline inside the $$ but not a space."""
+    """Return a block's text, with formulas in the official spelling.
+
+    The scorers strip a newline inside the $$, but not a space.
+    """
     return f"$$\n{block.text.strip('$ ')}\n$$" if block.label == "equation" else block.text
 
 
 def _outline(blocks: Sequence[Block]) -> Iterator[dict[str, Any]]:
-    """Each block hangs from the last title above it."""
+    """Yield the relations that make each block a child of the last title above it."""
     open_titles: list[tuple[int, int]] = []  # level and id
     for anno_id, block in enumerate(blocks, start=1):
         if block.label == "title":

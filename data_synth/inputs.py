@@ -27,7 +27,7 @@ def find_files(inputs: Path | list[Path], out: Path) -> list[File]:
         seen.add(real)
         try:
             entries = sorted(path.iterdir(), key=lambda entry: (entry.is_dir(), natural_order(entry)))
-        except OSError:  # a file, or a folder that is closed to us, which reading it will report
+        except OSError:  # a file, or an unreadable folder, which is reported when it is read
             yield File(path, printable(name), named)
             return
         for entry in entries:
@@ -46,5 +46,5 @@ def _real(path: Path) -> str:
 
 
 def printable(text: object) -> str:
-    """A file's name may be in any encoding, and a data set holds only Unicode."""
+    """Escape what is not valid Unicode. A file's name may be in any encoding, but a data set's may not."""
     return str(text).encode(errors="backslashreplace").decode()

@@ -97,7 +97,7 @@ def deal(tokens: np.ndarray, joining: Joining, budget: int | None, rng: Random) 
 
 
 def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> list[list[Block]]:
-    """The blocks of a sample's pages. A link to a page that is not the neighbour in this sample is cut.
+    """Return the blocks of a sample's pages, cutting links to pages that are not neighbours in it.
 
     A model that never sees the next page cannot know that it is absent, so for it a block still `continues`.
     """
@@ -123,5 +123,5 @@ def sample_blocks(rows: Iterable[PageRow], *, sees_next_page: bool = True) -> li
 
 
 def link_kind(block: Block) -> str:
-    """The rest of a list item is plain text."""
+    """Return the kind of block that this one links to. The rest of a cut list item is plain text."""
     return "text" if block.label == "list_item" else block.label

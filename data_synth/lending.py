@@ -60,7 +60,7 @@ def _notes(parts: Iterable[Part], borrower: Path) -> dict[Path, dict[str, Any]]:
 
 
 def lent_parts(owner: Path) -> dict[str, str]:
-    """The parts that other sets may need, by their names in `owner`, each with the reason for keeping it."""
+    """Map the names of the parts that other sets may need to the reason for keeping each."""
     home, lent = owner.resolve(), dict[str, str]()
     neighbourhoods = {home.parent} if (owner / LENT).exists() else set()
     for path in sorted((owner / LENT).glob("[!.]*.json")):

@@ -25,7 +25,7 @@ from ucr.errors import InputError
 
 log = logging.getLogger(__name__)
 
-MAX_ANCESTORS = 50  # manifests that a derived set's own repeats
+MAX_ANCESTORS = 50  # the most ancestors' manifests that a derived set's manifest repeats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +59,7 @@ def run(given: Settings) -> int:
 
 
 def read_sets(folders: Sequence[Path], counter: TokenCounter, *, keeps_splits: bool) -> list[PageTable]:
-    """The pages of each set, with only those of its splits and token counts that still hold."""
+    """Read each set's pages, keeping only the splits and token counts that are still valid."""
     tables, identity = [], counter.identity
     for folder in folders:
         data = open_dataset(folder)
@@ -79,7 +79,7 @@ def read_sets(folders: Sequence[Path], counter: TokenCounter, *, keeps_splits: b
 
 
 def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
-    """All pages, and for each whether an earlier one is the same page with the same label.
+    """Concatenate the pages, and mask each that repeats an earlier page with the same label.
 
     Another printing or labelling of a document becomes an edition, which shares its split but no neighbours.
     """
@@ -114,12 +114,12 @@ def _merged(tables: Sequence[PageTable]) -> tuple[PageTable, np.ndarray]:
 
 
 def dropped_before(folder: Path) -> Iterator[Dropped]:
-    """What an input left out. A failure was its own run's, and does not set this one's exit code."""
+    """Read what an input set left out. Its failures do not count towards this run's exit code."""
     return (replace(dropped, failed=False) for dropped in read_dropped(folder / DROPPED))
 
 
 def find_sets(inputs: Path | list[Path], out: Path) -> list[Path]:
-    """Each input is a data set, or a folder of them. An earlier result in such a folder is no input."""
+    """Expand each input, a data set or a folder of them, skipping earlier results in such a folder."""
     folders = []
     for path in map(locate_dataset, inputs if isinstance(inputs, list) else [inputs]):
         inside = sorted(found.parent for found in path.glob(f"[!.]*/{MANIFEST}"))
@@ -147,7 +147,7 @@ def _check_shards(path: Path, folders: list[Path]) -> None:
 
 
 def origin(folders: Sequence[Path]) -> dict[str, Any]:
-    """The manifests of the inputs and of their ancestors, so that a set says where its labels came from.
+    """Collect the manifests of the inputs and their ancestors, which say where the labels came from.
 
     The list is flat and short. Sets that differ only in their shard or inputs appear once, with a count.
     """

@@ -46,6 +46,6 @@ class GroundTruth(BaseModel):
     extra: _Extra | None = None
 
     def links(self, kind: str) -> tuple[tuple[RegionId, RegionId], ...]:
-        """The source and the target of each relation of this kind."""
+        """Return the source and the target of each relation of this kind."""
         relations = self.extra.relation if self.extra else []
         return tuple((x.source_anno_id, x.target_anno_id) for x in relations if x.relation_type == kind)

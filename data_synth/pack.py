@@ -1,4 +1,4 @@
-"""`+recipe=pack`: a copy of a data set that holds exactly its own pages, for publishing or moving alone."""
+"""`+recipe=pack` copies a data set into one that stores exactly its own pages, to publish or move alone."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +52,7 @@ def run(settings: Settings) -> int:
 def _without_leaks(
     pages: PageTable, samples: dict[str, SampleList]
 ) -> tuple[PageTable, dict[str, SampleList]]:
-    """Version 2 could have an image in both splits. A page that is on the wrong side leaves its sample."""
+    """Remove from the samples any page in the wrong split. Version 2 could have an image in both splits."""
     held_out, in_eval = settle(pages, pages.column("held_out"), is_drawn=False)
     is_misplaced = {"train": held_out | in_eval, "eval": ~in_eval}
     kept = {split: found.without(is_misplaced[split][found.pages]) for split, found in samples.items()}

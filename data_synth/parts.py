@@ -1,4 +1,4 @@
-"""Writing pages into parts. A part is named after its bytes, so a name never stands for other pages."""
+"""Write pages into parts: Parquet files named by their hash, so a name never stands for other pages."""
 
 import io
 import re
@@ -50,7 +50,10 @@ def write_parts(rows: Iterable[PageRow], folder: Path, *, images: bool = True) -
 
 
 def _writer(sink: "_HashingSink", schema: pa.Schema) -> pq.ParquetWriter:
-    """`Part.image` relies on a group's images being one data page, without a dictionary or compression."""
+    """Open a Parquet writer that stores a row group's images as one raw data page.
+
+    `Part.image` relies on that page having no dictionary and no compression.
+    """
     empty = io.BytesIO()
     pq.write_table(schema.empty_table(), empty)
     leaves = [column.path for column in pq.read_metadata(empty).schema]

@@ -27,7 +27,7 @@ class Dropped:
 
 
 def read_dropped(path: Path) -> Iterator[Dropped]:
-    """A set that has no such file dropped nothing."""
+    """Read a set's list of dropped items. A set without that file dropped nothing."""
     if path.exists():
         with path.open(encoding="utf-8") as lines:
             for number, line in enumerate(lines, start=1):
@@ -48,9 +48,10 @@ def page_row(
     tags: Sequence[str] = (),
     encoded: bytes | None = None,
 ) -> PageRow:
-    """Pages of one `document` share a split, and are neighbours if their `number`s are.
+    """Build a page's data set row.
 
-    The image is stored as PNG, unless `encoded` holds a file of exactly these pixels, such as its JPEG.
+    Pages of one `document` share a split, and are neighbours if their `number`s are consecutive. The image is
+    stored as PNG, unless `encoded` holds a file of exactly these pixels, such as its JPEG.
     """
     if encoded is None:
         png = io.BytesIO()

@@ -15,19 +15,19 @@ MAX_RELATED = 4  # different documents that move together; with more, `eval` wou
 
 
 class Splits(NamedTuple):
-    """Both are [pages]. They differ only for an image that documents of both splits have."""
+    """Two masks [pages], which differ only for an image that documents of both splits have."""
 
     held_out: np.ndarray  # whether the page's document is in `eval`
     in_eval: np.ndarray  # whether its image is
 
 
 def is_held_out(document: str, seed: int, eval_share: float) -> bool:
-    """It depends on nothing but the document and the seed, so shards and later, larger sets agree."""
+    """Draw whether a document is held out, from its name and the seed alone, so that all sets agree."""
     return Random(f"split/{seed}/{document}").random() < eval_share
 
 
 def draw_held_out(pages: PageTable, seed: int, eval_share: float) -> np.ndarray:
-    """[pages] Whether each page's document is drawn for `eval`."""
+    """Return a mask [pages] of the pages whose document is drawn for `eval`."""
     if not eval_share:
         return np.zeros(len(pages), bool)
     document, names = _documents(pages)
@@ -35,10 +35,11 @@ def draw_held_out(pages: PageTable, seed: int, eval_share: float) -> np.ndarray:
 
 
 def settle(pages: PageTable, wanted: np.ndarray, *, is_drawn: bool) -> Splits:
-    """Turn a wish for each page into splits that share no image.
+    """Turn a mask of the pages `wanted` for `eval` into splits that share no image.
 
-    Copies of a document, and documents that have a page in common, go together. They follow the first
-    one if the wishes were drawn, which keeps the share of `eval`, and otherwise any that is held out.
+    Copies of a document, and documents that have a page in common, go together. If the mask was drawn at
+    random they follow the first of them, which keeps the share of `eval`. Otherwise they follow any that is
+    held out.
     """
     if not wanted.any():
         return Splits(wanted, wanted)
@@ -65,7 +66,7 @@ def _documents(pages: PageTable) -> tuple[np.ndarray, pa.Array]:
 def _same_images(
     document: np.ndarray, image: np.ndarray, hashes: np.ndarray, is_blank: np.ndarray
 ) -> np.ndarray:
-    """[pages] A number that documents share if they have the same images, blank pages aside."""
+    """Return an id [pages] that documents share if they have the same images, blank pages aside."""
     documents, images = _distinct_pairs(document, image)
     counts = ~is_blank[images] | ~_any(documents, ~is_blank[images])[documents]
     sums = np.zeros(document.max() + 1, np.int64)
@@ -74,11 +75,11 @@ def _same_images(
 
 
 def _related(images: np.ndarray, contents: np.ndarray, count: int) -> np.ndarray:
-    """[count] A number that contents share if images connect them. The pairs are sorted by image."""
+    """Return an id [count] that contents share if images connect them. The pairs are sorted by image."""
     links = np.flatnonzero(np.diff(images) == 0)
     if not len(links):
         return np.arange(count)
-    from scipy.sparse import coo_array, csgraph  # not above, since few sets need it and it is slow to import
+    from scipy.sparse import coo_array, csgraph  # imported here, as it is slow and few sets need it
 
     graph = coo_array((np.ones(len(links)), (contents[links], contents[links + 1])), (count, count))
     component = csgraph.connected_components(graph, directed=False)[1]
@@ -91,5 +92,5 @@ def _distinct_pairs(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _any(group: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """[groups] Whether any member of each group is flagged."""
+    """Return a mask [groups] of the groups that have a flagged member."""
     return np.bincount(group, weights=flags) > 0

@@ -68,7 +68,7 @@ def synthesise(recipe: Recipe, out: Path, workers: int = 0) -> int:
 
 
 def seeded_document(printing: Printing, seed: int, document: tuple[int, int]) -> Iterator[PageRow | Dropped]:
-    """Its name seeds it, and no benchmark's name begins so, which keeps their texts apart."""
+    """Yield a seeded document's rows. No benchmark's name begins like its seed, so their texts differ."""
     index, pages = document
     name = f"typeset/{printing.style}/{seed}/{index}"
     if printing.style == "nano":

@@ -47,7 +47,10 @@ def run(given: Settings) -> int:
 
 
 def _without_copies_of_eval(draft: Draft, pages: PageTable) -> PageTable:
-    """Settle the splits before duplicates go, so that the copy that stays of a held-out image is held out."""
+    """Settle the splits, and drop the training pages that copy a held-out image.
+
+    This comes before the removal of duplicates, so that the surviving copy is the held-out one.
+    """
     held_out, in_eval = settle(pages, pages.column("held_out"), is_drawn=False)
     is_copy = in_eval & ~held_out
     draft.drop(Dropped(x.as_py(), "copy of a held-out page") for x in pages.index["source"].filter(is_copy))
@@ -56,7 +59,7 @@ def _without_copies_of_eval(draft: Draft, pages: PageTable) -> PageTable:
 
 def _curate(draft: Draft, pages: PageTable, judge: Judge, scratch: Path) -> tuple[PageTable, dict[str, str]]:
     """Return the pages that are kept, and what each step did. Only labels that have changed are stored."""
-    shutil.rmtree(scratch, ignore_errors=True)  # of a run that was killed
+    shutil.rmtree(scratch, ignore_errors=True)  # left by a run that was killed
     try:
         with (make_folder(scratch) / "edits").open("w+", encoding="utf-8") as edits:
             ledger = Ledger(pages, edits)
@@ -65,4 +68,4 @@ def _curate(draft: Draft, pages: PageTable, judge: Judge, scratch: Path) -> tupl
             return ledger.result(draft.store(ledger.new_labels(), images=False)), curation.summary
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-        remove_if_empty(scratch.parent)  # it stays if it holds readings
+        remove_if_empty(scratch.parent)  # it stays if it holds cached labels

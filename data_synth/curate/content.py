@@ -1,4 +1,4 @@
-"""What a label says, apart from how a labeller happens to spell it."""
+"""The content of a label, regardless of how a labeller happens to spell it."""
 
 import html
 import unicodedata
@@ -10,7 +10,7 @@ from ucr.document.tables import TAG
 
 
 def plain(blocks: Iterable[Block]) -> str:
-    """The body in reading order, without table markup and white space."""
+    """Return the body text in reading order, without table markup and white space."""
     texts = (
         html.unescape(TAG.sub("", block.text)) if block.label == "table" else block.text
         for block in blocks
@@ -20,13 +20,13 @@ def plain(blocks: Iterable[Block]) -> str:
 
 
 def kind(blocks: Sequence[Block]) -> str:
-    """The rarest sort of content on a page."""
+    """Return the rarest kind of content on a page: equation, table, figure or prose."""
     labels = {"figure" if block.label in FIGURES else block.label for block in blocks}
     return next((label for label in ("equation", "table", "figure") if label in labels), "prose")
 
 
 def script(text: str) -> str:
-    """That of most letters, as Unicode names it: LATIN, CJK, CYRILLIC and so on."""
+    """Return the script of most of the letters, as Unicode names it: LATIN, CJK, CYRILLIC and so on."""
     letters = filter(str.isalpha, text[:: len(text) // 100 + 1])
     scripts = [unicodedata.name(letter, "").partition(" ")[0] for letter in letters]
     return max(scripts, key=scripts.count, default="")

@@ -1,4 +1,4 @@
-"""How far two labels of one page are apart, by measures like OmniDocBench's."""
+"""Measure how far apart two labels of one page are, with metrics like OmniDocBench's."""
 
 from collections.abc import Iterator, Sequence
 
@@ -16,9 +16,9 @@ Part = tuple[float, int]  # a distance from 0 to 1, and the characters that it s
 
 
 def disagreement(one: Sequence[Block], other: Sequence[Block]) -> float:
-    """From 0 to 1: the edit distances of the text and of the equations, and 1 - TEDS of each table.
+    """Return a distance from 0 to 1, from the edit distances of text and equations and each table's TEDS.
 
-    They are weighted by length, so that one small equation does not decide a page of prose.
+    The parts are weighted by length, so that one small equation does not decide a page of prose.
     """
     parts = [_edit(_prose(one), _prose(other)), _edit(_latex(one), _latex(other)), *_tables(one, other)]
     return sum(distance * size for distance, size in parts) / max(sum(size for _, size in parts), 1)
@@ -37,7 +37,7 @@ def _latex(blocks: Sequence[Block]) -> str:
 
 
 def _tables(*labels: Sequence[Block]) -> Iterator[Part]:
-    """Tables are paired by their text. One that has no partner counts as wholly wrong."""
+    """Pair the tables by their text and yield each distance. An unpaired table counts as wholly wrong."""
     tables = [[block for block in blocks if block.label == "table"] for blocks in labels]
     texts = [[plain([table]) for table in side] for side in tables]
     pairs = linear_sum_assignment(cdist(texts[0], texts[1], scorer=Levenshtein.normalized_distance))
@@ -49,7 +49,7 @@ def _tables(*labels: Sequence[Block]) -> Iterator[Part]:
 
 
 def _skeleton(html: str) -> str:
-    """Without `thead`, `th`, styles and white space, in which labellers have their own habits."""
+    """Strip a table of `thead`, `th`, styles and white space, in which labellers have their own habits."""
     rows = [
         [Cell("".join(cell.html.split()), False, cell.colspan, cell.rowspan) for cell in row.cells]
         for row in read_table(html).rows

@@ -1,4 +1,4 @@
-"""Near-duplicates: pages that say and look the same. Locality-sensitive hashes find the candidates."""
+"""Find near-duplicates: pages with the same text and look. Locality-sensitive hashing finds candidates."""
 
 import sqlite3
 from functools import cache
@@ -36,7 +36,7 @@ def fingerprint(encoded: bytes, text: str, look: Look) -> Fingerprint:
 
 
 def resemblance(page: Fingerprint, other: Fingerprint, max_edit: float) -> str | None:
-    """Why the two are duplicates, if they are."""
+    """Return why the two pages are duplicates, or None if they are not."""
     if page.file == other.file:
         return "the same image"
     correlation = float(page.thumbnail.astype(np.float32) @ other.thumbnail.astype(np.float32))
@@ -59,7 +59,7 @@ class Originals:
         """)
 
     def admit(self, source: str, page: Fingerprint) -> str | None:
-        """Keep the page, or say which earlier one it repeats."""
+        """Keep the page and return None, or else describe the earlier page that it repeats."""
         bands = [page.file, *page.bands]
         query = "SELECT page FROM bucket WHERE band = ? ORDER BY page DESC LIMIT ?"
         for row in sorted({row for band in bands for (row,) in self._db.execute(query, (band, BUCKET))}):
@@ -79,7 +79,7 @@ class Originals:
 
 
 def _min_hash(text: str) -> np.ndarray:
-    """[BANDS, ROWS], or no band for a text that is shorter than a shingle."""
+    """Return the text's MinHash signature [BANDS, ROWS], which is empty if it is shorter than a shingle."""
     if len(text) < SHINGLE:
         return np.zeros((0, ROWS))
     codes = np.frombuffer(text.encode("utf-32-le"), np.uint32).astype(np.uint64)

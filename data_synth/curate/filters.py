@@ -79,7 +79,7 @@ def garbled_text(blocks: Sequence[Block], look: Look) -> str | None:
 
 
 def repetition_loop(blocks: Sequence[Block], look: Look) -> str | None:
-    """Tables and dotted leaders repeat honestly."""
+    """Detect a block that ends in a loop. Tables and dotted leaders are exempt, as they really repeat."""
     for number, block in enumerate(blocks, start=1):
         backwards = "".join(filter(str.isalnum, block.text[-4 * LOOP_LENGTH :]))[::-1]
         period = period_at(backwards, 0, LOOP_LENGTH - LOOP_PERIOD, LOOP_PERIOD)
@@ -115,7 +115,7 @@ def broken_equation(blocks: Sequence[Block], look: Look) -> str | None:
 
 
 def backward_order(blocks: Sequence[Block], look: Look) -> str | None:
-    """A step back leads up inside one column. Newspapers take a few."""
+    """Detect too many paragraphs that step back up within one column. Newspapers have a few."""
     steps = list(pairwise(block.box for block in blocks if block.box and block.label == "text"))
     back = sum(
         b[3] <= a[1] + SLACK and min(a[2], b[2]) - max(a[0], b[0]) > 0.8 * max(a[2] - a[0], b[2] - b[0])
@@ -143,7 +143,7 @@ FILTERS: dict[str, Callable[[Sequence[Block], Look], str | None]] = {
 
 
 def _region(box: Box | None, look: Look) -> tuple[slice, slice]:
-    """A block without a box may be anywhere."""
+    """Return the slices of the ink that a box covers. A block without a box covers the whole page."""
     left, top, right, bottom = box or (0, 0, GRID, GRID)
     height, width = look.ink.shape
     edges = to_pixels((left - SLACK, top - SLACK, right + SLACK, bottom + SLACK), (width, height))

@@ -1,4 +1,4 @@
-"""Grading one page, and relabelling it if it is hard or fails a filter. It runs in worker processes."""
+"""Grade one page, and relabel it if it is hard or fails a filter. This runs in worker processes."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,7 +77,10 @@ class Judge:
         return "hard" if worst > self.settings.hard_edge else "medium"
 
     def _tries(self, row: PageRow) -> Iterator[tuple[CachedLabeller, int]]:
-        """Each relabeller on the page as it is, then each on the next view, but never what made the label."""
+        """Yield the relabellers and views to try, skipping the pair that made the label.
+
+        Each relabeller first sees the page as it is, and then each sees the next view.
+        """
         tries = product(range(len(VIEWS)), self.relabellers)
         new = ((reader, view) for view, reader in tries if view or reader.shown != row["labeller"])
         return islice(new, self.settings.tries)
@@ -91,7 +94,10 @@ class Judge:
     def _is_quibble(
         self, label: Sequence[Block], reader: CachedLabeller, reading: Labels, others: Readings
     ) -> bool:
-        """Two views can share a mistake. So a labeller alone overrules only a label that it finds far off."""
+        """Return whether a new label is near the old one and has no other labeller's support.
+
+        Two views can share a mistake, so a labeller alone overrules only a label that it finds far off.
+        """
         independent = {key: other for key, other in others.items() if key[0] != reader}
         near = disagreement(label, reading.blocks) <= self.settings.hard_edge
         return near and not self._is_backed(reading.blocks, independent)

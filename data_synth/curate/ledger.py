@@ -73,7 +73,7 @@ class Ledger:
                 self._loose[row["document"], row["number"] + step].add(end)
 
     def new_labels(self) -> Iterator[PageRow]:
-        """The kept pages that were relabelled, or that lost a link to a page that was."""
+        """Yield the kept pages that were relabelled, or that lost a link to a page that was."""
         is_relabelled = self._outcome == self._codes["relabelled"]
         documents = pa.array({document for document, _ in self._loose}, pa.string())
         may_be_cut = pc.is_in(self._table.index["document"], documents).to_numpy()
@@ -88,7 +88,7 @@ class Ledger:
                 yield row | {"tags": self._tags(index, row["tags"])}
 
     def result(self, new_labels: PageTable) -> PageTable:
-        """The kept pages with their new tags, and with `new_labels` as they were stored."""
+        """Return the kept pages with their new tags, pointing to the stored `new_labels`."""
         kept = np.flatnonzero(self.kept)
         pages, tags, kind = self._table.take(kept), [], PAGE_INDEX.field("tags").type
         for start in range(0, len(kept), TAGGED_AT_ONCE):

@@ -8,7 +8,7 @@ from data_synth.join import link_kind, sample_blocks
 from ucr.document import Block
 from ucr.document.boxes import iou
 
-SIDES = {"appends": -1, "continues": 1}  # and the way to the page that holds the other end
+SIDES = {"appends": -1, "continues": 1}  # each with the offset of the page that holds the link's other end
 
 
 class End(NamedTuple):
@@ -17,7 +17,7 @@ class End(NamedTuple):
 
 
 def page_links(blocks: Sequence[Block]) -> Iterator[tuple[End, int]]:
-    """The links that leave the page, each with the index of its block."""
+    """Yield the links that leave the page, each with the index of its block."""
     for index, (block, alone) in enumerate(zip(blocks, _alone(blocks), strict=True)):
         for side in SIDES:
             if getattr(block, side) and not getattr(alone, side):
@@ -25,7 +25,7 @@ def page_links(blocks: Sequence[Block]) -> Iterator[tuple[End, int]]:
 
 
 def carry_links(old: Sequence[Block], new: Sequence[Block]) -> list[Block]:
-    """`new` with the links of `old`, each on the block of its type that is in the same place."""
+    """Return `new` with the links of `old`, each on the block of the same kind in the same place."""
     blocks = _alone(new)
     for (side, label), index in page_links(old):
         kin = [place for place, block in enumerate(blocks) if link_kind(block) == label]
@@ -39,7 +39,7 @@ def carry_links(old: Sequence[Block], new: Sequence[Block]) -> list[Block]:
 
 
 def lost_links(old: Sequence[Block], new: Sequence[Block]) -> Iterator[tuple[int, End]]:
-    """The ends that now lead nowhere: each on the page before (-1) or the next (1)."""
+    """Yield the link ends that now lead nowhere, each with its page's offset: -1 or 1."""
     for side, label in {end for end, _ in page_links(old)} - {end for end, _ in page_links(new)}:
         yield SIDES[side], End("continues" if side == "appends" else "appends", label)
 

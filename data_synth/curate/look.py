@@ -27,12 +27,15 @@ class Look:
         return bool(self.ink.mean() < MIN_INK)
 
     def thumbnail(self) -> np.ndarray:
-        """[THUMBNAIL ** 2] with mean 0 and length 1, so that a dot product is a correlation."""
+        """Return a thumbnail [THUMBNAIL ** 2] of mean 0 and norm 1, so a dot product is a correlation."""
         cells = _shrink(self._tone, THUMBNAIL, THUMBNAIL)
         return _unit(cells - cells.mean())
 
     def features(self) -> np.ndarray:
-        """[FEATURES]: the place, columns, amount and direction of the ink, its colour, the page's shape."""
+        """Return a vector [FEATURES] for clustering.
+
+        It describes the ink's place, columns, amount, direction and colour, and the page's shape.
+        """
         ink, rgb = self.ink.astype(np.float32), np.asarray(self._image.reduce(4)).T
         colour = np.mean(rgb.max(axis=0) - rgb.min(axis=0) > INK)
         shape = np.log2(self._image.width / self._image.height)

@@ -1,4 +1,4 @@
-"""Labellers whose every reading is kept on disk, so that an interrupted run resumes."""
+"""Labellers whose outputs are all cached on disk, so that an interrupted run can resume."""
 
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -25,7 +25,10 @@ class CachedLabeller:
 
     @classmethod
     def find(cls, key: str, name: str, options: Options, work: Path) -> Self:
-        """A wrong name fails here, before any page is read. Other weights under a name get another cache."""
+        """Look up a labeller, so that a wrong name fails before any page is read.
+
+        Other weights under the same name get another cache.
+        """
         if options.device:  # one key serves both, and PaddleOCR calls gpu what PyTorch calls cuda
             spellings = ("cuda", "gpu") if name in PIPELINES else ("gpu", "cuda")
             options = replace(options, device=options.device.replace(*spellings))

@@ -14,7 +14,7 @@ FITTED = 10_000  # pages that the centres are fitted to
 
 
 def cluster(features: BinaryIO, pages: int, clusters: int | None, seed: int) -> np.ndarray:
-    """k-means over a file of float32 [pages, FEATURES]. Returns each page's cluster; 0 is the largest."""
+    """Run k-means on a file of float32 [pages, FEATURES]. Return each page's cluster; 0 is the largest."""
 
     def chunks() -> Iterator[np.ndarray]:
         features.seek(0)
@@ -32,7 +32,7 @@ def cluster(features: BinaryIO, pages: int, clusters: int | None, seed: int) -> 
 
 
 def draw(rows: np.ndarray, levels: Sequence[np.ndarray], count: int) -> np.ndarray:
-    """`count` of the `rows`, the earlier ones first.
+    """Draw `count` of the `rows`, preferring the earlier ones.
 
     Each of the `levels` gives every page a group. The count is shared evenly among the groups of the first,
     each share among those of the second, and so on. What a small group cannot fill goes to the others.
@@ -47,7 +47,7 @@ def draw(rows: np.ndarray, levels: Sequence[np.ndarray], count: int) -> np.ndarr
 
 
 def trim(rows: np.ndarray, levels: Sequence[np.ndarray], max_skew: float) -> np.ndarray:
-    """The `rows` without what any combination of groups holds beyond `max_skew` times the mean."""
+    """Cut each combination of groups down to `max_skew` times the mean size, and return the rows left."""
     groups = _groups(rows, levels)
     return np.concatenate([group[: ceil(max_skew * len(rows) / len(groups))] for group in groups])
 

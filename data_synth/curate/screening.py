@@ -1,4 +1,4 @@
-"""All that is learnt of a page without a model. It runs in worker processes."""
+"""Screen a page with all the checks that need no model. This runs in worker processes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,11 +18,11 @@ class Screened(NamedTuple):
     row: PageRow  # without its image and blocks
     spared: bool
     fault: Fault | None
-    fingerprint: Fingerprint | None  # None if the page is nobody's duplicate
+    fingerprint: Fingerprint | None  # None if the page is exempt from the removal of duplicates
     features: np.ndarray
     kind: str  # of its content, or the tag for which it is spared
     script: str
-    goes_on: bool  # with an item from the page before
+    goes_on: bool  # whether it continues an item from the page before
 
 
 def screen(settings: Settings, rows: Sequence[PageRow]) -> list[Screened | Dropped]:

@@ -75,14 +75,17 @@ class Settings(merge.Settings, Execution, Options):
         return [name for name in FILTERS if name not in skipped]
 
     def disagreement(self, row: PageRow) -> Fault | None:
-        """A label that was tagged as disagreeing with its page is treated like one that fails a filter."""
+        """Return a fault for a label tagged as disagreeing with its page, as if it had failed a filter."""
         if self.keep_disagreeing or DISAGREES not in row["tags"]:
             return None
         reasons = [tag.partition(":")[2].strip() for tag in row["tags"] if tag.startswith(f"{DISAGREES}:")]
         return Fault("label disagrees with the page", "; ".join(reasons))
 
     def spares(self, row: PageRow) -> str | None:
-        """The tag that protects a page. Labellers also tag turned pages, but their labels need checking."""
+        """Return the tag that exempts a page from the filters, if any.
+
+        `rotated` counts only for exact labellers. Others set it too, but their labels need checking.
+        """
         if self.disagreement(row):
             return None
         tags = [tag for tag in row["tags"] if tag != "rotated" or row["labeller"] in self.exact_labellers]
@@ -96,6 +99,6 @@ class Settings(merge.Settings, Execution, Options):
         return Options(model_files=self.model_files, engine=self.engine, device=self.device)
 
     def names(self, key: str) -> list[str]:
-        """A key that names models takes one or a list."""
+        """Return the value of a key that takes one model name or several, as a list."""
         value = getattr(self, key) or []
         return [value] if isinstance(value, str) else list(dict.fromkeys(value))

@@ -31,7 +31,7 @@ T = TypeVar("T")
 
 CHUNK = 8  # pages that a worker screens at a time
 SLURM_CHUNK = 50  # pages that a task's worker reads at a time
-FEW_PAGES = 200  # that are screened sooner than workers start
+FEW_PAGES = 200  # up to so many pages, screening is quicker than starting workers
 
 
 class Curation:
@@ -78,7 +78,8 @@ class Curation:
                     counts["repeat an earlier page"] += 1
                     yield Dropped(row["source"], "near-duplicate", why)
                 else:
-                    # Pages that share a cut item share their luck, or a draw would leave few of those whole.
+                    # Pages that share a cut item share their priority, or a draw would leave few such items
+                    # whole.
                     if not (page.goes_on and last == (row["document"], row["number"] - 1)):
                         priority = rng.random()
                     last = row["document"], row["number"]
@@ -108,7 +109,7 @@ class Curation:
             workers = self._workers(cores() if light else 1)
             if settings.executor == "slurm":
                 self._read_on_slurm(wanted, settings if light else replace(settings, workers=workers))
-                workers = self._workers(cores())  # no model is loaded for a reading that is kept
+                workers = self._workers(cores())  # no model is loaded for a cached label
             verdicts = in_order(judge, (row for _, row in ledger.rows(wanted)), min(workers, pages), _crashed)
             for verdict, (index, row) in zip(
                 _tracked(verdicts, "reading", pages), ledger.rows(wanted, image=False), strict=True
@@ -134,7 +135,7 @@ class Curation:
             self._say("relabelling", "left out; it needs a stronger labeller, as relabellers=NAME")
 
     def _read_on_slurm(self, wanted: np.ndarray, settings: Settings) -> None:
-        """Tasks judge the pages and keep every reading, so that the verdicts then take no model."""
+        """Judge the pages in Slurm tasks, which cache every label, so the verdicts then need no model."""
         steps, chunks = Steps(settings), self.ledger.chunks(wanted, min(SLURM_CHUNK, settings.task_pages))
         steps.map("reading on Slurm", "pages", chunks, partial(_read, self.judge), _nothing, size=len)
         steps.forget()

@@ -23,7 +23,7 @@ class View:
         return ImageOps.expand(image, (round(width * self.margin), round(height * self.margin)), "white")
 
     def restore(self, blocks: Sequence[Block]) -> tuple[Block, ...]:
-        """Blocks that were found in the view, with their boxes on the page."""
+        """Map the boxes of blocks that were found in the view back onto the page."""
 
         def back(value: int) -> int:
             return min(max(round(value * (1 + 2 * self.margin) - GRID * self.margin), 0), GRID)

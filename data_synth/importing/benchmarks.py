@@ -48,7 +48,7 @@ _MAX_LEVEL = 6
 
 
 class _Region(Region):
-    """Unlike the scorer, a label needs every box."""
+    """A region whose box is required, since a label needs it though the scorer does not."""
 
     category_type: Category
     poly: list[Pixel] = Field(min_length=8, max_length=8)
@@ -98,7 +98,7 @@ def _stated_size(info: PageInfo, index: int) -> tuple[float, float] | None:
 
 
 def _page_file(record: Record, info: PageInfo, index: int) -> Path:
-    """The page's image, or else the document's PDF."""
+    """Locate the page's image, or else the document's PDF."""
     assert info.images_list
     try:  # every document has a page_1.jpg, so the folder must agree too
         return record.locate(f"page_info.images_list[{index}]", info.images_list[index], keep=2)
@@ -114,7 +114,10 @@ def _is_masked(region: _Region) -> bool:
 
 
 def _place(truth: _Truth) -> list[_Placed]:
-    """In reading order. What has none, such as a page number, goes above or below the rest, as it stands."""
+    """Convert the regions to blocks, sorted in reading order.
+
+    A block without an order, such as a page number, goes above or below the rest, according to its place.
+    """
     placed, images = [], truth.page_info.images_list
     for index, region in enumerate(truth.layout_dets):
         page = region.page_id if images else 1
@@ -158,7 +161,7 @@ def _block(region: _Region, key: str) -> Block | None:
 
 
 def _link(placed: list[_Placed], truth: _Truth) -> list[_Placed]:
-    """`truncated` relations become links, and a title's depth in the outline its level."""
+    """Turn `truncated` relations into links, and each title's depth in the outline into its level."""
     blocks, known = [part.block for part in placed], {region.anno_id for region in truth.layout_dets}
     places = {part.region.anno_id: index for index, part in enumerate(placed)}
     parents: dict[object, object] = {}

@@ -1,4 +1,4 @@
-"""Sorting the records into documents, and giving each page its number. No image is decoded for this."""
+"""Sort the records into documents, and number their pages. No image is decoded for this."""
 
 import re
 from collections import Counter
@@ -38,10 +38,10 @@ class Entry(NamedTuple):
 
 
 class Document(NamedTuple):
-    """The unit of work. What could not be read is a unit too, which has only `dropped`."""
+    """The unit of work. Records that could not be read form a unit too, which has only `dropped`."""
 
     name: str | None  # None: it is known by the content of its files
-    edition: str  # after the name, where that has other pages or other labels too
+    edition: str  # a suffix for the name, if other pages or labels share that name
     entries: tuple[Entry, ...]
     dropped: tuple[Dropped, ...] = ()
 
@@ -93,7 +93,7 @@ class _Sorter:
             self._bad = ""
 
     def _skip(self, dropped: Dropped, record: Record | None = None) -> None:
-        """A bad record was a page too, so those around it are no neighbours."""
+        """Drop a bad record. It still counts as a page, so the pages around it are not neighbours."""
         self._dropped.append(dropped)
         if dropped.reason == UNREADABLE:
             return
@@ -118,7 +118,7 @@ class _Sorter:
         )
 
     def _place(self, address: Address, draft: Draft) -> tuple[_Volume, int | None]:
-        """Make it the last page of its document. Return that, and which page of its file it is."""
+        """Append a page to its document. Return the document, and the page's number in its file."""
         page = self._page_in_file(draft)
         volume = self._volume_of(draft, address.file.path)
         volume.last = draft.page or (volume.last + 1 if draft.document else page or 1)
@@ -142,7 +142,10 @@ class _Sorter:
         raise InputError(f"page is missing, and cannot be counted past {before}; correct that, or add page")
 
     def _volume_of(self, draft: Draft, labels: Path) -> _Volume:
-        """Two documents may have one name. Their files lie apart, or they have other images for a page."""
+        """Find or create the document that a page belongs to.
+
+        Two documents may share a name, if their files lie apart or they have different images for a page.
+        """
         if not (name := draft.document):
             if draft.path not in self._by_file:
                 self._by_file[draft.path] = self._new_volume(None, labels)
@@ -170,7 +173,7 @@ class _Sorter:
         return [Document(None, "", (), tuple(self._dropped))] * bool(self._dropped) + documents
 
     def _bind_books(self) -> None:
-        """Numbered scans are one document, as they are when they are labelled."""
+        """Merge each series of numbered scans into one document, as labelling does."""
         for book in scanned_books(path for path in self._by_file if not _is_paged(path)):
             parts = [self._by_file[path] for path in book]
             entries = []
@@ -180,7 +183,7 @@ class _Sorter:
             parts[0].entries = entries
 
     def _readings(self, volume: _Volume) -> Iterator[Document]:
-        """A page that has labels from several tools is in as many editions of the document."""
+        """Yield a document's editions. A page with labels from several tools is in that many of them."""
         readings: dict[int, list[Entry]] = {}
         seen: set[tuple[int, str]] = set()
         times: Counter[int] = Counter()
@@ -199,7 +202,7 @@ class _Sorter:
 
 
 def _full(path: Path) -> Path:
-    """A file that is a link keeps its own name, which says what it is and where it belongs."""
+    """Resolve a file's folder but keep its name, which for a symlink still says what the file is."""
     return path.parent.resolve() / path.name
 
 
@@ -208,19 +211,22 @@ def _counted(draft: Draft) -> tuple[str | None, str, Path]:
 
 
 def _is_paged(path: Path) -> bool:
-    """Whether it is a PDF, or a TIFF of several pages."""
+    """Return whether the file is a PDF, or a TIFF of several pages."""
     suffix = path.suffix.lower()
     if suffix not in (".tif", ".tiff"):
         return suffix == ".pdf"
     try:
-        with path.open("rb") as file, TiffImageFile(file) as image:  # which decodes nothing
+        with path.open("rb") as file, TiffImageFile(file) as image:  # this decodes nothing
             return image.is_animated and len(open_pages(path, None, DPI)) > 1
-    except (InputError, *DAMAGED):  # which is reported when its page is read
+    except (InputError, *DAMAGED):  # reported later, when its page is read
         return False
 
 
 def _page_numbers(book: list[Path], parts: list[_Volume]) -> list[int]:
-    """Those that the records give, or else with the gaps of the files' names: p1 and p5 are no neighbours."""
+    """Return the records' own page numbers, or else number the pages with the gaps of their file names.
+
+    So p1 and p5 do not become neighbours.
+    """
     given = [max(part.paths) for part in parts]
     if len(set(given)) == len(given):
         return given

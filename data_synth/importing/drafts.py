@@ -1,4 +1,4 @@
-"""What every format makes of a record: its pages, checked, with their images not yet decoded."""
+"""The common form of every format's records: validated pages whose images are not yet decoded."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,8 +16,8 @@ class Draft(NamedTuple):
     labeller: str
     document: str | None = None  # the name that the record gives it
     page: int | None = None  # in the file, or if that has only one, in the document
-    is_counted: bool = False  # without `page`, it is the one after the last, and not the file's only one
+    is_counted: bool = False  # without `page`, it is the page after the last one, not the file's only page
     is_machine_made: bool = False
     tables: tuple[int, ...] = ()  # PaddleOCR-VL's ids of its tables
-    moved_to: tuple[int, ...] = ()  # those of the tables on other pages to which rows of it were moved
+    moved_to: tuple[int, ...] = ()  # the ids of the tables on other pages to which its rows were moved
     named_labeller: str = ""  # the record's own field. Each labeller's pages of a file are counted apart.

@@ -1,4 +1,4 @@
-"""Telling a record's format from its fields."""
+"""Detect a record's format from its fields."""
 
 from data_synth.importing import benchmarks, markdown, paddle
 from data_synth.importing.drafts import Draft
@@ -8,7 +8,7 @@ from ucr.errors import InputError
 
 
 def drafts_of(record: Record) -> list[Draft | Dropped]:
-    """One item for each page of the record, or one that says why the whole of it is invalid."""
+    """Return an item for each page of the record, or a single one that says why the record is invalid."""
     if isinstance(record.value, dict) and isinstance(record.value.get("res"), dict):
         record = record._replace(value=record.value["res"])
     keys = record.value.keys() if isinstance(record.value, dict) else set()

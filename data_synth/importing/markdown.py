@@ -48,7 +48,7 @@ def drafts(record: Record) -> Iterator[Draft]:
 
 
 def without_labels(record: Record) -> Draft | None:
-    """The page of an invalid record, if its other fields still say which that is."""
+    """Return the page of an invalid record, if its other fields still identify it."""
     if not (isinstance(record.value, dict) and "image" in record.value):
         return None
     fields = {key: value for key, value in record.value.items() if key in _Page.model_fields}

@@ -1,4 +1,4 @@
-"""What `save_to_json` of PP-OCR, PP-StructureV3 or PaddleOCR-VL wrote."""
+"""Import what `save_to_json` of PP-OCR, PP-StructureV3 or PaddleOCR-VL wrote."""
 
 from collections.abc import Iterator
 from pathlib import PureWindowsPath

@@ -1,4 +1,4 @@
-"""The records of a JSON or JSONL file, and errors that name the file, the record and the field."""
+"""Read the records of a JSON or JSONL file, with errors that name the file, the record and the field."""
 
 import json
 from collections.abc import Iterator
@@ -41,7 +41,7 @@ class Record(NamedTuple):
     images: Path | None  # the folder that the user named
 
     def locate(self, field: str, written: str, keep: int | None = None) -> Path:
-        """The file that `field` names. If it has moved, `keep` is how many of its last parts must agree."""
+        """Find the file that `field` names. If it has moved, its last `keep` path parts must agree."""
         parts = PurePosixPath(written.strip().replace("\\", "/")).parts
         home = self.address.file.path.parent
         roots = [self.images] if self.images else [home, home / "images"]
@@ -63,7 +63,7 @@ def refuse(place: str, problem: object, reason: str = "invalid record") -> Dropp
 
 
 def read_records(file: File, images: Path | None) -> Iterator[Record | Dropped]:
-    """JSONL is read a line at a time. A JSON file is one record, or a list of them."""
+    """Yield a file's records. JSONL is read line by line, and JSON holds one record or a list of them."""
     empty = True
     try:
         for address, text in _texts(file):
@@ -143,7 +143,7 @@ def _lines(file: File, text: TextIOWrapper) -> Iterator[tuple[Address, str]]:
 
 
 def _bare(line: str) -> str:
-    """Files that were joined with `cat` have a byte order mark wherever one began."""
+    """Strip a line of white space and byte order marks, which files joined with `cat` have in the middle."""
     return line.lstrip("\ufeff").strip()
 
 
@@ -164,7 +164,7 @@ def check(schema: type[M], value: Any) -> M:
 
 
 def _undecodable(value: Any) -> str | None:
-    """The first field that holds bytes of another encoding."""
+    """Return the name of the first field that holds bytes of another encoding."""
     pending = [("", value)]
     while pending:
         field, value = pending.pop()

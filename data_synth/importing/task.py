@@ -114,11 +114,11 @@ def _has_text_layer(page: InputPage) -> bool:
 
 
 def _content_name(document: Document) -> str:
-    """Copies of the same files are one document, wherever they lie."""
+    """Name a document by its files' content, so that copies are one document wherever they lie."""
     contents = []
     for path in dict.fromkeys(entry.path for entry in document.entries):
         try:
             contents.append(content_id(path))
-        except InputError:  # which is reported when its page is read
+        except InputError:  # reported later, when its page is read
             continue
     return contents[0] if len(contents) == 1 else sha256("".join(contents).encode()).hexdigest()[:16]

@@ -21,7 +21,10 @@ REPORT_SECONDS = 2
 
 @dataclass(frozen=True)
 class Board:
-    """The folder is also datatrove's `logging_dir`. It holds pickles, so nobody else may write to it."""
+    """A folder of tasks and their progress, which is also datatrove's `logging_dir`.
+
+    It holds pickles, so nobody else may write to it.
+    """
 
     folder: Path
 

@@ -21,12 +21,12 @@ from ucr.dataset.parts import Part
 from ucr.dataset.stored import Dataset
 from ucr.store.files import remove_if_empty
 
-DOCUMENT_PAGES = 20  # that a unit is taken to have, if the recipe gives no estimate
+DOCUMENT_PAGES = 20  # the pages assumed for a unit, if the recipe gives no estimate
 
 
 @contextmanager
 def launch(settings: Job) -> Iterator["Launch"]:
-    """Lock `out`. The set that the block finishes takes its place there when the block ends."""
+    """Lock `out` and yield a launch, whose data set replaces the one in `out` when the block ends."""
     out, private = settings.out, private_path(settings.out)
     with new_remote_set(out, private_folder(private)) if is_remote(out) else new_set(out) as draft:
         job = Launch(settings, draft)
@@ -82,6 +82,6 @@ class Launch(Steps):
         return int(self.draft.failed)
 
     def tidy(self) -> None:
-        """Once all tasks have ended, no later launch can use the records of other tasks."""
+        """Once all tasks have ended, remove the task records that no later launch can use."""
         if self._parts is not None:
             self.forget(keep_own=bool(self._parts))

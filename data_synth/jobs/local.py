@@ -51,12 +51,12 @@ def run_here(stage: Stage, tasks: Sequence[Task], workers: int, show: Callable[[
 
 
 class Executor(LocalPipelineExecutor):
-    """It replaces a worker that is killed, for which the pool of its base class would wait forever."""
+    """A local executor that replaces a killed worker, for which the base class would wait forever."""
 
     def run(self, watch: Callable[[], None] = lambda: None) -> None:
-        """With one worker, the tasks run in this process. Otherwise `watch` is called twice a second.
+        """Run the tasks, in this process if there is one worker, and otherwise calling `watch` regularly.
 
-        A task whose process dies stays incomplete.
+        `watch` is called twice a second. A task whose process dies stays incomplete.
         """
         if self.workers == 1:
             self._take_tasks()
@@ -87,7 +87,7 @@ class Executor(LocalPipelineExecutor):
         self._take_tasks()
 
     def _take_tasks(self) -> None:
-        """A task belongs to the worker that creates its file, so no lock is held by one that is killed."""
+        """Claim and run tasks. Creating a task's file claims it, so a killed worker holds no lock."""
         for rank in self.get_incomplete_ranks():
             try:
                 Path(self.logging_dir.path, f"taken-{rank}").touch(exist_ok=False)

@@ -57,7 +57,7 @@ def parts_of(folder: Path, outcome: Outcome) -> list[Part]:
 
 
 def is_intact(folder: Path, task: Task, outcome: Outcome) -> bool:
-    """Whether a finished task's parts, and the files that it read, are as they were."""
+    """Return whether a finished task's parts, and the files that it read, are unchanged."""
     finished = task.record.stat().st_mtime
     for part in parts_of(folder, outcome):
         if not part.path.exists() or (status := part.path.stat()).st_size != part.size:

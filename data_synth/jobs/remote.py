@@ -17,7 +17,10 @@ from ucr.store.files import lock_folder
 
 @contextmanager
 def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
-    """Like `new_set`. Object stores have no locks, so this one is in `private` and binds only its user."""
+    """Do what `new_set` does, for a set at a URL.
+
+    Object stores have no locks, so the lock is in `private` and only binds this user.
+    """
     with lock_folder(private, shown=out), TemporaryDirectory(prefix="ucr-") as scratch:
         _check(out)
         card, ours = out / CARD, out / WORK / CARD
@@ -26,7 +29,7 @@ def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
         yield (draft := Draft(out, staging, writes_card=not has_users_card))
 
         refresh(out / PARTS)
-        # The manifest goes first and comes last, so that nobody opens a mix of two sets.
+        # The manifest is removed first and uploaded last, so that nobody opens a mix of two sets.
         for path in [out / MANIFEST, *(out / SAMPLES / f"{split}.parquet" for split in SPLITS)]:
             path.unlink(missing_ok=True)
         if not has_users_card:

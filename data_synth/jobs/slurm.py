@@ -58,7 +58,7 @@ def run_on_slurm(
 
 
 def running_jobs(folder: Path) -> list[str]:
-    """Return the jobs of this folder that are queued or running. If Slurm does not answer, that is all."""
+    """Return this folder's queued or running jobs. If Slurm does not answer, return all of its jobs."""
     if not (submitted := _submitted(folder)) or not shutil.which("squeue"):
         return []
     command = ["squeue", "--noheader", "--all", "--format=%F", f"--user={getpass.getuser()}"]
@@ -80,7 +80,7 @@ def _submitted(folder: Path) -> list[str]:
 
 
 def _note_job(folder: Path, sbatch_output: str) -> str:
-    """The ids are on disk so that a later launch sees jobs that have outlived this one."""
+    """Record and return a job's id, so that a later launch sees jobs that have outlived this one."""
     job = next(word for word in sbatch_output.splitlines()[-1].split() if word.isdigit())
     with (folder / JOB_IDS).open("a") as file:
         print(job, file=file)
@@ -108,7 +108,7 @@ class Executor(SlurmPipelineExecutor):
         )
 
     def submit(self) -> None:
-        """Unlike `run`, this also submits from inside a job array."""
+        """Submit the job array. Unlike `run`, this also works from inside a job array."""
         try:
             self.launch_job()
         except FileNotFoundError:
@@ -117,7 +117,7 @@ class Executor(SlurmPipelineExecutor):
             raise InputError("sbatch refused the job, as it says above; check the keys under slurm") from None
 
     def get_launch_file_contents(self, sbatch_args: dict[str, Any], run_script: str) -> str:
-        """Tasks run in the Python of the launch, whether or not its environment is activated."""
+        """Write the batch script, which runs the launch's own Python whether or not that is activated."""
         given = {
             key: value and shlex.quote(str(value)) for key, value in sbatch_args.items() if value is not None
         }
@@ -126,4 +126,4 @@ class Executor(SlurmPipelineExecutor):
         return super().get_launch_file_contents(given, shlex.join(command))
 
     def launch_merge_stats(self) -> None:
-        """The tasks keep no statistics, so no job is needed to merge them."""
+        """Do nothing, since the tasks keep no statistics to merge."""

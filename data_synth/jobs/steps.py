@@ -31,7 +31,7 @@ LOG_SECONDS = 300
 
 
 class Steps:
-    """The records of the tasks are kept in `OUT/.work`. The caller holds the lock on `out`."""
+    """Runs a job's steps, keeping the tasks' records in `OUT/.work`. The caller holds the lock on `out`."""
 
     def __init__(self, settings: Execution) -> None:
         self.settings, self._records = settings, settings.out / WORK / TASKS
@@ -78,7 +78,7 @@ class Steps:
         is_intact: Callable[[Task, Outcome], bool] = lambda *_: True,
         is_light: bool = False,
     ) -> Iterator[Outcome]:
-        """Run the tasks that have not finished. A failure may have been passing, so it is tried again."""
+        """Run the unfinished tasks. A failed task is tried again, as its failure may have been transient."""
         self._planned |= {task.record.name for task in tasks}
         left = [x for x in tasks if not (done := x.outcome()) or done["failed"] or not is_intact(x, done)]
         for task in left:
@@ -109,7 +109,7 @@ class Steps:
 
 @contextmanager
 def _progress(stage: Stage, total: int, before: int) -> Iterator[Callable[[int], None]]:
-    """Yield a function that takes how much this launch has done. A log gets lines, as it shows no bar."""
+    """Yield a function that reports this launch's progress, as a bar or, in a log, as lines."""
     logged = time.monotonic()
     with progress_bar() as bar:
         row = bar.add_task(stage.title, total=total, completed=before, note=stage.unit_name)
@@ -137,6 +137,6 @@ def _outcome(task: Task) -> Outcome:
 
 
 def private_path(out: Path) -> Path:
-    """A folder for `out` in the user's own cache, since `out` itself may be open to others."""
+    """Return a folder for this job in the user's own cache, since `out` may be open to others."""
     place = str(out) if is_remote(out) else str(out.resolve())
     return user_cache_path("ucr") / "jobs" / sha256(place.encode(errors="replace")).hexdigest()[:16]

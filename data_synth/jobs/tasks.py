@@ -1,4 +1,4 @@
-"""A task is some units of work whose outcome is stored as one. It is what is resumed, and run again."""
+"""Tasks: groups of units of work whose outcome is stored as one. A job resumes and retries by task."""
 
 import hashlib
 import io
@@ -44,7 +44,7 @@ class Stage:
 class Task:
     units: Sequence[Any]
     sizes: Sequence[int]  # of the units, for the progress bar
-    record: Path  # of its outcome; the name follows from all that decides that
+    record: Path  # the file of its outcome, named by a hash of all that determines it
 
     @property
     def size(self) -> int:
@@ -107,7 +107,7 @@ def fingerprint(value: object) -> str:
 
 
 class _Stamper(pickle.Pickler):
-    """It serves to walk any value. Nothing that it writes is ever loaded."""
+    """A pickler that only walks a value for hashing. Nothing that it writes is ever loaded."""
 
     state: Callable[[Path], list[str]]
 
@@ -120,8 +120,8 @@ class _Stamper(pickle.Pickler):
 
 
 def _state(path: Path) -> list[str]:
-    """A folder counts only by its name, since it may hold `out`."""
-    with suppress(OSError):  # it is closed to us, which reading it will report
+    """Return a file's path and stamp. A folder counts only by its name, since it may hold `out`."""
+    with suppress(OSError):  # it is unreadable, which is reported when it is read
         if path.is_file():
             return [str(path), stamp(path)]
     return [path.name]
@@ -129,7 +129,7 @@ def _state(path: Path) -> list[str]:
 
 @cache
 def _code_digest() -> str:
-    """Another version of ucr may make other rows, and a checkout changes without a new version number."""
+    """Hash ucr's source. Other code may make other rows, and a checkout changes without a new version."""
     digest = hashlib.sha256()
     for package in (data_synth, ucr):
         for path in sorted(Path(package.__path__[0]).rglob("*")):

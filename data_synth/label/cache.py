@@ -13,7 +13,7 @@ from ucr.store.files import read_json, writing
 
 @dataclass(frozen=True)
 class LabelCache:
-    """The folder belongs to one labeller. A page's `key` is a relative path that follows from its content."""
+    """One labeller's cached labels. A page's `key` is a relative path derived from its content."""
 
     folder: Path
 
@@ -23,7 +23,7 @@ class LabelCache:
         return sum(key in kept for key in keys)
 
     def read(self, key: str) -> Labels | None:
-        """None if the entry is absent or damaged."""
+        """Return a page's cached labels, or None if the entry is absent or damaged."""
         try:
             kept = read_json(self._path(key))
             tags, error, labeller = (

@@ -11,7 +11,7 @@ from ucr.evidence.pose import Pose
 
 # What a labeller says of its own work, by a tag, counts as a reason too.
 _ADMITTED = {"doubtful": "the labeller is unsure of the text", "formulas as text": FORMULA_AS_TEXT}
-_NO_WITNESS = ("ppocr", "auto", "text")  # on a scan, the check's OCR would only repeat their reading
+_NO_WITNESS = ("ppocr", "auto", "text")  # on a scan, the check's OCR would only repeat their output
 
 
 def checked(labels: Labels, page: InputPage, labeller: str = "", *, ocr: bool = True) -> Labels:
@@ -41,6 +41,6 @@ def _evidence(labels: Labels, page: InputPage, ocr: bool) -> Evidence:
 
 
 def _is_sideways(labels: Labels) -> bool:
-    """Ink shows the size of its type only if the lines run across. Which way is up does not matter."""
+    """Return whether the text runs up or down. Ink shows the size of type only if the lines run across."""
     boxes = [block.box for block in labels.blocks if block.box and block.text]
     return "rotated" in labels.tags and 2 * sum(x[3] - x[1] > x[2] - x[0] for x in boxes) > len(boxes)

@@ -1,4 +1,4 @@
-"""Other tools' boxes and content, in the forms that blocks have."""
+"""Convert other tools' labels and content to the forms that blocks have."""
 
 import re
 from typing import Annotated
@@ -23,6 +23,6 @@ def equation(text: str) -> str:
 
 
 def plain_table(html: str) -> str:
-    """Rows, cells, spans and text, without wrappers, styles or images. What is not HTML stays as it is."""
+    """Reduce a table to its rows, cells, spans and text. Anything that is not HTML is left as it is."""
     table = read_table(html)
     return plain_html(table) if table.rows else html.strip()

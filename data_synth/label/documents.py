@@ -63,13 +63,13 @@ def form_documents(
 
 
 def _without_volumes(group: Surveyed) -> list[Surveyed]:
-    """In a series such as fax1.tif and fax2.tif, a file of several pages is a document by itself."""
+    """Split off the files of several pages. In a series such as fax1.tif, each is a document by itself."""
     volumes: list[Surveyed] = [[x] for x in group if isinstance(x, Survey) and x.pages > 1]
     return [[x for x in group if isinstance(x, Dropped) or x.pages == 1], *volumes]
 
 
 def _drop_copied_files(documents: list[Surveyed]) -> None:
-    """Books come first, so that a loose copy of a page does not take that page from its book."""
+    """Mark repeated files as copies. Books go first, so that a loose copy does not take a book's page."""
     first: dict[str, str] = {}
     for parts in sorted(documents, key=lambda parts: len(parts) == 1):
         for place, part in enumerate(parts):

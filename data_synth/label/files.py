@@ -1,4 +1,4 @@
-"""Users' files as page rows."""
+"""Open users' files, and turn their pages into rows of a data set."""
 
 import atexit
 from functools import lru_cache
@@ -38,7 +38,7 @@ atexit.register(_open_pages.cache_clear)  # or PDFium complains of documents tha
 
 
 def content_id(path: Path) -> str:
-    """Copies of a file are one document, whatever their names."""
+    """Return a digest of the file, so that copies are one document whatever their names."""
     try:
         with path.open("rb") as file:
             return file_digest(file, "sha256").hexdigest()[:16]
@@ -49,7 +49,7 @@ def content_id(path: Path) -> str:
 def file_row(
     path: Path, image: Image.Image, labels: Labels, source: str, labeller: str, document: str, number: int
 ) -> PageRow:
-    """The row of a page that was read from `path`."""
+    """Build the data set row of a page that was read from `path`."""
     tags = labels.tags if labels.blocks else (*labels.tags, "blank")
     return page_row(
         image,
@@ -64,7 +64,10 @@ def file_row(
 
 
 def _jpeg(path: Path) -> bytes | None:
-    """A JPEG is stored as it is if every reader shows it alike, since as PNG it would grow several times."""
+    """Return a JPEG's bytes if every reader shows it alike, and otherwise None.
+
+    Such a file is stored as it is, since as PNG it would grow several times.
+    """
     try:
         with path.open("rb") as file, Image.open(file, formats=["JPEG"]) as image:
             plain = image.mode in ("RGB", "L") and image.getexif().get(ExifTags.Base.Orientation, 1) == 1

@@ -27,7 +27,7 @@ from ucr.model.unlimited.vendor import Defaults
 if TYPE_CHECKING:
     from ucr.convert.choice import ModelChoice
 
-RULE_BASED = ("auto", "text", *paddle.PIPELINES)  # the labellers that are none of ucr's models
+RULE_BASED = ("auto", "text", *paddle.PIPELINES)  # the labellers that are not ucr's models
 # Raising one of these keeps a resumed run from mixing labels that were made in the old way with new ones.
 _RULES_REVISION, _MODEL_REVISION = 2, 1
 
@@ -39,7 +39,7 @@ class Labeller:
     read: Callable[[Sequence[InputPage]], Iterator[tuple[int, Labels]]]
 
     def __call__(self, image: Image) -> tuple[Block, ...]:
-        """Raises InputError if it cannot finish the page."""
+        """Label one image, and raise InputError if the labeller cannot finish the page."""
         ((_, labels),) = self.read([InputPage(Pages.of([image]), 0)])
         if labels.error:
             raise InputError(labels.error)
@@ -48,7 +48,7 @@ class Labeller:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """For a labeller that is one of ucr's models."""
+    """The options of a labeller that is one of ucr's models."""
 
     dtype: str | None = None
     feature_cache: Path | None = None
@@ -74,14 +74,14 @@ def load_labeller(
         return Labeller(
             paddle.describe(name, options), partial(one_by_one, lambda page: pipeline(page.image))
         )
-    from data_synth.label.with_model import ModelLabeller  # it imports torch
+    from data_synth.label.with_model import ModelLabeller  # imported here, because it imports torch
 
     tables = load_labeller(model.tables, replace(options, device=None)) if model.tables else None
     return Labeller(_shown(name), ModelLabeller(_choice(name, options, model), model.feature_cache, tables))
 
 
 def _by_page(options: Options, page: InputPage) -> Labels:
-    """The text layer where it is right and whole, and else PP-OCR, which is loaded only then."""
+    """Label a page from its text layer if that is right and complete, or else load and run PP-OCR."""
     try:
         return text.label(page)._replace(labeller=text.NAME)
     except text.NoTextError as error:
@@ -100,12 +100,12 @@ def _describe(name: str, options: Options) -> str:
 
 
 def takes_one_core(name: str, options: Options) -> bool:
-    """Any other labeller uses every core or the GPU by itself."""
+    """Return whether the labeller uses one core. Any other uses every core or the GPU by itself."""
     return name == "text" or (name in ("auto", "ppocr") and options.device in (None, "cpu"))
 
 
 def _choice(name: str, options: Options, model: ModelOptions) -> "ModelChoice":
-    from ucr.convert.choice import ModelChoice  # it imports torch
+    from ucr.convert.choice import ModelChoice  # imported here, as it imports torch
 
     asked = {key: getattr(model, key) for key in ("dtype", "server", "timeout", "prompt", "dialect")}
     return ModelChoice(model=name, device=options.device, **asked)
@@ -114,7 +114,7 @@ def _choice(name: str, options: Options, model: ModelOptions) -> "ModelChoice":
 def identify(
     name: str, options: Options, work: Path, model: ModelOptions = ModelOptions()
 ) -> tuple[str, str]:
-    """Without loading it: a labeller's name, and a key that changes whenever its labels may.
+    """Return a labeller's name and a key that changes whenever its labels may, without loading it.
 
     The key names the labeller's caches in `work`.
     """

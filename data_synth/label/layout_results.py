@@ -1,4 +1,4 @@
-"""The results of PP-StructureV3 and PaddleOCR-VL as blocks, whether just computed or read from a file."""
+"""Convert the results of PP-StructureV3 and PaddleOCR-VL to blocks, whether fresh or read from a file."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -67,7 +67,7 @@ class _Lines(BaseModel):
 
 
 class LayoutResult(PaddleResult):
-    """Blocks, whose reading order is that of the list."""
+    """A layout pipeline's result for one page, whose blocks are listed in reading order."""
 
     parsing_res_list: list[_Region]
     overall_ocr_res: _Lines = _Lines()
@@ -78,7 +78,7 @@ class LayoutResult(PaddleResult):
     @model_validator(mode="before")
     @classmethod
     def _first_page(cls, value: Any) -> Any:
-        """concatenate_pages makes a list of this, even for one page."""
+        """Unwrap `doc_preprocessor_res`, which concatenate_pages makes a list even for one page."""
         if isinstance(value, dict) and isinstance(pages := value.get("doc_preprocessor_res"), list) and pages:
             return value | {"doc_preprocessor_res": pages[0]}
         return value
@@ -98,7 +98,7 @@ class LayoutResult(PaddleResult):
         return tuple(table.global_block_id for table in tables if table.global_block_id is not None)
 
     def moved_to(self) -> tuple[int, ...]:
-        """The tables of earlier pages to which restructure_pages moved rows of this one."""
+        """Return the ids of the earlier pages' tables to which restructure_pages moved this page's rows."""
         ids = ((region.global_block_id, region.global_group_id) for region in self.parsing_res_list)
         return tuple(group for own, group in ids if group is not None and own not in (None, group))
 
@@ -177,7 +177,10 @@ def _rejoined(text: str, lines: Sequence[str], compounds: Container[str]) -> str
 
 
 def _next_line(text: str, lines: Sequence[tuple[str, str]]) -> tuple[int, tuple[str, str]] | None:
-    """Where the first line in `text` ends, and which it is. A line is given without and with its hyphen."""
+    """Return where the first line in `text` ends, and which of `lines` it is.
+
+    Each line is given as a pair: without its final hyphen, and with it.
+    """
     for line in lines:
         if text.startswith(line[0]):
             rest = text[len(line[0]) :]

@@ -1,4 +1,4 @@
-"""Links for paragraphs and tables that a column or a page break cut, where the labels have none."""
+"""Add links to paragraphs and tables that a column or page break cut, where the labels have none."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -14,7 +14,10 @@ _LONG = 120  # letters; no label, byline or line of a list is as long
 
 
 def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
-    """`merges` joins neighbours. Halves with a figure between them are linked as across pages."""
+    """Link the paragraphs that a column break cut.
+
+    Adjacent halves get `merges`. Halves with a figure between them are linked as across pages.
+    """
     linked, last = list(blocks), None
     for index, block in enumerate(blocks):
         if last is not None and is_next_column(blocks[last].box, block.box) and _is_cut(blocks[last], block):
@@ -29,7 +32,7 @@ def link_columns(blocks: Sequence[Block]) -> tuple[Block, ...]:
 
 
 def link_pages(items: Iterable[PageRow | Dropped]) -> Iterator[PageRow | Dropped]:
-    """Links each page to the next, if that follows it in the document. It holds one page back."""
+    """Link each page to the next, if that follows it in the document. One page is held back for this."""
     held: PageRow | None = None
     for item in items:
         if held is not None:

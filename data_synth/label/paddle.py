@@ -60,7 +60,7 @@ def _layout_pipeline(paddleocr: Any, name: str, options: Options) -> Any:
 
 
 def _use_folder(config: dict[str, Any], folder: Path) -> None:
-    """Every stage gets a path, so that a missing model is an error and not a download."""
+    """Point every stage at a model in `folder`, so that a missing one is an error and not a download."""
     if name := config.get("model_name"):
         paths = [
             folder / f"{name.removesuffix('-0.9B')}{end}" for end in ("", "_infer", "_onnx", "_safetensors")
@@ -72,7 +72,7 @@ def _use_folder(config: dict[str, Any], folder: Path) -> None:
 
 
 def _recognise(pipeline: Any, image: Image, corners: np.ndarray) -> str:
-    """`corners` is [4, 2], clockwise from the top left."""
+    """Recognise the text within `corners` [4, 2], which run clockwise from the top left."""
     (result,) = pipeline.paddlex_pipeline.text_rec_model([pipelines.bgr(line_image(image, corners))])
     return result["rec_text"]
 
@@ -82,7 +82,10 @@ def _read_layout(pipeline: Any, image: Image) -> Labels:
 
 
 def _read_lines(pipeline: Any, image: Image) -> Labels:
-    """PP-OCR reads lines that run right or down. For the other two ways, the page is turned over."""
+    """Label a page with PP-OCR, trying it upside down if it is illegible.
+
+    PP-OCR only reads lines that run right or down.
+    """
     recognise = partial(_recognise, pipeline)
     first = LineResult.model_validate(pipelines.predict(pipeline, image)).rereading(recognise)
     if not first.is_legible():

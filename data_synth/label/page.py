@@ -18,7 +18,7 @@ _proven: WeakKeyDictionary[Pages, set[Shape]] = WeakKeyDictionary()  # the fonts
 
 @dataclass(frozen=True, eq=False)
 class InputPage:
-    """Open a file once for all of its pages, since what is learned about it is kept with `pages`."""
+    """One page of an open file. Open a file once for all its pages, as caches are keyed by `pages`."""
 
     pages: Pages  # the whole file
     index: int  # from 0
@@ -29,7 +29,7 @@ class InputPage:
 
     @cached_property
     def image(self) -> Image:
-        """Raises InputError if the page is damaged."""
+        """The page's image. A damaged page raises InputError."""
         return self.source.render()
 
     @cached_property
@@ -43,5 +43,5 @@ class InputPage:
 
 
 def witness() -> Ocr | None:
-    """The check's own OCR. It takes one core, since pages are shared out among processes."""
+    """Load the check's own OCR. It takes one core, since pages are divided among processes."""
     return load_ocr(None, 1)

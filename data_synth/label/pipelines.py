@@ -35,7 +35,7 @@ class Options:
 
 
 def release(purpose: str) -> str:
-    """PaddleOCR's name and version. `purpose` is what needs it, for the error."""
+    """Return PaddleOCR's name and version. If it is missing, the error says that `purpose` needs it."""
     try:
         return f"PaddleOCR {metadata.version('paddleocr')}"
     except metadata.PackageNotFoundError:

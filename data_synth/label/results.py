@@ -1,4 +1,4 @@
-"""What PaddleOCR's results share, and PP-OCR's lines as blocks, whether just computed or read from a file."""
+"""The schema that PaddleOCR's results share, and the conversion of PP-OCR's lines to blocks."""
 
 import re
 from abc import abstractmethod
@@ -37,7 +37,7 @@ class Labels(NamedTuple):
 
 
 def turn_back(labels: Labels, turn: int) -> Labels:
-    """From the page that was turned anticlockwise by `turn` degrees, to the page as it is stored."""
+    """Map labels from a page rotated anticlockwise by `turn` degrees back to the page as it is stored."""
     blocks = tuple(replace(block, box=block.box and turn_box(block.box, -turn)) for block in labels.blocks)
     return Labels(blocks, tuple(dict.fromkeys([*labels.tags, "rotated"])) if turn % 360 else labels.tags)
 
@@ -73,7 +73,7 @@ class PaddleResult(BaseModel):
 
 
 class LineResult(PaddleResult):
-    """Plain PP-OCR: lines of text, in no useful order."""
+    """Plain PP-OCR's result: lines of text, in no useful order."""
 
     rec_texts: list[str]
     rec_scores: list[FiniteFloat]
@@ -82,7 +82,7 @@ class LineResult(PaddleResult):
     _recognise: Callable[[Image, np.ndarray], str] | None = None
 
     def rereading(self, recognise: Callable[[Image, np.ndarray], str]) -> Self:
-        """With a way to read the text within four corners, the parts of a line that is cut are exact."""
+        """Attach a function that reads the text within four corners, so that split lines are exact."""
         self._recognise = recognise
         return self
 
@@ -102,11 +102,11 @@ class LineResult(PaddleResult):
         return float(np.average(self.rec_scores, weights=self._lengths())) if self.rec_texts else 1.0
 
     def _sides(self) -> np.ndarray:
-        """[lines, 2]: the width and height of each."""
+        """Return each line's width and height [lines, 2]."""
         return np.ptp(np.array(self.rec_polys).reshape(-1, 4, 2), axis=1).clip(min=1)
 
     def _lengths(self) -> np.ndarray:
-        """[lines]: about how many letters each has room for, since an illegible line may have no text."""
+        """Estimate each line's letters [lines] from its shape, since an illegible line may have no text."""
         return 2 * self._sides().max(axis=1) / self._sides().min(axis=1)
 
     def _labels(self, image: Image, aligned: bool) -> Labels:

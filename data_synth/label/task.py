@@ -148,7 +148,7 @@ def _shard(settings: Settings) -> tuple[list[list[File]], list[File]]:
 
 
 def _batches(documents: list[list[PageJob]], settings: Settings) -> Iterator[list[PageJob]]:
-    """Short documents share a batch. A long one starts a new batch, so that a task can start with it."""
+    """Batch the pages. Short documents share a batch, and a long one starts a new one, as a task may."""
     servers = len((settings.server or "").split(","))
     size = 1 if settings.labeller in RULE_BASED else _MODEL_BATCH * servers
     batch: list[PageJob] = []

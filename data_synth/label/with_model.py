@@ -22,7 +22,7 @@ SAME_TABLE = 0.6  # two boxes' intersection over their union, from which they ho
 
 
 class ModelLabeller:
-    """`tables` is a second labeller, for the tables that the model finds and leaves empty."""
+    """Labels pages with a model. `tables` is a second labeller, for tables that the model leaves empty."""
 
     def __init__(
         self,
@@ -34,7 +34,8 @@ class ModelLabeller:
         self.reader, self._tables = Reader(model, decoding=Decoding(feature_cache=feature_cache)), tables
 
     def __call__(self, pages: Sequence[InputPage]) -> Iterator[tuple[int, Labels]]:
-        documents = (Pages.of([page.image], [page.source.text()]) for page in pages)  # the text is a draft
+        # the text layer serves as a draft
+        documents = (Pages.of([page.image], [page.source.text()]) for page in pages)
         for index, reading in self.reader.as_completed(documents):
             try:
                 yield index, self._labels(reading.document().pages[0], pages[index].image)

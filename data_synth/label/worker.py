@@ -57,7 +57,7 @@ class Worker:
     model: ModelOptions = field(default_factory=ModelOptions)
 
     def label(self, jobs: Sequence[PageJob]) -> list[PageRow | Dropped]:
-        """Those that are not in the cache are labelled in one batch."""
+        """Return the pages' rows. Pages that are not in the cache are labelled in one batch."""
         found: dict[PageJob, Labels | Dropped | None] = {}
         shown = {}
         for job in jobs:
@@ -86,7 +86,7 @@ class Worker:
         return rows
 
     def crashed(self, jobs: Sequence[PageJob]) -> list[PageRow | Dropped]:
-        """After a batch has killed its process, each page gets one of its own, so only the cause is lost."""
+        """Retry a batch that killed its process one page at a time, so that only the culprit is lost."""
         if len(jobs) == 1:
             return [Dropped(jobs[0].source, "not labelled", _DIED, failed=True)]
         return [
@@ -109,7 +109,7 @@ def file_crashed(file: File) -> list[Dropped]:
 
 @contextmanager
 def sharing_password(password: str | None) -> Iterator[None]:
-    """Workers and Slurm's tasks inherit the environment, whereas their arguments are written to disk."""
+    """Pass the password to workers and Slurm tasks in the environment, as arguments are written to disk."""
     if password:
         os.environ[_PASSWORD] = password
     try:
@@ -123,7 +123,7 @@ def _password() -> str | None:
 
 
 def _open(file: Survey, dpi: int) -> Pages:
-    """The labels are cached under the file's content, so they must not be those of a newer file."""
+    """Open a surveyed file, refusing one that has changed since, as labels are cached under its content."""
     if stamp(file.file.path) != file.version:
         raise InputError("the file has changed since the run began; run the command again")
     return open_pages(file.file.path, _password(), dpi)

@@ -1,4 +1,4 @@
-"""The pages that typst sets: those of a real work, and generated A4 ones."""
+"""Typeset the suite's pages with typst: those of a real work, and generated A4 ones."""
 
 import logging
 import re
@@ -39,7 +39,10 @@ def print_a4(seed: str, pages: int) -> Printed:
 
 
 def _first_exact(volumes: Iterator[Volume], pages: int | None, title: str) -> tuple[Volume, list[Sheet]]:
-    """A data set can drop a page that fails the typesetter's check. A whole document has to be set anew."""
+    """Return the first volume whose pages all pass the typesetter's check, with those pages.
+
+    A data set can drop a page that fails, but a whole document has to be typeset again.
+    """
     for volume in islice(volumes, ATTEMPTS):
         sheets = list(islice(volume, pages))
         if not (problems := [sheet.problem for sheet in sheets if sheet.problem]):
@@ -50,7 +53,7 @@ def _first_exact(volumes: Iterator[Volume], pages: int | None, title: str) -> tu
 
 
 def _read_items(work: Work, folder: Path) -> Iterator[Item]:
-    """The title and the credit, and then the chapters, whose headings all come under that title."""
+    """Yield the title, the credit and then the chapters, whose headings all move under that title."""
     yield Item("title", plain(work.title), level=1)
     yield Item(
         "text", plain(f"{work.credit}. Licence: {work.licence}. Adapted from {work.source['package']}.")

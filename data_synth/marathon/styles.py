@@ -22,12 +22,12 @@ class Printed(NamedTuple):
 
 
 def kind_of(style: str) -> str:
-    """The words by which results name a suite of this style."""
+    """Return the words by which results name a suite of this style."""
     return "real works" if style == "works" else f"generated, {style} pages"
 
 
 def style_for(model: str) -> Style:
-    """Real works, unless the model's view is as small as a nano page. Then, what it was last trained on."""
+    """Choose a model's default style: real works, or for a nano model the style it was last trained on."""
     folder = locate(model, weights=False)
     fields = read_json(folder / (ADAPTER_MANIFEST if is_adapter(folder) else "config.json"))
     views = fields.get("config", fields).get("views")
@@ -55,14 +55,14 @@ def print_nano(seed: str, pages: int) -> Printed:
 
 
 def without_links(sheet: Any, style: Style) -> Any:
-    """The sheet, as if no break cut any of its items."""
+    """Return the sheet as if no page break cut any of its items."""
     if style == "nano":
         return replace(sheet, pieces=[x.relinked(continues=False, appends=False) for x in sheet.pieces])
     return replace(sheet, blocks=tuple(replace(x, continues=False, appends=False) for x in sheet.blocks))
 
 
 def write_tiff(pages: Sequence[Page], path: Path) -> None:
-    """Pages of the prose style as one lossless file."""
+    """Write pages of the prose style as one lossless TIFF file."""
     first, *rest = (nano.render(page.blocks) for page in pages)
     with replace_file(path) as partial:
         first.save(partial, save_all=True, append_images=rest, compression="tiff_adobe_deflate")

@@ -68,7 +68,7 @@ class Marathon:
 
     @property
     def recipe(self) -> dict[str, Any]:
-        """All that decides a document. `repeats` is left out where it is 1, as in stored suites."""
+        """The settings that determine a document. As in stored suites, `repeats` is left out if it is 1."""
         recipe = {key: getattr(self, key) for key in ("seed", "min_pages", "max_pages", "style", "signs")}
         return recipe | ({"repeats": self.repeats} if self.repeats > 1 else {})
 
@@ -81,7 +81,7 @@ class Marathon:
         return [f"{prefix}-{index:03}" for index in range(self.documents or FEW_DOCUMENTS)]
 
     def ground_truth(self) -> dict[str, Document]:
-        """The documents by name. Their generators are seeded apart from those of any training page."""
+        """Return the documents by name. Their seeds are distinct from those of any training page."""
         suite = {}
         for index, name in enumerate(self.names):
             pages = enumerate(self._typeset(index).sheets, start=1)
@@ -218,7 +218,7 @@ class Marathon:
         return Printed(attributes, sheets[start:])
 
     def _work(self, index: int) -> tuple[str, Work, int]:
-        """The name and the work of a document, and how many earlier documents have the same."""
+        """Return a document's name and work, and how many earlier documents print the same work."""
         works = list(choose_works(self.works).items())
         reprint, place = divmod(index, len(works))
         return *works[place], reprint
@@ -237,7 +237,7 @@ class Marathon:
 
 
 def plain_recipe(settings: Marathon) -> Marathon:
-    """Without the fields of a subclass."""
+    """Return the settings as a plain `Marathon`, without the fields of a subclass."""
     return Marathon(**{field.name: getattr(settings, field.name) for field in fields(Marathon)})
 
 
@@ -253,7 +253,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 
 
 def is_irreplaceable(folder: Path) -> bool:
-    """Whether `folder` holds documents that this installation would typeset otherwise."""
+    """Return whether `folder` holds documents that this installation would typeset differently."""
     if not (folder / MANIFEST).is_file() or not any(folder.glob("annotations/*.json")):
         return False
     manifest = read_manifest(folder)

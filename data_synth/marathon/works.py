@@ -31,7 +31,7 @@ class Work:
 
     @property
     def source(self) -> dict[str, str]:
-        """What the ground truth says of its origin."""
+        """The work's origin, as the ground truth records it."""
         package = {"package": f"{self.package.name} {self.package.version}", "sha256": self.package.sha256}
         return {"title": self.title, "credit": self.credit, "licence": self.licence} | package
 

@@ -1,4 +1,4 @@
-"""Setting a document a chapter at a time, which keeps time linear and memory flat however long it is.
+"""Typeset a document one chapter at a time, which keeps time linear and memory flat at any length.
 
 A chapter is compiled, read back and checked. Entries that overflow or are badly cut are set more carefully,
 and it is compiled again. What still overflows is left out, and a page that still fails has a problem.

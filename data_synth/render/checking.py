@@ -84,7 +84,7 @@ def overflows(layout: Layout, chapter: markup.Chapter, design: Design) -> Iterat
         body = [(piece.entry, piece) for piece in pieces if piece.entry is not None]
         outside = [entry for entry, piece in body if not _is_inside(piece, chapter, design)]
         yield from outside
-        if not outside:  # which would overlap their innocent neighbours
+        if not outside:  # those would overlap neighbours that are not at fault
             yield from (entry for (entry, a), (_, b) in combinations(body, 2) if _overlap(a, b))
 
 

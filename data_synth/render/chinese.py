@@ -33,7 +33,7 @@ def word(rng: Random) -> str:
 
 
 def title(rng: Random, length: int) -> str:
-    """About as wide as `length` Latin letters."""
+    """Return a title about as wide as `length` Latin letters."""
     text = word(rng)
     while len(text) < length // 2 - 1:
         text += word(rng)

@@ -1,4 +1,4 @@
-"""A page of HTML without its scripts, navigation and hidden parts, and with its footnotes apart."""
+"""Strip an HTML page of its scripts, navigation and hidden parts, and separate its footnotes."""
 
 import re
 
@@ -73,7 +73,7 @@ def _is_noise(element: HtmlElement) -> bool:
 
 
 def _is_content(element: HtmlElement) -> bool:
-    """Whether it holds the page's title, or is a paragraph or holds a long one that is not mostly links."""
+    """Return whether an element holds the page's title, or prose that is not mostly links."""
     if element.find(".//h1") is not None:
         return True
     linked = sum(len(link.text_content()) for link in element.iter("a"))

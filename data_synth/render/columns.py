@@ -1,4 +1,4 @@
-"""Documents in a column of a data set: Parquet, JSONL or Arrow files, or a data set on the hub."""
+"""Read documents from a column of a data set: Parquet, JSONL or Arrow files, or a data set on the hub."""
 
 import json
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""How a document looks. Each one draws its own design from its name. Lengths are points."""
+"""A document's visual design, which is drawn at random with its name as the seed. Lengths are in points."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -37,7 +37,7 @@ class Printing:
 
     @classmethod
     def of(cls, settings: "Printing") -> Self:
-        """Take only these keys from a task's settings, which have others that decide nothing of a page."""
+        """Copy only these keys from a task's settings, whose other keys do not affect the pages."""
         return cls(**{field.name: getattr(settings, field.name) for field in fields(cls)})
 
     def check(self) -> None:

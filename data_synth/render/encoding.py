@@ -1,4 +1,4 @@
-"""A clean page as a file. Pillow's PNG writer would take a quarter to a half of a page's whole time."""
+"""Encode a clean page as a file. Pillow's PNG writer would take a quarter to a half of a page's time."""
 
 import io
 import struct

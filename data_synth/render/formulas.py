@@ -1,4 +1,4 @@
-"""Seeded LaTeX."""
+"""Generate seeded LaTeX formulas."""
 
 from random import Random
 

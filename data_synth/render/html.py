@@ -1,4 +1,4 @@
-"""HTML as a flat list of items. Nothing is fetched, and no file outside the input's own tree is read."""
+"""Read HTML as a flat list of items. Nothing is fetched, and no file outside the input's tree is read."""
 
 import base64
 import binascii
@@ -224,7 +224,7 @@ def _rows(table: HtmlElement) -> list[HtmlElement]:
 
 
 def _is_layout(table: HtmlElement) -> bool:
-    """Whether a table only places its content, as around an admonition or a whole page."""
+    """Return whether a table only positions its content, as around an admonition or a whole page."""
     rows = [row.xpath("td | th") for row in _rows(table)]
     if table.get("role") in ("presentation", "none") or sum(map(len, rows)) < 2:
         return True

@@ -1,4 +1,4 @@
-"""The running text of an HTML element as spans: emphasis, scripts, formulas and the marks of footnotes."""
+"""Read an HTML element's running text as spans: emphasis, scripts, formulas and footnote marks."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -29,7 +29,10 @@ DISPLAY = frozenset({"display"})  # the style of a formula that has a line of it
 
 
 class Inline:
-    """`notes` holds the footnote that each mark points to. With `mathjax`, text holds delimited formulas."""
+    """Reads the spans of HTML elements.
+
+    `notes` maps each mark to its footnote. With `mathjax`, the text may hold delimited formulas.
+    """
 
     def __init__(self, notes: Mapping[HtmlElement, HtmlElement], mathjax: bool) -> None:
         self.notes, self.mathjax = dict(notes), mathjax

@@ -9,7 +9,8 @@ TOKEN = re.compile(r"\\(?:begin|end)\s*\{[a-zA-Z]+\*?\}|\\operatorname\*|\\[a-zA
 _INVISIBLE = re.compile(
     r"(?<!\\)%.*|\\label\s*\{[^{}]*\}|\\(?:nonumber|notag)(?![a-zA-Z])|\\[hv]?phantom\s*\{[^{}]*\}"
 )
-_PERCENT = re.compile(r"(?<=[0-9])%|(?<!\\)%(?!.*\n)")  # which is no comment, though its backslash is missing
+# a percent sign that starts no comment, though it is not escaped
+_PERCENT = re.compile(r"(?<=[0-9])%|(?<!\\)%(?!.*\n)")
 _DISPLAY = re.compile(r"\\(begin|end)\s*\{(align|gather|eqnarray|equation|displaymath|math)\*?\}")
 _INNER = {"align": "aligned", "eqnarray": "aligned", "gather": "gathered"}
 ROW_SKIP = re.compile(r"\[\s*-?[\d.]+\s*(?:pt|em|ex|mm|cm)\s*\]")

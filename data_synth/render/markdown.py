@@ -1,4 +1,4 @@
-"""Markdown as HTML, so that one reader serves both."""
+"""Convert Markdown to HTML, so that one reader serves both."""
 
 import re
 from collections.abc import Iterator, Sequence

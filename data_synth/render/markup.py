@@ -1,4 +1,4 @@
-"""Items as typst source. All of their text is written as string literals, so none of it can become code."""
+"""Write items as typst source. All their text goes into string literals, so none of it can become code."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -51,7 +51,7 @@ def document(chapters: Sequence[Chapter], design: Design) -> dict[str, bytes]:
 
 
 def is_banner(entries: Sequence[Entry], index: int) -> bool:
-    """Whether it is a chapter's title, which runs across the columns."""
+    """Return whether an entry is a chapter's title, which runs across the columns."""
     item = entries[index].item
     return index == 0 and item.label == "title" and item.level == 1
 

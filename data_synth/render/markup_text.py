@@ -1,4 +1,4 @@
-"""Running text as typst source, with the places at which a line may break."""
+"""Write running text as typst source, marking the places at which a line may break."""
 
 import re
 from dataclasses import replace
@@ -23,7 +23,10 @@ _AFTER_DASH = re.compile(r"(?<=-)-|(?<=-)(?<!\w-)[!-~]")
 def write_text(
     text: Text, design: Design, longest: float, *, bold: bool = False, cuttable: bool = False
 ) -> str:
-    """A line may break inside any word of more than `longest` ems. `bold` says that it will be set so."""
+    """Write text as typst source, letting a line break inside any word of over `longest` ems.
+
+    `bold` says that the text will be set in bold.
+    """
     spans = with_breaks(text, design, longest, cuttable)
     return f"{{{';'.join(_span(span, design, bold) for span in spans)}}}" if text else '""'
 

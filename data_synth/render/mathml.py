@@ -1,4 +1,4 @@
-"""The LaTeX of a formula in HTML, however it was put there: MathML, KaTeX, MathJax, Sphinx or pandoc."""
+"""Extract a formula's LaTeX from HTML, whether MathML, KaTeX, MathJax, Sphinx or pandoc put it there."""
 
 import re
 

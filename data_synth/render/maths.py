@@ -1,4 +1,4 @@
-"""LaTeX as typst maths. It is strict: a formula with anything that it cannot draw exactly is refused.
+"""Convert LaTeX to typst maths, refusing any formula that cannot be drawn exactly.
 
 A formula's text reaches typst only as single escaped symbols and as string literals.
 """
@@ -253,7 +253,7 @@ class _Parser:
 
 
 def _joined(atoms: list[_Atom]) -> str:
-    """An empty comment parts the atoms, because typst would show a space that stands beside text."""
+    """Join atoms with empty comments, because typst would show a space that stands beside text."""
     return "/**/".join(filter(None, map(str, atoms))) or _EMPTY
 
 
@@ -267,7 +267,7 @@ def _cells(rows: list[list[str]]) -> str:
 
 
 def _aligned(rows: list[list[str]]) -> str:
-    """A matrix of one column is a box, so it can stand beside other terms as the environment does."""
+    """Write aligned rows as a one-column matrix, which like the environment can stand beside other terms."""
     lines = []
     for row in rows:
         # Every second & parts two equations that stand side by side.

@@ -37,7 +37,7 @@ class Picture:
 
 
 def is_icon(source: Path | bytes) -> bool:
-    """Whether an image is so small that it is decoration, such as a bullet, an arrow or a spacer."""
+    """Return whether an image is so small that it is decoration, such as a bullet, an arrow or a spacer."""
     try:
         with Image.open(
             io.BytesIO(source) if isinstance(source, bytes) else source, formats=_FORMATS
@@ -79,7 +79,8 @@ def _load(source: Path | bytes) -> Image.Image | None:
     if image.mode.startswith("I;16"):
         image = image.point(lambda value: value / 257)
     image = image.convert("RGB")
-    return image if image.convert("L").histogram()[:_WHITE] != [0] * _WHITE else None  # or it shows nothing
+    # an all-white image shows nothing
+    return image if image.convert("L").histogram()[:_WHITE] != [0] * _WHITE else None
 
 
 def _rasterised(svg: bytes) -> bytes:

@@ -1,4 +1,4 @@
-"""Labels read back from a chapter's tagged PDF.
+"""Read the labels back from a chapter's tagged PDF.
 
 The PDF says on which page and in which column each glyph of an item stands, and so where the item is cut. The
 text is then cut from the source at the same places, because a PDF keeps neither white space nor LaTeX.

@@ -1,4 +1,4 @@
-"""What happens to a page after printing: it is turned, or it goes through a scanner. Boxes move with it."""
+"""Rotate a printed page, or make it look scanned. Its boxes move with it."""
 
 import io
 import math
@@ -24,7 +24,7 @@ class Scan:
         return size[::-1] if self.quarter_turns % 2 else size
 
     def extent(self, extent: Extent, size: tuple[int, int]) -> Extent:
-        """The upright box around where `extent` ends up."""
+        """Return the upright box around where `extent` ends up."""
         turn = math.radians(self.angle + 90 * self.quarter_turns)
         cos, sin = round(math.cos(turn), 12), round(math.sin(turn), 12)
         width, height = self.size(size)
@@ -34,7 +34,7 @@ class Scan:
         return math.floor(min(xs)), math.floor(min(ys)), math.ceil(max(xs)), math.ceil(max(ys))
 
     def apply(self, image: Image.Image) -> tuple[Image.Image, bytes | None]:
-        """The page, and its JPEG if it was scanned."""
+        """Return the transformed page, and its JPEG file if it was scanned."""
         image = image.rotate(90 * self.quarter_turns, expand=True)
         if self.noise_seed is None:
             return image, None

@@ -112,5 +112,5 @@ class _Content:
 
 
 def _text(words: str) -> Text:
-    """Scorers take what stands between dollar signs for a formula, and a leading hash for a heading."""
+    """Make text of the words without $ and #, which scorers take for formulas and headings."""
     return tidy_spaces(plain(words.replace("$", "").replace("#", "")))

@@ -1,4 +1,4 @@
-"""Files of Markdown and HTML as items, and a work that is made of such files as a volume."""
+"""Read Markdown and HTML files as items, and typeset a work of such files as a volume."""
 
 import re
 from collections.abc import Sequence
@@ -68,7 +68,7 @@ def read_text(path: Path) -> str:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is over the limit of {MAX_BYTES:,} bytes; split it")
         data = path.read_bytes()
-        if data and path.suffix.lower() in HTML:  # which may declare its encoding
+        if data and path.suffix.lower() in HTML:  # HTML may declare its own encoding
             decoded = UnicodeDammit(data, is_html=True, user_encodings=["utf-8"])
             if decoded.contains_replacement_characters:
                 raise UnicodeError

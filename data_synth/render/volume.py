@@ -1,4 +1,4 @@
-"""A whole typeset document: its pages, with blank, repeated, turned and scanned ones."""
+"""A whole typeset document, including its blank, repeated, rotated and scanned pages."""
 
 import atexit
 import math
@@ -33,7 +33,7 @@ _ENGLISH = re.compile(r"\b(?:the|and|of|to|is|that|with|for|this|are)\b", re.I)
 
 @dataclass(frozen=True)
 class Sheet:
-    """A page. Its labels cost a fraction of its pixels, which wait for `render`."""
+    """A typeset page. Its pixels cost far more than its labels, so they wait until `render` is called."""
 
     blocks: tuple[Block, ...]
     paper: tuple[int, int]  # in pixels
@@ -75,7 +75,7 @@ def _close_chapter() -> None:
 
 @dataclass(frozen=True)
 class _Printed:
-    """A page before it is turned or scanned."""
+    """A page before it is rotated or scanned."""
 
     proof: chapters.Proof
     index: int
@@ -84,7 +84,7 @@ class _Printed:
 
 
 class Volume:
-    """Iterating over it sets the pages. `name` seeds every choice.
+    """A document that typesets its pages as it is iterated over. `name` seeds every choice.
 
     `items` may be endless if `pages` says where to stop, and then `design` must be given too.
     """
@@ -101,7 +101,8 @@ class Volume:
         self.name, self.printing, self.pages = name, printing, pages
         self.refused: list[tuple[str, str]] = []  # what was left out, and why
         self.chapters: list[Chapter] = []  # those that have been set
-        self._compounds: set[str] = set()  # how it spells, which decides whether a cut word keeps its hyphen
+        # its spellings, which decide whether a broken word keeps its hyphen
+        self._compounds: set[str] = set()
         if design is None:
             items = list(items)
             design = draw_design(Random(f"{name}/design"), printing, language_of(items), _most_columns(items))
@@ -142,7 +143,7 @@ class Volume:
             yield Sheet(tuple(blocks), paper, source, coloured, scan, page.tags + tags, problem)
 
     def _with_odd_pages(self) -> Iterator[_Printed | None]:
-        """A blank or repeated page waits for a break that cuts nothing."""
+        """Yield the pages, adding blank (None) and repeated ones only at breaks that cut nothing."""
         rng, printing = Random(f"{self.name}/pages"), self.printing
         if (repeated_share := printing.repeated_share) is None:
             repeated_share = REPEATED_SHARE if self.pages else 0

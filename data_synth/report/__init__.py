@@ -48,13 +48,13 @@ def write_report(data: Dataset, tokens: Processor, folder: Path) -> None:
 
 @cache
 def _template() -> Template:
-    """Autoescaping is what keeps a document's text from becoming markup."""
+    """Load the report's template, with autoescaping so that a document's text cannot become markup."""
     source = Path(__file__).with_name("report.html.jinja").read_text(encoding="utf-8")
     return Template(source, autoescape=True, trim_blocks=True, undefined=StrictUndefined)
 
 
 def _dropped(folder: Path) -> list[tuple[str, int, list[Dropped]]]:
-    """Each reason with its count and its first items, the commonest first."""
+    """Return each reason for dropping with its count and its first items, the commonest reason first."""
     counts: dict[str, int] = {}
     listed: dict[str, list[Dropped]] = {}
     for item in read_dropped(folder / DROPPED):

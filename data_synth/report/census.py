@@ -18,7 +18,7 @@ COUNTED_AT_ONCE = 2**16  # pages of the index
 @dataclass
 class Breaks:
     total: int = 0
-    cut: int = 0  # that a paragraph or table runs over
+    cut: int = 0  # those that a paragraph or table runs over
 
 
 @dataclass
@@ -64,10 +64,11 @@ def take_census(data: Dataset) -> Census:
         counts = np.bincount(owner[rows], minlength=len(splits))
         for split, count in zip(splits.values(), counts.tolist(), strict=False):
             split.counts[trait] += count
-    examples = dict(sorted(examples.items(), key=lambda item: (item[1], item[0])))  # whatever the parts are
+    # an order that is independent of the parts
+    examples = dict(sorted(examples.items(), key=lambda item: (item[1], item[0])))
 
     def follows(rows: np.ndarray) -> np.ndarray:
-        """Whether each page but the first is the neighbour of the one before it."""
+        """Mask each page but the first that is the neighbour of the one before it."""
         return (np.diff(document[rows]) == 0) & (np.diff(number[rows]) == 1)
 
     for split in splits.values():
@@ -89,7 +90,7 @@ def take_census(data: Dataset) -> Census:
 
 
 def _traits(pages: PageTable) -> Iterator[tuple[Trait, np.ndarray]]:
-    """Some pages that have a trait, again and again; for a type of block, once for each such block."""
+    """Yield traits with pages that have them, in chunks. A block type lists a page once for each block."""
     for rows, found in pages.scan(["blocks.label", "blocks.continues", "blocks.appends"]):
         yield from _block_traits(rows, found["blocks"].combine_chunks())
     for start in range(0, len(pages), COUNTED_AT_ONCE):

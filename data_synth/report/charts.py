@@ -37,7 +37,7 @@ def mix(census: Census, lengths: Mapping[str, Lengths]) -> list[Chart]:
 
 
 def tally(title: str, census: Census, kind: str, family: str = "") -> Chart:
-    """A tag such as `cluster:3` is of the family `cluster`."""
+    """Chart the counts of one kind of trait. A tag such as `cluster:3` is of the `family` `cluster`."""
     splits, rows = census.splits.values(), {}
     for trait in census.examples:
         prefix, name = trait[1].split(":", 1) if kind == "tag" and ":" in trait[1] else ("", trait[1])
@@ -53,7 +53,7 @@ def tally(title: str, census: Census, kind: str, family: str = "") -> Chart:
 
 
 def _histogram(title: str, values: list[np.ndarray], note: str = "") -> Chart:
-    """The bins end at powers of two, as the lengths of training rows do."""
+    """Chart values in bins that end at powers of two, as the lengths of packed sequences do."""
     bins = [np.ceil(np.log2(part)).astype(int) for part in values]
     used = np.unique(np.concatenate(bins)).tolist()
     rows = {}

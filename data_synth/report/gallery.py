@@ -53,7 +53,7 @@ def overlays(table: PageTable, census: Census, rng: Random) -> list[Overlay]:
 
 
 def _choose(table: PageTable, census: Census, rng: Random) -> list[int]:
-    """Both sides of a cut or two, the pages that show the most that is new, and each reason to disagree."""
+    """Choose pages to show: both sides of up to two cuts, the most varied, and each kind of disagreement."""
     pairs = list(census.before.items())[:2]
     chosen = list(dict.fromkeys(row for after, before in pairs for row in (before, after)))
     drawn = rng.sample(range(census.pages), min(census.pages, 4 * PAGES))

@@ -74,7 +74,7 @@ def measure(table: PageTable, census: Census, tokens: Processor, rng: Random) ->
 def token_views(
     table: PageTable, census: Census, lengths: Mapping[str, Lengths], tokens: Processor
 ) -> list[TokenView]:
-    """A sample of middling length, and the shortest with a cut item, or else with several pages."""
+    """Show the tokens of a median sample, and of the shortest with a cut item or else with several pages."""
     name, split = next(iter(census.splits.items()))
     sizes, measured = split.sizes, lengths[name].supervised
     ranked = sorted(measured, key=measured.__getitem__)
@@ -105,7 +105,7 @@ def _encode(rows: list[PageRow], tokens: Processor) -> tuple[list[int], list[int
 
 
 def _excerpts(target: Sequence[int], marks: list[int], tokens: Processor) -> Iterator[ShownTokens]:
-    """The tokens near the `marks`, and the number of those between."""
+    """Yield the tokens near the `marks`, and a count of the hidden ones between them."""
     at = 0
     for mark in marks:
         if (start := mark - CONTEXT) > at + CONTEXT:
@@ -119,7 +119,7 @@ def _excerpts(target: Sequence[int], marks: list[int], tokens: Processor) -> Ite
 
 
 def _piece(ahead: Sequence[int], tokens: Processor) -> ShownTokens:
-    """The fewest tokens that end with a whole character."""
+    """Return the fewest leading tokens that end with a whole character."""
     for count in range(1, len(ahead) + 1):
         if not (text := tokens.detokenize(ahead[:count])).endswith("\ufffd"):
             return ShownTokens(text, count)

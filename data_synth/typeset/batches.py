@@ -1,4 +1,4 @@
-"""What a worker does at a time for nano: a seeded document, a Markdown file, or single pages of prose."""
+"""A worker's units of work for nano: a seeded document, a Markdown file, or single pages of prose."""
 
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -34,7 +34,7 @@ def markdown_document(printing: Printing, seed: int, file: File) -> Iterable[Pag
         return [Dropped(file.name, "unreadable file", str(error), failed=True)]
     if not blocks:
         return [Dropped(file.name, "empty file")]
-    # By content, so that a copy of the file falls into the same split.
+    # It is named by its content, so that a copy of the file falls into the same split.
     document = sha256(repr(blocks).encode()).hexdigest()[:16]
     return _rows(Volume(f"markdown/{seed}/{document}", blocks, printing), file.name, document)
 

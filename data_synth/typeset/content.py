@@ -31,7 +31,7 @@ def nano_content(rng: Random) -> Iterator[Block]:
 
 
 def _plain(text: str) -> str:
-    """Scorers take what stands between dollar signs for a formula, and a leading hash for a heading."""
+    """Remove $ and # from a text, since scorers take them for formulas and headings."""
     return text.replace("$", "").replace("#", "")
 
 

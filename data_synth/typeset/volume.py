@@ -1,4 +1,4 @@
-"""A whole document of nano's pages, with blank, repeated and turned ones."""
+"""A whole document of nano's pages, including blank, repeated and rotated ones."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -30,7 +30,7 @@ class Printing(render.Printing):
 
 @dataclass(frozen=True)
 class Sheet:
-    """A page. Its truth costs a fraction of its pixels, which wait for `render`."""
+    """A nano page. Its pixels cost far more than its labels, so they wait until `render` is called."""
 
     pieces: list[Piece]
     scan: Scan
@@ -42,7 +42,7 @@ class Sheet:
         return tuple(replace(piece.block, box=self._box(piece)) for piece in self.pieces)
 
     def _box(self, piece: Piece) -> Box:
-        """A box is rounded down, to the coordinates that nano has tokens for."""
+        """Return a piece's box, rounded down to the coordinates that nano has tokens for."""
         corners = ((m.x, m.y, m.x + m.width, m.y + m.height) for m in piece.marks)
         lefts, tops, rights, bottoms = zip(*corners, strict=True)
         left, top, right, bottom = self.scan.extent((min(lefts), min(tops), max(rights), max(bottoms)), SIZE)
@@ -63,7 +63,10 @@ class Sheet:
 
 @dataclass
 class Volume:
-    """Iterating lays out the pages, and fills `refused` with the blocks that could not be drawn and why."""
+    """A document that lays out its pages as it is iterated over.
+
+    `refused` collects the blocks that could not be drawn, with the reasons.
+    """
 
     name: str  # seeds every choice
     blocks: Iterable[Block]
@@ -82,7 +85,7 @@ class Volume:
             yield Sheet(pieces, Scan(quarter_turns=turns), tags + ("rotated",) * bool(turns))
 
     def _bodies(self) -> Iterator[tuple[list[Piece], tuple[str, ...]]]:
-        """A blank or repeated page waits for a break that cuts nothing."""
+        """Yield each page's pieces and tags, adding blank and repeated pages at breaks that cut nothing."""
         rng, printing = Random(f"{self.name}/pages"), self.printing
         if (repeated_share := printing.repeated_share) is None:
             repeated_share = REPEATED_SHARE if self.pages else 0
@@ -98,18 +101,18 @@ class Volume:
 
 
 def seeded_volume(name: str, pages: int, printing: render.Printing) -> Volume:
-    """No two names share their text."""
+    """Return a volume of seeded content. No two names share their text."""
     return Volume(name, nano_content(Random(f"{name}/text")), printing, "english", pages)
 
 
 def _nearly(pieces: list[Piece], rng: Random) -> list[Piece]:
-    """The same page with a word changed in most paragraphs, and without its link to the page before."""
+    """Copy a page with a word changed in most paragraphs, and without its link to the page before."""
     first = pieces[0].relinked(appends=False)
     return [_misspelt(piece, rng) if rng.random() < 0.6 else piece for piece in [first, *pieces[1:]]]
 
 
 def _misspelt(piece: Piece, rng: Random) -> Piece:
-    """Shuffling a word's letters keeps its width."""
+    """Shuffle the letters of one word, which keeps its width."""
     text = piece.block.text
     unique = [i for i, mark in enumerate(piece.marks) if mark.word.isalnum() and text.count(mark.word) == 1]
     if piece.block.label != "text" or not unique:

@@ -35,7 +35,7 @@ _surveys: WeakKeyDictionary[Pages, Survey] = WeakKeyDictionary()
 
 
 class NoTextError(InputError):
-    """The text layer does not say what the page shows, so only OCR can label it."""
+    """Raised when the text layer does not say what the page shows, so that only OCR can label it."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause}; use labeller=auto, which reads such pages with PP-OCR")
@@ -43,7 +43,10 @@ class NoTextError(InputError):
 
 
 def label(page: InputPage) -> Labels:
-    """Raises NoTextError unless the text layer is visible, right, and covers all of the page's text."""
+    """Label a page from its text layer.
+
+    Raise NoTextError unless the layer is visible and right, and covers all of the page's text.
+    """
     evidence = page.from_layer
     if not evidence:
         if from_ink(page.image, Pose(), None).is_blank:
@@ -103,7 +106,7 @@ def _labels(sheet: Sheet, tags: Tags) -> Labels:
 
 
 def _has_debris(line: Line) -> bool:
-    """A bullet from a font of symbols has no character of its own, and needs none."""
+    """Return whether a line has glyphs without characters. A list item's bullet needs none."""
     words = line.words[line.label == "list_item" :]
     return any(not (word.confidence or word.is_maths) for word in words)
 

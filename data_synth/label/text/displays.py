@@ -29,7 +29,7 @@ _SECTION_NUMBER = re.compile(r"[A-Z\d]{1,2}(?:\.\d{1,2})*+\.?|\[\w{1,8}\]")
 
 
 def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
-    """One line for each row of prose, and one with a label for each listing, formula and table."""
+    """Yield a line for each row of prose, and a labelled one for each listing, formula and table."""
     rows = _with_fragments(rows_of(column))
     wholes = [row[0] if len(row) == 1 else Line.of(row) for row in rows]
     right, kinds = max(line.right for line in column), list[str]()
@@ -53,7 +53,7 @@ def lines_of(column: Sequence[Line], sheet: Sheet) -> Iterator[Line]:
 
 
 def _with_fragments(rows: list[Row]) -> list[Row]:
-    """The scripts and brackets of a formula stand on lines of their own, which reach into their row's."""
+    """Merge a formula's scripts and brackets, which stand on lines of their own, into the row they touch."""
     merged: list[Row] = []
     for row in rows:
         if merged and not (row[0].label or merged[-1][0].label):
@@ -97,7 +97,7 @@ def _kind(row: Row, whole: Line, before: Line | None, kind_before: str, right: f
 
 
 def _is_code(line: Line, sheet: Sheet, *, goes_on: bool) -> bool:
-    """The number of a line, a comment and Chinese may be in other fonts."""
+    """Return whether a line is code. Its number, its comment and any Chinese may be in other fonts."""
     words = line.words[1:] if line.words[0].text.isdigit() and line.words[1:] else line.words
     glyphs = [glyph for word in words for glyph in word.glyphs]
     if not glyphs or glyphs[0].font not in sheet.typewriters or any(word.is_field for word in line.words):
@@ -110,7 +110,7 @@ def _is_code(line: Line, sheet: Sheet, *, goes_on: bool) -> bool:
 
 
 def _prose_letters(line: Line) -> int:
-    """Of the words that stand between spaces. The name of a function is followed by its bracket."""
+    """Count the letters of the words between spaces. A function's name is followed by a bracket instead."""
     apart = [*(word.is_after_space for word in line.words[1:]), True]
     words = (
         x.text
@@ -122,7 +122,7 @@ def _prose_letters(line: Line) -> int:
 
 
 def _add_fraction_parts(rows: Sequence[Line], kinds: list[str]) -> None:
-    """A numerator or a limit may have no letter of a maths font."""
+    """Mark rows that touch a formula as part of it. A numerator or a limit may have no maths font."""
     for a, b in pairwise(range(len(rows))):
         for own, other in ((a, b), (b, a)):
             line, formula = rows[own], rows[other]
@@ -133,7 +133,7 @@ def _add_fraction_parts(rows: Sequence[Line], kinds: list[str]) -> None:
 
 
 def _listings(rows: Sequence[Line], sheet: Sheet) -> Iterator[list[Line]]:
-    """An empty line does not end a listing, but a wider gap or a rule does."""
+    """Split rows of code into listings. An empty line does not end one, but a wider gap or a rule does."""
     part = [rows[0]]
     for last, row in pairwise(rows):
         between = sheet.evidence.rules[round(last.bottom) : max(round(row.top), 0), max(round(row.left), 0) :]
@@ -145,7 +145,7 @@ def _listings(rows: Sequence[Line], sheet: Sheet) -> Iterator[list[Line]]:
 
 
 def _equations(rows: Sequence[Row], sheet: Sheet) -> Iterator[Line]:
-    """A formula that cannot be spelt has its box and no text."""
+    """Yield the displayed formulas. One that cannot be written as LaTeX has its box and no text."""
     groups = [[rows[0]]]
     for last, row in pairwise(rows):
         if Line.of(row).top - Line.of(last).bottom > 0.8 * sheet.evidence.height:
@@ -171,7 +171,7 @@ def _equation(row: Row, sheet: Sheet) -> str:
 
 
 def _is_one_text(row: Row, sheet: Sheet) -> bool:
-    """Whether its pieces are a marker and its item, a heading or an entry of the contents, and not cells."""
+    """Return whether a row's pieces are a list item, a heading or a contents entry, rather than cells."""
     if len(row) < 2:
         return False
     is_marked = ITEM.fullmatch(row[0].text + " ") or _SECTION_NUMBER.fullmatch(row[0].text)

@@ -21,7 +21,7 @@ _PHRASE = 35  # letters. A longer line is prose, even if it stands close to a fi
 
 
 def with_graphics(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-    """The lines, with a figure or a table in place of those that belong to one."""
+    """Return the lines, with a figure or a table in place of those that belong to one."""
     evidence, height = sheet.evidence, sheet.evidence.height
     plots, others = [], []
     for box, shape in shapes_of(sheet.drawn, (height / 2, height / 2)):
@@ -56,7 +56,7 @@ def with_graphics(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
 
 
 def _with_figures(lines: Sequence[Line], boxes: Sequence[Rectangle], sheet: Sheet) -> list[Line]:
-    """What is written in a figure or on its axes is part of it."""
+    """Add a figure for each box, absorbing the text that is written in it or on its axes."""
     boxes = [around([box, *(line.box for line in _labels(box, lines, sheet))]) for box in boxes]
     boxes = _merged(boxes + [line.box for line in lines if line.label == "image"], sheet.evidence.height)
     rest = [line for line in lines if not any(share_inside(line.box, box) > 0.6 for box in boxes)]
@@ -64,7 +64,7 @@ def _with_figures(lines: Sequence[Line], boxes: Sequence[Rectangle], sheet: Shee
 
 
 def _is_figure(box: Rectangle, lines: Sequence[Line], is_drawing: bool, sheet: Sheet) -> bool:
-    """A frame, a shaded ground and a grid are none."""
+    """Return whether a drawn shape is a figure, and not a frame, a shaded background or a grid."""
     inside = [line for line in lines if share_inside(line.box, box) > 0.5]
     if any(
         line.label and max(share_inside(line.box, box), share_inside(box, line.box)) > 0.5 for line in lines
@@ -82,7 +82,7 @@ def _is_figure(box: Rectangle, lines: Sequence[Line], is_drawing: bool, sheet: S
 
 
 def _labels(box: Rectangle, lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-    """The short lines around a figure that are not set like the page's own text."""
+    """Return the short lines around a figure that are not set like the page's own text."""
     height, taken = sheet.evidence.height, list[Line]()
     if min(box[2] - box[0], box[3] - box[1]) < 3 * height:  # an icon
         return []
@@ -109,7 +109,7 @@ def _merged(boxes: Sequence[Rectangle], height: float) -> list[Rectangle]:
 
 
 def _with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-    """The lines, with a table in place of those in a grid, or in columns between level rules."""
+    """Return the lines, with a table in place of those in a grid or in columns between horizontal rules."""
     rules, height = sheet.evidence.rules, sheet.evidence.height
     if not rules.any():
         return list(lines)
@@ -136,7 +136,7 @@ def _with_tables(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
 
 
 def _stacks(rules: np.ndarray, height: float) -> Iterator[list[Rectangle]]:
-    """The groups of level rules that have the same ends, each from the top."""
+    """Yield the groups of horizontal rules that have the same ends, each from the top down."""
     level: list[Rectangle] = []
     for y in np.flatnonzero(np.count_nonzero(rules, axis=1) > 5 * height):
         runs = np.flatnonzero(np.diff(rules[y], prepend=False, append=False)).reshape(-1, 2).tolist()
@@ -149,7 +149,7 @@ def _stacks(rules: np.ndarray, height: float) -> Iterator[list[Rectangle]]:
 
 
 def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
-    """Whether what stands between two rules may be rows of a table, and is not the page's own text."""
+    """Return whether the lines between two rules may be rows of a table rather than body text."""
     if not lines:
         return band[3] - band[1] < 2 * height
     if any(line.label or CAPTION.match(line.text) or share_inside(line.box, band) < 0.7 for line in lines):
@@ -165,7 +165,7 @@ def _may_be_rows(band: Rectangle, lines: Sequence[Line], height: float) -> bool:
 
 
 def with_drawn_signs(lines: Iterable[Line], sheet: Sheet) -> Iterator[Line]:
-    """Browsers draw a list's bullets as shapes, and TeX draws an underscore as a rule."""
+    """Add the drawn signs: browsers draw bullets as shapes, and TeX draws an underscore as a rule."""
     dots = clusters_of(sheet.evidence.unread)
     for line in lines:
         words = _with_underscores(line, sheet.dashes)
@@ -196,7 +196,7 @@ def _with_underscores(line: Line, dashes: Sequence[Rectangle]) -> list[Word]:
 
 
 def _is_unnamed_bullet(word: Word) -> bool:
-    """Whether it is a small round glyph whose font gives it no character."""
+    """Return whether the word is a small round glyph whose font gives it no character."""
     if word.confidence or len(word.glyphs) != 1 or word.glyphs[0].angle:
         return False
     (left, top, right, bottom), size = word.glyphs[0].box, word.glyphs[0].size
@@ -204,7 +204,7 @@ def _is_unnamed_bullet(word: Word) -> bool:
 
 
 def has_bar(lines: Sequence[Line], sheet: Sheet) -> bool:
-    """Whether a fraction or an overline is drawn, whatever the fonts around it."""
+    """Return whether a fraction bar or an overline is drawn, whatever the fonts around it."""
     for left, top, right, bottom in sheet.dashes:
         within = [x for x in lines if not x.label and left - 4 < x.left and x.right < right + 4]
         above = any(abs(top - line.bottom) < line.height / 2 for line in within)

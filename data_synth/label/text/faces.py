@@ -22,9 +22,9 @@ _NARROW, _WIDE = frozenset("fijlrt.,:;()/"), frozenset("abdeghmnopquw")
 
 class Face(NamedTuple):
     size: float  # in pixels
-    is_bold: bool  # all of it
+    is_bold: bool  # whether all of the line is bold
     is_italic: bool
-    font: str  # that of most of it
+    font: str  # the font of most of the line
     typed: float  # the share of its characters that are in a typewriter font
 
     def is_sized_like(self, other: "Face") -> bool:
@@ -51,7 +51,7 @@ def baseline_of(line: Line) -> float:
 
 
 def face_of(line: Line, typewriters: frozenset[str]) -> Face:
-    """Code, formulas and Chinese seldom take the weight of their line, so its other letters decide."""
+    """Return a line's typeface. Code, formulas and Chinese seldom take its weight, so they do not count."""
     glyphs = [glyph for word in line.words if not word.script for glyph in word.glyphs]
     if not glyphs:  # a form's field
         return Face(line.height / 1.2, False, False, "", 0)
@@ -69,7 +69,7 @@ def face_of(line: Line, typewriters: frozenset[str]) -> Face:
 
 
 def typewriter_fonts(lines: Iterable[Line]) -> frozenset[str]:
-    """Those that are named so, and those in which narrow letters take as much room as wide ones."""
+    """Return the fonts that are named as monospaced, or whose narrow and wide letters take equal room."""
     pairs: dict[str, list[tuple[Glyph, Glyph]]] = defaultdict(list)
     for word in (word for line in lines for word in line.words):
         if word.glyphs and len(sample := pairs[word.font]) < 60:

@@ -61,7 +61,7 @@ _BUILT = {
 
 
 def latex_of(glyphs: Sequence[Glyph], baseline: float, size: float) -> str | None:
-    """None unless every glyph is known, and stands on the baseline or in a plain script."""
+    """Write glyphs as LaTeX. Return None unless each is known, and on the baseline or in a plain script."""
     symbols = _symbols(glyphs)
     if symbols is None:
         return None
@@ -89,7 +89,7 @@ def _script(glyph: Glyph, baseline: float, size: float) -> str | None:
 
 
 def _symbols(glyphs: Sequence[Glyph]) -> list[tuple[str, Glyph]] | None:
-    """Each glyph's LaTeX. An accent becomes part of the letter under it."""
+    """Pair each glyph with its LaTeX, or return None. An accent becomes part of the letter under it."""
     symbols: list[tuple[str, Glyph]] = []
     accent = None
     for glyph in glyphs:
@@ -140,7 +140,7 @@ def _symbol(character: str, font: str) -> str | None:
 
 
 def _without_style(character: str) -> str:
-    """One step of Unicode's decomposition, since all of them would make a ϕ into a φ."""
+    """Remove a character's font style. Full Unicode decomposition would also turn ϕ into φ."""
     kind, _, code = unicodedata.decomposition(character).partition(" ")
     return chr(int(code, 16)) if kind == "<font>" else character
 

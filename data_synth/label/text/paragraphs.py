@@ -1,4 +1,4 @@
-"""The lines of a column as paragraphs, headings, list items, captions and footnotes."""
+"""Group the lines of a column into paragraphs, headings, list items, captions and footnotes."""
 
 import re
 from collections import Counter
@@ -32,7 +32,7 @@ class Column:
     leadings: dict[int, float]  # for each size of type, the usual distance between a paragraph's lines
 
     def blocks(self) -> Iterator[Line]:
-        """Each has a label, and a paragraph has the text of its lines."""
+        """Yield the column's blocks, each with its label and the text of its lines."""
         groups = self._groups()
         labels = [self._label(groups, index) for index in range(len(groups))]
         for index in self._footnotes(groups, labels):
@@ -96,7 +96,10 @@ class Column:
         return len(group) == 1 or abs(shift) < 0.7 * size or is_mid_sentence
 
     def _stops_short(self, group: Sequence[Line], line: Line, following: Line) -> bool:
-        """Whether the next word would have fitted. A quotation or an abstract has a margin of its own."""
+        """Return whether the next word would have fitted on the line.
+
+        A quotation or an abstract has a margin of its own.
+        """
         right = max(other.right for other in [*group, following])
         if len(group) == 1 or not any(other.letters >= 35 for other in group):
             near = (x for x in self.lines if not x.label and abs(x.left - line.left) < 3 * line.height)
@@ -158,7 +161,7 @@ class Column:
         return is_marked and is_alone and is_legible and is_introducing and text[-1] not in ".:。："
 
     def _footnotes(self, groups: Sequence[Sequence[Line]], labels: Sequence[str]) -> range:
-        """They end a column in small type, below a rule or after a mark."""
+        """Return the range of the footnotes, which end a column in small type, after a rule or a mark."""
         evidence, start = self.sheet.evidence, len(groups)
         for index in reversed(range(len(groups))):
             first = groups[index][0]
@@ -192,14 +195,14 @@ class Column:
 
 
 def _is_entry(line: Line) -> bool:
-    """Whether it ends in a page number, after dots or a wide space."""
+    """Return whether a line ends in a page number, after dots or a wide space."""
     *words, last = line.words
     is_far = bool(words) and last.text.isdigit() and last.box[0] - words[-1].box[2] > 3 * line.height
     return is_far or _ENTRY.search(line.text) is not None
 
 
 def leadings_of(columns: Sequence[Sequence[Line]], sheet: Sheet) -> dict[int, float]:
-    """The commonest step from a long line that ends no sentence, for each size of type."""
+    """Return the line spacing for each size of type: the commonest step after a long, unfinished line."""
     steps = Counter[tuple[int, int]]()
     for last, line in (pair for column in columns for pair in pairwise(column)):
         if not (last.label or line.label or ENDED.search(last.text) or ITEM.match(line.text)):

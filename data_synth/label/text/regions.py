@@ -1,4 +1,4 @@
-"""A page's lines as its running head and foot, and the columns between them."""
+"""Divide a page's lines into its running head and foot, and the columns between them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from ucr.evidence.layout.paragraphs import LEADER
 
 
 def with_leaders(lines: Sequence[Line]) -> Iterator[Line]:
-    """The dots that lead to a page number line up from row to row, so they were cut as if into columns."""
+    """Rejoin lines at their dotted leaders, which line up from row to row and so were cut into columns."""
 
     def leads_on(group: Sequence[Line], line: Line) -> bool:
         is_dots = line.text.startswith((". .", "· ·")) or not line.text.strip(".·… ")
@@ -25,14 +25,17 @@ def with_leaders(lines: Sequence[Line]) -> Iterator[Line]:
 
 
 def with_fields(lines: Sequence[Line]) -> list[Line]:
-    """Each field of a form makes a block with its label."""
+    """Merge each field of a form with its label into one block."""
     groups = with_labels([line for line in lines if not line.label])
     taken = {line for group in groups for line in group}
     return [line for line in lines if line not in taken] + [Line.of(group, label="text") for group in groups]
 
 
 def furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[Line], list[Line]]:
-    """The running head or foot, labelled, and the other lines. The document's other pages know best."""
+    """Return the running head or foot, labelled, and the other lines.
+
+    What the document's other pages show takes precedence.
+    """
     rows = rows_of(lines)
     if not rows or (row := rows[0 if top else -1])[0].label:
         return [], list(lines)
@@ -58,7 +61,7 @@ def furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[L
 
 
 def columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
-    """A wide space in a line of prose is no gutter, if the file goes straight on across it."""
+    """Split the lines into columns. A wide space is no gutter if the file's text runs straight across it."""
     pieces = {}
     for group in _neighbours(lines, lambda group, line: line.left - group[-1].right < line.height):
         whole = _whole(group)
@@ -70,7 +73,7 @@ def columns(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
 
 
 def _neighbours(lines: Sequence[Line], goes_on: Callable[[Sequence[Line], Line], bool]) -> list[list[Line]]:
-    """The runs of lines that follow each other in the list, and also from left to right on the page."""
+    """Return the runs of lines that follow each other both in the list and from left to right on the page."""
     groups: list[list[Line]] = []
     for last, line in zip([None, *lines], lines, strict=False):
         is_level = last and abs(last.middle - line.middle) < line.height / 4 and line.left > last.right

@@ -26,7 +26,7 @@ class Sheet:
 
     @cached_property
     def dashes(self) -> list[Rectangle]:
-        """The level strokes that are too short for rules."""
+        """The horizontal strokes that are too short to be rules."""
         marks, most = clusters_of(self.drawn & ~self.evidence.rules), max(8, self.evidence.height / 5)
         return [box for box in marks if box[3] - box[1] < most < box[2] - box[0]]
 
@@ -37,7 +37,10 @@ class Sheet:
 
     @cached_property
     def body(self) -> Face:
-        """The document's usual size, unless this page's prose is larger, and this page's usual font."""
+        """The body's typeface.
+
+        It has this page's usual font, and the document's usual size unless this page's prose is larger.
+        """
         letters = Counter[tuple[str, float]]()
         for line in self.evidence.lines:
             if (face := self.face(line)).typed < 0.5:
@@ -57,7 +60,7 @@ class Sheet:
         return self._faces[line]
 
     def is_set_as_text(self, line: Line) -> bool:
-        """Whether it has the type of the page's prose, code or headings, unlike a figure's labels."""
+        """Return whether a line is set like the page's prose, code or headings, unlike a figure's labels."""
         face = self.face(line)
         if (
             any(word.glyphs[0].angle for word in line.words if word.glyphs)

@@ -1,4 +1,4 @@
-"""The text of a line of prose, of a listing and of a displayed formula, from their glyphs."""
+"""Build the text of a line of prose, a listing or a displayed formula from its glyphs."""
 
 import re
 from collections.abc import Container, Iterator, Sequence
@@ -34,7 +34,10 @@ class Spelt(NamedTuple):
 
 
 def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
-    """`drawn` is the ink of the page without its text, where a fraction has its bar."""
+    """Spell a line of prose, with its formulas as LaTeX.
+
+    `drawn` is the ink of the page without its text, where a fraction has its bar.
+    """
     if not any(word.is_maths or word.script for word in words):
         return Spelt(_cleaned(words))
     pieces = [piece for word in words for piece in _pieces(word)]
@@ -55,7 +58,7 @@ def prose_of(words: Sequence[Word], drawn: np.ndarray) -> Spelt:
 
 
 def _needs_latex(span: Sequence[Word], glyphs: Sequence[Glyph]) -> bool:
-    """Prose may have a sign, an arrow or an exponent of its own."""
+    """Return whether a stretch needs LaTeX. Prose may have a single sign, arrow or exponent of its own."""
     is_unknown = any(is_misread(x.text, x.font) for x in glyphs) or not all(x.confidence for x in span)
     signs = sum(word.is_maths and not word.script and word.text not in "<>{}|/\\.," for word in span)
     is_stacked = len({word.script for word in span}) == 3
@@ -79,7 +82,7 @@ def _latex(glyphs: Sequence[Glyph], line: Sequence[Word], drawn: np.ndarray) -> 
 
 
 def _pieces(word: Word) -> Iterator[Word]:
-    """A word in runs of letters and single signs, since a formula may end inside it, as in "n)-th"."""
+    """Split a word into runs of letters and single signs, since a formula may end inside it: "n)-th"."""
     if len(word.glyphs) < 2 or word.script or word.text.isalpha():
         yield word
         return
@@ -92,7 +95,7 @@ def _pieces(word: Word) -> Iterator[Word]:
 
 
 def _formulas(pieces: Sequence[Word]) -> Iterator[tuple[int, int]]:
-    """The stretches in a maths font, with the digits, operators and brackets that TeX sets in the text's."""
+    """Yield the stretches in a maths font, with the digits, operators and brackets in the text font."""
     start = 0
     for index, piece in enumerate([*pieces, None]):
         is_prose = piece is None or not _may_be_maths(piece)
@@ -111,7 +114,7 @@ def _may_be_maths(piece: Word) -> bool:
 
 
 def _is_apart(last: Word, piece: Word) -> bool:
-    """A space ends a formula after the text's own punctuation, and between it and a number or a bracket."""
+    """Return whether a space ends a formula: after the text's punctuation, or next to a number or bracket."""
     if not piece.is_after_space or last.text in _OPERATORS or piece.text in _OPERATORS or piece.text == ":":
         return False
     if last.text in _OPENING or piece.text in _CLOSING:
@@ -124,7 +127,7 @@ def _is_apart(last: Word, piece: Word) -> bool:
 
 
 def _trimmed(pieces: Sequence[Word], start: int, end: int) -> tuple[int, int]:
-    """Without the sentence's punctuation, and the brackets that close or open outside the formula."""
+    """Trim a formula of the sentence's punctuation, and of brackets that open or close outside it."""
     while start < end:
         first, last = pieces[start], pieces[end - 1]
         depth = sum((x.text in _OPENING) - (x.text in _CLOSING) for x in pieces[start:end] if not x.script)
@@ -151,7 +154,7 @@ def _cleaned(words: Sequence[Word]) -> list[Word]:
 
 
 def _is_closed_up(last: Word, word: Word) -> bool:
-    """Whether PDFium took the white beside a wide sign or after italics for a space."""
+    """Return whether PDFium mistook the gap beside a wide sign or after italics for a space."""
     gap = (word.box[0] - last.box[2]) / (word.box[3] - word.box[1])
     if last.text[-1] in _WIDE_SIGNS or word.text[0] in _WIDE_SIGNS:
         return gap < 1.2
@@ -163,7 +166,7 @@ def _is_closed_up(last: Word, word: Word) -> bool:
 
 
 def joined(texts: Sequence[str], compounds: Container[str]) -> str:
-    """The lines of a paragraph. A web address is cut without a hyphen, and must get no space."""
+    """Join a paragraph's lines. A web address is broken without a hyphen, and must get no space."""
     whole = list(texts[:1])
     for text in texts[1:]:
         is_cut = _CUT_ADDRESS.search(whole[-1].rpartition(" ")[2]) and not re.match(
@@ -174,7 +177,7 @@ def joined(texts: Sequence[str], compounds: Container[str]) -> str:
 
 
 def code_of(rows: Sequence[Line], typewriters: Container[str]) -> str:
-    """With its indents, its runs of spaces and its empty lines."""
+    """Return a listing's text, with its indents, its runs of spaces and its empty lines."""
     lines = [glyphs_of(row) for row in rows]
     steps = [
         b.origin[0] - a.origin[0]

@@ -61,7 +61,7 @@ class Survey:
         return cls(size, is_typewritten, _levels(sample, size), _margins(sample), compounds, is_tagged)
 
     def level_of(self, text: str, face: Face) -> int:
-        """Level 1 is the document's title. A section's number says more than its type."""
+        """Return a heading's level, where 1 is the document's title. Its number outweighs its type size."""
         if OUTER_PART.fullmatch(text):
             return 2
         sizes = [size for size in self.levels if size * 1.03 > face.size]
@@ -77,12 +77,12 @@ class Survey:
         return min(self.levels[nearest] + 1, _DEEPEST) if nearest else 2
 
     def is_furniture(self, baseline: float) -> bool | None:
-        """Whether a page's first or last line is furniture at this height, if the other pages show that."""
+        """Return whether a first or last line at this height is a running head or foot, if known."""
         return next((found for y, found in self.margins.items() if abs(y - baseline) < 2), None)
 
 
 def _levels(sample: Sequence[Sequence[_Line]], body: float) -> dict[float, int]:
-    """Sizes whose headings are numbered take the level of their numbers, and the others fit in between."""
+    """Map type sizes to heading levels. Numbered headings fix their size's level, and others fit between."""
     numbers: dict[float, list[int | None]] = defaultdict(list)
     later = set()  # the sizes that are not only on the first page
     for index, page in enumerate(sample):
@@ -108,7 +108,10 @@ def _levels(sample: Sequence[Sequence[_Line]], body: float) -> dict[float, int]:
 
 
 def _margins(sample: Sequence[Sequence[_Line]]) -> dict[int, bool]:
-    """A running head comes again, or begins or ends with the page's number. A line of the body does not."""
+    """Decide for each common first or last baseline whether it holds a running head or foot.
+
+    A running head repeats, or begins or ends with the page's number. A line of the body does not.
+    """
     texts: dict[int, list[str]] = defaultdict(list)
     for page in filter(None, sample):
         for y in {min(line.baseline for line in page), max(line.baseline for line in page)}:
@@ -133,7 +136,7 @@ def _lines(pages: Pages, index: int) -> list[_Line]:
 
 
 def _read_lines(page: pdfium.PdfPage, scale: float) -> list[_Line]:
-    """Each line by its middle character, which takes a tenth of the time of reading them all."""
+    """Read each line's font from its middle character, which takes a tenth of the time of reading all."""
     lines, top = [], page.get_bbox()[3]
     x, y, matrix, font = c_double(), c_double(), raw.FS_MATRIX(), create_string_buffer(256)
     with closing(page.get_textpage()) as layer:

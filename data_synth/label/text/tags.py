@@ -70,7 +70,7 @@ class Tags:
         return cls(root, owners)
 
     def are_together(self, line: Line, following: Line) -> bool | None:
-        """Whether the tree has two lines in one block. None if it lacks either."""
+        """Return whether the tree has two lines in one block, or None if it lacks either."""
         last, first = self._owner(line.words[-1]), self._owner(following.words[-1])
         return last.block == first.block if last and first and last.block and first.block else None
 
@@ -85,7 +85,7 @@ class Tags:
         return 1 if owner.tag == "Title" else int(owner.tag[1])
 
     def with_formulas(self, lines: Sequence[Line]) -> list[Line]:
-        """A displayed formula takes its alternative text, if that is LaTeX with the page's own characters."""
+        """Give each displayed formula its alternative text, if that is LaTeX with the page's characters."""
         rest = list(lines)
         for element in self.root.find({"Formula"}) if self.root else ():
             own = [
@@ -124,7 +124,7 @@ class Tags:
         return rest
 
     def _repeated_header(self, table: Line, lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-        """The header of a table that goes on from the page before is outside the tree."""
+        """Find the header that a table repeats from the page before, which is outside the tree."""
         loose = [x for x in lines if not x.label and x.bottom < table.top + 4 and not self._owner(x.words[0])]
         loose = [x for x in loose if not sheet.survey.is_furniture(baseline_of(x))]
         head: list[Line] = []
@@ -167,7 +167,7 @@ def _runs(element: Element, owner: _Owner) -> Iterator[tuple[Run, _Owner]]:
 
 
 def _is_latex_of(latex: str, line: Line) -> bool:
-    """A description, such as "x squared", has other letters than the formula."""
+    """Return whether the LaTeX has the line's own letters, unlike a description such as "x squared"."""
     shown = unicodedata.normalize("NFKC", "".join(glyph.text for glyph in glyphs_of(line))).lower()
     on_page, said = Counter(re.findall("[a-z0-9]", shown)), Counter(letters_of(latex))
     named = Counter("".join(re.findall(r"\\([a-z]+)", latex)))  # \sin shows its name
@@ -175,7 +175,10 @@ def _is_latex_of(latex: str, line: Line) -> bool:
 
 
 def _rows(table: Element, cells: dict[Path, list[Line]], sheet: Sheet) -> list[list[Cell]] | None:
-    """None unless the cells lie on the page as the tree has them, and hold no layout of their own."""
+    """Build a tagged table's rows.
+
+    Return None unless the cells lie on the page as the tree has them, and hold no page layout of their own.
+    """
     elements = [{cell.path[-1]: cell for cell in row.find({"TD", "TH"})} for row in table.find({"TR"})]
     places = [[Line.of(cells[x.path]) for x in row.values() if x.path in cells] for row in elements]
     is_across = all(a.left < b.left and a.centre < b.centre for row in places for a, b in pairwise(row))
@@ -198,7 +201,7 @@ def _rows(table: Element, cells: dict[Path, list[Line]], sheet: Sheet) -> list[l
 def _header_rows(
     head: Sequence[Line], table: Element, cells: dict[Path, list[Line]], sheet: Sheet
 ) -> list[list[Cell]]:
-    """Its words go to the column that they stand over, as the table's fullest row shows the columns."""
+    """Build a repeated header's row, putting its words over the columns of the table's fullest row."""
     rows = ([cells[x.path] for x in row.find({"TD", "TH"}) if x.path in cells] for row in table.find({"TR"}))
     columns = [Line.of(lines) for lines in max(rows, key=len)]
     above: list[list[Line]] = [[] for _ in columns]
