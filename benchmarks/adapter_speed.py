@@ -1,4 +1,4 @@
-"""The time that granite-srswa takes for a PDF's pages, beside the original granite-docling in the same run.
+"""Time granite-srswa on a PDF's pages, against the original granite-docling in the same run.
 
     python -m benchmarks.adapter_speed PDF --pages 1-8 --feature-cache DIR
 
@@ -22,7 +22,7 @@ from ucr.model.sources import DEFAULT_MODEL
 
 @torch.inference_mode()
 def encoder_seconds(path: Path, pages: list[int], decoding: ucr.Decoding) -> float:
-    """For one page. The features of all pages are then in the cache."""
+    """Fill the feature cache for all pages, and return the encoder's seconds for one page."""
     model, images = for_inference(ucr.load_model(DEFAULT_MODEL)), ucr.read_pages(path, pages=pages)
     encode = PageEncoder(model, decoding)
     for image in images:

@@ -1,8 +1,8 @@
-"""Time and peak memory of attention in training, beside SDPA and FlexAttention, on a CPU or on CUDA.
+"""Measure attention's time and peak memory in training, against SDPA and FlexAttention, on a CPU or CUDA.
 
-The row is one sample: a prompt of pages, then an equal share of text for each. In every repeat, our side
-builds the layout from the token ids, plans, and runs the router. The peers build their masks, and are given
-the router's choice for free. Outputs and gradients must agree first.
+The sequence is one sample: a prompt of pages, then an equal share of text for each. In every repeat, ucr
+builds the token layout from the token ids, plans, and runs the router. The baselines build their masks, and
+are given the router's choice for free. Outputs and gradients must agree before anything is timed.
 
   sdpa   a dense mask, as trainers use it; forward and backward
   flex   compiled FlexAttention with a compiled mask builder; on a CPU it has no backward
@@ -51,7 +51,7 @@ Layer = Callable[[], list[Tensor]]  # the output, then the gradients if there ar
 
 
 def sample(tokens: int, pages: int, image_tokens: int) -> tuple[list[int], list[int]]:
-    """The ids of a prompt and of its output, `tokens` in all."""
+    """Return the token ids of a prompt and of its output, `tokens` in all."""
     prompt = [TEXT, *[MARKER, *[IMAGE] * image_tokens] * pages, TEXT]
     edges = [page * (tokens - len(prompt)) // pages for page in range(pages + 1)]
     return prompt, [token for a, b in pairwise(edges) for token in [MARKER, *[TEXT] * (b - a - 1)]]
@@ -62,7 +62,7 @@ def lay_out(prompt: list[int], output: list[int]) -> Layout:
 
 
 def pairs_read(bounds: Tensor, selection: Selection | None) -> int:
-    """The pairs of a query and a key that the rule reads."""
+    """Count the pairs of a query and a key that the rule reads."""
     pairs = bounds.diff().clamp(min=0).sum()
     if selection is not None:
         first, size = selection.starts[selection.index][:, :, None], selection.block_size
@@ -78,7 +78,10 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @dataclass
 class Work:
-    """One row under one rule. Each side builds what all layers share, and returns one layer's work."""
+    """One sequence under one rule.
+
+    Each implementation's method builds what all layers share, and returns a function that runs one layer.
+    """
 
     config: AttentionConfig
     args: argparse.Namespace
@@ -90,7 +93,7 @@ class Work:
         self.ids = sample(self.tokens, args.pages, args.image_tokens)
         shape = self.tokens, args.heads, args.head_size
         *self.qkv, self.grad = (torch.randn(shape, dtype=dtype, device=self.device) for _ in range(4))
-        # The peers get the order of memory that suits them, outside the timing.
+        # The baselines get the memory order that suits them, outside the timing.
         *self.by_head, self.grad_by_head = (x.transpose(0, 1).contiguous() for x in (*self.qkv, self.grad))
         for x in (*self.qkv, *self.by_head):
             x.requires_grad_()
@@ -138,7 +141,11 @@ class Work:
         return layer
 
     def _sdpa_by_heads(self, mask: Tensor) -> list[Tensor]:
-        """On a CPU, the bias gradient forces the path that keeps its logits. All heads' would not fit."""
+        """Run SDPA a few heads at a time.
+
+        On a CPU, the bias gradient forces the path that keeps its logits, and those of all heads would not
+        fit.
+        """
         assert self.selection
         shared, parts = mask.detach().requires_grad_(), []
         heads = max(1, LOGIT_BYTES // (4 * mask.numel()))
@@ -183,7 +190,10 @@ class Work:
         return layer
 
     def error(self, ours: list[Tensor], theirs: list[Tensor]) -> float:
-        """A peer's gradient of the bias is taken on through the router, where ours has gone."""
+        """Return the largest relative difference between our outputs and gradients and a baseline's.
+
+        The baseline's gradient of the bias is first propagated through the router, as ours has been.
+        """
         if len(theirs) > 4:
             theirs[4:] = torch.autograd.grad(self.routed.bias, self.hidden, theirs[4], retain_graph=True)
         errors = [
@@ -193,7 +203,7 @@ class Work:
         return torch.stack(errors).max().item()
 
     def _rule(self) -> Callable[..., Tensor]:
-        """Whether a key is in a query's ranges. For one sample there is a formula, which is fastest."""
+        """Return a mask function for the rule's ranges. For one sample it is a formula, which is fastest."""
         rule, window, prompt = self.config.rule, self.config.window, len(self.ids[0])
         if rule == "full":
             return lambda batch, head, query, key: key <= query
@@ -202,7 +212,7 @@ class Work:
         return lambda batch, head, query, key: (key <= query) & (key > query - window)
 
     def _biases(self) -> Tensor:
-        """[queries, blocks], -inf where not selected. One sample's blocks are aligned."""
+        """Return the biases [queries, blocks], -inf where not selected. One sample's blocks are aligned."""
         assert self.selection
         index, bias, spare = self.selection.index, self.selection.bias, len(self.selection.starts) + 1
         table = bias.new_full((self.tokens, spare + 1), -math.inf)
@@ -229,9 +239,9 @@ def takes_part(peer: str, passes: str, args: argparse.Namespace) -> bool:
 
 
 def compare(work: Work, passes: str) -> Iterator[dict[str, Any]]:
-    """Our row of the table, then each peer's. `ratio` is a side's time over ours."""
+    """Yield our row of the table, then each baseline's. `ratio` is its time divided by ours."""
     args, rule = work.args, work.config.rule
-    # Two products forward and five backward, of two operations for each pair and channel.
+    # Two matmuls forward and five backward, each of two operations for each pair and channel.
     flops = (4 if passes == FORWARD else 14) * pairs_read(work.bounds, work.selection)
     flops *= args.heads * args.head_size * args.layers
 
@@ -324,7 +334,7 @@ def arguments() -> argparse.Namespace:
 
 
 def refuse_to_overcommit() -> None:
-    """Linux would promise a peer more memory than there is, and then end the process without a word."""
+    """Cap this process's memory. Linux would overcommit to a baseline, and then silently kill it."""
     most = int(0.9 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
     if soft == resource.RLIM_INFINITY:

@@ -1,4 +1,4 @@
-"""How full the batches of a run are."""
+"""An engine that measures the mean batch size of its decode steps."""
 
 from ucr.engine.generation import Generation
 from ucr.engine.scheduler import Engine

@@ -1,4 +1,4 @@
-"""Whether a long document costs more memory or accuracy than a short one: `ucr parse` on generated pages.
+"""Test whether `ucr parse` needs more memory or is less accurate on a long generated book than a short one.
 
 python benchmarks/book.py --pages 1000 --short 100
 """
@@ -20,7 +20,7 @@ from ucr.store.files import read_json
 
 
 def parse(book: Path, pages: int, model: str, part_pages: int | None) -> tuple[Document, int]:
-    """The result, and the peak resident memory of its process in bytes."""
+    """Run `ucr parse`, and return its result and its process's peak resident memory in bytes."""
     out = book.with_name(f"out-{pages}")
     options = ["--model", model, "--pages", f"1-{pages}", "--out", str(out)]
     if part_pages is not None:

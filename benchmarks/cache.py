@@ -1,7 +1,7 @@
-"""The peak of the KV cache in a middle chunk at Unlimited-OCR-2's shape in bf16, with and without freeing.
+"""Measure the KV cache's peak in a middle chunk at Unlimited-OCR-2's shape in bf16, with and without freeing.
 
 The engine runs on a random decoder whose attention has the released shape. Its width is small, which changes
-nothing in the cache, and it is told what to write, so that every page has the same length.
+nothing in the cache. Its output is dictated, so that every page has the same length.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from ucr.model.loading import new_model
 
 IMAGE_TOKENS, PAGE_TOKENS, CHUNK_PAGES = 1513, 1200, 10
 LINE = "0123456789abcdefghijklmnopqrstuvwxyz"
-DRAFT_TOKENS = 31  # which shorten the run
+DRAFT_TOKENS = 31  # drafts shorten the run
 
 
 def released_shape() -> Model:
@@ -38,13 +38,16 @@ def released_shape() -> Model:
 
 
 def live_bytes() -> int:
-    """Of all tensors in the process. It checks the cache's own account."""
+    """Return the bytes of all tensors in the process, as a check on the cache's own count."""
     storages = (x.untyped_storage() for x in gc.get_objects() if issubclass(type(x), Tensor))
     return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
 
 
 def middle_chunk(model: Model) -> tuple[int, int]:
-    """The cache's peak, and the most bytes in tensors beside the weights after the first step of any page."""
+    """Decode a middle chunk, and return the cache's peak and the most bytes in tensors other than weights.
+
+    The tensors are counted after the first step of each page.
+    """
     config, decoding, weights, live = model.config.decoder, Decoding(), live_bytes(), {}
     assert config.page_token is not None
     page = [config.page_token] + [config.image_token] * IMAGE_TOKENS

@@ -1,10 +1,10 @@
-"""One decode step at the released shape: each rule by the number of pages, and R-SWA beside transformers.
+"""Time one decode step at the released shape: each rule by page count, and R-SWA against transformers.
 
 python benchmarks/decode.py --pages 1 10 100 --peer-pages 10
 
-Two MoE layers with random weights decode a batch of 3, without the output head. The caches hold random rows,
-as many as halfway through the document. Planning, routing and the cache's upkeep are timed with the layers.
-Full attention at 100 pages needs about 20 GB in float32.
+Two MoE layers with random weights decode a batch of 3, without the output head. The KV caches hold random
+entries, as many as halfway through the document. Planning, routing and the cache's upkeep are timed with the
+layers. Full attention at 100 pages needs about 20 GB in float32.
 """
 
 import argparse
@@ -44,7 +44,7 @@ Step = Callable[[Tensor], Tensor]  # tokens [BATCH, T] -> the last hidden states
 
 
 def released_config(rule: str) -> DecoderConfig:
-    """With a small vocabulary."""
+    """Return the released decoder's config under a rule, with a small vocabulary."""
     config = build(ModelConfig, read_preset("unlimited"), "preset unlimited").decoder
     return replace(config, vocab_size=VOCABULARY, image_token=IMAGE, page_token=PAGE, attention=RULES[rule])
 
@@ -58,7 +58,7 @@ def released_decoder(rule: str, device: torch.device, dtype: torch.dtype) -> Dec
 
 
 def filled_cache(decoder: Decoder, pages: int, written: int) -> Cache:
-    """After the prompt and so many generated tokens."""
+    """Return a KV cache of random entries, as it is after the prompt and `written` generated tokens."""
     prompt = [0, *[PAGE, *[IMAGE] * IMAGE_TOKENS] * pages, TEXT]
     cache, output = decoder.new_cache(prompt), ([PAGE, *[TEXT] * (PAGE_TOKENS - 1)] * pages)[:written]
     cache.stays_in_pages = True
@@ -89,7 +89,7 @@ def our_step(decoder: Decoder, caches: list[Cache], tokens: Tensor, *, advance: 
 
 
 def transformers_steps(decoder: Decoder, caches: list[Cache]) -> dict[str, Step]:
-    """The same weights and the same prompt rows, with each kind of cache and of experts that it has."""
+    """Build transformers' decode step for each kind of cache and experts, with our weights and cache."""
     ours, length = decoder.config, caches[0].trunk.length
     assert ours.moe
     config = UnlimitedOcrTextConfig(
@@ -142,7 +142,7 @@ def check(name: str, found: Tensor, expected: Tensor) -> None:
 
 
 def take_turns(steps: dict[str, Step], count: int, device: torch.device) -> dict[str, float]:
-    """The median seconds of each, on the same tokens."""
+    """Run the steps in turn on the same tokens, and return the median seconds of each."""
     times = [
         {k: seconds(partial(step, x), device) for k, step in steps.items()}
         for x in random_tokens(count).split(1, 1)
@@ -151,7 +151,7 @@ def take_turns(steps: dict[str, Step], count: int, device: torch.device) -> dict
 
 
 def bytes_read(decoder: Decoder, cache: Cache) -> float:
-    """By a step, with the expected number of distinct experts."""
+    """Estimate the bytes that a step reads, with the expected number of distinct experts."""
     config, attention, trunk = decoder.config, cache.config, cache.trunk
     assert config.moe
     share = 1 - (1 - config.moe.experts_per_token / config.moe.experts) ** BATCH
@@ -162,7 +162,10 @@ def bytes_read(decoder: Decoder, cache: Cache) -> float:
 
 
 def by_pages(decoder: Decoder, counts: list[int], repeats: int) -> dict[int, tuple[float, float]]:
-    """Seconds and bytes of a step. The lengths take turns, so that a change in the machine hits all alike."""
+    """Return a step's seconds and bytes for each page count.
+
+    The lengths take turns, so that a change in the machine's load affects all alike.
+    """
     caches = {
         n: [filled_cache(decoder, n, (n // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
         for n in counts

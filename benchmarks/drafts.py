@@ -1,4 +1,4 @@
-"""Decoding with drafts beside decoding without, a page at a time: tokens a step, time, and equal output.
+"""Compare speculative with plain decoding, page by page: tokens per step, time and equality of output.
 
 python benchmarks/drafts.py paper.pdf --pages 1,3
 """

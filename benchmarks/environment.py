@@ -1,4 +1,4 @@
-"""The machine on which benchmarks run: its device, its compiler and its packages' versions."""
+"""Record the machine on which benchmarks run: its device, its compiler and its packages' versions."""
 
 import argparse
 import os

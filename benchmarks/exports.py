@@ -1,4 +1,4 @@
-"""What vLLM, SGLang and transformers make of ucr's exports. Each must compute the model's rule, or refuse it.
+"""Check that vLLM, SGLang and transformers either compute an exported model's attention rule or refuse it.
 
 pip download --no-deps -d wheels vllm==0.36.0 sglang==1.0.1
 pip install --no-deps --target old transformers==4.57.6 'huggingface_hub<1' 'tokenizers<0.23'
@@ -91,7 +91,7 @@ print(model.generate(**inputs, max_new_tokens=48, do_sample=False, use_cache=Tru
 
 
 def taken_from(wheels: Path, package: str) -> SimpleNamespace:
-    """The classes and functions whose names end as DEFINITIONS says, without their modules' imports."""
+    """Load from a wheel the classes and functions that DEFINITIONS lists, without their modules' imports."""
     scope = {name: getattr(transformers, name) for name in ("PreTrainedConfig", "DeepseekV2Config")}
     scope |= {"PretrainedConfig": transformers.PreTrainedConfig, "__name__": __name__}
     scope |= {"torch": torch, "math": math, "strict": strict, "dataclass": dataclasses.dataclass, "Any": Any}
@@ -159,7 +159,7 @@ def judged(load: Callable[..., str], server: SimpleNamespace, folder: Path, mode
 
 
 def probed(model: Model, folder: Path, page: Path, installed: Path | None = None) -> list[int] | str:
-    """From an image file to a prompt and its greedy tokens, through AutoProcessor; or else the error."""
+    """Run an image through AutoProcessor and greedy decoding. Return the tokens, or else the error."""
     text = model.instruction(1)
     marked = "<PAGE>" * (model.config.decoder.page_token is not None) + "<image>" + text
     arguments = ("Idefics3", text) if model.config.family == "idefics3" else ("UnlimitedOcr", marked)
@@ -187,7 +187,7 @@ def in_transformers_5(model: Model, folder: Path, page: Path) -> str:
 
 
 def in_transformers_4(model: Model, folder: Path, page: Path, installed: Path) -> str:
-    """4.57 gives granite's patches other positions than 5 does, so the original there is the reference."""
+    """Compare an export with the original under transformers 4.57, whose patch positions differ from 5's."""
     if isinstance(tokens := probed(model, folder, page, installed), str):
         return tokens
     is_same = tokens == probed(model, locate(DEFAULT_MODEL), page, installed)

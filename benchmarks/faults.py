@@ -1,11 +1,11 @@
-"""Faults planted in the blocks of real pages: how many the check repairs or flags, and its false alarms.
+"""Plant faults in real pages' blocks, and count how many the check repairs or flags, and its false alarms.
 
 ucr parse a.pdf b.pdf --no-check -o alone
 python -m benchmarks.faults alone/*.json
 
-A right page is the model's page once the check against its text layer leaves no doubt. So with a text layer,
-only the pages that the model wrote right by itself, going by PDFium's plain text, count as right pages.
-The scan of a page is its picture in grey as a JPEG, without the text layer.
+Faults are planted in the model's output for a page, once the check against its text layer leaves no doubt.
+With a text layer, false alarms are counted only on pages that the model got right by itself, going by
+PDFium's plain text. The scan of a page is its image as a grey JPEG, without the text layer.
 """
 
 import argparse
@@ -102,7 +102,7 @@ def invent_block(blocks: Blocks, rng: Random) -> Blocks | None:
 
 
 def repeat_block(blocks: Blocks, rng: Random) -> Blocks | None:
-    """In its own place, or just below it."""
+    """Repeat a block, in its own place or just below it."""
     if (index := pick(blocks, rng, lambda block: len(block.text) >= 20)) is None:
         return None
     left, top, right, bottom = blocks[index].box or (0, 0, 0, 0)
@@ -135,7 +135,7 @@ def scanned(image: Image.Image) -> Image.Image:
 def outcomes(
     right: Blocks, evidence: Evidence, rng: Random, *, is_right: bool
 ) -> Iterator[tuple[str, str, Blocks, Blocks]]:
-    """Each trial's kind, its outcome, and the blocks before and after the check."""
+    """Yield each trial's kind, its outcome, and the blocks before and after the check."""
     clean = check_page(right, evidence)
     if is_right:
         outcome = (
@@ -160,7 +160,7 @@ def outcomes(
 
 
 def trials(result: Path, seed: int) -> Iterator[tuple[int, str, str, str, Blocks, Blocks]]:
-    """Each trial's page and evidence, and then as `outcomes`."""
+    """Yield each trial's page number and kind of evidence, followed by what `outcomes` yields."""
     document, ocr = Document.from_dict(read_json(result)), load_ocr()
     for page in document.pages:
         pages = read_pages(str(document.source), pages=[page.number])

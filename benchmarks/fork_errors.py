@@ -1,4 +1,4 @@
-"""Where a model of the dialect hpd goes wrong, serial or forked, on unseen nano pages of prose.
+"""Show where a serial or forked model of the hpd dialect goes wrong, on unseen nano pages of prose.
 
 A serial model can find a block from the end of the one before. A child has only its header's box.
 """
@@ -24,7 +24,7 @@ OPENING = 2  # characters of a block, before its own text can show the place
 
 
 def roles(model: Model, target: list[int]) -> list[str]:
-    """What each token of a target is part of."""
+    """Name the part of the output that each token of a target belongs to."""
     block, child = model.tokenize("<BLOCK><CHILD>")
     found, since_child = [], None
     for token in target:
@@ -43,7 +43,7 @@ def roles(model: Model, target: list[int]) -> list[str]:
 
 @torch.no_grad()
 def forced_errors(model: Model, truth: list[Block]) -> list[tuple[str, float]]:
-    """Whether each token is mispredicted when all those before it are right."""
+    """Return each token's role, and whether it is mispredicted under teacher forcing."""
     image = nano.render(truth).convert("RGB")
     sample = Sample.of(model, [0], [truth], [image.size])
     row = Row.pack(model, [sample], [[image]])
@@ -53,7 +53,7 @@ def forced_errors(model: Model, truth: list[Block]) -> list[tuple[str, float]]:
 
 
 def decoded_errors(read: tuple[Block, ...], truth: list[Block]) -> list[tuple[str, float]]:
-    """The page's edit distance, apart for the pages on which the model wrote a wrong box."""
+    """Return the page's edit distance, also filed under whether the model wrote a wrong box."""
     distance = edit_distance(*(" ".join(block.text for block in side) for side in (read, truth)))
     has_wrong_box = [block.box for block in read] != [block.box for block in truth]
     kind = "a wrong box" if has_wrong_box else "right boxes"

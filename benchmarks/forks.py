@@ -1,4 +1,4 @@
-"""Serial decoding beside forks, P-MTP and both, on the same unseen nano pages of six or seven blocks."""
+"""Compare serial decoding with forks, P-MTP and both, on unseen nano pages of six or seven blocks."""
 
 import argparse
 import time

@@ -1,4 +1,4 @@
-"""Garbage for the parsers and damaged files for the readers, for a bounded time. Exits 1 on any failure."""
+"""Fuzz the parsers with garbage and the readers with damaged files, for a set time. Exit 1 on any failure."""
 
 import argparse
 import io
@@ -35,7 +35,7 @@ BLOCKS = (
 
 
 def convert(raw: str, dialect: str) -> float:
-    """The processor's seconds for all that is done with a model's output."""
+    """Parse and convert a model's output in every way, and return the CPU-seconds that this took."""
     started = time.process_time()
     document = Document.from_raw(raw, dialect)
     for style in ("clean", "official"):
@@ -51,14 +51,14 @@ def output(dialect: str, rng: Random) -> str:
 
 
 def spliced(rng: Random) -> None:
-    """Pieces of several dialects' outputs, cut anywhere."""
+    """Convert pieces of several dialects' outputs, cut at random places."""
     dialect = rng.choice(DIALECTS)
     texts = (output(rng.choice([dialect, *DIALECTS]), rng) for _ in range(rng.randint(1, 12)))
     convert("".join(text[rng.randrange(len(text)) :][: rng.choice([3, 30, 300])] for text in texts), dialect)
 
 
 def looped(rng: Random) -> None:
-    """An output that starts to repeat its last characters, and may recover."""
+    """Check that conversion takes linear time on an output that starts to loop, and may recover."""
     raw = output(dialect := rng.choice(DIALECTS), rng)
     at = rng.randrange(1, len(raw))
     unit, end = raw[:at][-rng.choice([1, 2, 3, 5, 9, 20, 60, 200]) :], rng.choice(["", raw[at:]])
@@ -68,7 +68,7 @@ def looped(rng: Random) -> None:
 
 
 def damaged(rng: Random) -> None:
-    """A file with some bytes changed, and perhaps its end missing."""
+    """Read a file that has some bytes changed, and perhaps its end missing."""
     image, kind = Image.frombytes("RGB", (16, 16), rng.randbytes(768)), rng.choice(FORMATS)
     frames = {"save_all": True, "append_images": [image] * 2} if kind in ("PDF", "TIFF") else {}
     image.save(file := io.BytesIO(), kind, **frames)

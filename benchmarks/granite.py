@@ -1,10 +1,10 @@
-"""granite-docling from pixels to Markdown: ucr beside transformers and llama.cpp, taking turns in one run.
+r"""Time granite-docling from pixels to Markdown in ucr, transformers and llama.cpp, taking turns in one run.
 
-python benchmarks/granite.py paper.pdf --pages 1-8 --ours plain --transformers \\
+python benchmarks/granite.py paper.pdf --pages 1-8 --ours plain --transformers \
     --llama-server build/bin/llama-server --llama "-m model-f16.gguf --mmproj mmproj-f16.gguf"
 
-Loading a model is timed for nobody. Our time includes rendering the pages, packing the weights and,
-but for `unchecked`, the check.
+Loading a model is never timed. Our time includes rendering the pages, packing the weights and, except for
+`unchecked`, the check.
 """
 
 import argparse
@@ -69,7 +69,7 @@ def main() -> None:
         return [page.raw for page in document.pages]
 
     def check_alone(raws: list[str]) -> float:
-        """Timed by itself, since it is less than the difference between two runs."""
+        """Time the check by itself, since it takes less than the difference between two runs."""
         started, pages = time.perf_counter(), ucr.read_pages(source, pages=numbers)
         for index, raw in enumerate(raws):
             page = pages.source(index)

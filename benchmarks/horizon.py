@@ -1,4 +1,4 @@
-"""Throughput of horizon chunks beside one-piece decoding, on generated `marathon` documents.
+"""Compare the throughput of horizon chunks and one-piece decoding, on generated `marathon` documents.
 
 python benchmarks/horizon.py --documents 16
 python benchmarks/horizon.py --documents 16 --only 4 15 16

@@ -1,4 +1,4 @@
-"""What labelling costs a page apart from the labeller, by the length of the file.
+"""Measure what labelling costs a page apart from the labeller itself, by the length of the file.
 
 The pages are tiny and their labels are blank, so the time is that of finding, planning, caching and storing
 them. It should not grow with the length.

@@ -1,4 +1,4 @@
-"""How good a labeller's labels are, what they cost, and how often their check is right.
+"""Measure how good a labeller's labels are, what they cost, and how often their check is right.
 
     python -m benchmarks.labelling facts FOLDER                  # five hard pages, against what they show
     python -m benchmarks.labelling pdfs A.pdf --labellers text ppocr --every 6   # speed, and pages tagged
@@ -40,7 +40,7 @@ def label_text(blocks: Sequence[Block]) -> str:
 
 
 def labelled(name: str, pages: Pages, indices: Sequence[int]) -> Iterator[tuple[Labels, float]]:
-    """Each page's checked labels, and the CPU-seconds that they took."""
+    """Yield each page's checked labels, and the CPU-seconds that they took."""
     labeller, _ = load_labeller(name), witness()
     for index in indices:
         started, page = time.process_time(), InputPage(pages, index)
@@ -78,7 +78,7 @@ def _found(kind: str, blocks: Sequence[Block]) -> list[str]:
 
 
 def _plain(value: object) -> str:
-    """Spacing is not compared, nor whether a cell is marked as a header."""
+    """Remove what is not compared: spacing, and whether a cell is marked as a header."""
     return "".join(re.sub(r"(</?t)h\b", r"\1d", str(value)).split())
 
 
@@ -101,7 +101,7 @@ def pdfs(paths: Sequence[Path], names: Sequence[str], every: int) -> Iterator[Ro
 
 
 def typeset(paths: Sequence[Path], seeds: int) -> Iterator[Row]:
-    """The sources are set in several designs, and labelled with the PDF's structure tree and without it."""
+    """Typeset the sources in several designs, and label them with and without the PDF's structure tree."""
     results: dict[str, list[tuple[Labels, Sequence[Block]]]] = defaultdict(list)
     for path, seed in ((path, seed) for path in paths for seed in range(seeds)):
         volume = render_work([path], f"{path.name}/{seed}")
@@ -128,7 +128,7 @@ def typeset(paths: Sequence[Path], seeds: int) -> Iterator[Row]:
 
 
 def without_tags(pdf: bytes) -> bytes:
-    """PDFium copies pages without their structure tree."""
+    """Remove a PDF's structure tree by copying its pages with PDFium."""
     copy, file = pdfium.PdfDocument.new(), io.BytesIO()
     copy.import_pages(pdfium.PdfDocument(pdf))
     copy.save(file)

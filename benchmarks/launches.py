@@ -1,4 +1,4 @@
-"""What a decode step asks of a GPU and of its host, at the released shape. It needs no GPU.
+"""Count what a decode step asks of a GPU and of its host, at the released shape. It needs no GPU.
 
 python benchmarks/launches.py --json launches.json
 
@@ -44,7 +44,7 @@ DOCS = Path(__file__).parent.parent / "docs"
 
 @cache
 def manual() -> tuple[Tokenizer, list[int]]:
-    """A tokenizer, and the manual's prose in its tokens."""
+    """Train a tokenizer on the manual's prose, and return it with that prose's tokens."""
     lines = [line for path in sorted(DOCS.glob("*.md")) for line in path.read_text().splitlines()]
     text = "\n".join(line for line in lines if line[:1].isalpha())
     tokenizer = Tokenizer(models.BPE())
@@ -57,7 +57,7 @@ def manual() -> tuple[Tokenizer, list[int]]:
 
 
 def random_model(rule: str, device: torch.device, *, is_narrow: bool = False) -> Model:
-    """The released decoder with a small vocabulary. Its weights are left as they are allocated."""
+    """Build the released decoder with a small vocabulary. Its weights are left uninitialised."""
     nano, config = new_model("nano"), released_config(rule)
     assert config.moe
     if is_narrow:
@@ -70,7 +70,10 @@ def random_model(rule: str, device: torch.device, *, is_narrow: bool = False) ->
 
 
 def running_engine(model: Model, batch: int, pages: int = 1, draft: Draft = "none") -> Engine:
-    """With so many prompts in their caches. No row is computed, since a step costs the same on any."""
+    """Return an engine with `batch` prompts admitted.
+
+    Their KV entries are not computed, as any cost the same.
+    """
 
     def append(_: Decoder, cache: Cache, tokens: Sequence[int], features: Tensor | None) -> list[Tensor]:
         cache.reserve()
@@ -88,7 +91,7 @@ def running_engine(model: Model, batch: int, pages: int = 1, draft: Draft = "non
 
 
 def count_step(engine: Engine) -> pretend_gpu.Counts:
-    """The output head runs, and its logits are then replaced, so that the sequences write prose."""
+    """Count one engine step. The output head runs, but its logits are replaced so that it writes prose."""
     token, logits = manual()[1][engine.running[0].steps], Decoder.logits
 
     def dictated(decoder: Decoder, hidden: Tensor) -> Tensor:
@@ -102,7 +105,7 @@ def count_step(engine: Engine) -> pretend_gpu.Counts:
 
 
 def expert_bytes(logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor) -> int:
-    """Of the weights that the kernel loads for tokens with these logits [T, E]."""
+    """Return the bytes of the expert weights that the kernel loads for tokens with these logits [T, E]."""
     from ucr_kernels import triton_experts  # Triton is optional
 
     _, counts, _ = triton_experts.route(logits, top_k)
@@ -111,7 +114,7 @@ def expert_bytes(logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor) -> i
 
 
 def step_expert_bytes(model: Model, batch: int) -> int:
-    """Each token chooses its experts at random, which spreads them the most."""
+    """Return the expert bytes that a step loads if tokens are routed at random, which spreads them most."""
     blocks: list[Any] = [layer.mlp for layer in model.decoder.layers if layer.is_sparse]
     return sum(
         expert_bytes(torch.randn(batch, len(x.gate.weight)), x.gate.top_k, *x.experts.parameters())
@@ -120,7 +123,7 @@ def step_expert_bytes(model: Model, batch: int) -> int:
 
 
 def host_seconds(rule: str, batch: int) -> list[float]:
-    """Of each step while the batch writes its pages. The sequences begin at different places in them."""
+    """Time the host's share of each step while the batch writes its pages, each from a different place."""
     engine = running_engine(
         random_model(rule, torch.device("cpu"), is_narrow=True), batch, CHUNK_PAGES, "auto"
     )

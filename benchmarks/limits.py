@@ -1,4 +1,4 @@
-"""What this machine can do at best: the rate of large matrix products, and of reading memory.
+"""Measure this machine's peak rates: of large matmuls, and of reading memory.
 
 python benchmarks/limits.py
 """
@@ -23,7 +23,7 @@ def _best(steps: list[Callable[[], object]], device: torch.device) -> float:
 
 @torch.inference_mode()
 def flops(device: torch.device, dtype: torch.dtype) -> float:
-    """A second, in the fastest back end at hand."""
+    """Return the FLOP/s of a large matmul in the fastest available backend."""
     side = SIDE * (8 if device.type == "cuda" else 1)
     x, weight = torch.randn(2, side, side, device=device, dtype=dtype)
     steps: list[Callable[[], object]] = [partial(F.linear, x, weight)]
@@ -37,7 +37,7 @@ def flops(device: torch.device, dtype: torch.dtype) -> float:
 
 @torch.inference_mode()
 def bandwidth(device: torch.device) -> float:
-    """Bytes a second, from 1 GiB, which no cache holds."""
+    """Return the bytes per second of reading 1 GiB, which no cache holds."""
     data = torch.full((256 * SIDE, SIDE), 0.1, device=device)
     steps: list[Callable[[], object]] = [data.sum]
     if data.is_cpu and native.is_available():

@@ -1,4 +1,4 @@
-"""The time that a rank's main thread spends to get a row of `srswa_128k`, with and without workers.
+"""Time a rank's main thread as it gets a packed sequence of `srswa_128k`, with and without workers.
 
 The pages and their text are a PDF's, the shapes are the released model's, and the loader is the real one.
 The rest is simulated: the GPU's step is a sleep, and the other 127 ranks are PyTorch's fake process group,
@@ -50,7 +50,7 @@ BLOCK_LENGTH = 400  # characters
 
 
 def released_shape(config: TrainConfig, tokenizer_of: str, device: torch.device) -> Model:
-    """Without weights, except for a stand-in for the embeddings, which tell the model's device."""
+    """Build the released model without weights, except a stand-in embedding that gives it a device."""
     tokenizer = Tokenizer.from_file(str(locate(tokenizer_of) / "tokenizer.json"))
     tokenizer.no_truncation()
     tokenizer.no_padding()
@@ -64,7 +64,7 @@ def released_shape(config: TrainConfig, tokenizer_of: str, device: torch.device)
 
 
 def write_data(pdf: Path, model: Model, config: TrainConfig, folder: Path) -> None:
-    """Each sample goes round the document's pages, from one of them on, until it fills a row."""
+    """Write a data set whose samples each cycle through the PDF's pages until they fill a row."""
     document, rows, tokens = read_pages(pdf), [], []
     for index, image in enumerate(document):
         text = " ".join(document.text(index).split())
@@ -94,7 +94,7 @@ def run(config: TrainConfig, model: Model, data: Path, steps: int, gpu_seconds: 
         return measured
 
     def exchange_one_row(sent: list[list[np.ndarray]], expected: list[list[int]]) -> list[list[np.ndarray]]:
-        """In a fake group this rank seems to have measured all samples. A real one sends a row's worth."""
+        """Send one row's targets, as a real rank does. In a fake group it seems to hold all of them."""
         return exchange([part if reader == 1 else [] for reader, part in enumerate(sent)], expected)
 
     exchange = targets._exchange

@@ -17,7 +17,7 @@ from ucr.serve.service import Service
 
 @contextmanager
 def serving(engine: Engine, api_key: str | None = None, **options: Any) -> Iterator[tuple[str, Service]]:
-    """Its URL, without /v1."""
+    """Serve an engine in a thread, and yield its URL, without /v1, and its service."""
     service = Service(engine, "nano", "identity", Serving(port=0, api_key=api_key, **options))
     with service.options.bind() as listener:
         listener.listen()

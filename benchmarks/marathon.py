@@ -1,4 +1,4 @@
-"""Two models' scores on the same marathon documents, with intervals from resampling the pages.
+"""Compare two models' scores on the same marathon documents, with intervals from resampling the pages.
 
     python -m benchmarks.marathon BEFORE AFTER [--json FILE]
 
@@ -26,7 +26,7 @@ class PagePair(NamedTuple):
 
 
 def paired_pages(before: dict[str, Any], after: dict[str, Any]) -> list[PagePair]:
-    """The pages on which a block of text starts."""
+    """Pair the two runs' scores on each page on which a block of text starts."""
     pairs = []
     for a, b in zip(before["documents"], after["documents"], strict=True):
         cut_off = {*(a["incomplete_pages"] or ()), *(b["incomplete_pages"] or ())}

@@ -38,7 +38,7 @@ def serial() -> tuple[Layout, Parts]:
 
 
 def forked() -> tuple[Layout, Parts]:
-    """One block a page: its header in the layout branch, and its text in a child."""
+    """Lay out a forked output of one block a page: its header in the layout branch, its text in a child."""
     trunk, children = PageTracker(PROMPT, IMAGE, PAGE), list[PageTracker]()
     places = [trunk.advance(token) for token in PROMPT]
     trunk_length, child_length = PAGES * (HEADER + 2), TEXT_TOKENS - HEADER - 1
@@ -54,7 +54,7 @@ def forked() -> tuple[Layout, Parts]:
 
 @torch.no_grad()
 def visible(config: AttentionConfig, layout: Layout) -> Tensor:
-    """[T, T], as indices into COLOURS. The router is random."""
+    """Return what each query reads [T, T], as indices into COLOURS. The router is random."""
     keys, values = RowKeys(config, layout, Shards.of(len(layout), None), "reference"), torch.eye(len(layout))
     zeros = torch.zeros_like(values)[:, None]
     routes: list[Route | None] = [None]

@@ -1,4 +1,4 @@
-"""One generated book as one chain of chunks, and in parts side by side: the batch, the text and the joins.
+"""Decode a generated book as one chain of chunks and in parallel parts, and compare batch, text and joins.
 
 python benchmarks/parts.py --pages 160
 

@@ -1,4 +1,7 @@
-"""granite-docling in transformers and in llama.cpp. Each turns page images into the model's raw output."""
+"""Run granite-docling in transformers and in llama.cpp.
+
+Each turns page images into the model's raw output.
+"""
 
 import base64
 import io
@@ -28,7 +31,7 @@ START_SECONDS = 120
 
 
 def transformers_peer(source: str, ours: Model, batch: int) -> Peer:
-    """`generate` with its cache on, on the device and in the precision of our model."""
+    """Wrap transformers' `generate` with its KV cache on, on our model's device and in its precision."""
     weight = ours.decoder.norm.weight
     processor = AutoProcessor.from_pretrained(source, padding_side="left")
     model = AutoModelForImageTextToText.from_pretrained(source, dtype=weight.dtype).to(weight.device)
@@ -51,7 +54,7 @@ def transformers_peer(source: str, ours: Model, batch: int) -> Peer:
 
 @contextmanager
 def llama_peer(server: Path, options: Sequence[str], ours: Model, batch: int) -> Iterator[Peer]:
-    """A `llama-server` of our own on 127.0.0.1, which keeps nothing from one request to the next."""
+    """Start a `llama-server` on 127.0.0.1, which keeps nothing from one request to the next."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

@@ -52,7 +52,7 @@ def attention_times(axes: Axes, rows: list[Row]) -> None:
 
 def page_times(axes: Axes, rows: list[Row]) -> None:
     def short(name: str) -> str:
-        """llama.cpp is named by the types of its two files: the decoder's and the encoder's."""
+        """Shorten a reader's name. llama.cpp is named by the types of its decoder's and encoder's files."""
         types = re.findall(r"-(\w+)\.gguf", name)
         return f"llama.cpp, {' + '.join(types)}" if types else READERS.get(name, name)
 

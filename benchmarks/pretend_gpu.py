@@ -58,7 +58,7 @@ COLLECTIVES = (
 
 @dataclass
 class Counts:
-    """Each counter is keyed by source line and operation, as in `ucr/model/layers.py:40 mm`."""
+    """What the device was asked to do, keyed by source line and operation: `ucr/model/layers.py:40 mm`."""
 
     launches: Counter[str] = field(default_factory=Counter)
     """Kernels, and copies within the device. Views, allocations and transfers are not among them."""
@@ -127,7 +127,7 @@ def install() -> torch.device:
 
 
 def on_host(x: Any) -> Any:
-    """The CPU tensor on the same memory as a tensor of the device, uncounted. Looks into lists and tuples."""
+    """Return a CPU view of a device tensor's memory, without counting it. Lists and tuples are mapped."""
     if type(x) in (list, tuple):
         return type(x)(map(on_host, x))
     if isinstance(x, torch.device):
@@ -171,7 +171,7 @@ class _DeviceModule(backend_registration._DummyBackendModule):
 
 
 class _Generator(torch.Generator):
-    """The CPU's kernels draw the random numbers, so the device's generators are the CPU's."""
+    """A generator for the device. It is really the CPU's, since the CPU's kernels draw the numbers."""
 
     def __new__(cls, device: Any = None) -> "_Generator":
         return super().__new__(cls)
@@ -188,7 +188,7 @@ def _count(operation: str, **amounts: int) -> None:
 
 
 def _source_line() -> str:
-    """The innermost caller outside PyTorch and the plumbing of launches."""
+    """Return the innermost calling line outside PyTorch and the launch code."""
     frame: FrameType | None = sys._getframe()
     while frame:
         path = frame.f_code.co_filename
@@ -260,7 +260,7 @@ def _kernel(op: OpOverload, *args: Any, **kwargs: Any) -> Any:
 
 
 def _check_devices(name: str, args: tuple[Any, ...], tensors: list[Tensor]) -> None:
-    """As on CUDA, only scalars and indices may come from the host."""
+    """Check and count an operation's host arguments. As on CUDA, only scalars and indices are allowed."""
     if name in INDEXING:
         indices, values = _tensors(args[1]), _tensors(args[2:])
         is_masked = any(index.dtype == torch.bool and not index.is_cpu for index in indices)
@@ -275,14 +275,14 @@ def _check_devices(name: str, args: tuple[Any, ...], tensors: list[Tensor]) -> N
 
 
 def _set_item(x: Tensor, place: Any, value: Any) -> None:
-    """For CUDA alone, PyTorch leaves an assigned number on the host. So `x[indices] = 0` is an upload."""
+    """Assign as on CUDA, where PyTorch leaves a number on the host, so `x[indices] = 0` is an upload."""
     if not x.is_cpu and isinstance(value, int | float):
         value = torch.tensor(value, dtype=x.dtype, device="cpu")
     torch._C.TensorBase.__setitem__(x, place, value)
 
 
 def _set_data(x: Tensor, data: Tensor) -> None:
-    """`weight.data = ...` may move a weight between the host and CUDA, but PyTorch lets no other device."""
+    """Let `weight.data = ...` move a weight to or from the device, which PyTorch allows only for CUDA."""
     if x.device.type == data.device.type:
         torch._C.TensorBase.data.__set__(x, data)  # type: ignore[attr-defined]
     else:
@@ -302,7 +302,7 @@ def _copy(source: Tensor, target: Tensor, non_blocking: bool = False) -> Tensor:
 
 
 def _to_copy(x: Tensor, *, non_blocking: bool = False, **options: Any) -> Tensor:
-    """A non-blocking download lands in pinned memory, which PyTorch cannot allocate for this device."""
+    """Copy a tensor, pinning the target of a non-blocking download, which PyTorch cannot do here."""
     target = torch.empty_like(x, **options | {"pin_memory": None})
     if non_blocking and target.is_cpu:
         _pin(target)
@@ -310,7 +310,7 @@ def _to_copy(x: Tensor, *, non_blocking: bool = False, **options: Any) -> Tensor
 
 
 def _collective(op: OpOverload, *args: Any) -> Any:
-    """gloo does NCCL's work. It has finished on return, as all work here has."""
+    """Run a collective on gloo in place of NCCL. Like all work here, it has finished on return."""
     _count(op.overloadpacket.__name__, launches=1)
     result = op(*on_host(args))
     *outputs, work = result if isinstance(result, tuple) else [result]
@@ -335,7 +335,7 @@ def _rms_norm_backward(*args: Any) -> Any:
 
 @cache
 def _register_kernels() -> dict[str, torch.library.Library]:
-    """The kernels stay registered as long as the result lives."""
+    """Register the device's kernels, which stay registered as long as the result lives."""
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     kernels: dict[str, Callable[..., Any]] = {}
     for full_name in torch._C._dispatch_get_all_op_names():
@@ -365,7 +365,7 @@ def _pin(x: Tensor) -> Tensor:
 
 
 def _pretend_pinning() -> None:
-    """Pinned memory is ordinary memory with a mark on its storage."""
+    """Make pinning work, by treating ordinary memory with a mark on its storage as pinned."""
 
     def is_pinned(x: Tensor) -> bool:
         return hasattr(x.untyped_storage(), "is_page_locked")
@@ -386,7 +386,7 @@ def _pretend_pinning() -> None:
 def _run_triton(
     kernel: Any, grid: tuple[int, ...], arguments: tuple[Any, ...], options: dict[str, Any]
 ) -> None:
-    """Takes the place of `triton_launch.run`. A launch on CPU tensors alone is not the device's."""
+    """Count and run a launch in place of `triton_launch.run`. One on CPU tensors alone is not counted."""
     name, tensors = kernel.fn.__name__, _tensors([*arguments, *options.values()])
     if not all(x.is_cpu for x in tensors):
         if any(x.is_cpu for x in tensors):

@@ -21,7 +21,7 @@ from ucr_kernels import triton_launch
 
 
 class Graph(TorchDispatchMode):
-    """It replays on the host's view of the memory, so the pretend GPU counts nothing of a replay."""
+    """A recorded graph. It replays on the host's view of the memory, so a replay is not counted."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Time and memory to render a long scanned PDF and a long TIFF, beside the plain use of their libraries."""
+"""Measure the time and memory to render a long scanned PDF and TIFF, against plain use of their libraries."""
 
 import argparse
 import resource

@@ -1,4 +1,4 @@
-"""A benchmark's rows, as a table and as the file from which `plots.py` draws."""
+"""Print a benchmark's rows as a table, and save them in the file from which `plots.py` draws."""
 
 from pathlib import Path
 from typing import Any

@@ -1,4 +1,4 @@
-"""Score parses of the held-out works against their PDFs' text layers, beside the first of them.
+"""Score parses of the held-out works against their PDFs' text layers, and compare each with the first parse.
 
     python -m benchmarks.retrofit HELD_OUT ORIGINAL TUNED [OTHERS...] [--json FILE]
 
@@ -44,7 +44,7 @@ def page_text(blocks: Sequence[Block]) -> str:
 
 
 def joins(document: Document, *, by_rules: bool) -> list[int]:
-    """The indices of the pages from which a paragraph is joined to the next page."""
+    """Return the indices of the pages from which a paragraph is joined to the next page."""
     if not by_rules:
         return [
             index - 1
@@ -79,7 +79,7 @@ def score(pdf: Path, result: Path, work: Work) -> Scored:
 
 
 def difference(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The mean of the paired differences, with a 95% interval from resampling the pages."""
+    """Format the mean of the paired differences, with a 95% interval from resampling the pages."""
     differences = np.subtract(ours, theirs)
     means = np.random.default_rng(0).choice(differences, (RESAMPLES, len(differences))).mean(1)
     low, high = np.quantile(means, [0.025, 0.975])

@@ -1,4 +1,4 @@
-"""CPU time of the scorer: on OmniDocBench's demo pages, on long documents and on hostile predictions.
+"""Measure the scorer's CPU time on OmniDocBench's demo pages, on long documents and on hostile predictions.
 
 A long document has 300 pages of generated prose, with titles, formulas and tables, and its prediction has
 wrong characters and paragraphs that are split, merged or dropped. CDM is not timed.
@@ -25,7 +25,7 @@ Case = tuple[str, Unit, str, tuple[str, ...]]  # name, ground truth, prediction 
 
 
 def prose(language: str, rng: Random) -> Callable[[int], str]:
-    """A writer of about so many letters, in words that follow Zipf's law."""
+    """Return a function that writes about so many letters, in words that follow Zipf's law."""
     english = language == "English"
     letters = "etaoinshrdlcumwfgypbvk" if english else "".join(map(chr, range(0x4E00, 0x4E00 + 3000)))
     weights = list(accumulate(1 / (rank + 5) for rank in range(20_000)))
@@ -59,7 +59,10 @@ def document(elements: int, language: str, rng: Random) -> Unit:
 
 
 def predict(unit: Unit, errors: float, rng: Random) -> str:
-    """`errors` is the share of wrong characters. One paragraph in ten is split, merged or dropped."""
+    """Write a prediction in which the share `errors` of the characters is wrong.
+
+    One paragraph in ten is split, merged or dropped.
+    """
     parts = []
     for block in unit.blocks:
         text, fate = block.content, rng.randrange(30)
@@ -112,7 +115,7 @@ def hostile_cases() -> Iterator[Case]:
 
 
 def scored(unit: Unit, prediction: str, rules: str) -> UnitScore:
-    """The strict rules also have to read the reference, which a user gives as Markdown."""
+    """Score a prediction. For the strict rules this includes reading the reference from Markdown."""
     if rules in PROFILES:
         return score_unit(unit, prediction, PROFILES[rules])
     reference = "\n\n".join("## " * (block.category == "title") + block.content for block in unit.blocks)
@@ -129,7 +132,7 @@ def time_cases(cases: Iterator[Case], rules: str | None) -> None:
 
 
 def time_demo(folder: Path) -> None:
-    """As a whole process, beside the official scorers' times that expected.json records."""
+    """Time a whole evaluation of the demo pages, against the official scorers' times in expected.json."""
     expected = json.loads((folder / "expected.json").read_bytes())["sets"]["demo"]
     for version, official in expected.items():
         before = resource.getrusage(resource.RUSAGE_CHILDREN)

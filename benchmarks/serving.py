@@ -1,4 +1,4 @@
-"""`ucr serve` on loopback: its tokens and throughput beside the local engine's, and its memory under abuse.
+"""Compare `ucr serve` with the local engine in tokens and throughput, and track its memory in a soak test.
 
 python benchmarks/serving.py --model tests/data/nano
 

@@ -1,4 +1,4 @@
-"""What it costs to join large data sets and to start training on them, by their size.
+"""Measure what it costs to join large data sets and to start training on them, by their size.
 
 The sets repeat the first pages of a PDF, each copy with its own name, hash and label. A join reads no
 image, so `--thumbnails` can show its growth at sizes whose real images would not fit the disk, and
@@ -63,7 +63,7 @@ def write_set(pdf: Path, numbers: range, thumbnails: bool, out: Path) -> float:
 
 
 def copy_set(source: Path, copy: Path, number: int) -> None:
-    """A set of as many other documents and images, as far as its index says."""
+    """Hard-link a copy of a set, whose index says that it has other documents and images."""
     pages = open_dataset(source).pages
     shutil.copytree(source, copy, copy_function=os.link, ignore=shutil.ignore_patterns(INDEX))
     names = pc.binary_join_element_wise(pages.index["document"], str(number), "")
@@ -73,7 +73,7 @@ def copy_set(source: Path, copy: Path, number: int) -> None:
 
 
 def read_pages_at_random(folder: Path) -> float:
-    """CPU milliseconds for a page's label and image file."""
+    """Return the CPU milliseconds to read a random page's label and image file."""
     pages, started = open_dataset(folder).pages, time.process_time()
     for page in Random(0).choices(range(len(pages)), k=READS):
         pages.row(page, image=True)
@@ -81,7 +81,7 @@ def read_pages_at_random(folder: Path) -> float:
 
 
 def command(arguments: str, folder: Path) -> Row:
-    """CPU-seconds, and the peak memory in MB."""
+    """Run a module as a command, and return its CPU-seconds and its peak memory in MB."""
     process = subprocess.Popen(
         [sys.executable, "-m", *arguments.split()], cwd=folder, stderr=subprocess.DEVNULL
     )

@@ -1,9 +1,9 @@
-"""What the Triton kernels visit, beside what the rule reads. It needs no GPU.
+"""Count the query-key pairs that the Triton kernels visit, against those that the rule reads.
 
-The backend runs on heads of 128 in bf16, and each launch is replaced by a count of the tiles in the plan that
-it was given. A figure is the pairs of a query and a key in those tiles over the pairs that the rule reads.
-Layouts and the page gate are the real ones. SR-SWA selects at random among the gate's candidates, so
-neighbouring queries agree only by chance.
+It needs no GPU. The backend runs on heads of 128 in bf16, and each launch is replaced by a count of the tiles
+in the plan that it was given. Each result is the number of pairs in those tiles divided by the pairs that the
+rule reads. Token layouts and the page gate are the real ones. SR-SWA selects at random among the gate's
+candidates, so neighbouring queries agree only by chance.
 """
 
 import argparse
@@ -27,7 +27,7 @@ PASSES = ("forward", "dq", "dk, dv")
 
 
 def base_pages(tokens: int) -> Layout:
-    """The row that `attention.py` times."""
+    """Lay out the sequence that `attention.py` times."""
     return lay_out(*sample(tokens, 8, BASE_PAGE))
 
 
@@ -36,7 +36,7 @@ def tiled_pages(tokens: int) -> Layout:
 
 
 def single_pages(tokens: int, image: int = BASE_PAGE) -> Layout:
-    """Short samples, packed: the row in which the edges of the ranges weigh most."""
+    """Lay out a packed sequence of short samples, in which the edges of the ranges weigh most."""
     page = lay_out(*sample(image + PAGE_TEXT, 1, image))
     return Layout.pack([page] * -(-tokens // len(page)))[:tokens]
 
@@ -60,7 +60,7 @@ def random_selection(config: AttentionConfig, layout: Layout) -> Selection:
 
 
 def visited(bounds: Tensor, selection: Selection | None, capability: int = 80) -> Counter[str]:
-    """The pairs in one head's tiles, for each of PASSES; under "whole", those forward with no mask."""
+    """Count the pairs in one head's tiles for each of PASSES, and under "whole" the unmasked forward ones."""
     pairs = Counter[str]()
 
     def count(
@@ -88,7 +88,7 @@ def visited(bounds: Tensor, selection: Selection | None, capability: int = 80) -
 
 
 def ratios(config: AttentionConfig, layout: Layout, capability: int = 80) -> dict[str, float]:
-    """Visited over read for each of PASSES, the share of forward with no mask, and the keys a query reads."""
+    """Return visited over read pairs for each of PASSES, the unmasked share, and the keys a query reads."""
     bounds = key_ranges(config, layout)
     selection = random_selection(config, layout) if config.visibility.selects else None
     pairs, read = visited(bounds, selection, capability), pairs_read(bounds, selection)

@@ -15,7 +15,7 @@ Device = torch.device | str
 
 
 def seconds(step: Callable[[], object], device: Device = "cpu") -> float:
-    """Of one call, with the work that it leaves queued on a GPU."""
+    """Time one call, including the work that it leaves queued on a GPU."""
 
     def now() -> float:
         if torch.device(device).type == "cuda":
@@ -28,12 +28,12 @@ def seconds(step: Callable[[], object], device: Device = "cpu") -> float:
 
 
 def median_seconds(step: Callable[[], object], repeats: int, device: Device = "cpu") -> float:
-    """Warm the step up first: every call here counts."""
+    """Return the median time of `repeats` calls. All of them count, so warm the step up first."""
     return statistics.median(seconds(step, device) for _ in range(repeats))
 
 
 def peak_bytes(step: Callable[[], object], device: Device = "cpu") -> int:
-    """The most that PyTorch's allocator holds during the step, beyond what it held before."""
+    """Return the most that PyTorch's allocator holds during the step, beyond what it held before."""
     if torch.device(device).type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
         before = torch.cuda.memory_allocated(device)
@@ -47,7 +47,7 @@ def peak_bytes(step: Callable[[], object], device: Device = "cpu") -> int:
 
 
 def hardware_name(device: Device = "cpu") -> str:
-    """The GPU's name, or the CPU's with the instructions and the number of threads that PyTorch uses."""
+    """Return the GPU's name, or the CPU's with the instruction set and thread count that PyTorch uses."""
     if torch.device(device).type == "cuda":
         return torch.cuda.get_device_name(device)
     info = Path("/proc/cpuinfo")

@@ -1,4 +1,4 @@
-"""Time and memory of a training step on one long document, beside the estimate that a dry run gives."""
+"""Measure a training step's time and memory on one long document, against a dry run's estimate."""
 
 import argparse
 import json
@@ -19,7 +19,7 @@ from ucr.settings import CONFIGS, build
 
 
 def first_step(overrides: list[str]) -> dict[str, float]:
-    """In a process of its own, whose peak memory is then the step's."""
+    """Train one step in its own process, so that the peak memory is the step's, and return its metrics."""
     with TemporaryDirectory() as out:
         # Or the C library keeps freed tensors, and the process shows more than was ever alive at once.
         environment = os.environ | {"MALLOC_MMAP_THRESHOLD_": "65536"} if "--tensors" in sys.argv else None

@@ -31,7 +31,7 @@ class Work:
 
 
 def read_works() -> dict[str, dict[str, Work]]:
-    """By split, and then by name."""
+    """Read the works of `works.yaml`, keyed by split and then by name."""
     return build(dict[str, dict[str, Work]], yaml.safe_load(LIST.read_text(encoding="utf-8")), LIST)
 
 

@@ -1,4 +1,4 @@
-"""Tokens a second through the engine, with and without CUDA graphs. No token is drafted.
+"""Measure the engine's tokens per second, with and without CUDA graphs, and without speculative decoding.
 
 Each sequence is a chunk of ten pages, on its second page. The time is that of whole engine steps: planning,
 the layers, the output head and the guards.
@@ -25,7 +25,10 @@ FIRST_PAGE = 200  # tokens, which fill the sliding window
 
 
 def request(model: Model, seed: int) -> Request:
-    """Random weights mostly follow the last token, so each sequence is given another, and other experts."""
+    """Build a request whose script ends in a random token, so that sequences use different experts.
+
+    Random weights mostly follow the last token.
+    """
     config, weight, rng = model.config.decoder, model.decoder.norm.weight, Random(seed)
     assert config.page_token is not None
     prompt = model.prompt([A4] * CHUNK_PAGES)
@@ -39,7 +42,10 @@ def request(model: Model, seed: int) -> Request:
 
 
 def decode(model: Model, batch: int, graphs: bool, steps: int) -> tuple[Row, list[list[int]]]:
-    """The figures, and each sequence's tokens. A quarter as many steps come first, to compile and capture."""
+    """Time `steps` decode steps, and return the measurements and each sequence's tokens.
+
+    A quarter as many steps run first, to compile and capture.
+    """
     engine = Engine(model, Decoding(batch=batch, branches=batch, graphs=graphs, draft="none", chunk_pages=0))
     generations = [engine.add(request(model, seed)) for seed in range(batch)]
     for _ in generations:
@@ -66,7 +72,10 @@ def decode(model: Model, batch: int, graphs: bool, steps: int) -> tuple[Row, lis
 
 
 def share_in_common(sequences: list[list[int]], others: list[list[int]]) -> float:
-    """Of the tokens, up to each pair's first difference. In bf16 a near tie may part the two for good."""
+    """Return the share of tokens before each pair's first difference.
+
+    In bf16, a near tie may make the two diverge for good.
+    """
     common = 0
     for own, other in zip(sequences, others, strict=True):
         common += sum(takewhile(bool, map(int.__eq__, own, other)))

@@ -35,7 +35,7 @@ def dtype_for(device: torch.device) -> torch.dtype:
 
 
 def drawn_model(preset: str, rule: str, device: torch.device, dtype: torch.dtype) -> Model:
-    """A preset under a rule, with weights drawn on the device. It writes Unlimited-OCR-2's dialect."""
+    """Build a preset under a rule, with weights drawn on the device. It writes Unlimited-OCR-2's dialect."""
     config = build(ModelConfig, read_preset(preset), f"preset {preset}")
     tokenizer = _tokenizer(config.decoder.vocab_size)
     attention = replace(
@@ -56,14 +56,14 @@ def drawn_model(preset: str, rule: str, device: torch.device, dtype: torch.dtype
 
 
 def page(seed: int) -> tuple[Image.Image, list[Block]]:
-    """An A4 page without a blank tile, and a target of a usual length. Random weights read neither."""
+    """Return an A4 page without a blank tile, and a target of a usual length. The two need not match."""
     rng = Random(seed)
     sheets = [nano.compose(rng) for _ in range(SHEETS)]
     return nano.render(sheets[0]).convert("RGB").resize(A4), [block for sheet in sheets for block in sheet]
 
 
 def _tokenizer(size: int) -> Tokenizer:
-    """nano's, filled up with words, so that any token that the model chooses can be spelt."""
+    """Return nano's tokenizer padded with words, so that any token that the model chooses can be decoded."""
     fields = json.loads(nano_tokenizer().to_str())
     vocabulary = fields["model"]["vocab"]
     vocabulary |= {f"word{token}": token for token in range(len(vocabulary), size)}

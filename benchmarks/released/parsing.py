@@ -29,7 +29,7 @@ TOLERANCE = {torch.float32: 0.005, torch.bfloat16: 0.05}
 
 
 def parse(model: Model, images: list[Image], decoding: Decoding) -> tuple[str, float]:
-    """The text of a file of these pages, and the seconds that it took."""
+    """Parse a file of these pages, and return its text and the seconds that it took."""
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "pages.tiff")
         images[0].save(path, save_all=True, append_images=images[1:])
@@ -53,7 +53,10 @@ def beside_cpu(name: str, pages: int, device: torch.device) -> list[Row]:
 
 
 def at_size(preset: str, pages: int, page_tokens: int, device: torch.device) -> list[Row]:
-    """A single page, which is cut into tiles, and then several. Each runs twice, and the second counts."""
+    """Time a single page, which is cut into tiles, and then several.
+
+    Each runs twice, and the second counts.
+    """
     model, rows = drawn_model(preset, "srswa", device, dtype_for(device)), []
     decoding = Decoding(max_page_tokens=page_tokens, draft="none")
     for count in (1, pages):

@@ -1,4 +1,4 @@
-"""Steps of a recipe on one device, through the real training loop. Nothing is saved.
+"""Run steps of a recipe on one device, through the real training loop. Nothing is saved.
 
 Nine samples in ten are one tiled A4 page and the others have up to 50 pages, as in Unlimited-OCR's mix.
 """
@@ -63,7 +63,10 @@ def write_pages(folder: Path, row_tokens: int, rows: int) -> None:
 
 
 def engine_as_on_a800(learner: Learner, config: TrainConfig) -> TrainEngine:
-    """Before sm_90, the experts take a Triton kernel: DeepSpeed's if they are sharded, and otherwise ours."""
+    """Build the training engine with the experts' kernel of a GPU before sm_90, such as an A800.
+
+    That is a Triton kernel: DeepSpeed's if the experts are sharded, and otherwise ours.
+    """
     if not uses_deepspeed(config):
         with patch.object(grouped, "triton_launch", SimpleNamespace(gpu=lambda _: Gpu(80, 108))):
             return make_engine(learner, config)
@@ -86,7 +89,7 @@ def expert_kernel(engine: TrainEngine) -> str:
 
 
 def run_steps(config: TrainConfig, preset: str, as_a800: bool) -> tuple[list[dict[str, Any]], str]:
-    """Each step's figures, and the kernel that the experts took."""
+    """Train, and return each step's metrics and the kernel that the experts used."""
     kernels = []
 
     def engine(learner: Learner, config: TrainConfig) -> TrainEngine:
