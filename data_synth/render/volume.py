@@ -214,7 +214,7 @@ def _most_columns(items: Sequence[Item]) -> int:
 
 
 def _running_head(entries: Sequence[Entry], design: Design, before: str) -> str:
-    """Return the chapter's title, cut to a third of the page's width, or else the head that ran before."""
+    """Return the chapter's title, cut to fit its place in the margin, or else the head that ran before."""
     first = entries[0].item
     if first.label != "title" or (before and first.level != 1):
         return before
