@@ -2,4 +2,7 @@
 
 
 class InputError(ValueError):
-    """Bad usage or input. The message names the file or key, and the fix. Commands exit with code 2."""
+    """Raised for bad usage or input. The message names the file or key at fault, and how to fix it.
+
+    Commands print the message without a traceback, and exit with code 2.
+    """
