@@ -1,1 +1,1 @@
-"""Which keys a query reads, defined once for packed training, prefill and decoding."""
+"""Defines which keys a query attends to, once for packed training, prefill and decoding."""

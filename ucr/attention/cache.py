@@ -1,7 +1,8 @@
-"""The KV cache of one prompt and all its branches. It keeps a row only while the rule can read it.
+"""The KV cache of one prompt and its branches, which keeps an entry only while the rule can read it.
 
-Tokens are indexed as in a packed row: the trunk from 0, and each child far beyond it. A table maps each
-block of indices to a frame of `block_size` rows, so children share their prefix and freed rows are reused.
+Tokens are indexed as in a packed sequence: the trunk from 0, and each child far beyond it. A block table maps
+each block of indices to a frame, which is `block_size` adjacent rows of storage. So children share their
+prefix, and freed frames are reused.
 """
 
 from collections.abc import Iterable, Sequence
@@ -29,7 +30,10 @@ SPARE_FRAMES = 3  # for a window that straddles frames, and for drafts
 
 @dataclass(frozen=True)
 class Rows:
-    """Some tokens' state in all layers, outside a cache. The keys are rotated already."""
+    """The KV-cache entries of some tokens in all layers, copied out of a cache.
+
+    The keys are already rotated.
+    """
 
     keys: Tensor  # [layers, N, kv_heads, D]
     values: Tensor
@@ -41,35 +45,40 @@ class Rows:
 
 
 class Cache:
-    """Feeding tokens only writes rows. They count once their branch advances, so drafts need no undoing."""
+    """A paged KV cache for one prompt and the branches of its output.
+
+    Feeding tokens only writes their entries. These count once the branch advances past them, so rejected
+    draft tokens need no undoing.
+    """
 
     def __init__(self, config: AttentionConfig, trunk: PageTracker, layers: int, row: Tensor) -> None:
-        """`row` [kv_heads, D] has the shape, type and device of one token's keys."""
+        """Create an empty cache. `row` [kv_heads, D] has the shape, dtype and device of one token's keys."""
         self.config, self.trunk, self.branches = config, trunk, [trunk]
         self.storage = Storage(*[[row.new_zeros(0, *row.shape)] * layers] * 2)
         self.keys, self.values = self.storage.keys, self.storage.values
         self.router = RouterState(config, layers, row.device) if config.visibility.selects else None
-        # SR-SWA frees blocks only on this promise, since a marker too many would open the whole past.
+        # SR-SWA frees blocks only if the output is known to stay within the prompt's pages, since a surplus
+        # page marker would let it select from the whole past.
         self.stays_in_pages = False
         self.pinned = np.empty(0, dtype=np.int64)  # indices in the prompt that `take` will be asked for
         self.peak_bytes = 0
-        self._frames: dict[int, int] = {}  # by block
+        self._frames: dict[int, int] = {}  # the frame of each block
         self._free: list[int] = []  # a heap, so that rows stay close together
         self.runs = _runs({}, 1)
         self._children = count(1)
 
     @property
     def rows(self) -> int:
-        """Those in use."""
+        """The number of rows in the frames that are in use."""
         return len(self._frames) * self.config.block_size
 
     @property
     def nbytes(self) -> int:
-        """The memory that is allocated, router state included."""
+        """The allocated memory in bytes, including the router's state."""
         return sum(x.nbytes for x in self.keys + self.values) + (self.router.nbytes if self.router else 0)
 
     def fork(self) -> PageTracker:
-        """The child of a <FORK> that is the trunk's next token. Nothing is copied."""
+        """Start the child branch of a <FORK> that is the trunk's next token. No entry is copied."""
         self.branches.append(self.trunk.child(next(self._children) * CHILD_STRIDE * self.config.block_size))
         return self.branches[-1]
 
@@ -77,14 +86,14 @@ class Cache:
         self.branches.remove(child)
 
     def reserve(self) -> None:
-        """Make room for the prompt and a window at once."""
+        """Allocate room for the prompt and one sliding window in a single step."""
         rows = self.config.window + self.trunk.prompt_length * self.config.visibility.reads_prompt
         frames = -(-rows // self.config.block_size) + SPARE_FRAMES
         if frames > len(self._frames) + len(self._free):
             self._resize(frames)
 
     def make_room(self, feeds: Iterable[tuple[PageTracker, int]]) -> None:
-        """For so many next tokens of these branches."""
+        """Allocate frames for the given number of next tokens of each branch, freeing unreadable ones."""
         size, blocks = self.config.block_size, set[int]()
         for branch, tokens in feeds:
             blocks.update(range(branch.length // size, (branch.length + tokens - 1) // size + 1))
@@ -102,14 +111,17 @@ class Cache:
             self.runs = _runs(self._frames, size)
 
     def router_rows(self, branch: PageTracker, tokens: int) -> Sequence[int]:
-        """Where the router keys of a branch's next tokens go, once there is room. -1 is nowhere."""
+        """Return the rows for the router keys of a branch's next tokens, or -1 where they are not kept.
+
+        Call `make_room` first.
+        """
         if router := self._router_of(branch):
             first = router.row_of(branch.length)
             return range(first, first + tokens)
         return [-1] * tokens
 
     def take(self, index: np.ndarray) -> Rows:
-        """A copy of rows that are pinned or in the trunk's window."""
+        """Copy out the entries at `index`, which must be pinned or in the trunk's sliding window."""
         rows = self._rows_of(index)
         keys, values = (torch.stack([x[rows] for x in layers]) for layers in (self.keys, self.values))
         if router := self._router_of(self.trunk):
@@ -117,7 +129,10 @@ class Cache:
         return Rows(keys, values, keys.new_empty(0))
 
     def put(self, tokens: Sequence[int], rows: Rows, routers: Sequence[Router]) -> None:
-        """Append rows to the trunk, as if these tokens had been fed. Their blocks are pooled afresh."""
+        """Append entries to the trunk, as if these tokens had been fed.
+
+        Their block summaries are recomputed.
+        """
         if not tokens:
             return
         self.make_room([(self.trunk, len(tokens))])
@@ -131,7 +146,10 @@ class Cache:
         self.trunk.skip(tokens)
 
     def _router_of(self, branch: PageTracker) -> RouterState | None:
-        """If it keeps the branch's next keys. Children and separate pages' output are never on offer."""
+        """Return the router's state if it keeps the keys of the branch's next tokens.
+
+        It does not for a child, or for the output where pages are separate, since no query can select those.
+        """
         if branch is not self.trunk or (
             self.config.scheme.separates_pages and branch.length >= branch.output_start
         ):
@@ -152,7 +170,7 @@ class Cache:
             heappush(self._free, self._frames.pop(block))
 
     def _read_later(self, upcoming: Layout) -> Span:
-        """What the `upcoming` tokens or later ones may read, beside the ranges of the upcoming ones."""
+        """Return the span that the `upcoming` tokens or later ones may read, beyond their current ranges."""
         config, trunk = self.config, self.trunk
         is_writing = trunk.length >= trunk.prompt_length
         if config.scheme.separates_pages:
@@ -164,14 +182,14 @@ class Cache:
         return 0, trunk.length
 
     def _resize(self, frames: int) -> None:
-        """Move the rows in use to the front of new storage, a tensor at a time so that the peak stays low."""
+        """Move the frames in use to the front of new storage, one tensor at a time to keep the peak low."""
         size, blocks = self.config.block_size, sorted(self._frames)
         moves = _runs(dict(enumerate(self._frames[block] for block in blocks)), size).T
         for tensors in (self.keys, self.values):
             for layer, x in enumerate(tensors):
                 heads, width = x.shape[1:]
-                # A CPU reads a head's rows fastest when adjacent. Triton would copy them in that order.
-                # Zeros, since a masked row is still multiplied.
+                # A CPU reads a head's rows fastest when they are adjacent, but Triton would have to copy
+                # them. The storage is zeroed because a masked row still takes part in the matmul.
                 new = (
                     x.new_zeros(heads, frames * size, width).transpose(0, 1)
                     if x.is_cpu
@@ -195,7 +213,7 @@ class Cache:
 
 
 def _runs(table: dict[int, int], size: int) -> np.ndarray:
-    """Each block's frame -> the start, end and shift [3, runs] of the rows that stay adjacent, ascending."""
+    """Turn a block table into runs of adjacent rows: the start, end and shift [3, runs], ascending."""
     blocks, frames = (np.fromiter(x, np.int64, len(table)) for x in (table.keys(), table.values()))
     order = blocks.argsort()
     blocks, shifts = blocks[order], (frames - blocks)[order]

@@ -1,4 +1,4 @@
-"""The switches of the attention rules. The defaults are the released models' values."""
+"""The settings of the attention rules. The defaults are the released models' values."""
 
 from collections.abc import Mapping
 from dataclasses import MISSING, asdict, dataclass, field, fields, make_dataclass, replace
@@ -51,7 +51,7 @@ class AttentionConfig:
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
-        """From the keys under `attention`, among which a user gives the rule's own settings."""
+        """Build the config from the keys under `attention`, which may include the rule's own settings."""
         shared = {key: value for key, value in keys.items() if key in cls.__dataclass_fields__}
         own = {key: value for key, value in keys.items() if key not in shared}
         return build(cls, shared | {"settings": shared.get("settings", {}) | own}, "attention")
@@ -89,17 +89,20 @@ class AttentionConfig:
         return self.visibility.selects or self.scheme.counts_pages
 
     def replace(self, **changes: Any) -> Self:
-        """Another rule does not take over this one's own settings."""
+        """Return a copy with `changes`. Changing the rule drops the old rule's own settings."""
         if changes.get("rule", self.rule) != self.rule:
             changes.setdefault("settings", {})
         return replace(self, **changes)
 
     def identity(self) -> dict[str, Any]:
-        """All that decides the logits, by which stored results are told apart. For a plugin, its code too."""
+        """Return all settings that affect the logits, which identify stored results.
+
+        For a plugin's rule they include a digest of its code.
+        """
         described = asdict(self)
         if digest := code_digest(self.rule):
             return described | {"code": digest}
-        del described["settings"]  # our own rules have none, and results were stored without
+        del described["settings"]  # built-in rules have none, and stored results lack the key
         return described
 
     def __str__(self) -> str:
@@ -108,7 +111,7 @@ class AttentionConfig:
 
 @cache
 def _settings_of(rule: type[Rule]) -> type[Any]:
-    """A dataclass of the rule's own fields, to check their values."""
+    """Build a dataclass of the rule's own fields, which is used to validate their values."""
     types = get_type_hints(rule, localns={"AttentionConfig": AttentionConfig}, include_extras=True)
     own = [x for x in fields(rule) if x.name in rule.setting_names()]
     for setting in own:

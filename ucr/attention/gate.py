@@ -12,7 +12,7 @@ from ucr.attention.layout import Layout, Place, Span
 
 @dataclass(frozen=True)
 class Candidates:
-    """The blocks of a row, and the run of them from which each query may select."""
+    """The blocks of a packed sequence, and the contiguous run of them from which each query may select."""
 
     starts: Tensor  # [B], the first token of each complete block
     first: Tensor  # [T], index into starts
@@ -20,15 +20,20 @@ class Candidates:
 
 
 def block_starts(config: AttentionConfig, layout: Layout) -> Tensor:
-    """The first tokens of the blocks that these tokens complete. Each trunk is cut from its own start."""
+    """Return the first index of each block that these tokens complete.
+
+    Blocks are counted from the start of each sample's trunk.
+    """
     completes = ((layout.index - layout.start + 1) % config.block_size == 0) & ~layout.is_child
     return layout.index[completes] + 1 - config.block_size
 
 
 def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candidates:
-    """Remote blocks that hold image tokens of the query's page or, if there is none, all remote blocks.
+    """Return each query's candidates: the remote blocks that hold image tokens of its page.
 
-    Where pages are separate, they are the blocks inside the page's image, and only the output selects.
+    A block is remote once it starts before the sliding window. If the query's page has no such block, all
+    remote blocks are candidates. Where pages are separate, the candidates are the blocks inside the page's
+    image, and only output tokens select.
     """
     if config.scheme.separates_pages:
         first, end = (torch.searchsorted(starts, x) for x in layout.image_blocks(config.block_size))
@@ -45,7 +50,7 @@ def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candid
 
 
 def blocks_read(config: AttentionConfig, places: Sequence[Place]) -> tuple[float, float] | None:
-    """The mean number of blocks that these tokens of one sample are offered, and that the sieve selects.
+    """Return the mean numbers of candidate blocks and of selected blocks for these tokens of one sample.
 
     Both are the same in every layer, since a router takes the best K of whatever it is offered.
     """
@@ -58,7 +63,7 @@ def blocks_read(config: AttentionConfig, places: Sequence[Place]) -> tuple[float
 
 
 def selectable(config: AttentionConfig, layout: Layout, images: Mapping[int, Span]) -> Span:
-    """The part of the trunk whose blocks these output tokens, and any after them, may still select.
+    """Return the span of the trunk whose blocks these output tokens, or later ones, may still select.
 
     `images` gives each page's image tokens. No later token may open a page past the last of them.
     """

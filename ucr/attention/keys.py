@@ -1,4 +1,4 @@
-"""Where a pass finds its keys: in its own packed row, or in the caches of the prompts that it continues."""
+"""Attention over the keys of a packed sequence in training, or over KV caches in decoding."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,7 +40,10 @@ class Route(NamedTuple):
 
 
 class RowKeys:
-    """Teacher forcing. With `shards`, `layout` is the whole row's, and the tensors are this rank's tokens."""
+    """Attention within one packed sequence, for teacher forcing.
+
+    Under sequence parallelism, `layout` covers the whole sequence, and the tensors hold this rank's tokens.
+    """
 
     def __init__(
         self,
@@ -57,7 +60,7 @@ class RowKeys:
             self._candidates = page_gate(config, self.layout, block_starts(config, layout))
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
-        """q and the result are [T, heads, D]; k and v are [T, kv_heads, D]."""
+        """Compute one layer's attention. q and the result are [T, heads, D]; k and v are [T, kv_heads, D]."""
         shards, selection = self._shards, None
         if route:
             router, queries, keys = route
@@ -78,9 +81,10 @@ class RowKeys:
 
 
 class CachedKeys:
-    """A pass over caches, from its plan. `data` is the plan's packed tensor, on the device.
+    """Attention over KV caches, following a `Plan`. `data` is the plan's packed tensor, on the device.
 
-    With the Triton kernels, all that follows depends on the plan's shapes alone, and never waits.
+    With the Triton kernels, the launches depend only on the plan's shapes, and the host never waits for the
+    device.
     """
 
     def __init__(self, plan: Plan, data: Tensor, backend: str) -> None:
@@ -92,7 +96,7 @@ class CachedKeys:
         self._offers = Offers(*offers) if offers else None
 
     def attend(self, layer: int, q: Tensor, k: Tensor, v: Tensor, route: Route | None) -> Tensor:
-        """q and the result are [T, heads, D]; k and v are [T, kv_heads, D]."""
+        """Cache k and v [T, kv_heads, D], and compute the attention [T, heads, D] of q [T, heads, D]."""
         blocks = route and self._select(route)
         return cached_attention(q, k, v, self._step, layer, blocks, backend=self._backend)
 
@@ -119,11 +123,11 @@ class CachedKeys:
         return self._select_prompt_by_prompt(route, self._offers)
 
     def _select_prompt_by_prompt(self, route: Route, offers: Offers) -> Blocks:
-        """The specification of the sieve's kernels, in terms of the router that training uses."""
+        """Select blocks with the router that training uses. This is the reference for the sieve's kernels."""
         (router, queries, keys), step, size = route, self._step, route.router.config.block_size
         rows = step.rows.new_full((len(queries), router.config.top_k), -1)
         bias = torch.zeros_like(rows, dtype=torch.float32)
-        spans = (offers.candidates // size).tolist()  # of frames
+        spans = (offers.candidates // size).tolist()  # ranges of frames
         for cache, (_, tokens, _) in zip(self._caches, step.prompts, strict=True):
             assert cache.router
             is_kept = offers.key_rows[tokens] >= 0

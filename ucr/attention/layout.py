@@ -1,4 +1,4 @@
-"""Where each token stands: in which sample and branch, on which page, and how far into that page."""
+"""The token layout: each token's sample, branch and page, and its offset within that page."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,16 +11,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-CARRIED = -1  # in a prompt, it holds the place of a token of the chunk before's output
+CARRIED = -1  # a placeholder in a prompt for a token carried over from the previous chunk's output
 Place = tuple[int, ...]  # one token's fields of a Layout
 Span = tuple[int, int]  # half-open
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Some tokens of a row. Every field has shape [T], and indices count from the start of the row.
+    """The token layout of some tokens of a packed sequence.
 
-    A sample's trunk is its prompt and its output or, if it forks, its layout branch. The children follow.
+    Every field has shape [T], and indices count from the start of the packed sequence. A sample's trunk is
+    its prompt and its output or, if it forks, its prompt and its layout branch. The children follow.
     """
 
     index: Tensor  # t
@@ -56,14 +57,17 @@ class Layout:
         return self.fork.where(self.is_child, self.index + 1)
 
     def image_blocks(self, size: int) -> tuple[Tensor, Tensor]:
-        """The start and end of the whole blocks inside each token's page image. They are equal if none is."""
+        """Return the start and end of the whole blocks inside each token's page image, equal if none fits."""
         first = self.image_start + (self.start - self.image_start) % size
         end = self.image_end - (self.image_end - self.start) % size
         return first.where(first < end, self.prompt_end), end.where(first < end, self.prompt_end)
 
     @property
     def position(self) -> Tensor:
-        """In its sample. A <CHILD> takes the position of its <FORK>, so branches overlap."""
+        """Each token's position in its sample.
+
+        A <CHILD> takes the position of its <FORK>, so the positions of branches overlap.
+        """
         return self.index - self.branch_start + self.fork - self.start
 
     @staticmethod
@@ -72,7 +76,7 @@ class Layout:
 
     @staticmethod
     def pack(samples: Sequence["Layout"]) -> "Layout":
-        """Put whole samples one after another in a row."""
+        """Concatenate the layouts of whole samples into the layout of a packed sequence."""
         starts = [0, *accumulate(map(len, samples))]
 
         def join(name: str) -> Tensor:
@@ -85,13 +89,15 @@ class Layout:
 
 
 class PageTracker:
-    """Lays out one branch as it grows, by counting page markers. A shallow copy goes on by itself.
+    """Computes the token layout of one branch as it grows, by counting page markers.
 
-    A marker belongs to the page that it opens. The count starts again after the last image token, so the
-    k-th generated marker and the text after it belong to the page of the k-th image. A later chunk of a
-    document begins with the end of `context_page`, and both counts go on from there.
+    A marker belongs to the page that it opens. The count starts again after the last image token, so the k-th
+    generated marker and the text after it belong to the page of the k-th image. A later chunk of a document
+    begins with the end of `context_page`, and both counts go on from there.
 
     With `separate`, each page's part of the prompt is a whole prompt, so it runs on past the page's image.
+
+    A shallow copy of a tracker advances independently of the original.
     """
 
     def __init__(
@@ -111,7 +117,7 @@ class PageTracker:
         self._page_token, self._context_page, self._offset = page_token, context_page, 0
         self.prompts: dict[int, Span] = {}  # each page's prompt, if they are separate
         self.output_start = self._page_output_start = len(prompt) - separate * prompt.count(CARRIED)
-        self._other_prompt = (0, 0 if separate else len(prompt))  # of a page that `prompts` lacks
+        self._other_prompt = (0, 0 if separate else len(prompt))  # for a page that `prompts` lacks
         self._pages_end = 0
         pages = list(accumulate((token == page_token for token in prompt), initial=self.page))[1:]
         for index, (token, page) in enumerate(zip(prompt, pages, strict=True)):
@@ -126,6 +132,7 @@ class PageTracker:
         self._page_sizes = Counter(pages[: self._pages_end])
 
     def advance(self, token: int) -> Place:
+        """Advance past one token, and return its fields of the layout."""
         index, is_output = self.length, self.length >= self._pages_end
         if index == self._pages_end:
             self.page, self._offset = self._context_page, self._page_sizes[self._context_page]
@@ -144,7 +151,7 @@ class PageTracker:
         )  # fmt: skip
 
     def ahead(self, tokens: Sequence[int]) -> list[Place]:
-        """Where these tokens would stand. The branch stays where it is."""
+        """Return the places that these tokens would take, without advancing the branch."""
         before = self.length, self.page, self._offset, self._page_output_start
         places = [self.advance(token) for token in tokens]
         self.length, self.page, self._offset, self._page_output_start = before
@@ -156,11 +163,11 @@ class PageTracker:
             self.advance(token)
 
     def extend(self, tokens: Sequence[int]) -> Layout:
-        """The layout of the branch's next tokens. The trunk's first ones are those of the prompt."""
+        """Advance past these tokens and return their layout. The trunk's first tokens are the prompt."""
         return Layout.of([self.advance(token) for token in tokens])
 
     def child(self, first_index: int) -> "PageTracker":
-        """The branch that a <FORK> as the next token starts. It stays on this page."""
+        """Return the branch that starts if the next token is a <FORK>. It stays on the current page."""
         child = copy(self)
         if self.length == self._pages_end:
             child.page, child._offset = self._context_page, self._page_sizes[self._context_page]

@@ -1,4 +1,4 @@
-"""The attention weights of a teacher-forced pass, which the kernels never write out.
+"""Recomputes the attention weights of a teacher-forced pass, which the kernels never materialise.
 
 Shapes: T tokens, Q queries among them, H heads of width D.
 """
@@ -16,7 +16,7 @@ from ucr_kernels.reference import dense_mask
 
 @dataclass(frozen=True)
 class Attended:
-    """What one layer hands to the attention operator: all tokens of a row, and this rank's heads."""
+    """The inputs of one layer's attention, for all tokens of a packed sequence and this rank's heads."""
 
     layer: int
     q: Tensor  # [T, H, D]
@@ -26,7 +26,7 @@ class Attended:
     selection: Selection | None
 
     def mask(self, queries: Tensor) -> Tensor:
-        """What the operator adds to the logits [Q, T] of these queries."""
+        """Return the additive mask [Q, T] that the operator applies to these queries' logits."""
         selection = self.selection
         if selection is not None:
             selection = replace(selection, index=selection.index[queries], bias=selection.bias[queries])
@@ -37,12 +37,12 @@ Observer = Callable[[Attended], None]
 
 
 def range_mask(bounds: Tensor, keys: int) -> Tensor:
-    """Ranges [Q, R, 2] -> [Q, keys]: 0 in a query's ranges, and -inf elsewhere."""
+    """Turn ranges [Q, R, 2] into a mask [Q, keys] that is 0 in a query's ranges and -inf elsewhere."""
     return dense_mask(Ranges(bounds), None, keys, torch.float32)
 
 
 def summed_weights(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
-    """The softmax weights [Q, T] of q [Q, H, D] on k [T, kv_heads, D], summed over the heads."""
+    """Return the softmax weights [Q, T] of q [Q, H, D] on k [T, kv_heads, D], summed over the heads."""
     heads, width = q.shape[1:]
     total = torch.zeros_like(mask)
     for head in range(heads):  # one at a time, since [H, Q, T] would be large
@@ -52,7 +52,7 @@ def summed_weights(q: Tensor, k: Tensor, mask: Tensor) -> Tensor:
 
 
 def block_masses(weights: Tensor, bounds: Tensor, starts: Tensor, size: int) -> Tensor:
-    """The part [Q, B] of `weights` [Q, T] on each block of `size` keys from one of `starts` [B].
+    """Sum `weights` [Q, T] into [Q, B], over the blocks of `size` keys that begin at `starts` [B].
 
     A key in the query's ranges [Q, R, 2] is read whether or not its block is selected, so it is left out.
     """

@@ -1,4 +1,4 @@
-"""The host's plan of one pass over some caches: where each token stands, writes and reads."""
+"""The host's plan of one forward pass over KV caches: each token's layout, cache row and key ranges."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -17,7 +17,7 @@ from ucr.attention.row_map import RowMap
 from ucr_kernels import Step
 from ucr_kernels.transfer import Packed, Shape
 
-BUCKET_RANGES = 8  # of a token. A cache splits its window into a few, whose number changes all the time.
+BUCKET_RANGES = 8  # key ranges per token; a cache splits the window into a varying number of them
 
 
 class Feed(NamedTuple):
@@ -29,10 +29,10 @@ class Feed(NamedTuple):
 
 
 class Plan:
-    """Prefill, decoding or verifying drafts, for any number of prompts. A cache's feeds must be adjacent.
+    """Plans a prefill, a decode step or the verification of drafts, for any number of prompts.
 
-    `packed` is all that the device needs, and `CachedKeys` unpacks it there. With `bucketed`, it is padded to
-    one of a few shapes, so that a CUDA graph of one step can replay others.
+    The feeds of one cache must be adjacent. `packed` is all that the device needs, and `CachedKeys` unpacks
+    it there. With `bucketed`, it is padded to one of a few shapes, so that one CUDA graph serves many steps.
     """
 
     def __init__(self, config: AttentionConfig, feeds: Sequence[Feed], *, bucketed: bool = False) -> None:
@@ -80,13 +80,13 @@ class Plan:
 
 
 def bucket(count: int) -> int:
-    """The next of 1, 2, 4, 8, 16, 24, 32, 48, 64, 96 and so on."""
+    """Round `count` up to the next of 1, 2, 4, 8, 16, 24, 32, 48, 64, 96 and so on."""
     power = 1 << (count - 1).bit_length()
     return power * 3 // 4 if 16 < count <= power * 3 // 4 else power
 
 
 def _candidates(config: AttentionConfig, layout: Layout) -> np.ndarray:
-    """The range of indices [T, 1, 2] whose blocks the page gate offers to each token."""
+    """Return the range of indices [T, 1, 2] whose blocks the page gate offers to each token."""
     # Every trunk starts at 0, so one list of blocks serves the gate of them all.
     gate = page_gate(config, layout, torch.arange(0, int(layout.trunk_end.max()), config.block_size))
     return torch.stack([gate.first, gate.end], dim=1).numpy()[:, None] * config.block_size

@@ -1,4 +1,4 @@
-"""From a rule and a Layout to the key ranges that each query reads."""
+"""Computes the key ranges that each query reads, from a rule and a token layout."""
 
 import torch
 from torch import Tensor
@@ -6,13 +6,13 @@ from torch import Tensor
 from ucr.attention.config import AttentionConfig
 from ucr.attention.layout import Layout
 
-# Where pages are separate, the page before stays in view for so many tokens of output. That shows what a page
-# break cut, and a pretrained model is not disturbed by it.
+# Where pages are separate, the previous page stays visible for this many output tokens. That is enough to
+# show what a page break cut, and does not disturb a pretrained model.
 LOOKBACK = 128
 
 
 def key_ranges(config: AttentionConfig, layout: Layout) -> Tensor:
-    """Half-open ranges [T, R, 2] for each query: the reference, the trunk's window, and a child's own.
+    """Return each query's half-open ranges [T, R, 2]: the reference, the trunk's window and a child's own.
 
     A child keeps what the trunk read just before its <FORK>, so its header never slides out of view.
     """
@@ -24,7 +24,7 @@ def key_ranges(config: AttentionConfig, layout: Layout) -> Tensor:
 
 
 def lookback(config: AttentionConfig) -> int:
-    """How many of a page's last tokens the next page's output can read."""
+    """Return how many of a page's last output tokens the next page's output can read."""
     return min(config.window, LOOKBACK) if config.scheme.separates_pages else config.window
 
 
@@ -35,7 +35,10 @@ def _whole_sample(config: AttentionConfig, layout: Layout) -> list[Tensor]:
 
 
 def _own_page(config: AttentionConfig, layout: Layout) -> list[Tensor]:
-    """A prompt's token reads its own page's prompt so far. The window slides over the output alone."""
+    """Return the range bounds where pages are separate.
+
+    A prompt token reads its own page's prompt so far. The window slides over the output alone.
+    """
     rule, end = config.visibility, layout.trunk_end
     is_output = end > layout.output_start
     window_start = torch.minimum(layout.page_output_start, end - lookback(config))

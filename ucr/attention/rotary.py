@@ -1,4 +1,4 @@
-"""Rotating queries and keys by the angles of a scheme of positions."""
+"""Rotary position embeddings (RoPE), with the angles given by a scheme of positions."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from ucr.attention.positions import Scheme
 
 @dataclass(frozen=True)
 class Rotary:
-    """Turns the channel pairs (i, i + D/2), as Llama does."""
+    """Rotates the channel pairs (i, i + D/2), as Llama does."""
 
     cos: Tensor  # [T, 1, D]
     signed_sin: Tensor  # [T, 1, D], negative in the first half
@@ -25,5 +25,5 @@ class Rotary:
         return cls(torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1))
 
     def __call__(self, x: Tensor) -> Tensor:
-        """[T, heads, D] -> [T, heads, D]"""
+        """Rotate queries or keys [T, heads, D]."""
         return torch.addcmul(x * self.cos, x.roll(x.shape[-1] // 2, dims=-1), self.signed_sin)

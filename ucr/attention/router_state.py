@@ -1,4 +1,4 @@
-"""What SR-SWA's routers keep of a trunk: a summary of each block, and only the keys that are needed again."""
+"""The state of SR-SWA's routers in decoding: a summary of each block, and the keys that are still needed."""
 
 from typing import Any
 
@@ -10,22 +10,25 @@ from ucr.attention.config import AttentionConfig
 from ucr.attention.sieve import Router
 from ucr_kernels.transfer import upload
 
-SPARE = 64  # keys, so that storage is not replaced at every step
+SPARE = 64  # spare keys, so that the storage is not replaced at every step
 
 
 class RouterState:
-    """A summary belongs to a frame of the cache, and so lives exactly as long as its block can be read."""
+    """The block summaries and router keys of one trunk, in all layers.
+
+    A summary belongs to a frame of the KV cache, so it lives exactly as long as its block can be read.
+    """
 
     def __init__(self, config: AttentionConfig, layers: int, device: torch.device) -> None:
         self.config = config
         self.summaries = torch.empty(layers, 0, config.router_dim, device=device)  # [layers, frames, D]
         self.keys = self.summaries  # [layers, N, D]: the pinned tokens', then the latest ones
         self._index = np.empty(0, dtype=np.int64)  # [N]
-        self._end = 0  # of the tokens that there is room for
+        self._end = 0  # one past the last token that there is room for
         self._locate()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy's tensors lie elsewhere."""
+        """Restore a copy, and recompute the addresses of its tensors."""
         vars(self).update(state)
         self._locate()
 
@@ -34,7 +37,10 @@ class RouterState:
         return self.summaries.nbytes + self.keys.nbytes
 
     def make_room(self, start: int, tokens: int, pinned: np.ndarray) -> bool:
-        """For the trunk's tokens from `start` on, which replace any fed there before. True if it grew."""
+        """Make room for the trunk's tokens from `start` on, and return whether the storage was replaced.
+
+        Their keys overwrite any that were fed at those indices before.
+        """
         if start + tokens <= self._end:
             return False
         layers, _, width = self.keys.shape
@@ -54,7 +60,7 @@ class RouterState:
         self._locate()
 
     def row_of(self, index: int) -> int:
-        """Where the key of one of the latest tokens lies in `keys`. Those of the next tokens follow it."""
+        """Return the row in `keys` of one of the latest tokens. The next tokens' rows follow it."""
         return len(self._index) - self._end + index
 
     def store(self, router: Router, keys: Tensor, key_rows: Tensor, rows: Tensor) -> None:
@@ -66,17 +72,17 @@ class RouterState:
         self.summaries[router.layer, rows[is_last] // size] = router.summarise(stored[blocks])
 
     def keys_of(self, index: np.ndarray) -> Tensor:
-        """[N] -> [layers, N, D]"""
+        """Return the router keys [layers, N, D] of the tokens at `index` [N]."""
         return self.keys[:, upload(self._index.searchsorted(index), self.keys.device)]
 
     def _locate(self) -> None:
-        """Tell the kernels where each layer's keys and summaries begin, as in `Offers`."""
+        """Record the address of each layer's keys and summaries, in the form that `Offers` takes."""
         tensors, layers = (self.keys, self.summaries), np.arange(len(self.keys))[:, None]
         pitches = [x.stride(0) * x.itemsize for x in tensors]
         self.addresses = layers * pitches + [x.data_ptr() for x in tensors]  # [layers, 2]
 
 
 def _spans(rows: np.ndarray) -> list[tuple[int, int]]:
-    """Ascending rows as half-open spans of adjacent ones."""
+    """Group ascending rows into half-open spans of adjacent rows."""
     runs = np.split(rows, np.flatnonzero(np.diff(rows) > 1) + 1) if len(rows) else []
     return [(run[0], run[-1] + 1) for run in runs]

@@ -1,4 +1,4 @@
-"""From the indices of tokens to the rows of their caches, for all caches of a step at once."""
+"""Maps token indices to rows of KV-cache storage, for all the caches of a step at once."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ import numpy as np
 
 
 class RowMap:
-    """Each cache gives the start, end and shift [3, runs] of its indices whose rows are adjacent.
+    """The block tables of several caches, joined so that one call searches them all.
 
-    Laid end to end on one axis, all of them are searched in one call. `owners` says whose an index is.
+    Each cache gives the start, end and shift [3, runs] of its runs of adjacent rows. The argument `owners`
+    says which cache each index belongs to.
     """
 
     def __init__(self, runs: Sequence[np.ndarray]) -> None:
@@ -22,11 +23,11 @@ class RowMap:
         return index + self._shift[self._start.searchsorted(index, side="right") - 1]
 
     def ranges_of(self, owners: np.ndarray, bounds: np.ndarray) -> np.ndarray:
-        """Ranges of indices [T, R, 2] -> ranges of rows [T, R', 2]. One that crosses frames may be split."""
+        """Map ranges of indices [T, R, 2] to ranges of rows [T, R', 2], split where rows are not adjacent."""
         start, end = (bounds + owners[:, None, None] * self._pitch).reshape(-1, 2).T
         first = self._end.searchsorted(start, side="right")
         count = (self._start.searchsorted(end) - first) * (start < end)
-        source = np.arange(len(count)).repeat(count)  # of each piece
+        source = np.arange(len(count)).repeat(count)  # the range that each piece comes from
         piece = np.arange(len(source))
         run = piece + (first + count - count.cumsum())[source]
         low, high = np.maximum(start[source], self._start[run]), np.minimum(end[source], self._end[run])

@@ -1,4 +1,4 @@
-"""Ulysses sequence parallelism: ranks share a row by tokens, and share its attention by heads.
+"""Ulysses sequence parallelism: ranks split a packed sequence by tokens, and its attention by heads.
 
 Shards may differ in their number of tokens and of heads, so nothing is padded.
 """
@@ -34,13 +34,16 @@ class Shards:
         return slice(sum(self.sizes[:rank]), sum(self.sizes[: rank + 1]))
 
     def gather(self, x: Tensor) -> Tensor:
-        """This rank's part [t, ...] -> the whole [T, ...]. The gradient is summed over the ranks."""
+        """Gather each rank's part [t, ...] into the whole [T, ...]. The gradient is summed over the ranks."""
         if self.group is None:
             return x
         return torch.cat(self._exchange([x] * len(self.sizes), [(size, *x.shape[1:]) for size in self.sizes]))
 
     def attend(self, attention: Callable[..., Tensor], q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        """`attention` gets all tokens of some heads. q and the result are [t, H, D]; k and v [t, Hkv, D]."""
+        """Run `attention` on all tokens of this rank's heads, and return this rank's tokens of all heads.
+
+        q and the result are [t, H, D]; k and v are [t, Hkv, D].
+        """
         if self.group is None:
             return attention(q, k, v)
         (tokens, kv_heads, width), shares = k.shape, even_parts(k.shape[1], len(self.sizes))
@@ -53,7 +56,7 @@ class Shards:
         return torch.cat(self._exchange(out.split(self.sizes), shapes), dim=1)
 
     def _exchange(self, parts: Sequence[Tensor], shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
-        """Send part r to rank r, and receive from it a tensor of shape r."""
+        """Send `parts[r]` to each rank r, and receive a tensor of shape `shapes[r]` from it."""
         sent, received = [part.numel() for part in parts], [prod(shape) for shape in shapes]
         flat = _AllToAll.apply(torch.cat([part.flatten() for part in parts]), sent, received, self.group)
         return [part.view(shape) for part, shape in zip(flat.split(received), shapes, strict=True)]

@@ -21,7 +21,7 @@ from ucr_kernels.transfer import upload
 SHORTLIST = 16  # the prior is taken over the best max(SHORTLIST, K) candidates
 # The most scores that exist at once, in place of a [T, B] matrix. On a GPU each chunk costs a dozen launches.
 CPU_SCORES, GPU_SCORES = 2**16, 2**23
-SLACK = 256  # the most blocks that a query scores, beyond its candidates, for the others of its chunk
+SLACK = 256  # the most blocks that a query scores beyond its own candidates, because it shares a chunk
 
 
 class Entmax15(torch.autograd.Function):
@@ -47,7 +47,7 @@ class Entmax15(torch.autograd.Function):
 
 
 def prior_bias(scores: Tensor, valid: Tensor, top_k: int, floor: float) -> Tensor:
-    """Sorted scores [T, M] -> the log prior of the best K [T, K], centred over those that are `valid`."""
+    """Turn sorted scores [T, M] into the log prior [T, K] of the best K, centred over the `valid` ones."""
     log_prior = Entmax15.apply(scores)[:, :top_k].clamp(min=floor).log()
     valid = valid[:, :top_k]
     mean = (log_prior * valid).sum(-1, keepdim=True) / valid.sum(-1, keepdim=True).clamp(min=1)
@@ -68,10 +68,13 @@ class OffsetNorm(nn.Module):
 
 
 class Router(nn.Module):
+    """One layer's router, which scores block summaries and selects the blocks that each query reads."""
+
     def __init__(self, width: int, config: AttentionConfig, layer: int) -> None:
         super().__init__()
         self.config, self.layer = config, layer
-        # For training's statistics: it is shown each query's best scores and blocks, at least `observed`.
+        # A hook for training statistics. It gets each query's best scores and blocks, at least `observed` of
+        # them.
         self.observer: Callable[[Router, Tensor, Tensor], None] | None = None
         self.observed = 0
         self.q_proj = nn.Linear(width, config.router_dim, bias=False)
@@ -94,7 +97,7 @@ class Router(nn.Module):
         return self.q_proj(hidden), self.k_proj(hidden)
 
     def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
-        """[T, C] -> router queries and keys, each [T, D] in float32."""
+        """Project hidden states [T, C] to rotated router queries and keys, each [T, D] in float32."""
         q, k = self.project(hidden)
         pair = torch.stack([self.q_norm(q), self.k_norm(k)], dim=1)
         queries, keys = rotary(pair).float().unbind(1)
@@ -106,11 +109,14 @@ class Router(nn.Module):
         return (weights[:, :, None] * blocks).sum(1)
 
     def score(self, queries: Tensor, summaries: Tensor) -> Tensor:
-        """Queries [T, D] and summaries [B, D] -> all the scores [T, B], of which `select` keeps the best."""
+        """Return all the scores [T, B] of queries [T, D] against summaries [B, D]."""
         return queries @ summaries.T * (self.scale / self.config.router_dim)
 
     def select(self, queries: Tensor, summaries: Tensor, candidates: Candidates) -> Selection:
-        """Queries [T, D] and summaries [B, D] -> the blocks to read. The gradient flows through the bias."""
+        """Select the best blocks for queries [T, D], given the summaries [B, D] of all blocks.
+
+        The gradient flows through the bias.
+        """
         config = self.config
         scaled = queries * (self.scale / config.router_dim)
         size = max(SHORTLIST, config.top_k)
@@ -124,7 +130,7 @@ class Router(nn.Module):
 def _shortlist(
     queries: Tensor, summaries: Tensor, candidates: Candidates, size: int
 ) -> tuple[Tensor, Tensor]:
-    """The best candidates' scores and indices, each [T, size], in descending order; -1 pads the indices."""
+    """Return the best candidates' scores and indices, each [T, size], descending. -1 pads the indices."""
     most = CPU_SCORES if queries.is_cpu else GPU_SCORES
     if len(queries) * len(summaries) <= most:  # as in a decode step, which must not wait for the device
         return _best(queries, summaries, candidates.first, candidates.end, size)
@@ -139,23 +145,23 @@ def _shortlist(
 
 
 class _Chunks(NamedTuple):
-    """A row's queries, sorted so that those with like candidates are scored together."""
+    """The queries of a packed sequence, sorted so that those with similar candidates are scored together."""
 
     order: Tensor  # [T], the queries of one chunk after another
     places: Tensor  # [T], where each query stands in `order`
     low: Tensor  # [T], the first block that each query's chunk scores
     sizes: list[int]
-    blocks: list[slice]  # that each chunk scores
+    blocks: list[slice]  # the blocks that each chunk scores
     first: Sequence[Tensor]  # each chunk's candidates, counted from its first block
     end: Sequence[Tensor]
 
 
 @lru_cache(maxsize=1)  # all layers of a pass have the same candidates, so only the first waits for them
 def _chunks(candidates: Candidates, most: int) -> _Chunks:
-    """Each chunk has as many queries as keep it within `most` scores, and within SLACK.
+    """Split the queries into the largest chunks that stay within `most` scores and within SLACK.
 
-    The page gate's fallback offers a few queries of every page the whole past. In the row's own order they
-    would widen every chunk. Sorted by their first candidate, they have chunks of their own.
+    The page gate's fallback offers the whole past to a few queries of every page. In sequence order they
+    would widen every chunk. Sorted by their first candidate, they get chunks of their own.
     """
     first, end = torch.stack([candidates.first, candidates.end]).cpu().numpy()
     order = np.lexsort((end, first))
@@ -165,7 +171,7 @@ def _chunks(candidates: Candidates, most: int) -> _Chunks:
         # A query's scores are padded to the shortlist, so no more than these can fit.
         ahead = slice(start, start + most // SHORTLIST + 1)
         reach, fewest = np.maximum.accumulate(end[ahead]), np.minimum.accumulate(end[ahead] - first[ahead])
-        width = reach - first[start]  # of the chunk, if it ends with this query
+        width = reach - first[start]  # the chunk's width if it ends with this query
         fits = (width.clip(SHORTLIST) * np.arange(1, len(width) + 1) <= most) & (width - fewest <= SLACK)
         sizes.append(max(1, int(fits.sum())))
         blocks.append(slice(int(first[start]), int(reach[sizes[-1] - 1])))

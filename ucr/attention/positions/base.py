@@ -1,4 +1,4 @@
-"""What a scheme of positions decides."""
+"""The base class of the schemes of rotary positions."""
 
 from __future__ import annotations
 
@@ -21,4 +21,4 @@ class Scheme(ABC):
 
     @abstractmethod
     def angles(self, layout: Layout, pairs: Tensor, theta: float) -> Tensor:
-        """The rotation [T, P] of each pair of channels. `pairs` is 0 to P - 1, in float32."""
+        """Return the rotation angle [T, P] of each pair of channels. `pairs` is 0 to P - 1, in float32."""

@@ -17,7 +17,7 @@ class Page2d(Scheme):
     counts_pages = True
 
     def angles(self, layout: Layout, pairs: Tensor, theta: float) -> Tensor:
-        # The last pair goes to the page, and the others are spread over the whole spectrum again.
+        # The last pair encodes the page's parity, and the others are respaced to cover all frequencies.
         angles = layout.offset[:, None] * (1 / theta ** (pairs / (len(pairs) - 1)))
         angles[:, -1] = layout.page % 2
         return angles

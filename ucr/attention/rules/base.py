@@ -1,4 +1,4 @@
-"""What an attention rule decides. Training, decoding, freeing the cache and export all derive from it."""
+"""The base class of attention rules. Training, decoding, cache eviction and export all derive from it."""
 
 from __future__ import annotations
 
@@ -15,9 +15,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Rule(ABC):
-    """A query reads a reference, which stays in view, and a sliding window of the latest tokens.
+    """The base class of attention rules, which decide the keys that each query attends to.
 
-    The fields of a subclass are its own settings, which `attention.NAME=VALUE` sets.
+    A query attends to a reference, which stays visible, and to a sliding window of the latest tokens. To
+    define a rule, subclass this, set `name`, and implement `reference_end`. Then `attention.rule=NAME`
+    selects it, once `load_plugins` has loaded its file. `check_rule` tests it.
+
+    A subclass that is a frozen dataclass may add fields with defaults. These are the rule's own settings,
+    which `attention.FIELD=VALUE` sets.
     """
 
     config: AttentionConfig
@@ -32,15 +37,22 @@ class Rule(ABC):
 
     @abstractmethod
     def reference_end(self, layout: Layout) -> Tensor:
-        """The keys of a query's sample before this index [T] never slide out of view."""
+        """Return the end [T] of each query's reference, as an index into the packed sequence.
+
+        The keys of the query's sample before that index never slide out of view. `layout` describes the T
+        queries: R-SWA returns `layout.prompt_end`, and a plain sliding window returns `layout.start`.
+        """
 
     def page_reference(self, layout: Layout) -> list[tuple[Tensor, Tensor]]:
-        """Where pages are separate, the ranges that stay in a query's view. They are cut at the window."""
+        """Return the reference under `per_page` positions, as half-open ranges (start [T], end [T]).
+
+        By default it is the prompt of the query's own page. The ranges are clipped where the window starts.
+        """
         return [(layout.prompt_start, layout.prompt_end)]
 
     @property
     def window(self) -> int:
-        """In tokens, the query included."""
+        """The length of the sliding window in tokens, including the query itself."""
         return self.config.window
 
     def check(self) -> None:  # noqa: B027 (most rules take any settings)
@@ -51,11 +63,18 @@ class Rule(ABC):
         return f"{self.name}, window {self.window}{own}"
 
     def most_rows(self, prompt: int, length: int) -> int:
-        """A bound on the cached tokens of a sequence of `length` tokens, of which `prompt` are the prompt."""
-        return prompt + self.window  # a prompt is whole in the cache while it is fed
+        """Return an upper bound on the KV-cache entries of a sequence of `length` tokens.
+
+        The first `prompt` of those tokens are the prompt.
+        """
+        return prompt + self.window  # the whole prompt is cached during prefill
 
     def export_form(self, layers: int, context: int) -> AttentionConfig:
-        """The settings in a form that is equal wherever the logits are, to compare with an export's."""
+        """Return the settings in a canonical form, to compare them with those of an exported model.
+
+        Settings that give the same logits, in a model with `layers` layers and a context of `context` tokens,
+        have the same form.
+        """
         plain = type(self.config)(positions=self.config.positions)
         if self.window >= context:
             return plain

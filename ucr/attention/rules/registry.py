@@ -1,4 +1,4 @@
-"""Finding rules: ours, those of installed packages, and those in the files that a user names.
+"""The registry of rules: the built-in ones, those of installed packages, and those in a user's files.
 
 A plugin is code, so only the user's command or an installed entry point loads one. A checkpoint holds just
 the name of its rule.
@@ -25,8 +25,8 @@ ENTRY_POINTS = "ucr.plugins"
 INHERITED = "UCR_PLUGINS"  # the variable by which a command passes its plugins on to its worker processes
 
 RULES: dict[str, type[Rule]] = {}
-_digests: dict[type[Rule], str] = {}  # of the plugins' code
-_sources: dict[Path, bytes] = {}  # as they were last run
+_digests: dict[type[Rule], str] = {}  # a digest of each plugin rule's code
+_sources: dict[Path, bytes] = {}  # each plugin file's content when it was last run
 
 
 def find_rule(name: str) -> type[Rule]:
@@ -39,14 +39,24 @@ def find_rule(name: str) -> type[Rule]:
 
 
 def all_rules() -> dict[str, type[Rule]]:
-    """Installed plugins are imported only now, so they cannot slow or break a command that needs none."""
+    """Return all known rules by name, importing the installed plugins first.
+
+    They are imported only here, so they cannot slow down or break a command that needs none.
+    """
     load_plugins(path for path in _inherited() if Path(path) not in _sources)
     _load_installed()
     return RULES
 
 
 def load_plugins(files: Iterable[str | os.PathLike[str]] | str | os.PathLike[str]) -> list[Path]:
-    """Run these Python files, and make the rules that they define known. Returns their full paths."""
+    """Run Python files that define attention rules, and register those rules by name.
+
+    `files` is one path or several. Each file must define a subclass of `Rule` with a `name`, and is run again
+    only if it has changed. It runs as ordinary code, so name only files that you trust.
+
+    Returns the absolute paths of the files. Raises `InputError` if a file cannot be read, fails to run or
+    defines no valid rule.
+    """
     listed = [files] if isinstance(files, str | os.PathLike) else files
     paths = [Path(os.path.expanduser(file)).resolve() for file in listed]  # noqa: PTH111 (~x must not raise)
     for path in paths:
@@ -67,12 +77,12 @@ def load_for_command(files: Iterable[str | os.PathLike[str]]) -> None:
 
 
 def code_digest(name: str) -> str | None:
-    """Changes when a plugin's code does, but not with its comments or layout. Our own rules have none."""
+    """Return a digest of a plugin's code, ignoring comments and formatting. A built-in rule has none."""
     return _digests.get(find_rule(name))
 
 
 def _inherited() -> list[str]:
-    """The paths stand one to a line, since a folder's name may hold a colon."""
+    """Return the plugins that the parent process passed on, one per line since a path may hold a colon."""
     return os.environ.get(INHERITED, "").splitlines()
 
 
@@ -112,7 +122,7 @@ def _is_rule(value: object) -> bool:
 
 
 def _rules_in(module: ModuleType) -> list[type[Rule]]:
-    """Without those that it imports from ucr to extend them."""
+    """Return the rules in a module, except those that it imports from ucr to extend them."""
     members = getattr(module, "__dict__", {}).values()
     return [x for x in members if _is_rule(x) and not x.__module__.startswith(f"{__package__}.")]
 

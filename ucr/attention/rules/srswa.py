@@ -1,4 +1,4 @@
-"""SR-SWA, of Unlimited-OCR-2: the window, and K blocks that the sieve selects from those of the page gate."""
+"""Unlimited-OCR-2's SR-SWA: the sliding window, plus K blocks selected from the page gate's candidates."""
 
 from __future__ import annotations
 
@@ -22,7 +22,10 @@ class Srswa(Rule):
         return layout.start
 
     def page_reference(self, layout: Layout) -> list[tuple[Tensor, Tensor]]:
-        """All but the blocks on offer: the prefix, which is the attention sink, and the instruction."""
+        """Return the page's prompt without its candidate blocks.
+
+        What remains is the prefix, which is the attention sink, and the instruction.
+        """
         start, end = layout.image_blocks(self.config.block_size)
         return [(layout.prompt_start, start), (end, layout.prompt_end)]
 
