@@ -11,14 +11,14 @@ from ucr.store.files import digest_files, read_json
 
 FORMAT_VERSION = 1
 PEFT_CONFIG, PEFT_TENSORS = "adapter_config.json", "adapter_model.safetensors"
-OTHER_TENSORS = "ucr_adapter.safetensors"  # what peft has no form for
+OTHER_TENSORS = "ucr_adapter.safetensors"  # the tensors that peft's format cannot hold
 
 
 @dataclass(frozen=True)
 class Base:
     model: str  # a hub id, a shipped adapter, or the absolute path of a folder
     revision: str | None  # the hub's commit
-    sha256: str  # of its weights
+    sha256: str  # the digest of its weights
 
     @staticmethod
     def of(source: str) -> "Base":
@@ -30,7 +30,7 @@ class Base:
         )
 
     def locate(self, adapter: Path, *, weights: bool = True) -> Path:
-        """The folder that has exactly these weights. A hub's cache or mirror may have them under any name.
+        """Return the folder that has exactly these weights, which a hub cache or mirror may name differently.
 
         Without `weights`, none are downloaded or read, and so none are checked.
         """
@@ -57,7 +57,7 @@ class Base:
 class Manifest:
     format_version: int = FORMAT_VERSION
     base: Base
-    tokens: tuple[str, ...]  # those that it adds, in the order of their ids
+    tokens: tuple[str, ...]  # the tokens that the adapter adds, in the order of their ids
     config: ModelConfig  # of the adapted model
 
 
@@ -69,7 +69,7 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def locate_base(adapter: Path, *, weights: bool = True) -> Path:
-    """The folder of an adapter's base, which may be an adapter too."""
+    """Return the folder of an adapter's base model, which may itself be an adapter."""
     chain = [adapter.resolve()]
     while is_adapter(chain[-1]):
         base = read_manifest(chain[-1]).base.locate(chain[-1], weights=weights).resolve()

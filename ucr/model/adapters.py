@@ -29,7 +29,7 @@ ROWS = ("new_rows.embeddings", "new_rows.head")
 
 @dataclass(frozen=True)
 class Lora:
-    """A weight changes by alpha / r * B @ A."""
+    """The settings of LoRA, which adds lora_alpha / r * B @ A to a weight."""
 
     r: PositiveInt
     lora_alpha: PositiveFloat
@@ -45,9 +45,10 @@ def save_adapter(
     whole: Collection[str],
     dtype: torch.dtype,
 ) -> None:
-    """`factors` has A [(E,) r, in] and B [(E,) out, r], and `whole` names the weights that are kept in full.
+    """Write an adapter's tensors, peft config and manifest to `folder`.
 
-    Both go by the names of the parameters of `model`, into which the factors are merged already.
+    `factors` has A [(E,) r, in] and B [(E,) out, r], and `whole` names the weights that are saved in full.
+    Both use the parameter names of `model`, into which the factors are already merged.
     """
     weights, released = dict(model.named_parameters()), _released_modules(model)
     in_peft: dict[str, Tensor] = {}
@@ -101,7 +102,7 @@ def take_shape(model: Model, manifest: Manifest, folder: Path) -> set[str]:
 
 @torch.no_grad()
 def merge_adapter(model: Model, manifest: Manifest, folder: Path) -> None:
-    """Turn the adapter's base into the model that was trained. Every tensor must be there, and be used."""
+    """Merge an adapter into its base model in place. A missing or unused tensor is an error."""
     new = take_shape(model, manifest, folder)
     fields = read_json(folder / PEFT_CONFIG)
     lora = build(Lora, {key: fields.get(key) for key in ("r", "lora_alpha")}, folder / PEFT_CONFIG)
@@ -129,7 +130,7 @@ def merge_adapter(model: Model, manifest: Manifest, folder: Path) -> None:
 
 
 def _released_modules(model: Model) -> dict[str, str]:
-    """For each matrix of the decoder that is released as it is, the released name of its module."""
+    """Map each decoder matrix that is released unchanged to the released name of its module."""
     stored = model.decoder_tensors(model.decoder)
     by_address = {parts[0].data_ptr(): name for name, parts in stored.items() if len(parts) == 1}
     return {

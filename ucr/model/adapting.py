@@ -23,7 +23,7 @@ VARIANT_SCALE = 0.95  # a variant of a token starts a little less likely than it
 def adapt(
     model: Model, attention: AttentionConfig, *, dialect: str | None = None, context: int | None = None
 ) -> list[str]:
-    """Put `model` under `attention`, in place, and return the tokens that were added to its tokenizer.
+    """Switch `model` to `attention` in place, and return the tokens that were added to its tokenizer.
 
     It gets a `<PAGE>` token if the rule or the positions count pages. With `dialect` it writes that dialect,
     and gets its tokens and prompt. `context` raises the context, and never lowers it.
@@ -58,7 +58,7 @@ def adapt(
 
 
 def switch_mtp(model: Model, mtp: MtpConfig | None) -> None:
-    """Give `model` a draft block, or take it away. One that is there already keeps its weights."""
+    """Add or remove the model's P-MTP draft block. An existing block keeps its weights."""
     decoder, config = model.decoder, model.config.decoder
     if mtp is None:
         decoder.mtp = None
@@ -72,7 +72,7 @@ def switch_mtp(model: Model, mtp: MtpConfig | None) -> None:
 
 @torch.no_grad()
 def _add_tokens(model: Model, tokens: list[str], attention: AttentionConfig, dialect: Dialect) -> None:
-    """Each starts as the mean of the pieces that it takes the place of, in the embeddings and in the head."""
+    """Add tokens, initialising the embedding and head row of each to the mean of the pieces it replaces."""
     pieces = {token: model.tokenize(dialect.variants.get(token, token)) for token in tokens}
     if PAGE in pieces and attention.scheme.separates_pages:
         pieces[PAGE] = model.joint_prompt([(64, 64)])[-1:]  # the token after which the model begins to write
@@ -88,7 +88,7 @@ def _add_tokens(model: Model, tokens: list[str], attention: AttentionConfig, dia
 
 @torch.no_grad()
 def vocabulary_matrices(decoder: Decoder, rows: int = 0) -> list[Tensor]:
-    """The embeddings and any untied head, each [vocab, C], grown first if they have fewer than `rows`."""
+    """Return the embeddings and any untied head, each [vocab, C], first growing them to at least `rows`."""
     modules = [module for module in (decoder.embed_tokens, decoder.lm_head) if module is not None]
     if rows > decoder.embed_tokens.num_embeddings:
         rows += -rows % ROW_MULTIPLE

@@ -10,12 +10,12 @@ from ucr.model.cells import Cell
 from ucr.model.config import FAMILIES, DecoderConfig, ModelConfig
 from ucr.model.processor import Processor, Size
 
-UNBOUNDED = 2**20  # tokens, so that only the server's own context ends a page
-SHOWN_SIDE = 2048  # pixels of a page that such a model is taken to see
+UNBOUNDED = 2**20  # so many tokens that only the server's own context limits a page
+SHOWN_SIDE = 2048  # the longest side, in pixels, at which such a model is assumed to see a page
 
 
 class AnyProcessor(Processor):
-    """It reads a page at a time. Of its config, only the instruction and the dialect mean anything."""
+    """A processor that takes one page at a time. Only its config's instruction and dialect are meaningful."""
 
     @classmethod
     def of(cls, prompt: str, dialect: str) -> Self:

@@ -1,4 +1,4 @@
-"""A model is its family's processor with weights: the family's encoder, and the one decoder."""
+"""The base class of models: a family's processor and vision encoder, with the shared decoder."""
 
 import json
 from abc import abstractmethod
@@ -26,9 +26,9 @@ from ucr.model.weights import StoredTensors
 from ucr.store.files import write_text
 from ucr_kernels.transfer import upload
 
-BLANK_COLOURS = 16  # that are remembered
-VIEWS_PER_PASS = 8  # on a GPU
-THREADS = 8  # that resize pages, so that a GPU does not wait for one core
+BLANK_COLOURS = 16  # the most kinds of blank tile whose features are cached
+VIEWS_PER_PASS = 8  # the encoder's batch size on a GPU
+THREADS = 8  # threads that resize pages, so that a GPU does not wait for one core
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,10 @@ class Release:
 
 
 class Model(Processor, nn.Module):
-    """Each family has a subclass, as `MODEL` in its `model.py`. Build one with `ucr.load_model`."""
+    """A vision-language model. Build one with `ucr.load_model`.
+
+    Each family has a subclass, which its `model.py` names `MODEL`.
+    """
 
     unused_tensors: ClassVar[str]  # a pattern for names that are stored and never read
 
@@ -58,36 +61,39 @@ class Model(Processor, nn.Module):
     @staticmethod
     @abstractmethod
     def decoder_tensors(decoder: Decoder) -> StoredTensors:
-        """The decoder's weights under the family's released names."""
+        """Return the decoder's weights under the family's released names."""
 
     @abstractmethod
     def encoder_tensors(self) -> StoredTensors:
-        """The encoder's weights under the family's released names."""
+        """Return the encoder's weights under the family's released names."""
 
     @abstractmethod
     def released_form(self) -> Release:
-        """The inverse of `translate_config`, as far as the released fields can describe this model."""
+        """Return the model in its released form, inverting `translate_config` as far as the fields allow."""
 
     @abstractmethod
     def views_of(self, image: Image, pages_in_prompt: int) -> PageViews:
-        """An RGB page as the encoder sees it. This needs neither the weights nor the device."""
+        """Turn an RGB page into the encoder's input views. This needs neither the weights nor the device."""
 
     def views_per_pass(self, side: int) -> int:
-        """A batch is no faster on a CPU, and takes many times the memory."""
+        """Return the encoder's batch size.
+
+        On a CPU it is 1, as a batch is no faster and takes more memory.
+        """
         return 1 if self.decoder.device.type == "cpu" else VIEWS_PER_PASS
 
     def join_views(self, page: PageViews, features: Sequence[Tensor]) -> Tensor:
-        """What `encoder` gave for each of a page's views -> the page's features [image tokens, C]."""
+        """Join the encoder's outputs for a page's views into the page's features [image tokens, C]."""
         return torch.cat(list(features))
 
     def encode(self, images: Sequence[Image], pages_in_prompt: int) -> Tensor:
-        """Pages -> their features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
+        """Encode pages into features [image tokens, C]. The resolution may depend on `pages_in_prompt`."""
         with ThreadPoolExecutor(THREADS) as threads:
             pages = list(threads.map(lambda image: self.views_of(image, pages_in_prompt), images))
         return torch.cat(self.encode_views(pages))
 
     def encode_views(self, pages: Sequence[PageViews]) -> list[Tensor]:
-        """The features [image tokens, C] of each page. A blank tile is encoded only once."""
+        """Return the features [image tokens, C] of each page. Identical blank tiles are encoded only once."""
         views = [view for page in pages for view in page.views]
         keys: list[Hashable] = [
             (view.side, *view.blank) if view.blank else number for number, view in enumerate(views)
@@ -102,7 +108,7 @@ class Model(Processor, nn.Module):
         return [self.join_views(page, list(islice(features, len(page.views)))) for page in pages]
 
     def _encode_in_passes(self, views: dict[Hashable, View]) -> dict[Hashable, Tensor]:
-        """Views of one size share passes, whatever their pages. The host never waits for the device."""
+        """Encode views in batches of one size, across pages, without making the host wait for the device."""
         encoded: dict[Hashable, Tensor] = {}
         for side in sorted({view.side for view in views.values()}):
             keys, at_once = [key for key in views if views[key].side == side], self.views_per_pass(side)
@@ -113,13 +119,13 @@ class Model(Processor, nn.Module):
         return encoded
 
     def preprocessing(self) -> str:
-        """All that decides a page's features besides the encoder's weights, as a stable key for a cache."""
+        """Return a stable cache key for all that decides a page's features besides the encoder's weights."""
         config = self.config
         described = {"family": config.family, "vision": config.vision, "images": self.image_settings()}
         return json.dumps(described, sort_keys=True)
 
     def image_settings(self) -> dict[str, Any]:
-        """How a page becomes the encoder's input."""
+        """Return the settings that turn a page into the encoder's input."""
         return asdict(self.config.views or ViewConfig())
 
     def save_assets(self, folder: Path) -> None:
@@ -127,12 +133,12 @@ class Model(Processor, nn.Module):
         write_text(folder / "tokenizer.json", self.tokenizer.to_str(pretty=True))
 
     def reconfigure(self, config: ModelConfig) -> None:
-        """Take a config that the modules fit already."""
+        """Replace the config with one that the existing modules already fit."""
         super().reconfigure(config)
         self.decoder.config = config.decoder
 
     def switch_attention(self, attention: AttentionConfig) -> None:
-        """Put the same weights under another rule. Routers that SR-SWA needs are new; others are dropped."""
+        """Switch to another attention rule, keeping the weights. Routers are added or dropped as needed."""
         config = replace(self.config.decoder, attention=attention)
         for module in list(self.decoder.modules()):
             if isinstance(module, Attention):
@@ -140,7 +146,7 @@ class Model(Processor, nn.Module):
         self.reconfigure(replace(self.config, decoder=config))
 
     def switch_forks(self, on: bool) -> None:
-        """Write a layout branch and a child for each block, or else one sequence."""
+        """Switch between forked output, with a child branch for each block, and a single sequence."""
         forks = None
         if on:
             fork, child = map(self.tokenizer.token_to_id, ("<FORK>", "<CHILD>"))

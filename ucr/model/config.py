@@ -1,4 +1,4 @@
-"""What a model is, apart from its weights and tokenizer. A saved model's `config.json` holds this."""
+"""The config of a model, which is everything but its weights and tokenizer. `config.json` stores it."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal

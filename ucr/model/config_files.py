@@ -15,8 +15,8 @@ from ucr.settings import build
 from ucr.store.files import read_json
 
 FORMAT_VERSION = 1
-EXTRA_KEY = "ucr"  # of an exported config.json, for what the released fields cannot say
-UCR_ONLY = "ucr_"  # before the model_type of an export that other loaders must refuse
+EXTRA_KEY = "ucr"  # the key of an exported config.json that holds what the released fields cannot express
+UCR_ONLY = "ucr_"  # prefixes the model_type of an export that other loaders must refuse
 
 
 def processor_class(family: str) -> type[Processor]:
@@ -24,7 +24,7 @@ def processor_class(family: str) -> type[Processor]:
 
 
 def load_processor(source: str | Path) -> Processor:
-    """The processor of a model, an adapter or the preset nano. No weights are downloaded or read."""
+    """Load the processor of a model, an adapter or the preset nano, without fetching any weights."""
     if source == "nano" and is_preset(source):
         config = build(ModelConfig, read_preset("nano"), "preset nano")
         return processor_class(config.family)(config, nano_tokenizer(), None)
@@ -45,7 +45,7 @@ def read_config(folder: Path) -> ModelConfig:
 
 
 def config_of(fields: dict[str, Any], path: Path) -> ModelConfig:
-    """Understand our own `config.json`, a released one, or an export's."""
+    """Parse the fields of a `config.json`, which may be ucr's own, a released one or an export's."""
     ours = dict(fields)
     version = ours.pop("format_version", None)
     extra = build(dict[str, Any], fields.get(EXTRA_KEY, {}), f"{path}: {EXTRA_KEY}")
@@ -77,7 +77,10 @@ def _translate(released: dict[str, Any], path: Path) -> dict[str, Any]:
 
 
 def difference(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
-    """The least that turns `theirs` into `ours`, so that a later edit of a released field still counts."""
+    """Return the fewest changes that turn `theirs` into `ours`.
+
+    An export stores only these, so that a later edit of a released field still takes effect.
+    """
     changed = {}
     for key, value in ours.items():
         if key not in theirs or theirs[key] != value:

@@ -27,17 +27,27 @@ from ucr.model.new_rows import NewRows
 from ucr_kernels import resolve_backend
 from ucr_kernels.transfer import upload
 
-PIECE = 2048  # tokens of a prompt in one pass, which bounds its activations
+PIECE = 2048  # the most prompt tokens in one prefill pass, which bounds its activations
 
 
 class Decoder(nn.Module):
-    from_pretrained: ClassVar[Callable[..., "Decoder"]]  # from `ucr.model.loading`, which knows the families
+    """The Llama-style language model that every family shares, under any attention rule.
+
+    `Decoder.from_pretrained(source, device="cpu", dtype=None)` loads the decoder of a model folder or hub id,
+    and a loaded model has its own as `model.decoder`. `score` gives the logits of a known sequence, and
+    `prefill` and `step` decode through a KV cache.
+
+    There is no batch dimension, since samples are packed into one sequence: T tokens of width C.
+    """
+
+    # Set by `ucr.model.loading`, which knows the families.
+    from_pretrained: ClassVar[Callable[..., "Decoder"]]
     rotary: type[Rotary] = Rotary
 
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.config = config
-        self.backend = "auto"  # of the attention operator: auto, reference, tiled or triton
+        self.backend = "auto"  # the attention backend: auto, reference, tiled or triton
         self.checkpointing = False  # keep only each layer's input, and compute the rest again in backward
         self.embed_tokens = TokenEmbedding(config.vocab_size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config, index) for index in range(config.layers))
@@ -66,18 +76,18 @@ class Decoder(nn.Module):
         return [module for module in self.modules() if isinstance(module, Router)]
 
     def describe(self) -> str:
-        """For the log: the rule, and the kernels that will run it."""
+        """Describe the attention rule, the kernels, the device and the dtype in one line, for the log."""
         dtype = str(self.embed_tokens.weight.dtype).removeprefix("torch.")
         backend = resolve_backend(self.backend, self.device)
         return f"attention {self.config.attention}; {backend} kernels on {self.device} in {dtype}"
 
     def embed_text(self, ids: Tensor) -> Tensor:
-        """Tokens [T] -> [T, C]."""
+        """Embed tokens [T] as [T, C]."""
         x = self.embed_tokens(ids)
         return self.new_rows.embed(ids, x) if self.new_rows else x
 
     def embed(self, ids: Tensor, is_image: Tensor, image_features: Tensor | None) -> Tensor:
-        """Tokens [T] -> [T, C]. The features [image tokens, C] replace the image tokens, in order."""
+        """Embed tokens [T] as [T, C], with `image_features` [image tokens, C] where `is_image` [T] is set."""
         x = self.embed_text(ids)
         wanted = (int(is_image.sum()), x.shape[1])
         features = x[:0] if image_features is None else image_features
@@ -86,16 +96,20 @@ class Decoder(nn.Module):
         return x.index_put((is_image,), features.to(x))
 
     def forward(self, x: Tensor, layout: Layout, shards: Shards | None = None) -> Tensor:
-        """A packed row of embeddings [T, C] -> its final hidden states [T, C].
+        """Return the final hidden states [T, C] of a packed sequence of embeddings x [T, C].
 
-        With `shards`, x and the result are this rank's tokens, and `layout` is still the whole row's.
+        `layout` is the sequence's token layout. Under sequence parallelism, `shards` is given: x and the
+        result then hold this rank's tokens, and `layout` still covers the whole sequence.
         """
         shards = shards or Shards([len(x)])
         return self.run(x, RowKeys(self.config.attention, layout, shards, self.backend, self._observers))
 
     @contextmanager
     def observed_by(self, observer: Observer) -> Iterator[None]:
-        """Show it each layer of `forward`. A later backward pass that runs layers again does not."""
+        """Within this context, call `observer` with each layer's attention inputs during `forward`.
+
+        Layers that a later backward pass recomputes are not observed.
+        """
         self._observers.append(observer)
         try:
             yield
@@ -103,7 +117,7 @@ class Decoder(nn.Module):
             self._observers.remove(observer)
 
     def logits(self, hidden: Tensor) -> Tensor:
-        """[..., C] -> [..., vocab] in float32."""
+        """Project hidden states [..., C] to logits [..., vocab] in float32."""
         logits = self.lm_head(hidden) if self.lm_head else self.embed_tokens.project(hidden)
         return (self.new_rows.score(hidden, logits) if self.new_rows else logits).float()
 
@@ -118,7 +132,10 @@ class Decoder(nn.Module):
         )
 
     def lay_out(self, prompt: Sequence[int], output: Sequence[int]) -> Layout:
-        """A whole sample. A forked output is the layout branch and then each child, from its <CHILD> on."""
+        """Return the token layout of a whole sample, given the token ids of its prompt and output.
+
+        A forked output is the layout branch followed by each child, from its <CHILD> on.
+        """
         layout_branch, forks = self.tracker(prompt), self.config.forks
         trunk, *contents = self._branches(output)
         rows, parents = [layout_branch.advance(token) for token in prompt], []
@@ -137,19 +154,22 @@ class Decoder(nn.Module):
         return Cache(config.attention, self.tracker(prompt, context_page), config.layers, row)
 
     def feed(self, feeds: Sequence[Feed], x: Tensor | None = None) -> Tensor:
-        """One pass over the next tokens of some branches -> hidden states [T, C]. x is their embeddings."""
+        """Run one forward pass over the next tokens of some branches, and return hidden states [T, C].
+
+        The branches do not advance. x, if given, is the tokens' embeddings [T, C].
+        """
         plan = Plan(self.config.attention, feeds)
         return self.follow(plan, upload(plan.packed.data, self.device), x)
 
     def follow(self, plan: Plan, data: Tensor, x: Tensor | None = None) -> Tensor:
-        """The device's part of `feed`. `data` is the plan's packed tensor there."""
+        """Run the device's part of `feed`. `data` is the plan's packed tensor, already on the device."""
         keys = CachedKeys(plan, data, self.backend)
         return self.run(self.embed_text(keys.tokens) if x is None else x, keys)
 
     def append(
         self, cache: Cache, tokens: Sequence[int], image_features: Tensor | None = None
     ) -> Iterator[Tensor]:
-        """Feed tokens to the trunk for good, and yield the hidden states [T, C] of each piece."""
+        """Feed tokens to the trunk and advance it, yielding the hidden states [T, C] piece by piece."""
         ids = torch.tensor(tokens, dtype=torch.long, device=self.device)
         is_image = ids == self.config.image_token
         is_image[max(cache.trunk.prompt_length - cache.trunk.length, 0) :] = False
@@ -161,11 +181,14 @@ class Decoder(nn.Module):
             yield hidden
 
     def adopt(self, cache: Cache, tokens: Sequence[int], rows: Rows) -> None:
-        """Append tokens whose rows another cache has computed."""
+        """Append tokens to the trunk whose KV-cache entries were computed in another cache."""
         cache.put(tokens, rows, self.routers)
 
     def prefill(self, prompt: list[int], image_features: Tensor | None) -> tuple[Tensor, Cache]:
-        """The hidden states [T, C] of a prompt, and a cache from which `step` goes on."""
+        """Prefill a new KV cache with a prompt, and return the prompt's hidden states [T, C] and the cache.
+
+        `image_features` [image tokens, C] replace the prompt's image tokens, in order. Continue with `step`.
+        """
         cache = self.new_cache(prompt)
         return torch.cat([*self.append(cache, prompt, image_features)]), cache
 
@@ -185,10 +208,11 @@ class Decoder(nn.Module):
         image_features: Tensor | None = None,
         cached: bool = False,
     ) -> Tensor:
-        """The logits [T, vocab] of one sample [T], of which the first `prompt_length` tokens are the prompt.
+        """Return the logits [T, vocab] of one sample, whose token ids are `input_ids` [T].
 
-        By default this is one teacher-forced pass, as in training. With `cached`, the tokens after the prompt
-        go through the cache one by one, as in generation.
+        The first `prompt_length` tokens are the prompt, and `image_features` [image tokens, C] replace its
+        image tokens, in order. By default this is one teacher-forced pass, as in training. With `cached`, the
+        tokens after the prompt go through the KV cache one by one, as in generation.
         """
         ids, length = torch.as_tensor(input_ids, device=self.device), int(prompt_length)
         if ids.ndim != 1 or not 0 < length <= len(ids):
@@ -222,7 +246,7 @@ class Decoder(nn.Module):
         return torch.cat(hidden)
 
     def run(self, x: Tensor, keys: RowKeys | CachedKeys) -> Tensor:
-        """All layers, on embeddings [T, C] that attend through `keys`."""
+        """Run all layers and the final norm on embeddings [T, C], which attend through `keys`."""
         config, attention = self.config, self.config.attention
         rotary_of = partial(
             self.rotary.of, keys.layout, attention.scheme, theta=config.rope_theta, dtype=x.dtype

@@ -36,7 +36,7 @@ def export_model(
     code: str | Path | None = None,
     origin: Origin | None = None,
 ) -> list[str]:
-    """Write `folder`, by default in the model's own dtype. Returns its warnings, and logs them.
+    """Export `model` to `folder`, by default in its own dtype. Log the export's warnings, and return them.
 
     The export gets the remote code of the checkpoint `code`, or else that of `base` if it can run the model.
     """
@@ -101,7 +101,7 @@ def export_files(folder: Path) -> Outputs:
 
 
 def checked_export(folder: Path, origin: Origin | None = None) -> Outputs:
-    """The folder must be new, empty, or an earlier export that is unchanged."""
+    """Return the export's folder, after checking that it is new, empty or an unchanged earlier export."""
     outputs = export_files(folder)
     outputs.check_folder(MANIFEST, "an earlier export")
     outputs.check(origin)

@@ -1,4 +1,4 @@
-"""A frozen encoder's features on disk. Parsing, labelling, training and evaluation can share one folder."""
+"""A disk cache of a frozen encoder's features, shared by parsing, labelling, training and evaluation."""
 
 from functools import cached_property
 from hashlib import sha256
@@ -17,7 +17,7 @@ from ucr_kernels.transfer import upload
 
 
 class FeatureCache:
-    """An entry is keyed by the encoder's weights, its preprocessing and the page's pixels.
+    """Stores page features under a key of the encoder's weights, its preprocessing and the page's pixels.
 
     The weights are read at the first use, and must not change afterwards. With `int8`, the features are
     those of an encoder that multiplies in 8 bits.
@@ -27,13 +27,13 @@ class FeatureCache:
         self._model, self._folder, self._int8 = model, folder.expanduser(), int8
 
     def path(self, image: Image, pages_in_prompt: int) -> Path:
-        """Where the features of an RGB image belong."""
+        """Return the path of the cache entry for an RGB image."""
         digest = sha256(repr(image.size).encode() + image.tobytes()).hexdigest()
         views = "alone" if pages_in_prompt == 1 else "among"
         return self._folder / self.encoder_key / digest[:2] / f"{digest[2:34]}-{views}.safetensors"
 
     def read(self, path: Path) -> Tensor | None:
-        """On the model's device. None if the entry is absent or damaged, so that it is computed again."""
+        """Load an entry onto the model's device, or return None if it is absent or damaged."""
         features = self.read_on_host(path)
         return None if features is None else upload(features, self._model.decoder.device)
 

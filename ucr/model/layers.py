@@ -1,4 +1,4 @@
-"""The layers of the decoder. Rows are packed, so there is no batch dimension: T tokens of width C."""
+"""The layers of the decoder. Sequences are packed, so there is no batch dimension: T tokens of width C."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Context:
 
 class TokenEmbedding(nn.Embedding):
     def project(self, hidden: Tensor) -> Tensor:
-        """As the output head that is tied to it: [..., C] -> [..., vocab]."""
+        """Use the embeddings as a tied output head, from [..., C] to [..., vocab]."""
         return hidden @ self.weight.T
 
 
@@ -55,7 +55,7 @@ class Mlp(nn.Module):
 
 
 def moe_block(width: int, moe: MoeConfig) -> nn.Module:
-    """transformers' block, because DeepSpeed's expert parallelism knows how to shard that one."""
+    """Build transformers' MoE block, which DeepSpeed's expert parallelism knows how to shard."""
     config = UnlimitedOcrTextConfig(
         hidden_size=width,
         num_attention_heads=1,
@@ -85,7 +85,10 @@ class Attention(nn.Module):
         self.switch_rule(config.attention)
 
     def switch_rule(self, config: AttentionConfig) -> None:
-        """Only SR-SWA has a router. One that is there already keeps its weights."""
+        """Add a router if the rule selects blocks, and drop it if not.
+
+        An existing router keeps its weights.
+        """
         old, self.router = self.router, None
         if config.visibility.selects:
             self.router = Router(self.q_proj.in_features, config, self.index).to(self.q_proj.weight)
@@ -98,7 +101,7 @@ class Attention(nn.Module):
         return self.q_proj(x), self.k_proj(x), self.v_proj(x)
 
     def split_heads(self, x: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor, Tensor]:
-        """[T, C] -> rotated queries [T, heads, D], and rotated keys and values [T, kv_heads, D]."""
+        """Project x [T, C] to rotated queries [T, heads, D], and rotated keys and values [T, kv_heads, D]."""
         q, k, v = (part.view(x.shape[0], -1, self.head_dim) for part in self.project(x))
         if self.q_norm and self.k_norm:
             q, k = self.q_norm(q), self.k_norm(k)

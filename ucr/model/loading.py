@@ -47,11 +47,17 @@ def load_model(
     kernels: Kernels = "auto",
     plugins: Iterable[str | Path] = (),
 ) -> Model:
-    """Load a model or an adapter, by default onto CUDA in bf16 if there is a GPU and else in fp32.
+    """Load a model for parsing, in evaluation mode. A checkpoint's own code is never run.
 
-    `forks` chooses forked or serial output. By default it is as the checkpoint was saved.
-    `kernels` is the backend of attention. By default it is Triton on CUDA, and otherwise the tiled one.
-    `plugins` are Python files that define attention rules.
+    `source` is a model's folder, a training run's folder, a hub id with an optional `@revision`, or the name
+    of an adapter that ships with ucr, such as `granite-srswa`. An adapter is merged into its base model.
+
+    `device` defaults to CUDA if there is a GPU, and `dtype` to bfloat16 on CUDA and float32 elsewhere.
+    `image_mode` chooses how a model of the Unlimited family resizes and tiles a page. `forks` chooses forked
+    or serial output, by default as the checkpoint was saved. `kernels` is the attention backend, where `auto`
+    is Triton on CUDA and tiled elsewhere. `plugins` are Python files that define attention rules.
+
+    Raises `InputError` if the model cannot be found or read, or if an option does not apply to it.
     """
     load_plugins(plugins)
     target = choose_device(device)
@@ -93,7 +99,7 @@ def _load_checkpoint(
 
 
 def load_without_weights(source: str | Path) -> Model:
-    """A model whose parameters take no memory, for its prompts and targets."""
+    """Load a model whose parameters take no memory, to build its prompts and targets."""
     if is_adapter(folder := locate(source)):
         manifest = read_manifest(folder)
         model = load_without_weights(locate_base(folder))
@@ -109,7 +115,7 @@ def load_without_weights(source: str | Path) -> Model:
 def load_decoder(
     source: str | Path, *, device: str | torch.device = "cpu", dtype: torch.dtype | None = None
 ) -> Decoder:
-    """The decoder of a model folder or hub id. It needs neither the encoder nor the tokenizer."""
+    """Load the decoder of a model folder or hub id. Only an adapter needs the encoder and tokenizer too."""
     if is_adapter(folder := locate(source)):
         return load_model(folder, device=device, dtype=dtype).decoder
     config = read_config(folder)
@@ -127,7 +133,7 @@ Decoder.from_pretrained = staticmethod(load_decoder)
 
 
 def new_model(preset: str) -> Model:
-    """A preset's architecture with random weights.
+    """Build a preset's architecture with random weights.
 
     Only nano's tokenizer ships, so a preset that needs another is built only under `init_empty_weights`.
     """
@@ -148,7 +154,7 @@ def save_model(model: Model, folder: Path) -> None:
 
 
 def write_model(model: Model, folder: Path) -> None:
-    """Into an empty folder."""
+    """Write a model's tokenizer, weights and config into an empty folder."""
     model.save_assets(folder)
     save_weights(model.stored_tensors(), folder)
     write_json(folder / "config.json", {"format_version": FORMAT_VERSION, **asdict(model.config)})

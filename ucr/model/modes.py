@@ -1,4 +1,4 @@
-"""One model in several image modes at once."""
+"""Using one model in several image modes at once."""
 
 from copy import copy
 from dataclasses import replace
@@ -13,7 +13,10 @@ P = TypeVar("P", bound=Processor)
 
 
 def in_mode(model: P, mode: ImageMode | None) -> P:
-    """A twin whose prompts and features are those of `mode`. It shares the weights, so it costs nothing."""
+    """Return a shallow copy of `model` whose prompts and features are those of `mode`.
+
+    It shares the weights.
+    """
     if mode is None:
         return model
     if mode not in get_args(ImageMode):

@@ -7,7 +7,10 @@ from ucr.model.layers import Mlp, RMSNorm
 
 
 class DraftBlock(nn.Module):
-    """One block serves every depth. It uses the decoder's embeddings and output head."""
+    """Predicts one token further ahead.
+
+    One block serves every depth, with the decoder's embeddings and head.
+    """
 
     def __init__(self, width: int, size: int, eps: float) -> None:
         super().__init__()
@@ -18,6 +21,6 @@ class DraftBlock(nn.Module):
         self.norm = RMSNorm(width, eps)
 
     def forward(self, hidden: Tensor, embedded: Tensor) -> Tensor:
-        """A state [T, C] and the embedding [T, C] of the token that it predicts -> the next state [T, C]."""
+        """Return the next state [T, C] from a state and its predicted token's embedding, each [T, C]."""
         x = self.fc(torch.cat([self.pre_fc_norm_hidden(hidden), self.pre_fc_norm_embedding(embedded)], -1))
         return self.norm(x + self.mlp(x))

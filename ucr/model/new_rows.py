@@ -7,19 +7,19 @@ from torch import Tensor, nn
 
 
 class NewRows(nn.Module):
-    """They stand in for these tokens' rows of the embeddings and of the head, each [vocab, C]."""
+    """Trainable rows that override some tokens' rows of the embeddings and of the head, each [vocab, C]."""
 
     tokens: Tensor  # [N]
 
     def __init__(self, tokens: Sequence[int], embeddings: Tensor, head: Tensor | None) -> None:
-        """`head` is None where it is tied to the embeddings."""
+        """Copy the tokens' rows. `head` is None if it is tied to the embeddings."""
         super().__init__()
         self.register_buffer("tokens", torch.tensor(tokens, device=embeddings.device), persistent=False)
         self.embeddings = nn.Parameter(embeddings.detach()[self.tokens])
         self.head = None if head is None else nn.Parameter(head.detach()[self.tokens])
 
     def embed(self, ids: Tensor, x: Tensor) -> Tensor:
-        """The tokens [T] and their frozen embeddings [T, C] -> [T, C]."""
+        """Replace the new tokens' rows in x [T, C], the frozen embeddings of `ids` [T]."""
         is_token = ids[:, None] == self.tokens  # [T, N]
         return torch.where(is_token.any(1, keepdim=True), is_token.to(x) @ self.embeddings, x)
 

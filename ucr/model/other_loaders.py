@@ -1,4 +1,4 @@
-"""What transformers, vLLM, SGLang and the vendors' code make of an export.
+"""Predicts how transformers, vLLM, SGLang and the vendors' code will treat an export.
 
 `benchmarks/exports.py` checks these claims against the loaders' own classes. Throughout, `ours` is the model,
 and `seen` is the model that its released fields describe.
@@ -14,7 +14,7 @@ from ucr.model.config_files import UCR_ONLY, difference
 
 
 def other_logits(ours: ModelConfig, seen: ModelConfig) -> list[str]:
-    """What the released fields cannot say about the decoder, so that any loader would compute it wrongly."""
+    """List the decoder's settings that other loaders would get wrong, as no released field holds them."""
     found, decoder = [], ours.decoder
     if _in_effect(decoder) != _in_effect(seen.decoder):
         found.append(f"attention {decoder.attention}")
@@ -26,7 +26,7 @@ def other_logits(ours: ModelConfig, seen: ModelConfig) -> list[str]:
 
 
 def refused_elsewhere(fields: dict[str, Any], causes: list[str]) -> dict[str, Any]:
-    """The same config under names that no other loader knows."""
+    """Rename the config's model type and architectures, so that other loaders refuse it."""
     return fields | {
         "model_type": UCR_ONLY + fields["model_type"],
         "architectures": [UCR_ONLY + name for name in fields["architectures"]],
@@ -37,13 +37,13 @@ def refused_elsewhere(fields: dict[str, Any], causes: list[str]) -> dict[str, An
 
 
 def outgrows_shortlist(config: ModelConfig) -> bool:
-    """vLLM and Baidu's code would read only the best 16 blocks, whatever the config says."""
+    """Whether top_k exceeds 16, the most blocks that vLLM and Baidu's code read whatever the config says."""
     attention = config.decoder.attention
     return attention.visibility.selects and attention.top_k > SHORTLIST
 
 
 def refusals(config: ModelConfig) -> list[str]:
-    """The settings of SR-SWA for which one server refuses an export that another may take."""
+    """List the SR-SWA settings for which one server refuses an export that another may take."""
     found, attention, head_dim = [], config.decoder.attention, config.decoder.head_dim
     if not attention.visibility.selects:
         return []
@@ -62,7 +62,7 @@ def refusals(config: ModelConfig) -> list[str]:
 
 
 def departures(ours: ModelConfig, seen: ModelConfig) -> list[str]:
-    """Where loaders compute the same logits, but must be driven otherwise than for the released model."""
+    """List the ways in which other loaders run the model differently, although the logits are equal."""
     found = []
     if ours.decoder.forks and not seen.decoder.forks:
         found.append("do not fork: they will write the layout, and no block's content")

@@ -1,4 +1,4 @@
-"""A page on its way to the encoder. Its pixels stay uint8 until they are on the device."""
+"""A page's views as input to the encoder. The pixels stay uint8 until they are on the device."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ class View:
     """A square that the encoder reads by itself: a tile, or the whole page."""
 
     pixels: Tensor  # [side, side, 3] in uint8, on the host
-    blank: Colour | None = None  # of a tile that has only one colour
+    blank: Colour | None = None  # the tile's colour, if it has only one
 
     @staticmethod
     def of(image: Image | np.ndarray) -> "View":
@@ -44,14 +44,14 @@ class PageViews:
 
 @dataclass(frozen=True)
 class Normalisation:
-    """A channel's values become (value / white - mean) / std."""
+    """Normalises each channel as (value / white - mean) / std."""
 
     mean: Sequence[float]
     std: Sequence[float]
     white: float = 255
 
     def __call__(self, pixels: Tensor) -> Tensor:
-        """uint8 [V, side, side, 3] -> float32 [V, 3, side, side], with the channels last in memory."""
+        """Turn uint8 [V, side, side, 3] into float32 [V, 3, side, side], with the channels last in memory."""
         values = pixels.permute(0, 3, 1, 2).float().div_(self.white)
         for channel, (mean, std) in enumerate(zip(self.mean, self.std, strict=True)):
             values[:, channel].sub_(mean).div_(std)

@@ -1,4 +1,4 @@
-"""What a model's family knows without weights, and without torch: its prompts, targets and token counts."""
+"""The part of a model that needs neither weights nor torch: its prompts, targets and token counts."""
 
 import re
 from abc import ABC, abstractmethod
@@ -27,7 +27,10 @@ _TABLE_TAG = re.compile(
 
 
 class Processor(ABC):
-    """Each family has a subclass, as `PROCESSOR` in its `processor.py`. Build one with `load_processor`."""
+    """Builds a family's prompts and training targets. Get one with `load_processor`.
+
+    Each family has a subclass, which its `processor.py` names `PROCESSOR`.
+    """
 
     model_types: ClassVar[tuple[str, ...]]  # the values of `model_type` in its released configs
 
@@ -45,23 +48,23 @@ class Processor(ABC):
     @staticmethod
     @abstractmethod
     def translate_config(released: dict[str, Any]) -> dict[str, Any]:
-        """A released `config.json` -> the fields of `ModelConfig`."""
+        """Translate a released `config.json` into the fields of `ModelConfig`."""
 
     @abstractmethod
     def joint_prompt(self, sizes: Sequence[Size]) -> list[int]:
-        """The family's own prompt, with one instruction for all these pages."""
+        """Return the family's own prompt for pages of these sizes, with one instruction for them all."""
 
     @abstractmethod
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
-        """How many rows `encode` gives for one page of this size."""
+        """Return the number of image tokens that `encode` gives for one page of this size."""
 
     @abstractmethod
     def image_cells(self, size: Size, pages_in_prompt: int) -> list[Cell]:
-        """Where each of those rows stands on the page."""
+        """Return the area of the page that each image token covers."""
 
     @abstractmethod
     def shown_scale(self, size: Size, pages_in_prompt: int) -> float:
-        """By how much a page of this size is scaled in the finest view that the encoder has of it."""
+        """Return the factor by which a page of this size is scaled in the encoder's finest view of it."""
 
     @property
     def separates_pages(self) -> bool:
@@ -73,11 +76,14 @@ class Processor(ABC):
         return self.separates_pages or self.config.multi_page_instruction is not None
 
     def pages_in_prompt(self, pages: int) -> int:
-        """What `encode` and `image_tokens` are to be told for a sample of so many pages."""
+        """Return the `pages_in_prompt` to give `encode` and `image_tokens` for a sample of `pages` pages."""
         return 1 if self.separates_pages else pages
 
     def prompt(self, sizes: Sequence[Size]) -> list[int]:
-        """The prompt for pages of these sizes. It needs no pixels, so rows are packed before any are read."""
+        """Return the prompt for pages of these sizes.
+
+        It needs no pixels, so samples can be packed before any image is read.
+        """
         marker = self.config.decoder.page_token
         if marker is None or not self.separates_pages:
             return self.joint_prompt(sizes)
@@ -93,18 +99,21 @@ class Processor(ABC):
         vars(self).pop("_special", None)
 
     def config_for(self, dialect: str) -> ModelConfig:
-        """This model's config if it wrote `dialect`, with the prompt that its family has for that."""
+        """Return this model's config for writing `dialect`, with the family's prompt for it."""
         return replace(self.config, dialect=dialect)
 
     def writer_of(self, dialect: str) -> Dialect:
-        """The dialect as this family spells it."""
+        """Return the named dialect, as this family spells it."""
         return get_dialect(dialect)
 
     def reconfigure(self, config: ModelConfig) -> None:
         self.config, self.dialect = config, self.writer_of(config.dialect)
 
     def asking(self, prompt: str | None, dialect: str | None = None) -> Self:
-        """A shallow copy with a user's instruction, whose answer is read in `dialect`. None keeps either."""
+        """Return a shallow copy with another instruction, and another dialect for its output.
+
+        An argument that is None leaves that setting as it is.
+        """
         config = replace(self.config, dialect=dialect or self.config.dialect)
         if prompt is not None:
             decoder = config.decoder
@@ -118,7 +127,7 @@ class Processor(ABC):
         return asking
 
     def switch_separator(self, separator: str) -> None:
-        """Spell the page marker so in targets. A model that has a token for it writes that token anyway."""
+        """Use `separator` as the page marker in targets, unless the model has a page token."""
         if self.dialect.page_marker and self.config.decoder.page_token is None:
             self.config = replace(self.config, page_separator=separator)
 
@@ -129,7 +138,7 @@ class Processor(ABC):
         return self.config.page_separator or self.dialect.page_marker
 
     def tokenize(self, text: str) -> list[int]:
-        """Special tokens are found in it, except where a dialect has quoted their spelling."""
+        """Tokenize text, recognising special tokens except where a dialect has quoted their spelling."""
         pieces = text.split(QUOTED)
         return [
             token for piece in pieces for token in self.tokenizer.encode(piece, add_special_tokens=False).ids
@@ -139,7 +148,7 @@ class Processor(ABC):
         return self.tokenizer.decode(tokens, skip_special_tokens=False)
 
     def raw_output(self, tokens: Sequence[int]) -> str:
-        """The text that the dialect parses. Where ordinary tokens spell a special one, that is quoted."""
+        """Decode tokens for the dialect's parser, quoting ordinary tokens that spell a special one."""
         ids, spellings = self._special
         parts = []
         for is_special, run in groupby(tokens, ids.__contains__):
@@ -166,14 +175,17 @@ class Processor(ABC):
         return frozenset(special), any_of(special.values())
 
     def marks_pages(self, pages: int) -> bool:
-        """Whether the output for so many pages opens each with the page marker. In v1, only if several."""
+        """Whether the output for this many pages opens each with a marker.
+
+        Without a page token, only several pages have markers.
+        """
         return pages > 1 or self.config.decoder.page_token is not None
 
     def target(self, pages: Sequence[Sequence[Block]]) -> list[int]:
-        """The tokens that the model should write for these pages, with the end token.
+        """Return the tokens that the model should write for these pages, ending in EOS.
 
-        With forks they are the layout branch and then each child from its <CHILD> on, each with an end token.
-        A label's text never becomes a special token, whatever it spells.
+        With forks they are the layout branch and then each child from its <CHILD> on, each ending in EOS. A
+        label's text never becomes a special token, whatever it spells.
         """
         dialect, marker = self.dialect.reserving(self._special[1]), self.page_marker
         if not self.marks_pages(len(pages)):

@@ -28,7 +28,10 @@ class RemoteCode:
         return {key: self.fields[key] for key in OWN_KEYS if key in self.fields}
 
     def fits(self, fields: dict[str, Any]) -> bool:
-        """Whether it was written for such a config. Unlimited-OCR's code would skip the routers of SR-SWA."""
+        """Whether the code was written for such a config.
+
+        Unlimited-OCR's code would skip SR-SWA's routers.
+        """
         return _form(fields) == _form(self.fields)
 
     def write(self, folder: Path) -> None:
@@ -36,18 +39,18 @@ class RemoteCode:
             (folder / name).write_bytes(content)
 
     def keep_with(self, model: Path) -> None:
-        """Store it in a model's folder, so that a later export does not need the base."""
+        """Store the code in a model's folder, so that a later export does not need the base model."""
         self.write(folder := make_folder(model / SUBFOLDER))
         write_json(folder / "config.json", self.fields)
 
 
 def named_code(source: str | Path) -> RemoteCode:
-    """The code of a folder or a hub id. No weights are fetched."""
+    """Read the remote code of a folder or hub id, without fetching weights."""
     return _read(locate_code(source))
 
 
 def inherited_code(source: str | Path) -> RemoteCode | None:
-    """The code that came with a model or with the base that it was trained from, if it is whole."""
+    """Return the remote code of a model or of its base model, or None if it is absent or incomplete."""
     if is_preset(source):
         return None
     with suppress(InputError):
@@ -59,7 +62,7 @@ def inherited_code(source: str | Path) -> RemoteCode | None:
 
 
 def _read(folder: Path) -> RemoteCode:
-    """Only the modules that `auto_map` needs are read, since a folder may hold its owner's scripts too."""
+    """Read only the modules that `auto_map` needs, since a folder may hold its owner's scripts too."""
     if (folder / SUBFOLDER).is_dir():
         folder /= SUBFOLDER
     fields = read_json(path := folder / "config.json")
@@ -79,7 +82,7 @@ def _read(folder: Path) -> RemoteCode:
 
 
 def _content(path: Path) -> bytes:
-    """Exports get published, so a checkpoint's link must not lead a private file into one."""
+    """Read a file, but refuse a link, which could leak a private file into a published export."""
     in_hub_cache = path.parent.parent.name == "snapshots" and "blobs" in path.resolve().parts
     if not path.is_file() or (path.resolve().name != path.name and not in_hub_cache):
         raise InputError(f"{path}: missing, or a link to another file; copy the vendor's own there")

@@ -1,4 +1,4 @@
-"""What `model=` may name: a preset, an adapter that ships with ucr, a folder or a hub id[@revision]."""
+"""Resolves what `model=` names: a preset, an adapter that ships with ucr, a folder or a hub id[@revision]."""
 
 import re
 from contextlib import suppress
@@ -18,11 +18,11 @@ ADAPTER_MANIFEST = "ucr_adapter.json"
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@\w[\w.-]*(/\w[\w.-]*)*)?")
 SETTINGS_FILES = ["*.json", "*.jinja"]
 WEIGHT_FILES = ["*.safetensors"]
-CODE_FILES = ["config.json", "*.jinja", "*.py", "LICENSE"]  # for exports to carry. They are never run.
+CODE_FILES = ["config.json", "*.jinja", "*.py", "LICENSE"]  # copied into exports, and never run
 
 
 def is_preset(source: str | Path) -> bool:
-    """A folder that holds a model wins over a preset of the same name."""
+    """Whether `source` names a preset. A model folder of the same name takes precedence."""
     names = {path.stem for path in PRESETS.glob("*.yaml")}
     return str(source) in names and not (Path(source) / "config.json").exists()
 
@@ -32,7 +32,10 @@ def is_adapter(folder: Path) -> bool:
 
 
 def is_shipped(source: str | Path) -> bool:
-    """A folder that holds a model, an adapter or a run wins over a shipped adapter of the same name."""
+    """Whether `source` names a shipped adapter.
+
+    A model, adapter or run folder of that name takes precedence.
+    """
     names = {path.parent.name for path in SHIPPED.glob(f"*/{ADAPTER_MANIFEST}")}
     own_files = ("config.json", ADAPTER_MANIFEST, "model/config.json")
     return str(source) in names and not any((Path(source) / name).exists() for name in own_files)
@@ -45,7 +48,7 @@ def read_preset(name: str) -> dict[str, Any]:
 
 
 def locate(source: str | Path, *, weights: bool = True) -> Path:
-    """The folder of a trained model or an adapter, downloaded first if `source` is a hub id.
+    """Return the folder of a trained model or an adapter, downloading it first if `source` is a hub id.
 
     Without `weights`, only the config, the tokenizer and the processor's files are downloaded.
     """
@@ -69,7 +72,7 @@ def locate(source: str | Path, *, weights: bool = True) -> Path:
 
 
 def locate_code(source: str | Path) -> Path:
-    """A folder with a checkpoint's config and remote code, for which no weights are downloaded."""
+    """Return a folder with a checkpoint's config and remote code, without downloading weights."""
     if Path(source).expanduser().exists():
         return locate(source)
     _check_hub_id(source)
@@ -82,12 +85,12 @@ def locate_code(source: str | Path) -> Path:
 
 
 def repository_of(source: str) -> str:
-    """A hub id without its revision."""
+    """Return a hub id without its revision."""
     return source.partition("@")[0]
 
 
 def model_identity(source: str | Path) -> str:
-    """What tells one model from another, wherever it lies: a SHA-256 of its weights, config and tokenizer."""
+    """Return a SHA-256 of a model's weights, config and tokenizer, which identifies it in any folder."""
     files = sorted(locate(source).iterdir())
     return digest_files(path for path in files if path.suffix in (".safetensors", ".json", ".jinja"))
 
@@ -99,7 +102,7 @@ def is_at_hand(source: str, *, weights: bool = True) -> bool:
 
 
 def _check_hub_id(source: str | Path) -> None:
-    """A mistyped folder must not be sent to the hub."""
+    """Raise InputError unless `source` looks like a hub id, so that no mistyped folder is sent to the hub."""
     parent = Path(repository_of(str(source))).parent
     if not (isinstance(source, str) and HUB_ID.fullmatch(source)) or parent.name == "outputs":
         raise InputError(f"{source}: no such folder; name a model's folder, or a hub id like {DEFAULT_MODEL}")

@@ -30,7 +30,7 @@ def read_tokenizer(folder: Path, config: DecoderConfig) -> Tokenizer:
 
 
 def tokenizer_files(config: ModelConfig, tokenizer: Tokenizer, pad: str) -> dict[str, Any]:
-    """What transformers wants beside tokenizer.json. Without the token `pad`, the end token pads."""
+    """Return the files that transformers needs beside tokenizer.json. EOS pads if `pad` is not a token."""
     bos, eos = tokenizer.id_to_token(config.bos_token), tokenizer.id_to_token(config.eos_token)
     lacks_pad = tokenizer.token_to_id(pad) is None
     special = {"bos_token": bos, "eos_token": eos, "pad_token": eos if lacks_pad else pad}

@@ -1,4 +1,4 @@
-"""Checking the keys of a vision tower's config. transformers keeps any that it is given, and ignores it."""
+"""Checking the keys of a vision tower's config, since transformers silently accepts unknown ones."""
 
 from dataclasses import fields
 from difflib import get_close_matches
@@ -10,7 +10,7 @@ from ucr.errors import InputError
 
 
 def check_keys(given: dict[str, Any], config: PreTrainedConfig, where: str) -> None:
-    """`config` was built from `given`."""
+    """Raise InputError if `given`, from which `config` was built, has an unknown or misspelt key."""
     known = {field.name for field in fields(config)} | {*config.attribute_map}
     # What transformers wrote has a model_type, and harmless keys of its other versions and of the processor.
     has_leftovers = "model_type" in given

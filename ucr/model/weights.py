@@ -18,7 +18,10 @@ StoredTensors = dict[str, list[Tensor]]
 
 
 def renamed(module: nn.Module, renamings: Sequence[tuple[str, str]]) -> StoredTensors:
-    """Apply each (pattern, replacement) to every parameter's name. Those that meet are joined, in order."""
+    """Name a module's parameters by applying each (pattern, replacement) in turn.
+
+    Parameters that end up with the same name are joined, in order.
+    """
     stored: StoredTensors = {}
     for name, parameter in module.named_parameters():
         for pattern, replacement in renamings:
@@ -71,7 +74,7 @@ class Checkpoint:
                 raise InputError(f"{path}: damaged or cut short ({error}); fetch or copy it again") from None
 
     def faults(self, tensors: StoredTensors, unused: str) -> dict[str, list[str]]:
-        """The tensors that are missing, misshapen, or neither wanted nor matched by `unused`."""
+        """List the tensors that are missing, misshapen, or neither wanted nor matched by `unused`."""
         found = self.shapes
         problems = {
             "missing": [name for name in tensors if name not in found],

@@ -1,4 +1,4 @@
-"""The Idefics3 family's weights. transformers' processor cuts a page into tiles."""
+"""The Idefics3 family's encoder and model. transformers' processor cuts a page into tiles."""
 
 import json
 from pathlib import Path
@@ -34,7 +34,7 @@ class Idefics3Encoder(nn.Module):
         self.connector = Idefics3Connector(config)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """Tiles [V, 3, side, side] -> features [V, tokens per tile, C]."""
+        """Encode tiles [V, 3, side, side] into features [V, tokens per tile, C]."""
         # Otherwise the patches' channels would lie far apart in every layer's residual.
         tiles = tiles.to(next(self.parameters())).contiguous(memory_format=torch.channels_last)
         # The tower's own forward uploads a padding mask and then waits to inspect it. No tile is padded.
@@ -100,7 +100,7 @@ class Idefics3(Model, Idefics3Processor):
         )
 
     def _processor_files(self) -> dict[str, Any]:
-        """In the original's form, since transformers 4 cannot read the files that transformers 5 saves."""
+        """Return the processor's files in the original form, as transformers 4 cannot read version 5's."""
         processor, tokenizer = self.released_processor, self.released_processor.tokenizer
         named = {"processor_class": "Idefics3Processor"}
         special = {name: str(token) for name, token in tokenizer.special_tokens_map.items()}
@@ -148,7 +148,7 @@ class Idefics3(Model, Idefics3Processor):
 
 
 def _normalisation(processor: Any) -> Normalisation:
-    """That of transformers' image processor, whose mean and std may be one number for all channels."""
+    """Read the normalisation of transformers' image processor, whose mean and std may be scalars."""
     mean, std = (processor.image_mean, processor.image_std) if processor.do_normalize else (0, 1)
     white = 1 / processor.rescale_factor if processor.do_rescale else 1
     return Normalisation(np.broadcast_to(mean, 3).tolist(), np.broadcast_to(std, 3).tolist(), white)

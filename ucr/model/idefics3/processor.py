@@ -19,7 +19,7 @@ from ucr.settings import build
 from ucr.store.files import read_json
 
 IMAGE, AROUND_IMAGE, END_OF_TURN = "<image>", "<fake_token_around_image>", "<end_of_utterance>"
-KEPT_PROMPTS = 256  # a server's clients may each send another instruction
+KEPT_PROMPTS = 256  # the most prompts cached; a server's clients may each send another instruction
 LONGEST_SIDE = 4096  # pixels, whatever the settings say
 
 
@@ -39,7 +39,7 @@ class Splitting:
     image_seq_len: PositiveInt = 169  # tokens of a tile
 
     def grid(self, size: Size) -> tuple[int, int]:
-        """The columns and rows of tiles, or (0, 0) for a page that is shown only whole."""
+        """Return the columns and rows of tiles, or (0, 0) for a page that is not split."""
         width, height = size
         if self.do_resize:
             width, height = _scaled(width, height, self.size.longest_edge, multiple=2)
@@ -134,7 +134,7 @@ class Idefics3Processor(Processor):
         return tokens
 
     def _prompt_text(self, grid: tuple[int, int], instruction: str) -> str:
-        """The tiles row by row, each behind its place, and then the whole page."""
+        """Render the chat template with the tiles row by row, each after its tag, and then the whole page."""
         (columns, rows), tile = grid, IMAGE * self._splitting.image_seq_len
         lines = [
             "".join(f"{AROUND_IMAGE}<row_{row}_col_{column}>{tile}" for column in range(1, columns + 1))
@@ -158,7 +158,10 @@ def _optional(path: Path) -> dict[str, Any]:
 
 
 def _scaled(width: int, height: int, longest: int, multiple: int = 1) -> Size:
-    """With this longer side. The shorter is rounded down to a pixel, and then up to a multiple."""
+    """Scale a size so that its longer side is `longest`.
+
+    The shorter side is rounded down to a pixel, and then up to a multiple of `multiple`.
+    """
     ratio = width / height
     shorter = int(longest / ratio) if width >= height else int(longest * ratio)
     shorter = max(ceil(shorter / multiple) * multiple, 1)

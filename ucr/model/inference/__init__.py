@@ -1,4 +1,4 @@
-"""A model's twin for decoding. It shares the weights, and has faster modules in place of the plain ones.
+"""Makes a model's twin for decoding: a copy that shares the weights and has faster modules.
 
 These are ucr's Triton kernels on a GPU, and its C++ kernels in float32 on a CPU. A module that has been
 wrapped or hooked, as by LoRA, is called as it is.
@@ -14,7 +14,9 @@ from ucr_kernels import native, resolve_backend
 
 
 def for_inference(model: M, *, int8: bool = False) -> M:
-    """Of a model or a decoder, whose weights must then stay as they are. The twin has no gradients.
+    """Return the inference twin of a model or decoder.
+
+    It has no gradients, and the weights must not change.
 
     `int8` rounds the linear layers' weights and inputs. A decoder whose backend is `reference` stays plain.
     """
@@ -32,7 +34,7 @@ def for_inference(model: M, *, int8: bool = False) -> M:
 
 
 def can_capture(decoder: Decoder) -> bool:
-    """Whether a step of this twin never waits for its GPU, so that a CUDA graph can hold it."""
+    """Whether this twin's decode step never waits for the GPU, so that a CUDA graph can capture it."""
     has_graphs = hasattr(torch.get_device_module(decoder.device), "CUDAGraph")
     if not has_graphs or resolve_backend(decoder.backend, decoder.device) != "triton":
         return False

@@ -1,4 +1,4 @@
-"""Stand-ins that run ucr's C++ kernels, in float32 on a CPU. Each packs its weights at its first use."""
+"""Replacement modules that run ucr's C++ kernels in float32 on a CPU. Each packs its weights at first use."""
 
 from collections.abc import Callable, Sequence
 from copy import copy
@@ -151,14 +151,14 @@ def _uses_sdpa(module: nn.Module) -> bool:
 
 
 def _multiply(matrix: native.Matrix, x: Tensor) -> Tensor:
-    """[..., depth] -> [..., outputs]"""
+    """Apply a packed matrix to x [..., depth], giving [..., outputs]."""
     if x.ndim == 2:
         return matrix(x)
     return matrix(x.reshape(-1, matrix.depth)).view(*x.shape[:-1], matrix.outputs)
 
 
 def _side_by_side(linears: Sequence[nn.Linear], int8: bool) -> Callable[[Tensor], Sequence[Tensor]]:
-    """Layers that share their input [T, C], as one matmul."""
+    """Fuse linear layers that share their input [T, C] into one matmul."""
     if any(type(linear) is not _Linear for linear in linears):
         return lambda x: [linear(x) for linear in linears]
     bias = None if linears[0].bias is None else torch.cat([linear.bias for linear in linears])
@@ -169,7 +169,10 @@ def _side_by_side(linears: Sequence[nn.Linear], int8: bool) -> Callable[[Tensor]
 def _tower_attention(
     module: nn.Module, q: Tensor, k: Tensor, v: Tensor, attention_mask: Tensor | None, **options: Any
 ) -> tuple[Tensor, None]:
-    """As transformers' SDPA: [views, heads, T, D] -> [views, T, heads, D]. Only the plain case is ours."""
+    """Compute a vision tower's attention as transformers' SDPA does, with ucr's kernel in the plain case.
+
+    The inputs are [views, heads, T, D], and the result is [views, T, heads, D].
+    """
     views, _, tokens, width = q.shape
     is_causal = options.get("is_causal", getattr(module, "is_causal", True))
     is_special = attention_mask is not None or is_causal or options.get("dropout")

@@ -1,4 +1,4 @@
-"""Stand-ins that run ucr's Triton kernels. They take few launches, and never wait for the device.
+"""Replacement modules that run ucr's Triton kernels, in few launches and without waiting for the device.
 
 Projections that share their input are one matmul, on a copy of their weights that is made at the first use.
 """
@@ -48,7 +48,7 @@ class _Router(Router):
         return torch.stack([self.q_norm.weight, self.k_norm.weight]), self.q_norm.eps
 
     def forward(self, hidden: Tensor, rotary: Rotary) -> tuple[Tensor, Tensor]:
-        """In the model's dtype, which the sieve widens as it reads."""
+        """Return router queries and keys in the model's dtype. The sieve widens them as it reads."""
         pair = self.fused(hidden).view(len(hidden), 2, -1)
         pair = triton_norms.rotate(pair, rotary.cos, rotary.signed_sin, *self.norm, is_offset=True)
         return pair[:, 0], pair[:, 1]
@@ -67,7 +67,7 @@ class _Mlp(Mlp):
 class _Moe(UnlimitedOcrTextMoe):
     @cached_property
     def gate_weight(self) -> Tensor:
-        """[C, E]. The released model routes in float32."""
+        """The gate's weight [C, E] in float32, in which the released model routes."""
         return self.gate.weight.float().T
 
     @property
@@ -99,7 +99,10 @@ FUSED: dict[type, type] = {
 
 
 def never_waits(decoder: Decoder) -> bool:
-    """A hook is the host's work too, which a replayed step would leave out."""
+    """Whether a decode step runs wholly on the device.
+
+    Hooks count as host work, which a replay would skip.
+    """
     blocks = [layer.mlp for layer in decoder.layers if layer.is_sparse]
     return (
         all(isinstance(block, _Moe) and block.is_plain for block in blocks)
@@ -109,7 +112,7 @@ def never_waits(decoder: Decoder) -> bool:
 
 
 def _side_by_side(linears: Sequence[nn.Linear]) -> Callable[[Tensor], Tensor]:
-    """Layers that share their input, with their outputs joined along the last dimension."""
+    """Fuse linear layers that share their input, joining their outputs along the last dimension."""
     if any(type(linear) is not nn.Linear or is_hooked(linear) for linear in linears):
         return lambda x: torch.cat([linear(x) for linear in linears], dim=-1)
     bias = None if linears[0].bias is None else torch.cat([linear.bias for linear in linears])

@@ -1,4 +1,4 @@
-"""Copying a tree of modules, with stand-ins for some of them."""
+"""Copying a tree of modules while replacing some of them with faster classes."""
 
 from collections.abc import Callable
 from copy import copy
@@ -11,7 +11,10 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def twin(module: M, faster: dict[type, type], prepare: Callable[[Any], None] | None = None) -> M:
-    """It shares the tensors. `faster` maps plain classes to their stand-ins, and `prepare` sees each copy."""
+    """Copy a module tree without copying its tensors.
+
+    `faster` maps classes to their replacements, and `prepare` is called on each copied module.
+    """
     if hasattr(module, "base_layer"):  # peft's wrapper, which reaches into its own modules
         return module
     clone: Any = copy(module)

@@ -1,4 +1,4 @@
-"""The InternVL family's weights."""
+"""The InternVL family's encoder and model."""
 
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -26,14 +26,14 @@ class InternVLEncoder(nn.Module):
         config = InternVLVisionConfig(**tower, attention_bias=True, attn_implementation="sdpa")
         check_keys(tower, config, "vision.tower")
         self.vision_model = InternVLVisionModel(config)
-        self.side = config.image_size[0] // config.patch_size[0] // 2  # of a tile, in tokens
+        self.side = config.image_size[0] // config.patch_size[0] // 2  # a tile's side, in tokens
         merged = 4 * config.hidden_size
         self.projector = nn.Sequential(
             nn.LayerNorm(merged), nn.Linear(merged, width), nn.GELU(), nn.Linear(width, width)
         )
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """Tiles [V, 3, pixels, pixels] -> features [V, side * side, C]. A token is 2 x 2 patches."""
+        """Encode tiles [V, 3, pixels, pixels] as [V, side * side, C]. A token is 2 x 2 patches."""
         patches = self.vision_model(tiles.to(next(self.parameters()))).last_hidden_state[:, 1:]
         squares = patches.unflatten(1, (self.side, 2, self.side, 2)).transpose(2, 3)
         return self.projector(squares.flatten(3).flatten(1, 2))
@@ -63,7 +63,7 @@ class InternVL(Model, InternVLProcessor):
         return Release(config, fields, self.stored_tensors(), files)
 
     def switch_forks(self, on: bool) -> None:
-        """The released model knows both modes, and its instruction chooses one."""
+        """Switch the instruction too, since it is what chooses between the released model's two modes."""
         super().switch_forks(on)
         self.reconfigure(replace(self.config, instruction=released.FORKED if on else released.SERIAL))
 

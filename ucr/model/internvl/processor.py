@@ -37,7 +37,7 @@ class InternVLProcessor(Processor):
 
     @property
     def _side(self) -> int:
-        """Of a tile, in tokens. A token is 2 x 2 patches."""
+        """The side of a tile in tokens, where a token is 2 x 2 patches."""
         patch = self.tower_settings.get("patch_size", PATCH_SIZE)
         return self.tiling.side // (patch if isinstance(patch, int) else patch[0]) // 2
 

@@ -33,7 +33,7 @@ ENCODER_NAMES = (
     (r"lambda_", "ls"),
 )
 
-# Our name or transformers' -> the released one.
+# These tables map our key, or transformers', to the released one.
 DECODER_KEYS = {
     "vocab_size": "vocab_size",
     "hidden_size": "hidden_size",
@@ -92,7 +92,8 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
         "norm_eps": text.get("rms_norm_eps", 1e-6),
         "image_token": released.get("image_token_id", IMAGE_TOKEN),
     }
-    # These ids tell HPD-Parsing from the InternVL that it was trained from. No key tells of the draft block.
+    # These ids distinguish HPD-Parsing from the InternVL that it was trained from. No key records the draft
+    # block.
     if forked := "fork_token_id" in released:
         decoder["forks"] = {key: released[f"{key}_id"] for key in ("fork_token", "child_token")}
         decoder["mtp"] = {"mlp_size": text["intermediate_size"]}
@@ -112,7 +113,7 @@ def translate_config(released: dict[str, Any]) -> dict[str, Any]:
 
 
 def config_fields(config: ModelConfig, fork_token: int | None, child_token: int | None) -> dict[str, Any]:
-    """The inverse of `translate_config`. The two ids are the tokenizer's, whether or not forks are on."""
+    """Invert `translate_config`. The two token ids are the tokenizer's, whether or not forks are on."""
     decoder, tiling = config.decoder, config.vision["tiling"]
     text = {theirs: getattr(decoder, ours) for ours, theirs in DECODER_KEYS.items()} | {
         "architectures": ["Qwen3ForCausalLM"],
@@ -121,7 +122,7 @@ def config_fields(config: ModelConfig, fork_token: int | None, child_token: int 
         "tie_word_embeddings": decoder.tied_embeddings,
         "bos_token_id": config.bos_token,
     }
-    # Qwen3 pads with the token that its config names as the first.
+    # Qwen3 pads with the token that its config names as BOS.
     ends = {"eos_token_id": config.eos_token, "pad_token_id": config.bos_token}
     forks = {"fork_token_id": fork_token, "child_token_id": child_token}
     return {

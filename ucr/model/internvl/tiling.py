@@ -25,7 +25,7 @@ class Tiling:
             raise InputError(f"at least {self.min_tiles} tiles and at most {self.max_tiles}; correct either")
 
     def grid(self, size: tuple[int, int]) -> Grid:
-        """Of the three fitting grids whose area is nearest to the page's, the nearest in shape."""
+        """Choose the grid nearest in shape, among the three fitting grids nearest to the page's area."""
         width, height = size
 
         def shape_error(grid: Grid) -> float:
@@ -38,12 +38,12 @@ class Tiling:
         return min(grids[:SHORTLIST], key=shape_error)
 
     def count(self, size: tuple[int, int]) -> int:
-        """The tiles of a page, with the thumbnail."""
+        """Return the number of a page's tiles, including the thumbnail."""
         columns, rows = self.grid(size)
         return columns * rows + (self.thumbnail and columns * rows > 1)
 
     def tiles(self, image: Image.Image) -> list[Image.Image]:
-        """Row by row, and then the thumbnail."""
+        """Cut a page into tiles in row-major order, followed by the thumbnail if there is one."""
         views = tiles(image, self.grid(image.size), ViewConfig(tile_size=self.side))
         if len(views) < self.count(image.size):
             views.append(image.resize((self.side, self.side), Image.Resampling.BICUBIC))

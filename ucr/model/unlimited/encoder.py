@@ -32,11 +32,14 @@ class DeepEncoder(nn.Module):
         self.separator = nn.Parameter(torch.randn(width))
 
     def cells(self, side: int) -> int:
-        """Visual tokens along one side of a view of `side` pixels."""
+        """Return the number of image tokens along one side of a view of `side` pixels."""
         return side // self.patch_size // COMPRESSION
 
     def views_per_pass(self, side: int, on_gpu: bool) -> int:
-        """A global SAM block holds a bias for each pair of patches, which is most of a pass's memory."""
+        """Return how many views to encode at once.
+
+        A global SAM block holds a bias for each pair of patches, which is most of a pass's memory.
+        """
         patches = (side // self.patch_size) ** 2
         views = PATCHES_PER_PASS // patches
         if self.has_global_blocks:
@@ -44,13 +47,13 @@ class DeepEncoder(nn.Module):
         return max(1, views)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """Views [V, 3, side, side] -> features [V, cells, cells, C]."""
+        """Encode views [V, 3, side, side] into features [V, cells, cells, C]."""
         cells = self.cells(pixels.shape[-1])
         features = self.projector(self.tower(pixels.to(self.newline)).last_hidden_state)
         return features.unflatten(1, (cells, cells))
 
     def lay_out(self, overview: Tensor, tiles: Tensor | None, grid: Grid) -> Tensor:
-        """One page's tokens [N, C]: the mosaic of its tiles, its global view, and the separator."""
+        """Arrange one page's tokens [N, C]: the mosaic of its tiles, its global view, and the separator."""
         maps = [overview]
         if tiles is not None:
             columns, rows = grid
@@ -60,10 +63,10 @@ class DeepEncoder(nn.Module):
 
 
 class _SamAttention(UnlimitedOcrSamVisionSdpaAttention):
-    """transformers indexes the relative positions from the host, which waits for a GPU twice in a layer."""
+    """SAM's attention without transformers' host-side indexing, which waits for a GPU twice a layer."""
 
     def get_rel_pos(self, q_size: int, k_size: int, rel_pos: Tensor) -> Tensor:
-        """A row for each distance [distances, D] -> one for each query and key of an axis [size, size, D]."""
+        """Expand an embedding per distance [distances, D] to one per query and key [size, size, D]."""
         distances = 2 * q_size - 1  # queries and keys are the same patches
         if len(rel_pos) != distances:
             rel_pos = F.interpolate(rel_pos.T[None], size=distances, mode="linear")[0].T

@@ -104,7 +104,7 @@ def _deepseek_fields(config: ModelConfig) -> dict[str, Any]:
 
 
 def _widened(model: Model) -> tuple[ModelConfig, StoredTensors]:
-    """The same function with hidden_size = heads * head_dim, which the released form takes for granted.
+    """Return an equivalent model with hidden_size = heads * head_dim, as the released form assumes.
 
     The width, or the number of heads, is padded with zeros. Padding the width lowers the mean square in
     every norm by `share`, which the norms' weights and eps undo.
@@ -202,7 +202,7 @@ def _sparse_fields(model: Model) -> dict[str, Any]:
 
 
 def _vision_fields(model: Model, width: int) -> dict[str, Any]:
-    """The released description of the towers, and beside it the sizes as transformers reads them."""
+    """Return the released description of the vision towers, and the sizes that transformers reads."""
     encoder: Any = model.encoder
     towers, side = encoder.tower.config, (model.config.views or ViewConfig()).global_size
     sam, clip = towers.sam_config, towers.encoder_config
@@ -234,7 +234,10 @@ def _vision_fields(model: Model, width: int) -> dict[str, Any]:
 
 
 def _unused_tensors(model: Model, tensors: StoredTensors) -> StoredTensors:
-    """What the released files store and no loader reads. Strict loaders want it; the weights are zeros."""
+    """Return the tensors that the released files store and no loader uses.
+
+    Strict loaders still require them. The weights among them are zeros.
+    """
     encoder: Any = model.encoder
     clip, embeddings = encoder.tower.config.encoder_config, "model.vision_model.embeddings."
     (positions,) = tensors[embeddings + "position_embedding.weight"]

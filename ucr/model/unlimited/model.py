@@ -1,4 +1,4 @@
-"""The Unlimited family's weights."""
+"""The Unlimited family's model."""
 
 from collections.abc import Sequence
 from pathlib import Path

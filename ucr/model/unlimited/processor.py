@@ -26,7 +26,7 @@ class UnlimitedProcessor(Processor):
         self.defaults = read_defaults(config, folder)
 
     def reconfigure(self, config: ModelConfig) -> None:
-        """A model that is adapted or trained is no longer its vendor's."""
+        """Replace the config and drop the vendor's defaults, which do not apply to an adapted model."""
         super().reconfigure(config)
         self.defaults = Defaults()
 
@@ -36,7 +36,10 @@ class UnlimitedProcessor(Processor):
 
     @property
     def stretches_pages(self) -> bool:
-        """DeepSeek-OCR and the first version stretch a page in the small modes. The second pads it."""
+        """Whether a page is stretched to fill the global view, rather than padded.
+
+        DeepSeek-OCR and Unlimited-OCR 1 stretch it in the tiny and small modes.
+        """
         return self.views.mode in ("tiny", "small") and self.config.dialect == "unlimited-1"
 
     def writer_of(self, dialect: str) -> Dialect:
@@ -73,7 +76,7 @@ class UnlimitedProcessor(Processor):
         return max(tiled, global_side(self.views) / max(size))
 
     def image_tokens(self, size: Size, pages_in_prompt: int) -> int:
-        """The tiles' mosaic and the global view, each with a newline after every row, and a separator."""
+        """Count the tokens of the tiles and the global view, a newline per row, and a separator."""
         (columns, rows), (tile, overview) = tile_grid(size, self.views, pages_in_prompt), self._sides()
         return rows * tile * (columns * tile + 1) + overview * (overview + 1) + 1
 
@@ -87,7 +90,7 @@ class UnlimitedProcessor(Processor):
         ]
 
     def _sides(self) -> tuple[int, int]:
-        """Of a tile and of the global view, in tokens."""
+        """Return the sides of a tile and of the global view, in tokens."""
         pixels = (self.config.vision.get("sam_config") or {}).get("patch_size", PATCH_SIZE) * COMPRESSION
         return self.views.tile_size // pixels, global_side(self.views) // pixels
 

@@ -45,7 +45,10 @@ def processor_files(model: Model, processor_class: str) -> dict[str, Any]:
 
 
 def _adding_bos(model: Model) -> dict[str, Any]:
-    """ucr begins a prompt with BOS itself, where transformers' processor leaves that to the tokenizer."""
+    """Return a tokenizer.json that adds BOS.
+
+    ucr adds it itself, but transformers leaves it to the tokenizer.
+    """
     tokenizer, bos = Tokenizer.from_str(model.tokenizer.to_str()), model.config.bos_token
     name = tokenizer.id_to_token(bos)
     tokenizer.post_processor = TemplateProcessing(single=[name, "$A"], special_tokens=[(name, bos)])

@@ -14,7 +14,7 @@ from ucr.store.files import read_json
 
 @dataclass(frozen=True, kw_only=True)
 class Defaults:
-    """What applies where the user chooses nothing. These values are for a model that ucr has written."""
+    """The settings used where the user chooses none. These values are for a model that ucr has saved."""
 
     image_mode: ImageMode | None = None  # None: that of its config
     dpi: int = DPI

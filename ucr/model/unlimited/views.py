@@ -12,7 +12,7 @@ Grid = tuple[int, int]  # columns and rows of tiles; (0, 0) for none
 
 
 def tile_grid(size: tuple[int, int], config: ViewConfig, pages_in_prompt: int) -> Grid:
-    """The grid whose aspect ratio is nearest to the page's."""
+    """Return the grid of tiles whose aspect ratio is nearest to the page's, or (0, 0) if it is not tiled."""
     width, height = size
     gundam = config.mode == "gundam" or (config.mode == "auto" and pages_in_prompt == 1)
     best, best_error = (0, 0), float("inf")
@@ -30,13 +30,16 @@ def tile_grid(size: tuple[int, int], config: ViewConfig, pages_in_prompt: int) -
 
 
 def global_side(config: ViewConfig) -> int:
-    """As released it is 1,024 pixels, but 512 in tiny mode, 640 in small mode and 1,280 in large mode."""
+    """Return the global view's side in pixels.
+
+    As released it is 1,024, but 512 in tiny mode, 640 in small mode and 1,280 in large mode.
+    """
     sides = {"tiny": config.global_size // 2, "small": config.tile_size, "large": 2 * config.tile_size}
     return sides.get(config.mode, config.global_size)
 
 
 def global_view(image: Image.Image, config: ViewConfig, *, stretch: bool = False) -> Image.Image:
-    """The page in a square, which it is padded or stretched to fill."""
+    """Resize a page to the square global view, by padding or stretching."""
     size = global_side(config)
     if stretch:
         return image.resize((size, size), Image.Resampling.BICUBIC)
@@ -46,7 +49,7 @@ def global_view(image: Image.Image, config: ViewConfig, *, stretch: bool = False
 
 
 def padded_area(size: tuple[int, int], config: ViewConfig) -> Area:
-    """What a padded global view covers. The page is centred in it, to a whole pixel."""
+    """Return the area that a padded global view covers, with the page centred to a whole pixel."""
     side = global_side(config)
     width, height = (max(round(x / max(size) * side), 1) for x in size)
     left, top = round((side - width) / 2), round((side - height) / 2)
