@@ -1,1 +1,1 @@
-"""From pages to a Document. Batched prompts, forked branches and drafts all go through one step."""
+"""The decoding engine. Batched prompts, forked branches and speculative drafts all share one step."""

@@ -1,4 +1,4 @@
-"""A page while it is written: a stretch of the trunk, and the children that it forked."""
+"""The state of a page during decoding: a stretch of the trunk, and the children that it forked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,19 +13,19 @@ CUTS = ("cap", "loop", "forks", "budget")  # the rules that lose text
 
 @dataclass(eq=False)
 class Branch:
-    tracker: PageTracker  # stands before `pending`
+    tracker: PageTracker  # has not yet advanced past `pending`
     guard: PageGuard
     pending: int  # chosen, and not yet fed
     page: "OpenPage"
     number: int = 0  # of a child, counted from 1 in the order of the forks
-    tokens: list[int] = field(default_factory=list)  # chosen, without the end token
+    tokens: list[int] = field(default_factory=list)  # the tokens chosen, without EOS
     hidden: Tensor | None = None  # the state [C] that chose `pending`
-    place: int = 0  # how far it has come in the page's text
+    place: int = 0  # its position in the page's text, for drafts
     is_live: bool = True
     ended: bool = False  # by the model's own choice
 
     def overruled(self, start: int, end: int) -> list[Overruled]:
-        """Among tokens[start:end], counted from `start`."""
+        """Return the guard's overrides within tokens[start:end], with indices counted from `start`."""
         return [x._replace(at=x.at - start) for x in self.guard.overruled if start <= x.at < end]
 
 
@@ -44,9 +44,9 @@ class OpenPage:
         return self.end is not None and not any(child.is_live for child in self.children)
 
     def allowance(self, budget: int) -> int:
-        """The length to which children are cut, the longest first, so that together they keep the budget.
+        """Return the length to which children are cut, longest first, so that together they fit the budget.
 
-        It only falls as they grow, and ends the same in whatever order they ran.
+        It only falls as they grow, and its final value does not depend on the order in which they ran.
         """
         lengths = sorted(len(child.tokens) for child in self.children)
         left = budget
@@ -64,7 +64,7 @@ def splice(
     fork_token: int,
     child_token: int,
 ) -> tuple[list[int], list[Overruled]]:
-    """Replace the i-th <FORK> by <CHILD> and the i-th child. What was overruled moves with its token."""
+    """Replace the i-th <FORK> by <CHILD> and the i-th child. The guard's overrides move with their tokens."""
     tokens: list[int] = []
     moved, places, contents = [], [], iter(children)
     for token in trunk:
@@ -74,5 +74,5 @@ def splice(
         elif content := next(contents, None):
             moved += [x._replace(at=x.at + len(tokens) + 1) for x in content[1]]
             tokens += [child_token, *content[0]]
-    places.append(len(tokens))  # of the end token
+    places.append(len(tokens))  # the place of EOS
     return tokens, sorted(moved + [x._replace(at=places[x.at]) for x in overruled], key=lambda x: x.at)

@@ -1,4 +1,4 @@
-"""HTTP to OpenAI-compatible servers: which URL to ask, and when to ask again."""
+"""An HTTP client for OpenAI-compatible servers, with load balancing and retries."""
 
 import logging
 import os
@@ -36,7 +36,7 @@ class Reply(NamedTuple):
 
 
 class _Failure(Exception):
-    """One that may pass."""
+    """A failure that may be temporary, so the request is retried."""
 
     def __init__(self, cause: str, retry_after: float | None = None) -> None:
         super().__init__(cause)
@@ -44,7 +44,7 @@ class _Failure(Exception):
 
 
 class _Late(_Failure):
-    """The server took the request, and is too slow for it."""
+    """The server accepted the request, and did not answer in time."""
 
 
 @dataclass
@@ -57,7 +57,7 @@ class _Server:
 
 
 class Client:
-    """Any thread may call it. `urls` are separated by commas, and all must serve the same model."""
+    """A thread-safe client. `urls` are separated by commas, and all must serve the same model."""
 
     def __init__(self, urls: str, timeout: float) -> None:
         self._key, self._timeout, self._lock = os.environ.get(KEY_VARIABLE, "").strip(), timeout, Lock()
@@ -70,7 +70,7 @@ class Client:
         return len(self._servers)
 
     def find_model(self, name: str) -> dict[str, Any]:
-        """The servers' entry for the model of this name, or for their only one."""
+        """Return the servers' entry for the model of this name, or for their only model."""
         found, causes = [], []
         for server in self._servers:
             try:
@@ -94,7 +94,10 @@ class Client:
         return found[0]
 
     def complete(self, body: dict[str, Any], *, can_shrink: bool) -> Reply:
-        """Raises InputError if no server answers it. If it `can_shrink`, a time-out counts as a refusal."""
+        """Request a chat completion with retries, and raise InputError if no server answers.
+
+        If the request `can_shrink` to fewer pages, a time-out counts as a refusal.
+        """
         started, failures = time.monotonic(), 0
         while True:
             server = self._least_busy()
@@ -134,7 +137,7 @@ class Client:
             return server
 
     def _pause(self, server: _Server, failure: _Failure) -> None:
-        """All requests keep away from it, so that it is not flooded as it recovers."""
+        """Keep all requests away from a failing server for a while, so it is not flooded as it recovers."""
         now = time.monotonic()
         server.failures += server.not_before <= now  # requests that fail together count once
         pause = min(FIRST_PAUSE * 2 ** min(server.failures - 1, 16), LONGEST_PAUSE) * random.uniform(0.5, 1)
@@ -211,7 +214,7 @@ def _reply(answer: Any) -> Reply:
 
 
 def _retry_after(response: httpx2.Response) -> float | None:
-    """In seconds. The header has those, or a date."""
+    """Return the Retry-After header in seconds. It may hold seconds or a date."""
     value = response.headers.get("retry-after", "")
     if value.isdecimal():
         return float(value)

@@ -14,7 +14,7 @@ def defaults_of(model: Processor) -> Defaults:
 
 
 def with_defaults(model: P, decoding: Decoding | None = None) -> tuple[P, Decoding]:
-    """The model in its default image mode, and the options with its no-repeat rule."""
+    """Return the model in its default image mode, and the options with its default no-repeat rule."""
     defaults, decoding = defaults_of(model), decoding or Decoding()
     if decoding.no_repeat is None:
         window = decoding.no_repeat_window or defaults.no_repeat_window

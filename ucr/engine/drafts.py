@@ -1,4 +1,4 @@
-"""Guesses at a branch's next tokens. The decoder verifies each, so a wrong one costs only time."""
+"""Drafts for speculative decoding. The decoder verifies each draft, so a wrong one costs only time."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,23 +16,24 @@ from ucr_kernels.transfer import upload
 
 MATCHES = (3, 5, 8, 16, 32)  # characters at the end of the output that are looked for
 SURE = 16  # a match of this length gets a long draft
-# Tokens of a short and a long draft, by whether it is from the page's text. The output repeats less far.
+# The tokens in a short and a long draft, by whether the match is in the page's text. Repeats within the
+# output tend to be shorter.
 DRAFT_TOKENS = {True: (15, 31), False: (5, 15)}
 CHARACTERS_A_TOKEN = 6  # more than most have
 RECALL = 2048  # characters of a branch's own output that are searched
 UNSETTLED = 256  # tokens that may keep ending inside a character, before they count as invalid UTF-8
-WORTHWHILE = 0.5  # at this rate of hits a draft gains a token, which pays for the wider step on a CPU
+WORTHWHILE = 0.5  # at this acceptance rate a draft gains a token, which pays for the wider step on a CPU
 LEARNING_RATE = 0.15
 
-Kind = tuple[bool, int]  # of a match: whether it is in the page's text, and its length
+Kind = tuple[bool, int]  # a kind of match: whether it is in the page's text, and its length
 
 
 @torch.inference_mode()
 def chains(decoder: Decoder, states: list[Tensor], tokens: list[int], graphs: Graphs) -> list[list[int]]:
-    """P-MTP's drafts for S branches, from the states [C] that chose `tokens`.
+    """Return P-MTP's drafts for S branches, from the hidden states [C] that chose `tokens`.
 
-    A chain goes on while the product of its probabilities is above the gate, to twice the trained depth.
-    The host looks after each link, since a wait costs less than the output head of a needless one.
+    A draft grows while the product of its probabilities is above the gate, up to twice the trained depth. The
+    host checks after each token, since a wait costs less than running the output head needlessly.
     """
     block, config = decoder.mtp, decoder.config.mtp
     assert block and config
@@ -65,10 +66,11 @@ class Guess(NamedTuple):
 
 
 class Lookup:
-    """Drafts that need no training: what follows the end of the output in the page's text, or in the output.
+    """Drafts without training, by finding the end of the output in the page's text or earlier in the output.
 
-    Matching is on characters, since the two are tokenised differently. Each kind of match is used only
-    while it hits. One that is held back is still judged, at no cost, so it can return.
+    The draft is what follows the match. Matching is on characters, since the two texts are tokenised
+    differently. Each kind of match is paused while its first token's acceptance rate is low. A paused kind is
+    still scored, at no cost to the model, so it can resume.
     """
 
     def __init__(self, model: Model) -> None:
@@ -81,7 +83,7 @@ class Lookup:
         }
 
     def guess(self, branch: int, tokens: Sequence[int], page_text: str, place: int) -> Guess | None:
-        """For the branch of this number, whose `tokens` only grow from call to call."""
+        """Return a draft for the branch of this number, whose `tokens` may only grow between calls."""
         output = self._output(branch, tokens)
         matches = _longest_match(output, None, 0)
         if page_text:
@@ -108,7 +110,7 @@ class Lookup:
         return self._hit_rates[in_page, length] >= WORTHWHILE, length, in_page
 
     def _output(self, branch: int, tokens: Sequence[int]) -> str:
-        """The end of the branch's text. A token is decoded once, unless it ends inside a character."""
+        """Return the end of the branch's text. Each token is decoded once, unless it ends mid-character."""
         decoded, text = self._outputs.get(branch, (max(len(tokens) - RECALL, 0), ""))
         if len(tokens) == decoded + 1:
             text += _spelling(self._model.tokenizer, tokens[-1])
@@ -121,7 +123,10 @@ class Lookup:
 
 
 def _longest_match(output: str, page_text: str | None, place: int) -> list[tuple[Kind, int]]:
-    """Of the output's end: in the page's text, if possible from `place` on, or else earlier in the output."""
+    """Find the longest match of the output's end, in `page_text` or, if that is None, earlier in the output.
+
+    In the page's text, a match from `place` on is preferred.
+    """
     longest = []
     for length in MATCHES:
         end = output[-length:]

@@ -1,4 +1,4 @@
-"""From a page to the features that the engine's prompts take."""
+"""Encodes a page into image features for the engine, through the feature cache if there is one."""
 
 from PIL.Image import Image
 from torch import Tensor
@@ -16,7 +16,7 @@ class PageEncoder:
         self._caches: dict[ImageMode | None, FeatureCache] = {}
 
     def __call__(self, image: Image, pages_in_prompt: int, mode: ImageMode | None = None) -> Tensor:
-        """[image tokens, C]. By default the mode is the model's own."""
+        """Return a page's features [image tokens, C], by default in the model's own image mode."""
         model = in_mode(self._model, mode)
         if self._folder is None:
             return model.encode([image], pages_in_prompt)

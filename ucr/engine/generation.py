@@ -1,4 +1,4 @@
-"""One prompt while it is decoded: it takes verified tokens, forks children, and gives out finished pages."""
+"""The decoding of one prompt: it accepts verified tokens, forks children, and emits finished pages."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -22,9 +22,9 @@ from ucr.engine.request import Request, SharedImage
 from ucr.errors import InputError
 from ucr.model.base import Model
 
-CHECK_EVERY = 32  # tokens of a page or a child between two looks for a loop
-PARSE_EVERY = 128  # the same for a loop of blocks, which takes longer to look for, until one may have begun
-MARKER_TOKENS = 16  # at most spell a page marker that is ordinary text
+CHECK_EVERY = 32  # tokens of a page or a child between two checks for a loop
+PARSE_EVERY = 128  # the same for the slower check for a loop of blocks, until one may have begun
+MARKER_TOKENS = 16  # the most tokens that spell a page marker which is ordinary text
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Written:
     steps: int  # since the page before it was finished
     seconds: float  # likewise
     script: list[int]  # the trunk's tokens, if they led on to another page
-    blocks: tuple[float, float] | None  # those that the sieve was offered and selected, for a mean token
+    blocks: tuple[float, float] | None  # the mean candidate and selected blocks for a token
 
 
 class Generation:
@@ -81,7 +81,7 @@ class Generation:
 
     @property
     def branches(self) -> list[Branch]:
-        """Those that are live, the children first."""
+        """The live branches, with the children first."""
         if not self.children:
             return [self.trunk] if self.trunk.is_live else []
         children = [child for page in self._open for child in page.children if child.is_live]
@@ -102,7 +102,7 @@ class Generation:
         self.features.append(shared.features)
 
     def start(self) -> None:
-        """Fill the cache, up to the token that the first step feeds."""
+        """Prefill the KV cache, up to the token that the first decode step feeds."""
         decoder, carry, marker = self.model.decoder, self.carry, self.model.config.decoder.page_token
         self.cache = cache = decoder.new_cache(self.prompt, carry.page if carry else 0)
         cache.stays_in_pages, self.carry = True, None
@@ -133,7 +133,7 @@ class Generation:
         self.trunk = Branch(cache.trunk, guard, unfed[-1], self._open[0], tokens=given)
 
     def usable(self, branch: Branch, draft: Sequence[int]) -> list[int]:
-        """A draft, up to the first token that the branch would never be fed."""
+        """Cut a draft before the first token that the branch would never be fed."""
         config, guard = self.model.config, branch.guard
         markers = guard.pages - guard.opened
         for count, token in enumerate(draft := draft[: self._room(branch) - 1]):
@@ -143,7 +143,10 @@ class Generation:
         return list(draft)
 
     def verify(self, branch: Branch, draft: list[int], logits: Tensor, best: Sequence[int]) -> int:
-        """Take the logits [1 + draft, vocab] of the pending token and a draft; return how many of it held."""
+        """Verify a draft against the logits [1 + draft, vocab], and return how many tokens were accepted.
+
+        The first row is that of the branch's pending token.
+        """
         if not branch.is_live:  # its page was put off earlier in this step
             return 0
         for row, guess in enumerate([*draft, None]):
@@ -174,14 +177,17 @@ class Generation:
             del self.cache
 
     def abort(self) -> None:
-        """Drop the pages that are not finished, and all that takes memory."""
+        """Drop the unfinished pages, and free the cache and the features."""
         self._open.clear()
         self.features, self.carry = [], None
         if hasattr(self, "cache"):
             del self.cache
 
     def _prefill(self, tokens: list[int]) -> None:
-        """The first call takes all the image features. No hidden state is kept."""
+        """Append tokens to the cache without keeping hidden states.
+
+        The first call uses all image features.
+        """
         features, self.features = torch.cat(self.features) if self.features else None, []
         deque(self.model.decoder.append(self.cache, tokens, features), maxlen=0)
 
@@ -196,7 +202,7 @@ class Generation:
         )
 
     def _room(self, branch: Branch) -> int:
-        """Tokens that the context still has for a branch, its pending one included."""
+        """Return how many tokens the context still has room for in a branch, including its pending one."""
         tracker = branch.tracker
         return self.model.config.decoder.context - (tracker.length - tracker.branch_start + tracker.fork)
 
@@ -270,7 +276,7 @@ class Generation:
             self.cache.close(branch.tracker)
 
     def _run_out(self, branch: Branch) -> None:
-        """The context is full. A page that did not have it to itself is put off to the next prompt."""
+        """Handle a full context. A page that shared its prompt with others is deferred to the next prompt."""
         page = branch.page
         if self.page_count == 1:
             page.is_cut = True

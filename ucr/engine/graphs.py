@@ -21,11 +21,11 @@ Function = Callable[..., Sequence[Tensor]]
 Replay = Callable[[], Sequence[Tensor]]  # always returns the same tensors, with new contents
 
 EAGER_CALLS = 4  # before a graph is recorded. That costs about three more, which a rare shape never repays.
-TOLERANCE = 0.02  # of the norm. The kernels are the same, but cuBLAS may round otherwise inside a graph.
+TOLERANCE = 0.02  # relative to the norm; cuBLAS may round differently inside a graph
 
 
 class Recorder:
-    """Its graphs share their working memory, so one's outputs last only until another is replayed."""
+    """Records CUDA graphs that share a memory pool, so one's outputs last only until another is replayed."""
 
     def __init__(self, device: torch.device) -> None:
         self._device, self._cuda = device, torch.get_device_module(device)
@@ -53,7 +53,7 @@ class Recorder:
 
 @contextmanager
 def _beside(cuda: Any, stream: Any) -> Iterator[None]:
-    """Work on another stream, in order with the current one. No old graph is collected meanwhile."""
+    """Run work on another stream, ordered with the current one, with garbage collection paused."""
     current, was_collecting = cuda.current_stream(), gc.isenabled()
     stream.wait_stream(current)
     gc.disable()  # destroying a graph would spoil a recording
@@ -87,7 +87,10 @@ class Graphs:
         self._eager_calls = Counter[Hashable]()
 
     def call(self, key: Hashable, function: Function, *inputs: Tensor) -> Sequence[Tensor]:
-        """`function(*inputs)`, which must be harmless to repeat. `key` holds all else that it goes by."""
+        """Return `function(*inputs)`, which must be safe to repeat.
+
+        `key` holds all else that it depends on.
+        """
         if not self.is_on:
             return function(*inputs)
         key = key, *(x.shape for x in inputs)
@@ -121,7 +124,10 @@ class Graphs:
 
 
 def _agree(replayed: Tensor, eager: Tensor) -> bool:
-    """NaN in a replay is a difference too. Chosen tokens are not compared, since rounding may flip a tie."""
+    """Whether a replayed output matches the eager one within TOLERANCE.
+
+    NaN counts as a difference. Token ids are not compared, since rounding may flip a tie.
+    """
     if not eager.is_floating_point():
         return True
     return bool((replayed.float() - eager.float()).norm() <= TOLERANCE * eager.float().norm())

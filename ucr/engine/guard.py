@@ -17,15 +17,19 @@ class Overruled(NamedTuple):
 
 @dataclass
 class PageGuard:
-    """Greedy choice, within the rules: as many pages as were given, none past the cap, no n-gram twice."""
+    """Chooses tokens greedily, subject to the page count, the token cap of a page and the no-repeat rule.
+
+    The output must have one page for each input page. So EOS is banned before the last page, and a surplus
+    page marker is treated as EOS.
+    """
 
     pages: int
-    cap: int  # tokens a page
+    cap: int  # the most tokens in a page
     eos_token: int
     page_token: int | None  # None: the guard can only end the output
     no_repeat: int = 0  # n
     window: int = 0  # the tokens in which an n-gram may not recur
-    ends_each_page: bool = False  # the model writes the end token after every page, and never a marker
+    ends_each_page: bool = False  # the model writes EOS after every page, and never a marker
     repeatable: Container[int | None] = ()  # tokens that the no-repeat rule never bans
     opened: int = 0  # markers written so far
     length: int = 0  # tokens since the last marker
@@ -41,7 +45,7 @@ class PageGuard:
             self.pages = self.opened
 
     def choose(self, logits: Tensor, best: int | None = None) -> int:
-        """[vocab] -> the next token. `best` is the argmax, where the caller has it."""
+        """Choose the next token from logits [vocab]. `best` is their argmax, if the caller already has it."""
         wanted = token = int(logits.argmax()) if best is None else best
         marker = self.page_token if self.opened < self.pages else None  # None: no page is left to open
         repeats, rule = self._repeats(), ""
@@ -86,7 +90,7 @@ class PageGuard:
         self.opened, self.length, self._cut = self.opened + 1, 0, None
 
     def _repeats(self) -> list[int]:
-        """The tokens that would complete an n-gram which lies in the window."""
+        """Return the tokens that would repeat an n-gram within the no-repeat window."""
         history, found = self._history, []
         if not 0 < self.no_repeat <= len(history):
             return []

@@ -32,7 +32,7 @@ def looks_ahead(config: ModelConfig) -> bool:
 
 
 def border(cache: Cache, page: int) -> np.ndarray:
-    """The indices of A, B and C, if `page` is the last own one. There are none if it is too short for B."""
+    """Return the indices of A, B and C, if `page` is the last own page, or none if it is too short for B."""
     config, (start, end) = cache.config, cache.trunk.images[page]
     image_tail = end - config.window - end % config.block_size
     if image_tail < start:
@@ -42,7 +42,7 @@ def border(cache: Cache, page: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Carry:
-    page: int  # that of A, B and D. Its parity is in their keys, so the count goes on from it.
+    page: int  # the page of A, B and D; its parity is in their keys, so the count goes on from it
     head_tokens: list[int]  # A, B and C
     head: Rows
     tail_tokens: list[int]  # D
@@ -50,14 +50,20 @@ class Carry:
 
     @classmethod
     def of(cls, cache: Cache, prompt: list[int], last_page: list[int]) -> Self:
-        """At a chunk's end. The border is pinned, and `last_page` is the text since the last marker."""
+        """Take the carry from a finished chunk's cache, in which the border is pinned.
+
+        `last_page` holds the tokens since the last page marker.
+        """
         tail, end = last_page[-lookback(cache.config) :], cache.trunk.length
         head_tokens = [prompt[index] for index in cache.pinned]
         rows = cache.take(cache.pinned), cache.take(np.arange(end - len(tail), end))
         return cls(cache.trunk.page, head_tokens, rows[0], tail, rows[1])
 
     def prompt(self, new_pages: list[int]) -> list[int]:
-        """The next chunk's. It only leaves room for D, in which an image token would count as an image."""
+        """Return the next chunk's prompt.
+
+        It holds placeholders for D, in which an image token would otherwise count as an image.
+        """
         return self.head_tokens + new_pages + [CARRIED] * len(self.tail_tokens)
 
     @property

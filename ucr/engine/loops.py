@@ -1,4 +1,4 @@
-"""Noticing that greedy decoding has fallen into a cycle."""
+"""Detecting that greedy decoding has fallen into a repetition loop."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -22,7 +22,7 @@ _CONTAINERS = FIGURES | {"list", "image_block"}
 
 
 def is_looping(tokens: Sequence[int], spell: Callable[[Sequence[int]], str]) -> bool:
-    """Whether the tokens end in a cycle. Tables repeat honestly, so theirs must be long."""
+    """Whether the tokens end in a cycle. Real tables repeat too, so a cycle in a table must be long."""
     backwards = "".join(map(chr, reversed(tokens)))
     if not (period := period_at(backwards, 0, SPAN, LONGEST_PERIOD)):
         return False
@@ -31,7 +31,7 @@ def is_looping(tokens: Sequence[int], spell: Callable[[Sequence[int]], str]) -> 
 
 
 def looped_blocks(blocks: Sequence[Block]) -> int:
-    """How many blocks at the end belong to a loop whose coordinates change, so that no tokens repeat."""
+    """Count the final blocks that belong to a loop whose coordinates change, so that no tokens repeat."""
     on_others = retraced(blocks)
     return max(repeated(blocks), on_others if on_others >= RETRACED else 0)
 
@@ -43,7 +43,7 @@ def may_begin_loop(blocks: Sequence[Block]) -> bool:
 
 
 def repeated(blocks: Sequence[Block]) -> int:
-    """How many blocks at the end say the same as those before them, if that is too many to be honest."""
+    """Count the final blocks that repeat the text of earlier ones, or return 0 if they are plausibly few."""
     texts = [block.text for block in reversed(blocks)]
     for period in range(1, LONGEST_BLOCK_PERIOD + 1):
         pairs = list(zip(texts, texts[period:], strict=False))
@@ -54,7 +54,7 @@ def repeated(blocks: Sequence[Block]) -> int:
 
 
 def retraced(blocks: Sequence[Block]) -> int:
-    """How many blocks at the end have no place of their own."""
+    """Count the final blocks whose boxes lie at least half on an earlier block."""
     count = 0
     for index in reversed(range(len(blocks))):
         box = blocks[index].box

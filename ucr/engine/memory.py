@@ -1,4 +1,4 @@
-"""How large a batch may be, and what one prompt's cache may come to."""
+"""The limits on a batch, and an upper bound on the memory of one prompt's KV cache."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,7 @@ class Limits(NamedTuple):
 
 
 def limits_of(decoding: Decoding, decoder: Decoder) -> Limits:
-    """On a GPU the counts are high, so that its free memory is what sizes the batch."""
+    """Return the batch's limits. On a GPU the counts are high, so that free memory sizes the batch."""
     default, device = Limits(16, 64, 4e9), decoder.device
     if has_own_memory(device):
         gpu = torch.get_device_module(device)
@@ -39,13 +39,13 @@ def limits_of(decoding: Decoding, decoder: Decoder) -> Limits:
 
 
 def row_bytes(model: Model) -> int:
-    """Of one token's keys and values in all layers."""
+    """Return the bytes of one token's keys and values in all layers."""
     config = model.config.decoder
     return 2 * config.layers * config.kv_heads * config.head_dim * model.decoder.norm.weight.element_size()
 
 
 def most_bytes(model: Model, prompt: int, pages: int, cap: int, branches: int | None) -> int:
-    """The peak of a cache whose prompt has so many tokens, if every page runs to the cap."""
+    """Return the peak bytes of a KV cache with `prompt` prompt tokens, if every page runs to the cap."""
     config = model.config.decoder
     attention = config.attention
     trunk = min(prompt + pages * cap, config.context)

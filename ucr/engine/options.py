@@ -1,4 +1,4 @@
-"""How to decode. It imports no torch, so that commands check their arguments at once."""
+"""The options of decoding. This module imports no torch, so that commands check their arguments at once."""
 
 import ipaddress
 from dataclasses import asdict, dataclass
@@ -17,6 +17,8 @@ ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
 
 @dataclass(frozen=True, kw_only=True)
 class Decoding:
+    """The options of decoding, which `parse` and `parse_many` take as `decoding`."""
+
     # The number of pages that are decoded from one prompt. 0 puts the whole document in one prompt. If it is
     # not set, ucr chooses a number that suits the model.
     chunk_pages: NonNegativeInt | None = None
@@ -77,11 +79,11 @@ class Decoding:
             )
 
     def page_cap(self, own: int) -> int:
-        """The most tokens of a page, for a model whose own cap is `own`."""
+        """Return the most tokens that a page may have, for a model whose own cap is `own`."""
         return min(self.max_page_tokens or own, own)
 
     def deciding(self) -> dict[str, Any]:
-        """The options on which the output depends."""
+        """Return the options that affect the output, which identify stored results."""
         speed = ("draft", "batch", "branches", "memory_gb", "graphs", "feature_cache")
         options = {name: value for name, value in asdict(self).items() if name not in speed}
         options["ocr_models"] = self.ocr_models and str(self.ocr_models)

@@ -32,13 +32,13 @@ from ucr.settings import build
 
 log = logging.getLogger(__name__)
 
-SGLANG_PAGE_TOKENS = 8000  # at which Baidu's launch scripts end a page, and still answer `stop`
-REQUESTS = 16  # under way at a time, for each URL
+SGLANG_PAGE_TOKENS = 8000  # Baidu's launch scripts end a page here, and still answer `stop`
+REQUESTS = 16  # requests in flight for each URL
 
 
 @dataclass(frozen=True)
 class Served:
-    """A model at a server. Parsing takes it in the place of one that is loaded."""
+    """A model that runs at a server. Parsing accepts it in place of a loaded model."""
 
     processor: Processor
     client: Client
@@ -46,7 +46,7 @@ class Served:
 
     @property
     def identity(self) -> str:
-        """As far as the server tells one model from another. ucr's gives a hash of the weights as `root`."""
+        """A hash of what the server reports about the model. ucr's server reports a hash of the weights."""
         described = ["served", self.entry["id"], self.entry.get("root"), self.entry.get("meta")]
         return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()
 
@@ -60,10 +60,17 @@ def connect(
     image_mode: ImageMode | None = None,
     timeout: float = TIMEOUT,
 ) -> Served:
-    """A model at one or more URLs, separated by commas. The key is read from the environment.
+    """Connect to a model at an OpenAI-compatible server, for use in place of a loaded model.
 
-    `model` is a folder or hub id, whose config gives the prompt and the dialect. With both `prompt` and
-    `dialect` it is only the name at the server, so it may be a model that ucr does not know.
+    `model` is a folder or hub id, whose config gives the prompt and the dialect (the output format). Its
+    weights are not needed. `server` is a URL such as `http://127.0.0.1:8000/v1`, or several separated by
+    commas. An API key is read from the environment variable `UCR_API_KEY`.
+
+    `prompt` and `dialect` replace the model's own. If both are given, `model` is only its name at the server,
+    so it may be a model that ucr does not know. `image_mode` is as in `load_model`, and `timeout` is the
+    number of seconds to wait for an answer.
+
+    Raises `InputError` if no server answers or has the model.
     """
     client = Client(server, timeout)
     processor = AnyProcessor.of(prompt, dialect) if prompt and dialect else load_processor(model)
@@ -72,9 +79,10 @@ def connect(
 
 @dataclass(eq=False)
 class Call:
-    """What clients read of a `Generation`. Its pages come all at once.
+    """A request to a server, with the fields that clients read of a `Generation`.
 
-    A reply to several pages gives none of them unless it is whole and has as many.
+    Its pages arrive all at once. A reply for several pages is dropped unless it is complete and has exactly
+    that many.
     """
 
     request: Request
@@ -112,7 +120,7 @@ class RemoteEngine:
         return self.waiting[-1]
 
     def abort(self, call: Call) -> None:
-        """Its answer is dropped when it comes."""
+        """Cancel a call. If it was already sent, its answer is dropped on arrival."""
         if call in self.waiting:
             self.waiting.remove(call)
         self._sent.discard(call)
@@ -194,14 +202,17 @@ class RemoteEngine:
         return min(cap, SGLANG_PAGE_TOKENS) if has_guard else cap
 
     def _was_cut(self, body: str) -> bool:
-        """Another server's page guard ends a page silently. Its text may tokenise a little shorter here."""
+        """Whether another server's page guard seems to have cut this page, which it does silently.
+
+        The text may tokenise a little shorter here, so the cap has a margin.
+        """
         if self._kind == "ucr":
             return False
         tokens = self.model.tokenize(body)
         return len(tokens) >= 0.98 * self._page_cap or is_looping(tokens, self.model.detokenize)
 
     def _placed(self, images: list[dict[str, Any]], text: str) -> list[dict[str, Any]]:
-        """As Baidu's clients and vLLM's recipe write the prompt."""
+        """Arrange the images and the text as Baidu's clients and vLLM's recipe do."""
         if self.model.config.decoder.page_token is not None:
             return [*images, {"type": "text", "text": f"{PAGE}<image>" * len(images) + text}]
         # SGLang puts in placeholders of its own, and DeepSeek-OCR's newline after them.

@@ -13,7 +13,10 @@ from ucr.model.config import ImageMode
 
 @dataclass(eq=False)
 class SharedImage:
-    """An image that several requests have. The first to encode it leaves the features here for the others."""
+    """An image that several requests share.
+
+    The first to encode it stores the features here for the others.
+    """
 
     render: Callable[[], Image]
     features: Tensor | None = None

@@ -19,7 +19,10 @@ class Draw(NamedTuple):
 
 
 def add_noise(logits: Tensor, draws: Sequence[Draw], backend: str) -> None:
-    """To each row of [T, vocab], in place. Triton's random numbers are not PyTorch's."""
+    """Add Gumbel noise to each row of logits [T, vocab] in place.
+
+    Triton's random numbers are not PyTorch's.
+    """
     if resolve_backend(backend, logits.device) == "triton":
         from ucr_kernels.triton_noise import add_gumbel_noise  # Triton is optional, and slow to import
 

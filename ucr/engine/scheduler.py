@@ -1,7 +1,7 @@
 """The engine: clients `add` requests, call `step`, and may `abort`. It batches continuously.
 
-A step encodes one page, or fills one prompt's cache, or decodes. Decoding schedules branches, feeds each a
-token and a draft, and commits what held.
+A step encodes one page, prefills one prompt, or decodes. Decoding schedules branches, feeds each its pending
+token and a draft, and commits the accepted tokens.
 """
 
 import logging
@@ -40,7 +40,10 @@ class _Scheduled(NamedTuple):
 
 
 class Engine:
-    """It packs each weight at its first use, so the model's weights must not change while it lives."""
+    """Decodes requests with a local model, in continuous batches.
+
+    It packs each weight at its first use, so the model's weights must not change while the engine lives.
+    """
 
     def __init__(self, model: Model, decoding: Decoding | None = None) -> None:
         self.decoding = decoding = build(Decoding, vars(decoding or Decoding()), "decoding")
@@ -85,7 +88,7 @@ class Engine:
                 generation.abort()
 
     def upcoming(self) -> list[Generation]:
-        """The generations that the next step will advance."""
+        """Return the generations that the next step will advance."""
         return [self.waiting[0]] if self.waiting and self.has_room and self._fits() else self.running
 
     @torch.inference_mode()
@@ -110,7 +113,7 @@ class Engine:
         return generations
 
     def _admit(self, generation: Generation) -> None:
-        """Encode its next page, or after the last fill its cache. Bad input fails this request alone."""
+        """Encode a request's next page, or prefill it after the last. Bad input fails only this request."""
         try:
             if generation.unencoded:
                 generation.encode_next(self._encode)
@@ -122,7 +125,7 @@ class Engine:
             self.abort(generation)
 
     def _fits(self) -> bool:
-        """Each prompt counts at the most that it may need, so none is ever preempted."""
+        """Whether the next prompt fits in memory. Each counts at its peak, so none is ever preempted."""
         (first, *others), budget = self.waiting, self.limits.memory
         need = sum(self._most_bytes[generation] for generation in (first, *self.running))
         need += sum(generation.carry.nbytes for generation in others if generation.carry)
@@ -135,7 +138,10 @@ class Engine:
         return need <= budget or not self.running
 
     def _schedule(self, generations: list[Generation]) -> list[_Scheduled]:
-        """Children before trunks, and among them those with more siblings."""
+        """Choose the branches to decode.
+
+        If too many are live, children come before trunks, and those with more siblings first.
+        """
         live = [_Scheduled(each, branch) for each in generations for branch in each.branches[:MOST_CHILDREN]]
         if len(live) <= self.limits.branches:
             return live
@@ -184,7 +190,7 @@ class Engine:
         return hidden[: plan.tokens]
 
     def _draft(self, scheduled: list[_Scheduled]) -> tuple[list[Guess | None], list[list[int]]]:
-        """A lookup that has been hitting comes first, since it reaches further than P-MTP."""
+        """Draft for each branch. A lookup draft is preferred, since it reaches further than P-MTP's."""
         kind = self.decoding.draft
         guesses = [
             None
@@ -213,7 +219,10 @@ class Engine:
 
 
 def _draws(generation: Generation, branch: Branch, count: int) -> list[Draw]:
-    """A seed depends only on the request's and the token's place, so no batch or draft changes a sample."""
+    """Return the draws for a branch's next `count` tokens.
+
+    A seed depends only on the request's seed and the token's place, so no batch or draft changes a sample.
+    """
     places = range(len(branch.tokens), len(branch.tokens) + count)
     seeds = (Random(f"{generation.seed}/{branch.number}/{place}").getrandbits(63) for place in places)
     return [Draw(seed, generation.temperature) for seed in seeds]

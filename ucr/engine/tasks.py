@@ -7,8 +7,8 @@ from typing import Any, Protocol
 
 from ucr.engine.request import Request
 
-# A task yields a request, and is sent its generation after each step that advances it. It answers with None
-# until that is done. Between requests it may yield a future, and goes on when that is done.
+# A task yields a request, and is sent its generation after each step that advances it. It yields None until
+# the generation is done. Between requests it may yield a future, and resumes when that is done.
 Task = Generator[Request | Future[Any] | None, Any, Any]
 
 MOST_PARKED = 16  # with so many tasks waiting for futures, a new one would only wait behind them
@@ -32,7 +32,7 @@ class Runner:
     def __init__(
         self, engine: AnyEngine, on_end: Callable[[Task, Exception | None], None] | None = None
     ) -> None:
-        """`on_end` is told of each task that has returned or raised. Without it, an error passes through."""
+        """`on_end` is called for each task that has returned or raised. Without it, errors propagate."""
         self.engine, self._on_end = engine, on_end
         self.owners: dict[Any, Task] = {}  # by generation
         self._parked: set[Task] = set()
@@ -40,7 +40,7 @@ class Runner:
 
     @property
     def may_begin(self) -> bool:
-        """A task is begun only when the engine has room, so that few files are open."""
+        """Whether a new task may begin. It waits for room in the engine, so that few files are open."""
         return not self.engine.waiting and len(self._parked) < MOST_PARKED and self.engine.has_room
 
     @property
@@ -58,7 +58,7 @@ class Runner:
         task.close()
 
     def call_soon(self, call: Callable[[], None]) -> None:
-        """From any thread: have the next `step` make this call."""
+        """Queue a call for the next `step` to make. This is safe from any thread."""
         self._calls.put(call)
 
     def step(self) -> None:
@@ -95,7 +95,7 @@ class Runner:
 
 
 def run_tasks(engine: AnyEngine, tasks: Iterable[Task]) -> Generator[None, None, None]:
-    """Yields after each step."""
+    """Run tasks on an engine until all have ended, yielding after each step."""
     fresh, runner = iter(tasks), Runner(engine)
     try:
         while True:
