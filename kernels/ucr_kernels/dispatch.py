@@ -29,7 +29,7 @@ def attention(
     *,
     backend: str = "auto",
 ) -> Tensor:
-    """One softmax over the keys in each query's ranges and in its selected blocks, scaled by 1/sqrt(D).
+    """Attend with one softmax over each query's key ranges and selected blocks, scaled by 1/sqrt(D).
 
     q is [Tq, H, D]; k and v are [Tk, Hkv, D], and head h reads KV head h // (H / Hkv). Returns [Tq, H, D].
     A key that lies in both a range and a selected block counts once, without the bias.
@@ -74,7 +74,7 @@ def cached_attention(
 
 
 def resolve_backend(backend: str, device: torch.device) -> str:
-    """The backend that `attention` runs on this device: "reference", "tiled" or "triton"."""
+    """Return the backend that `attention` runs on this device: "reference", "tiled" or "triton"."""
     if backend not in BACKENDS:
         raise ValueError(f"unknown attention backend {backend!r}; choose one of {', '.join(BACKENDS)}")
     if backend == "auto":
@@ -107,7 +107,7 @@ def _accelerator_backend(device: torch.device) -> str:
 
 @cache
 def _lacking_build_tools() -> str | None:
-    """What is missing, and how to get it. It looks where Triton will."""
+    """Say which of Triton's build tools is missing and how to get it, looking where Triton will look."""
     named = os.environ.get("CC")
     if named is not None and not shutil.which(named):
         return f"the compiler CC={named!r} is not found; correct or unset CC"

@@ -44,7 +44,7 @@ def _consecutive(keys: np.ndarray) -> bool:
 
 
 def _range_keys(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Keys that cover all queries' ranges [N], and what to add to their logits [Tq, N]."""
+    """Return keys [N] that cover all queries' ranges, and the additive mask [Tq, N] of their logits."""
     spans = key_runs(bounds, len(bounds)).spans
     if spans[-1, 1] - spans[0, 0] <= MAX_SPREAD * np.diff(spans).sum():
         spans = spans.ravel()[None, [0, -1]]

@@ -25,7 +25,7 @@ MAX_WASTE = 5  # cells computed per cell read, above which a tile's selection is
 
 @dataclass(frozen=True)
 class Patch:
-    """A batch of n products of M queries by N keys. Each visible (query, key) lies in exactly one patch.
+    """A batch of n matmuls of M queries by N keys. Each visible (query, key) lies in exactly one patch.
 
     Only a gathered patch has n > 1: each of its products is one block by queries that selected it.
     """
@@ -47,7 +47,7 @@ class Patch:
 
 
 def cover_ranges(bounds: np.ndarray, device: torch.device) -> list[Patch]:
-    """Patches for the ranges [Tq, R, 2], whose empty members are [0, 0)."""
+    """Return patches that cover the ranges [Tq, R, 2], in which empty ranges must be [0, 0)."""
     patches = []
     kept: dict[tuple[int, bytes], Tensor] = {}  # a sliding window repeats one mask, tile after tile
     for tile, keys in _tiles(_key_sets(bounds), len(bounds), 1):
@@ -68,7 +68,7 @@ def cover_ranges(bounds: np.ndarray, device: torch.device) -> list[Patch]:
 
 
 def cover_selection(bounds: np.ndarray, selection: Selection, device: torch.device) -> list[Patch]:
-    """Patches for the keys that lie in a selected block and outside the query's ranges."""
+    """Return patches for the keys that lie in a selected block and outside the query's ranges."""
     index = selection.index.cpu().numpy()
     starts = selection.starts.cpu().numpy().astype(np.int64)
     size, unselected = selection.block_size, index.size
@@ -157,7 +157,7 @@ def _runs(members: int) -> Iterator[slice]:
 
 
 def _split(run: slice, limit: int) -> Iterator[slice]:
-    """Pieces of nearly equal length, none longer than the limit."""
+    """Split a run into pieces of nearly equal length, none longer than the limit."""
     length = run.stop - run.start
     count = -(-length // limit)
     for i in range(count):

@@ -9,7 +9,7 @@ from ucr_kernels.visibility import Ranges, Selection
 
 
 def dense_mask(ranges: Ranges, selection: Selection | None, keys: int, dtype: torch.dtype) -> Tensor:
-    """What is added to the logits [Tq, Tk]: 0 in a range, else the bias of a selected block, else -inf."""
+    """Return the additive mask [Tq, Tk]: 0 in a range, else the bias of a selected block, else -inf."""
     position = torch.arange(keys, device=ranges.bounds.device)
     mask = torch.full((len(ranges.bounds), keys), -math.inf, dtype=dtype, device=position.device)
     if selection is not None:

@@ -18,7 +18,7 @@ class Runs(NamedTuple):
 
     @property
     def lengths(self) -> np.ndarray:
-        """How much each tile visits [tiles]."""
+        """The number of keys or queries that each tile visits [tiles]."""
         return np.diff(np.append(0, np.diff(self.spans).cumsum())[self.offsets])
 
 
@@ -30,26 +30,26 @@ class Visits(NamedTuple):
 
 
 def key_runs(bounds: np.ndarray, height: int) -> Runs:
-    """For each tile of `height` queries, exactly the keys in their ranges [Tq, R, 2]."""
+    """Return, for each tile of `height` queries, exactly the keys in their ranges [Tq, R, 2]."""
     query, slot = np.nonzero(bounds[..., 0] < bounds[..., 1])
     start, end = bounds[query, slot].T
     return _merge(query // height, start, end, -(-len(bounds) // height))
 
 
 def key_visits(bounds: np.ndarray, tile: int, step: int) -> Visits:
-    """For each `tile` queries, the keys that they read, `step` at a time."""
+    """Return, for each tile of `tile` queries, the keys that it reads in steps of `step`."""
     return _cut(key_runs(bounds, tile), _common_runs(bounds, tile), step)
 
 
 def query_visits(bounds: np.ndarray, tile: int, step: int, keys: int) -> Visits:
-    """For each `tile` keys, the queries that read them, `step` at a time."""
+    """Return, for each tile of `tile` keys, the queries that read it in steps of `step`."""
     sizes = step, len(bounds), tile, keys
     some = _turn(key_runs(bounds, step), *sizes, inside=False)
     return _cut(some, _turn(_common_runs(bounds, step), *sizes, inside=True), step)
 
 
 def _common_runs(bounds: np.ndarray, height: int) -> Runs:
-    """For each tile of `height` queries, the keys that all of them read."""
+    """Return, for each tile of `height` queries, the keys that all of them read."""
     padded = np.pad(bounds, ((0, -len(bounds) % height), (0, 0), (0, 0)), mode="edge")
     padded = padded.reshape(len(padded) // height, -1, 2)
     start, end = np.sort(padded[..., 0]), np.sort(np.maximum(padded[..., 0], padded[..., 1]))
@@ -60,7 +60,7 @@ def _common_runs(bounds: np.ndarray, height: int) -> Runs:
 
 
 def _turn(runs: Runs, height: int, queries: int, size: int, keys: int, *, inside: bool) -> Runs:
-    """Runs of keys for each `height` queries -> runs of queries for each `size` keys.
+    """Transpose runs of keys for each `height` queries into runs of queries for each `size` keys.
 
     A run counts for the tiles of keys that it touches, or only for those `inside` it.
     """
@@ -73,7 +73,10 @@ def _turn(runs: Runs, height: int, queries: int, size: int, keys: int, *, inside
 
 
 def _cut(runs: Runs, common: Runs, step: int) -> Visits:
-    """Steps count from the start of a run, so that it takes the fewest. Those within `common` are whole."""
+    """Split runs into whole steps, which lie within `common`, and masked ones.
+
+    Steps count from the start of a run, so that it takes the fewest.
+    """
     pitch, tiles = runs.spans.max() + 1, len(runs.offsets) - 1
     (start, end), (low, high) = ((x.spans + pitch * x.owners[:, None]).T for x in (runs, common))
     origin = start[np.searchsorted(start, low, side="right") - 1]
@@ -85,7 +88,7 @@ def _cut(runs: Runs, common: Runs, step: int) -> Visits:
 
 
 def _merge(tile: np.ndarray, start: np.ndarray, end: np.ndarray, tiles: int) -> Runs:
-    """The union of each tile's non-empty intervals."""
+    """Return the union of each tile's non-empty intervals."""
     # Laid end to end on one axis, all tiles merge in one sweep: a run ends where every open interval has.
     pitch = end.max(initial=0) + 1
     start, end = np.sort(tile * pitch + start), np.sort(tile * pitch + end)
@@ -94,5 +97,5 @@ def _merge(tile: np.ndarray, start: np.ndarray, end: np.ndarray, tiles: int) -> 
 
 
 def _fold(start: np.ndarray, end: np.ndarray, pitch: int, tiles: int) -> Runs:
-    """From ascending runs on one axis, on which tile i begins at i * pitch."""
+    """Build `Runs` from ascending runs on one axis, on which tile i begins at i * pitch."""
     return Runs(np.searchsorted(start, np.arange(tiles + 1) * pitch), np.stack([start, end], axis=1) % pitch)

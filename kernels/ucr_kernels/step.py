@@ -1,4 +1,4 @@
-"""What one step of decoding reads: the caches of any number of prompts, each where it lies."""
+"""The inputs of one decode step: the KV caches of any number of prompts, each read in place."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,12 +21,12 @@ class Storage:
         self.locate()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """A copy's tensors lie elsewhere."""
+        """Restore a copy, and recompute the addresses of its tensors."""
         vars(self).update(state)
         self.locate()
 
     def locate(self) -> None:
-        """Call this after replacing any of the tensors."""
+        """Record the tensors' addresses for the kernels. Call this after replacing any of the tensors."""
         pairs = list(zip(self.keys, self.values, strict=True))
         if any(k.stride() != v.stride() or k.stride(2) != 1 for k, v in pairs):
             raise ValueError("keys and values must have the same strides, and adjacent channels")
@@ -35,7 +35,10 @@ class Storage:
 
 
 class Blocks(NamedTuple):
-    """What each token of a step selects in one layer. The kernels trust the blocks to lie in its cache."""
+    """The blocks that each token of a step selects in one layer.
+
+    The kernels trust them to lie in its cache.
+    """
 
     rows: Tensor  # int64 [T, K]: the first row of each block in the token's cache; -1 is no block
     bias: Tensor  # float32 [T, K]
@@ -47,15 +50,15 @@ class Sieve(NamedTuple):
 
     head: Tensor  # [D]: a block's summary weighs its keys by the softmax of their products with this
     block_size: int
-    scale: float  # of the product of a query and a summary
+    scale: float  # multiplies the product of a query and a summary
     shortlist: int  # the prior is the 1.5-entmax of so many best scores
     top_k: int
-    floor: float  # of the prior, before its logarithm
+    floor: float  # the lower bound on the prior, before its logarithm
     sigma: float  # divides the bias
 
 
 class Offers(NamedTuple):
-    """What the sieves of a `Step` read and write. The kernels trust all of it.
+    """The router state and candidate blocks that the sieves of a `Step` use. The kernels trust all of it.
 
     For each layer, a prompt keeps router keys [N, D] and a summary [rows / block size, D] of each block of
     its cache, both contiguous and in float32. A token that takes a block's last row completes that block,
@@ -67,7 +70,7 @@ class Offers(NamedTuple):
     candidates: Tensor  # int64 [T, R, 2]: the ranges of rows, in whole blocks, from which it selects
 
     def check(self, queries: Tensor, keys: Tensor, settings: Sieve) -> None:
-        """The kernels follow raw addresses, so a mismatch would corrupt memory."""
+        """Check the shapes and strides, since the kernels use raw addresses and could corrupt memory."""
         shape = self.key_rows.shape + settings.head.shape
         are_alike = (queries.stride(), queries.dtype) == (keys.stride(), keys.dtype)
         if not (queries.shape == keys.shape == shape and are_alike and keys.stride(1) == 1):
@@ -76,11 +79,12 @@ class Offers(NamedTuple):
 
 @dataclass(frozen=True)
 class Step:
-    """T tokens of P prompts, each prompt's adjacent. Build it with `of`, and share it among the layers.
+    """One decode step over T tokens of P prompts, with each prompt's tokens adjacent.
 
-    Kernels reach the caches through `addresses`, so a launch depends on nothing but the shapes of these
-    int64 tensors. Tokens from `offsets[-1]` on are padding: they write nothing, and their output is zero.
-    Prompts beyond the `storages` are padding too, and have no tokens.
+    Build it with `of`, and share it among the layers. Kernels reach the caches through `addresses`, so a
+    launch depends on nothing but the shapes of these int64 tensors. Tokens from `offsets[-1]` on are padding:
+    they write nothing, and their output is zero. Prompts beyond the `storages` are padding too, and have no
+    tokens.
     """
 
     storages: Sequence[Storage]
@@ -103,7 +107,7 @@ class Step:
     def arrays(
         storages: Sequence[Storage], offsets: Sequence[int], rows: np.ndarray, bounds: np.ndarray
     ) -> list[np.ndarray]:
-        """A step's four tensors while they are on the host, which checks what the kernels take on trust."""
+        """Return a step's four tensors as host arrays, after checking what the kernels take on trust."""
         counts = np.diff(offsets)
         if len(counts) != len(storages) or offsets[0] or not offsets[-1] <= len(rows) == len(bounds):
             raise ValueError(
@@ -118,7 +122,7 @@ class Step:
 
     @cached_property
     def prompts(self) -> list[tuple[Storage, slice, Ranges]]:
-        """Each one's cache, tokens and ranges. This waits for the device, so no kernel asks for it."""
+        """Each prompt's cache, tokens and ranges. This waits for the device, so no kernel uses it."""
         offsets = self.offsets[: len(self.storages) + 1].tolist()
         spans = zip(self.storages, map(slice, offsets, offsets[1:]), strict=True)
         return [(storage, tokens, Ranges(self.bounds[tokens])) for storage, tokens in spans]
@@ -133,7 +137,7 @@ def prompt_by_prompt(
     layer: int,
     blocks: Blocks | None,
 ) -> Tensor:
-    """A step as one call of the row operator for each prompt. This is its specification."""
+    """Compute a step by calling `attend` once for each prompt. This is the reference for the step kernels."""
     out = torch.zeros_like(q)
     for storage, tokens, ranges in step.prompts:
         keys, values, selection = storage.keys[layer], storage.values[layer], None

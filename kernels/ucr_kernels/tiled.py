@@ -86,7 +86,7 @@ class _Attention(torch.autograd.Function):
 def _forward(
     q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None, patches: list[Patch]
 ) -> tuple[Tensor, Tensor]:
-    """The output, and its log-sum-exp [Hkv, Tq, G, 1]."""
+    """Return the output and its log-sum-exp [Hkv, Tq, G, 1]."""
     queries, keys, values = (_head_major(x, k.shape[1]) for x in (q, k, v))
     biases = _flat_bias(bias, queries)
     result = queries.new_zeros(q.shape)
@@ -111,18 +111,18 @@ def _forward(
 
 
 def _head_major(x: Tensor, kv_heads: int) -> Tensor:
-    """[T, H, D] -> [Hkv, T, G, D], in float32 or wider."""
+    """Rearrange [T, H, D] as [Hkv, T, G, D], in float32 or wider."""
     return x.to(torch.promote_types(x.dtype, torch.float32)).unflatten(1, (kv_heads, -1)).transpose(0, 1)
 
 
 def _flat_bias(bias: Tensor | None, like: Tensor) -> Tensor:
-    """The bias in base 2, followed by -inf for the blocks that a query did not select."""
+    """Return the flattened bias in base 2, followed by a -inf for blocks that a query did not select."""
     unselected = like.new_full((1,), -math.inf)
     return unselected if bias is None else torch.cat([bias.flatten().to(like.dtype) * LOG2_E, unselected])
 
 
 def _logits(patch: Patch, queries: Tensor, keys: Tensor, biases: Tensor) -> Tensor:
-    """[Hkv * n, M * G, N], masked and biased."""
+    """Return a patch's masked and biased logits [Hkv * n, M * G, N]."""
     logits = torch.bmm(queries * (LOG2_E / math.sqrt(keys.shape[2])), keys.mT)
     mask = patch.mask() if callable(patch.mask) else patch.mask
     if patch.pairs is not None:
@@ -135,7 +135,7 @@ def _logits(patch: Patch, queries: Tensor, keys: Tensor, biases: Tensor) -> Tens
 
 
 def _take(x: Tensor, tokens: slice | Tensor, n: int) -> Tensor:
-    """[Hkv, T, G, C] -> [Hkv * n, tokens / n * G, C]."""
+    """Gather a patch's tokens from [Hkv, T, G, C] into [Hkv * n, tokens / n * G, C]."""
     if isinstance(tokens, slice):
         part = x[:, tokens]
     else:  # along any other axis than the first, index_select would copy the whole view
@@ -144,7 +144,7 @@ def _take(x: Tensor, tokens: slice | Tensor, n: int) -> Tensor:
 
 
 def _add(x: Tensor, tokens: slice | Tensor, update: Tensor) -> None:
-    """Add to what `_take` took. A token may occur several times."""
+    """Add `update` to the tokens of x that `_take` gathers. A token may occur several times."""
     update = update.view(x.shape[0], -1, *x.shape[2:])
     if isinstance(tokens, slice):
         x[:, tokens].add_(update)
@@ -153,7 +153,7 @@ def _add(x: Tensor, tokens: slice | Tensor, update: Tensor) -> None:
 
 
 def _raised(peak: Tensor, patch_peak: Tensor, patch: Patch) -> Tensor:
-    """The tile's running maximum [Hkv, queries, G, 1] once the patch's is taken in."""
+    """Return the tile's running maximum [Hkv, queries, G, 1], updated with the patch's."""
     patch_peak = patch_peak.view(peak.shape[0], -1, *peak.shape[2:])
     if isinstance(patch.rows, slice):
         return torch.maximum(peak, patch_peak)

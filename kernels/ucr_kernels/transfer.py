@@ -13,12 +13,18 @@ Shape = tuple[int, ...]
 
 
 def has_own_memory(device: torch.device) -> bool:
-    """Apple's GPUs share the host's, and the meta device has none."""
+    """Whether the device has memory of its own.
+
+    Apple's GPUs share the host's, and the meta device has none.
+    """
     return device.type not in ("cpu", "mps", "meta")
 
 
 def upload(x: Tensor | np.ndarray, device: torch.device) -> Tensor:
-    """A copy from ordinary memory would first wait for all the work that is queued on the device."""
+    """Copy x to the device without waiting, through pinned memory.
+
+    A copy from ordinary memory would first wait for all the work that is queued on the device.
+    """
     tensor = torch.from_numpy(x) if isinstance(x, np.ndarray) else x
     if not has_own_memory(device) or not tensor.is_cpu:
         return tensor.to(device)
@@ -33,7 +39,7 @@ class Packed(NamedTuple):
 
     @classmethod
     def of(cls, arrays: Sequence[np.ndarray], shapes: Sequence[Shape] | None = None) -> Self:
-        """Each array is padded with zeros at the end of every axis, up to its entry in `shapes`."""
+        """Pack arrays, padding each with zeros at the end of every axis up to its entry in `shapes`."""
         shapes = tuple(shapes or (x.shape for x in arrays))
         starts = _starts(shapes)
         data = np.zeros(starts[-1], dtype=np.int64)
@@ -50,5 +56,5 @@ class Packed(NamedTuple):
 
 
 def _starts(shapes: Sequence[Shape]) -> list[int]:
-    """Multiples of 16 bytes, since Triton compiles a kernel anew for a pointer that is not so aligned."""
+    """Return each array's offset, aligned to 16 bytes because Triton recompiles for an unaligned pointer."""
     return [*accumulate(((prod(shape) + 1) // 2 * 2 for shape in shapes), initial=0)]

@@ -1,6 +1,6 @@
-"""The row operator in Triton: plans and launches. Importing this module imports Triton.
+"""The Triton backend for packed sequences: its plans and launches. Importing it imports Triton.
 
-The ranges come first, and give a complete softmax. The selected blocks then widen it.
+The key ranges are computed first, and give a complete softmax. The selected blocks are then merged into it.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ STREAMED = 4096  # elements in a tile of the kernels that multiply no matrices
 
 
 class Choosers(NamedTuple):
-    """A selection turned round: block b was chosen at `pairs[offsets[b] : offsets[b + 1]]`. All int32."""
+    """An inverted selection: block b was chosen at `pairs[offsets[b] : offsets[b + 1]]`. All are int32."""
 
     starts: Tensor  # [B]
     offsets: Tensor  # [B + 1]
@@ -34,7 +34,7 @@ class Choosers(NamedTuple):
 
     @staticmethod
     def of(selection: Selection) -> "Choosers":
-        """Stays on the device, and never waits for it."""
+        """Invert a selection on the device, without waiting for it."""
         starts, index = selection.starts.int().contiguous(), selection.index.int().contiguous()
         chosen, pairs = index.flatten().sort(stable=True)
         blocks = torch.arange(len(starts) + 1, dtype=torch.int32, device=index.device)
@@ -151,7 +151,10 @@ def _block_options(tiling: Tiling, block_size: int) -> dict[str, int]:
 def _turns(
     q: Tensor, k: Tensor, index: Tensor, options: dict[str, Any]
 ) -> Iterator[tuple[tuple[int, ...], Tensor]]:
-    """For each turn: the number of queries, K, its first head and how many heads; and room for shares."""
+    """Split the heads into groups whose partial results (shares) fit SHARE_BYTES.
+
+    For each group, yield (queries, K, first head, number of heads) and a buffer for its shares.
+    """
     _, heads, size = q.shape
     group, shares = heads // k.shape[1], index.numel() * options["PARTS"]
     at_once = min(heads, group * max(1, SHARE_BYTES // (shares * group * size * q.element_size())))
@@ -162,7 +165,7 @@ def _turns(
 
 
 def _stream(kernel: Any, heads: int, options: dict[str, Any], *arguments: Any) -> None:
-    """Launch a kernel that passes once over the queries, which its first argument has."""
+    """Launch a kernel that passes once over the queries, which are the rows of its first argument."""
     tile = STREAMED // options["WIDTH"]
     options = options | {"TILE": tile, "num_warps": 4, "num_stages": 1, "maxnreg": None}
     launch(kernel, (cdiv(len(arguments[0]), tile), heads), *arguments, **options)
@@ -175,7 +178,7 @@ def _on_device(array: np.ndarray, device: torch.device) -> Tensor:
 def _jobs(
     bounds: np.ndarray, plan: Callable[..., Visits], device: torch.device, *sizes: int
 ) -> tuple[Tensor, Tensor]:
-    """Jobs [tiles, 5] and Spans, as `triton_ranges` reads them. The longest start first."""
+    """Return Jobs [tiles, 5] and Spans, as `triton_ranges` reads them. The longest jobs start first."""
     whole, masked = plan(bounds, *sizes)
     first, second = masked.offsets, whole.offsets + len(masked.spans)
     jobs = np.stack([np.arange(len(first) - 1), first[:-1], first[1:], second[:-1], second[1:]], axis=1)

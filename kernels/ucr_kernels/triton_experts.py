@@ -1,6 +1,6 @@
 # mypy: allow-untyped-defs
 # ruff: noqa: ANN001, ANN201 (Triton reads annotations as argument types)
-"""Routed SwiGLU experts for a step of decoding, read where they lie.
+"""Routed SwiGLU experts for a decode step, which read the weights in place.
 
 One launch lists each expert's tokens. Two more multiply a tile of those tokens with a strip of that expert's
 weights, so an expert is read once for each tile, and not at all if no token chose it. The grids depend on
@@ -20,7 +20,7 @@ ROUTED = 64  # tokens at a time
 
 
 def experts(x: Tensor, logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor) -> Tensor:
-    """Tokens [T, C] -> the sum [T, C] of their K best experts, weighted by the softmax of `logits` [T, E].
+    """Return the sum [T, C] of each token's K best experts, weighted by the softmax of `logits` [T, E].
 
     `gate_up` is [E, 2 * size, C], and `down` is [E, C, size].
     """
@@ -38,7 +38,7 @@ def experts(x: Tensor, logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor
 
 
 def route(logits: Tensor, top_k: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Each expert's choices [E, T], their number [E], and the weight [T * K] of each choice.
+    """Return each expert's choices [E, T], their number [E], and the weight [T * K] of each choice.
 
     Choice t * K + k is that of token t for its k-th best expert.
     """
@@ -51,9 +51,10 @@ def route(logits: Tensor, top_k: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def tiling_for(tokens: int, dtype: torch.dtype) -> tuple[Tiling, int]:
-    """The tile of tokens with its step along the depth, and the outputs of a program.
+    """Return the tiling of the tokens, and the number of outputs that one program computes.
 
-    Few tokens are bound by memory. They get narrow strips, so that even six experts occupy every processor.
+    A step of few tokens is memory-bound. It gets narrow strips, so that even six experts occupy every
+    multiprocessor.
     """
     depth = 256 // dtype.itemsize
     if tokens <= 64:

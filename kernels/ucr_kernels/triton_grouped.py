@@ -19,7 +19,7 @@ from ucr_kernels.triton_tiles import dot, within
 
 
 def grouped_linear(x: Tensor, weights: Tensor, ends: Tensor) -> Tensor:
-    """Rows [N, in] times their group's matrix of `weights` [E, out, in] -> [N, out].
+    """Multiply the rows of x [N, in] by their group's matrix in `weights` [E, out, in], giving [N, out].
 
     Group e ends before row `ends[e]`. The kernels trust `ends` [E] to ascend to N.
     """
@@ -57,7 +57,7 @@ def _tiling(dtype: torch.dtype) -> Tiling:
 
 
 def _multiply(x: Tensor, matrices: Tensor, ends: Tensor) -> Tensor:
-    """[N, depth] and [E, depth, outputs] -> [N, outputs]."""
+    """Multiply x [N, depth] by each group's matrix [E, depth, outputs], giving [N, outputs]."""
     (groups, depth, outputs), tiling = matrices.shape, _tiling(x.dtype)
     out = x.new_empty(len(x), outputs)
     most_tiles = len(x) // tiling.tile + groups  # each group may end in a short one

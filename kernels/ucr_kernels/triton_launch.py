@@ -38,9 +38,9 @@ class Tiling(NamedTuple):
 class Tilings(NamedTuple):
     ranges_forward: Tiling
     ranges_backward: Tiling
-    blocks_forward: Tiling  # for these two, a smaller block makes a smaller tile
+    blocks_forward: Tiling  # for these two, a smaller block size shrinks the tile
     blocks_backward: Tiling
-    step: Tiling  # and here, fewer tokens do
+    step: Tiling  # here, fewer tokens shrink it
 
 
 @cache
@@ -52,7 +52,7 @@ def gpu(device: torch.device) -> Gpu:
 
 
 def width(size: int) -> int:
-    """The side of a matrix product that holds `size` channels, keys or queries."""
+    """Return the padded side of a matmul that holds `size` channels, keys or queries."""
     return max(MIN_DOT, 1 << (size - 1).bit_length())
 
 
@@ -75,7 +75,7 @@ def tilings(dtype: torch.dtype, head_size: int, capability: int) -> Tilings:
 
 
 def for_short_ranges(usual: Tilings, keys: float) -> Tilings:
-    """Smaller tiles for a row whose queries have on average only so many keys in their ranges.
+    """Shrink the tiles for a sequence whose queries have on average only `keys` keys in their ranges.
 
     Large tiles load each key less often. But at the edges of its ranges a query visits about 1.7 times the
     tile's size in hidden keys, and these sizes keep that below a fifth of the keys that it reads.
@@ -93,7 +93,7 @@ def tilings_for(q: Tensor) -> Tilings:
 
 
 def launch(kernel: Any, grid: tuple[int, ...], *arguments: Any, **options: Any) -> None:
-    """Of `options`, a kernel gets Triton's own and the constants that it declares."""
+    """Launch a kernel, passing only Triton's own options and the constants that it declares."""
     options = {name: x for name, x in options.items() if name in (*kernel.arg_names, *COMPILER_OPTIONS)}
     run(kernel, grid, arguments, options | {"enable_fp_fusion": True})  # Triton is changing its default
 

@@ -12,11 +12,11 @@ from torch import Tensor
 from ucr_kernels.triton_launch import launch
 from ucr_kernels.triton_tiles import load, store
 
-ELEMENTS = 2048  # of a program, unless one vector has more
+ELEMENTS = 2048  # elements per program, unless one vector has more
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    """Over the last dimension. The weight applies after rounding."""
+    """Apply RMS norm over the last dimension. The weight is applied after rounding."""
     if x.shape[-1:] != weight.shape:
         raise ValueError(f"a weight {list(weight.shape)} cannot scale {list(x.shape)}")
     x, vectors = x.contiguous(), x.numel() // len(weight)
@@ -34,7 +34,7 @@ def rotate(
     *,
     is_offset: bool = False,
 ) -> Tensor:
-    """x [T, heads, D] * cos + x with its halves swapped * signed_sin, both [T, 1, D].
+    """Rotate x [T, heads, D] as x * cos + (x with its halves swapped) * signed_sin, both [T, 1, D].
 
     With `weights` [heads, D], each head first takes an RMS norm: that of `rms_norm` or, with `is_offset`,
     one that scales by 1 + weight before it rounds.

@@ -27,7 +27,7 @@ from ucr_kernels.triton_tiles import (
     store,
 )
 
-MAX_TOKENS = 4096  # of one prompt. A longer prefill repays the plans of the row kernels.
+MAX_TOKENS = 4096  # for one prompt; a longer prefill repays the planning that `triton_backend` does
 MAX_SPLITS = 32
 PROGRAMS = 4  # for each multiprocessor, to hide the latency of memory
 NOWHERE = tl.constexpr(2**30)  # past every row of a cache
@@ -35,7 +35,7 @@ SEARCHED = 128  # prompts at a time
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None) -> Tensor:
-    """As `cached_attention`."""
+    """Run `cached_attention` with the Triton kernels of a decode step."""
     tiling = tilings_for(q).step
     _check(q, k, v, step, layer)
     (tokens, heads, size), kv_heads, prompts = q.shape, k.shape[1], len(step.offsets) - 1
@@ -75,7 +75,7 @@ def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: B
 
 
 def _check(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int) -> None:
-    """The kernels follow raw addresses, so a mismatch would corrupt memory."""
+    """Check the shapes and strides, since the kernels use raw addresses and could corrupt memory."""
     if k.shape != v.shape or not len(q) == len(k) == len(step.rows) or q.shape[1] % k.shape[1]:
         shapes = [list(x.shape) for x in (q, k, v)]
         raise ValueError(

@@ -26,7 +26,7 @@ class Ranges:
 
     @cached_property
     def _host(self) -> np.ndarray:
-        """The bounds on the host, checked, with every empty range written as [0, 0)."""
+        """The validated bounds on the host, with every empty range written as [0, 0)."""
         bounds = self.bounds.cpu().numpy().astype(np.int64)
         filled = bounds[..., 0] < bounds[..., 1]
         if not filled.any(1).all():
@@ -41,7 +41,7 @@ class Ranges:
         return int(self._host.max(initial=0))
 
     def _plan(self, build: Callable[..., Plan], *options: Any) -> Plan:
-        """`build(bounds on the host, *options)`, computed once."""
+        """Return `build(bounds on the host, *options)`, which is computed only once."""
         key = (build, *options)
         if key not in self._plans:
             self._plans[key] = build(self._host, *options)

@@ -1,4 +1,4 @@
-"""Launches of `attention.cpp`."""
+"""The launchers of the kernels in `attention.cpp`."""
 
 import struct
 
@@ -17,7 +17,10 @@ _CALL = struct.Struct("27q")
 def attention(
     q: Tensor, k: Tensor, v: Tensor, ranges: Ranges, selection: Selection | None
 ) -> tuple[Tensor, Tensor]:
-    """For checked arguments: the output, and the log-sum-exp [Tq, H] in base 2 that a backward pass needs."""
+    """Return the output, and the base-2 log-sum-exp [Tq, H] for a backward pass.
+
+    The arguments must already have been checked.
+    """
     if k.stride() != v.stride() or k.stride(2) != 1:
         k, v = k.contiguous(), v.contiguous()
     blocks = None
@@ -58,7 +61,7 @@ def _attend(
     bounds: Tensor,
     blocks: Blocks | None,
 ) -> Tensor:
-    """With `rows`, k and v are first written there."""
+    """Launch the attention kernel. If `rows` is given, k and v are first written to those cache rows."""
     q, k, v = [x if x.stride(2) == 1 else x.contiguous() for x in (q, k, v)]
     out, starts, bias, top_k, block_size = q.new_empty(q.shape), None, None, 0, 0
     if blocks:

@@ -78,7 +78,7 @@ def compiled_for(architecture: str) -> ctypes.CDLL:
 
 
 def _kept(built: Path, folder: Path) -> Path:
-    """The library's place in the folder, or where it is if it cannot be written there."""
+    """Copy the built library into the cache folder and return its path, or the original's if that fails."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:

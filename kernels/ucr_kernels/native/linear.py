@@ -16,11 +16,11 @@ GROUP = 64  # inputs that share a scale in int8
 
 
 class Matrix:
-    """A packed copy of float32 weights [outputs, depth] that share their input, side by side.
+    """A packed copy of float32 weights [outputs, depth] that share their input, concatenated by outputs.
 
-    Weights that bfloat16 holds exactly, as in most checkpoints, are kept so: a product then reads
-    half the memory and gives the same float32 result. `int8` rounds the weights and the inputs, and does not.
-    Under `swiglu` there are two weights, and the result is silu(x @ first.T) * (x @ second.T).
+    Weights that bfloat16 holds exactly, as in most checkpoints, are stored in it: a matmul then reads half
+    the memory and gives the same float32 result. `int8` rounds the weights and the inputs, which changes the
+    result. Under `swiglu` there are two weights, and the result is silu(x @ first.T) * (x @ second.T).
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class Matrix:
         return self._panels.nbytes
 
     def __call__(self, x: Tensor) -> Tensor:
-        """[T, depth] -> [T, outputs]"""
+        """Multiply x [T, depth] by the weights, giving [T, outputs]."""
         rows = x.shape[0]
         x, out = checked(x, rows, self.depth), x.new_empty(rows, self.outputs)
         self._linear(self._fields, x.data_ptr(), rows, out.data_ptr(), torch.get_num_threads())
@@ -74,5 +74,5 @@ class Matrix:
 
 
 def _in_panels(rows: np.ndarray, width: int) -> np.ndarray:
-    """[N] -> [panels, width]. The last row fills the last panel, and its extra outputs are dropped."""
+    """Group rows [N] into [panels, width]. The last row pads the last panel, and its copies are dropped."""
     return np.pad(rows, (0, -len(rows) % width), mode="edge").reshape(-1, width)

@@ -1,4 +1,4 @@
-"""Launches of the kernels that keep no state. Each checks its shapes, since C++ takes them on trust."""
+"""The launchers of the stateless kernels. Each checks its shapes, since C++ takes them on trust."""
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ def applies(x: Tensor) -> bool:
 
 
 def checked(x: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """x, contiguous."""
+    """Check that x is a CPU tensor of this shape and dtype, and return it contiguous."""
     if x.shape != shape or x.dtype is not dtype or not x.is_cpu:
         raise ValueError(
             f"expected {dtype} {list(shape)} on the CPU, got {x.dtype} {list(x.shape)} on {x.device}"
@@ -29,7 +29,7 @@ def address(x: Tensor | None) -> int:
 
 
 def rms_norm(x: Tensor, weight: Tensor, eps: float) -> Tensor:
-    """Over the last dimension."""
+    """Apply RMS norm over the last dimension."""
     *rows, width = x.shape
     x, weight = checked(x, *rows, width), checked(weight, width)
     return _launch("rms_norm", [x, weight, torch.empty_like(x)], x.numel() // width, width, eps)
@@ -41,7 +41,7 @@ def gelu_tanh(x: Tensor) -> Tensor:
 
 
 def rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
-    """x [T, heads, D] * cos + x with its halves swapped * signed_sin, both [T, 1, D]."""
+    """Rotate x [T, heads, D] as x * cos + (x with its halves swapped) * signed_sin, both [T, 1, D]."""
     tokens, heads, size = x.shape
     if x.stride()[1:] != (size, 1) or not applies(x):
         x = checked(x, tokens, heads, size)
@@ -50,7 +50,7 @@ def rotate(x: Tensor, cos: Tensor, signed_sin: Tensor) -> Tensor:
 
 
 def experts(x: Tensor, chosen: Tensor, shares: Tensor, gate_up: Tensor, down: Tensor) -> Tensor:
-    """Tokens [T, C] -> the sum [T, C] of their `chosen` SwiGLU experts [T, K], weighted by `shares` [T, K].
+    """Return the sum [T, C] of each token's `chosen` SwiGLU experts [T, K], weighted by `shares` [T, K].
 
     `gate_up` is [E, 2 * size, C], and `down` is [E, C, size].
     """
@@ -89,6 +89,6 @@ def _indices(x: Tensor, largest: int, *shape: int) -> Tensor:
 
 
 def _launch(kernel: str, tensors: list[Tensor], *numbers: float) -> Tensor:
-    """The last tensor is the result."""
+    """Call a C++ kernel, and return the last tensor, which is its output."""
     getattr(library(), kernel)(*[x.data_ptr() for x in tensors], *numbers, torch.get_num_threads())
     return tensors[-1]
