@@ -1,1 +1,1 @@
-"""From a file to a Document, and to a folder of results."""
+"""Converting a file to a Document, and to a folder of results."""

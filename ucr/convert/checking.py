@@ -1,4 +1,4 @@
-"""The check of what the model wrote for a page."""
+"""Running the check on the model's output for a page, and rereading what it missed."""
 
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
@@ -29,7 +29,7 @@ def ocr_for(decoding: Decoding) -> Ocr | None:
 
 
 class PageCheck:
-    """It begins at once. The blocks of `entry` have their boxes on the upright page."""
+    """One page's check, which starts at once. The boxes of `entry` are on the upright page."""
 
     def __init__(self, entry: FinishedPage, survey: Survey, errands: Errands, *, has_forks: bool) -> None:
         assert survey.shelved
@@ -42,7 +42,7 @@ class PageCheck:
 
     @property
     def is_ready(self) -> bool:
-        """Whether `findings` need not wait."""
+        """Whether `findings` can return without waiting."""
         return self._judging.is_ready
 
     def findings(self) -> Waiting[Findings]:
@@ -51,7 +51,7 @@ class PageCheck:
         return self._found
 
     def result(self, read: Callable[[Image], PageTask], passes: int) -> PageTask:
-        """The model reads what is still missing, in so many passes at most, for as long as that helps."""
+        """Return the checked page, after up to `passes` rereads of missing regions, while they help."""
         found = yield from self.findings()
         for _ in range(passes):
             if not found.unread:
@@ -72,7 +72,7 @@ class PageCheck:
         return self._checked(found)
 
     def _checked(self, found: Findings) -> FinishedPage:
-        """With its boxes on the page as it was given."""
+        """Build the checked page, with its boxes rotated back to the page as it was given."""
         page, pose = self._entry.page, self.survey.pose
         if page.status == "truncated" and (found.doubts or not self._may_recover):
             status = "truncated"

@@ -1,4 +1,4 @@
-"""The model that a command is to read with: loaded here, or at a server."""
+"""The model that a command uses, which is either loaded here or at a server."""
 
 import logging
 from dataclasses import dataclass

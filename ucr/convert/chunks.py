@@ -1,4 +1,4 @@
-"""How a multi-page model goes through a document: in parts side by side, and each part chunk by chunk."""
+"""Plans a multi-page model's work: a document in parallel parts, and each part in successive chunks."""
 
 from collections.abc import Callable, Sequence
 from math import ceil
@@ -27,7 +27,10 @@ class Chunk(NamedTuple):
 
 
 class Planner:
-    """`upcoming` are always the next pages that the model reads whole, in their order."""
+    """Splits a document into parts and chunks, and builds each chunk's request.
+
+    The argument `upcoming` always holds, in order, the next pages that the model reads uncut.
+    """
 
     def __init__(self, model: Processor, decoding: Decoding, pages: int) -> None:
         self._model, self._decoding = model, decoding
@@ -45,7 +48,7 @@ class Planner:
         self._shared: dict[tuple[int, int], SharedImage] = {}  # until the second part takes them
 
     def lacking(self, upcoming: Sequence[Survey]) -> int:
-        """How many more pages to survey before the next chunk is planned."""
+        """Return how many more pages to survey before the next chunk can be planned."""
         if self.fitting(upcoming) < len(upcoming):
             return 0
         if not self._most_own:
@@ -53,7 +56,7 @@ class Planner:
         return min(max(self._most_own + self.looks_ahead - len(upcoming), 0), CHUNK_PAGES + 1)
 
     def plan(self, upcoming: list[Survey], stop: int) -> Chunk:
-        """The next chunk, which owns no page from the index `stop` on."""
+        """Return the next chunk, which owns no page from the index `stop` on."""
         pages = upcoming[: self._most_own + self.looks_ahead] if self._most_own else upcoming
         count = self._most_own or len(pages)
         if (fitting := self.fitting(pages)) < len(pages):
@@ -91,7 +94,10 @@ class Planner:
         )
 
     def _parts(self, pages: int) -> list[range]:
-        """They follow from the document and the options alone, since they decide what is written."""
+        """Split the pages into parts.
+
+        The split affects the output, so it depends only on the document and the options.
+        """
         length = self._decoding.part_pages
         if length is None:
             length = max(PART_PAGES, ceil(pages / MOST_PARTS)) if pages > SHORT_DOCUMENT else 0
@@ -112,7 +118,7 @@ class Planner:
         return self._shared.setdefault(key, SharedImage(page.upright))
 
     def fitting(self, pages: Sequence[Survey]) -> int:
-        """How many of these the context has room for, with their output. The first always counts."""
+        """Return how many of these pages fit the context with their output. The first always counts."""
         if self._decoding.chunk_pages == 0:
             return len(pages)
         model, config = self._model, self._model.config

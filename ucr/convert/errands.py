@@ -22,7 +22,10 @@ class Errand(Generic[T]):
         return self.future is None or self.future.done()
 
     def result(self) -> Waiting[T]:
-        """What fails in a worker is done again here, where a file that has since been moved is still open."""
+        """Wait for the result.
+
+        Work that fails in a worker is repeated here, where a file that has since been moved is still open.
+        """
         if self.future is None:
             return self.work()
         if not self.future.done():

@@ -1,4 +1,4 @@
-"""Converting documents into a folder: in one batch, with progress, and from where an earlier run stopped."""
+"""Converting documents into a folder in one batch, with progress, resuming an earlier run."""
 
 import hashlib
 import json
@@ -52,7 +52,10 @@ class Outcome:
 
 
 class Converter:
-    """`identity` is the model's. `style`, `boxes` and `crops` are for `write_document`."""
+    """Runs jobs on one engine.
+
+    `identity` is the model's; `style`, `boxes` and `crops` are as in `write_document`.
+    """
 
     def __init__(
         self,
@@ -72,7 +75,7 @@ class Converter:
         self.outcomes: list[Outcome] = []
 
     def run(self, jobs: Sequence[Job], pool: Executor | None = None) -> list[Outcome]:
-        """One that fails is reported, and the others go on. The `pool` gathers evidence, and checks pages."""
+        """Run the jobs, reporting any that fails and going on. `pool` gathers evidence and checks pages."""
         if not jobs:
             return []
         errands = Errands(pool if self.check or self.engine.decoding.draft == "ocr" else None)
@@ -85,7 +88,7 @@ class Converter:
         return self.outcomes
 
     def _tasks(self, job: Job, progress: "_Progress", errands: Errands, held: ExitStack) -> Iterator[Task]:
-        """`held` has the lock on the job's unfinished pages, until the job ends."""
+        """Yield a job's tasks. `held` keeps the lock on its unfinished pages until the job ends."""
         work = job.folder / f"{job.stem}.partial"
         try:
             images = job.open()
@@ -137,7 +140,7 @@ class Converter:
         yield from reading.tasks()
 
     def _key(self, images: Pages) -> str:
-        """Of all that decides what the model writes."""
+        """Return a hash of everything that decides the model's output for these pages."""
         model = self.engine.model
         config, dtype = (
             asdict(model.config),

@@ -29,13 +29,13 @@ class FinishedPage:
     unfinished: tuple[Block, ...] | None = None  # if it was read in pieces. It is not stored.
 
     def unfinished_blocks(self) -> tuple[Block, ...]:
-        """Those in which the model looped or was cut off."""
+        """Return the blocks in which the model looped or was cut off."""
         if self.unfinished is not None or self.page.status != "truncated":
             return self.unfinished or ()
         return self.page.blocks[-1 - looped_blocks(self.page.blocks[:-1]) :]
 
     def followed_by(self, other: "FinishedPage", rereads: int = 0) -> "FinishedPage":
-        """With the record of a further pass over the page. The blocks and the status stay."""
+        """Add the output and statistics of a further pass over the page, keeping the blocks and status."""
         page, tokens = self.page, int(self.stats.get("tokens", 0))
         forced = page.forced + tuple(replace(x, at=x.at + tokens) for x in other.page.forced)
         page = replace(page, raw=f"{page.raw}\n{other.page.raw}", forced=forced)
@@ -51,9 +51,10 @@ def total(parts: list[dict[str, float]]) -> dict[str, float]:
 
 
 class Journal:
-    """A file for each page, and one for the start of each unfinished part's current chunk. All are atomic.
+    """Stores a file for each finished page, and for the start of each unfinished part's current chunk.
 
-    The folder belongs to one input, model and set of options. What is damaged in it is read again.
+    All writes are atomic. The folder belongs to one input, model and set of options. A page whose file is
+    damaged is read again.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -65,7 +66,7 @@ class Journal:
         write_json(path, fields | {"stats": entry.stats, "script": entry.script})
 
     def entries(self) -> dict[int, FinishedPage]:
-        """By page number."""
+        """Load the finished pages, by page number."""
         found = []
         for path in sorted(self.folder.glob("page-*.json")):
             try:
@@ -78,13 +79,13 @@ class Journal:
         return {entry.page.number: entry for entry in found}
 
     def begin_chunk(self, part: range, start: int, carry: Carry | None) -> None:
-        """`start` is the index of its first page."""
+        """Record that a part's next chunk begins at the page index `start`, with this carry."""
         tensors = {"start": torch.tensor(start)} | (carry.to_tensors() if carry else {})
         with replace_file(self._chunk_file(part.start)) as partial:
             save_tensors(tensors, partial, format_version=str(FORMAT_VERSION))
 
     def chunk(self, part: range, device: torch.device) -> tuple[int, Carry | None] | None:
-        """The start of the chunk at which a part stood, and its rows."""
+        """Return the start of the chunk at which a part stopped, and its carry, if they were stored."""
         # In a journal of a document that was read as one part, the first file may be of any page.
         for path in filter(Path.exists, map(self._chunk_file, dict.fromkeys([part.start, 0]))):
             try:

@@ -1,4 +1,4 @@
-"""A multi-page model at a server, which hands no KV rows from one request to the next.
+"""Running a multi-page model at a server, which carries no KV-cache entries between requests.
 
 A model that marks cut paragraphs is shown the page before its own ones and the page after them. What it
 writes for those two is dropped. So every border is seen from both sides, and all requests are independent.
@@ -43,7 +43,10 @@ def _read(reading: "Reading", planner: Planner, indices: range) -> Task:
 
 
 def _read_between(reading: "Reading", planner: Planner, own: list[Survey]) -> Task:
-    """Pages that don't fit, or whose reply is not whole, are asked for again in halves, and at last alone."""
+    """Request pages with their neighbours.
+
+    If they don't fit or the reply is incomplete, request them again in halves, and finally one by one.
+    """
     before, after = list[Survey](), list[Survey]()
     if has_horizon(reading.model.config) and reading.decoding.reuse:
         before = yield from reading.first_whole(range(own[0].index)[::-1][:REACH])

@@ -1,4 +1,4 @@
-"""Parsing in memory. `jobs` does the same into a folder, and resumes."""
+"""Parsing documents in memory. `jobs` does the same into a folder, and can resume."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -31,12 +31,20 @@ def parse(
     decoding: Decoding | None = None,
     check: bool = True,
 ) -> Document:
-    """Parse one document. A page's `status` is `ok` if it is complete and agrees with what the page shows.
+    """Transcribe one document, and return its pages and blocks as a `Document`.
 
-    `path` is a PDF, an image or a folder of images; the bytes of such a file, or a file object; or a PIL
-    image, or a list of them. `model` is a folder, a hub id, or the result of `load_model` or `connect`.
-    `pages` count from 1, and `dpi` is the resolution at which a PDF is rendered: by default 144, or the
-    vendor's for a released checkpoint. Without `check`, the result is the model's output alone.
+    `path` is a PDF, an image or a folder of images; the bytes of such a file, or a binary file object; or a
+    PIL image, or a list of them. `model` is a folder, a hub id, or the result of `load_model` or `connect`.
+
+    `pages` selects page numbers, counted from 1, and `password` opens a locked PDF. `dpi` is the resolution
+    at which a PDF is rendered: by default 144, or the vendor's for a released checkpoint. `decoding` holds
+    the options of decoding.
+
+    With `check`, the output is compared with the page's ink, text layer and OCR, and repaired where they
+    disagree. A page's `status` is then `ok` only if it is complete and agrees with them. Without `check`, the
+    result is the model's output alone.
+
+    Raises `InputError` if the document or the model cannot be opened.
     """
     return parse_many([path], model, pages=pages, password=password, dpi=dpi, decoding=decoding, check=check)[
         0
@@ -53,7 +61,11 @@ def parse_many(
     decoding: Decoding | None = None,
     check: bool = True,
 ) -> list[Document]:
-    """Parse documents in one batch, each as `parse` would. All are checked before the model is loaded."""
+    """Transcribe several documents in one batch, and return a `Document` for each, in order.
+
+    Each of `documents` is anything that `parse` takes as `path`. The other arguments are as in `parse`, and
+    apply to every document. All documents are opened before the model is loaded, so a bad one fails early.
+    """
     if isinstance(documents, str | bytes | Path):
         raise InputError("parse_many takes a list of documents; for a single one, use parse")
     openers = []
@@ -109,7 +121,10 @@ class Reader:
     def as_completed(
         self, documents: Iterable[Pages], caps: Sequence[int] = ()
     ) -> Iterator[tuple[int, Reading]]:
-        """In one batch: each document's index and finished reading. `caps` are their `max_page_tokens`."""
+        """Decode documents in one batch, yielding each one's index and `Reading` as it finishes.
+
+        `caps` gives each document's `max_page_tokens`.
+        """
         engine, finished = self.engine, list[tuple[int, Reading]]()
 
         def on_change(index: int, reading: Reading) -> None:

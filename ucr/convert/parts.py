@@ -1,4 +1,4 @@
-"""One part of a document, read chunk by chunk. Each starts from the rows that the last handed on."""
+"""One part of a document, decoded in chunks that each start from the previous one's KV-cache entries."""
 
 import logging
 from collections import deque
@@ -23,7 +23,7 @@ REACH = 4  # pages beyond a border in which the neighbouring page is looked for,
 
 
 class Part:
-    """It takes nothing from the other parts, so the order in which they run changes nothing."""
+    """A run of pages that is independent of the other parts, so their order changes nothing."""
 
     def __init__(self, reading: "Reading", planner: Planner, indices: range, device: torch.device) -> None:
         self._reading, self._planner, self._indices, self._device = reading, planner, indices, device
@@ -53,7 +53,7 @@ class Part:
             reading.journal.end_part(indices)
 
     def _check_stored(self) -> Task:
-        """The pages that a run without the check has read need only that."""
+        """Check the pages that an earlier run decoded without the check."""
         reading = self._reading
         for index in [index for index in self._indices if index in reading.unchecked]:
             stored = reading.unchecked[index]
@@ -74,7 +74,10 @@ class Part:
             self._carry, self._lacks_lead_in = carry, False
 
     def _survey_next_chunk(self) -> Task:
-        """A page that must be cut is read here, alone, and the chunks pass over it."""
+        """Survey pages until the next chunk is full.
+
+        A page that must be cut into pieces is decoded here, alone, and the chunks skip it.
+        """
         reading, unsurveyed, upcoming = self._reading, self._unsurveyed, self._upcoming
         while count := min(self._planner.lacking(upcoming), len(unsurveyed)):
             for survey in (yield from reading.survey_pages([unsurveyed.popleft() for _ in range(count)])):
@@ -87,7 +90,7 @@ class Part:
                 upcoming += yield from reading.first_whole(after[:REACH])
 
     def _lead_in(self) -> Task:
-        """Read the page before the part, as a chunk of its own, and keep only the rows that it hands on.
+        """Decode the page before the part as a chunk of its own, and keep only its carry.
 
         The part's first page then sees the text that it may continue, as it would in one chain of chunks.
         """
@@ -102,7 +105,7 @@ class Part:
             self._lead_in_seconds = generation.pages[0].seconds
 
     def _read_chunk(self, chunk: Chunk) -> Task:
-        """Returns how many of its pages it got through."""
+        """Decode a chunk, and return how many of its pages were finished."""
         reading, entries = self._reading, self._reading.entries
         scripts = list(
             takewhile(bool, (entries[x.index].script if x.index in entries else [] for x in chunk.own))
@@ -122,6 +125,6 @@ class Part:
         return read
 
     def _request(self, chunk: Chunk, scripts: list[list[int]]) -> Request:
-        """The part lets go of the carried rows, so that they are freed once the cache has them."""
+        """Build a chunk's request, giving up the carry so that it is freed once the cache has it."""
         carry, self._carry = self._carry, None
         return self._planner.request(chunk, carry, scripts)

@@ -1,4 +1,4 @@
-"""One document as the engine's tasks. Every page that goes in comes out, with a status."""
+"""The conversion of one document as tasks for the engine. Every page comes out, with a status."""
 
 import logging
 from collections import deque
@@ -35,7 +35,10 @@ log = logging.getLogger(__name__)
 
 
 class Reading:
-    """`on_change` is called as it advances, and last when `is_done`. A failure is then in `error`."""
+    """The state of one document while it is converted.
+
+    `on_change` is called as it advances, and a last time when `is_done`. A failure is then in `error`.
+    """
 
     def __init__(
         self,
@@ -56,7 +59,7 @@ class Reading:
         # Now, so that a wrong folder of OCR models is an error and not an unreadable page.
         self._ocr = ocr_for(decoding) if check or decoding.draft == "ocr" else None
         self.entries: dict[int, FinishedPage] = {}
-        self.unchecked: dict[int, FinishedPage] = {}  # what a run without the check has read needs only that
+        self.unchecked: dict[int, FinishedPage] = {}  # pages that an earlier run decoded without the check
         for index, entry in stored.items():
             page = entry.page
             lacked_ocr = self._ocr is not None and page.evidence == ("ink",) and bool(page.raw)
@@ -69,7 +72,7 @@ class Reading:
         self.error: InputError | None = None
 
     def tasks(self) -> Iterator[Task]:
-        """A multi-page model has a task for each part. Any other reads each page by itself."""
+        """Return a task for each part if the model is multi-page, and otherwise one for each page."""
         unread = [index for index in range(len(self.images)) if index not in self.entries]
         model, decoding = self.model, self.decoding
         shares_nothing = model.separates_pages and decoding.chunk_pages in (None, 1) and not decoding.reuse
@@ -145,7 +148,7 @@ class Reading:
         return self._entry(survey.index, generation.pages[0], generation)
 
     def _check(self, survey: Survey, entry: FinishedPage) -> PageCheck | None:
-        """Begin a page's check. A page that is to have none is finished."""
+        """Begin a page's check, or record the page as finished if it is not to be checked."""
         if survey.shelved:
             return PageCheck(entry, survey, self._errands, has_forks=bool(self.model.config.decoder.forks))
         self._add(survey.index, entry)
@@ -159,7 +162,7 @@ class Reading:
         self._add(survey.index, (yield from check.result(partial(self._read_image, survey), passes)))
 
     def follow(self, generation: Generation, pages: Sequence[Survey]) -> Generator[Any, Any, list[PageCheck]]:
-        """Wait for a generation to end. Count its tokens, and take its pages as these ones as they finish.
+        """Wait for a generation to end, counting its tokens and recording its output for `pages`.
 
         Returns the checks that are still running, or need the model again.
         """
@@ -207,7 +210,7 @@ class Reading:
         self.entries[index] = replace(entry, script=[])
 
     def survey_pages(self, indices: Iterable[int]) -> Waiting[list[Survey]]:
-        """Those of these pages that the model is to read. The others get their entries."""
+        """Return surveys of the pages that need the model. Blank and unreadable ones are finished here."""
         found = []
         for index, errand in [(index, self._look_at(index)) for index in indices]:
             number = self.images.numbers[index]
@@ -224,7 +227,7 @@ class Reading:
         return found
 
     def first_whole(self, indices: range) -> Waiting[list[Survey]]:
-        """Of these pages of another part, the first that its chunks read, if there is one."""
+        """Return the first of these pages of another part that its chunks decode, in a list of 0 or 1."""
         for index in indices:
             with suppress(InputError):  # its own part reports it
                 if (survey := (yield from self._survey(index, self._look_at(index)))).is_whole:

@@ -1,4 +1,4 @@
-"""What is learnt from a page without the model. It needs no torch, so that other processes can do it."""
+"""Surveying a page before the model sees it. This needs no torch, so worker processes can do it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Sighting(NamedTuple):
 
 
 def look_at(source: PageSource, ocr: Ocr | None, draft: Draft, *, check: bool) -> Sighting:
-    """Raises InputError if the page cannot be rendered."""
+    """Find a page's size, draft text and evidence. Raises InputError if it cannot be rendered."""
     image = source.render()
     text = source.text() if draft in ("auto", "text") else ""
     if not check and draft != "ocr":
@@ -40,7 +40,7 @@ def look_at(source: PageSource, ocr: Ocr | None, draft: Draft, *, check: bool) -
 
 @dataclass(frozen=True)
 class Survey:
-    """A page that is being read. It holds no pixels, since a chunk may have many pages."""
+    """What is known of a page that is being converted. It holds no pixels, as a chunk may be long."""
 
     index: int  # in its document
     source: PageSource
@@ -48,7 +48,7 @@ class Survey:
     size: Size  # upright
     draft: str
     shelved: Shelved | None
-    pieces: list[Piece]  # that the model reads. A blank page has none.
+    pieces: list[Piece]  # the regions that the model reads; a blank page has none
 
     @classmethod
     def of(
@@ -59,7 +59,7 @@ class Survey:
         seen: Sighting,
         shown_scale: Callable[[Size], float],
     ) -> Self:
-        """`shown_scale` is the model's for a picture's size."""
+        """Build a page's survey. `shown_scale` gives the model's scale for an image of a given size."""
         survey = cls(index, source, ocr, *seen, pieces=[(0, 0, *seen.size)])
         if seen.shelved and seen.shelved.is_blank:
             return replace(survey, pieces=[])
