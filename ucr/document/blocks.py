@@ -22,37 +22,44 @@ _OPTIONAL = ("language", "source")  # keys that a stored block has only where th
 
 
 def to_pixels(box: Box, size: tuple[int, int]) -> tuple[float, float, float, float]:
-    """A box on a page image of this width and height."""
+    """Convert a box to pixels on a page image of this width and height."""
     x, y = size[0] / GRID, size[1] / GRID
     return box[0] * x, box[1] * y, box[2] * x, box[3] * y
 
 
 def to_grid(numbers: Sequence[float], size: tuple[float, float]) -> Box:
-    """The box around the points x, y, x, y, ... on an image of this size."""
+    """Return the box around the points x, y, x, y, ... on an image of this size."""
     xs, ys = ([min(max(round(n * GRID / size[axis]), 0), GRID) for n in numbers[axis::2]] for axis in (0, 1))
     return min(xs), min(ys), max(xs), max(ys)
 
 
 @dataclass(frozen=True)
 class Block:
-    """One region of a page. A table's text is HTML, an equation's LaTeX with its delimiters."""
+    """One region of a page, such as a paragraph, a title, a table or a figure.
+
+    `label` names its kind, such as `text`, `title`, `table`, `equation` or `image`. `text` is its content:
+    HTML for a table, and LaTeX with its delimiters for an equation. `box` is its left, top, right and bottom
+    in thousandths of the page, or None if the model gave none.
+    """
 
     label: str
     text: str = ""
     box: Box | None = None  # left, top, right, bottom, in thousandths of the page
     level: int | None = None  # depth of a title or list item, from 1
-    continues: bool = False  # goes on in a later block
-    appends: bool = False  # goes on from an earlier block
+    continues: bool = False  # the text continues in a later block
+    appends: bool = False  # the text continues from an earlier block
     merges: bool = False  # joins the block just before it on the page
-    language: str | None = None  # of code
+    language: str | None = None  # the programming language of a code block
     source: str | None = None  # if the check wrote or changed it: text_layer, ocr, crop or ink
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the block as it is stored in the parse JSON."""
         fields = asdict(self) | {"box": list(self.box) if self.box else None}
         return {key: value for key, value in fields.items() if value or key not in _OPTIONAL}
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        """Build a block from the result of `to_dict`. Raises `InputError` if it is malformed."""
         try:
             box = None
             if value.get("box") is not None:
@@ -88,24 +95,32 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Page:
-    number: int  # in its file, from 1
+    """One transcribed page: its blocks in reading order, the model's raw output, and a status.
+
+    `status` is `ok`, or says what went wrong: `truncated` (the model looped or reached a limit),
+    `empty_table` (it left a table empty), `doubtful` (the check still finds a disagreement with the page) or
+    `unreadable` (the page could not be rendered).
+    """
+
+    number: int  # its page number in the file, from 1
     blocks: tuple[Block, ...] = ()
     raw: str = ""  # what the model wrote, without the page marker
     status: str = "ok"
     forced: tuple[Forced, ...] = ()
 
-    # These are set by the check.
-    evidence: tuple[str, ...] = ()  # what it compared the blocks with: ink, and perhaps text_layer and ocr
-    turn: int = 0  # degrees anticlockwise by which it was turned for reading. Boxes are on the page as given.
-    removed: tuple[Block, ...] = ()  # those of the model's blocks that the page does not show
+    # The remaining fields are set by the check.
+    evidence: tuple[str, ...] = ()  # what the blocks were compared with: ink, and perhaps text_layer and ocr
+    turn: int = 0  # degrees anticlockwise that it was rotated for the model; boxes are on the page as given
+    removed: tuple[Block, ...] = ()  # the model's blocks that the page does not show
     doubts: tuple[Doubt, ...] = ()
 
     @property
     def is_written(self) -> bool:
-        """Whether the model wrote it, if only in part."""
+        """Whether the page could be rendered, so that it has a transcription, if only a partial one."""
         return self.status != "unreadable"
 
     def to_dict(self) -> dict[str, Any]:
+        """Return the page as it is stored in the parse JSON."""
         checked = {
             "evidence": list(self.evidence),
             "turn": self.turn,
@@ -123,6 +138,7 @@ class Page:
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        """Build a page from the result of `to_dict`."""
         blocks = tuple(map(Block.from_dict, value["blocks"]))
         forced = tuple(Forced(**token) for token in value.get("forced", ()))
         removed = tuple(map(Block.from_dict, value.get("removed", ())))

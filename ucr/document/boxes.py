@@ -1,4 +1,4 @@
-"""How boxes overlap and turn. A box is its left, top, right and bottom, in any unit."""
+"""The overlap and rotation of boxes. A box is its left, top, right and bottom, in any unit."""
 
 from collections.abc import Sequence
 
@@ -14,18 +14,18 @@ def shared_area(a: Sequence[float], b: Sequence[float]) -> float:
 
 
 def iou(a: Sequence[float], b: Sequence[float]) -> float:
-    """The intersection over the union."""
+    """Return the intersection over union of two boxes."""
     shared = shared_area(a, b)
     return shared / (area(a) + area(b) - shared) if shared else 0.0
 
 
 def share_inside(box: Sequence[float], other: Sequence[float]) -> float:
-    """The share of `box` that lies in `other`."""
+    """Return the fraction of `box` that lies in `other`."""
     return shared_area(box, other) / max(area(box), 1)
 
 
 def turn_box(box: Sequence[int], degrees: int) -> Box:
-    """Where a box, in thousandths of its page, lies once the page is turned anticlockwise.
+    """Return where a box, in thousandths of its page, lies once the page is rotated anticlockwise.
 
     `degrees` is a multiple of 90, and its negative turns the box back.
     """

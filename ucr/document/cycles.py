@@ -2,7 +2,7 @@
 
 
 def period_at(text: str, start: int, probe: int, longest: int) -> int:
-    """The distance, up to `longest`, at which the `probe` characters from `start` recur. 0 if they do not."""
+    """Return the distance, up to `longest`, at which the `probe` characters from `start` recur, or 0."""
     found = text.find(text[start : start + probe], start + 1, start + longest + probe)
     return max(found - start, 0)
 

@@ -17,18 +17,24 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Document:
+    """A transcribed document, as `parse` returns it: its pages, each with its blocks.
+
+    `stats` holds counts and timings of decoding, and `dialect` names the format in which the model wrote. Use
+    `to_markdown` for the text, `to_dict` for the JSON, and `save` to write both to files.
+    """
+
     pages: tuple[Page, ...]
     stats: dict[str, int | float] = field(default_factory=dict)
     dialect: str = "unlimited-2"
     job: str | None = None  # a fingerprint of the input, the model and the options that made it
     source: str | None = None  # the name of the input
-    source_sha256: str | None = None  # of the input's content
+    source_sha256: str | None = None  # the digest of the input's content
     # The JPEG files of its figures, by page and box, for `save`. They are no part of the parse JSON.
     crops: Mapping[tuple[int, Box], bytes] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def from_raw(cls, text: str, dialect: str = "unlimited-2") -> Self:
-        """Read a model's whole output. Pages are numbered from 1."""
+        """Parse `text`, a model's whole raw output in `dialect`. Pages are numbered from 1."""
         reader = get_dialect(dialect)
         bodies = enumerate(reader.split(text), start=1)
         pages = [Page(number, reader.parse_page(body), body) for number, body in bodies]
@@ -39,20 +45,26 @@ class Document:
         return get_dialect(dialect or self.dialect).write([page.blocks for page in self.pages])
 
     def to_markdown(self, style: str = "clean", *, figures: str = "") -> str:
-        """`clean` is for readers and `official` for benchmarks. Crops are linked in the folder `figures`."""
+        """Return the document as Markdown.
+
+        The `clean` style is for readers: it joins what page breaks cut, drops running headers and escapes the
+        text. The `official` style follows the model's released converter, for benchmarks. Links to figures
+        point into the folder `figures`.
+        """
         return write_markdown(self.pages, self.dialect, style, figures)
 
     def save(self, path: str | os.PathLike[str], style: str = "clean") -> Path:
         """Write the Markdown, the JSON and the figures as `ucr parse` does, and return the Markdown's path.
 
-        `path` is the Markdown's, or a folder, in which the files are named after the input.
+        `path` is the Markdown file, or a folder in which the files are named after the input. `style` is as
+        in `to_markdown`.
         """
         from ucr.document.results import save_document  # which builds on this class
 
         return save_document(self, path, style)
 
     def to_dict(self) -> dict[str, Any]:
-        """The parse JSON."""
+        """Return the document as the JSON object that `ucr parse` writes, the parse JSON."""
         return {
             "format_version": FORMAT_VERSION,
             "dialect": self.dialect,
@@ -66,6 +78,7 @@ class Document:
 
     @classmethod
     def from_dict(cls, value: Mapping[str, Any]) -> Self:
+        """Build a document from the parse JSON. Raises `InputError` if it is malformed or too new."""
         try:
             if value["format_version"] > FORMAT_VERSION:
                 raise InputError(
@@ -82,5 +95,5 @@ class Document:
 
 
 def figure_crops(document: Document, style: str = "clean") -> list[tuple[str, int, Box]]:
-    """The file name, page number and box of each figure that the Markdown links. No box is empty."""
+    """List the file name, page number and box of each figure that the Markdown links. No box is empty."""
     return list_crops(document.pages, document.dialect, style)

@@ -19,7 +19,7 @@ def colour_of(block: Block) -> str:
 
 
 def draw_blocks(page: Image.Image, blocks: Sequence[Block], doubts: Sequence[Doubt] = ()) -> Image.Image:
-    """A copy of the page with each block's box, its place in the reading order from 1, and its label.
+    """Return a copy of the page with each block's box, place in the reading order (from 1) and label.
 
     The places that are in doubt are shaded, and have their reason below them.
     """

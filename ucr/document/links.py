@@ -11,7 +11,7 @@ from ucr.document.markdown.words import is_between_sentences
 
 
 def complete_links(pages: Sequence[Page], dialect: str) -> tuple[Page, ...]:
-    """Past a page or column break, a marked block's rest `appends`. A mark at no break is dropped."""
+    """Set `appends` on the rest of each marked block past a page or column break, and drop other marks."""
     if not get_dialect(dialect).marks_first_half:
         return tuple(pages)
     furnished = label_furniture(upright(pages))

@@ -42,7 +42,7 @@ class Marker:
 
     @property
     def may_be_words(self) -> bool:
-        """An initial or a decimal number looks the same."""
+        """Whether it could instead be an initial or a decimal number, which look the same."""
         return (self.name.isupper() and self.form == ".") or (bool(self.parent) and self.name.isdecimal())
 
     @property
@@ -70,7 +70,10 @@ class Marker:
 
 
 def read_marker(text: str) -> Marker | None:
-    """The marker that `text` starts with. One that Markdown lacks stands after a bullet in a block's text."""
+    """Return the marker that `text` starts with, if any.
+
+    In a block's text, a marker that Markdown lacks stands after a bullet.
+    """
     if not (match := _MARKER.match(text.removeprefix("- "))):
         return None
     if match["parent"]:

@@ -4,7 +4,7 @@ DOLLARS, BRACKETS = ("$$", "$$"), ("\\[", "\\]")
 
 
 def unwrap(text: str, *delimiters: tuple[str, str]) -> str | None:
-    """The LaTeX of `text` if it is a single formula within one of the pairs of delimiters."""
+    """Return the LaTeX of `text` if it is a single formula within one of the pairs of delimiters."""
     for opening, closing in delimiters:
         inside = text[2:-2]
         if len(text) >= 4 and text == opening + inside + closing and closing not in inside:
@@ -13,6 +13,6 @@ def unwrap(text: str, *delimiters: tuple[str, str]) -> str | None:
 
 
 def bare(text: str) -> str:
-    """The LaTeX of an equation block, whichever dialect it came from."""
+    """Return the LaTeX of an equation block without its delimiters, whichever dialect it came from."""
     latex = unwrap(text, DOLLARS, BRACKETS)
     return text if latex is None else latex

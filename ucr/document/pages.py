@@ -31,7 +31,7 @@ Readable = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | Sequence[Im
 class Pages:
     """A lazy sequence of page images. Indexing renders a page, and raises InputError if it is damaged."""
 
-    name: str | None = None  # of its file or folder
+    name: str | None = None  # the name of its file or folder
 
     def __init__(
         self, numbers: list[int], sources: Sequence[PageSource], files: Sequence[Path] = (), dpi: int = 0
@@ -41,7 +41,7 @@ class Pages:
 
     @staticmethod
     def of(images: Sequence[Image.Image], texts: Sequence[str] | None = None) -> "Pages":
-        """Pages that are in memory already, perhaps with their text layers."""
+        """Wrap page images that are already in memory, optionally with their text layers."""
         sources = [
             PageSource(partial(getattr, image, "size"), partial(upright_rgb, image), partial(str, text))
             for image, text in zip(images, texts or [""] * len(images), strict=True)
@@ -61,15 +61,15 @@ class Pages:
         return (self[index] for index in range(len(self)))
 
     def turned(self, index: int, turn: int) -> Image.Image:
-        """A page, turned anticlockwise by a multiple of 90 degrees."""
+        """Render a page rotated anticlockwise by a multiple of 90 degrees."""
         return self.source(index).turned(turn)
 
     def text(self, index: int) -> str:
-        """A PDF page's text layer as running text, which may be wrong or empty."""
+        """Return a PDF page's text layer as running text, which may be wrong or empty."""
         return self.source(index).text()
 
     def layer(self, index: int) -> TextLayer | None:
-        """The same with positions, fonts and form fields, if the page has any."""
+        """Return a page's text layer with positions, fonts and form fields, if it has any."""
         return self.source(index).layer()
 
     def render_at(self, dpi: int, password: str | None = None) -> None:
@@ -79,11 +79,11 @@ class Pages:
             _chosen(self, self.numbers, self.name or "the document")
 
     def digest(self) -> str:
-        """SHA-256 of all that decides the pixels."""
+        """Return a SHA-256 of all that decides the pixels."""
         return hashlib.sha256(json.dumps([self.numbers, self._dpi, self._contents]).encode()).hexdigest()
 
     def content_digest(self) -> str:
-        """SHA-256 of the whole document, whichever pages are chosen and however they are rendered."""
+        """Return a SHA-256 of the whole document, whichever pages are chosen and at any resolution."""
         return hashlib.sha256(json.dumps(self._contents).encode()).hexdigest()
 
     @cached_property
@@ -98,7 +98,14 @@ class Pages:
 def read_pages(
     path: Readable, *, pages: Sequence[int] | None = None, password: str | None = None, dpi: int = DPI
 ) -> Pages:
-    """Open and check a document now, and render later. `pages` counts from 1; `dpi` applies to PDFs only."""
+    """Open a document as a lazy sequence of RGB page images, each rendered when it is indexed.
+
+    `path` is a PDF, an image or a folder of images; the bytes of such a file, or a binary file object; or a
+    PIL image, or a list of them. `pages` selects page numbers, counted from 1. `password` opens a locked PDF,
+    and `dpi` is the resolution at which a PDF is rendered.
+
+    Raises `InputError` at once if the document cannot be opened, or if a page is missing or too large.
+    """
     if dpi < 1:
         raise InputError(f"dpi must be positive, not {dpi}")
     if isinstance(path, str | os.PathLike):
@@ -132,7 +139,7 @@ def _read_path(path: Path, pages: Sequence[int] | None, password: str | None, dp
 
 
 def _read_stream(stream: Any, pages: Sequence[int] | None, password: str | None, dpi: int) -> Pages:
-    """Through a private temporary file, which lasts as long as the pages do."""
+    """Read a stream through a private temporary file, which lasts as long as the pages do."""
     folder = TemporaryDirectory(ignore_cleanup_errors=True)
     path = Path(folder.name, "document")
     try:
@@ -164,7 +171,7 @@ def _chosen(whole: Pages, pages: Sequence[int] | None, name: str) -> Pages:
 
 
 def parse_page_ranges(text: str) -> list[int]:
-    """The page numbers in a text such as "3,5-9", in order and each once."""
+    """Parse a text such as "3,5-9" into page numbers, in order and each once."""
     ranges = []
     for part in text.split(","):
         match = re.fullmatch(r"\s*(\d{1,18})\s*(?:[-–]\s*(\d{1,18})\s*)?", part)

@@ -12,7 +12,7 @@ _MARKERS = {"unlimited-2": "<FORK>", "unlimited-1": "<|/det|>", "hpd": "<CHILD>"
 
 
 def list_raw(path: Path) -> list[Path]:
-    """The file itself, or the `.txt` files of a folder."""
+    """Return the file itself, or the `.txt` files of a folder."""
     if not path.is_dir():
         return [path]
     if files := sorted(path.glob("[!.]*.[tT][xX][tT]")):
@@ -21,7 +21,7 @@ def list_raw(path: Path) -> list[Path]:
 
 
 def read_raw(path: Path, dialect: str | None = None) -> Document:
-    """By default the dialect is the one whose markers the text has."""
+    """Parse a file of raw output, by default in the dialect whose markers it has."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:

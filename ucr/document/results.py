@@ -31,7 +31,7 @@ _MAX_JPEG_SIDE = 65_500
 
 
 def output_stems(inputs: Sequence[Path]) -> list[str]:
-    """Each input's stem, with a number after it where an earlier input has the same."""
+    """Return each input's stem, with a number after it where an earlier input has the same."""
     names = [path.resolve().name if path.is_dir() else path.stem for path in inputs]
     # Compared without case or Unicode form, as some file systems do.
     keys = [normalize("NFC", name).casefold() for name in names]
@@ -52,7 +52,7 @@ def result_files(folder: Path, stem: str) -> Outputs:
 
 
 def read_result(folder: Path, stem: str) -> Document | None:
-    """The earlier result of this name, if there is one. Any other Markdown or JSON file there is refused."""
+    """Load the earlier result of this name, if any. Any other Markdown or JSON file there is an error."""
     parsed, markdown = folder / f"{stem}.json", folder / f"{stem}.md"
     if parsed.exists():
         with suppress(InputError):
@@ -152,7 +152,7 @@ def save_document(document: Document, path: str | os.PathLike[str], style: str) 
 
 
 def cut_crops(document: Document, images: Pages) -> dict[tuple[int, Box], bytes]:
-    """The JPEG file of each figure that either style links."""
+    """Return the JPEG bytes of each figure that either style links, by page number and box."""
     places = {(number, box) for style in STYLES for _, number, box in figure_crops(document, style)}
     return dict(_crops(sorted(places), images))
 
@@ -176,7 +176,10 @@ def _is_of_other_content(earlier: Document, new: Document) -> bool:
 
 
 def _with_known_markdown(folder: Path, stem: str, earlier: Document | None, origin: Origin | None) -> Outputs:
-    """Without a record, the JSON still shows whether the Markdown was edited, since it follows from it."""
+    """Return a result's files.
+
+    If it has no record, the Markdown's digests are derived from the JSON, to show whether it was edited.
+    """
     files = result_files(folder, stem)
     if earlier and not files.digests:
         folders = ("", f"{stem}_figures")

@@ -87,12 +87,12 @@ def _write_cell(cell: Cell) -> str:
 
 
 def join_rows(fragments: Sequence[Table]) -> list[Row]:
-    """The rows of a table that was cut into fragments, without the header that later ones repeat."""
+    """Join the rows of a table's fragments, without the header that later fragments repeat."""
     return fragments[0].rows + [row for rest in fragments[1:] for row in new_rows(fragments[0], rest)]
 
 
 def new_rows(first: Table, rest: Table) -> list[Row]:
-    """The rows of a later fragment, after those that repeat the first one's header."""
+    """Return the rows of a later fragment, after those that repeat the first one's header."""
     repeated = 0
     for header, row in zip(first.rows[:_MAX_HEADER_ROWS], rest.rows, strict=False):
         if _row_key(header) != _row_key(row):
@@ -106,7 +106,10 @@ def count_columns(html: str) -> int:
 
 
 def has_new_header(start: Table, rest: Table) -> bool:
-    """A model may mark any first row as a header, so one that holds a number is taken for data."""
+    """Whether `rest` starts with a different header.
+
+    A model may mark any first row as a header, so one that holds a number is taken for data.
+    """
     first, top = start.rows[0], rest.rows[0]
     marked = any(cell.header for cell in top.cells) and all(c.header or not c.html for c in top.cells)
     if _row_key(first) == _row_key(top) or not marked:
@@ -115,7 +118,7 @@ def has_new_header(start: Table, rest: Table) -> bool:
 
 
 def without_false_header(rest: Table) -> Table:
-    """A later fragment, with its first row as data if that is all marked as a header but holds numbers."""
+    """Turn a later fragment's first row into data, if it is marked as a header but holds numbers."""
     if not (rest.rows and _has_number(rest.rows[0])):
         return rest
     if not all(cell.header or not cell.html for cell in rest.rows[0].cells):

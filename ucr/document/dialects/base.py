@@ -29,7 +29,7 @@ class Dialect(ABC):
     mentions = any_of(())  # the markers that are text by their place alone
 
     def reserving(self, tokens: re.Pattern[str]) -> Self:
-        """A copy whose writer also quotes a tokenizer's special tokens."""
+        """Return a copy whose writer also quotes a tokenizer's special tokens."""
         writer = copy(self)
         writer.markers = (*self.markers, tokens)
         return writer
@@ -46,19 +46,19 @@ class Dialect(ABC):
 
     @abstractmethod
     def write_page(self, blocks: Sequence[Block]) -> str:
-        """A page's body, without a page marker: the training target."""
+        """Write a page's body as a training target, without a page marker."""
 
     @abstractmethod
     def _parse_page(self, body: str) -> tuple[Block, ...]:
-        """The blocks, whose text is still quoted."""
+        """Parse a page's body into blocks whose text is still quoted."""
 
     @abstractmethod
     def write(self, pages: Sequence[Sequence[Block]]) -> str:
-        """The output for several pages as the released model writes it, markers and newlines included."""
+        """Write several pages as the released model does, including markers and newlines."""
 
     @abstractmethod
     def split(self, raw: str) -> list[str]:
-        """The bodies of the pages in an output, blank ones included."""
+        """Split an output into the bodies of its pages, including blank ones."""
 
 
 def clamp(digits: str, highest: int) -> int:
@@ -67,6 +67,6 @@ def clamp(digits: str, highest: int) -> int:
 
 
 def read_box(numbers: Iterable[str], grid: int = GRID) -> Box:
-    """The box of four numbers that the model wrote on a grid of 0 to `grid`."""
+    """Convert four numbers that the model wrote on a grid of 0 to `grid` into a box."""
     left, top, right, bottom = (clamp(number, grid) * GRID // grid for number in numbers)
     return left, top, right, bottom

@@ -26,7 +26,7 @@ _CAPTIONED = FIGURES | {"table"}
 
 
 class DocTags(Dialect):
-    """Boxes are kept to a 500th of the page, and links between blocks not at all.
+    """The DocTags dialect. It keeps boxes to a 500th of the page, and no links between blocks.
 
     `<title>` is level 1 and `<section_header_level_N>` level N + 1. A list item's text starts with its
     Markdown marker. A caption that is nested in a figure or table becomes the block before or after it.
@@ -51,7 +51,7 @@ class DocTags(Dialect):
         return tuple(block for block, _ in read_blocks(read_tree(body.replace(END_OF_TEXT, ""))))
 
     def write_page(self, blocks: Sequence[Block]) -> str:
-        """Every list is an `<unordered_list>` whose items keep their numbers, as the model writes it."""
+        """Write a page. As the model does, write each list as `<unordered_list>`, keeping item numbers."""
         parts, depth = ["<doctag>"], 0
         for block, caption in _with_captions(blocks):
             level = (block.level or 1) if block.label == "list_item" else 0

@@ -1,4 +1,4 @@
-"""The blocks that a tree of DocTags elements stands for."""
+"""Converting a tree of DocTags elements into blocks."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -40,7 +40,7 @@ _BULLET = re.compile(r"\A[-·•▪●] ++")
 
 
 def read_blocks(element: Element, depth: int = 0) -> Iterator[Read]:
-    """`depth` is the number of lists that the element stands in."""
+    """Yield an element's blocks, each with its source. `depth` is the number of enclosing lists."""
     if element.tag in CONTAINERS and element.tag != "inline":
         yield from _read_container(element, depth + (element.tag in LISTS))
         return
@@ -71,14 +71,14 @@ def _precedes_cells(child: Element, parent: Element) -> bool:
 
 
 def _stands_apart(child: Element, parent: Element) -> bool:
-    """Whether it is a block of its own, and not a run of its parent's text or the content of a cell."""
+    """Whether `child` is a block of its own, and not a run of its parent's text or a cell's content."""
     if parent.tag in ("otsl", "inline"):
         return child.tag in (NOTES if parent.tag == "otsl" else FLOATS)
     return child.tag != "inline"
 
 
 def _content(element: Element, apart: Sequence[Element] = ()) -> str:
-    """Its text with its own tokens, and with the words of the elements in it but for those `apart`."""
+    """Return an element's text and tokens, with the words of its children except those `apart`."""
     skipped = {child.start for child in apart}
     pieces: list[str] = []
     after_element = False
@@ -96,7 +96,7 @@ def _content(element: Element, apart: Sequence[Element] = ()) -> str:
 
 
 def _words(element: Element) -> str:
-    """An element as a run of text. A table in a cell gives the words of its cells."""
+    """Flatten an element into a run of text. A table in a cell gives the words of its cells."""
     text = _NOT_TEXT.sub("", _content(element))
     if element.tag in FLOATS:
         text = " ".join(_PICTURE_CLASS.sub("", otsl.TOKEN.sub(" ", text)).split())
@@ -105,12 +105,12 @@ def _words(element: Element) -> str:
 
 
 def _ticked(tag: str, text: str) -> str:
-    """Where the model copied the box itself, that is the better witness."""
+    """Put a checkbox's symbol before its text, unless the model copied one itself, which is more reliable."""
     return f"{_CHECKBOXES[tag]} {text}".strip() if tag in _CHECKBOXES and text[:1] not in [*"☐☑☒"] else text
 
 
 def _box(element: Element) -> Box | None:
-    """Its own, or that of the inline group which holds its text."""
+    """Return an element's box, or that of the inline group which holds its text."""
     for part in element.parts:
         if isinstance(part, Element):
             if "inline" in (part.tag, element.tag) and (box := _box(part)):
@@ -157,7 +157,7 @@ def _read_element(element: Element, content: str, depth: int) -> Iterator[Block]
 
 def _read_container(container: Element, depth: int) -> list[Read]:
     read: list[Read] = []
-    items = []  # the indices of the container's own
+    items = []  # the indices of the container's own items
     for part in container.parts:
         if isinstance(part, str) and not part.strip():
             continue
@@ -194,7 +194,7 @@ def _marked(texts: Sequence[str], *, ordered: bool) -> Iterator[str]:
 
 
 def _pair_values(read: Sequence[Read]) -> list[Read]:
-    """A key and the values that it links to become one paragraph, as in "Name: Ada"."""
+    """Join each key and the values that it links to into one paragraph, as in "Name: Ada"."""
     free = {
         element.tag.rpartition("_")[2]: index
         for index, (_, element) in enumerate(read)

@@ -59,7 +59,7 @@ def read_tree(body: str) -> Element:
 
 
 def _paired(tags: Sequence[re.Match[str]]) -> set[int]:
-    """The offsets of the opening tags that have an end tag."""
+    """Return the offsets of the opening tags that have an end tag."""
     opened: defaultdict[str, list[int]] = defaultdict(list)
     paired = set()
     for tag in tags:
@@ -98,7 +98,7 @@ def _is_markup(tag: re.Match[str], stack: Sequence[Element], paired: bool) -> bo
 
 
 def _holds(parent: Element, child: Element) -> bool:
-    """If it does not, the parent's end tag is missing."""
+    """Whether `parent` can contain `child`. If it cannot, the parent's end tag is missing."""
     if parent.tag in CONTAINERS:
         return parent.tag != "inline" or parent.paired or not child.located
     if parent.tag in (*FLOATS, "code"):

@@ -48,10 +48,11 @@ _NUMBER = re.compile(r"-?\d+")
 
 
 class Hpd(Dialect):
-    """`<BLOCK>text [114, 583, 368, 602]<CHILD>Text`. A block without content has no <CHILD>.
+    """HPD-Parsing's dialect, as in `<BLOCK>text [114, 583, 368, 602]<CHILD>Text`.
 
-    The rest is our extension, from Unlimited-OCR-2: <PAGE>, and in the header of a block that has them, a
-    prefix for a link, a level and a merge, as in `<BLOCK>append_title<LEVEL2> [1, 2, 3, 4]<MERGE><CHILD>`.
+    A block without content has no <CHILD>. The rest is our extension, from Unlimited-OCR-2: <PAGE>, and in
+    the header of a block that has them, a prefix for a link, a level and a merge, as in
+    `<BLOCK>append_title<LEVEL2> [1, 2, 3, 4]<MERGE><CHILD>`.
     """
 
     name = "hpd"
@@ -102,5 +103,5 @@ class Hpd(Dialect):
 
 
 def branches(text: str) -> list[str]:
-    """What `Hpd` wrote -> the layout branch, and then each child from its <CHILD> on."""
+    """Split what `Hpd` wrote into the layout branch, and then each child from its <CHILD> on."""
     return [_CONTENT.sub("<FORK>", text), *(child[0] for child in _CONTENT.finditer(text))]

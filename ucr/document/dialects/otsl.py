@@ -42,7 +42,7 @@ def to_html(otsl: str) -> str:
 
 
 def from_html(source: str, quoted: Callable[[str], str] = str) -> str:
-    """`quoted` is applied to the text of each cell."""
+    """Convert an HTML table to OTSL. `quoted` is applied to the text of each cell."""
     table = read_table(source)
     grid: list[dict[int, str]] = [{} for _ in table.rows]
     for top, row in enumerate(table.rows):

@@ -24,7 +24,7 @@ def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
 
 
 def mentions_of(markers: str) -> re.Pattern[str]:
-    """Finds the markers that stand in a sentence, for output whose tokens are not known.
+    """Build a pattern for markers that are mentioned in a sentence, for output whose tokens are unknown.
 
     A model writes a real one at the start of a line, or right after the text or marker before it.
     """

@@ -42,13 +42,13 @@ def link_prefix(block: Block) -> str:
 
 
 def split_link(name: str) -> tuple[str, str]:
-    """A header's name -> its link ("cross", "append" or "") and its label, in lower case."""
+    """Split a header's name into its link ("cross", "append" or "") and its label, in lower case."""
     link, _, label = name.lower().partition("_")
     return (link, label) if link in ("cross", "append") and label else ("", name.lower())
 
 
 def bracketed_text(block: Block) -> str:
-    """Its text, with an equation's dollars turned into brackets."""
+    """Return a block's text, with an equation's dollar delimiters turned into brackets."""
     latex = unwrap(block.text, DOLLARS) if block.label == "equation" else None
     return block.text if latex is None else f"\\[\n{latex}\n\\]"
 
@@ -78,7 +78,10 @@ class _Unlimited(Dialect):
 
 
 class Unlimited1(_Unlimited):
-    """`<|det|>title [118, 76, 705, 106]<|/det|>Text`. It has no levels and no links between blocks."""
+    """Unlimited-OCR's dialect, as in `<|det|>title [118, 76, 705, 106]<|/det|>Text`.
+
+    It has no levels and no links between blocks.
+    """
 
     name = "unlimited-1"
     _HEAD = re.compile(
@@ -110,7 +113,7 @@ class Unlimited1(_Unlimited):
 
 
 def _deepseek_block(label: str, text: str, box: Box | None) -> Block:
-    """DeepSeek-OCR writes Markdown inside its blocks: hashes before a title, <center> around a caption."""
+    """Build a block without the Markdown that DeepSeek-OCR writes in it: a title's hashes and <center>."""
     if not re.fullmatch("[a-z_]+", label):  # its plain OCR prompt puts the text itself there
         label, text = "text", label + text
     text = _CENTRE.sub("", text).strip()
@@ -122,7 +125,7 @@ def _deepseek_block(label: str, text: str, box: Box | None) -> Block:
 
 
 class Unlimited2(_Unlimited):
-    """`<BLOCK>title<LEVEL2>[114, 583, 368, 602]<FORK>Text`.
+    """Unlimited-OCR-2's dialect, as in `<BLOCK>title<LEVEL2>[114, 583, 368, 602]<FORK>Text`.
 
     A block has one prefix, so the middle of a chain is written `append_` and read back as `appends` alone.
     """
@@ -176,6 +179,6 @@ class Unlimited2(_Unlimited):
         return tuple(blocks)
 
     def _content(self, content: str) -> tuple[str, bool]:
-        """A block's text, and whether it ends in the <MERGE> that belongs to the next block."""
+        """Return a block's text, and whether it ends in the <MERGE> that belongs to the next block."""
         pieces = self._MERGE.split(content)
         return "".join(pieces).strip(), len(pieces) > 1 and not pieces[-1].strip()

@@ -32,7 +32,7 @@ def write_markdown(pages: Sequence[Page], dialect: str, style: str, figures: str
 
 
 def describe_clean(pages: Sequence[Page], dialect: str) -> dict[str, Any]:
-    """Which blocks the clean style joins and drops, each by its page's number and its index there."""
+    """List the blocks that the clean style joins and drops, each by its page number and index there."""
     structure, places = find_structure(pages, dialect), places_of(pages)
     named = [{"page": pages[page].number, "block": position} for page, position in places]
     return {

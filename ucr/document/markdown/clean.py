@@ -62,7 +62,7 @@ def _note(page: Page) -> str:
 
 
 def crop_box(block: Block) -> Box | None:
-    """The region to cut out of the page, if the block is shown as a picture."""
+    """Return the region to cut out of the page, if the block is shown as a picture."""
     box, pictured = block.box, block.label in FIGURES or (block.label in _UNREAD and not block.text)
     return box if pictured and box and box[0] < box[2] and box[1] < box[3] else None
 
@@ -76,7 +76,7 @@ class _Writer:
         self._titled = False
 
     def pieces(self, group: Group, around: Sequence[Group]) -> Iterator[Piece]:
-        """`around` holds the group and its neighbours."""
+        """Yield the Markdown pieces of a group. `around` holds the group and its neighbours."""
         for number, block in (self._blocks[member] for member in group.members):
             if box := crop_box(block):
                 yield Piece(image_link(self._figures, crop_name(number, box)))
@@ -108,7 +108,7 @@ class _Writer:
             yield from split_items(self._inline(text), signs=signs, first_only=not self._is_markdown)
 
     def _bullets(self, text: str, around: Sequence[Group]) -> str:
-        """The signs that are bullets at the start of its lines. One that stands alone has its own meaning."""
+        """Return the signs that count as bullets at the start of its lines. A lone sign may mean more."""
         if not self._is_markdown:  # the dialect has a label for list items, and the model did not use it
             return ""
         signs = [sign for group in around for sign in _SIGNED_LINE.findall(group.first.text)]

@@ -1,4 +1,4 @@
-"""A table that page breaks cut, put together again, with any row that was cut in two."""
+"""Rejoining a table that page breaks cut, including any row that was cut in two."""
 
 import re
 from collections.abc import Container, Sequence

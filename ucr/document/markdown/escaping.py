@@ -65,7 +65,10 @@ def escape_inline(text: str, *, brackets: bool) -> str:
 
 
 def _script_as_html(text: str) -> str:
-    """Few viewers typeset a formula that touches a word, as in km$^{2}$, or that stands inside HTML."""
+    """Write simple superscripts and subscripts as HTML.
+
+    Few viewers typeset a formula that touches a word, as in km$^{2}$, or that stands inside HTML.
+    """
     return _SCRIPT.sub(lambda m: f"<sup>{m[2]}</sup>" if m[1] == "^" else f"<sub>{m[2]}</sub>", text)
 
 
@@ -74,7 +77,7 @@ def _escape_prose(text: str) -> str:
 
 
 def escape_latex(latex: str) -> str:
-    """A viewer without maths reads a formula as Markdown. Spaces, which LaTeX ignores, make that harmless."""
+    """Add spaces, which LaTeX ignores, so that a formula is harmless if a viewer reads it as Markdown."""
     latex = _LINKING_MACRO.sub(r"\\backslash ", " ".join(latex.split()))
     return re.sub(r"<(?! )|\](?=[(:])", r"\g<0> ", latex)
 
@@ -87,7 +90,7 @@ def sanitise_cell(html: str) -> str:
 
 
 def _plain_dollars(html: str) -> str:
-    """HTML has no backslash escapes."""
+    """Remove the backslash from escaped dollar signs, since HTML has no backslash escapes."""
     parts, position = [], 0
     for match in find_formulas(html):
         if match.lastgroup == "escaped":

@@ -27,7 +27,7 @@ _ENDING = re.compile(r"(?:th|st|nd|rd|s)\b|[A-Z]")  # the $n$th, $k$NN
 
 
 def find_formulas(text: str, *, brackets: bool = True) -> Iterator[re.Match[str]]:
-    """Each formula and each escaped dollar sign. Without `brackets`, \\( \\) must hold evident LaTeX."""
+    r"""Yield each formula and escaped dollar sign. Without `brackets`, \( \) must hold evident LaTeX."""
     position = 0
     while match := MATHS.search(text, position):
         kind = match.lastgroup

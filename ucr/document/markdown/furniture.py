@@ -30,7 +30,7 @@ _NUMBER = re.compile(r"(?<!\d)\d{1,6}(?!\d)")
 
 
 def find_furniture(pages: Sequence[Page]) -> set[Place]:
-    """The blocks labelled as furniture that are a page number, or that another page or a title repeats.
+    """Find the header and footer blocks that are a page number, or that another page or a title repeats.
 
     A model gives the label to anything in the margin, and what stands there once is content.
     """
@@ -61,7 +61,7 @@ def _is_page_number(block: Block) -> bool:
 
 
 def _keys(text: str, page_number: int, *, numbered: bool) -> Iterator[tuple[str, int | None]]:
-    """Its words, and its words without a number that may be the page's, with that number's offset."""
+    """Yield a text's words, and its words without each possible page number, with that number's offset."""
 
     def words(text: str) -> str:
         return " ".join(re.findall(r"\d++|[^\W\d]++", text)) or text.strip()
@@ -109,7 +109,7 @@ def label_furniture(pages: Sequence[Page]) -> list[Page]:
 
 
 def _outermost(blocks: Sequence[Block]) -> Iterator[tuple[int, int]]:
-    """The position and top of each block in a page's first and last line, if that is apart from the rest."""
+    """Yield the position and top of each block in a page's first and last line, if that stands apart."""
     down = [(b.box[1], b.box[3], position, b.box[1]) for position, b in enumerate(blocks) if b.box]
     up = [(GRID - bottom, GRID - top, position, top) for top, bottom, position, _ in down]
     for spans in map(sorted, (down, up)):
@@ -120,7 +120,7 @@ def _outermost(blocks: Sequence[Block]) -> Iterator[tuple[int, int]]:
 
 
 def _wordings(block: Block, number: int) -> Iterator[str]:
-    """Its text, and its text with a number written as a distance from the page's."""
+    """Yield a block's text, and variants with a number written as its distance from the page number."""
     text = " ".join(block.text.casefold().split())
     if not 0 < len(text) <= _MAX_HEADER_LENGTH or block.continues or block.appends or block.merges:
         return

@@ -27,7 +27,10 @@ def places_of(pages: Sequence[Page]) -> list[Place]:
 def group_blocks(
     pages: Sequence[Page], *, join_titles: bool, links: Iterable[tuple[Place, Place]] = ()
 ) -> list[Group]:
-    """Follow the blocks' links and `links`. With `join_titles`, neighbours of one level are one title."""
+    """Group blocks by their own links and by `links`.
+
+    With `join_titles`, adjacent titles of one level become one.
+    """
     placed = [(index, block) for index, page in enumerate(pages) for block in page.blocks]
     parents = list(range(len(placed)))
 

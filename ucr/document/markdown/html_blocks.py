@@ -16,7 +16,7 @@ _LIST_TYPE = re.compile(r"""\btype=["']?([aAiI])\b""")
 
 
 def prose_blocks(text: str, label: str = "text", level: int | None = None) -> Iterator[Block]:
-    """A paragraph or heading, cut at its images."""
+    """Yield the blocks of a paragraph or heading, cut at its images."""
     for index, part in enumerate(text.split(IMAGE)):
         if index:
             yield Block("image")
@@ -25,7 +25,7 @@ def prose_blocks(text: str, label: str = "text", level: int | None = None) -> It
 
 
 def html_blocks(html: str) -> Iterator[Block]:
-    """Outermost tables, and the text around them."""
+    """Yield the blocks of some HTML: its outermost tables, and the text around them."""
     position = depth = 0
     for tag in _TABLE_TAG.finditer(html):
         if not tag[1] and not depth:
@@ -55,7 +55,7 @@ class _Counter:
 
 @dataclass
 class _Place:
-    """What the tags so far make of the next text."""
+    """The state of the open tags, which decides what kind of block the next text becomes."""
 
     lists: list[_Counter | None]  # the open lists; one with bullets has no counter
     marker: str = ""  # of a list item that has no text yet

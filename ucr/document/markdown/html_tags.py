@@ -33,7 +33,7 @@ class Tag(NamedTuple):
 
 
 def read_tag(text: str) -> Tag | None:
-    """None unless it is a comment, or an element that transcriptions use."""
+    """Parse a tag, or return None unless it is a comment or an element that transcriptions use."""
     if not (match := _TAG.fullmatch(text)):
         return None
     name = (match[2] or "").lower()
@@ -42,7 +42,7 @@ def read_tag(text: str) -> Tag | None:
 
 
 def tags_in(source: str) -> set[tuple[str, bool]]:
-    """The name of each tag, and whether it closes."""
+    """Return the name of each tag, and whether it is an end tag."""
     return {((match[2] or "").lower(), bool(match[1])) for match in _TAG.finditer(source)}
 
 
@@ -58,12 +58,12 @@ def opens_html(line: str, tags: set[tuple[str, bool]]) -> bool:
 
 
 def _opens_table(line: str) -> bool:
-    """A model that is cut off leaves its table open."""
+    """Whether a line opens a table. It needs no end tag, since a model that is cut off writes none."""
     return bool(re.match(r"<table[^<>]*+>\s*+(?:<|$)", line, re.I))
 
 
 def html_runs(html: str) -> list[Run]:
-    """The tags and the text of some HTML, with its entities resolved."""
+    """Split HTML into tags and text, with its entities resolved."""
     runs, position = [], 0
     for match in _TAG.finditer(html):
         runs += [Run("text", html[position : match.start()]), Run("tag", match[0])]
@@ -73,7 +73,7 @@ def html_runs(html: str) -> list[Run]:
 
 
 def resolve_entities(text: str) -> str:
-    """Only those with their semicolon, since `&copy=1` is part of an address."""
+    """Resolve only the entities that have their semicolon, since `&copy=1` is part of an address."""
     return _ENTITY.sub(lambda entity: unescape(entity[0]), text)
 
 

@@ -1,4 +1,4 @@
-"""What a model did not say, but its pages clearly show: furniture, and blocks that were cut in two."""
+"""Inferring structure that a model did not mark: running headers and footers, and blocks cut in two."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -48,7 +48,7 @@ def find_structure(pages: Sequence[Page], dialect: str) -> Structure:
 
 
 def upright(pages: Sequence[Page]) -> list[Page]:
-    """The pages with their boxes as they lay for reading, which all that is inferred from geometry needs."""
+    """Return the pages with their boxes rotated upright, which all inference from geometry needs."""
 
     def turned(page: Page) -> Page:
         blocks = (replace(block, box=block.box and turn_box(block.box, page.turn)) for block in page.blocks)
@@ -80,7 +80,10 @@ def _join_cut_items(pages: Sequence[Page]) -> tuple[list[Page], list[tuple[Place
 
 
 def _is_rest_of_item(start: Block, rest: Block, following: Block | None) -> bool:
-    """The items of many lists start in lower case and end without a stop, so that alone shows nothing."""
+    """Whether `rest` is the end of the list item `start`.
+
+    Lower case and a missing full stop alone show nothing, since the items of many lists have both.
+    """
     words = rest.text.partition(" ")[2]
     if not rest.text.startswith(_ADDED_MARKERS) or read_marker(words):
         return False
@@ -102,7 +105,7 @@ def _is_rest_of_item(start: Block, rest: Block, following: Block | None) -> bool
 
 
 def _count_on(blocks: list[Block], rest: int, number: int) -> None:
-    """The items that were counted on from the false item 1 at `rest` follow item `number` instead."""
+    """Renumber the items that follow the false item 1 at `rest`, so that they follow item `number`."""
     for count, at in enumerate(range(rest + 1, len(blocks)), start=1):
         marker, _, words = blocks[at].text.partition(" ")
         if blocks[at].label != "list_item" or marker != f"{count + 1}.":
@@ -117,7 +120,7 @@ def _cut_paragraphs(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
 
 
 def paragraph_breaks(pages: Sequence[Page], label: str = "text") -> Iterator[tuple[Place, Place]]:
-    """Each paragraph or list item that ends a page or a column, with the `label` that begins the next."""
+    """Yield each paragraph or list item that ends a page or column, with the `label` that begins the next."""
     last: Place | None = None  # the paragraph or list item that may go on
     for index, page in enumerate(pages):
         if last and not (last[0] == index - 1 and _follows(pages[index - 1], page)):
@@ -139,7 +142,7 @@ def _cut_tables(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
 
 
 def table_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
-    """Each table that ends a page, with one of the same shape that begins the next."""
+    """Yield each table that ends a page, with a table of the same shape that begins the next."""
     for index, (before, page) in enumerate(pairwise(pages)):
         if _follows(before, page) and (halves := cut_table(before.blocks, page.blocks)):
             yield (index, halves[0]), (index + 1, halves[1])
@@ -148,7 +151,7 @@ def table_breaks(pages: Sequence[Page]) -> Iterator[tuple[Place, Place]]:
 def cut_table(
     first: Sequence[Block], second: Sequence[Block], upright: bool = True
 ) -> tuple[int, int] | None:
-    """The positions of a table that ends one page and of one of the same shape that starts the next."""
+    """Return the positions of a table that ends one page and a like one that starts the next, if any."""
     ends, starts = ([i for i, b in enumerate(page) if b.label not in MARGINAL] for page in (first, second))
     if starts and (top := second[starts[0]]).label != "table" and CONTINUED.search(top.text[:120]):
         starts.pop(0)

@@ -1,4 +1,4 @@
-"""Slips of a model's that have one right reading: LaTeX that cannot be typeset, and debris of PDF text."""
+"""Repairing a model's unambiguous slips: LaTeX that cannot be typeset, and debris of PDF text."""
 
 import re
 import unicodedata
@@ -25,14 +25,14 @@ _LOOSE = re.compile(r"(?<=[^\s.,\\]) (?=,(?!\S)|\.(?: (?!\.)|$))")
 
 
 def mend_decimals(latex: str) -> str:
-    """0 . 2 5 is typeset as 0.25 is, but nobody could search for it."""
+    """Remove the spaces in a decimal. 0 . 2 5 is typeset as 0.25 is, but nobody could search for it."""
     return _DIGITS.sub(
         lambda match: match[0].replace(" ", "") if "." in (match["number"] or "") else match[0], latex
     )
 
 
 def mend_latex(latex: str) -> str:
-    """Display maths that can be typeset. Its number stays last, outside any environment that is added."""
+    """Repair display maths so that it can be typeset. Its number stays last, outside any environment."""
     latex = mend_decimals(latex)
     if (tag := _LAST_TAG.search(latex)) and latex.count("\\tag") == 1:
         return f"{_mend_groups(latex[: tag.start()].rstrip())} {tag[0].rstrip()}"
@@ -40,7 +40,7 @@ def mend_latex(latex: str) -> str:
 
 
 def _mend_groups(latex: str) -> str:
-    """The formula with its braces closed, no lone \\left or \\right, and its rows in an environment."""
+    r"""Close a formula's braces, drop a lone \left or \right, and put its rows in an environment."""
     opened: list[str] = []
     outer: set[str] = set()  # the tokens that stand in no group
     paired = True

@@ -20,7 +20,7 @@ _EQUATION_NUMBER = re.compile(r"\\quad\s*+\([^)]{0,200}+\)")
 
 
 def write_v1(pages: Sequence[Page], figures: str) -> str:
-    """The form of Unlimited-OCR's model card, or of DeepSeek-OCR's evaluation for a page in its markup."""
+    """Write the form of Unlimited-OCR's model card, or of DeepSeek-OCR's evaluation for its markup."""
     items = []
     for page in pages:
         content = _deepseek_content if REF in page.raw else _v1_content
@@ -32,7 +32,10 @@ def write_v1(pages: Sequence[Page], figures: str) -> str:
 
 
 def v1_links_figures(pages: Sequence[Page]) -> bool:
-    """The card's form is for one page, and has no figures. The benches of whole documents score them."""
+    """Whether figures are linked.
+
+    The model card's form is for one page and has none, but benchmarks of whole documents score them.
+    """
     return len(pages) > 1
 
 

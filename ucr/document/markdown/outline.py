@@ -32,7 +32,7 @@ def with_depths(groups: Sequence[Group]) -> list[Group]:
 
 
 def _nest_titles(blocks: Sequence[Block]) -> list[Block]:
-    """Section 1.2 goes under section 1, and "Definition 3" under the section that it stands in."""
+    """Nest titles, so that section 1.2 is under section 1, and "Definition 3" under its section."""
     sections = {i: b for i, b in enumerate(blocks) if b.label == "title" and b.level != 1}
     numbers = {i: match[1] for i, b in sections.items() if (match := _SECTION.match(b.text))}
     nested = list(blocks)
@@ -49,7 +49,7 @@ def _nest_titles(blocks: Sequence[Block]) -> list[Block]:
 
 
 def nest_items(blocks: Sequence[Block], pages: Sequence[int]) -> list[Block]:
-    """Items go under one another by their markers and their indent, unless the model nested them itself."""
+    """Nest list items by their markers and their indent, unless the model nested them itself."""
     nested = list(blocks)
     parents: list[_Item] = []  # the last item at each depth
     for index, (block, page) in enumerate(zip(blocks, pages, strict=True)):
@@ -71,13 +71,16 @@ def _indent(item: _Item, other: _Item) -> int | None:
 
 
 def _is_comparable(item: _Item, parents: Sequence[_Item]) -> bool:
-    """Whether it has their margin. Facing pages do not, so on a new page it must line up with one of them."""
+    """Whether an item shares its parents' margin.
+
+    Facing pages do not, so on a new page it must line up with one of them.
+    """
     reach = _INDENT.stop if item.page == parents[-1].page else _INDENT.start
     return any(indent is not None and abs(indent) < reach for indent in (_indent(item, x) for x in parents))
 
 
 def _depth(item: _Item, parents: Sequence[_Item]) -> int:
-    """How many of `parents` it stands under."""
+    """Return how many of `parents` the item is nested under."""
     if not parents:
         return 0
     marker = item.marker
@@ -108,5 +111,8 @@ def _depth(item: _Item, parents: Sequence[_Item]) -> int:
 
 
 def _restarts(marker: Marker, above: Marker) -> bool:
-    """Roman numerals set flush right differ by as much as an indent, so (i) under (ii) shows nothing."""
+    """Whether a marker starts a new list.
+
+    Roman numerals set flush right differ by as much as an indent, so (i) under (ii) shows nothing.
+    """
     return marker.is_first and (marker.name.lower() != "i" or marker.name == above.name)

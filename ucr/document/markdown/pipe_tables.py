@@ -16,7 +16,7 @@ _NORM = re.compile(r"\\\|[_^]")  # as in \|x\|_2, where the backslash is LaTeX's
 
 
 def line_at(state: StateBlock, number: int) -> str:
-    """A line without its indent, or the marks of the lists and quotations that it stands in."""
+    """Return a line without its indent, or the marks of the lists and quotations around it."""
     return state.src[state.bMarks[number] + state.tShift[number] : state.eMarks[number]]
 
 
@@ -48,7 +48,7 @@ def pipe_table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _cells(line: str, columns: int) -> list[str]:
-    """A bar in code or maths parts cells, unless the row then has too many."""
+    """Split a row into cells. A bar in code or maths separates cells, unless the row then has too many."""
     readings = [_split(line, bars) for bars in _BARS]
     cells = next((cells for cells in readings if len(cells) <= columns), readings[1])
     while len(cells) > columns and not cells[-1]:

@@ -51,7 +51,7 @@ def read_markdown(text: str) -> tuple[Block, ...]:
 
 
 def without_front_matter(text: str) -> str:
-    """A Markdown file without its YAML header. In the transcription of a page, the same lines are text."""
+    """Remove a Markdown file's YAML header. In the transcription of a page, the same lines are text."""
     text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     # YAML would take a heading for a comment.
     if (header := _FRONT_MATTER.match(text)) and not re.search(r"\n\n#+ .*\n\n", header[0]):
@@ -62,7 +62,7 @@ def without_front_matter(text: str) -> str:
 
 
 def unwrapped(answer: str) -> str:
-    """A model's Markdown without the code fence that chat models put around it, or olmOCR's header."""
+    """Remove olmOCR's header, and the code fence that chat models put around their Markdown."""
     answer = unquote(answer).replace("\r\n", "\n").strip()
     if fence := _ANSWER_FENCE.match(answer):
         answer = answer[fence.end() :].removesuffix("```").strip()
@@ -91,7 +91,7 @@ def _shown(tokens: Sequence[Token]) -> str:
 
 
 def _blocks(node: SyntaxTreeNode, depth: int) -> Iterator[Block]:
-    """`depth` is the number of lists that the node stands in."""
+    """Yield the blocks of a node. `depth` is the number of enclosing lists."""
     if node.type == "heading":
         yield from prose_blocks(node.children[0].content, "title", int(node.tag[1]))
     elif node.type == "paragraph":
@@ -155,6 +155,6 @@ def _list_item(node: SyntaxTreeNode, depth: int) -> list[Block]:
 
 
 def _opens_with_number(item: SyntaxTreeNode) -> bool:
-    """A date such as "2005. 12. 3." reads as lists in one another, all on one line."""
+    """Whether an item opens a list on the same line, as a date such as "2005. 12. 3." does."""
     inner = item.children[0]
     return inner.type == "ordered_list" and inner.map is not None and inner.map[:1] == (item.map or ())[:1]

@@ -20,7 +20,10 @@ _NESTED_TABLE = re.compile(r"</?(?:table|tr|t[dh])\b", re.I)
 
 
 def show(runs: Sequence[Run]) -> str:
-    """Superscripts and subscripts become maths, and other tags vanish or break the line."""
+    """Return the text that runs show.
+
+    Superscripts and subscripts become maths, and other tags vanish or break the line.
+    """
     shown = _without_tags(runs)
     text = "".join(run.text for run in shown)
     formulas = {run.text for run in shown if run.kind == "maths"}
@@ -31,12 +34,12 @@ def show(runs: Sequence[Run]) -> str:
 
 
 def show_html(runs: Sequence[Run]) -> str:
-    """HTML has no escapes, so its dollar signs stay as they are."""
+    """Return the text that runs of HTML show. HTML has no escapes, so dollar signs stay as they are."""
     return "".join(run.text for run in _without_tags(runs))
 
 
 def script(sign: str, runs: Iterable[Run]) -> Run:
-    """A superscript (^) or a subscript (_) as a formula."""
+    """Write a superscript (^) or a subscript (_) as a formula."""
     parts = (run.text.strip("$") if run.kind == "maths" else _as_latex(run.text) for run in runs)
     latex = " ".join("".join(parts).replace(IMAGE, "").split())
     return Run("maths", f"${sign}{{{latex}}}$" if latex else "")
@@ -74,17 +77,17 @@ def _strike(text: str) -> str:
 
 
 def tidy_lines(text: str) -> str:
-    """Without empty lines, and with single spaces."""
+    """Remove empty lines, and collapse runs of spaces."""
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
 
 
 def cell_of(text: str) -> str:
-    """The HTML of a cell that shows this text. An image in a cell has no words."""
+    """Return the HTML of a cell that shows this text. An image in a cell has no words."""
     return escape(tidy_lines(text.replace(IMAGE, " ")), quote=False).replace("\n", "<br>")
 
 
 def plain_html(table: Table) -> str:
-    """A table with only its rows, cells, spans and text: no styles, images or needless entities."""
+    """Write a table with only its rows, cells, spans and text: no styles, images or needless entities."""
     return write_table(
         [replace(cell, html=_plain_cell(cell.html)) for cell in row.cells] for row in table.rows
     )

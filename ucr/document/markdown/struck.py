@@ -21,7 +21,7 @@ def enclose_struck(text: str) -> str:
 
 
 def write_enclosed(text: str) -> str:
-    """As ~~, or as <s> where the neighbouring characters would keep Markdown from seeing the tildes."""
+    """Write each enclosed run between ~~, or in <s> where Markdown would not recognise the tildes."""
 
     def write(run: re.Match[str]) -> str:
         before, after = text[max(run.start() - 1, 0) : run.start()], text[run.end() : run.end() + 1]
@@ -40,7 +40,10 @@ def strike_html(html: str) -> str:
 
 
 def strike_block(block: Block) -> Block:
-    """For a style that escapes nothing. Code and LaTeX have no markup for it, and keep the marks."""
+    """Mark up a block's struck text, for a style that escapes nothing.
+
+    Code and LaTeX have no markup for it, and keep the marks.
+    """
     if STRUCK not in block.text or block.label in ("code", "equation"):
         return block
     is_table = block.label == "table"

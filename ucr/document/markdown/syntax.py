@@ -45,7 +45,11 @@ _IDENTIFIER = re.compile(r"[a-z][a-z\d_]*+|[A-Z][A-Z\d_]++")
 
 @cache
 def parser() -> MarkdownIt:
-    """Its own tokens are `equation`, `maths`, `note_mark`, and `footnote_reference` for a footnote's text."""
+    """Build the parser.
+
+    It adds the tokens `equation`, `maths`, `note_mark` and `footnote_reference`, which holds a footnote's
+    text.
+    """
     markdown = MarkdownIt("commonmark", {"maxNesting": 100}).enable(["table", "strikethrough"])
     # Targets are dropped, so none is unsafe, and an address that is shown must stay as it was written.
     markdown.validateLink = lambda url: True  # type: ignore[method-assign]
@@ -71,7 +75,7 @@ def parser() -> MarkdownIt:
 
 
 def _where(applies: Callable[[StateBlock, str], bool], rule: BlockRule) -> BlockRule:
-    """The rule, only for the lines of which `applies` holds."""
+    """Restrict a block rule to the lines for which `applies` holds."""
 
     def guarded(state: StateBlock, start: int, end: int, silent: bool) -> bool:
         return applies(state, line_at(state, start)) and rule(state, start, end, silent)
@@ -84,12 +88,12 @@ def _has_room(state: StateBlock, line: str) -> bool:
 
 
 def _is_fence(state: StateBlock, line: str) -> bool:
-    """A line such as `~~~ The End ~~~` is an ornament."""
+    """Whether a line may open a code fence. One such as `~~~ The End ~~~` is an ornament."""
     return not (line.startswith("~~~") and "~" in line.lstrip("~"))
 
 
 def _is_quotation(state: StateBlock, line: str) -> bool:
-    """`> 5 mg` is a comparison, and `>>> ` is Python's prompt."""
+    """Whether a line may open a quotation. `> 5 mg` is a comparison, and `>>> ` is Python's prompt."""
     return _has_room(state, line) and not _NOT_A_QUOTATION.match(line)
 
 
@@ -100,7 +104,7 @@ def _is_html(state: StateBlock, line: str) -> bool:
 
 
 def _is_definition(state: StateBlock, line: str) -> bool:
-    """Whether a link uses it. Otherwise `[1]: Smith` is a line of a bibliography."""
+    """Whether a line defines a link that is used. Otherwise `[1]: Smith` is a line of a bibliography."""
     if not (definition := _DEFINITION.match(line)):
         return False
     if "uses" not in state.env:
@@ -115,7 +119,7 @@ def _is_definition(state: StateBlock, line: str) -> bool:
 
 
 def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """What runs to its closing mark, whatever the lines between would mean in Markdown."""
+    """Parse display maths, a table or <pre> up to its closing mark, ignoring any Markdown inside."""
     first = line_at(state, start)
     marks = _ENCLOSED
     if environment := _ENVIRONMENT.match(first):
@@ -148,7 +152,7 @@ def _enclosed(state: StateBlock, start: int, end: int, silent: bool) -> bool:
 
 
 def _reads_as_maths(inside: str) -> bool:
-    """Escaped brackets around words, or around a number alone, are brackets."""
+    """Whether escaped brackets hold maths. Around words, or a number alone, they are plain brackets."""
     match = MATHS.fullmatch(f"${inside.strip()}$")
     return match is None or (is_formula(match) and not inside.isdecimal())
 
@@ -174,7 +178,7 @@ def _inline_maths(state: StateInline, silent: bool) -> bool:
 
 
 def _path_separator(state: StateInline, silent: bool) -> bool:
-    """A backslash in a Windows path is shown, though a sign may follow it as if it were escaped."""
+    """Keep a backslash in a Windows path, even where the sign after it would look escaped."""
     if state.src[state.pos] != "\\" or state.src.startswith("\\_", state.pos):
         return False
     paths = _WINDOWS_PATH.finditer(state.src, max(state.pos - _MAX_PATH, 0), state.pos + _MAX_PATH)
@@ -188,7 +192,10 @@ def _path_separator(state: StateInline, silent: bool) -> bool:
 
 
 def _note_mark(state: StateInline, silent: bool) -> bool:
-    """`[^1]`, whose note may be on another page. `[^a-z]` is a pattern, unless a note has that name."""
+    """Parse a footnote mark such as `[^1]`, whose note may be on another page.
+
+    `[^a-z]` is a pattern, unless a note has that name.
+    """
     if not (mark := _NOTE_MARK.match(state.src, state.pos, state.posMax)):
         return False
     if not (mark[1].isdecimal() or f":{mark[1]}" in state.env.get("footnotes", {}).get("refs", ())):
@@ -200,7 +207,7 @@ def _note_mark(state: StateInline, silent: bool) -> bool:
 
 
 def _link(state: StateInline, silent: bool) -> bool:
-    """`f[i](x)` and `[12](a)` are text: a link like them has an address as its target."""
+    """Parse a link, but leave `f[i](x)` and `[12](a)` as text, since their targets are no addresses."""
     link = _INLINE_LINK.match(state.src, state.pos, state.posMax)
     if link and not _ADDRESS.search(link[2]):
         before = state.src[max(state.pos - 1, 0) : state.pos]
@@ -210,7 +217,7 @@ def _link(state: StateInline, silent: bool) -> bool:
 
 
 def _autolink(state: StateInline, silent: bool) -> bool:
-    """CommonMark takes `<std::vector>` for an address too."""
+    """Parse an autolink only if it is an address. CommonMark would take `<std::vector>` for one too."""
     if not _AUTOLINK.match(state.src, state.pos):
         return False
     before = state.src[max(state.pos - 30, 0) : state.pos]
@@ -259,7 +266,10 @@ def _is_emphasis(mark: str, before: str, inside: str, after: str) -> bool:
 
 
 def _is_letter(character: str) -> bool:
-    """Chinese has no spaces, so there a mark that touches a word is no sign of anything."""
+    """Whether this is a letter or digit of a script with spaces.
+
+    In Chinese, a mark that touches a word is no sign of anything.
+    """
     return character.isalnum() and is_spaced(character)
 
 
@@ -268,5 +278,5 @@ def _is_operand(character: str) -> bool:
 
 
 def _is_quoting(code: str, after: str) -> bool:
-    """As in ``this'' and ``that'', where the backticks open quotations."""
+    """Whether a code span is really quotations that backticks open, as in ``this'' and ``that''."""
     return "'" in code and code[0] != " " and code[-1] in " (" and after[:1].isalnum()

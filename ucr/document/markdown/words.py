@@ -45,7 +45,10 @@ _PREFIX = re.compile(
 
 @lru_cache(maxsize=2**14)
 def is_spaced(*characters: str) -> bool:
-    """Chinese and Japanese put no space between words. Korean, though as wide, does."""
+    """Whether these characters' scripts put spaces between words.
+
+    Chinese and Japanese do not, but Korean does.
+    """
     return not any(unicodedata.east_asian_width(c) in "WF" and not "가" <= c <= "힣" for c in characters)
 
 
@@ -66,21 +69,21 @@ def runs_on(start: str, rest: str) -> bool:
 
 
 def stops_short(text: str) -> bool:
-    """Whether it ends in a broken word, or in a word that not even a list item or a cell ends with."""
+    """Whether text ends in a broken word, or in a word that not even a list item or a cell ends with."""
     word = text.rpartition(" ")[2]
     is_broken = word[-2:-1].isalpha() and word[-1] in "-\xad"
     return is_broken or (bool(_LEADING.fullmatch(word)) and word not in _JOINING)
 
 
 def compounds_in(texts: Iterable[str]) -> set[str]:
-    """How these texts spell: their words, and the pairs of words that have a hyphen, in lower case."""
+    """Return the words of these texts, and their hyphenated pairs of words, in lower case."""
     words = [word.split("-") for text in texts for word in _COMPOUND.findall(text.lower())]
     pairs = {"-".join(pair) for parts in words for pair in pairwise(parts)}
     return pairs | {part for parts in words for part in parts}
 
 
 def join_lines(texts: Sequence[str], compounds: Container[str] = ()) -> str:
-    """A hyphen at the end of a piece goes, unless it is the word's own or `compounds` spells it so."""
+    """Join pieces of text. A final hyphen is dropped, unless it is the word's own or in `compounds`."""
     parts = list(texts[:1])
     for start, rest in pairwise(texts):
         end, beginning = start.replace(STRUCK, ""), rest.replace(STRUCK, "")

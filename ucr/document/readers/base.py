@@ -50,18 +50,18 @@ class PageSource(NamedTuple):
     render: Callable[[], Image.Image]
     text: Callable[[], str] = str
     layer: Callable[[], TextLayer | None] = _no_layer
-    # Draws it turned anticlockwise by so many degrees, if that gives other pixels than turning the picture.
+    # Renders the page rotated anticlockwise by so many degrees, where that differs from rotating the image.
     render_turned: Callable[[int], Image.Image] | None = None
-    # Of a PDF: calls a function on PDFium's page, and gives its result, or None if the page is damaged.
+    # For a PDF: calls a function on PDFium's page and returns its result, or None if the page is damaged.
     inspect: Callable[[Callable[[Any], Any]], Any] | None = None
 
     def turned(self, turn: int) -> Image.Image:
-        """The page, turned anticlockwise by a multiple of 90 degrees."""
+        """Render the page rotated anticlockwise by a multiple of 90 degrees."""
         return self.render_turned(turn) if self.render_turned else self.render().rotate(turn, expand=True)
 
 
 class LimitError(InputError):
-    """Unlike damage, which costs one page, it refuses the document."""
+    """An input is over a limit. Unlike damage, which costs one page, this refuses the document."""
 
 
 def check_count(path: Path, pages: int, limit: int) -> None:

@@ -66,7 +66,7 @@ def read_image(path: Path) -> list[PageSource]:
 
 
 def image_suffixes() -> set[str]:
-    """The suffixes of the formats that can be read, in lower case."""
+    """Return the suffixes of the formats that can be read, in lower case."""
     return {suffix for suffix, name in Image.registered_extensions().items() if name in _FORMATS}
 
 
@@ -95,7 +95,7 @@ def list_images(folder: Path, *, with_pdfs: bool = False) -> list[Path]:
 
 
 def read_images(files: Sequence[Path]) -> list[PageSource]:
-    """A file that cannot be opened is one page, which fails when it is drawn."""
+    """Open image files as pages. A file that cannot be opened is one page, which fails when rendered."""
 
     def fail(message: str) -> NoReturn:
         raise InputError(message)
@@ -113,13 +113,13 @@ def read_images(files: Sequence[Path]) -> list[PageSource]:
 
 
 def natural_order(path: Path) -> tuple[list[int | str], str]:
-    """A key by which page2 sorts before page10."""
+    """Return a sort key by which page2 comes before page10."""
     parts = re.split(r"(\d+)", path.stem.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name
 
 
 class _Opener:
-    """A TIFF's frames are a linked list, so one stays open while its later frames are being read."""
+    """Opens frames of image files. A TIFF's frames are a linked list, so it stays open between them."""
 
     def __init__(self) -> None:
         self._open: tuple[Path, Image.Image] | None = None
@@ -127,7 +127,7 @@ class _Opener:
         weakref.finalize(self, self._files.close)
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
-        """Another process opens the files for itself."""
+        """Pickle without the open files, which another process opens for itself."""
         return _Opener, ()
 
     def pages(self, path: Path) -> list[_Frame]:
@@ -173,7 +173,7 @@ class _Opener:
 
 
 def _holds_image(path: Path) -> bool:
-    """For a file whose name does not say, such as scan.001."""
+    """Whether a file whose name does not say, such as scan.001, is an image."""
     try:
         return path.is_file() and bool(_Opener().pages(path))
     except InputError:

@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 # PDFium keeps every object that it has parsed, a scan's pixels too, until the document is closed.
 PAGES_PER_OPENING = 16
-# It marks a hyphen that it takes for a line break's with one of these.
+# PDFium marks a hyphen that it attributes to a line break with one of these.
 _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 
 
@@ -49,7 +49,7 @@ def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
 
 
 def read_text_lines(path: Path) -> list[list[str]]:
-    """The lines of each page's text layer, in the file's order. A word that is broken keeps its hyphen."""
+    """Return the lines of each page's text layer, in the file's order. A broken word keeps its hyphen."""
     pdf = _Pdf(path, None, 1)
     check_count(path, len(pdf), MAX_PAGES)
     pages = (_LINE_BREAK.sub(r"-\n\1", pdf.raw_text(index)) for index in range(len(pdf)))
@@ -62,7 +62,7 @@ class _Pdf:
         self._version, self._loaded = self._on_disk(), 0
 
     def __getstate__(self) -> dict[str, Any]:
-        """Another process opens the file for itself."""
+        """Pickle without the open document, which another process opens for itself."""
         return {name: value for name, value in vars(self).items() if name != "_document"}
 
     @cached_property

@@ -36,7 +36,7 @@ class _Style(NamedTuple):
 
 
 def read_layer(page: pdfium.PdfPage, scale: float) -> TextLayer | None:
-    """It switches the text off in this copy of the page, which must not be drawn afterwards."""
+    """Read a page's text layer. This hides the text in `page`, which must not be rendered afterwards."""
     to_pixels = _transform(page, scale)
     with closing(page.get_textpage()) as text:
         glyphs = list(_glyphs(text, to_pixels)) if text.count_chars() <= MAX_GLYPHS else []
@@ -55,7 +55,7 @@ def read_layer(page: pdfium.PdfPage, scale: float) -> TextLayer | None:
 
 
 def _transform(page: pdfium.PdfPage, scale: float) -> ToPixels:
-    """From the page's own coordinates, through its crop box and its rotation flag."""
+    """Return the map from page coordinates to pixels, through the crop box and the rotation flag."""
     fine, span = 16, 1000  # PDFium answers in whole pixels, so it is asked about a finer picture
     width, height = (fine * ceil(side * scale) for side in page.get_size())
     convert = pdfium.PdfPosConv(page, (0, 0, width, height, 0)).to_bitmap
@@ -102,7 +102,10 @@ def _glyphs(text: pdfium.PdfTextPage, to_pixels: ToPixels) -> Iterator[Glyph]:
 
 
 def _unmapped(glyph: Glyph) -> str:
-    """TeX's bitmap fonts do not say what their codes mean. A few are known, if the shape bears them out."""
+    """Guess a glyph that has no Unicode value.
+
+    TeX's bitmap fonts do not say what their codes mean, but a few are known, if the shape bears them out.
+    """
     top, bottom = ((glyph.origin[1] - glyph.box[edge]) / max(glyph.size, 1) for edge in (1, 3))
     if glyph.font.startswith(_UNNAMED) and bottom > -0.05:
         if top > 0.62 and bottom < 0.05:
@@ -115,7 +118,7 @@ def _unmapped(glyph: Glyph) -> str:
 def _style(
     text: pdfium.PdfTextPage, index: int, item: Any, to_pixels: ToPixels, unnamed: dict[int, str]
 ) -> _Style | None:
-    """None for text that is not painted, as a scan's hidden layer is not."""
+    """Return a text object's size, angle and font, or None if it is invisible, like a scan's OCR layer."""
     if raw.FPDFTextObj_GetTextRenderMode(item) in _UNPAINTED:
         return None
     matrix, name = raw.FS_MATRIX(), ctypes.create_string_buffer(256)

@@ -16,7 +16,7 @@ _LIGHT_INK = 2.5  # how many times more contrast it has on black than on white
 
 
 def upright_rgb(image: Image.Image, stretch: Stretch | None = None) -> Image.Image:
-    """`stretch` is for a caller that took `stretch_of` before the image was decoded."""
+    """Convert an image to upright RGB. Pass `stretch` if `stretch_of` was called before decoding."""
     across, down = stretch or stretch_of(image)
     # Both of these are lost in decoding.
     inverted = getattr(image, "tag_v2", {}).get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO
@@ -33,7 +33,7 @@ def upright_rgb(image: Image.Image, stretch: Stretch | None = None) -> Image.Ima
 
 
 def stretch_of(image: Image.Image) -> Stretch:
-    """What makes the pixels square, where a file has two resolutions, as a fax does."""
+    """Return the factors that make the pixels square, where a file has two resolutions, as a fax does."""
     resolution: Any
     if image.format == "TIFF":  # its `info` may still hold an earlier frame's
         resolution = [image.getexif().get(tag) for tag in (_TAG.XResolution, _TAG.YResolution)]
@@ -54,7 +54,10 @@ def stretch_of(image: Image.Image) -> Stretch:
 
 
 def _to_8_bits(image: Image.Image, inverted: bool) -> Image.Image:
-    """Pillow's own conversion clips at 255, and it heeds WhiteIsZero only up to 8 bits."""
+    """Scale deep grey to 8 bits.
+
+    Pillow's own conversion clips at 255, and heeds WhiteIsZero only up to 8 bits.
+    """
     values = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(min=0)
     peak = float(values.max())
     white = next((limit for limit in _WHITES if peak <= limit), peak)
@@ -69,14 +72,14 @@ def _has_16_bits(image: Image.Image) -> bool:
 
 
 def _brightened(image: Image.Image) -> Image.Image:
-    """Of 16-bit colour Pillow keeps the high byte, which data of 10 to 14 bits leaves almost black."""
+    """Brighten 16-bit colour. Pillow keeps its high byte, which leaves data of 10 to 14 bits almost black."""
     peak = int(np.asarray(image).max())
     white = next(limit >> 8 for limit in _WHITES if max(peak, 1) <= limit >> 8)
     return image.point(lambda value: min(value * 255 // white, 255))
 
 
 def _flattened(image: Image.Image) -> Image.Image:
-    """On white. Light ink was made for a dark ground, so it is put on black and inverted."""
+    """Flatten transparency onto white. Light ink, made for a dark ground, is put on black and inverted."""
 
     def on(colour: str) -> Image.Image:
         return Image.alpha_composite(Image.new("RGBA", image.size, colour), image).convert("RGB")
@@ -90,7 +93,7 @@ def _flattened(image: Image.Image) -> Image.Image:
 
 
 def _contrast(image: Image.Image) -> float:
-    """The sum of the differences between neighbouring pixels."""
+    """Return the sum of the differences between neighbouring pixels."""
     grey = image.convert("L")
     shifted = (ImageChops.offset(grey, *step) for step in ((1, 0), (0, 1)))
     return sum(ImageStat.Stat(ImageChops.difference(grey, other)).sum[0] for other in shifted)
