@@ -15,7 +15,7 @@ LENGTH_BYTES = 4  # that Parquet's plain encoding puts before each value
 
 @dataclass(frozen=True)
 class Part:
-    """It holds no open file, so processes that are forked or spawned can share it."""
+    """One file of a data set's pages. It holds no open file, so worker processes can share it."""
 
     path: Path
     rows: int
@@ -25,7 +25,7 @@ class Part:
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """[groups + 1] The first row of each row group, and the number of rows."""
+        """The first row of each row group, followed by the number of rows [groups + 1]."""
         footer = _footer(self)
         return np.cumsum([0, *(footer.row_group(group).num_rows for group in range(footer.num_row_groups))])
 

@@ -19,7 +19,7 @@ from ucr.errors import InputError
 
 @dataclass(frozen=True)
 class LabelledPage:
-    """A page of a data set. `page["blocks"]` is the same as `page.blocks`."""
+    """A page of a data set, with its image and labels. `page["blocks"]` is the same as `page.blocks`."""
 
     blocks: tuple[Block, ...]
     document: str
@@ -47,9 +47,11 @@ class LabelledPage:
 
 
 def read_dataset(source: str | Path) -> Iterator[LabelledPage]:
-    """Yield each page of the data set in a folder or on the hub, in its stored order.
+    """Yield each page of a data set, in its stored order.
 
-    It reads sets of any version, and follows a joined or curated set's references to other sets.
+    `source` is the data set's folder, or a hub id with an optional `@revision`. Each page has an `image`, its
+    labels as `blocks`, and its `document`, `number`, `tags` and `split`. Sets of any version are read, and a
+    joined or curated set's references to other sets are followed.
     """
     pages = open_dataset(locate_dataset(source)).pages
     return (_labelled(pages, page) for page in range(len(pages)))

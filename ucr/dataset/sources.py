@@ -14,7 +14,7 @@ OUR_FOLDERS = ("data", "outputs")  # where the docs and the defaults put data se
 
 
 def locate_dataset(source: str | Path) -> Path:
-    """The folder of a data set, downloaded first if `source` is a hub id that is not whole in the cache."""
+    """Return a data set's folder, downloading it first if `source` is a hub id that is not fully cached."""
     refuse_url(path := Path(source).expanduser())
     if path.exists() or not _is_hub_id(path):
         return path
@@ -36,7 +36,7 @@ def locate_dataset(source: str | Path) -> Path:
 
 
 def refuse_url(path: Path) -> None:
-    """As a path, `s3://bucket` would be a local folder named `s3:`."""
+    """Raise InputError for a URL, since as a path `s3://bucket` would be a local folder named `s3:`."""
     if (url := re.fullmatch(r"([a-z][a-z0-9+]+):/(.*)", path.as_posix())) and not path.exists():
         raise InputError(
             f"{url[1]}://{url[2]}: data sets are read, joined, curated and packed in folders, not at URLs; "
@@ -45,7 +45,7 @@ def refuse_url(path: Path) -> None:
 
 
 def _is_hub_id(path: Path) -> bool:
-    """A mistyped folder must not be sent to the hub."""
+    """Whether a path looks like a hub id, and not like a mistyped folder that must not be sent there."""
     parent = Path(repository_of(path.as_posix())).parent
     return bool(HUB_ID.fullmatch(path.as_posix())) and not parent.is_dir() and parent.name not in OUR_FOLDERS
 

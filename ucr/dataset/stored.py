@@ -31,7 +31,7 @@ from ucr.store.files import read_json
 
 @dataclass(frozen=True)
 class SampleList:
-    """A sample is a list of pages, by their rows in the index."""
+    """A list of samples, each of which is a list of pages by their rows in the index."""
 
     pages: np.ndarray  # of all samples, one after another
     starts: np.ndarray  # [samples + 1] into `pages`
@@ -56,7 +56,7 @@ class SampleList:
         return np.diff(self.starts)
 
     def count(self, flags: np.ndarray) -> np.ndarray:
-        """[samples] How many pages of each sample are flagged. `flags` runs along `pages`."""
+        """Count the flagged pages of each sample [samples]. `flags` runs along `pages`."""
         return np.diff(starts_of(flags)[self.starts])
 
     def where(self, wanted: np.ndarray) -> Self:
@@ -105,7 +105,7 @@ def open_dataset(folder: Path) -> Dataset:
 
 
 def known_splits(names: Iterable[str]) -> list[str]:
-    """A set may come from someone else, and these names become paths."""
+    """Check the names of splits, since a set may come from someone else and these names become paths."""
     if unknown := set(splits := list(names)) - set(SPLITS):
         raise ValueError(f"it has the unknown split {min(unknown)!r}")
     return splits
@@ -119,7 +119,7 @@ def _checked(data: Dataset) -> Dataset:
 
 
 def listed_parts(folder: Path) -> list[Part]:
-    """The parts that a set of the current version names, whether or not they are still there."""
+    """Return the parts that a set of the current version names, whether or not they still exist."""
     parts, home = [], folder.resolve()
     with reading(folder / FILES):
         for entry in read_json(folder / FILES)["parts"]:
@@ -156,7 +156,7 @@ def _read_table(path: Path) -> pa.Table:
 
 
 def _open_version_2(folder: Path, manifest: dict[str, Any]) -> Dataset:
-    """It is a `DatasetDict` as `save_to_disk` writes it, with the pages as one more split."""
+    """Open a version 2 set: a `DatasetDict` from `save_to_disk`, with the pages as one more split."""
     home = folder.resolve()
 
     def files(split: str) -> list[Path]:

@@ -22,7 +22,7 @@ HASHED_AT_ONCE = 256  # pages
 
 
 class PageTable:
-    """Selecting, joining and retagging pages changes only the index, which has the columns of PAGE_INDEX."""
+    """A table of pages. Selecting, joining and retagging change only its index, a PAGE_INDEX table."""
 
     def __init__(self, parts: Sequence[Part], index: pa.Table) -> None:
         self.parts, self.index = list(parts), index
@@ -30,7 +30,7 @@ class PageTable:
 
     @classmethod
     def of_parts(cls, parts: Sequence[Part]) -> Self:
-        """Every row of these parts, in their order. No image and no label is read."""
+        """Build the table of every row of these parts, in order, without reading images or labels."""
         tables, start = [PAGE_INDEX.empty_table()], 0
         for part in parts:
             found = part.read([*DESCRIPTION, *(() if isinstance(part, ArrowPart) else HASHES)])
@@ -43,7 +43,7 @@ class PageTable:
 
     @classmethod
     def concatenate(cls, tables: Sequence[Self]) -> Self:
-        """A part that several tables use is listed once, and those with images come first."""
+        """Join tables. A part that several use is listed once, and parts with images come first."""
         parts = list(dict.fromkeys(part for table in tables for part in table.parts))
         parts.sort(key=lambda part: not part.has_images)
         starts = _first_rows(parts)
@@ -75,18 +75,18 @@ class PageTable:
         return type(self)(both.parts, index).take(np.arange(len(self)))
 
     def part_numbers(self, pointer: str) -> np.ndarray:
-        """[pages] The place in `parts` of the part that holds each page's image or label."""
+        """Return the place in `parts` of the part that holds each page's image or label [pages]."""
         return np.searchsorted(self._starts, self.column(pointer), side="right") - 1
 
     def has_tag(self, tags: Iterable[str]) -> np.ndarray:
-        """[pages] Whether each page has any of these tags."""
+        """Return whether each page has any of these tags [pages]."""
         found, column = np.zeros(len(self), bool), self.index["tags"].combine_chunks()
         matches = pc.is_in(column.flatten(), pa.array(list(tags), pa.string()))
         found[column.value_parent_indices().filter(matches).to_numpy()] = True
         return found
 
     def row(self, page: int, *, image: bool = False) -> PageRow:
-        """A page in the form that `data_synth.rows.page_row` gives it, with its image only if asked."""
+        """Return a page in the form of `data_synth.rows.page_row`, with its image only if asked."""
         (row,) = self._described.slice(page, 1).to_pylist()
         part, place = self._locate(self._label_rows[page])
         row |= part.labels(place)
@@ -98,7 +98,7 @@ class PageTable:
         return (self.row(page, image=image) for page in range(len(self)))
 
     def image(self, page: int) -> bytes:
-        """The page's image file."""
+        """Return the bytes of a page's image file."""
         part, place = self._locate(self._image_rows[page])
         return part.image(place)
 
@@ -164,7 +164,7 @@ class PageTable:
         return self.parts[number], int(row - self._starts[number])
 
     def _pointing_to(self, starts: dict[Part, int]) -> pa.Table:
-        """The index for another list of parts, in which each begins at the row that `starts` gives."""
+        """Return the index for another list of parts, each beginning at the row that `starts` gives."""
         shifts = np.array([starts.get(part, 0) for part in self.parts], np.int64) - self._starts[:-1]
         moved = {name: self.column(name) + shifts[self.part_numbers(name)] for name in POINTERS}
         return _replaced(self.index, moved)
