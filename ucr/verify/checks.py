@@ -66,7 +66,7 @@ class Verification:
         return any(finding.status == "FAILED" for finding in self.findings.values())
 
     def run(self) -> Iterator[str]:
-        """A line for each check. The last three all run, since together they locate a fault."""
+        """Yield a line for each check. The last three all run, since together they locate a fault."""
         for name, check in (("config", self._config), ("tensors", self._tensors), ("loading", self._load)):
             yield self._record(name, check)
             if self.has_failed:
@@ -76,7 +76,7 @@ class Verification:
         yield self._record("transformers", self._compare)
 
     def report(self) -> str:
-        """It holds nothing of the user's but the checkpoint's path and config."""
+        """Return the report, which holds nothing of the user's but the checkpoint's path and config."""
         packages = ", ".join(
             f"{name} {version(name)}" for name in ("ucr", "torch", "transformers", "tokenizers")
         )

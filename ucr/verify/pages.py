@@ -34,7 +34,7 @@ SIZE, MARGIN, LINE = (1400, 700), 90, 42  # in pixels
 
 
 def known_pages(config: ModelConfig) -> list[tuple[Image.Image, str]]:
-    """Two pages with their text. nano reads only pages of its own kind."""
+    """Return two pages with their text. nano gets pages of its own kind, as it reads no others."""
     if config.views and config.views.global_size == nano.SIZE[0]:
         composed = [nano.compose(Random(seed)) for seed in (1, 2)]
         return [(nano.render(page).convert("RGB"), " ".join(x.text for x in page)) for page in composed]

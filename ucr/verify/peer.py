@@ -13,7 +13,7 @@ from ucr.store.files import read_json
 
 
 def peer_config(folder: Path) -> transformers.PreTrainedConfig | None:
-    """None where transformers has no such model, and for ucr's own format, which only ucr reads."""
+    """Return transformers' config for a checkpoint, or None if it lacks the model or the format."""
     fields = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
     if fields.get("model_type") == "idefics3":
         return transformers.Idefics3Config.from_dict(fields)
@@ -25,7 +25,7 @@ def peer_config(folder: Path) -> transformers.PreTrainedConfig | None:
 
 
 def peer_pixels(model: Model, image: Image) -> dict[str, Any]:
-    """A page's views, as transformers' model takes them."""
+    """Return a page's views in the form that transformers' model takes."""
     page, weight = model.views_of(image, 1), model.decoder.embed_tokens.weight
     views = [model.normalisation(view.pixels[None]).to(weight) for view in page.views]  # [1, 3, side, side]
     if model.config.family == "idefics3":
@@ -46,7 +46,7 @@ def peer_logits(
     prompt: list[int],
     output: list[int],
 ) -> Tensor:
-    """The logits [len(output) + 1, vocab] from the prompt's last token on."""
+    """Return transformers' logits [len(output) + 1, vocab], from the prompt's last token on."""
     like = pixels["pixel_values"]
     peer = transformers.AutoModelForImageTextToText.from_pretrained(
         folder, config=config, dtype=like.dtype, use_safetensors=True, trust_remote_code=False

@@ -31,10 +31,13 @@ class _Sample(NamedTuple):
 
 
 def check_rule(rule: type[Rule] | str, **settings: Any) -> None:
-    """Raise AssertionError unless a rule computes the same in training as in decoding.
+    """Test an attention rule on a tiny random decoder, and raise `AssertionError` if it fails.
 
-    `rule` is a class, or the name of a loaded one. `settings` are keys of `attention`, the rule's own
-    included. Every scheme of positions that the rule accepts is tested, unless `positions` names one.
+    The rule's key ranges must be causal and disjoint, a packed sequence must equal its samples one by one,
+    cached decoding must equal teacher forcing, and the KV cache must stay within `Rule.most_rows`.
+
+    `rule` is a subclass of `Rule`, or the name of a loaded one. `settings` are keys of `attention`, including
+    the rule's own. Every scheme of positions that the rule accepts is tested, unless `positions` names one.
     """
     with _known(find_rule(rule) if isinstance(rule, str) else rule) as name, torch.random.fork_rng([]):
         for attention in _configs(name, settings):
@@ -78,7 +81,7 @@ def _decoder(attention: AttentionConfig) -> Decoder:
 
 
 def _samples(attention: AttentionConfig) -> list[_Sample]:
-    """Prompts below, at and above the window; a long output, one that forks, and a blank page."""
+    """Build prompts below, at and above the window, with a long output, a forked one and a blank page."""
     window = min(attention.window, 256)
 
     def text(length: int) -> list[int]:
@@ -123,7 +126,7 @@ def _check_ranges(decoder: Decoder, samples: Sequence[_Sample]) -> str | None:
 
 
 def _check_packing(decoder: Decoder, samples: Sequence[_Sample]) -> str | None:
-    """The packed row goes through the fast kernels, and the single samples through the dense reference."""
+    """Compare a packed sequence in the fast kernels with its single samples in the dense reference."""
 
     def passed(rows: Sequence[Sequence[_Sample]], backend: str) -> Tensor:
         decoder.backend = backend
@@ -163,7 +166,7 @@ def _check_decoding(decoder: Decoder, samples: Sequence[_Sample]) -> str | None:
 
 
 def _check_memory(decoder: Decoder, samples: Sequence[_Sample]) -> str | None:
-    """Only the cache's table of blocks is needed for this, so no layer runs."""
+    """Compare the cache's size with the rule's bound. Only the block table is needed, so no layer runs."""
     attention, (prompt, output, _) = decoder.config.attention, samples[0]
     cache, most = decoder.new_cache(prompt), 0
     cache.stays_in_pages = True
