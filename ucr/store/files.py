@@ -79,7 +79,7 @@ def remove_if_empty(folder: Path) -> None:
 
 
 def digest_files(paths: Iterable[Path]) -> str:
-    """SHA-256 of the files' bytes, one after another."""
+    """Return the SHA-256 of the files' bytes, one after another."""
     digest = hashlib.sha256()
     for path in paths:
         with path.open("rb") as file:

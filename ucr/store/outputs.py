@@ -33,7 +33,7 @@ Origin = dict[str, Any]
 
 
 class Outputs:
-    """Results that share a folder each have a `name`.
+    """The files of one result. Results that share a folder each have a `name`.
 
     A result that an earlier release wrote has no record, so none of its files is known to be unchanged.
     `unrecorded` are their glob patterns. They are moved aside when the result is replaced.
@@ -49,7 +49,7 @@ class Outputs:
         return self._record.exists()
 
     def edited(self, trusted: Container[str] = ()) -> list[str]:
-        """The files that are no longer as they were written. Those that are `trusted` are not read."""
+        """List the files that are no longer as they were written. Those that are `trusted` are not read."""
         vouched_for = (name for name, digests in self.digests.items() if digests and name not in trusted)
         return [name for name in vouched_for if self._exists(name) and not self._is_unchanged(name)]
 
@@ -58,7 +58,7 @@ class Outputs:
         return self.origin == origin and all(map(self._exists, self.digests))
 
     def check(self, origin: Origin | None = None, trusted: Container[str] = ()) -> None:
-        """Before any long work: refuse a new result where the user has edited the old one."""
+        """Refuse a new result where the user has edited the old one. Call this before any long work."""
         if not self._has_origin(origin) and (edited := self.edited(trusted)):
             raise InputError(
                 f"{self.folder / edited[0]} was changed after ucr wrote it, and would be replaced; "
@@ -66,7 +66,10 @@ class Outputs:
             )
 
     def check_folder(self, marker: str, kind: str, allowed: Iterable[str] = ()) -> None:
-        """For a result that has a folder to itself. `marker` is a file that every such result has."""
+        """Refuse a folder that holds anything but such a result, for results that need their own.
+
+        `marker` is a file that every such result has.
+        """
         if not self.folder.exists() or (self.folder / marker).is_file() or marker in self.digests:
             return
         if self.has_record and not self.digests:  # the result was removed, and the user's files were left
@@ -138,7 +141,10 @@ class Outputs:
     def _commit(
         self, staging: Path, origin: Origin | None, keep: Callable[[str], bool], placed: Mapping[str, str]
     ) -> None:
-        """All old files go before any new one comes, so a kill leaves a part of a result and never a mix."""
+        """Replace the old files with the staged ones.
+
+        All old files go before any new one comes, so a kill leaves part of a result and never a mix.
+        """
         if self.has_record:
             self._read_record()  # another launch may have written it before this one got the lock
         new = {path.relative_to(staging).as_posix(): digest_files([path]) for path in _files_in(staging)}
@@ -202,7 +208,7 @@ class Outputs:
         return self._digest(name) in self.digests[name]
 
     def _digest(self, name: str) -> str:
-        """Empty for a link or a folder, which ucr never writes in a file's place."""
+        """Return a file's digest, or "" for a link or a folder, which ucr never writes in its place."""
         path = self.folder / name
         return digest_files([path]) if path.is_file() and not path.is_symlink() else ""
 

@@ -23,7 +23,7 @@ def check_current(folder: Path) -> None:
 
 
 def step_of(result: Path) -> int | None:
-    """The step of a run's result, if that can be told."""
+    """Return the training step of a run's result, if that can be told."""
     step, last_step = _steps(result) or (None, None)
     outputs = Outputs(result)
     if not outputs.has_record:  # an earlier release wrote it when the run ended
@@ -33,7 +33,7 @@ def step_of(result: Path) -> int | None:
 
 
 def _steps(result: Path) -> tuple[Any, Any] | None:
-    """The step at which a result's run stands, and that at which it was to end. None outside a run."""
+    """Return the current and the final step of a result's run, or None outside a run."""
     if result.name in RUN_RESULTS:
         with suppress(InputError, KeyError, TypeError):
             record = read_json(result.parent / RUN_RECORD)
