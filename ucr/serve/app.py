@@ -49,7 +49,7 @@ Served = Annotated[Service, Depends(_service)]
 
 
 async def _place(service: Served) -> AsyncIterator[ExitStack]:
-    """It is taken before the body is read, and left when the response has ended or the client has gone."""
+    """Hold a request's place, from before its body is read until the response ends or the client leaves."""
     with service.place(), ExitStack() as on_leaving:
         yield on_leaving
 
@@ -150,7 +150,7 @@ async def _submit_upload(request: Request, service: Service) -> tuple[Job, int]:
 
 
 async def _result(job: Job, request: Request) -> Any:
-    """Raises ClientDisconnect if the client leaves first."""
+    """Wait for a job's result. Raises ClientDisconnect if the client leaves first."""
 
     async def end() -> None:
         async for _ in job.follow():
@@ -187,7 +187,7 @@ async def _chunks(job: Job, head: dict[str, Any], has_usage: bool) -> AsyncItera
 
 
 def _account(answer: Answer) -> dict[str, Any]:
-    """Baidu's client for Unlimited-OCR-2 looks for the metadata."""
+    """Return a reply's usage, and the metadata that Baidu's client for Unlimited-OCR-2 looks for."""
     tokens = {"prompt_tokens": answer.prompt_tokens, "completion_tokens": answer.completion_tokens}
     usage = tokens | {"total_tokens": sum(tokens.values())}
     return {"usage": usage, "metadata": {"doc_split_complete": answer.finish_reason == "stop"}}

@@ -21,7 +21,8 @@ from ucr.serve.protocol import Chat, image_bytes
 from ucr.serve.text import TextStream
 from ucr.serve.worker import Job
 
-STREAM_SECONDS = 0.1  # between a stream's chunks. One for each token would take a quarter of the throughput.
+# The time between a stream's chunks; one per token would cost a quarter of the throughput.
+STREAM_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,10 @@ class Answer:
 
 
 class Completion:
-    """Building one decodes the images and checks the prompt, so a bad request never reaches the engine."""
+    """One chat completion.
+
+    Building it decodes the images and checks the prompt, so a bad request never reaches the engine.
+    """
 
     def __init__(self, chat: Chat, model: Model, decoding: Decoding) -> None:
         self._chat = chat.model_copy(update={"messages": []})
@@ -107,7 +111,7 @@ class Completion:
         self._finish(job, written, is_whole=generation.is_done and statuses == ["ok"] * pages)
 
     def _read_in_chunks(self, job: Job) -> Iterator[Task]:
-        """As `ucr parse` reads a book, without the check. The text comes page by page."""
+        """Decode in chunks as `ucr parse` does a book, without the check. The text comes page by page."""
         written, taken = list[int](), 0
 
         def on_change(reading: Reading) -> None:
@@ -135,7 +139,7 @@ class Completion:
         return model.tokenize("".join(marker + raw for raw in pages))
 
     def _must_stop(self, job: Job, written: Sequence[int]) -> bool:
-        """Give out the new text, where a client wants to see it early."""
+        """Stream any new text, and return whether the token limit or a stop string has been reached."""
         limit = self._chat.max_tokens
         if limit and len(written) > limit:
             return True

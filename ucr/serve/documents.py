@@ -18,7 +18,7 @@ from ucr.settings import build
 
 @dataclass(frozen=True)
 class Fields:
-    """Of the form, beside `file`. They mean what the options of `ucr parse` do."""
+    """The form's fields other than `file`. They mean what the options of `ucr parse` do."""
 
     pages: str | None = None
     password: str | None = field(default=None, repr=False)
@@ -29,13 +29,16 @@ class Fields:
 
 @dataclass(frozen=True)
 class Parsed:
-    body: dict[str, Any]  # of the response
+    body: dict[str, Any]  # the body of the response
     pages: int
     completion_tokens: int
 
 
 class Upload:
-    """Building one copies and opens the file, so a bad one is refused before it waits for the engine."""
+    """An uploaded file.
+
+    Building it copies and opens the file, so a bad one is refused before it waits for the engine.
+    """
 
     def __init__(
         self, file: BinaryIO, name: str | None, form: Mapping[str, Any], dpi: int, max_pages: int
@@ -48,7 +51,10 @@ class Upload:
             raise LimitError(f"{self.pages:,} pages are over this server's limit of {max_pages:,}; set pages")
 
     def tasks(self, engine: Engine, errands: Errands, job: Job) -> Iterator[Task]:
-        """The job's events are the pages in their order, each as soon as it and all before it are checked."""
+        """Return the tasks of parsing.
+
+        The job's events are the pages in order, each sent as soon as it and all before it are checked.
+        """
 
         def on_change(reading: Reading) -> None:
             if reading.error:

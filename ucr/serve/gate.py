@@ -1,4 +1,4 @@
-"""What every request passes first: the key, the host's name, and the limit on its size."""
+"""The checks that every request passes first: the API key, the host's name and the size limit."""
 
 import secrets
 import time
@@ -13,7 +13,7 @@ from ucr.serve.service import Service
 
 
 def error_body(code: int, message: str) -> dict[str, dict[str, object]]:
-    """In the form that OpenAI's clients show."""
+    """Return an error's JSON body in the form that OpenAI's clients show."""
     kind = "server_error" if code >= 500 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "code": code}}
 
@@ -47,7 +47,8 @@ class Gate:
         except HTTPException as error:
             await error_response(error)(scope, receive, send_noting_code)
         finally:
-            route = getattr(scope.get("route"), "path", "none")  # not the path, of which there is no end
+            # Not the raw path, which has unbounded values.
+            route = getattr(scope.get("route"), "path", "none")
             self._metrics.responses.labels(route, code or 500).inc()
             self._metrics.seconds.labels(route).observe(time.perf_counter() - started)
 
@@ -68,7 +69,7 @@ class Gate:
 
 
 def _is_local(address: str) -> bool:
-    """Of `host:port` or `scheme://host:port`."""
+    """Whether `host:port` or `scheme://host:port` names a loopback address."""
     try:
         return is_loopback(urlsplit(address if "://" in address else f"//{address}").hostname or "")
     except ValueError:

@@ -26,7 +26,10 @@ class Serving:
             )
 
     def bind(self) -> socket.socket:
-        """Before the model is loaded, so that a taken port shows at once. It does not listen yet."""
+        """Bind the socket without listening.
+
+        Call it before loading the model, so that a taken port shows at once.
+        """
         listener = socket.socket(socket.AF_INET6 if ":" in self.host else socket.AF_INET)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # a streamed token is a small packet

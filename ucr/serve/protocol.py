@@ -69,7 +69,7 @@ class _StreamOptions(BaseModel):
 
 
 class Chat(BaseModel):
-    """Other keys are ignored, two of them on purpose.
+    """The body of a chat request. Other keys are ignored, two of them on purpose.
 
     `custom_logit_processor` is a serialised class, which must never be loaded. `skip_special_tokens` would
     drop the tags of a page's structure, and docling's preset for granite-docling sets it.
@@ -126,7 +126,7 @@ class Chat(BaseModel):
 
     @property
     def instruction(self) -> str:
-        """The text without the placeholders of images, since each family has its own place for those."""
+        """The message's text without image placeholders, since each family places those itself."""
         return _PLACEHOLDERS.sub("", "".join(part.text for part in self.messages[0].content))
 
     @property

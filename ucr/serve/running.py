@@ -20,11 +20,14 @@ from ucr.serve.service import Service
 
 log = logging.getLogger(__name__)
 
-FLUSH_SECONDS = 60  # in which the last answers may still be downloaded
+FLUSH_SECONDS = 60  # the time in which the last answers may still be downloaded
 
 
 class Server(uvicorn.Server):
-    """After SIGTERM or Ctrl-C it refuses new work, and answers until the old is done. A second ends it."""
+    """A server that drains.
+
+    After SIGTERM or Ctrl-C it refuses new work and finishes the old, and a second signal ends it.
+    """
 
     def __init__(self, service: Service) -> None:
         app = create_app(service)
@@ -55,7 +58,7 @@ class Server(uvicorn.Server):
 def run_server(
     opened: Opened, decoding: Decoding, options: Serving, listener: socket.socket, pool: Executor | None
 ) -> bool:
-    """Until it is told to stop. Returns whether all that it accepted was finished."""
+    """Serve until told to stop, and return whether all accepted work was finished."""
     assert isinstance(opened.model, Model)
     ocr_for(
         decoding

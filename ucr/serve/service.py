@@ -15,8 +15,8 @@ from ucr.serve.metrics import Metrics
 from ucr.serve.options import Serving
 from ucr.serve.worker import Job, Worker
 
-KEPT_SECONDS = 3600  # after a job is over
-KEPT_FETCHED = 32  # jobs, for a client that asks again
+KEPT_SECONDS = 3600  # how long a job is kept after it is over
+KEPT_FETCHED = 32  # fetched jobs that are kept, for a client that asks again
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Kept:
 
 
 class Service:
-    """Only the event loop calls it. `name` and `identity` are the model's."""
+    """The server's state, which only the event loop may use. `name` and `identity` are the model's."""
 
     def __init__(
         self, engine: Engine, name: str, identity: str, options: Serving, pool: Executor | None = None
@@ -45,12 +45,15 @@ class Service:
 
     @property
     def unfinished(self) -> int:
-        """Results live only in memory, so a job counts until a client has fetched its end."""
+        """The number of open requests and jobs.
+
+        Results live only in memory, so a job counts until a client has fetched its end.
+        """
         return self._connected + sum(not kept.fetched_at for kept in self._kept.values())
 
     @contextmanager
     def place(self) -> Iterator[None]:
-        """One in the queue, for as long as a request's connection lasts."""
+        """Hold a place in the queue for as long as a request's connection lasts."""
         if self.is_draining:
             raise HTTPException(503, "the server is shutting down", {"Retry-After": "10"})
         if self.unfinished >= (most := self.options.max_queue):
@@ -62,7 +65,7 @@ class Service:
             self._connected -= 1
 
     def keep(self, job: Job, pages: int) -> str:
-        """Returns its id, which cannot be guessed."""
+        """Keep a job for later polling, and return its id, which cannot be guessed."""
         self._kept[name := secrets.token_hex(16)] = Kept(job, pages)
         return name
 

@@ -1,4 +1,4 @@
-"""The text of tokens as they are written."""
+"""Incremental detokenisation for streamed replies."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from tokenizers import Tokenizer
 
 
 class TextStream:
-    """It never gives out half a character, or the beginning of what may turn out to be a stop string."""
+    """Turns tokens into text, holding back half a character or the possible start of a stop string."""
 
     def __init__(self, tokenizer: Tokenizer, stops: Sequence[str]) -> None:
         self._tokenizer, self._stops = tokenizer, stops
@@ -19,7 +19,7 @@ class TextStream:
         return "".join(self._given)
 
     def advance(self, tokens: Sequence[int], *, is_last: bool) -> str:
-        """The new text. `tokens` are all so far."""
+        """Return the new text, given all the `tokens` so far."""
         piece = self._tokenizer.decode(tokens[self._decoded :], skip_special_tokens=False)
         if self.has_stopped or (piece.endswith("\ufffd") and not is_last):
             return ""

@@ -41,12 +41,12 @@ class Job:
         self._notify()
 
     def finish(self, result: Any) -> None:
-        """Any task that it still has is cancelled."""
+        """Set the job's result, and cancel any task that it still has."""
         self.result = result
         self._on_finish(self)
 
     async def follow(self) -> AsyncIterator[Any]:
-        """All its events, from the first, until it is over."""
+        """Yield all the job's events, from the first, until it is over."""
         sent = 0
         while True:
             changed, is_over, events = self._changed, self.is_over, self.events[sent:]
@@ -70,7 +70,10 @@ def _planned(plan: Plan, job: Job) -> Iterator[Task]:
 
 
 class Worker:
-    """Jobs take turns at beginning their tasks, so that a book does not hold up the requests behind it."""
+    """Runs jobs on the engine's thread.
+
+    They take turns at beginning their tasks, so that a book does not hold up the requests behind it.
+    """
 
     def __init__(self, engine: Engine, on_over: Callable[[Job], None] = lambda _: None) -> None:
         self.engine, self._on_over = engine, on_over
@@ -86,18 +89,18 @@ class Worker:
         return self._thread.is_alive()
 
     def submit(self, plan: Plan) -> Job:
-        """Call it on the event loop."""
+        """Queue a new job and return it. Call this on the event loop."""
         job = Job(plan, lambda job: self._runner.call_soon(partial(self._end, job, "done")))
         self._runner.call_soon(partial(self._turns.append, job))
         return job
 
     def cancel(self, job: Job) -> None:
-        """It frees the job's caches before the next step. A job that is over stays as it is."""
+        """Cancel a job, freeing its caches before the next step. A job that is over stays as it is."""
         if not job.is_over:
             self._runner.call_soon(partial(self._end, job, "cancelled"))
 
     def stop(self) -> None:
-        """Waits for the step under way."""
+        """Stop the engine's thread, after waiting for the step under way."""
         self._is_stopped = True
         self._runner.call_soon(lambda: None)
         self._thread.join()
@@ -114,7 +117,10 @@ class Worker:
                     self._end(job, "failed", error)
 
     def _next_job(self) -> Job | None:
-        """A book's task lasts for many pages, so books leave a part of the batch to jobs that have none."""
+        """Choose the job whose turn is next.
+
+        A book's task lasts for many pages, so books leave part of the batch to jobs that have no task yet.
+        """
         is_crowded = len(self._jobs) >= BOOKS_SHARE * self.engine.limits.batch
         return next((job for job in self._turns if not (job._begun and is_crowded)), None)
 
