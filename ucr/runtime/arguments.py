@@ -1,4 +1,4 @@
-"""From arguments as users type them to Hydra's overrides, whose grammar takes much of a path for syntax."""
+"""Turns arguments as users type them into Hydra's overrides, whose grammar would misread many paths."""
 
 import os
 import re
@@ -28,13 +28,17 @@ OmegaConf.register_new_resolver("password", _passwords.__getitem__, replace=True
 
 
 def as_overrides(arguments: Sequence[str]) -> list[str]:
-    """Under --multirun, a comma keeps its meaning of several runs."""
+    """Convert arguments to Hydra's overrides. Under --multirun, a comma still separates several runs."""
     is_multirun = "-m" in arguments or "--multirun" in arguments
     return [as_override(_hide_password(argument), sweeps=is_multirun) for argument in arguments]
 
 
 def as_override(argument: str, *, sweeps: bool = False) -> str:
-    """No config lists a plugin's settings or a recipe's `plugins`, so Hydra would ask for a plus sign."""
+    """Convert one argument to an override.
+
+    No config lists a plugin's settings or a recipe's `plugins`, so these get the plus signs that Hydra would
+    ask for.
+    """
     key = re.match(r"attention\.(\w+)=", argument)
     is_added = argument.startswith("plugins=") or (key and key[1] not in AttentionConfig.__dataclass_fields__)
     return quote_path(f"++{argument}" if is_added else argument, sweeps=sweeps)
@@ -56,7 +60,10 @@ def quote_path(argument: str, *, sweeps: bool = False) -> str:
 
 
 def check_config_files(arguments: Sequence[str]) -> None:
-    """Hydra reads only plain UTF-8. Behind a byte order mark, it overlooks a file's `# @package` line."""
+    """Refuse config files that Hydra would misread.
+
+    It reads only plain UTF-8, and overlooks a `# @package` line behind a byte order mark.
+    """
     words = [word for argument in arguments for word in argument.split("=", 1)]
     flags = ("--config-dir", "-cd", "--config-path", "-cp")
     folders = [CONFIGS, *(Path(folder) for flag, folder in pairwise(words) if flag in flags)]

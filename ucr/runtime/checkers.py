@@ -12,7 +12,10 @@ MOST_CHECKERS = 8  # each takes about a second for a page, and a GPU reads a few
 
 @contextmanager
 def checkers(device_type: str, count: int | None = None) -> Iterator[Executor | None]:
-    """By default the cores that a GPU leaves idle. A process starts only when there is work for it."""
+    """Yield a pool of `count` processes, or None for 0.
+
+    By default it has the cores that a GPU leaves idle. A process starts only when there is work for it.
+    """
     if count is None:
         spare = cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1
         count = 0 if device_type == "cpu" else min(spare, MOST_CHECKERS)

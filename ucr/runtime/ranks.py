@@ -25,7 +25,7 @@ FOREVER = timedelta(days=365)
 
 
 class SharedError(InputError):
-    """Every rank raises it at the same place, so they can part in good order."""
+    """An error that every rank raises at the same place, so that they can exit in good order."""
 
 
 def rank() -> int:
@@ -37,7 +37,7 @@ def world_size() -> int:
 
 
 def gather(value: T) -> list[T]:
-    """Each rank's value, once all have arrived."""
+    """Return every rank's value, once all have arrived."""
     if world_size() == 1:
         return [value]
     import torch.distributed as dist
@@ -86,7 +86,7 @@ def abandon(code: int) -> None:
 
 
 def local_device(name: str | None) -> str | None:
-    """Each rank takes its own GPU, unless one is named."""
+    """Return this rank's device, which is its own GPU unless one is named."""
     import torch
 
     if world_size() > 1 and name in (None, "cuda") and torch.cuda.is_available():
@@ -95,7 +95,7 @@ def local_device(name: str | None) -> str | None:
 
 
 def _watch(group: "ProcessGroup", peer: int) -> None:
-    """Wait for the peer's goodbye. However else it ends, even if it is killed, its connection closes."""
+    """Wait for a peer's goodbye, and exit if its connection closes first, as when it is killed."""
     import torch
 
     try:
@@ -109,7 +109,10 @@ def _watch(group: "ProcessGroup", peer: int) -> None:
 
 
 def _part(group: "ProcessGroup", watchers: dict[int, Thread]) -> None:
-    """No rank exits before the first has finished, or a launcher could end that one while it saves."""
+    """Exchange goodbyes at exit.
+
+    No rank exits before the first has finished, or a launcher could end that one while it saves.
+    """
     import torch
     import torch.distributed as dist
 

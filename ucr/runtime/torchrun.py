@@ -15,7 +15,10 @@ _close = PContext.close
 
 
 def close(ranks: PContext, death_sig: Signals | None = None, timeout: int = 30) -> None:
-    """There is no signal to pass on where a rank has failed, and then nothing will be saved."""
+    """Close the ranks, giving them time to save after a signal.
+
+    If a rank has failed there is no signal to pass on, and nothing will be saved.
+    """
     _close(ranks, death_sig, max(timeout, SAVE_SECONDS) if death_sig else timeout)
 
 

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, kw_only=True)
 class WandbConfig:
-    """A key that is null follows W&B's own environment variable."""
+    """The settings of W&B. A key that is null follows W&B's own environment variable."""
 
     # Whether the run is stored locally, uploaded, or not logged at all. With null, it follows `WANDB_MODE`,
     # and is `offline` if that is not set.
@@ -52,7 +52,7 @@ class Tracker:
         self.finish(int(error_type is not None))
 
     def plot_against(self, axis: str, figures: str) -> None:
-        """`figures` may end in a star."""
+        """Use `axis` as the x-axis of the metrics named by `figures`, which may end in a star."""
         if self:
             with self._surviving():
                 self._run.define_metric(figures, step_metric=axis)
@@ -77,7 +77,10 @@ class Tracker:
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:
-        """Slurm's SIGTERM also ends W&B's service process, and a training must still reach its checkpoint."""
+        """Carry on without W&B if it fails.
+
+        Slurm's SIGTERM also ends W&B's service process, and training must still reach its checkpoint.
+        """
         import wandb
         from wandb.sdk.mailbox import HandleAbandonedError, MailboxClosedError
 
@@ -98,7 +101,7 @@ def start_wandb(
     job_type: str,
     run_id: str | None = None,
 ) -> Tracker:
-    """With a `run_id`, the run of that id goes on if there is one."""
+    """Start a W&B run. With a `run_id`, the run of that id is resumed if there is one."""
     settings = settings.resolved()
     if settings.mode == "disabled":
         return Tracker(out)

@@ -26,7 +26,7 @@ def cores() -> int:
 def in_order(
     work: Callable[[T], R], items: Iterable[T], workers: int, crashed: Callable[[T], R] | None = None
 ) -> Generator[R, None, None]:
-    """`map(work, items)` in so many processes, or in this one if `workers` is 0.
+    """Yield `map(work, items)` from `workers` processes, or from this one if `workers` is 0.
 
     If an item kills its process, as a bad file can in a native library, `crashed` gives its result.
     """
@@ -67,7 +67,7 @@ def process_pool(workers: int) -> ProcessPoolExecutor:
 
 
 def submit(pool: ProcessPoolExecutor, work: Callable[..., R], *arguments: Any) -> Future[R]:
-    """If the pool is broken, that is raised with the result, as when it breaks later."""
+    """Submit work to a pool. If it is already broken, the future raises that, as when it breaks later."""
     try:
         return pool.submit(work, *arguments)
     except BrokenProcessPool as error:
@@ -89,7 +89,7 @@ def _alone(work: Callable[[T], R], item: T, crashed: Callable[[T], R] | None) ->
 
 
 def follow_parent() -> None:
-    """Ctrl-C is the parent's to report, and a parent that is killed leaves no worker behind."""
+    """Make a worker ignore Ctrl-C, which the parent reports, and exit when the parent is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     parent = multiprocessing.parent_process()
     assert parent
