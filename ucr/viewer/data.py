@@ -14,14 +14,14 @@ from ucr.model.processor import Processor
 from ucr.viewer.transcript import Transcript
 from ucr.viewer.weights import IMAGE_KEYS, KINDS, TEXT_KEYS, Weights
 
-SIDE = 1600  # pixels of a page's picture, at most
-FULL = 2**16 - 1  # a share of 1, and as an index, none
-CHARACTER_TOKENS = 4  # at most spell one character, a byte each
+SIDE = 1600  # the longest side of a page's picture, in pixels
+FULL = 2**16 - 1  # the code for a share of 1, and for no index
+CHARACTER_TOKENS = 4  # the most tokens that spell one character, a byte each
 STEP_BYTES = 150  # of a step's JSON, beside its weights
 
 
 def bytes_per_step(model: Processor, pages: int) -> int:
-    """In the file, where a 16-bit number takes 8/3 characters."""
+    """Estimate the bytes that a step takes in the file, where a 16-bit number takes 8/3 characters."""
     config = model.config.decoder
     blocks = config.attention.top_k * config.attention.visibility.selects
     row = len(KINDS) + pages + 2 * (IMAGE_KEYS + TEXT_KEYS)
@@ -43,7 +43,7 @@ def model_data(model: Processor) -> dict[str, Any]:
 def sequence_data(
     model: Processor, transcript: Transcript, weights: Iterable[Weights], pages: Sequence[tuple[int, Image]]
 ) -> dict[str, Any]:
-    """`pages` are the numbers and images of the prompt's."""
+    """Return the data of one prompt and its output. `pages` holds its pages' numbers and images."""
     prompt, image_token = transcript.prompt, model.config.decoder.image_token
     image_keys = (index for index, token in enumerate(prompt.tokens) if token == image_token)
     measured = (step for part in weights for step in _steps(part))
@@ -67,7 +67,7 @@ def sequence_data(
 
 
 def token_texts(model: Processor, tokens: Sequence[int]) -> list[str]:
-    """A character of several tokens is the text of the last, and the others have none."""
+    """Return each token's text. A character of several tokens goes to the last, and the others get none."""
     texts, held = [], []
     for index, token in enumerate(tokens):
         held.append(token)
@@ -79,7 +79,10 @@ def token_texts(model: Processor, tokens: Sequence[int]) -> list[str]:
 
 
 def _steps(weights: Weights) -> Iterator[dict[str, Any]]:
-    """A step's numbers are 16 bits each: a row for each layer and the mean, then each layer's blocks."""
+    """Yield each step's data.
+
+    Its numbers are 16 bits each: a row for each layer and the mean, then each layer's blocks.
+    """
     rows = [_coded(weights.kinds), _coded(weights.pages), weights.keys, _coded(weights.key_shares)]
     blocks = [weights.blocks, _coded(weights.block_shares)]
     numbers = torch.cat([torch.cat(x, dim=2).flatten(1) for x in (rows, blocks)], dim=1)
@@ -93,7 +96,7 @@ def _steps(weights: Weights) -> Iterator[dict[str, Any]]:
 
 
 def _coded(shares: Tensor) -> Tensor:
-    """By the square root, which keeps the small ones apart."""
+    """Quantise shares to 16 bits by their square root, which keeps the small ones apart."""
     return (shares.clamp(max=1).sqrt() * FULL).round().long()
 
 

@@ -29,7 +29,7 @@ class Inspection(NamedTuple):
 
 
 def inspect_pages(model: Model, pages: Pages, max_page_tokens: int | None = None) -> Inspection:
-    """Decode the pages, and weigh each step. Decoding stops where the file would grow too large."""
+    """Decode the pages and compute each step's attention, stopping before the file grows too large."""
     model, decoding = with_defaults(model, Decoding(max_page_tokens=max_page_tokens, reuse=False))
     images = list(pages)
     prompts = prompts_for(model, [image.size for image in images])
@@ -58,7 +58,7 @@ def inspect_pages(model: Model, pages: Pages, max_page_tokens: int | None = None
 
 
 def render(data: dict[str, Any], title: str) -> str:
-    """Its policy lets only our own script and style run, and nothing be fetched."""
+    """Render the HTML page. Its security policy runs only our own script and style, and fetches nothing."""
     template, script, style = (
         Path(__file__).with_name(f"viewer.{kind}").read_text(encoding="utf-8")
         for kind in ("html.jinja", "js", "css")

@@ -25,7 +25,7 @@ from ucr.viewer.limits import MOST_PROMPT_TOKENS
 class Prompt(NamedTuple):
     pages: Sequence[int]  # indices into the document's chosen pages
     tokens: list[int]
-    cells: list[list[Cell]]  # of each page's image tokens
+    cells: list[list[Cell]]  # the cells of each page's image tokens
 
 
 class Step(NamedTuple):
@@ -33,7 +33,7 @@ class Step(NamedTuple):
 
     query: int  # the token whose logits it was chosen from
     token: int  # where it stands, which is just after the query
-    rule: str  # by which a guard overruled the model, or empty
+    rule: str  # the rule by which a guard overruled the model, or empty
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Transcript:
 
 
 def prompts_for(model: Processor, sizes: Sequence[Size]) -> list[Prompt]:
-    """One for all pages or, if the model reads a page at a time, one for each."""
+    """Return one prompt for all pages or, if the model reads a page at a time, one for each."""
     indices, prompts = range(len(sizes)), []
     for group in [indices] if model.takes_several_pages else [indices[i : i + 1] for i in indices]:
         own = [sizes[index] for index in group]
@@ -95,7 +95,10 @@ def transcribe(
 
 
 def _laid_out(generation: Generation) -> tuple[list[int], Layout, list[Step]]:
-    """A child is placed by where it forked, since a guard may have refused a <FORK> its child."""
+    """Return a generation's tokens, token layout and steps.
+
+    A child is placed by where it forked, since a guard may have refused a <FORK> its child.
+    """
     model, prompt, trunk = generation.model, generation.prompt, generation.trunk
     tracker, forks = model.decoder.tracker(prompt), model.config.decoder.forks
     tokens, places, parents = prompt + _chosen(trunk), [], {}
@@ -117,12 +120,12 @@ def _laid_out(generation: Generation) -> tuple[list[int], Layout, list[Step]]:
 
 
 def _chosen(branch: Branch) -> list[int]:
-    """With the end token, if it came to that."""
+    """Return a branch's tokens, including EOS if it chose that."""
     has_ended = not branch.is_live and branch.pending == branch.guard.eos_token
     return [*branch.tokens, branch.pending] if has_ended else branch.tokens
 
 
 def _steps(branch: Branch, start: int) -> list[Step]:
-    """`start` is where the branch's first token stands."""
+    """Return a branch's steps, where `start` is the index of its first token."""
     rules = {x.at: x.rule for x in branch.guard.overruled}
     return [Step(start + at - 1, start + at, rules.get(at, "")) for at in range(len(_chosen(branch)))]

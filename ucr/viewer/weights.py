@@ -15,9 +15,9 @@ from ucr.attention.observing import Attended, block_masses, range_mask, summed_w
 from ucr.model.decoder import Decoder
 from ucr.viewer.transcript import Transcript
 
-IMAGE_KEYS, TEXT_KEYS = 64, 8  # the strongest, which are kept one by one
-KINDS = ("selected blocks", "image in view", "prompt text", "output in view")  # every key is of one
-QUERIES = 128  # at a time
+IMAGE_KEYS, TEXT_KEYS = 64, 8  # how many of the strongest keys are kept individually
+KINDS = ("selected blocks", "image in view", "prompt text", "output in view")  # every key is of one kind
+QUERIES = 128  # queries processed at a time
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Weights:
 
 @torch.inference_mode()
 def weigh(decoder: Decoder, transcript: Transcript) -> Iterator[Weights]:
-    """Of the transcript's steps, in their order. One teacher-forced pass repeats what decoding computed."""
+    """Yield the attention of a transcript's steps in order, recomputed in one teacher-forced pass."""
     device, config = decoder.device, decoder.config
     ids, layout = torch.tensor(transcript.tokens, device=device), transcript.layout.to(device)
     is_prompt = layout.index < len(transcript.prompt.tokens)
@@ -71,7 +71,7 @@ def weigh(decoder: Decoder, transcript: Transcript) -> Iterator[Weights]:
 
 
 def _weights(attended: Attended, queries: Tensor) -> Tensor:
-    """[Q, T]. Most keys of a long sequence are hidden from all these queries, and are not multiplied."""
+    """Return the mean weights [Q, T] over heads, skipping the keys that none of these queries reads."""
     mask = attended.mask(queries)
     is_read, weights = mask.isfinite().any(0), torch.zeros_like(mask)
     weights[:, is_read] = summed_weights(attended.q[queries], attended.k[is_read], mask[:, is_read])
@@ -81,7 +81,7 @@ def _weights(attended: Attended, queries: Tensor) -> Tensor:
 def _summary(
     weights: Tensor, is_in_view: Tensor, is_image: Tensor, of_kind: Tensor, on_page: Tensor
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """One layer's `kinds`, `pages`, `keys` and `key_shares`."""
+    """Return one layer's `kinds`, `pages`, `keys` and `key_shares`."""
     kinds = torch.cat([(weights * ~is_in_view).sum(1, keepdim=True), (weights * is_in_view) @ of_kind], dim=1)
     strongest = [
         F.pad(weights * is_wanted, (0, count)).topk(count)  # a sequence may have fewer tokens
@@ -92,7 +92,7 @@ def _summary(
 
 
 def _blocks(attended: Attended, queries: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
-    """One layer's `blocks` and `block_shares`."""
+    """Return one layer's `blocks` and `block_shares`."""
     if (selection := attended.selection) is None:
         return queries.new_zeros(len(queries), 0), weights[:, :0]
     starts, index = selection.starts, selection.index[queries]
