@@ -27,7 +27,7 @@ LINE_LENGTH = COLUMNS - 2 * MARGIN
 
 
 def compose(rng: Random, lengths: tuple[int, int] = (30, 160)) -> tuple[Block, ...]:
-    """A page's blocks, with a blank line between them. A paragraph's length is drawn from `lengths`."""
+    """Compose a page of blocks with blank lines between them, drawing paragraph lengths from `lengths`."""
     blocks: list[Block] = []
     row, bottom = MARGIN, ROWS - MARGIN - rng.choice((0, 0, 0, 1, 2))
     while row < bottom:
@@ -49,7 +49,7 @@ def compose(rng: Random, lengths: tuple[int, int] = (30, 160)) -> tuple[Block, .
 
 
 def compose_notes(rng: Random) -> tuple[Block, ...]:
-    """A page of six or seven short blocks, which is as many as it holds."""
+    """Compose a page of six or seven short blocks, which is as many as it holds."""
     while len(blocks := compose(rng, (12, 45))) < 6:
         pass
     return blocks
@@ -75,7 +75,7 @@ class Run(NamedTuple):
 
 
 def cells(block: Block) -> list[int]:
-    """The cell (row * COLUMNS + column) of each character, and then of the block's end.
+    """Return the cell (row * COLUMNS + column) of each character, and then of the block's end.
 
     Like the end, a space at a line break takes the empty cell after its line.
     """
@@ -85,7 +85,7 @@ def cells(block: Block) -> list[int]:
 
 
 def runs(block: Block) -> list[Run]:
-    """Where the text of a block on an upright page stands. What only the typesetter can know is left out."""
+    """Locate a block's text on an upright page, leaving out what only the typesetter can know."""
     if block.label in ("text", "title"):
         where = cells(block)
         return [Run(0, block.text, where)] if len(where) == len(block.text) + 1 else []
@@ -113,7 +113,7 @@ def _on_grid(block: Block) -> tuple[int, ...]:
 
 
 def glyph_grid(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's ASCII code, and whether it is bold. Both have the shape [ROWS, COLUMNS]."""
+    """Return each cell's ASCII code and whether it is bold, both [ROWS, COLUMNS]."""
     codes, bold = np.full(ROWS * COLUMNS, ord(" ")), np.zeros(ROWS * COLUMNS, dtype=int)
     for block in blocks:
         where = cells(block)[:-1]
@@ -134,7 +134,7 @@ def _wrap(text: str) -> list[str]:
 
 @cache
 def atlas() -> np.ndarray:
-    """Regular and bold glyphs [2, 128, GLYPH_HEIGHT, GLYPH_WIDTH], in the font that matplotlib ships."""
+    """Return regular and bold glyphs [2, 128, GLYPH_HEIGHT, GLYPH_WIDTH] in a font of matplotlib's."""
     import matplotlib  # here, so that scoring does not wait for it
 
     glyphs = np.full((2, 128, GLYPH_HEIGHT, GLYPH_WIDTH), 255, dtype=np.uint8)

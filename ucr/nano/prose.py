@@ -35,7 +35,7 @@ ENCLOSURES = ("({})", '"{}"', "'{}'", "{},", "{},", "{},", "{};", "{}:")
 
 
 def word(rng: Random) -> str:
-    """One word, number or code of at most 12 characters."""
+    """Draw one word, number or code of at most 12 characters."""
     kind = rng.random()
     if kind < 0.45:
         return rng.choice(COMMON_WORDS)
@@ -61,7 +61,7 @@ def _capitalised(text: str) -> str:
 
 
 def title(rng: Random, length: int) -> str:
-    """Capitalised words, of at most `length` characters (12 or more) in all."""
+    """Draw capitalised words, of at most `length` characters (12 or more) in all."""
     text = _capitalised(word(rng))
     while len(longer := f"{text} {_capitalised(word(rng))}") <= length:
         text = longer
@@ -69,7 +69,7 @@ def title(rng: Random, length: int) -> str:
 
 
 def paragraph(rng: Random, length: int) -> str:
-    """Sentences of at least `length` characters in all."""
+    """Draw sentences of at least `length` characters in all."""
     text, opens_sentence = "", True
     while True:
         item = word(rng)
