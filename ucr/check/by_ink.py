@@ -20,7 +20,10 @@ PICTURED = 40  # letters, from which a picture may be taken for text
 
 
 def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:
-    """A block without a line stays only if there is ink enough for it that nothing else explains."""
+    """Check a block that has no lines.
+
+    It stays only if there is enough ink for it that nothing else explains.
+    """
     block = claim.block
     if not claim.box:
         if is_unfinished:
@@ -50,7 +53,10 @@ def check_by_ink(claim: Claim, evidence: Evidence, found: Findings, *, is_unfini
 
 
 def _fits_its_ink(claim: Claim, evidence: Evidence, room: float) -> bool:
-    """The least that it must say is judged within its own box, and by the size of its own type."""
+    """Whether a block's length suits its ink.
+
+    The minimum is judged within its own box, and by the size of its own type.
+    """
     assert claim.box
     letters = len(claim.key)
     if letters > 0.3 * room - 8:
@@ -64,7 +70,7 @@ def _repeats(block: Block, other: Block) -> bool:
 
 
 def is_false_figure(claim: Claim, evidence: Evidence) -> bool:
-    """Whether it is white paper, only text, or a ruled table. A true figure keeps its labels to itself."""
+    """Whether a figure is really blank paper, text or a ruled table. A true figure may hold labels."""
     if not claim.box:
         return False
     if evidence.image.crop(grown(claim.box, 1)).convert("L").getextrema() == (255, 255):
@@ -79,7 +85,7 @@ def is_false_figure(claim: Claim, evidence: Evidence) -> bool:
 
 
 def unseen_figures(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
-    """Large drawings that lie in no block, as on a page that the model did not finish."""
+    """Find large drawings that lie in no block, as on a page that the model did not finish."""
     boxes = [box for block in blocks if (box := Claim.of(block, evidence).box)]
     height, size, figures = evidence.height, evidence.image.size, []
     ink = without(evidence.ink, [*boxes, *(x.box for x in evidence.lines + evidence.tables)], height / 2)
@@ -94,7 +100,7 @@ def unseen_figures(blocks: Sequence[Block], evidence: Evidence) -> list[Block]:
 
 
 def pictured_text(evidence: Evidence) -> list[Rectangle]:
-    """The places where marks that no line accounts for stand in rows like text, with little else about.
+    """Find the places where marks that no line accounts for stand in rows like text.
 
     That is a scan, text drawn as outlines, or text in a garbled font. It is told by the ink alone.
     """
@@ -114,7 +120,7 @@ def pictured_text(evidence: Evidence) -> list[Rectangle]:
 
 
 def _is_row_of_letters(marks: np.ndarray, band: np.ndarray, height: float) -> bool:
-    """Unlike a curve or a bar, it is as thick as type, and in many pieces."""
+    """Whether marks are as thick as type and in many pieces, unlike a curve or a bar."""
     width = band.shape[1]
     thickness = np.count_nonzero(band) / width
     is_band = 0.25 * height < thickness < 3 * height and width > 3 * thickness
@@ -122,7 +128,7 @@ def _is_row_of_letters(marks: np.ndarray, band: np.ndarray, height: float) -> bo
 
 
 def doubt_bare_ink(evidence: Evidence, found: Findings) -> None:
-    """Without OCR, marks that look like text and lie in no block may be text that was missed."""
+    """Without OCR, add a doubt for marks that look like text and lie in no block."""
     claims = [Claim.of(block, evidence) for block in found.blocks]
     if evidence.ocr:
         return

@@ -68,7 +68,7 @@ class Claim:
 
 
 def claim_lines(blocks: Sequence[Block], evidence: Evidence) -> tuple[list[Claim], list[Line]]:
-    """A claim for each block, and the lines that are in none."""
+    """Return a claim for each block, and the lines that are in none."""
     claims, height = [Claim.of(block, evidence) for block in blocks], evidence.height
     pieces = [piece for line in evidence.printed for piece in _pieces(line, claims, height)]
     unsaid = _give_by_words(pieces, claims, height)
@@ -132,7 +132,7 @@ def _touches(claim: Claim, line: Line) -> bool:
 
 
 def _precedence(claim: Claim) -> tuple[bool, bool, float]:
-    """A block that other lines bear out, else a figure, else the smallest."""
+    """Rank a claim: first a block that other lines bear out, then a figure, then the smallest."""
     return claim.is_figure or not claim.lines, not claim.is_figure, area(claim.box or (0, 0, 0, 0))
 
 
@@ -145,7 +145,7 @@ def _says(claim: Claim, key: str) -> bool:
 
 
 def _pieces(line: Line, claims: Sequence[Claim], height: float) -> Iterator[Line]:
-    """A line that runs through several blocks, as from a heading into its paragraph, is cut between them."""
+    """Cut a line between the blocks that it runs through, as from a heading into its paragraph."""
     left, top, right, bottom = line.box
     boxes = {claim: grown(claim.box, height / 5) for claim in claims if claim.box and claim.key}
     level = [

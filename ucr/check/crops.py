@@ -13,7 +13,7 @@ from ucr.evidence.page import Evidence
 
 
 def sheet_of(regions: Sequence[Box], evidence: Evidence) -> Image.Image:
-    """The crops in their places on a blank sheet, so that the print keeps the size that the model knows."""
+    """Paste the regions in their places on a blank sheet, so that the print keeps its size for the model."""
     sheet = Image.new("RGB", evidence.image.size, "white")
     for region in regions:
         sheet.paste(*evidence.crop(grown(to_pixels(region, sheet.size), evidence.height / 5)))
@@ -21,7 +21,7 @@ def sheet_of(regions: Sequence[Box], evidence: Evidence) -> Image.Image:
 
 
 def with_crops(blocks: Sequence[Block], regions: Sequence[Box], read: Sequence[Block]) -> list[Block]:
-    """What was read in the regions takes the place of the blocks that were in doubt there."""
+    """Replace the blocks that were in doubt in these regions with those that the model reread there."""
 
     def is_in(block: Block, boxes: Sequence[Box]) -> bool:
         own = block.box

@@ -11,8 +11,8 @@ UNREAD = "part of the page was not read"
 
 @dataclass
 class Findings:
-    size: tuple[int, int]  # of the upright page, in pixels
-    kinds: tuple[str, ...]  # of the evidence that was used
+    size: tuple[int, int]  # the size of the upright page, in pixels
+    kinds: tuple[str, ...]  # the kinds of evidence that were used
     blocks: list[Block] = field(default_factory=list)
     removed: list[Block] = field(default_factory=list)
     mended: list[tuple[Block, Block]] = field(default_factory=list)  # each before and after its text changed
@@ -22,7 +22,7 @@ class Findings:
     unread: list[Box] = field(default_factory=list)  # the places of those doubts that a crop might settle
 
     def doubt(self, box: Rectangle | None, reason: str, *, is_unread: bool = False) -> None:
-        """Without a box, the whole page is in doubt."""
+        """Record a doubt about a place or, without a box, about the whole page."""
         place = to_grid(box, self.size) if box else (0, 0, GRID, GRID)
         self.doubts.append(Doubt(place, reason))
         if is_unread and box:

@@ -13,7 +13,7 @@ _LONGEST_LABEL = 100  # characters
 def take_fields(
     claims: Sequence[Claim], missed: Sequence[Line], size: tuple[int, int]
 ) -> tuple[list[Block], list[Line]]:
-    """A block for each field that stands in no table or paragraph, and the lines that are still missed.
+    """Return a block for each field that is in no table or paragraph, and the lines still missed.
 
     The claims lose the lines of these blocks.
     """
@@ -34,7 +34,7 @@ def _has_field(line: Line) -> bool:
 
 
 def with_labels(lines: Sequence[Line]) -> list[list[Line]]:
-    """Each field, after or before its label if it has one. A tick's label stands to its right."""
+    """Group each field with its label, if it has one. A tick's label stands to its right."""
     groups, labels = [], [line for line in lines if not _has_field(line)]
     for field in filter(_has_field, lines):
         level = [line for line in labels if field.top < line.middle < field.bottom]

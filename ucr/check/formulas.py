@@ -14,7 +14,7 @@ _TAG = re.compile(r"\\tag ?\{[^{}]*+\}|\\q?quad[^()]{0,20}\( ?\d[\d. ]*+\)")
 
 
 def split_numbers(lines: Sequence[Line]) -> tuple[list[str], list[Word]]:
-    """The equation numbers among a formula's lines, from the top, and the other words."""
+    """Split a formula's lines into its equation numbers, from the top, and its other words."""
     left, right = min(line.left for line in lines), max(line.right for line in lines)
     numbers, words = [], list[Word]()
     for line in sorted(lines, key=lambda line: line.top):
@@ -51,6 +51,6 @@ def has_other_digits(text: str, words: Sequence[Word]) -> bool:
 
 
 def is_other_length(text: str, words: Sequence[Word]) -> bool:
-    """As that of a formula that loops, or that stops half way."""
+    """Whether a formula's length is far from the page's, as when it loops or stops half way."""
     said, shown = len(letters_of(text)), sum(x.isascii() and x.isalnum() for word in words for x in word.text)
     return said > 2 * shown + 20 or shown > 2.5 * said + 20

@@ -30,7 +30,10 @@ _SCRIPT = re.compile(r"\$[_^]\{[^${}]*+\}\$")
 
 
 def disagreements(blocks: Sequence[Block], evidence: Evidence) -> list[str]:
-    """The reasons, each in a few fixed words. The blocks' boxes are on the page as it was given."""
+    """List the ways in which a label disagrees with its page, each in a few fixed words.
+
+    The blocks' boxes are on the page as it was given.
+    """
     size = evidence.image.size
     blocks = [replace(x, box=x.box and evidence.pose.upright(x.box, size), source=None) for x in blocks]
     if evidence.is_blank:
@@ -58,7 +61,7 @@ def disagreements(blocks: Sequence[Block], evidence: Evidence) -> list[str]:
 
 
 def _wrong_forms(claims: Sequence[Claim], height: float) -> Iterator[str]:
-    """What the repairs let pass, since the words are right, but a model should not be taught."""
+    """Yield the faults that repairs let pass, since the words are right, but that no model should learn."""
     for claim in claims:
         if claim.is_figure:
             if not claim.block.text and any(_is_sentence(line, height) for line in claim.lines):

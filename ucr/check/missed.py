@@ -21,7 +21,7 @@ _NEAR = 100  # thousandths of the page
 
 
 def missed_blocks(lines: Sequence[Line], evidence: Evidence, found: Findings) -> list[Block]:
-    """What can be taken from the evidence. A formula, or what OCR is unsure of, is left to be cropped."""
+    """Build blocks from missed lines. A formula, or text that OCR is unsure of, is left to be cropped."""
     turned = [line for line in lines if line.height > 2 * line.width and not line.words[0].confidence]
     blocks = [
         Block("text", line.text, to_grid(line.box, found.size), source=source_of(line.words))
@@ -42,7 +42,7 @@ def missed_blocks(lines: Sequence[Line], evidence: Evidence, found: Findings) ->
 
 
 def _line_numbers(lines: Sequence[Line]) -> list[Line]:
-    """Numbers that count down a margin, each beside a line that some block has."""
+    """Find the numbers that count down a margin, each beside a line that some block has."""
     numbers = sorted(
         (line for line in lines if line.text.isdecimal() and len(line.text) < 5), key=lambda x: x.top
     )
@@ -55,7 +55,7 @@ def _line_numbers(lines: Sequence[Line]) -> list[Line]:
 
 
 def _is_trifle(line: Line) -> bool:
-    """A bullet, an ornament, a turned label, or what OCR makes of a speck."""
+    """Whether a line is only a bullet, an ornament, a rotated label, or what OCR makes of a speck."""
     letters = sum(character.isalnum() for x in line.words if x.confidence > 0.5 for character in x.text)
     is_sure = source_of(line.words) == "text_layer" or all(x.confidence > 0.98 for x in line.words)
     return (
@@ -66,7 +66,7 @@ def _is_trifle(line: Line) -> bool:
 
 
 def blocks_from(lines: Sequence[Line], evidence: Evidence) -> list[tuple[Block, Line]]:
-    """In reading order. A formula has only its box, since the lines cannot spell it."""
+    """Lay out lines as blocks in reading order. A formula gets only its box, as lines cannot spell it."""
     found = []
     for group in arrange(
         ruled_tables(lines, evidence.rules, evidence.height), evidence.body, evidence.image.height
@@ -95,7 +95,7 @@ def _is_outermost(group: Line, evidence: Evidence) -> bool:
 
 
 def merged(blocks: Sequence[Block], new: Sequence[Block]) -> list[Block]:
-    """Both are in reading order. Those with less text are put among the others, each by its box."""
+    """Merge two lists in reading order, by placing the blocks of the one with less text by their boxes."""
     is_mostly_new = sum(len(block.text) for block in new) > sum(len(block.text) for block in blocks)
     if is_mostly_new and all(block.box for block in blocks):
         blocks, new = new, blocks

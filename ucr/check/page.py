@@ -27,7 +27,7 @@ _OTHER_DIGITS = "a formula's digits differ from the page's"
 
 
 def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence[Block] = ()) -> Findings:
-    """`unfinished` are those of the blocks in which the model was cut off."""
+    """Check and repair a page's blocks. `unfinished` are the blocks in which the model was cut off."""
     evidence = _with_pictured_text(blocks, evidence)
     found = Findings(evidence.image.size, evidence.kinds)
     claims, missed = claim_lines(blocks, evidence)
@@ -56,7 +56,7 @@ def check_page(blocks: Sequence[Block], evidence: Evidence, unfinished: Sequence
 
 
 def _with_pictured_text(blocks: Sequence[Block], evidence: Evidence) -> Evidence:
-    """A text layer does not have the text in pictures. Outside the figures, OCR reads that."""
+    """Add OCR lines for text outside the figures that is only pictured, and so not in the text layer."""
     if evidence.is_read_by_ocr or not evidence.lines:
         return evidence
     figures = [claim.box for block in blocks if (claim := Claim.of(block, evidence)).is_figure and claim.box]
@@ -79,7 +79,7 @@ def _is_hopeless(
 
 
 def _check_block(claim: Claim, evidence: Evidence, found: Findings, *, is_unfinished: bool) -> Block | None:
-    """The block as it is to stand, or None if the page does not show it."""
+    """Return the block after any repair, or None if the page does not show it."""
     block = claim.block
     if claim.is_container or claim.is_figure:
         return block

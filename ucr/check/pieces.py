@@ -22,7 +22,7 @@ MAX_PIECES = 64
 
 
 def must_be_cut(size: Size, line_height: float, shown_scale: Callable[[Size], float]) -> bool:
-    """`shown_scale` is the model's for a picture's size."""
+    """Whether a page is too large for the model. `shown_scale` gives the model's scale for a size."""
     return _is_too_large(size, line_height, shown_scale, ILLEGIBLE)
 
 
@@ -32,7 +32,7 @@ def _is_too_large(size: Size, line_height: float, shown_scale: Callable[[Size], 
 
 
 def cut_page(evidence: Evidence, shown_scale: Callable[[Size], float]) -> list[Piece]:
-    """In reading order, without those that are blank."""
+    """Cut a page into legible pieces in reading order, leaving out the blank ones."""
     whole = (0, 0, *evidence.image.size)
     if not must_be_cut(evidence.image.size, evidence.height, shown_scale):
         return [whole]
@@ -50,7 +50,7 @@ def cut_page(evidence: Evidence, shown_scale: Callable[[Size], float]) -> list[P
 
 
 def _halves(piece: Piece, evidence: Evidence) -> list[Piece]:
-    """At a gutter if the piece has one, since columns are read one after the other. Else between lines."""
+    """Split a piece at a gutter, since columns are read one after the other, or else between lines."""
     left, top, right, bottom = piece
     width, height, place = right - left, bottom - top, (slice(top, bottom), slice(left, right))
     inked = evidence.ink[place].max(axis=0)
@@ -64,7 +64,7 @@ def _halves(piece: Piece, evidence: Evidence) -> list[Piece]:
 
 
 def _widest_gap(inked: np.ndarray, least: float) -> int | None:
-    """The middle of the widest white stretch that is not near an end."""
+    """Return the middle of the widest white stretch that is not near an end."""
     margin = len(inked) // 4
     white = np.concatenate([[False], ~inked[margin : len(inked) - margin], [False]])
     gaps = np.flatnonzero(np.diff(white)).reshape(-1, 2) + margin  # [gaps, (start, end)]
@@ -75,7 +75,7 @@ def _widest_gap(inked: np.ndarray, least: float) -> int | None:
 
 
 def join_pieces(read: Sequence[tuple[Piece, Sequence[Block]]], size: Size) -> tuple[Block, ...]:
-    """The blocks of all pieces, with their boxes on the page. What a cut parted is linked."""
+    """Join the blocks of all pieces, moving their boxes onto the page and linking what a cut parted."""
     joined: list[Block] = []
     for number, (piece, blocks) in enumerate(read):
         own = [_on_page(block, piece, size) for block in blocks]

@@ -35,8 +35,8 @@ class Difference:
     shown: list[Token]
     said_text: str
     shown_text: str
-    words: list[Word]  # of `shown`
-    start: int  # of `said_text` in the block
+    words: list[Word]  # the words that hold `shown`
+    start: int  # the offset of `said_text` in the block
     is_ocr: bool
 
     @property
@@ -65,7 +65,7 @@ def agreement(key: str, page: RunningText) -> float:
 
 
 def mend_prose(text: str, page: RunningText, evidence: Evidence, room: float) -> Mended:
-    """`room` is how many letters the unread ink in the block's place could hold."""
+    """Repair a block's text from the page's. `room` is how many letters its unread ink could hold."""
     said = page.tokens_of(text)
     differences = list(_differences(text, said, page))
     surplus = Counter(token.key for x in differences for token in x.said)
@@ -86,7 +86,7 @@ def mend_prose(text: str, page: RunningText, evidence: Evidence, room: float) ->
 
 
 def _replacement(difference: Difference) -> str:
-    """The page's words, within the block's own quotation marks and spaces where the page has as many."""
+    """Return the page's words, within the block's own quotation marks and spaces if the page has as many."""
     said, shown = (_EDGES.fullmatch(text) for text in (difference.said_text, difference.shown_text))
     if not (said and shown and difference.said and difference.shown) or "$" in said[0] + shown[0]:
         return difference.shown_text
@@ -112,7 +112,7 @@ def _differences(text: str, said: list[Token], page: RunningText) -> Iterator[Di
 
 
 def _between(tokens: Sequence[Token], first: int, end: int, length: int) -> tuple[int, int]:
-    """From the end of the token before `first`, to the start of the one at `end`."""
+    """Return the span from the end of the token before `first` to the start of the one at `end`."""
     return tokens[first - 1].end if first else 0, tokens[end].start if end < len(tokens) else length
 
 
@@ -163,7 +163,7 @@ def _judge(
 
 
 def _judge_unknown_script(difference: Difference) -> Verdict:
-    """OCR garbles a script that it lacks, but still counts its letters and reads its digits."""
+    """Judge text in a script that OCR lacks. OCR garbles it, but counts its letters and reads its digits."""
     is_short = size_of(difference.shown) > 1.3 * size_of(difference.said) + NOTABLE
     numbers = (x.sure_digits for x in difference.words if len(x.sure_digits) > max(1, len(x.text) / 2))
     has_other_number = any(number not in digits_of(difference.said_text) for number in numbers)
@@ -171,7 +171,7 @@ def _judge_unknown_script(difference: Difference) -> Verdict:
 
 
 def _lacks_form(difference: Difference) -> bool:
-    """Of equal letters: whether the page has a hyphen or an exponent that the block lacks."""
+    """Whether the page has a hyphen or an exponent that the block lacks, where their letters are equal."""
     said, shown = difference.said_text, difference.shown_text
     has_hyphen = (
         re.search(r"(?<![\w/])\w+-\w", shown)
@@ -183,7 +183,10 @@ def _lacks_form(difference: Difference) -> bool:
 
 
 def _judge_maths(difference: Difference) -> Verdict:
-    """A formula is never mended, but the prose that was lost or invented beside it is noticed."""
+    """Judge a difference in maths.
+
+    A formula is never mended, but prose that was lost or invented beside it is noticed.
+    """
     said, shown = joined(difference.said), joined(difference.shown)
     prose = (x for x in difference.words if x.confidence >= SURE and not x.is_maths and not x.script)
     keys = (token for word in prose for token in tokens_of(word.text) if size_of([token]) > 1)

@@ -22,7 +22,7 @@ from ucr.evidence.words import Word, source_of, space_between, spelt
 class RunningText:
     text: str
     words: list[Word]
-    starts: list[int]  # of each word in the text
+    starts: list[int]  # the offset of each word in the text
     is_exact_code: bool = False  # code from a text layer, in which every sign can be trusted
 
     @cached_property
@@ -42,7 +42,7 @@ class RunningText:
 
 
 def running_text(lines: Sequence[Line], key: str, compounds: Container[str], is_code: bool) -> RunningText:
-    """In the order that is nearest to the block's `key`, since a block may run over columns."""
+    """Join lines in the order that is nearest to the block's `key`, since a block may run over columns."""
     rows = rows_of(lines)
     text = _of_rows(rows, compounds, is_code)
     if len(rows) == 1 or is_code or key_of(text.text) == key:

@@ -117,7 +117,7 @@ def _plain(cell: Cell) -> str:
 
 
 def _key(cell: Cell) -> str:
-    """A cell that holds only a dash is not empty."""
+    """Return a cell's key for comparison. A cell that holds only a dash is not empty."""
     text = _plain(cell).strip()
     return "-" if text in _DASHES else key_of(text)
 
@@ -125,7 +125,7 @@ def _key(cell: Cell) -> str:
 def _leftovers(
     rows: Rows, words: Sequence[Word], normal: Callable[[str], str]
 ) -> tuple[list[_Said], list[_Shown]]:
-    """The tokens that only the table has, and those that only the page has."""
+    """Return the tokens that only the table has, and those that only the page has."""
     said = [_Said(token, cell) for row in rows for cell in row for token in tokens_of(_plain(cell))]
     shown = [_Shown(token, word) for word in words for token in tokens_of(spelt(word))]
     a = [normal(joined([x.token])) for x in said]
@@ -144,7 +144,7 @@ def _leftovers(
 
 
 def _beyond(places: list[int], keys: list[str], counts: Counter[str]) -> Iterator[int]:
-    """The places that are left when so many of each key are taken away."""
+    """Yield the places that are left once `counts` of each key are taken away."""
     seen = Counter[str]()
     for place in places:
         seen[keys[place]] += 1
@@ -153,7 +153,7 @@ def _beyond(places: list[int], keys: list[str], counts: Counter[str]) -> Iterato
 
 
 def _is_made_of(token: Token, others: list[_Said] | list[_Shown], normal: Callable[[str], str]) -> bool:
-    """If so, its parts are taken out of `others`."""
+    """Whether a token is several of `others` joined. If so, those are removed from `others`."""
     rest, used = normal(joined([token])).lstrip("-"), list[int]()
     keys = [normal(joined([other.token])).lstrip("-") for other in others] if len(others) < 200 else []
     while rest:
@@ -170,7 +170,7 @@ def _is_made_of(token: Token, others: list[_Said] | list[_Shown], normal: Callab
 
 
 def _misread(surplus: list[_Said], lacking: list[_Shown]) -> list[tuple[_Said, _Shown]]:
-    """Each surplus token with the one that it stands for, if that is plain for all of them."""
+    """Pair each surplus token with the one that it misreads, if that is plain for all of them."""
     if len(surplus) != len(lacking) or len(surplus) > 8:
         return []
     pairs, rest = [], list(lacking)
@@ -186,7 +186,7 @@ def _misread(surplus: list[_Said], lacking: list[_Shown]) -> list[tuple[_Said, _
 
 
 def _is_noise(surplus: list[_Said], lacking: list[_Shown], words: Sequence[Word]) -> bool:
-    """OCR overlooks a lone digit or sign now and then, and misreads a word."""
+    """Whether the differences are only OCR's slips: it overlooks a lone digit or sign, or misreads a word."""
     lost = [x.token for x in lacking if x.word.confidence >= SURE]
     said = [x.token for x in surplus]
     has_lost_number = sum(map(_is_amount, lost)) > sum(map(_is_amount, said))
@@ -200,7 +200,7 @@ def _is_amount(token: Token) -> bool:
 
 
 def _squares(rows: Rows) -> dict[tuple[int, int], Cell]:
-    """Each cell by the row and column at which it starts."""
+    """Map the row and column at which each cell starts to that cell."""
     taken, found = set[tuple[int, int]](), {}
     for top, row in enumerate(rows):
         left = 0
@@ -218,13 +218,13 @@ def _texts(rows: Rows) -> list[str]:
 
 
 def _places(rows: Rows) -> dict[tuple[int, int], tuple[str, int, int]]:
-    """Of the cells that have a word."""
+    """Return the text and spans of the cells that have a word, by row and column."""
     cells = {place: cell for place, cell in _squares(rows).items() if _key(cell)}
     return {place: (cell.html, cell.colspan, cell.rowspan) for place, cell in cells.items()}
 
 
 def _shape(rows: Rows) -> tuple[int, int]:
-    """How many rows and columns have a word."""
+    """Count the rows and the columns that have a word."""
     places = _places(rows)
     return len({row for row, _ in places}), len({column for _, column in places})
 
@@ -241,7 +241,7 @@ def _scrambles(grid: Rows, rows: Rows, normal: Callable[[str], str]) -> bool:
 
 
 def _with_own_cells(grid: Rows, rows: Rows, normal: Callable[[str], str]) -> Rows:
-    """Where the model has the same words in a cell, its spelling, formulas and header marks are kept."""
+    """Use the model's cell where it has the same words, to keep its spelling, formulas and header marks."""
     own: dict[str, list[Cell]] = {}
     for cell in (cell for row in rows for cell in row):
         own.setdefault(normal(_key(cell)), []).append(cell)

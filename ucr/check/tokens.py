@@ -54,13 +54,13 @@ def tokens_of(text: str) -> list[Token]:
 
 
 def code_tokens_of(code: str) -> list[Token]:
-    """In code every sign counts, but for quotation marks, which fonts draw in many ways."""
+    """Tokenize code, in which every sign counts except quotation marks, which fonts draw in many ways."""
     return [Token(_normal(x[0]) or x[0], *x.span()) for x in re.finditer(r"""\w++|[^\w\s"'`´‘’“”]""", code)]
 
 
 @lru_cache(maxsize=2**10)
 def key_of(text: str) -> str:
-    """For finding one text in another."""
+    """Return a text's normalised tokens as one string, for finding one text in another."""
     return joined(tokens_of(text))
 
 
@@ -69,7 +69,7 @@ def joined(tokens: Iterable[Token]) -> str:
 
 
 def letters_of(latex: str) -> str:
-    """The letters and digits that a formula shows, as far as they can be told without typesetting it."""
+    """Return the letters and digits that a formula shows, as far as can be told without typesetting it."""
     return "".join(filter(str.isalnum, _normal(_COMMAND.sub("", latex))))
 
 
@@ -78,14 +78,14 @@ def digits_of(text: str) -> str:
 
 
 def folded(key: str) -> str:
-    """Without the differences that OCR cannot be trusted with: look-alikes, accents and doubled letters."""
+    """Remove the differences that OCR cannot be trusted with: look-alikes, accents and doubled letters."""
     plain = "".join(x for x in unicodedata.normalize("NFD", key) if not unicodedata.combining(x))
     plain = re.sub(r"([^\W\d])\1++", r"\1", plain.replace("rn", "m"))
     return plain.replace(",", ".").translate(_LOOKALIKES)
 
 
 def size_of(tokens: Sequence[Token]) -> int:
-    """In letters. A Chinese character counts as two."""
+    """Return the tokens' length in letters. A Chinese character counts as two."""
     key = joined(tokens).replace(STRUCK, "")
     return len(key) + sum(character >= "\u2e80" for character in key)
 

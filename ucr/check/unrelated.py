@@ -17,7 +17,7 @@ UNRELATED = 0.5  # a block that agrees less than this is written anew
 
 
 def is_unrelated(claim: Claim, evidence: Evidence) -> bool:
-    """Whether it says nothing, or something else than lines that could replace it."""
+    """Whether a block is empty, or says something other than the lines that could replace it."""
     if not claim.key:
         return not claim.block.text.strip("- ") or len(key_of(Line.of(claim.lines).text)) > NOTABLE
     if claim.is_verbatim:
@@ -31,7 +31,7 @@ def is_unrelated(claim: Claim, evidence: Evidence) -> bool:
 
 
 def is_misplaced(claim: Claim, missed: Sequence[Line], evidence: Evidence, *, is_unfinished: bool) -> bool:
-    """Whether not even its box and its label are worth keeping, so that its lines are laid out anew."""
+    """Whether even a block's box and label are wrong, so that its lines must be laid out anew."""
     if claim.is_figure or claim.block.label in ("table", "equation") or not evidence.lines:
         return False
     if is_unfinished:

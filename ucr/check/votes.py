@@ -10,10 +10,11 @@ FEW = 8  # characters. A longer difference is no slip of the evidence's.
 
 
 def evidence_wins(said: str, shown: str, words: Sequence[Word], evidence: Evidence) -> bool:
-    """`said` and `shown` are the keys of what differs, and `words` hold `shown`.
+    """Whether the evidence overrules the model where they differ.
 
-    A text layer wins unless OCR sides with the model, since a font may give a ligature the wrong code.
-    OCR wins only if it is sure, and reads the same twice.
+    `said` and `shown` are the keys of what differs, and `words` hold `shown`. A text layer wins unless OCR
+    sides with the model, since a font may give a ligature the wrong code. OCR wins only if it is sure, and
+    reads the same twice.
     """
     is_ocr = source_of(words) == "ocr"
     if is_ocr and sum(len(word.text) for word in words if word.confidence < SURE) > 0.15 * len(shown):
