@@ -12,7 +12,7 @@ from ucr.evidence.ink import around, corners_of, grown
 from ucr.evidence.ocr import Ocr
 from ucr.evidence.words import Word, written
 
-_FONTS_TRIED = 8  # a page, the most used first
+_FONTS_TRIED = 8  # fonts tested on a page, the most used first
 _SAMPLE, _LEAST = 24, 6  # characters
 _RUNS, _KNOWN = 8, 0.6  # a font is not read again if this share of its first samples is proven
 
@@ -21,9 +21,10 @@ Shape = tuple[str, str, int]  # a font, a character, and its width in twentieths
 
 
 def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr, proven: set[Shape]) -> set[str]:
-    """`proven` holds the characters of the fonts that passed on the document's other pages, and grows.
+    """Return the fonts whose characters OCR does not see on the page.
 
-    A name alone proves nothing, since a file that was merged from several may have two fonts of one name.
+    `proven` holds the characters of the fonts that passed on the document's other pages, and grows. A name
+    alone proves nothing, since a file that was merged from several may have two fonts of one name.
     """
     runs: dict[str, list[list[Word]]] = defaultdict(list)
     for row in rows:
@@ -57,7 +58,7 @@ def wrong_fonts(rows: Sequence[Sequence[Word]], image: Image, ocr: Ocr, proven: 
 
 
 def has_wrong_heights(glyphs: Iterable[Glyph]) -> bool:
-    """A rougher test of fonts, which needs no OCR: a Latin "a" must be short, and a capital must be tall."""
+    """Test fonts roughly and without OCR: a Latin "a" must be short, and a capital must be tall."""
     fits: dict[str, list[bool]] = defaultdict(list)
     for glyph in glyphs:
         above, below = ((glyph.origin[1] - glyph.box[edge]) / max(glyph.size, 1) for edge in (1, 3))
@@ -79,5 +80,5 @@ def _is_seen(words: Sequence[Word], image: Image, ocr: Ocr) -> bool:
 
 
 def _plain(text: str) -> str:
-    """Without spaces, and without the dots that lead to a page number."""
+    """Return text in lower case, without spaces or the dots that lead to a page number."""
     return "".join(text.casefold().replace(".", "").split())

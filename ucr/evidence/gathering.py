@@ -37,9 +37,9 @@ def gather(
     ocr: Ocr | None,
     turned: Callable[[int], Image.Image] | None = None,
 ) -> Evidence:
-    """The text layer where it is visible and right. Where there is little or none of it, OCR.
+    """Gather a page's evidence from its text layer where that is visible and right, and else from OCR.
 
-    `turned` draws the page again at an angle, so that a turned scan gives the pixels of an upright one.
+    `turned` renders the page again at an angle, so that a rotated scan gives the pixels of an upright one.
     """
     evidence = from_layer(image, layer, ocr, set()) if layer else None
     if layer and evidence and (not ocr or (evidence.lines and not _is_stamp(layer, evidence))):
@@ -66,7 +66,10 @@ def gather(
 
 
 def _rules_among(quads: np.ndarray, evidence: Evidence, height: float) -> np.ndarray:
-    """Between the lines even a faint stroke is a rule. In a line's core, small letters only look like one."""
+    """Find the rules on a page whose lines OCR detected.
+
+    Between the lines even a faint stroke is a rule. In a line's core, small letters only look like one.
+    """
     boxes = [box_of(quad) for quad in quads]
     faint = without(faint_ink_of(np.asarray(evidence.image.convert("L"))), boxes, -height / 10)
     strong = without(rules_of(evidence.ink, height), boxes, -height / 4)
@@ -80,7 +83,10 @@ def from_ink(image: Image.Image, pose: Pose, ocr: Ocr | None) -> Evidence:
 
 
 def from_layer(image: Image.Image, layer: TextLayer, ocr: Ocr | None, proven: set[Shape]) -> Evidence | None:
-    """None if no text can be seen. OCR only tests the fonts, as `wrong_fonts` does with `proven`."""
+    """Build evidence from a text layer, or return None if none of its text is visible.
+
+    OCR only tests the fonts, as `wrong_fonts` does with `proven`.
+    """
     grey = image.convert("L")
     layer = text_layer.visible(layer, grey)
     if not (layer.glyphs or layer.fields):

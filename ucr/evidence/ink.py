@@ -15,7 +15,7 @@ _SPARSE = 0.002  # of a page. With less ink than this, it is searched for faint 
 
 
 def ink_of(grey: np.ndarray) -> np.ndarray:
-    """Edges rather than darkness, so that tinted paper and shaded cells are no ink."""
+    """Find ink by its edges rather than its darkness, so that tinted paper and shaded cells are no ink."""
     return _marks(grey, _CONTRAST)
 
 
@@ -26,7 +26,7 @@ def faint_ink_of(grey: np.ndarray) -> np.ndarray:
 
 
 def _smoothed(grey: np.ndarray) -> np.ndarray:
-    """The mean of each pixel and those above and below it."""
+    """Average each pixel with those above and below it."""
     padded = np.pad(grey, ((1, 1), (0, 0)), "edge").astype(np.uint16)
     return ((padded[:-2] + padded[1:-1] + padded[2:]) // 3).astype(np.uint8)
 
@@ -58,17 +58,20 @@ def _marks(grey: np.ndarray, contrast: int) -> np.ndarray:
 
 
 def spread(mask: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """The mask with each pixel grown to a rectangle of this height and width."""
+    """Dilate a mask, growing each pixel to a rectangle of this height and width."""
     return _sliding(np.maximum, mask, size)
 
 
 def closed(mask: np.ndarray) -> np.ndarray:
-    """Without the hollow between the two edges of a hairline."""
+    """Fill the hollow between the two edges of a hairline."""
     return _sliding(np.minimum, spread(mask, (3, 3)), (3, 3)) if mask.any() else mask
 
 
 def _sliding(pick: Callable[..., np.ndarray], values: np.ndarray, size: Sequence[int]) -> np.ndarray:
-    """SciPy's minimum or maximum filter. Doubling the window on whole arrays is ten times as fast."""
+    """Apply a minimum or maximum filter.
+
+    Doubling the window on whole arrays is ten times as fast as SciPy's filter.
+    """
     values = np.pad(values, [(side // 2, (side - 1) // 2) for side in size], "edge")
     for side in size:
         covered = 1
@@ -80,25 +83,25 @@ def _sliding(pick: Callable[..., np.ndarray], values: np.ndarray, size: Sequence
 
 
 def rules_of(ink: np.ndarray, height: float) -> np.ndarray:
-    """Straight strokes that are longer than those of any letter, and than the serifs of any word."""
+    """Find straight strokes that are longer than those of any letter, and than the serifs of any word."""
     if not ink.any():
         return ink
     return long_runs(ink, (1, round(5 * height))) | long_runs(ink, (round(1.6 * height), 1))
 
 
 def long_runs(mask: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The part of `mask` that rectangles of this height and width fit into."""
+    """Return the part of `mask` that rectangles of this height and width fit into."""
     odd = tuple(side | 1 for side in size)
     return spread(_sliding(np.minimum, mask, odd), odd)
 
 
 def clusters_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[Rectangle]:
-    """The groups of marks that are at most this far apart, down and across."""
+    """Return the boxes of the groups of marks that are at most `reach` apart, down and across."""
     return [box for box, _ in shapes_of(ink, reach)]
 
 
 def shapes_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[tuple[Rectangle, np.ndarray]]:
-    """The same groups, each with the mask of its own marks within its rectangle."""
+    """Return the groups of `clusters_of`, each with the mask of its own marks within its box."""
     if not ink.any():
         return []
     joined, shapes = spread(ink, [round(side) + 1 for side in reach]), []
@@ -114,7 +117,7 @@ def shapes_of(ink: np.ndarray, reach: tuple[float, float] = (0, 0)) -> list[tupl
 
 
 def line_height_of(ink: np.ndarray) -> float | None:
-    """Estimated from the marks that have the shape of letters or words, if there are several."""
+    """Estimate the line height from the marks that are shaped like letters or words, if there are several."""
     sides = [(bottom - top, right - left) for left, top, right, bottom in clusters_of(ink)]
     heights = [height for height, width in sides if height / 4 < width < 20 * height]
     return 1.3 * float(np.percentile(heights, 70)) if len(heights) >= 5 else None
@@ -146,7 +149,7 @@ def holds_centre(box: Sequence[float], other: Sequence[float]) -> bool:
 
 
 def corners_of(box: Rectangle) -> np.ndarray:
-    """[4, 2], clockwise from the top left."""
+    """Return a rectangle's corners [4, 2], clockwise from the top left."""
     return np.array([box[:2], (box[2], box[1]), box[2:], (box[0], box[3])])
 
 

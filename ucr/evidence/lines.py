@@ -24,7 +24,7 @@ class Gaps:
 
     marks: np.ndarray
     rules: np.ndarray
-    height: float  # of a usual line
+    height: float  # the height of a usual line
 
     def is_ruled(self, box: Rectangle) -> bool:
         between = self.rules[window(box)]
@@ -32,11 +32,14 @@ class Gaps:
         return not is_large_print and between.size > 0 and bool((between.mean(axis=0) > 0.8).any())
 
     def white(self, box: Rectangle) -> int:
-        """The width of the widest white channel through this rectangle."""
+        """Return the width of the widest white channel through this rectangle."""
         return max(map(len, self.marks[window(box)].any(axis=0).tobytes().split(b"\x01")))
 
     def parts(self, last: Word, word: Word, *, may_be_ruled: bool) -> bool:
-        """A wide space in justified prose is no gutter, since the lines above and below fill it."""
+        """Whether a gutter or a rule parts two words.
+
+        A wide space in justified prose is no gutter, since the lines above and below fill it.
+        """
         top, bottom = word.box[1], word.box[3]
         height = bottom - top
         left, right = last.box[2] - height / 4, word.box[0] + height / 4
@@ -77,7 +80,7 @@ def _cut(row: Row, gaps: Gaps) -> Iterator[Row]:
 
 
 def ocr_row(ocr: Ocr, image: Image, quad: np.ndarray, gaps: Gaps) -> Row:
-    """The words of a line that the detector found."""
+    """Recognise the words of a line that the detector found."""
     width, height = np.linalg.norm(quad[[1, 3]] - quad[0], axis=1).tolist()
     is_upright = height < 2.5 * max(width, gaps.height)
     read = ocr.read(image, quad if is_upright else np.roll(quad, -1, axis=0))
@@ -135,6 +138,6 @@ def _is_struck(word: Word, image: Image) -> bool:
 
 
 def _between(quad: np.ndarray, start: float, end: float) -> np.ndarray:
-    """The corners of a stretch of a line, given in shares of its length."""
+    """Return the corners of a stretch of a line, given in fractions of its length."""
     top, bottom = (a + np.outer([start, end], b - a) for a, b in (quad[:2], quad[[3, 2]]))
     return np.array([top[0], top[1], bottom[1], bottom[0]])

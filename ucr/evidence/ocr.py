@@ -26,7 +26,7 @@ _MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float3
 
 class Character(NamedTuple):
     text: str
-    place: float  # of its middle, as a share of the line's length
+    place: float  # the position of its middle, as a fraction of the line's length
     probability: float
 
 
@@ -50,7 +50,7 @@ class Ocr:
         return all(character in self._known for character in text if character.isalpha())
 
     def detect(self, image: Image, line_height: float | None = None) -> np.ndarray:
-        """The lines of a page as [lines, 4, 2]: their corners in pixels, clockwise from the top left."""
+        """Detect a page's lines as [lines, 4, 2]: their corners in pixels, clockwise from the top left."""
         scale = min((DETECTED_PIXELS / (image.width * image.height)) ** 0.5, 1)
         if line_height:
             scale = min(max(scale, 16 / line_height), 2 * scale)
@@ -66,7 +66,7 @@ class Ocr:
         return np.array(quads).reshape(-1, 4, 2) * np.divide(image.size, size)
 
     def read(self, image: Image, quad: np.ndarray) -> list[Character]:
-        """The line that begins at the first of these corners [4, 2]."""
+        """Recognise the line that begins at the first of these corners [4, 2]."""
         probabilities = self._recognise(image, quad)
         best, found = probabilities.argmax(axis=1), []
         starts = np.flatnonzero(np.diff(best, prepend=-1))
@@ -77,7 +77,7 @@ class Ocr:
         return found
 
     def turn_of(self, image: Image, quads: np.ndarray) -> int:
-        """By how many degrees anticlockwise the page must be turned, judged by its longest lines."""
+        """Return the degrees anticlockwise that make the page upright, judged by its longest lines."""
         sides = np.linalg.norm(quads[:, [1, 3]] - quads[:, :1], axis=2)  # [lines, (width, height)]
         lengths = sides.max(axis=1) / sides.min(axis=1)
         is_tall = sides[:, 1] > sides[:, 0]
@@ -101,7 +101,10 @@ class Ocr:
     def _is_vertical_writing(
         self, image: Image, quads: list[np.ndarray], lines: list[list[Character]]
     ) -> bool:
-        """The recogniser also reads columns of upright Chinese, so single characters must decide."""
+        """Whether the lines are columns of upright Chinese.
+
+        The recogniser reads those too, so single characters must decide.
+        """
         upright = sideways = 0
         for quad, line in zip(quads, lines, strict=True):
             down, width = quad[3] - quad[0], np.linalg.norm(quad[1] - quad[0])
@@ -114,7 +117,7 @@ class Ocr:
         return upright > sideways
 
     def _recognise(self, image: Image, quad: np.ndarray) -> np.ndarray:
-        """[frames, classes]: the probabilities along a line."""
+        """Return the probabilities [frames, classes] along a line."""
         line, (width, height) = line_image(image, quad), _sides(quad)
         stretched = min(max(round(width * LINE_HEIGHT / height / 8) * 8, 16), MAX_LINE_WIDTH)
         pixels = _bgr(line.resize((stretched, LINE_HEIGHT), Resampling.BILINEAR)) / 127.5 - 1
@@ -123,7 +126,7 @@ class Ocr:
 
 
 def line_image(image: Image, quad: np.ndarray) -> Image:
-    """The part of the image within these corners [4, 2], level, with the first corner at the top left."""
+    """Cut out the part of the image within these corners [4, 2], with the first at the top left."""
     width, height = _sides(quad)
     corners = quad[[0, 3, 2, 1]].ravel().tolist()
     return image.transform(
@@ -170,7 +173,7 @@ def _session(path: Path, threads: int) -> Any:
 
 
 def _run(session: Any, pixels: np.ndarray) -> np.ndarray:
-    """On one picture [height, width, 3]."""
+    """Run a model on one picture [height, width, 3]."""
     batch = np.ascontiguousarray(pixels.transpose(2, 0, 1)[None], dtype=np.float32)
     return session.run(None, {session.get_inputs()[0].name: batch})[0][0]
 
@@ -180,7 +183,7 @@ def _bgr(image: Image) -> np.ndarray:
 
 
 def _quad(points: np.ndarray) -> np.ndarray:
-    """The corners of a line, from the pixels [N, 2] of the shrunken core that the detector marks."""
+    """Return a line's corners, from the pixels [N, 2] of the shrunken core that the detector marks."""
     spreads, directions = np.linalg.eigh(np.cov(points.T))
     angle = 0.0
     if spreads[1] > 16 * spreads[0]:  # a short one shows no direction

@@ -39,7 +39,7 @@ class Evidence:
     pose: Pose
     ink: np.ndarray
     rules: np.ndarray
-    height: float  # of a usual line
+    height: float  # the height of a usual line
     lines: list[Line] = field(default_factory=list)  # cut at wide gaps and at rules
     ocr: Ocr | None = None
     is_read_by_ocr: bool = False  # all over, so that ink without a line holds no text
@@ -78,12 +78,12 @@ class Evidence:
 
     @cached_property
     def tables(self) -> list[Line]:
-        """Those that rules show."""
+        """The tables that are drawn with rules."""
         return [line for line in self._with_ruled_tables if line.label]
 
     @cached_property
     def all_tables(self) -> list[Line]:
-        """Also those whose cells only line up."""
+        """The ruled tables, and also those whose cells only line up."""
         groups = arrange(self._with_ruled_tables, self.body, self.image.height)
         return [group for group in groups if group.label == "table"]
 
@@ -103,7 +103,10 @@ class Evidence:
 
     @cached_property
     def is_blank(self) -> bool:
-        """Dust and folds do not count. Nor do holes and shadows in a margin where OCR finds no text."""
+        """Whether the page shows nothing.
+
+        Dust and folds do not count, nor do holes and shadows in a margin where OCR finds no text.
+        """
         words = (word for line in self.lines for word in line.words)
         if any(x.source == "text_layer" or (x.confidence and x.text.strip("oO0●○•·.")) for x in words):
             return False
@@ -120,7 +123,7 @@ class Evidence:
         return True
 
     def text(self) -> str:
-        """Its lines as running text, column by column."""
+        """Return the lines as running text, column by column."""
         rows = (row for column in columns_of(self.lines, self.height) for row in rows_of(column))
         return join_lines([" ".join(line.text for line in row) for row in rows])
 
@@ -130,18 +133,18 @@ class Evidence:
         return Shelved(self.pose, rules, self.height, lines, *about)
 
     def crop(self, box: Rectangle) -> tuple[Image.Image, tuple[int, int]]:
-        """The part of the box that is on the page, and its left and top."""
+        """Return the part of the image in `box`, clipped to the page, and its left and top."""
         rows, columns = window(box)
         corner = columns.start, rows.start
         right, bottom = min(columns.stop, self.image.width), min(rows.stop, self.image.height)
         return self.image.crop((*corner, right, bottom)), corner
 
     def room_in(self, box: Rectangle) -> float:
-        """About how many letters the unread marks in this place could be."""
+        """Estimate how many letters the unread marks in this box could be."""
         return float(self.unread[window(box)].sum()) / (INK_OF_A_LETTER * self.height**2)
 
     def unread_text(self, skipped: Sequence[Rectangle]) -> list[Rectangle]:
-        """The groups of unread marks that may be text: several marks side by side, and no mere speck."""
+        """Find the groups of unread marks that may be text: several side by side, and no mere speck."""
         if not self.unread.any():
             return []
         marks = without(self.unread, skipped, self.height / 2)
@@ -157,7 +160,7 @@ class Evidence:
         )
 
     def second_reading(self, words: Sequence[Word]) -> str:
-        """What OCR makes of these words by themselves. Unsure characters are left out."""
+        """Run OCR on these words by themselves, leaving out the characters that it is unsure of."""
         assert self.ocr
         runs: list[Rectangle] = []
         for word in words:
@@ -174,14 +177,14 @@ class Evidence:
         return " ".join("".join(x.text for x in read if x.probability > SURE / 2) for read in readings)
 
     def with_ocr(self, box: Rectangle, skipped: Sequence[Rectangle] = ()) -> "Evidence":
-        """Also with OCR's lines in this part of the page, where the text layer has none."""
+        """Return a copy with OCR's lines added in this part of the page, where the text layer has none."""
         if not self.ocr:
             return self
         crop, corner = self.crop(grown(box, self.height))
         return self.with_lines(self.ocr.detect(crop, self.height) + np.array(corner), skipped)
 
     def with_lines(self, quads: np.ndarray, skipped: Sequence[Rectangle] = ()) -> "Evidence":
-        """Also with these detected lines [lines, 4, 2], unless they are there already or in `skipped`."""
+        """Return a copy with the detected lines [lines, 4, 2] that are new and outside `skipped`."""
         assert self.ocr
         unread, gaps, rows = without(self.unread, skipped), Gaps(self.marks, self.rules, self.height), []
         for quad in quads:

@@ -16,7 +16,7 @@ _SAMPLE = 30_000  # pixels of ink
 
 @dataclass(frozen=True)
 class Pose:
-    """Angles are degrees anticlockwise."""
+    """The rotation that sets a page upright. Angles are degrees anticlockwise."""
 
     turn: int = 0  # a multiple of 90
     skew: float = 0.0  # the few degrees more that make a scan's lines level
@@ -29,7 +29,7 @@ class Pose:
         return turned.rotate(self.skew, Resampling.BICUBIC, expand=True, fillcolor=paper)
 
     def upright(self, box: Box, upright_size: tuple[int, int]) -> Box:
-        """The opposite of `as_given`."""
+        """Move a box from the page as given to the upright page. This is the inverse of `as_given`."""
         box = turn_box(box, self.turn)
         return _rotated(box, -self.skew, self.size, upright_size) if self.skew else box
 
@@ -40,7 +40,7 @@ class Pose:
 
 
 def _rotated(box: Box, degrees: float, size: tuple[int, int], new_size: tuple[int, int]) -> Box:
-    """The box around this one, once its page is turned clockwise about the centre."""
+    """Return the box around this one, once its page is rotated clockwise about the centre."""
     cos, sin = np.cos(np.radians(degrees)), np.sin(np.radians(degrees))
     centred = corners_of(to_pixels(box, size)) - np.divide(size, 2)  # [4, 2]
     corners = centred @ np.array([[cos, sin], [-sin, cos]]) + np.divide(new_size, 2)
@@ -48,7 +48,7 @@ def _rotated(box: Box, degrees: float, size: tuple[int, int], new_size: tuple[in
 
 
 def skew_of(ink: np.ndarray) -> float:
-    """The angle at which the ink of a page's text falls into the sharpest rows."""
+    """Return the angle at which the ink of a page's text falls into the sharpest rows."""
     ys, xs = np.nonzero(ink)
     step = max(len(ys) // _SAMPLE, 1)
     ys, xs = ys[::step], xs[::step]

@@ -111,7 +111,7 @@ def _span(handle: Any, name: bytes) -> int:
 
 
 def _marked_runs(page: pdfium.PdfPage) -> dict[int, list[Run]]:
-    """The page's objects by their marked-content id, in the order in which they are painted."""
+    """Return the page's objects by their marked-content id, in the order in which they are painted."""
     left, _, _, top = page.get_bbox()
     marked: dict[int, list[Run]] = defaultdict(list)
     by_address: dict[bytes, Run] = {}

@@ -38,7 +38,7 @@ _Style = tuple[str, bool, bool, bool]  # a glyph's script, and whether it is deb
 
 
 def turn_of(layer: TextLayer) -> int:
-    """By how many degrees anticlockwise the page must be turned for most of its text to be upright."""
+    """Return the degrees anticlockwise by which to rotate the page so that most of its text is upright."""
     angles = Counter(round(glyph.angle / 90) % 4 for glyph in layer.glyphs)
     return -90 * max(angles, key=angles.__getitem__, default=0) % 360
 
@@ -65,7 +65,7 @@ def _turned_box(box: Rectangle, width: int) -> Rectangle:
 
 
 def visible(layer: TextLayer, page: Image) -> TextLayer:
-    """Without the text that lies under a picture, has the colour of its ground, or is off the page."""
+    """Remove the text that lies under a picture, has the colour of its ground, or is off the page."""
     change = np.asarray(ImageChops.difference(page.convert("L"), layer.background)) > _VISIBLE
     boxes = np.array([glyph.box for glyph in layer.glyphs]).reshape(-1, 4) + np.array([-0.6, -0.6, 0.6, 0.6])
     words: list[list[tuple[Glyph, bool]]] = []
@@ -82,14 +82,14 @@ def visible(layer: TextLayer, page: Image) -> TextLayer:
 
 
 def layer_lines(layer: TextLayer) -> list[list[Word]]:
-    """Of an upright page, in the file's order. A form's field is a line of its own."""
+    """Return the lines of an upright page, in the file's order. A form's field is a line of its own."""
     background = np.asarray(layer.background)
     lines = [_words(glyphs, background) for glyphs in _lines(_with_accents(layer.glyphs))]
     return _uncovered(lines) + [_field_words(field) for field in layer.fields]
 
 
 def _uncovered(lines: list[list[Word]]) -> list[list[Word]]:
-    """Without a line that was whited out and typed over. Only the later line's ink made it seem visible."""
+    """Drop any line that was whited out and typed over. Only the later line's ink made it seem visible."""
     boxes = np.array([around(word.box for word in line) for line in lines]).reshape(-1, 4)
     kept = []
     for index, line in enumerate(lines):
@@ -184,7 +184,10 @@ def _words(glyphs: Sequence[Glyph], background: np.ndarray) -> list[Word]:
 
 
 def _drawn_script(digit: Glyph) -> str:
-    """A font's own superior and inferior figures have the size and the baseline of their line."""
+    """Tell a raised (^) or lowered (_) digit by its shape.
+
+    A font's own superior and inferior digits have the size and the baseline of their line.
+    """
     top, bottom = ((digit.origin[1] - digit.box[edge]) / max(digit.size, 1) for edge in (1, 3))
     if top - bottom > 0.52:
         return ""
@@ -203,13 +206,13 @@ def _in_context(words: list[Word], edge: float) -> Iterator[Word]:
 
 @cache
 def _kind(character: str, font: str) -> tuple[bool, bool, bool]:
-    """Whether it is wide, debris and maths."""
+    """Return whether a character is wide, whether it is debris, and whether it is maths."""
     return not is_spaced(character[0]), is_debris(character, font), is_maths(character, font)
 
 
 @cache
 def plain(character: str) -> str:
-    """Ligatures are spelt out, and the radicals that some fonts give for Chinese characters are replaced."""
+    """Spell out a ligature, and replace the radicals that some fonts give for Chinese characters."""
     if "\ud800" <= character <= "\udfff":
         return "\ufffd"
     is_variant = "\ufb00" <= character <= "\ufb06" or "\u2f00" <= character <= "\u2fdf"

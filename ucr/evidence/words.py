@@ -23,7 +23,7 @@ class Word:
     text: str
     box: Rectangle
     source: Source
-    confidence: float = 1.0  # of its least sure character. A text layer's debris has 0.
+    confidence: float = 1.0  # that of its least sure character; a text layer's debris has 0
     is_after_space: bool = True
     script: str = ""  # ^ if it is raised, _ if it is lowered
     font: str = ""
@@ -31,11 +31,11 @@ class Word:
     is_struck: bool = False
     is_field: bool = False  # filled into a form
     sure_digits: str = ""  # those of its digits of which OCR has no doubt
-    glyphs: tuple[Glyph, ...] = ()  # of a text layer
+    glyphs: tuple[Glyph, ...] = ()  # its glyphs, if it is from a text layer
 
 
 def has_symbol(text: str) -> bool:
-    """Of those that only formulas have."""
+    """Whether the text has a symbol that only formulas have."""
     return _SYMBOL.search(text) is not None
 
 
@@ -53,7 +53,7 @@ def is_legible(words: Sequence[Word]) -> bool:
 
 
 def spelt(word: Word) -> str:
-    """Without the space before it."""
+    """Return a word as a block's text spells it, without the space before it."""
     if word.is_struck:
         return "".join(character + STRUCK for character in word.text)
     return f"${word.script}{{{word.text}}}$" if word.script else word.text
@@ -64,7 +64,7 @@ def space_between(before: Word, word: Word) -> str:
 
 
 def written(words: Sequence[Word]) -> str:
-    """The words of one line."""
+    """Join the words of one line into text."""
     if not any(word.script or word.is_struck for word in words):
         return "".join([" " + x.text if x.is_after_space and x is not words[0] else x.text for x in words])
     spaces = ["", *map(space_between, words, words[1:])]

@@ -28,7 +28,10 @@ PAGE_NUMBER = re.compile(
 def group_lines(
     texts: Sequence[str], quads: np.ndarray, image: Image, aligned: bool = True, reread: Reread | None = None
 ) -> list[Block]:
-    """`quads` is [lines, 4, 2], in pixels of the upright image. Unless `aligned`, only its size is used."""
+    """Group lines of text into blocks in reading order.
+
+    `quads` is [lines, 4, 2], in pixels of the upright image. Unless `aligned`, only the image's size is used.
+    """
     grey = np.asarray(image.convert("L")) if aligned else None
     lines = measure(texts, quads, grey)
     body = Body.of(lines) if lines else Body(max(image.size) / 70)
@@ -45,7 +48,7 @@ def group_lines(
 
 
 def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:
-    """A page's lines as paragraphs, tables and furniture, each with a label, in reading order."""
+    """Group a page's lines into labelled paragraphs, tables, headers and footers, in reading order."""
     rows = rows_of(lines)
     header = margin_row(rows, body, page_height, top=True)
     footer = margin_row(rows[bool(header) :], body, page_height, top=False)
@@ -60,7 +63,7 @@ def arrange(lines: Sequence[Line], body: Body, page_height: int) -> list[Line]:
 
 
 def margin_row(rows: list[list[Line]], body: Body, page_height: int, top: bool) -> list[Line]:
-    """The first or the last row, labelled, if it is a running header or footer or a page number."""
+    """Return the first or last row, labelled, if it is a running header or footer or a page number."""
     if not rows:
         return []
     row, *others = rows if top else rows[::-1]
@@ -91,7 +94,7 @@ def margin_row(rows: list[list[Line]], body: Body, page_height: int, top: bool) 
 
 
 def _with_footnotes(paragraphs: list[Line], body: Body, page_height: int) -> list[Line]:
-    """They end a column in small type, and must not be taken for the first half of a cut paragraph."""
+    """Label the footnotes that end a column in small type, so that none is taken for a cut paragraph."""
     for index in range(len(paragraphs) - 1, 0, -1):
         last = paragraphs[index]
         small = last.size < 0.92 * body.size and last.box[1] > 0.65 * page_height

@@ -14,7 +14,7 @@ _PROSE_LETTERS = 20
 
 
 def columns_of(lines: Sequence[Line], height: float) -> Iterator[list[Line]]:
-    """The runs of lines that are read from top to bottom, in order. `height` is that of a usual line."""
+    """Yield the runs of lines that are read from top to bottom, in order. `height` is a usual line's."""
     pending = [list(lines)]
     while pending:
         if parts := _cut(part := pending.pop(), height):
@@ -24,7 +24,7 @@ def columns_of(lines: Sequence[Line], height: float) -> Iterator[list[Line]]:
 
 
 def _cut(lines: list[Line], height: float) -> list[list[Line]] | None:
-    """What is above the tallest gutter, left of it, right of it and below it."""
+    """Split lines into those above the tallest gutter, left of it, right of it and below it."""
     bands, slack = _bands(lines, height), height / 4
     gutters = {
         round((max(line.right for line in left) + right[0].left) / 2 / slack) * slack
@@ -53,7 +53,7 @@ def _cut(lines: list[Line], height: float) -> list[list[Line]] | None:
 
 
 def _bands(lines: list[Line], height: float) -> list[list[Line]]:
-    """From the top, the groups that white space parts across the whole width."""
+    """Return, from the top, the groups that white space parts across the whole width."""
     bands: list[list[Line]] = []
     edge = -inf
     for top, bottom, line in sorted((_core(line, height) for line in lines), key=lambda core: core[0]):
@@ -100,7 +100,7 @@ def _are_columns(left: list[Line], right: list[Line], height: float) -> bool:
 
 
 def _is_prose(strip: list[Line]) -> bool:
-    """Most of it is lines of several words that fill the width."""
+    """Whether most of a strip is lines of several words that fill its width."""
     width = _width(strip)
     full = [line for line in strip if line.width > 0.75 * width and line.letters >= _PROSE_LETTERS]
     wordy = [line for line in full if sum(map(str.isalpha, line.text)) > 0.6 * len(line.text)]

@@ -14,7 +14,7 @@ _LABEL_LETTERS = 30  # a longer line is prose, even if it reaches into a figure'
 
 
 def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, height: float) -> list[Line]:
-    """The lines, with a figure or a table in place of those that belong to one."""
+    """Replace the lines that belong to a figure or a ruled table with that figure or table."""
     edges = without(ink, (line.box for line in lines), height / 5)
     rest = list(lines)
     for box, shape in _shapes(edges | rules, height):
@@ -40,14 +40,14 @@ def with_graphics(lines: Sequence[Line], ink: np.ndarray, rules: np.ndarray, hei
 
 
 def _shapes(ink: np.ndarray, height: float) -> list[tuple[Rectangle, np.ndarray]]:
-    """The box and the ink of each large cluster, from the largest."""
+    """Return the box and the ink of each large cluster, from the largest."""
     reach = 2 * round(height / 4)
     large = [(box, shape) for box, shape in shapes_of(ink, (reach, reach)) if min(shape.shape) > 2 * height]
     return sorted(large, key=lambda pair: -pair[1].size)
 
 
 def _labels(box: Rectangle, lines: Sequence[Line], height: float) -> list[Line]:
-    """What is written in a figure or close around it, as on its axes."""
+    """Return the lines that are written in a figure or close around it, as on its axes."""
     taken: list[Line] = []
     for _ in range(3):
         left, top, right, bottom = Line.of([*taken, Line("", *box, box)]).box

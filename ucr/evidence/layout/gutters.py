@@ -20,7 +20,10 @@ _SPACE = 1.7  # letters' widths, up to which a gap may be one space
 def cut_at_gutters(
     texts: Sequence[str], quads: np.ndarray, ink: np.ndarray, reread: Reread | None
 ) -> tuple[list[str], np.ndarray]:
-    """`quads` is [lines, 4, 2] and `ink` [height, width]. Without `reread`, the text is cut by estimate."""
+    """Cut the lines that run across a gutter.
+
+    `quads` is [lines, 4, 2] and `ink` [height, width]. Without `reread`, the text is cut by estimate.
+    """
     # [lines, side, end, xy]: the left and the right side, each from the top
     sides = np.take_along_axis(quads, quads[..., :1].argsort(axis=1), axis=1).reshape(-1, 2, 2, 2)
     sides = np.take_along_axis(sides, sides[..., 1:].argsort(axis=2), axis=2)
@@ -62,7 +65,7 @@ def cut_at_gutters(
 
 
 def _gaps(box: Rectangle, height: float, channels: np.ndarray) -> Iterator[tuple[float, float]]:
-    """Where tall white channels cross the line, away from its ends, at which a list has its markers."""
+    """Yield where tall white channels cross a line, away from its ends, at which a list has its markers."""
     if not (crossing := channels[window(box)]).size:
         return
     white = np.concatenate([[False], crossing[len(crossing) // 2], [False]])

@@ -45,7 +45,7 @@ class Line:
 
     @cached_property
     def letters(self) -> int:
-        """A Chinese character counts as two."""
+        """The length in letters, where a Chinese character counts as two."""
         return _letters(self.text)
 
     @classmethod
@@ -59,7 +59,7 @@ class Line:
         return cls(text, *edges, around(part.box for part in parts), stroke, label, size, words)
 
     def part(self, words: Sequence[Word]) -> Self:
-        """The piece of it that holds these of its words."""
+        """Return the piece of the line that holds these of its words."""
         left, top, right, bottom = around(word.box for word in words)
         shift = self.left - self.box[0]
         return replace(
@@ -90,7 +90,10 @@ def _letters(text: str) -> int:
 
 
 def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) -> list[Line]:
-    """`quads` is [lines, 4, 2], with the corners in any order, and `grey` is [height, width]."""
+    """Measure lines of text on a page.
+
+    `quads` is [lines, 4, 2], with the corners in any order, and `grey` is [height, width].
+    """
     skew = _skew(quads)
     level = quads @ np.array([[np.cos(skew), -np.sin(skew)], [np.sin(skew), np.cos(skew)]])
     lines = []
@@ -105,7 +108,7 @@ def measure(texts: Sequence[str], quads: np.ndarray, grey: np.ndarray | None) ->
 
 
 def _skew(quads: np.ndarray) -> float:
-    """Of the long lines, in radians."""
+    """Return the median angle of the long lines, in radians."""
     by_x = np.take_along_axis(quads, quads[..., :1].argsort(axis=1), axis=1)
     run, rise = (by_x[:, 2:].mean(axis=1) - by_x[:, :2].mean(axis=1)).T
     long = run > 6 * np.abs(by_x[:, 0, 1] - by_x[:, 1, 1])
@@ -113,7 +116,7 @@ def _skew(quads: np.ndarray) -> float:
 
 
 def _stroke(pixels: np.ndarray) -> float:
-    """Twice the ink over the length of its outline."""
+    """Estimate the thickness of strokes, as twice the ink over the length of its outline."""
     if min(pixels.shape) < 2:
         return 0.0
     paper = np.bincount(pixels[:, ::3].ravel()).cumsum().searchsorted(pixels.size / 6)  # about the median
@@ -124,7 +127,7 @@ def _stroke(pixels: np.ndarray) -> float:
 
 
 def rows_of(lines: Iterable[Line]) -> list[list[Line]]:
-    """From the top, and each from the left. A figure or a table has a row to itself."""
+    """Group lines into rows from the top, each from the left. A figure or a table has a row to itself."""
     rows: list[list[Line]] = []
     for line in sorted(lines, key=lambda line: (line.top if line.label else line.middle, line.left)):
         widest = max(rows[-1], key=lambda part: part.width) if rows else None
@@ -137,7 +140,7 @@ def rows_of(lines: Iterable[Line]) -> list[list[Line]]:
 
 
 def strips_of(lines: Iterable[Line], slack: float) -> list[list[Line]]:
-    """From the left, the groups that white channels part. Their boxes may overlap by `slack`."""
+    """Return, from the left, the groups that white channels part. Their boxes may overlap by `slack`."""
     strips: list[list[Line]] = []
     edge = -np.inf
     for line in sorted(lines, key=lambda line: line.left):

@@ -20,7 +20,7 @@ _ENDS_IN_DIGITS = re.compile(r"([^\"'‘’“”]*?[\w)\]])([-−]?\d{1,3})([.,
 def cut_between_numbers(
     texts: Sequence[str], quads: np.ndarray, grey: np.ndarray, reread: Reread | None
 ) -> tuple[list[str], np.ndarray]:
-    """A row of numbers is cut at its spaces, which the recogniser often drops. `quads` is [lines, 4, 2]."""
+    """Cut rows of numbers at their spaces, which the recogniser often drops. `quads` is [lines, 4, 2]."""
     cut_texts, cut_quads = [], []
     for text, quad in zip(texts, quads, strict=True):
         is_numbers = len(text) > 8 and sum(map(str.isdigit, text)) > 0.3 * len(text)
@@ -53,7 +53,7 @@ def _numbers(
 
 
 def _stretch(quad: np.ndarray, left: float, right: float) -> np.ndarray:
-    """The corners [4, 2] of the part of a line between two x, clockwise from the top left."""
+    """Return the corners [4, 2] of the part of a line between two x, clockwise from the top left."""
     first, last = (side[side[:, 1].argsort()] for side in quad[quad[:, 0].argsort()].reshape(2, 2, 2))
     length = max(last[:, 0].mean() - first[:, 0].mean(), 1)
     start, end = (first + (last - first) * (x - first[:, 0].mean()) / length for x in (left, right))
@@ -61,7 +61,7 @@ def _stretch(quad: np.ndarray, left: float, right: float) -> np.ndarray:
 
 
 def with_exponents(line: Line, grey: np.ndarray) -> Line:
-    """Digits that end a word, and are drawn small and high, become `$^{5}$`."""
+    """Rewrite digits that end a word, and are drawn small and high, as in `$^{5}$`."""
     words = line.text.split(" ")
     if not any(map(_ENDS_IN_DIGITS.fullmatch, words)) or len(glyphs := _glyphs(line.box, grey)) <= len(words):
         return line
@@ -83,7 +83,7 @@ def with_exponents(line: Line, grey: np.ndarray) -> Line:
 
 
 def _count(raised: Sequence[Rectangle], tallest: float) -> int:
-    """How many characters these marks are, if they are as tall as small digits. Two digits may touch."""
+    """Count the characters in these marks, if they are as tall as small digits. Two digits may touch."""
     height = max((box[3] - box[1] for box in raised), default=0)
     if not 0.4 * tallest < height < 0.9 * tallest:
         return 0
@@ -94,7 +94,7 @@ def _count(raised: Sequence[Rectangle], tallest: float) -> int:
 
 
 def _glyphs(box: Rectangle, grey: np.ndarray) -> list[Rectangle]:
-    """The marks of a line from the left, without the tips of the lines above and below it."""
+    """Return the marks of a line from the left, without the tips of the lines above and below it."""
     rows, columns = window(box)
     pixels = grey[rows, columns].astype(np.int16)
     if not pixels.size:
@@ -117,7 +117,7 @@ def _glyphs(box: Rectangle, grey: np.ndarray) -> list[Rectangle]:
 
 
 def with_bullets(lines: Sequence[Line], marks: np.ndarray) -> list[Line]:
-    """`marks` is the page's ink without its rules."""
+    """Add the bullets that the recogniser missed. `marks` is the page's ink without its rules."""
     dots, found = clusters_of(without(marks, (line.box for line in lines))), []
     for line in lines:
         if not MARKER.match(line.text + " ") and (dot := bullet_of(line, dots)):
@@ -129,7 +129,7 @@ def with_bullets(lines: Sequence[Line], marks: np.ndarray) -> list[Line]:
 
 
 def bullet_of(line: Line, marks: Sequence[Rectangle]) -> Rectangle | None:
-    """The small round or square mark that stands before a line, if there is one."""
+    """Return the small round or square mark that stands before a line, if there is one."""
     left, top, _, bottom = line.box
     for mark in marks:
         width, height = mark[2] - mark[0], mark[3] - mark[1]

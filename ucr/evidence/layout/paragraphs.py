@@ -19,7 +19,7 @@ _SENTENCE_END = re.compile(r"[.!?:。！？：][\"'”’)）]*$")
 
 
 def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator[Line]:
-    """Each result has a label."""
+    """Group a column's lines into paragraphs, each with a label."""
     steps = [b.middle - a.middle for a, b in pairwise(lines) if min(a.letters, b.letters) >= 20]
     steps = [step for step in steps if 0.6 * body.height < step < 3 * body.height]
     usual = sorted(steps)[len(steps) // 3] if len(steps) >= 3 else 1.15 * body.height
@@ -44,7 +44,10 @@ def paragraphs_of(lines: Sequence[Line], body: Body, compounds: str) -> Iterator
 
 
 def _goes_on(group: list[Line], line: Line, body: Body, usual: float, margin: float) -> bool:
-    """`usual` is the distance from one line of a paragraph to the next, and `margin` the column's right."""
+    """Whether `line` continues the paragraph `group`.
+
+    `usual` is the distance from one line of a paragraph to the next, and `margin` is the column's right edge.
+    """
     last = group[-1]
     if last.label or line.label or line.left > last.right or line.right < last.left:
         return False
@@ -68,7 +71,7 @@ def _goes_on(group: list[Line], line: Line, body: Body, usual: float, margin: fl
 
 
 def _right(group: list[Line], margin: float) -> float:
-    """A quotation or an abstract has a margin of its own, which only long lines show."""
+    """Return a paragraph's right margin. A quotation or abstract has its own, which only long lines show."""
     return max(line.right for line in group) if any(line.letters >= 35 for line in group) else margin
 
 
@@ -119,6 +122,9 @@ def level_of(title: Line, body: Body) -> int:
 
 
 def title_level(text: str) -> int | None:
-    """From a section's number. Level 1 is the document's title, so "2.1 Data" has level 3."""
+    """Return a title's level from its section number.
+
+    Level 1 is the document's title, so "2.1 Data" has level 3.
+    """
     match = _SECTION.match(text)
     return min(2 + match[1].count("."), 6) if match else None

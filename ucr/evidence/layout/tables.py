@@ -25,7 +25,7 @@ _EQUATION_NUMBER = re.compile(r"\(\d[\d.]*\)")
 
 
 def table_of(lines: Sequence[Line], rules: np.ndarray, height: float, columns: int) -> tuple[str, bool]:
-    """The HTML of lines that are known to be a table, and whether rules gave its cells.
+    """Return the HTML of lines that are known to be a table, and whether rules gave its cells.
 
     It is expected to have at least so many `columns`.
     """
@@ -54,7 +54,7 @@ def table_of(lines: Sequence[Line], rules: np.ndarray, height: float, columns: i
 
 
 def _cut_at_channels(rows: list[list[Line]], columns: int) -> list[list[Line]]:
-    """In a printout, one space may part two columns. They show as white channels through all the rows."""
+    """Cut lines at white channels through all rows, as in a printout one space may part two columns."""
     words = [line.part([word]) for row in rows for line in row for word in line.words]
     strips = [Line.of(strip) for strip in strips_of(words, -words[0].height / 5)]
     widest = sorted(pairwise(strips), key=lambda pair: pair[0].right - pair[1].left)[: columns - 1]
@@ -70,7 +70,7 @@ def _cut_at_channels(rows: list[list[Line]], columns: int) -> list[list[Line]]:
 
 
 def _cut_at_starts(line: Line, starts: list[float]) -> list[Line]:
-    """The widest cell of a column leaves only a space before the next."""
+    """Cut a line where columns start, since a column's widest cell leaves only a space before the next."""
     pieces: list[list[Word]] = []
     for word in line.words:
         if not pieces or (
@@ -84,7 +84,7 @@ def _cut_at_starts(line: Line, starts: list[float]) -> list[Line]:
 def _with_walls(
     rules: np.ndarray, box: Rectangle, strips: list[list[Line]], lines: Sequence[Line]
 ) -> np.ndarray:
-    """With a rule down each gutter, but for where a line crosses it."""
+    """Add a rule down each gutter, except where a line crosses it."""
     walled, (top, left) = rules.copy(), (side.start for side in window(box))
     for before, after in pairwise(strips):
         x = (max(line.box[2] for line in before) + min(line.box[0] for line in after)) / 2
@@ -102,12 +102,12 @@ def _is_dots(word: Word) -> bool:
 
 
 def _without_dots(line: Line) -> list[Line]:
-    """Those that lead to a page number part two cells."""
+    """Split a line at the dots that lead to a page number, which part two cells."""
     return [line.part(list(words)) for are_dots, words in groupby(line.words, _is_dots) if not are_dots]
 
 
 def ruled_tables(lines: Sequence[Line], rules: np.ndarray, height: float) -> list[Line]:
-    """The lines, with a table in place of those that stand in a grid."""
+    """Replace the lines that stand in a grid with a table."""
     rest = list(lines)
     for grid in _grids(rules, (0, 0, rules.shape[1], rules.shape[0]), height) if len(lines) > 3 else ():
         inside = [line for line in rest if share_inside(line.box, grid) > 0.5]
@@ -118,14 +118,14 @@ def ruled_tables(lines: Sequence[Line], rules: np.ndarray, height: float) -> lis
 
 
 def _is_filled(html: str) -> bool:
-    """Unlike the frames of a newspaper's articles, or the ruling of a notebook."""
+    """Whether a grid is filled like a table, unlike a newspaper's frames or the ruling of a notebook."""
     rows = [[cell.html for cell in row.cells if cell.html] for row in read_table(html).rows]
     has_columns = len(rows[0]) > 2 or 2 * sum(len(row) > 1 for row in rows) > max(sum(map(bool, rows)), 2)
     return has_columns and all(len(text) < _LONGEST_CELL for row in rows for text in row)
 
 
 def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
-    """The groups of rules that touch each other within a box, from the smallest."""
+    """Return the groups of rules that touch each other within a box, from the smallest."""
     rows, columns = window(box)
     shift = np.array([columns.start, rows.start] * 2)
     found = [tuple(shift + group) for group in clusters_of(rules[rows, columns], (4, 4))]
@@ -133,7 +133,10 @@ def _grids(rules: np.ndarray, box: Rectangle, height: float) -> list[Rectangle]:
 
 
 def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height: float) -> Line | None:
-    """`rules` is the mask of the straight strokes within `box`, and `lines` all that stands there."""
+    """Build a table from its grid, or return None if the rules form none.
+
+    `rules` is the mask of the straight strokes within `box`, and `lines` is all that stands there.
+    """
     near = spread(rules, (5, 5))
     upright, level = long_runs(rules, (round(height / 2), 1)), long_runs(rules, (1, round(height / 2)))
     xs, ys = _edges(upright.mean(axis=0), height), _edges(level.mean(axis=1), height)
@@ -170,7 +173,7 @@ def ruled_table(rules: np.ndarray, box: Rectangle, lines: Sequence[Line], height
 
 
 def _edges(coverage: np.ndarray, height: float) -> list[int]:
-    """Where rules run through much of the table, and its two ends, which may have none."""
+    """Return where rules run through much of the table, and its two ends, which may have none."""
     ruled, _ = ndimage.label(ndimage.maximum_filter(coverage, 5) > 0.25)
     edges = [0]
     for (rule,) in ndimage.find_objects(ruled):
@@ -188,7 +191,7 @@ def _html(lines: Sequence[Line]) -> str:
 
 
 def join_cells(rows: list[list[Line]], height: float) -> Iterator[Line]:
-    """Each row as one line, and each run of rows whose pieces line up as one table."""
+    """Yield each row as one line, and each run of rows whose pieces line up as one table."""
     rows, start = [[Line.of(row)] if _is_broken_prose(row, height) else row for row in rows], 0
     while start < len(rows):
         run = _run(rows, start, height)
@@ -209,7 +212,7 @@ def _is_broken_prose(row: list[Line], height: float) -> bool:
 
 
 def _run(rows: list[list[Line]], start: int, height: float) -> list[list[Line]]:
-    """Rows of several pieces, and between them the short ones that a wrapped cell makes."""
+    """Return the run of rows of several pieces from `start`, with the short rows of wrapped cells."""
     end = last = start + 1
     while len(rows[start]) > 1 and end < len(rows) and end - last < 3:
         row, width = rows[end], Line.of(rows[last - 1]).width
@@ -223,7 +226,7 @@ def _run(rows: list[list[Line]], start: int, height: float) -> list[list[Line]]:
 
 
 def _are_stacks(rows: list[list[Line]], height: float) -> bool:
-    """As authors stand side by side, each centred above an address."""
+    """Whether two rows are stacks side by side, as authors are, each centred above an address."""
     if len(rows) != 2 or not 1 < len(rows[0]) == len(rows[1]):
         return False
     centred = all(abs(a.centre - b.centre) < height / 2 for a, b in zip(*rows, strict=True))
@@ -253,7 +256,7 @@ def _usual_cells(rows: list[list[Line]]) -> int:
 
 
 def _strips(rows: list[list[Line]], height: float) -> list[list[Line]]:
-    """The columns, as the rows without spans show them."""
+    """Return the columns, as the rows without spans show them."""
     usual = _usual_cells(rows)
     return strips_of((line for row in rows if len(row) >= usual for line in row), height / 2)
 
@@ -281,7 +284,7 @@ def _in_columns(rows: list[list[Line]], strips: list[list[Line]]) -> str:
 
 
 def _span(line: Line, columns: list[Line], cuts: list[float]) -> list[int]:
-    """The columns that a piece covers, or the nearest."""
+    """Return the columns that a piece covers, or else the nearest one."""
     covered = [
         index
         for index, column in enumerate(columns)
