@@ -21,16 +21,17 @@ class _Label(NamedTuple):
 
 
 def teds(prediction: str, reference: str, structure_only: bool = False) -> float:
-    """1 for equal tables, and 0 if either side has no table or a malformed span. It can be negative.
+    """Return the TEDS of two HTML tables, which is 1 if they are equal and can be negative.
 
-    Only `td` is a cell, and `thead` and `tbody` are nodes, so give both sides the same conventions.
-    With `structure_only` (TEDS-S), every cell counts as empty.
+    It is 0 if either side has no table or a malformed span. Only `td` is a cell, and `thead` and `tbody` are
+    nodes, so give both sides the same conventions. With `structure_only` (TEDS-S), every cell counts as
+    empty.
     """
     return table_similarity(prediction, reference, structure_only).value
 
 
 def table_similarity(prediction: str, reference: str, structure_only: bool = False) -> Similarity:
-    """`teds`, and whether it is exact."""
+    """Return `teds`, and whether it is exact."""
     try:
         (a, a_size), (b, b_size) = _read(prediction, structure_only), _read(reference, structure_only)
     except (ValueError, etree.LxmlError):

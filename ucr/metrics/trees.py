@@ -12,7 +12,7 @@ Matrix = NDArray[np.float64]
 # The cost, from 0 to 1, of turning each label of the first list into each label of the second.
 Relabel = Callable[[list[Any], list[Any]], Matrix]
 
-MAX_PAIRS = 64_000_000  # of nodes; each takes 8 bytes
+MAX_PAIRS = 64_000_000  # the most pairs of nodes; each takes 8 bytes
 MAX_STEPS = 400_000_000  # entries of the dynamic programme
 _ROW_OVERHEAD = 1000  # what NumPy's calls for one row cost, in entries
 
@@ -41,7 +41,7 @@ class Tree:
         return len(self.labels)
 
     def keyroots(self) -> list[list[int]]:
-        """The inner nodes that are the root or have a left sibling, by how many such nest below them."""
+        """Group the inner nodes that are the root or have a left sibling by how many such nest below."""
         highest = {first: node for node, first in enumerate(self.leftmost) if first < node}
         levels: list[list[int]] = []
         for node in sorted(highest.values()):
@@ -53,7 +53,7 @@ class Tree:
         return levels
 
     def pieces(self, size: int) -> Iterator["Tree"]:
-        """Stretches of `size` nodes, each under a copy of the root."""
+        """Yield stretches of `size` nodes, each under a copy of the root."""
         for start in range(0, len(self) - 1, size):
             end = min(start + size, len(self) - 1)
             leftmost = [max(first - start, 0) for first in self.leftmost[start:end]]
@@ -66,7 +66,7 @@ class Distance(NamedTuple):
 
 
 def tree_distance(a: Tree, b: Tree, relabel: Relabel) -> Distance:
-    """Insertion and deletion cost 1. Equal labels must cost 0."""
+    """Return the edit distance of two trees. Insertion and deletion cost 1, and equal labels must cost 0."""
     if a == b:
         return Distance(0.0, True)
     if len(a) * len(b) <= MAX_PAIRS and _steps(a, b) <= MAX_STEPS:
@@ -104,7 +104,10 @@ def _zhang_shasha(a: Tree, b: Tree, relabel: Relabel) -> float:
 
 
 def _fill_leaves(distances: Matrix, a: Tree, b: Tree) -> None:
-    """A leaf becomes the cheapest node of the other subtree, and the rest is inserted."""
+    """Fill in the distances of a's leaves.
+
+    A leaf becomes the cheapest node of the other subtree, and the rest is inserted.
+    """
     leaves = [node for node, first in enumerate(a.leftmost) if first == node]
     for node in reversed(range(len(b))):  # parents first, while their descendants still hold costs
         if (first := b.leftmost[node]) < node:

@@ -20,7 +20,7 @@ __all__ = ["CDM", "V1_5", "V1_6", "NoTex"]
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1  # of the cache
+FORMAT_VERSION = 1  # the version of the cache's format
 BATCH = 100
 
 # A reference, a prediction and their score, for the fonts without and with Chinese. 9 of 10 tokens agree.
@@ -50,7 +50,7 @@ class CDM:
     def __call__(
         self, pairs: Sequence[tuple[str, str]], on_progress: Callable[[int, int], None] = lambda *_: None
     ) -> list[float]:
-        """Pairs are (reference, prediction). `on_progress` is told the formulas done, and their number."""
+        """Score (reference, prediction) pairs. `on_progress` gets the formulas done, and their total."""
         glyphs = {"": list[Glyph]()} | self.render(
             {side for pair in pairs for side in pair if side}, on_progress
         )
@@ -62,7 +62,7 @@ class CDM:
     def render(
         self, formulas: Iterable[str], on_progress: Callable[[int, int], None] = lambda *_: None
     ) -> dict[str, list[Glyph]]:
-        """The tokens that have ink, with their boxes. A formula that fails is left out."""
+        """Return each formula's inked tokens with their boxes. A formula that fails is left out."""
         glyphs, wanted = {}, {}
         for latex in sorted(formulas):
             try:
@@ -85,7 +85,7 @@ class CDM:
         return glyphs
 
     def _typeset(self, batch: list[tuple[str, Coloured]]) -> dict[str, list[Glyph]]:
-        """A batch that fails is split until the formula at fault is alone."""
+        """Typeset a batch, splitting it on failure until the formula at fault is alone."""
         try:
             pages = typeset(self._program, [coloured for _, coloured in batch], self.seconds)
         except Failed as error:
@@ -100,7 +100,7 @@ class CDM:
         return {latex: page for (latex, _), page in zip(batch, pages, strict=True)}
 
     def _check(self, chinese: bool) -> None:
-        """A missing font or package would otherwise lower every score without a word."""
+        """Test TeX on a known pair, since a missing font or package would silently lower every score."""
         if chinese in self._checked:
             return
         *sides, wanted = _KNOWN[chinese]

@@ -58,13 +58,13 @@ def _lex(latex: str) -> list[str]:
 
 
 def _kind(lexeme: str) -> str:
-    """The command of a lexeme that carries its argument, such as `\\end{array}`."""
+    r"""Return the command of a lexeme that carries its argument, such as `\end{array}`."""
     head = re.match(r"\\\\|\\[A-Za-z]+", lexeme)
     return head[0] if head else lexeme
 
 
 class _Reader:
-    """Each method reads a construct and returns its TeX."""
+    """A recursive-descent parser, in which each method reads a construct and returns its TeX."""
 
     def __init__(self, latex: str) -> None:
         self.rest = _lex(latex)[::-1]
@@ -73,7 +73,7 @@ class _Reader:
         self.depth = 0
 
     def peek(self) -> str:
-        """The kind of the next lexeme that is not a space, or nothing at the end."""
+        """Return the kind of the next lexeme that is not a space, or "" at the end."""
         while self.rest and self.rest[-1] == " ":
             self.rest.pop()
         return _kind(self.rest[-1]) if self.rest else ""
@@ -89,7 +89,7 @@ class _Reader:
         return r"\On{{{:.4f} {:.4f} {:.4f}}}".format(*(level / 255 for level in colour(len(self.tokens) - 1)))
 
     def sequence(self, until: Container[str]) -> str:
-        """Math, up to a lexeme of a kind in `until`, which is left unread."""
+        """Read maths up to a lexeme of a kind in `until`, which is left unread."""
         parts: list[str] = []
         while (kind := self.peek()) and kind not in until:
             if kind in (r"\over", r"\atop", r"\choose"):
@@ -152,7 +152,7 @@ class _Reader:
         return f"{{{source}}}"
 
     def raw_argument(self) -> str:
-        """An argument that is no formula, such as a length. The caller checks it before TeX sees it."""
+        """Read an argument that is no formula, such as a length. The caller checks it before TeX sees it."""
         if not self.take("{"):
             return ""
         lexemes, depth = [], 1
@@ -161,7 +161,7 @@ class _Reader:
         return "".join(lexemes)
 
     def nucleus(self) -> tuple[str, bool]:
-        """The TeX of an atom without its scripts, and whether it leaves a colour open."""
+        """Return the TeX of an atom without its scripts, and whether it leaves a colour open."""
         lexeme = self.rest.pop()
         kind = _kind(lexeme)
         if kind == "{":
@@ -193,7 +193,7 @@ class _Reader:
         return self.symbol(lexeme)
 
     def symbol(self, lexeme: str) -> tuple[str, bool]:
-        """Whatever takes no formula as an argument."""
+        """Read a lexeme that takes no formula as an argument."""
         kind = _kind(lexeme)
         if kind in commands.SWITCHES or kind in ("~", "\\ "):
             return kind + " ", False
@@ -222,7 +222,7 @@ class _Reader:
         return r"\mathrm{" + "".join(self.start(letter) + letter + r"\Off " for letter in letters) + "}"
 
     def text(self) -> str:
-        """Text mode, up to the brace that closes it."""
+        """Read text mode, up to the brace that closes it."""
         self.descend(2)
         parts = []
         while self.rest and (lexeme := self.rest[-1]) != "}" and _kind(lexeme) != r"\end":
@@ -258,7 +258,7 @@ class _Reader:
         return body + r"\Off " + self.bracket(r"\right", right)
 
     def fenced(self, left: str, body: str, right: str) -> str:
-        """Leaves the colour of the right bracket open."""
+        """Put brackets around `body`, leaving the colour of the right one open."""
         opening = self.bracket(r"\left", left)
         return opening + body + r"\Off " + self.bracket(r"\right", right)
 

@@ -31,14 +31,14 @@ DELIMITERS = frozenset("()[]<>|/.") | _commands(
 SIZES = frozenset(
     rf"\{size}{side}" for size in ("big", "Big", "bigg", "Bigg") for side in ("", "l", "m", "r")
 )
-# Without ink or arguments.
+# Commands without ink or arguments.
 SWITCHES = _commands(
     """
     , ; : ! > quad qquad enspace enskip thinspace medspace thickspace negthinspace negmedspace negthickspace
     displaystyle textstyle scriptstyle scriptscriptstyle bf rm it sf tt cal strut mathstrut
     """
 )
-# With ink of their own, by their number of arguments.
+# Commands with ink of their own, and their number of arguments.
 MARKS = dict.fromkeys(
     _commands(
         """
@@ -61,7 +61,7 @@ WRAPPERS = dict.fromkeys(
     1,
 ) | dict.fromkeys(_commands("overset underset stackrel"), 2)
 TEXT = _commands("text textrm textbf textit textsf texttt textup textnormal emph mbox hbox")
-# These go, with so many of their arguments.
+# These commands are dropped, with this many of their arguments.
 DROPPED = dict.fromkeys(_commands("tag label ref eqref color textcolor vspace mspace cline raisebox"), 1)
 DROPPED |= {r"\multicolumn": 2, r"\genfrac": 4}
 # Drawn as the usual letters, which take the same room, because Debian has upgreek only in a large package.
@@ -146,7 +146,7 @@ _PLAIN = {synonym: plain for plain, synonyms in _SYNONYMS.items() for synonym in
 
 
 def plain_name(token: str) -> str:
-    """The name that a token shares with its synonyms. A sized bracket is named as in `\\left (`."""
+    r"""Return the name that a token shares with its synonyms. A sized bracket is named as in `\left (`."""
     token = token.split(" ")[-1]
     if token in _PLAIN:
         return _PLAIN[token]

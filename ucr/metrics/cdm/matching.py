@@ -29,7 +29,7 @@ V1_5 = Matching(synonym_cost=0.05, rounds=3, sample=3, tolerance=25, trials=50, 
 
 
 def score(reference: Sequence[Glyph], prediction: Sequence[Glyph], matching: Matching) -> float:
-    """F1 of the tokens, rounded as the official scorer does."""
+    """Return the F1 score of the tokens, rounded as the official scorer does."""
     if not reference or not prediction:
         return 0.0 if reference or prediction else matching.both_empty
     sides = (reference, prediction)
@@ -51,7 +51,7 @@ def score(reference: Sequence[Glyph], prediction: Sequence[Glyph], matching: Mat
 
 
 def _in_place(source: np.ndarray, target: np.ndarray, matching: Matching) -> np.ndarray:
-    """[pairs, 2] centres -> [pairs], true where one of a few shifts and scalings explains the pair."""
+    """Mark the pairs [pairs] whose centres [pairs, 2] one of a few shifts and scalings explains."""
     kept = np.full(len(source), len(source) <= matching.sample)
     rng = np.random.default_rng(matching.seed)
     for _ in range(matching.rounds):

@@ -13,7 +13,7 @@ import pypdfium2 as pdfium
 from ucr.metrics.cdm.colouring import Coloured, colour
 
 PACKAGES = "texlive-latex-base texlive-fonts-recommended latex-cjk-chinese latex-cjk-chinese-arphic-gkai00mp"
-SECONDS = 30  # for one run of TeX, which takes under a second for a batch
+SECONDS = 30  # the time limit for one run of TeX; a batch takes under a second
 PIXELS_PER_POINT = 200 / 72
 
 Glyph = tuple[str, float, float, float, float]  # a token, and its left, top, right and bottom in pixels
@@ -58,7 +58,7 @@ def find_tex() -> str:
 
 
 def typeset(program: str, formulas: Sequence[Coloured], seconds: float = SECONDS) -> list[list[Glyph]]:
-    """The tokens of each formula that have ink. All are Chinese or none is, since that changes the fonts."""
+    """Return the inked tokens of each formula. All must be Chinese or none, as that changes the fonts."""
     pages = "\\Level" + "".join(f"\\Page{{{formula.source}}}\n" for formula in formulas)
     pages = pages.replace(r"\On{", "%\n\\On{")  # TeX's lines have a limit
     if formulas[0].chinese:
@@ -74,7 +74,7 @@ def typeset(program: str, formulas: Sequence[Coloured], seconds: float = SECONDS
 
 
 def run_tex(program: str, source: str, seconds: float) -> tuple[bytes, str]:
-    """The PDF and the log. TeX goes on after errors, as it does in the official scorer."""
+    """Run TeX, and return the PDF and the log. It goes on after errors, as in the official scorer."""
     with TemporaryDirectory(prefix="ucr-cdm-") as name:
         folder = Path(name)
         (folder / "formulas.tex").write_text(source, encoding="utf-8")
@@ -107,7 +107,7 @@ def _first_error(log: str) -> str:
 
 
 def _glyphs(page: pdfium.PdfPage, tokens: Sequence[str]) -> list[Glyph]:
-    """The outlines' bounds give the boxes that a raster would, without its cost or its limit on size."""
+    """Return each token's box from its outlines, which avoids a raster's cost and its limit on size."""
     index_of = {colour(index): index for index in range(len(tokens))}
     boxes: dict[int, tuple[float, float, float, float]] = {}
     channels = [ctypes.c_uint() for _ in "rgba"]
