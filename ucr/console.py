@@ -26,7 +26,7 @@ def show_error(message: object) -> None:
 
 
 def progress_bar() -> Progress:
-    """Its tasks need the field `note`, which is shown after the time that is left."""
+    """Build a progress bar. Its tasks need the field `note`, which is shown after the remaining time."""
     return Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=24),

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# In the wheel they lie inside this package, so that no user's own `configs` is shadowed.
+# In the wheel, the configs lie inside this package, so that no user's own `configs` is shadowed.
 _PACKAGE = Path(__file__).resolve().parent
 CONFIGS = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
@@ -55,7 +55,7 @@ def _expanded(value: Any) -> Any:
 
 
 def field_error(errors: "ValidationError") -> str:
-    """What is wrong with a record of a user's JSON file, by the path of its field."""
+    """Describe what is wrong with a record of a user's JSON file, naming the path of its field."""
     error = errors.errors()[0]
     # A union's error is located in the name of a type, which is no part of the file.
     parts = [

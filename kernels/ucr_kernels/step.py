@@ -92,7 +92,7 @@ class Step:
     offsets: Tensor  # [P + 1]: where each prompt's tokens begin
     rows: Tensor  # [T]: where each token's key and value are written
     bounds: Tensor  # [T, R, 2]: the rows that it reads, as in `Ranges`
-    tokens: int  # offsets[-1]
+    tokens: int  # the number of real tokens, offsets[-1]
     longest: int  # no prompt has more tokens
 
     @staticmethod

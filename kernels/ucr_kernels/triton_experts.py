@@ -16,7 +16,7 @@ from ucr_kernels.triton_launch import MIN_DOT, Tiling, launch
 from ucr_kernels.triton_tiles import dot, within
 
 MAX_TOKENS = 2048  # the lists take E * T entries, and a longer pass repays the sorting of a grouped matmul
-ROUTED = 64  # tokens at a time
+ROUTED = 64  # tokens routed at a time
 
 
 def experts(x: Tensor, logits: Tensor, top_k: int, gate_up: Tensor, down: Tensor) -> Tensor:

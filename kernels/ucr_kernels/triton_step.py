@@ -29,9 +29,9 @@ from ucr_kernels.triton_tiles import (
 
 MAX_TOKENS = 4096  # for one prompt; a longer prefill repays the planning that `triton_backend` does
 MAX_SPLITS = 32
-PROGRAMS = 4  # for each multiprocessor, to hide the latency of memory
+PROGRAMS = 4  # programs per multiprocessor, to hide the latency of memory
 NOWHERE = tl.constexpr(2**30)  # past every row of a cache
-SEARCHED = 128  # prompts at a time
+SEARCHED = 128  # prompts searched at a time
 
 
 def attention(q: Tensor, k: Tensor, v: Tensor, step: Step, layer: int, blocks: Blocks | None) -> Tensor:

@@ -24,10 +24,10 @@ class Layout:
     its prompt and its output or, if it forks, its prompt and its layout branch. The children follow.
     """
 
-    index: Tensor  # t
+    index: Tensor  # its index in the packed sequence, t
     start: Tensor  # the first token of its sample
     prompt_end: Tensor  # one past its prompt, which is the reference of R-SWA
-    page: Tensor  # g, from 1; 0 is no page (BOS, the instruction)
+    page: Tensor  # its page number g, from 1; 0 is no page (BOS, the instruction)
     offset: Tensor  # u, the number of earlier tokens with the same page that its branch has or inherits
     image_start: Tensor  # its page's image tokens lie in [image_start, image_end), which may be empty
     image_end: Tensor

@@ -23,7 +23,7 @@ class RouterState:
         self.config = config
         self.summaries = torch.empty(layers, 0, config.router_dim, device=device)  # [layers, frames, D]
         self.keys = self.summaries  # [layers, N, D]: the pinned tokens', then the latest ones
-        self._index = np.empty(0, dtype=np.int64)  # [N]
+        self._index = np.empty(0, dtype=np.int64)  # [N], the token index of each key
         self._end = 0  # one past the last token that there is room for
         self._locate()
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 class Opened(NamedTuple):
     model: Model | Served
     name: str
-    identity: str  # tells its weights from others
+    identity: str  # distinguishes its weights from other models'
     device_type: str  # or "server"
 
 

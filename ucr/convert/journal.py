@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
 SUMS = ("tokens", "decode_steps", "forced_tokens", "rereads", "seconds")
-MEANS = ("blocks_offered", "blocks_selected")  # over the tokens
+MEANS = ("blocks_offered", "blocks_selected")  # these are averaged over the tokens
 
 
 @dataclass(frozen=True)

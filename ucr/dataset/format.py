@@ -68,7 +68,7 @@ PAGE_INDEX = pa.schema(
         "image_row": pa.int64(),
         "label_row": pa.int64(),
         **HASHES,
-        "tokens": pa.int32(),  # that it adds to a sample, if they were counted
+        "tokens": pa.int32(),  # the tokens that it adds to a sample, if they were counted
     }
 )
 SAMPLE = pa.schema({"pages": pa.list_(pa.int64())})

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from ucr.dataset.format import LABELS, reading
 
-LENGTH_BYTES = 4  # that Parquet's plain encoding puts before each value
+LENGTH_BYTES = 4  # the length prefix that Parquet's plain encoding puts before each value
 
 
 @dataclass(frozen=True)

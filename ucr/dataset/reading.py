@@ -23,7 +23,7 @@ class LabelledPage:
 
     blocks: tuple[Block, ...]
     document: str
-    number: int  # in its document, from 1
+    number: int  # its page number in its document, from 1
     tags: list[str]
     split: str  # train or eval
     source: str

@@ -33,7 +33,7 @@ from ucr.store.files import read_json
 class SampleList:
     """A list of samples, each of which is a list of pages by their rows in the index."""
 
-    pages: np.ndarray  # of all samples, one after another
+    pages: np.ndarray  # the pages of all samples, one after another
     starts: np.ndarray  # [samples + 1] into `pages`
 
     @classmethod

@@ -17,12 +17,12 @@ class Branch:
     guard: PageGuard
     pending: int  # chosen, and not yet fed
     page: "OpenPage"
-    number: int = 0  # of a child, counted from 1 in the order of the forks
+    number: int = 0  # a child's number, from 1 in the order of the forks
     tokens: list[int] = field(default_factory=list)  # the tokens chosen, without EOS
     hidden: Tensor | None = None  # the state [C] that chose `pending`
     place: int = 0  # its position in the page's text, for drafts
     is_live: bool = True
-    ended: bool = False  # by the model's own choice
+    ended: bool = False  # whether the model itself chose to end it
 
     def overruled(self, start: int, end: int) -> list[Overruled]:
         """Return the guard's overrides within tokens[start:end], with indices counted from `start`."""
@@ -31,11 +31,11 @@ class Branch:
 
 @dataclass(eq=False)
 class OpenPage:
-    index: int  # in the prompt
+    index: int  # the page's index in the prompt
     start: int  # in the trunk's tokens. They end with the marker of the next page, if there is one.
     end: int | None = None  # None while the trunk is on this page
     children: list[Branch] = field(default_factory=list)
-    places: list[Place] = field(default_factory=list)  # of the tokens that were fed, in all its branches
+    places: list[Place] = field(default_factory=list)  # the layout of the tokens fed, in all its branches
     is_cut: bool = False
     may_loop: bool = False  # its last block repeated an earlier one, when it was last parsed
 

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-ATTEMPTS = 6  # for a request that fails. One that is told to wait goes on for as long as the time-out.
+ATTEMPTS = 6  # tries of a failing request; one that is told to wait goes on until the time-out
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 30.0  # seconds, doubling with each of a server's failures in a row
 CONNECT_SECONDS = 10
 
@@ -52,7 +52,7 @@ class _Server:
     url: str
     http: httpx2.Client
     busy: int = 0
-    failures: int = 0  # in a row
+    failures: int = 0  # consecutive ones
     not_before: float = 0
 
 

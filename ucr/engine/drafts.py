@@ -62,7 +62,7 @@ class Guess(NamedTuple):
     tokens: list[int]  # empty while this kind of match misses too often
     text: str  # what would come next. The guess is judged by its first token, fed or not.
     kind: Kind
-    place: int  # of the match in the page's text, where the next search starts
+    place: int  # the match's position in the page's text, where the next search starts
 
 
 class Lookup:

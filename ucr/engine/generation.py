@@ -69,7 +69,7 @@ class Generation:
         self.pages: list[Written] = []
         self.children: list[Branch] = []
         self.steps = self.tokens = self.peak_bytes = self._steps_given = 0
-        self.seconds = 0.0  # of the engine's time, since the last page
+        self.seconds = 0.0  # the engine's time spent on it since the last page
         self._scripts = scripts
         self._ends_at_loop = request.ends_at_loop and has_horizon(model.config) and decoding.chunk_pages != 0
         self._open = deque([OpenPage(len(scripts), sum(map(len, scripts)))])

@@ -9,7 +9,7 @@ from torch import Tensor
 
 
 class Overruled(NamedTuple):
-    at: int  # among the tokens that the guard has chosen
+    at: int  # its index among the tokens that the guard has chosen
     token: int
     wanted: int | None  # None: the model was not asked
     rule: str
@@ -27,7 +27,7 @@ class PageGuard:
     cap: int  # the most tokens in a page
     eos_token: int
     page_token: int | None  # None: the guard can only end the output
-    no_repeat: int = 0  # n
+    no_repeat: int = 0  # the length n of a banned n-gram; 0 is off
     window: int = 0  # the tokens in which an n-gram may not recur
     ends_each_page: bool = False  # the model writes EOS after every page, and never a marker
     repeatable: Container[int | None] = ()  # tokens that the no-repeat rule never bans

@@ -9,13 +9,13 @@ from ucr.document.boxes import area, shared_area
 from ucr.document.cycles import is_cycle, period_at
 
 SPAN = 256  # tokens that must repeat exactly
-CYCLES = 6  # and how often
+CYCLES = 6  # the fewest cycles that make a loop
 LONGEST_PERIOD = 256
 TABLE_SPAN, TABLE_CYCLES = 1536, 120  # the same in a table: more equal cells or rows than a page has room for
 REPEATED = 8  # cycles of blocks with the same text
 REPEATED_TEXT = 1024  # characters that they must hold, so that a form's equal lines pass
 LONGEST_BLOCK_PERIOD = 8
-RETRACED = 8  # blocks in a row that lie on earlier ones
+RETRACED = 8  # this many consecutive blocks on earlier ones make a loop
 
 _CELL = re.compile(r"<t[dhr][ >]|<[a-z]cel>|<nl>")  # in HTML or OTSL
 _CONTAINERS = FIGURES | {"list", "image_block"}

@@ -11,12 +11,12 @@ from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr_kernels.transfer import has_own_memory
 
-STEP_TOKENS = 2048  # drafts are cut to this, which bounds the memory of a step's logits
+STEP_TOKENS = 2048  # the most tokens in a decode step; drafts are cut to fit, which bounds the logits
 MOST_CHILDREN = 64  # a trunk pauses while it has so many live ones, which bounds its cache
 # The caches take this share of a GPU's free memory, or on a small one what the activations leave.
 GPU_SHARE, LEAST_SHARE = 0.7, 0.1
-ENCODER_BYTES = 2e9  # for a pass over several views
-LOGIT_BYTES = 14  # for each of a full step's logits: in two dtypes, and again in the graphs of drafts
+ENCODER_BYTES = 2e9  # the memory of one encoder pass over several views
+LOGIT_BYTES = 14  # per logit of a full step: in two dtypes, and again in the graphs of drafts
 
 
 class Limits(NamedTuple):

@@ -12,7 +12,7 @@ Draft = Literal["auto", "none", "text", "ocr", "mtp"]
 KEY_VARIABLE = "UCR_API_KEY"  # holds the key of a server, ours or another
 TIMEOUT = 1800.0  # seconds for a server's answer, with the wait in its queue
 CHUNK_PAGES = 10  # W, as released
-ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # of the no-repeat rule, as released
+ONE_PAGE_WINDOW, PAGES_WINDOW = 128, 1024  # the released windows of the no-repeat rule
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -42,7 +42,7 @@ class Served:
 
     processor: Processor
     client: Client
-    entry: dict[str, Any]  # in the server's list of models
+    entry: dict[str, Any]  # its entry in the server's list of models
 
     @property
     def identity(self) -> str:
@@ -90,7 +90,7 @@ class Call:
     tokens: int = 0
     error: InputError | None = None
     is_done: bool = False
-    peak_bytes: int = 0  # of the cache, which is the server's affair
+    peak_bytes: int = 0  # always 0, since the KV cache is at the server
 
 
 class RemoteEngine:

@@ -28,11 +28,11 @@ class SharedImage:
 @dataclass(frozen=True, kw_only=True)
 class Request:
     prompt: list[int]
-    pages: int = 1  # that the output must have. One more image in the prompt is a look-ahead page.
+    pages: int = 1  # the pages that the output must have; one more image is a look-ahead page
 
     # The prompt's images, each rendered only when the encoder comes to it, or else their features.
     images: Sequence[Callable[[], Image]] = ()
-    pages_in_prompt: int = 1  # on which a page's views may depend
+    pages_in_prompt: int = 1  # the page count that decides each page's views
     image_mode: ImageMode | None = None  # in place of the model's. The prompt must be of `in_mode` too.
     features: Tensor | None = None  # [image tokens, C]
 
@@ -44,7 +44,7 @@ class Request:
     temperature: float = 0  # 0 is greedy
     seed: int = 0  # a sample depends on this, and not on the batch or the drafts
 
-    carry: Carry | None = None  # from the horizon chunk before
+    carry: Carry | None = None  # the KV-cache entries carried over from the previous horizon chunk
     scripts: Sequence[list[int]] = ()  # the tokens of the first pages, where an earlier run wrote them
     texts: Callable[[int], str] = lambda _: ""  # what each page probably says, for drafts
 

@@ -34,7 +34,7 @@ class Runner:
     ) -> None:
         """`on_end` is called for each task that has returned or raised. Without it, errors propagate."""
         self.engine, self._on_end = engine, on_end
-        self.owners: dict[Any, Task] = {}  # by generation
+        self.owners: dict[Any, Task] = {}  # the task of each generation
         self._parked: set[Task] = set()
         self._calls = SimpleQueue[Callable[[], None]]()
 

@@ -58,7 +58,7 @@ class Manifest:
     format_version: int = FORMAT_VERSION
     base: Base
     tokens: tuple[str, ...]  # the tokens that the adapter adds, in the order of their ids
-    config: ModelConfig  # of the adapted model
+    config: ModelConfig  # the config of the adapted model
 
 
 def read_manifest(folder: Path) -> Manifest:

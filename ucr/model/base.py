@@ -35,8 +35,8 @@ THREADS = 8  # threads that resize pages, so that a GPU does not wait for one co
 class Release:
     """A model in its family's released form."""
 
-    config: ModelConfig  # of `tensors`, which may be padded
-    fields: dict[str, Any]  # of config.json
+    config: ModelConfig  # the config that `tensors` fit, which may be padded
+    fields: dict[str, Any]  # the fields of config.json
     tensors: StoredTensors
     files: dict[str, Any] = field(default_factory=dict)  # further JSON files, by name
 

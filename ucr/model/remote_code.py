@@ -14,13 +14,13 @@ from ucr.store.files import make_folder, read_json, write_json
 
 SUBFOLDER = "remote_code"  # where a run's model keeps the code of its base
 COMPANIONS = ("LICENSE", "chat_template.jinja")
-OWN_KEYS = ("auto_map", "template")  # of config.json, which only the code reads
+OWN_KEYS = ("auto_map", "template")  # the keys of config.json that only the code reads
 RELATIVE_IMPORT = re.compile(rb"^[ \t]*from \.(?:(\w+) import| import (\w+))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class RemoteCode:
-    fields: dict[str, Any]  # of the config.json that came with it
+    fields: dict[str, Any]  # the fields of the config.json that came with the code
     files: dict[str, bytes]
 
     @property

@@ -27,7 +27,7 @@ from ucr.store.files import (
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-SUFFIX = ".ucr"  # of a record. Its lock and its staging folder have one more character.
+SUFFIX = ".ucr"  # the suffix of a record; its lock and staging folder add one character
 
 Origin = dict[str, Any]
 

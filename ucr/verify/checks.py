@@ -27,8 +27,8 @@ from ucr.store.files import read_json
 from ucr.verify.pages import known_pages
 from ucr.verify.peer import peer_config, peer_logits, peer_pixels
 
-MOST_EDITS = 0.05  # of a page's characters
-MOST_ERROR = {torch.float32: 1e-3, torch.bfloat16: 0.1}  # of the logits, as a relative RMS
+MOST_EDITS = 0.05  # the fraction of a page's characters that may be wrong
+MOST_ERROR = {torch.float32: 1e-3, torch.bfloat16: 0.1}  # the relative RMS error of the logits
 PAGE_TOKENS = 600  # twice what a test page needs, so that a model that loops fails quickly
 LISTED = 8  # tensors of each kind of fault
 

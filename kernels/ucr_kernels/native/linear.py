@@ -11,7 +11,7 @@ from torch import Tensor
 from ucr_kernels.native.build import library
 from ucr_kernels.native.operators import address, checked
 
-FORMATS = {"float32": 4, "bfloat16": 2, "int8": 1}  # with their bytes
+FORMATS = {"float32": 4, "bfloat16": 2, "int8": 1}  # the bytes per weight of each format
 GROUP = 64  # inputs that share a scale in int8
 
 

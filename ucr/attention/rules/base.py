@@ -28,7 +28,7 @@ class Rule(ABC):
     config: AttentionConfig
 
     name: ClassVar[str]
-    selects: ClassVar[bool] = False  # whether a router in each layer adds blocks to those ranges
+    selects: ClassVar[bool] = False  # whether a router in each layer selects further blocks
     reads_prompt: ClassVar[bool] = True  # whether the prompt can be read once the window has passed it
 
     @classmethod

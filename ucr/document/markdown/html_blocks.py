@@ -58,7 +58,7 @@ class _Place:
     """The state of the open tags, which decides what kind of block the next text becomes."""
 
     lists: list[_Counter | None]  # the open lists; one with bullets has no counter
-    marker: str = ""  # of a list item that has no text yet
+    marker: str = ""  # the marker of a list item that has no text yet
     heading: int | None = None
     is_code: bool = False
 

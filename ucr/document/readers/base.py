@@ -17,10 +17,10 @@ class Glyph(NamedTuple):
     """A character of a PDF. Lengths are pixels of the rendered page."""
 
     text: str
-    box: tuple[float, float, float, float]  # around its ink
-    origin: tuple[float, float]  # on its baseline
-    size: float  # of its font
-    angle: int  # of its baseline, in degrees anticlockwise
+    box: tuple[float, float, float, float]  # the box around its ink
+    origin: tuple[float, float]  # the start of its baseline
+    size: float  # the font size
+    angle: int  # the angle of its baseline, in degrees anticlockwise
     font: str
     is_after_space: bool
 

@@ -48,7 +48,7 @@ log = logging.getLogger(__name__)
 
 
 class _Frame(NamedTuple):
-    position: int  # in its file
+    position: int  # the frame's index in its file
     size: tuple[int, int]
     stretch: Stretch
 

@@ -14,7 +14,7 @@ from ucr.document.boxes import area
 from ucr.document.readers.base import Field, Glyph, TextLayer
 
 MAX_GLYPHS = 200_000  # a page with more is checked as if it had no text layer
-MAX_DEPTH = 30  # of forms within forms
+MAX_DEPTH = 30  # the deepest nesting of forms within forms
 _LINE_END_HYPHENS = (0x02, 0xAD, 0xFFFE)
 _SPACES = " \r\n\t\xa0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000"
 _WIDTHLESS = "\u200b\u2060\u2061\u2062\u2063\ufe0e\ufe0f\ufeff"

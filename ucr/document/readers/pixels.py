@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, ImageChops, ImageOps, ImageStat
 Stretch = tuple[float, float]  # the factors for an upright image's width and height
 
 _TAG = ExifTags.Base
-_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # of floats, and of data with 8, 10, 12, 14 and 16 bits
+_WHITES = (1, 255, 1023, 4095, 16383, 65535)  # white in float data, and with 8, 10, 12, 14 and 16 bits
 _WHITE_IS_ZERO = 0
 _SQUARE = 1.02  # pixels that are nearer to a square are left alone
 _MAX_STRETCH = 5  # a fax has at most 400 x 98 dpi, so more is a mistake in the file

@@ -33,10 +33,10 @@ class Splitting:
     """The released processor's settings that decide how many tokens a page takes."""
 
     do_resize: bool = True
-    size: _Edge = field(default=_Edge(4 * 364))  # of the page
+    size: _Edge = field(default=_Edge(4 * 364))  # the size of the page
     do_image_splitting: bool = True
-    max_image_size: _Edge = field(default=_Edge(364))  # of a tile
-    image_seq_len: PositiveInt = 169  # tokens of a tile
+    max_image_size: _Edge = field(default=_Edge(364))  # the size of a tile
+    image_seq_len: PositiveInt = 169  # the tokens in a tile
 
     def grid(self, size: Size) -> tuple[int, int]:
         """Return the columns and rows of tiles, or (0, 0) for a page that is not split."""

@@ -22,7 +22,7 @@ from ucr.model.inference.twins import M, are_plain, twin
 from ucr.model.layers import Attention, Mlp, RMSNorm, TokenEmbedding
 from ucr_kernels import Ranges, attention, native
 
-IN_PLACE_TOKENS = 256  # beyond so many, the routed experts take PyTorch's grouped matmul
+IN_PLACE_TOKENS = 256  # with more tokens, the routed experts use PyTorch's grouped matmul
 TOWER_ATTENTION = "ucr_packed"  # its name among transformers' implementations
 
 

@@ -40,7 +40,7 @@ class InternVLEncoder(nn.Module):
 
 
 class InternVL(Model, InternVLProcessor):
-    unused_tensors = r"(?!)"  # none
+    unused_tensors = r"(?!)"  # matches no name
     normalisation = Normalisation(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
 
     encoder: InternVLEncoder

@@ -9,7 +9,7 @@ from ucr.errors import InputError
 from ucr.model.config import ViewConfig
 from ucr.model.unlimited.views import Grid, tiles
 
-SHAPE_TOLERANCE = 0.2  # between the aspect ratios of a page and of a grid that fits it
+SHAPE_TOLERANCE = 0.2  # the most that a fitting grid's aspect ratio differs from the page's
 SHORTLIST = 3
 
 

@@ -11,7 +11,7 @@ from transformers.models.unlimited_ocr.modeling_unlimited_ocr import UnlimitedOc
 from ucr.model.tower_config import check_keys
 from ucr.model.unlimited.views import COMPRESSION, Grid
 
-PATCHES_PER_PASS = 2**15  # over the views that are encoded together
+PATCHES_PER_PASS = 2**15  # summed over the views that are encoded together
 SCORES_PER_PASS = 2**24  # per head of a global SAM block, which is one 1024-pixel view
 SCORES_PER_GPU_PASS = 4 * SCORES_PER_PASS
 
