@@ -1,4 +1,4 @@
-# Shared by the three commands. They write only under `out`, so Hydra keeps no folder or log of its own.
+# All Hydra commands share this file. They write only under `out`, so Hydra gets no folder or log of its own.
 defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -14,6 +14,7 @@ hydra:
   help:
     template: |
       ${hydra.help.header}
-      The keys, with their values for this command line. Override any as key=value.
+      These are the config keys, with their values for this command line. Set one as key=value.
+      The manual explains each of them in docs/reference/config.md.
 
       $CONFIG

@@ -8,8 +8,8 @@ defaults:
 hydra:
   help:
     header: |
-      Decode a benchmark's documents and score them. Writes metrics.json, report.html and predictions/.
-      The same command resumes, and under torchrun the ranks share the documents.
+      Evaluate a model on a benchmark, and write metrics.json, report.html and predictions/ to `out`.
+      The same command resumes an interrupted run. Under torchrun, the ranks share the documents.
 
         python -m eval bench=marathon model=outputs/quickstart/model
         python -m eval bench=omnidocbench predictions=DIR
@@ -17,5 +17,6 @@ hydra:
         python -m eval 'compare=[outputs/base,outputs/tuned]'
         python -m eval report=outputs/sweeps/rules
 
-      Benches: omnidocbench, mpdocbench, marathondocbench, olmocr, marathon (long works), and folder (your own
-      documents, each beside its reference <name>.md). With bench=NAME, this help shows that bench's keys.
+      bench=NAME chooses the benchmark, and this help then shows its keys. The published benchmarks are
+      omnidocbench, mpdocbench, marathondocbench and olmocr. bench=marathon is ucr's own suite of long
+      documents. bench=folder scores your own documents, each against its correct Markdown in NAME.md.

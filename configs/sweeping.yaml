@@ -1,4 +1,4 @@
-# What `python -m train +sweep=NAME` composes. The keys and their defaults are in train/sweeps/plan.py.
+# The root config of a sweep. The keys and their defaults are in train/sweeps/plan.py.
 defaults: [command, sweeping_defaults, _self_]
 
 out: outputs/sweeps/${sweep.name}
@@ -10,13 +10,15 @@ hydra:
     dir: ${out}/.hydra
   help:
     header: |
-      Train and evaluate each trial of a sweep, and tabulate them. The same command goes on where it stopped.
+      Train and evaluate several versions of an experiment, and compare them in tables and plots.
+      The same command resumes an interrupted sweep.
 
-        python -m train -m +sweep=smoke
+        ucr sweep smoke
         ucr sweep +exp=smoke attention.window=32,64,128 attention.top_k=4,12 'sweep.pages=[1]'
-        python -m train -m +sweep=rules model=DIR data=DIR sweep.side_by_side=2
-        python -m train -m +sweep=rules +scale=3b model=DIR data=DIR hydra/launcher=submitit_slurm ...
+        ucr sweep rules model=DIR data=DIR sweep.side_by_side=2
+        ucr sweep rules +scale=3b model=DIR data=DIR hydra/launcher=submitit_slurm ...
 
-      Sweeps: grid, which has only what you give it; smoke; and the ablations in configs/sweep/.
-      Keys of `python -m train` reach every training, and those of `python -m eval` every evaluation.
-      Values with commas between make a grid. With sweep.method=random or bayes, W&B searches it.
+      `ucr sweep NAME` runs a file in configs/sweep/, and is short for `python -m train -m +sweep=NAME`.
+      Without a name, the command line alone defines the sweep. The keys of `python -m train` apply to
+      every training, and those of `python -m eval` to every evaluation. Values that are separated by
+      commas form a grid. With sweep.method=random or bayes, Weights & Biases searches the grid.

@@ -10,15 +10,22 @@ out: outputs/${name}-${hydra:runtime.choices.attention}
 hydra:
   help:
     header: |
-      Train a model on packed rows. It also runs under `torchrun --nproc-per-node N -m train ...`.
+      Train or fine-tune a model. The same command resumes an interrupted run. For several GPUs,
+      launch it as `torchrun --nproc-per-node N -m train ...`.
 
         python -m train +exp=smoke
         python -m train +exp=lora data=DIR
         python -m train +exp=srswa_128k dry_run=true
         python -m train +exp=srswa_128k +scale=nano trainer.max_steps=1
-        python -m train -m +sweep=smoke    (with --help: the sweeps, and their keys)
 
-      Experiments: rswa_32k, srswa_64k, srswa_128k and lora; HPD-Parsing's stages hpd_serial, hpd_fork
-      and hpd_rl, and the same with nano_ in front; smoke; and the quickstart's stages nano_encoder,
-      nano_base and nano_srswa. +scale=nano, after +exp, shrinks any of them to a CPU.
-      attention=full|swa|rswa|srswa switches the rule; a null below keeps the model's own value.
+      +exp=NAME chooses an experiment from configs/exp/. These are the main ones:
+        smoke                          Tests the installation in a few seconds, on generated data.
+        lora                           Fine-tunes with LoRA on one GPU.
+        granite_srswa                  Fine-tunes granite-docling to use SR-SWA.
+        rswa_32k                       Follows the recipe of Unlimited-OCR.
+        srswa_64k, srswa_128k          Follow and extend the recipe of Unlimited-OCR-2.
+        hpd_serial, hpd_fork, hpd_rl   Follow the three stages of HPD-Parsing.
+
+      Add +scale=nano after +exp to shrink an experiment to a toy model that trains on a CPU.
+      attention=full, swa, rswa or srswa switches the attention rule. A key under `attention` that is
+      null keeps the model's own value. To compare several settings, see `ucr sweep --help`.

@@ -1,4 +1,4 @@
-"""Long-document OCR whose cost per token stays flat. The names below are the public interface."""
+"""OCR for long documents, at a constant cost per token. The names in `__all__` are the public interface."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

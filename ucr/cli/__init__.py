@@ -1,4 +1,4 @@
-"""The `ucr` command. Heavy imports wait until the arguments have been checked."""
+"""The `ucr` command. Slow imports such as torch are delayed until the arguments have been checked."""
 
 import logging
 import runpy
@@ -48,17 +48,21 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 
 @app.callback()
 def ucr() -> None:
-    """Long-document OCR: parse documents, make data, train and evaluate. Each command has --help."""
+    """Run, train and evaluate OCR models for long documents. Add --help to a command to see its options."""
 
 
 @app.command()
 def parse(
-    inputs: Annotated[list[Path], typer.Argument(help="PDFs, images, or folders of one document's pages.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path("outputs/parse"),
+    inputs: Annotated[
+        list[Path], typer.Argument(help="The documents. Each is a PDF, an image, or a folder of page images.")
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write the results to.")] = Path(
+        "outputs/parse"
+    ),
     model: Model = DEFAULT_MODEL,
     plugins: Plugins = None,
     each: Annotated[
-        bool, typer.Option("--each", help="Write a result for each image and PDF of a folder.")
+        bool, typer.Option("--each", help="Treat each image and PDF in a folder as a separate document.")
     ] = False,
     pages: PageRanges = None,
     password: Password = None,
@@ -68,73 +72,132 @@ def parse(
     device: Device = None,
     dtype: Dtype = None,
     boxes: Annotated[
-        bool, typer.Option("--boxes", help="Draw the blocks and the doubts, in OUT/<stem>_pages/.")
+        bool,
+        typer.Option(
+            "--boxes",
+            help="Also draw each page with its blocks and its doubtful regions, in OUT/NAME_pages/.",
+        ),
     ] = False,
     check: Annotated[
-        bool, checking("Compare the output with the page's ink, text layer and OCR, and repair it.")
+        bool,
+        checking(
+            "Compare the output with the page's image, its text layer and OCR, and repair the errors that "
+            "this finds."
+        ),
     ] = True,
     rereads: Annotated[
-        int, checking("Passes of the model over the parts of a page that it missed.", min=0)
+        int,
+        checking(
+            "The maximum number of extra passes that the model makes over regions of a page that it missed.",
+            min=0,
+        ),
     ] = Decoding.rereads,
     ocr_models: OcrModels = None,
     server: Annotated[
         str | None,
-        remote("URLs of OpenAI-compatible servers, with commas between. The key is read from UCR_API_KEY."),
+        remote(
+            "The URL of an OpenAI-compatible server that runs the model, or several URLs separated by "
+            "commas. The API key is read from UCR_API_KEY."
+        ),
     ] = None,
-    timeout: Annotated[float, remote("Seconds to wait for a server's answer.", min=0.001)] = TIMEOUT,
-    prompt: Annotated[str | None, remote("An instruction in place of the model's own.")] = None,
+    timeout: Annotated[
+        float, remote("The number of seconds to wait for a server's response.", min=0.001)
+    ] = TIMEOUT,
+    prompt: Annotated[str | None, remote("An instruction that replaces the model's own prompt.")] = None,
     dialect: Annotated[
-        str | None, remote("How to read the answer. With markdown and --prompt, any served model will do.")
+        str | None,
+        remote(
+            "The format in which the model's output is parsed. With --dialect markdown and a --prompt, "
+            "any model at a server can be used."
+        ),
     ] = None,
     chunk_pages: Annotated[
         int | None,
-        of_decoding("Pages in a prompt; 0 is one piece. By default as suits the model.", min=0),
+        of_decoding(
+            "The number of pages that are decoded from one prompt. 0 puts the whole document in one "
+            "prompt. The default depends on the model.",
+            min=0,
+        ),
     ] = None,
     part_pages: Annotated[
         int | None,
-        of_decoding("Pages in each of the parts that are read side by side; 0 is one part.", min=0),
+        of_decoding(
+            "The number of pages in each part of a long document. The parts are decoded in parallel, and "
+            "0 keeps the document in one part. The default depends on its length.",
+            min=0,
+        ),
     ] = None,
-    reuse: Annotated[bool, of_decoding("Start a horizon chunk from the KV of its border.")] = True,
+    reuse: Annotated[
+        bool,
+        of_decoding(
+            "Start each chunk of pages from the KV-cache entries at the end of the previous chunk, so "
+            "that it sees the text that it continues."
+        ),
+    ] = True,
     forks: Forks = None,
-    max_forks: Annotated[int, of_decoding("Blocks that a page may fork.", min=1)] = Decoding.max_forks,
+    max_forks: Annotated[
+        int, of_decoding("The maximum number of parallel branches that one page may fork.", min=1)
+    ] = Decoding.max_forks,
     max_page_tokens: MaxPageTokens = None,
     page_by_page: Annotated[
-        bool, of_decoding("Give a multi-page model each page in a prompt of its own.")
+        bool, of_decoding("Give a multi-page model each page in a separate prompt.")
     ] = False,
     no_repeat: Annotated[
         int | None,
         of_decoding(
-            "Ban repeated n-grams of this n; 0 is off. By default off, or as the vendor sets it.", min=0
+            "Ban repeated n-grams of this length. 0 turns the ban off, which is the default unless the "
+            "checkpoint's vendor uses one.",
+            min=0,
         ),
     ] = None,
     no_repeat_window: Annotated[
-        int | None, of_decoding("Tokens in which they are banned: 128 for one page, else 1024.", min=1)
+        int | None,
+        of_decoding(
+            "The number of recent tokens within which an n-gram may not repeat. The default is the "
+            "vendor's value, or else 128 for one page and 1024 for several.",
+            min=1,
+        ),
     ] = None,
     int8: Annotated[
-        bool, of_decoding("On a CPU, run dense layers in 8 bits. Faster; a few characters may differ.")
+        bool,
+        of_decoding(
+            "On a CPU, quantise the linear layers to 8 bits. This is faster, but a few characters may change."
+        ),
     ] = False,
     draft: Annotated[
         Draft,
         speed(
-            "Guess tokens and verify them: from a PDF's text layer and the output so far (text), "
-            "from OCR (ocr), with the model's P-MTP head (mtp), or from all at hand (auto)."
+            "The source of drafts for speculative decoding. They come from the PDF's text layer and the "
+            "output so far (text), from OCR (ocr), from the model's P-MTP draft block (mtp), or from "
+            "whichever is available (auto)."
         ),
     ] = "auto",
     batch: Batch = None,
     branches: Annotated[
-        int | None, speed("Branches in a decode step. By default as suits the device.", min=1)
+        int | None,
+        speed(
+            "The maximum number of sequences in one decode step, counting each forked branch. The default "
+            "is 512 on a GPU and 64 on a CPU.",
+            min=1,
+        ),
     ] = None,
     memory_gb: Memory = None,
     kernels: Backend = "auto",
     graphs: Graphs = True,
     workers: Workers = None,
     feature_cache: Annotated[
-        Path | None, speed("A folder that keeps the encoder's features, for a later run on the same pages.")
+        Path | None,
+        speed(
+            "A folder in which to cache the encoder's features, so that a later run on the same pages "
+            "skips the encoder."
+        ),
     ] = None,
 ) -> None:
-    """Convert documents to OUT/<stem>.md and OUT/<stem>.json. After a stop, the same command goes on.
+    """Transcribe PDFs and images to Markdown and JSON.
 
-    Exit code 0: complete. 1: a page or an input failed or is in doubt. 2: bad usage, or no readable input.
+    It writes OUT/NAME.md and OUT/NAME.json for each document. The same command resumes an interrupted run.
+
+    The exit code is 0 on success, 1 if a page or input failed or is in doubt, and 2 for bad usage or input.
     """
     from ucr.document import parse_page_ranges, read_pages
     from ucr.document.pages import DPI
@@ -170,7 +233,7 @@ def parse(
     for path, stem in zip(inputs, output_stems(inputs), strict=True):
         open_pages = partial(read_pages, path, pages=numbers, password=password, dpi=dpi or DPI)
         try:
-            # A folder holds no file open, and would repeat its warnings.
+            # A folder is opened only once, since it keeps no file open and would repeat its warnings.
             opener = cache(open_pages) if path.is_dir() else open_pages
             count = len(opener())
             read_result(out, stem)
@@ -224,18 +287,26 @@ def parse(
 
 @app.command()
 def convert(
-    inputs: Annotated[list[Path], typer.Argument(help="Files of raw output, or folders of <document>.txt.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="Folder for the results.")] = Path(
+    inputs: Annotated[
+        list[Path],
+        typer.Argument(help="The text files that hold a model's raw output, or folders of such .txt files."),
+    ],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write the results to.")] = Path(
         "outputs/convert"
     ),
     style: Style = "clean",
     dialect: Annotated[
-        str | None, typer.Option(help="Such as unlimited-1. By default the one whose markers a file has.")
+        str | None,
+        typer.Option(
+            help="The format of the raw output, such as unlimited-1. By default it is detected in each file."
+        ),
     ] = None,
 ) -> None:
-    """Convert a model's raw output to OUT/<stem>.md and OUT/<stem>.json. It needs no model.
+    """Convert a model's saved raw output to Markdown and JSON, without running a model.
 
-    Exit code 0: complete. 1: an input failed. 2: bad usage, or no readable input.
+    It writes OUT/NAME.md and OUT/NAME.json for each file.
+
+    The exit code is 0 on success, 1 if some input failed, and 2 for bad usage or if no input was readable.
     """
     from ucr.document.raw import list_raw, read_raw
     from ucr.document.results import output_stems
@@ -257,16 +328,26 @@ app.command()(inspect)
 def serve(
     model: Model = DEFAULT_MODEL,
     plugins: Plugins = None,
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = Serving.port,
-    host: Annotated[str, typer.Option(help="Any other address needs a key in UCR_API_KEY.")] = Serving.host,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port to listen on. 0 picks a free one.")
+    ] = Serving.port,
+    host: Annotated[
+        str,
+        typer.Option(
+            help="The address to listen on. An address that other machines can reach needs an API key in "
+            "UCR_API_KEY."
+        ),
+    ] = Serving.host,
     device: Device = None,
     dtype: Dtype = None,
     ocr_models: OcrModels = None,
-    max_mb: Annotated[float, limit("Size of a request.", min=0.001)] = Serving.max_mb,
-    max_pages: Annotated[int, limit("Pages of a request.", min=1)] = Serving.max_pages,
-    max_queue: Annotated[int, limit("Requests and jobs that are unfinished.", min=1)] = Serving.max_queue,
+    max_mb: Annotated[float, limit("The maximum size of a request, in MB.", min=0.001)] = Serving.max_mb,
+    max_pages: Annotated[int, limit("The maximum number of pages in a request.", min=1)] = Serving.max_pages,
+    max_queue: Annotated[
+        int, limit("The maximum number of unfinished requests and jobs.", min=1)
+    ] = Serving.max_queue,
     drain_seconds: Annotated[
-        float, limit("How long accepted work goes on after SIGTERM.", min=0)
+        float, limit("The number of seconds that accepted requests have to finish after SIGTERM.", min=0)
     ] = Serving.drain_seconds,
     batch: Batch = None,
     memory_gb: Memory = None,
@@ -274,9 +355,11 @@ def serve(
     graphs: Graphs = True,
     workers: Workers = None,
 ) -> None:
-    """Serve a model: OpenAI's /v1/chat/completions for pages, and /v1/parse for whole files.
+    """Serve a model over HTTP, with an OpenAI-compatible API.
 
-    Exit code 0: it finished all that it had accepted. 1: it did not. 2: bad usage.
+    Send page images to /v1/chat/completions, or whole files to /v1/parse.
+
+    The exit code is 0 if the server finished all accepted requests, 1 if it did not, and 2 for bad usage.
     """
     load_for_command(plugins or ())
     options = Serving(
@@ -300,22 +383,33 @@ def serve(
 
 @app.command()
 def export(
-    model: Annotated[str, typer.Argument(help="A model's folder, a training run's folder, or a hub id.")],
+    model: Annotated[
+        str, typer.Argument(help="The model to export, as its folder, a training run's folder or a hub id.")
+    ],
     out: Annotated[
-        Path, typer.Option("--out", "-o", help="A new or empty folder, or an earlier export.")
+        Path,
+        typer.Option(
+            "--out", "-o", help="The folder to write to. It must be new, be empty, or hold an earlier export."
+        ),
     ] = Path("outputs/export"),
     dtype: Annotated[
-        Literal["float32", "bfloat16"] | None, typer.Option(help="By default that of the stored weights.")
+        Literal["float32", "bfloat16"] | None,
+        typer.Option(
+            help="The dtype of the exported weights. The default is the dtype that they are stored in."
+        ),
     ] = None,
     code: Annotated[
         str | None,
-        typer.Option(help="A checkpoint whose remote code is copied. By default the model's base."),
+        typer.Option(
+            help="The checkpoint whose modelling code is copied into the export. The default is the "
+            "checkpoint that the model was trained from."
+        ),
     ] = None,
     plugins: Plugins = None,
 ) -> None:
-    """Write a model with its family's released tensor names and config.json, for other loaders.
+    """Export a model in the format in which its family was released, so that other libraries can load it.
 
-    A loader that would compute other logits refuses the export. ucr reads any export as the same model.
+    A library that cannot compute the model's attention rule refuses the export. ucr can load every export.
     """
     import torch
 
@@ -329,16 +423,19 @@ def export(
 @app.command()
 def verify(
     model: Annotated[
-        str, typer.Option(help="A folder, or a hub id with an optional @revision.")
+        str,
+        typer.Option(help="The checkpoint to verify, as a folder or as a hub id with an optional @revision."),
     ] = DEFAULT_MODEL,
     device: Device = None,
     dtype: Dtype = None,
     kernels: Backend = "auto",
     plugins: Plugins = None,
 ) -> None:
-    """Check that ucr loads a checkpoint rightly: its tensors, a test page, and transformers' logits.
+    """Verify that ucr loads a checkpoint correctly.
 
-    Exit code 0: all is right. 1: a check failed, and a report for us is printed. 2: bad usage.
+    It checks the tensors, transcribes a test page, and compares the logits with those of transformers.
+
+    The exit code is 0 on success, 1 if a check failed (a bug report is then printed), and 2 for bad usage.
     """
     from ucr.verify.checks import verify
 
@@ -355,25 +452,25 @@ _hydra_command = partial(
 
 @_hydra_command()
 def data(context: typer.Context) -> None:
-    """Make a data set, as `python -m data_synth` does."""
+    """Make a data set for training. This is the same as `python -m data_synth`."""
     _run_package("data_synth", context.args)
 
 
 @_hydra_command()
 def train(context: typer.Context) -> None:
-    """Train a model, as `python -m train` does."""
+    """Train or fine-tune a model. This is the same as `python -m train`."""
     _run_package("train", context.args)
 
 
 @_hydra_command("eval")
 def evaluate(context: typer.Context) -> None:
-    """Score a model, as `python -m eval` does."""
+    """Evaluate a model on a benchmark. This is the same as `python -m eval`."""
     _run_package("eval", context.args)
 
 
 @_hydra_command()
 def sweep(context: typer.Context) -> None:
-    """Run a sweep by its name, or a grid of keys with several values, and report it."""
+    """Train, evaluate and compare several versions of an experiment."""
     arguments = list(context.args) or ["--help"]
     if not any(argument.startswith("+sweep=") for argument in arguments):
         if "=" in arguments[0] or arguments[0].startswith("-"):

@@ -1,4 +1,4 @@
-"""`ucr inspect`."""
+"""The `ucr inspect` command, which shows a model's attention on the page."""
 
 import logging
 from pathlib import Path
@@ -30,10 +30,16 @@ log = logging.getLogger(__name__)
 
 
 def inspect(
-    document: Annotated[Path, typer.Argument(help="A PDF, an image, or a folder of one document's pages.")],
+    document: Annotated[
+        Path, typer.Argument(help="The document, as a PDF, an image, or a folder of page images.")
+    ],
     out: Annotated[
         Path | None,
-        typer.Option("--out", "-o", help="The HTML file. By default <stem>.html in outputs/inspect."),
+        typer.Option(
+            "--out",
+            "-o",
+            help="The HTML file to write. The default is named after the document, in outputs/inspect.",
+        ),
     ] = None,
     model: Model = DEFAULT_MODEL,
     plugins: Plugins = None,
@@ -47,9 +53,11 @@ def inspect(
     max_page_tokens: MaxPageTokens = None,
     kernels: Backend = "auto",
 ) -> None:
-    """Write an HTML page that shows where the model looked for each token, and what its sieve selected.
+    """Write an HTML page that shows which parts of a document the model attended to for each token.
 
-    Exit code 0: complete. 1: a page's output was cut off. 2: bad usage or input.
+    Under SR-SWA, it also shows the KV-cache blocks that were selected.
+
+    The exit code is 0 on success, 1 if a page's output was cut off, and 2 for bad usage or input.
     """
     from ucr.document import parse_page_ranges, read_pages
     from ucr.document.pages import DPI
@@ -85,7 +93,7 @@ def inspect(
             data, incomplete = inspect_pages(loaded, images, max_page_tokens)
         except torch.OutOfMemoryError:
             raise InputError("the device is out of memory; choose fewer --pages") from None
-        # The file may be passed on, so it names no folders.
+        # The file may be shared with others, so its title leaves out local paths.
         title = f"{document.name or stem}, read by {Path(model).name}"
         (staging / out.name).write_text(render(data, title), encoding="utf-8", newline="\n")
     log.info("wrote %s (%.1f MB); open it in a browser", out, out.stat().st_size / 1e6)
@@ -95,7 +103,7 @@ def inspect(
 
 
 def _claimed(out: Path) -> Outputs:
-    """Before any long work, refuse a file that is the user's."""
+    """Check, before any slow work, that writing `out` would not overwrite a file of the user's."""
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out}: the result is one HTML file; give -o a name that ends in .html")
     outputs = Outputs(out.parent, out.name)
