@@ -7,7 +7,7 @@ RETROFIT ?= outputs/granite-srswa
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast test-slurm gpu gpu-bundle lint constraints
+.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast test-slurm gpu gpu-bundle lint docs reference constraints
 
 install: $(VENV)/.installed
 
@@ -19,7 +19,7 @@ $(VENV)/.installed: pyproject.toml constraints.txt
 	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
 	$(VENV)/bin/pip install --quiet --no-deps $$(grep -E '^(torch|uv)==' constraints.txt)
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraint constraints.txt \
-		--editable '.[train,kernels,label,dev]'
+		--editable '.[train,kernels,label,docs,dev]'
 	$(VENV)/bin/uv pip install --quiet --python $(VENV) --compile-bytecode --constraint constraints.txt \
 		--no-deps --reinstall opencv-contrib-python-headless rapidocr
 	touch $@
@@ -155,6 +155,14 @@ lint: install
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
+
+# Builds the manual as a site, into outputs/site/. A broken link or anchor fails the build.
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(VENV)/bin/mkdocs build --strict
+
+# Writes the manual's pages of config keys and commands again, after a change to a key or a --help text.
+reference: install
+	PYTHONPATH=scripts $(PYTHON) -m manual.reference
 
 # Records what is installed. Triton must stay the version that torch's CUDA build pins, beside a CPU build too.
 constraints:
