@@ -44,13 +44,20 @@ class Block:
 
     label: str
     text: str = ""
-    box: Box | None = None  # left, top, right, bottom, in thousandths of the page
-    level: int | None = None  # depth of a title or list item, from 1
-    continues: bool = False  # the text continues in a later block
-    appends: bool = False  # the text continues from an earlier block
-    merges: bool = False  # joins the block just before it on the page
-    language: str | None = None  # the programming language of a code block
-    source: str | None = None  # if the check wrote or changed it: text_layer, ocr, crop or ink
+    # The left, top, right and bottom edges, in thousandths of the page.
+    box: Box | None = None
+    # The depth of a title or a list item, from 1.
+    level: int | None = None
+    # Whether the text continues in a later block.
+    continues: bool = False
+    # Whether the text continues from an earlier block.
+    appends: bool = False
+    # Whether the block joins the block just before it on the page.
+    merges: bool = False
+    # The programming language of a code block.
+    language: str | None = None
+    # Where the content came from if the check wrote or changed it: `text_layer`, `ocr`, `crop` or `ink`.
+    source: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Return the block as it is stored in the parse JSON."""
@@ -102,16 +109,23 @@ class Page:
     `unreadable` (the page could not be rendered).
     """
 
-    number: int  # its page number in the file, from 1
+    # The page's number in the file, from 1.
+    number: int
     blocks: tuple[Block, ...] = ()
-    raw: str = ""  # what the model wrote, without the page marker
+    # What the model wrote, without the page marker.
+    raw: str = ""
     status: str = "ok"
+    # The tokens at which a guard overruled the model.
     forced: tuple[Forced, ...] = ()
 
-    # The remaining fields are set by the check.
-    evidence: tuple[str, ...] = ()  # what the blocks were compared with: ink, and perhaps text_layer and ocr
-    turn: int = 0  # degrees anticlockwise that it was rotated for the model; boxes are on the page as given
-    removed: tuple[Block, ...] = ()  # the model's blocks that the page does not show
+    # What the check compared the blocks with: `ink`, and perhaps `text_layer` and `ocr`.
+    evidence: tuple[str, ...] = ()
+    # The degrees by which the check rotated the page anticlockwise for the model. Boxes refer to the page as
+    # it was given.
+    turn: int = 0
+    # The model's blocks that the check removed, because the page does not show them.
+    removed: tuple[Block, ...] = ()
+    # The disagreements with the page that the check could not repair.
     doubts: tuple[Doubt, ...] = ()
 
     @property

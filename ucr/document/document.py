@@ -26,9 +26,12 @@ class Document:
     pages: tuple[Page, ...]
     stats: dict[str, int | float] = field(default_factory=dict)
     dialect: str = "unlimited-2"
-    job: str | None = None  # a fingerprint of the input, the model and the options that made it
-    source: str | None = None  # the name of the input
-    source_sha256: str | None = None  # the digest of the input's content
+    # A fingerprint of the input, the model and the options that made the document.
+    job: str | None = None
+    # The name of the input.
+    source: str | None = None
+    # The digest of the input's content.
+    source_sha256: str | None = None
     # The JPEG files of its figures, by page and box, for `save`. They are no part of the parse JSON.
     crops: Mapping[tuple[int, Box], bytes] = field(default_factory=dict, compare=False, repr=False)
 

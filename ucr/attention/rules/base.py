@@ -27,9 +27,12 @@ class Rule(ABC):
 
     config: AttentionConfig
 
+    # The name by which `attention.rule=NAME` selects the rule.
     name: ClassVar[str]
-    selects: ClassVar[bool] = False  # whether a router in each layer selects further blocks
-    reads_prompt: ClassVar[bool] = True  # whether the prompt can be read once the window has passed it
+    # Whether a router in each layer selects further blocks.
+    selects: ClassVar[bool] = False
+    # Whether the prompt stays visible once the window has passed it.
+    reads_prompt: ClassVar[bool] = True
 
     @classmethod
     def setting_names(cls) -> list[str]:
