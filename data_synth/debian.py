@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from platformdirs import user_cache_path
 
-from data_synth.downloads import download
+from ucr.downloads import download
 from ucr.errors import InputError
 from ucr.store.files import digest_files, make_folder, replace_file
 

@@ -1,26 +1,19 @@
-"""PP-OCR's small models from an installed rapidocr wheel, laid out as PaddleOCR expects them."""
+"""The default PP-OCR models, laid out as PaddleOCR expects them."""
 
 import shutil
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ucr.evidence.ocr_models import DETECTION, RECOGNITION, wheel_file
-
-
-def bundled() -> str | None:
-    """The name and version of the wheel, if it is installed and holds both models."""
-    is_whole = wheel_file(DETECTION) and wheel_file(RECOGNITION)
-    return f"rapidocr {metadata.version('rapidocr')}" if is_whole else None
+from ucr.evidence.ocr_models import DETECTION, RECOGNITION, model_file
 
 
 def unpack(folder: Path) -> None:
-    """The wheel has no `inference.yml`, so these are reconstructed and are not the publisher's."""
+    """Write a folder for each model. They come without an `inference.yml`, so ours is reconstructed."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(wheel_file(RECOGNITION), providers=["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(model_file(RECOGNITION), providers=["CPUExecutionProvider"])
     characters = session.get_modelmeta().custom_metadata_map["character"].removesuffix("\n").split("\n")
     imagenet = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225], "scale": 1 / 255, "order": "hwc"}
     _write(
@@ -37,7 +30,7 @@ def unpack(folder: Path) -> None:
 
 def _write(folder: Path, steps: list[dict[str, Any]], after: dict[str, Any]) -> None:
     folder.mkdir()
-    shutil.copyfile(str(wheel_file(folder.name)), folder / "inference.onnx")
+    shutil.copyfile(model_file(folder.name), folder / "inference.onnx")
     decode = {"DecodeImage": {"img_mode": "BGR", "channel_first": False}}
     config = {
         "Global": {"model_name": folder.name},

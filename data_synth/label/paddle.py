@@ -12,6 +12,7 @@ from data_synth.label import pipelines
 from data_synth.label.layout_results import LayoutResult
 from data_synth.label.pipelines import DOWNLOAD, Options, local_files
 from data_synth.label.results import Labels, LineResult, turn_back
+from ucr.evidence import ocr_models
 from ucr.evidence.ocr import line_image
 
 __all__ = ["DOWNLOAD", "PIPELINES", "Options", "describe", "load", "local_files"]
@@ -26,8 +27,8 @@ def describe(name: str, options: Options) -> str:
         if name == "ppocr":
             names = " and ".join(pipelines.find_model(folder, stage)[0] for stage in ("det", "rec"))
         files = f"local {names}"
-    elif name == "ppocr" and (wheel := pipelines.wheel(options)):
-        files = f"the PP-OCRv6 small models in {wheel}"
+    elif name == "ppocr" and pipelines.uses_default_models(options):
+        files = f"the PP-OCRv6 small models in rapidocr {ocr_models.RELEASE}"
     else:
         files = "the publisher's models"
     return f"{PIPELINES[name]} ({release}, {files})"

@@ -24,8 +24,7 @@ _INSTALL = "in ucr's folder, run `make install` or `pip install '.[label]'`"
 @dataclass(frozen=True, kw_only=True)
 class Options:
     # A folder with a subfolder for each of PaddleOCR's models, or `download` to fetch them from their
-    # publisher. With null, `ppocr` uses the models of an installed rapidocr if there is one, and otherwise
-    # downloads them.
+    # publisher. With null, `ppocr` uses the same two PP-OCRv6 small models as the check.
     model_files: str | None = None
     # The inference engine of PaddleOCR, which is `onnxruntime`, `paddle` or `transformers`. With null,
     # `ppocr` uses the first and the other pipelines use the second.
@@ -65,7 +64,7 @@ def starting(purpose: str) -> Iterator[Any]:
 
 
 def line_pipeline(paddleocr: Any, options: Options) -> Any:
-    if not wheel(options):
+    if not uses_default_models(options):
         return _line_pipeline(paddleocr, local_files(options), options)
     with TemporaryDirectory() as folder:
         ocr_files.unpack(Path(folder))
@@ -80,10 +79,9 @@ def local_files(options: Options) -> Path | None:
     return folder
 
 
-def wheel(options: Options) -> str | None:
-    """The wheel whose models PP-OCR will use, if any."""
-    wanted = options.model_files is None and options.engine in (None, "onnxruntime")
-    return ocr_files.bundled() if wanted else None
+def uses_default_models(options: Options) -> bool:
+    """Return whether PP-OCR runs on the same pinned models as the check does."""
+    return options.model_files is None and options.engine in (None, "onnxruntime")
 
 
 def find_model(folder: Path, stage: str) -> tuple[str, Path]:

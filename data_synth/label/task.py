@@ -37,8 +37,7 @@ class Settings(Job):
     # labels with that model.
     labeller: str = "auto"
     # A folder with a subfolder for each of PaddleOCR's models, or `download` to fetch them from their
-    # publisher. With null, `ppocr` uses the models of an installed rapidocr if there is one, and otherwise
-    # downloads them.
+    # publisher. With null, `ppocr` uses the same two PP-OCRv6 small models as the check.
     model_files: str | None = None
     # The inference engine of PaddleOCR, which is `onnxruntime`, `paddle` or `transformers`. With null,
     # `ppocr` uses the first and the other pipelines use the second.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from data_synth.downloads import download
 from eval.cache import cache_folder
+from ucr.downloads import download
 from ucr.errors import InputError
 from ucr.store.files import make_folder
 

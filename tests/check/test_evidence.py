@@ -1,6 +1,7 @@
 """Which evidence a page gives, and what is learnt from it before a model reads it."""
 
 import io
+from importlib import metadata
 
 import numpy as np
 import pypdfium2 as pdfium
@@ -20,7 +21,7 @@ from ucr.evidence.ocr import Ocr, load_ocr
 
 
 def ocr():
-    assert ocr_files.bundled()  # or the models would be downloaded
+    assert metadata.version("rapidocr") == ocr_models.RELEASE  # or the models would be downloaded
     return load_ocr(None, 1)
 
 
@@ -155,9 +156,7 @@ def test_pieces_are_joined_with_their_boxes_on_the_page():
 
 
 @pytest.mark.slow
-def test_the_models_come_from_a_folder_or_the_hub_and_their_absence_is_no_error(
-    tmp_path, monkeypatch, caplog
-):
+def test_the_models_come_from_a_folder(tmp_path):
     ocr_files.unpack(tmp_path)
     image = prose().pages()[0]
     assert gather(image, None, Ocr(tmp_path, 1)).text() == " ".join(FIRST)
@@ -165,16 +164,6 @@ def test_the_models_come_from_a_folder_or_the_hub_and_their_absence_is_no_error(
         load_ocr(tmp_path / "elsewhere")
     weights = tmp_path / ocr_models.RECOGNITION / "inference.onnx"
     assert ocr_models.published_alphabet(weights) == ocr()._classes[1:-1]
-
-    def download(repository, file):
-        return str(tmp_path / repository.removeprefix("PaddlePaddle/").removesuffix("_onnx") / file)
-
-    monkeypatch.setattr(ocr_models, "wheel_file", lambda name: None)
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    assert gather(image, None, load_ocr.__wrapped__(None, 1)).text() == " ".join(FIRST)
-    weights.unlink()
-    assert load_ocr.__wrapped__(None, 1) is None and "only by their ink" in caplog.text
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -143,16 +143,16 @@ def load_ocr(folder: Path | None = None, threads: int = 0) -> Ocr | None:
     """None, after a warning, if the models are neither here nor to be had."""
     try:
         return Ocr(folder, threads)
-    except InputError:
-        raise
-    except Exception as error:  # the hub's client and ONNX Runtime each have their own classes
+    except Exception as error:  # ONNX Runtime has classes of its own
+        if folder and isinstance(error, InputError):
+            raise
         cause = str(error).strip().split("\n")[0]
         if folder:
             raise InputError(
                 f"{folder}: the OCR models did not load ({cause:.200}); copy them again"
             ) from None
         log.warning(
-            "PP-OCR did not load (%.120s), so scans are checked only by their ink; see docs/check.md", cause
+            "PP-OCR did not load (%.500s), so scans are checked only by their ink; see docs/check.md", cause
         )
         return None
 

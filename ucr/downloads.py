@@ -5,14 +5,21 @@ from pathlib import Path
 
 from ucr.console import progress_bar
 from ucr.errors import InputError
-from ucr.store.files import replace_file
+from ucr.store.files import digest_files, replace_file
 
 log = logging.getLogger(__name__)
 
 
-def download(url: str, path: Path, remedy: str) -> Path:
-    """Fetch `url` unless `path` exists. `remedy` ends the error's advice to check the connection."""
-    if path.exists():
+def download(url: str, path: Path, remedy: str, sha256: str | None = None) -> Path:
+    """Fetch `url` as `path`, unless that file is there already.
+
+    With `sha256`, only those bytes are accepted. `remedy` ends the error's advice to check the connection.
+    """
+
+    def is_intact(file: Path) -> bool:
+        return sha256 is None or digest_files([file]) == sha256
+
+    if path.exists() and is_intact(path):
         return path
     from http.client import HTTPException, IncompleteRead
     from urllib.request import urlopen
@@ -28,6 +35,8 @@ def download(url: str, path: Path, remedy: str) -> Path:
                     bar.update(task, completed=file.tell() >> 20)
             if partial.stat().st_size < size:
                 raise IncompleteRead(b"")
+            if not is_intact(partial):
+                raise InputError(f"{url} gave a file whose SHA-256 is not {sha256}, so it was not kept")
     except (OSError, HTTPException) as error:
         raise InputError(f"{url} cannot be downloaded ({error}); check the connection, {remedy}") from None
     return path
