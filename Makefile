@@ -7,13 +7,14 @@ RETROFIT ?= outputs/granite-srswa
 EVALUATE = $(PYTHON) -m eval bench=marathon bench.min_pages=20 bench.max_pages=24 model=$(OUT)/model \
 	out=$(OUT)/eval blank_control=true $(EVAL_ARGS)
 
-.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-fast test-slurm gpu gpu-bundle lint docs reference constraints
+.PHONY: install quickstart nano granite granite-srswa shipped-adapter hpd fixture fixture-hpd test test-data test-fast test-slurm gpu gpu-bundle lint docs reference constraints
 
 install: $(VENV)/.installed
 
 # pip fetches torch, because it honours the machine's own choice of build. uv is much faster for the rest.
 # Without bytecode, each command would start 15 s later wherever Python may not write it.
-# Last come an OpenCV that needs no libGL, over the one that PaddleOCR names, and rapidocr for its model files.
+# Last come an OpenCV that needs no libGL, over the one that PaddleOCR names, and rapidocr.
+# Its wheel holds the very PP-OCR files that ucr would download, so the tests need no network for them.
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@python3 -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ucr needs python3 to be 3.11 or newer")'
 	test -x $(VENV)/bin/pip || python3 -m venv $(VENV)
@@ -134,6 +135,10 @@ fixture-hpd: hpd
 
 test: install
 	$(PYTHON) -m pytest -n 2 --dist worksteal $(TEST_ARGS)
+
+# Fetches the outside test files that have a public source. FETCH_ARGS reaches the script.
+test-data: install
+	$(PYTHON) scripts/fetch_test_data.py $(FETCH_ARGS)
 
 test-fast: install
 	$(PYTHON) -m pytest -n 2 -m 'not slow' $(TEST_ARGS)

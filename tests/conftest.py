@@ -1,10 +1,15 @@
 import gc
 import os
-from pathlib import Path
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+from types import SimpleNamespace
 
 import pytest
 import torch
 from hypothesis import settings
+
+from outside import pytest_unconfigure, shared_data  # noqa: F401 (a hook and a fixture)
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 for name in [name for name in os.environ if name.startswith("WANDB_")]:
@@ -62,13 +67,14 @@ def triton_device(request):
     return request.param
 
 
-@pytest.fixture(scope="session")
-def shared_data():
-    """Files that belong to others (released configs, real PDFs), kept outside the repository."""
-    folder = os.environ.get("UCR_TEST_DATA")
-    if not folder:
-        pytest.skip("UCR_TEST_DATA is not set")
-    return Path(folder).resolve()
+@pytest.fixture
+def mirror(tmp_path):
+    """A web server on loopback, which serves the files in its `folder` at its `url`."""
+    (folder := tmp_path / "served").mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
 
 
 @pytest.fixture(autouse=True)

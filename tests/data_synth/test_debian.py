@@ -1,7 +1,4 @@
 from dataclasses import replace
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 
 import pytest
 
@@ -13,16 +10,12 @@ FILES = {"usr/share/doc/a.html": b"a", "usr/share/doc/images/b.png": b"b", "usr/
 
 
 @pytest.fixture
-def snapshots(tmp_path, monkeypatch):
+def snapshots(mirror, tmp_path, monkeypatch):
     """The folder of a local stand-in for the archive, on a system that has no apt."""
-    (folder := tmp_path / "served").mkdir()
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
-        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(debian, "SNAPSHOTS", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(debian, "user_cache_path", lambda name: tmp_path / "cache")
-        monkeypatch.setenv("PATH", str(tmp_path))
-        yield folder
-        server.shutdown()
+    monkeypatch.setattr(debian, "SNAPSHOTS", f"{mirror.url}/")
+    monkeypatch.setattr(debian, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return mirror.folder
 
 
 def test_a_package_is_downloaded_once_and_only_the_wanted_files_are_unpacked(snapshots, tmp_path):

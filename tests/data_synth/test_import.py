@@ -296,10 +296,11 @@ def test_pages_are_linked_but_not_across_a_bad_line(folder, tmp_path):
 
 @pytest.mark.slow
 def test_omnidocbench_at_any_worker_count(shared_data, tmp_path):
-    path = shared_data / "omnidocbench/OmniDocBench_demo.json"
+    path, images = shared_data / "omnidocbench/OmniDocBench_demo.json", shared_data / "omnidocbench/images"
     for workers in (0, 2):
         assert command(path, tmp_path / str(workers), workers=workers) == 0
     assert read_manifest(tmp_path / "0") == read_manifest(tmp_path / "2")
+    assert len(list(stream_rows(tmp_path / "0"))) == len(list(images.iterdir()))
     for record, row in zip(json.loads(path.read_bytes()), stream_rows(tmp_path / "0"), strict=True):
         regions = [region for region in record["layout_dets"] if region["category_type"] != "abandon"]
         blocks = row_blocks(row)

@@ -240,7 +240,7 @@ def test_the_command_with_real_paddleocr(tmp_path, offline):
 @pytest.mark.slow
 @pytest.mark.parametrize(("name", "number"), [("two_column_3p.pdf", 1), ("paper_en_36p.pdf", 1)])
 def test_prose_agrees_with_the_text_layer(shared_data, name, number, offline):
-    path = shared_data / "documents" / name
+    path = shared_data / f"documents/{name}"
     blocks = load_labeller("ppocr", paddle.Options())(read_pages(path)[number - 1])
     assert edit_distance(label_text(blocks), read_pages(path).text(number - 1)) <= 0.03
 

@@ -19,6 +19,7 @@ from data_synth.label.page import InputPage
 from data_synth.label.results import Labels
 from data_synth.label.task import Settings, run
 from data_synth.rows import read_dropped
+from support import ROOT
 from ucr.document import Block, Pages
 from ucr.document.readers.base import Glyph
 from ucr.document.readers.pdf_layer import _unmapped
@@ -57,19 +58,20 @@ def test_a_page_gets_its_blocks_and_boxes(ruled, rotation):
 
 
 @pytest.mark.parametrize("name", ["signs", "lists", "code_formula", "span_table", "form"])
-def test_the_cases_read_as_expected(shared_data, name):
+def test_the_cases_read_as_expected(name):
     def plain(markdown):
         return re.sub(r"(?m)^#+|- (?=\()|\s", "", markdown)  # the page has no bullet before "(a)"
 
-    labels = labels_of(ucr.read_pages(shared_data / f"cases/{name}.pdf"))
+    labels = labels_of(ucr.read_pages(ROOT / f"tests/data/cases/{name}.pdf"))
     markdown = ucr.Document((ucr.Page(1, labels.blocks),), "unlimited-2").to_markdown()
-    expected = (shared_data / f"cases/{name}.expected.md").read_text(encoding="utf-8")
+    expected = (ROOT / f"tests/data/cases/{name}.expected.md").read_text(encoding="utf-8")
     assert plain(markdown) == plain(expected) and not labels.tags
 
 
 @pytest.mark.slow
 def test_hard_pages_have_their_numbers_columns_and_headings(shared_data):
-    (row,) = facts(shared_data / "documents", ["text"])
+    paper, _ = (shared_data / f"documents/{name}.pdf" for name in ("paper_en_36p", "manual_zh_251p"))
+    (row,) = facts(paper.parent, ["text"])
     for kind in ("headings", "levels", "numbers", "columns", "names", "code", "items"):
         found, wanted = row[kind].split(" of ")
         assert found == wanted, kind

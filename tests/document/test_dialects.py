@@ -72,7 +72,8 @@ def test_every_truncation_keeps_the_words_that_were_written(dialect):
 
 @pytest.mark.parametrize(("version", "count"), [(1, 1), (2, 5)])
 def test_real_outputs_are_written_back_exactly(shared_data, version, count):
-    raws = [path.read_text("utf-8") for path in shared_data.glob(f"models/v{version}/outputs/*.raw.txt")]
+    outputs = shared_data / f"models/v{version}/outputs"
+    raws = [path.read_text("utf-8") for path in outputs.glob("*.raw.txt")]
     assert len(raws) == count
     assert [Document.from_raw(raw, f"unlimited-{version}").to_raw() for raw in raws] == raws
 
