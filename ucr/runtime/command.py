@@ -1,5 +1,6 @@
 """Launching a Hydra command."""
 
+import argparse
 import os
 import re
 import sys
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import MISSING, fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import hydra
 from hydra.core.config_store import ConfigStore
@@ -91,8 +93,10 @@ def launch(
             codes.append(job(config) or 0)
 
     os.environ["HYDRA_FULL_ERROR"] = "1"  # or Hydra prints errors itself, and exits with 1
+    # From Python 3.14, argparse checks each help text, and refuses one of Hydra 1.3's that is not a string.
+    unchecked_help = patch.object(argparse.ArgumentParser, "_check_help", lambda *_: None, create=True)
     try:
-        with report_errors():
+        with report_errors(), unchecked_help:
             check_config_files(arguments)
             sys.argv[1:] = as_overrides(arguments)
             hydra.main(config_path=str(CONFIGS), config_name=config_name or name, version_base="1.3")(task)()
