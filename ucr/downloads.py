@@ -1,6 +1,7 @@
 """Downloading one file, with a progress bar."""
 
 import logging
+from math import ceil
 from pathlib import Path
 
 from ucr.console import progress_bar
@@ -28,11 +29,12 @@ def download(url: str, path: Path, remedy: str, sha256: str | None = None) -> Pa
     try:
         with urlopen(url, timeout=60) as response, replace_file(path) as partial, progress_bar() as bar:
             size = int(response.headers.get("Content-Length") or 0)
-            task = bar.add_task(path.name, total=size >> 20 or None, note="MB")
+            unit, note = (1 << 10, "kB") if 0 < size < 1 << 20 else (1 << 20, "MB")
+            task = bar.add_task(path.name, total=ceil(size / unit) or None, note=note)
             with partial.open("wb") as file:
                 while chunk := response.read(1 << 20):
                     file.write(chunk)
-                    bar.update(task, completed=file.tell() >> 20)
+                    bar.update(task, completed=ceil(file.tell() / unit))
             if partial.stat().st_size < size:
                 raise IncompleteRead(b"")
             if not is_intact(partial):
