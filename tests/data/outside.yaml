@@ -1,4 +1,4 @@
-# The outside test files: those that we may not ship, or that describe such files. `make test-data` fetches them.
+# The files that tests read and the repository does not hold. `make test-data` fetches those that it can.
 # Each address was put together from the file's recorded repository, commit and path.
 # Each checksum is of the copy that the tests were written with.
 
