@@ -114,6 +114,12 @@ def test_the_site_holds_the_source_files_that_the_manual_links_to(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_pipe_in_a_table_shows_as_on_a_code_host(tmp_path):
+    site = build_site(tmp_path, "| Token |\n|---|\n| `<\\|det\\|>` |")
+    assert "<td><code>&lt;|det|&gt;</code></td>" in (site / "index.html").read_text()
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["../code/gone.py", "../NOTES.md#gone", "#gone"])
 def test_a_broken_link_fails_the_build(tmp_path, link):
     with pytest.raises(Abort):

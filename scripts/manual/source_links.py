@@ -17,6 +17,7 @@ IMAGES = (".png", ".jpg", ".svg")
 FENCE = "`" * 6  # longer than any fence inside a file that is shown
 # The first two alternatives match code, in which a link is only text.
 LINK = re.compile(r"(?ms)^ *(`{3,}).*?^ *\1$|`[^`\n]*`|(?<=\]\()(?P<path>(?!\w+:)[^)#\s]+)")
+TABLE_ROW = re.compile(r"(?m)^\|.*\|$")
 
 _origins: dict[str, Path] = {}  # the file in the repository behind each page of the site
 
@@ -42,7 +43,12 @@ def on_page_markdown(markdown: str, page: Page, **_: object) -> str:
             return match[0]
         return posixpath.relpath(_uri(target), posixpath.dirname(page.file.src_uri) or ".")
 
-    return LINK.sub(relink, markdown)
+    return LINK.sub(relink, TABLE_ROW.sub(_unescape_pipes, markdown))
+
+
+def _unescape_pipes(row: re.Match[str]) -> str:
+    """GitHub needs a backslash before a pipe in a table's code, where MkDocs would print the backslash."""
+    return re.sub(r"`[^`]*`", lambda code: code[0].replace(r"\|", "|"), row[0])
 
 
 def _target(match: re.Match[str], page: Path) -> Path | None:
