@@ -2,7 +2,7 @@
 site_name: ucr
 site_description: Train, run and evaluate long-document OCR models whose cost per token stays flat
 site_dir: outputs/site
-use_directory_urls: false # so that the pages open from a folder, without a server
+use_directory_urls: false # so that the pages open from a folder; search needs `mkdocs serve`
 
 theme:
   name: material
@@ -46,7 +46,7 @@ plugins:
 
 hooks: [scripts/manual/source_links.py]
 extra:
-  source_pages: [CHANGELOG.md] # pages from outside docs/ that the nav lists, under source/
+  source_pages: [CONTRIBUTING.md, CHANGELOG.md] # pages from outside docs/ that the nav lists, under source/
 
 not_in_nav: reproduction/*/results.md # the sweeps' reports, to which reproduction.md links
 nav:
@@ -98,6 +98,7 @@ nav:
       - marathon.md
       - performance.md
   - Contributing:
+      - source/CONTRIBUTING.md
       - development.md
       - gpu.md
       - source/CHANGELOG.md

@@ -32,8 +32,6 @@ ROOT = Path(__file__).resolve().parents[2]
 NOTICE = "<!-- `make reference` generates this page from {}. Edit those, and not this file. -->"
 
 CONFIG_INTRODUCTION = """\
-# Config keys
-
 This page lists every key of the commands that [train](#training), [evaluate](#evaluation),
 [make data](#making-data) and [run sweeps](#sweeps). These commands are configured with
 [Hydra](https://hydra.cc), so you set a key by adding `key=value` to the command line. Put a list in quotes,
@@ -44,11 +42,10 @@ python -m train +exp=lora data=DIR optimizer.lr=2e-4 'freeze=[encoder,head]'
 ```
 
 An experiment (`+exp=`) or a recipe (`+recipe=`) replaces some of the defaults below. Add `--help` to any
-command line to see the values that it would use. `OUT` stands for the folder that the key `out` names."""
+command line to see the values that it would use. `OUT` stands for the folder that the key `out` names.
+The [glossary](../concepts.md#glossary) explains terms such as SR-SWA, dialect and nano."""
 
 CLI_INTRODUCTION = """\
-# Command line
-
 This page shows the help of each `ucr` command. The commands `data`, `train`, `eval` and `sweep` take
 [config keys](config.md), written as `key=value`, in place of options."""
 
@@ -177,11 +174,12 @@ def _source(schema: type) -> str:
 
 def config_page() -> str:
     notice = NOTICE.format("the config dataclasses and their comments")
-    return "\n\n".join([notice, CONFIG_INTRODUCTION, *(section.markdown() for section in sections())]) + "\n"
+    parts = ["# Config keys", notice, CONFIG_INTRODUCTION, *(section.markdown() for section in sections())]
+    return "\n\n".join(parts) + "\n"
 
 
 def cli_page() -> str:
-    parts = [NOTICE.format("the help texts in ucr/cli and configs"), CLI_INTRODUCTION]
+    parts = ["# Command line", NOTICE.format("the help texts in ucr/cli and configs"), CLI_INTRODUCTION]
     group: Any = typer.main.get_command(app)
     for name, command in group.commands.items():
         if name in HYDRA_COMMANDS:
