@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pypdfium2 as pdfium
 import pytest
@@ -33,6 +36,14 @@ def test_pdf_pages_are_chosen_scaled_and_turned(tmp_path):
     assert (len(pages), pages.numbers) == (2, [1, 3])
     assert [(page.mode, page.size) for page in pages] == [("RGB", (100, 20)), ("RGB", (100, 60))]
     assert read_pages(path, dpi=72)[-1].size == (50, 30)
+
+
+def test_a_pdf_that_is_open_at_exit_is_closed_silently(tmp_path):
+    # A finalizer that is older than pypdfium2's import, as torch makes, puts all finalizers last at exit.
+    script = "import sys, weakref; weakref.finalize(sys, int); import ucr; kept = ucr.read_pages(sys.argv[1])"
+    path = make_pdf(tmp_path / "a.pdf", [(10, 10)])
+    done = subprocess.run([sys.executable, "-c", f"{script}; kept[0]", path], capture_output=True, text=True)
+    assert (done.returncode, done.stdout + done.stderr) == (0, "")
 
 
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])

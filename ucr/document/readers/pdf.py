@@ -1,5 +1,6 @@
 """The pages of a PDF, drawn by PDFium."""
 
+import atexit
 import errno
 import re
 import weakref
@@ -30,6 +31,7 @@ _LINE_BREAK = re.compile(r"[\x02\ufffe\xad]\s*+(.?)")
 # PDFium is not thread-safe, even for different documents. Closing one counts too, and the garbage collector
 # may do that on any thread.
 PDFIUM_LOCK = RLock()
+_OPENED: weakref.WeakSet[pdfium.PdfDocument] = weakref.WeakSet()
 
 
 def _locked(method: Callable[P, T]) -> Callable[P, T]:
@@ -39,6 +41,14 @@ def _locked(method: Callable[P, T]) -> Callable[P, T]:
             return method(*args, **kwargs)
 
     return call
+
+
+@atexit.register
+@_locked
+def _close_at_exit() -> None:
+    """pypdfium2 warns of documents that are open at exit, and it may check before our finalizers run."""
+    for document in list(_OPENED):
+        document.close()
 
 
 def read_pdf(path: Path, password: str | None, dpi: int) -> list[PageSource]:
@@ -143,4 +153,5 @@ class _Pdf:
                 cause = "it is truncated or damaged; copy or download it again"
             raise InputError(f"{self._path}: cannot open this PDF: {cause}") from None
         weakref.finalize(self, _locked(document.close))
+        _OPENED.add(document)
         return document
