@@ -10,7 +10,7 @@ from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 
 import warm
-from support import python, read_metrics
+from support import read_metrics
 from train import loop, ranks
 from train.config import TrainConfig
 from ucr.errors import InputError
@@ -57,11 +57,6 @@ def assert_same_run(a, b, tolerance):
     for x, y in zip(a, b, strict=True):
         if "sieve_recall" in x.keys() & y.keys():
             assert x["sieve_recall"] == pytest.approx(y["sieve_recall"], abs=10 * tolerance)
-
-
-def torchrun(count, *arguments, cwd):
-    options = [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={warm.free_port()}"]
-    return python("-m", "torch.distributed.run", *options, *arguments, cwd=cwd, GLOO_SOCKET_IFNAME="lo")
 
 
 def on_ranks(count, folder, runs):

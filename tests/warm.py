@@ -13,7 +13,7 @@ import runpy
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
@@ -29,7 +29,7 @@ FORKS.set_forkserver_preload(LIBRARIES)
 
 
 def command(module, *arguments, cwd, code=0):
-    """`python -m module`, with a check of its exit code."""
+    """`python -m module`, or `python FILE.py`, with a check of its exit code."""
     return _side_by_side(module, *arguments, cwd=cwd, code=code, variables=[{}])[0]
 
 
@@ -46,20 +46,28 @@ def free_port():
         return server.getsockname()[1]
 
 
-def _side_by_side(module, *arguments, cwd, code=0, variables):
+@contextmanager
+def running(module, *arguments, cwd, variables=None):
+    """Yields a command's process, and the files of its stdout and stderr. It is killed at the end."""
+    with NamedTemporaryFile() as stdout, NamedTemporaryFile() as stderr:
+        logs = [Path(stdout.name), Path(stderr.name)]
+        environment = os.environ | (variables or {})
+        process = FORKS.Process(target=_run, args=([module, *map(str, arguments)], cwd, environment, logs))
+        process.start()
+        try:
+            yield process, logs
+        finally:
+            process.kill()
+
+
+def _side_by_side(*command, cwd, code=0, variables):
     """A process for each set of environment variables."""
-    arguments, started = [module, *map(str, arguments)], []
     with ExitStack() as stack:
-        for own in variables:
-            logs = [stack.enter_context(NamedTemporaryFile()).name for _ in ("stdout", "stderr")]
-            process = FORKS.Process(target=_run, args=(arguments, cwd, os.environ | own, logs))
-            process.start()
-            stack.callback(process.kill)
-            started.append((process, logs))
+        started = [stack.enter_context(running(*command, cwd=cwd, variables=own)) for own in variables]
         for process, _ in started:
             process.join(900)
         done = [
-            subprocess.CompletedProcess(arguments, process.exitcode, *(Path(x).read_text() for x in logs))
+            subprocess.CompletedProcess(command, process.exitcode, *(log.read_text() for log in logs))
             for process, logs in started
         ]
     said = "".join(each.stdout + each.stderr for each in done)
@@ -69,6 +77,7 @@ def _side_by_side(module, *arguments, cwd, code=0, variables):
 
 def _run(arguments, cwd, environment, logs):
     gc.freeze()  # or each collection would touch, and so copy, all that the libraries hold
+    sys.dont_write_bytecode = False  # or each command would compile ucr again
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(environment)
@@ -76,7 +85,10 @@ def _run(arguments, cwd, environment, logs):
         os.dup2(os.open(log, os.O_WRONLY), descriptor)
     sys.argv[:] = arguments
     try:
-        runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
+        if arguments[0].endswith(".py"):
+            runpy.run_path(arguments[0], run_name="__main__")
+        else:
+            runpy.run_module(arguments[0], run_name="__main__", alter_sys=True)
     except Exception:
         sys.excepthook(*sys.exc_info())
         sys.exit(1)

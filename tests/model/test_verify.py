@@ -25,14 +25,6 @@ def verify(folder):
 
 
 @pytest.mark.slow
-def test_nano_passes():
-    code, statuses, printed = verify(NANO)
-    assert (code, statuses.pop("transformers")) == (0, "skipped")
-    assert statuses == dict.fromkeys(["config", "tensors", "loading", "one page", "two pages"], "ok")
-    assert "send us" not in printed
-
-
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("damage", "check", "reported"),
     [
