@@ -2,13 +2,14 @@
 
 python benchmarks/launches.py --json launches.json
 
-Launches, waits and uploads are counted on the pretend GPU, for an eager step of the engine with its output
+Launches, waits and uploads are counted on the simulated GPU, for an eager step of the engine with its output
 head. The experts' bytes follow from routing random tokens. The host's time is the mean of the engine's steps
-without the replay and the output head. There each prompt has 10 pages, and the sequences write this project's
-manual, in pages of 1,024 tokens of a BPE trained on it, with the default drafts and no text layer.
+without the replay and the output head. There each prompt has 10 pages, and the sequences write a fixed
+text, in pages of 1,024 tokens of a BPE trained on it, with the default drafts and no text layer.
 """
 
 import argparse
+import lzma
 import os
 import statistics
 import time
@@ -39,14 +40,14 @@ from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr.model.loading import new_model
 
-DOCS = Path(__file__).parent.parent / "docs"
+# The prose of an early version of ucr's manual. Another text would give other drafts, and so other times.
+PROSE = Path(__file__).with_name("launches.txt.xz")
 
 
 @cache
-def manual() -> tuple[Tokenizer, list[int]]:
-    """Train a tokenizer on the manual's prose, and return it with that prose's tokens."""
-    lines = [line for path in sorted(DOCS.glob("*.md")) for line in path.read_text().splitlines()]
-    text = "\n".join(line for line in lines if line[:1].isalpha())
+def prose() -> tuple[Tokenizer, list[int]]:
+    """Train a tokenizer on the fixed text, and return it with that text's tokens."""
+    text = lzma.decompress(PROSE.read_bytes()).decode()
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
@@ -65,7 +66,7 @@ def random_model(rule: str, device: torch.device, *, is_narrow: bool = False) ->
         moe, attention = replace(config.moe, expert_size=16), config.attention.replace(router_dim=2)
         config = replace(config, moe=moe, attention=attention, **sizes)  # type: ignore[arg-type]
     with torch.device("meta"):
-        model = type(nano)(replace(nano.config, decoder=config, max_page_tokens=8192), manual()[0], None)
+        model = type(nano)(replace(nano.config, decoder=config, max_page_tokens=8192), prose()[0], None)
     return model.bfloat16().to_empty(device=device).eval()
 
 
@@ -92,7 +93,7 @@ def running_engine(model: Model, batch: int, pages: int = 1, draft: Draft = "non
 
 def count_step(engine: Engine) -> pretend_gpu.Counts:
     """Count one engine step. The output head runs, but its logits are replaced so that it writes prose."""
-    token, logits = manual()[1][engine.running[0].steps], Decoder.logits
+    token, logits = prose()[1][engine.running[0].steps], Decoder.logits
 
     def dictated(decoder: Decoder, hidden: Tensor) -> Tensor:
         found = logits(decoder, hidden)
@@ -127,7 +128,7 @@ def host_seconds(rule: str, batch: int) -> list[float]:
     engine = running_engine(
         random_model(rule, torch.device("cpu"), is_narrow=True), batch, CHUNK_PAGES, "auto"
     )
-    text, scripts, lengths, left_out = manual()[1], {}, list[int](), 0.0
+    text, scripts, lengths, left_out = prose()[1], {}, list[int](), 0.0
     for number, generation in enumerate(engine.running):
         own = text[number * PAGE_TOKENS % (len(text) - 3 * PAGE_TOKENS) :]
         first = PAGE_TOKENS - 37 * number % 512

@@ -1,4 +1,4 @@
-"""A pretend GPU: a PyTorch device whose memory is the host's, and which keeps CUDA's rules and counts.
+"""A simulated GPU: a PyTorch device whose memory is the host's, and which keeps CUDA's rules and counts.
 
     device = pretend_gpu.install()
     model.to(device)
@@ -111,7 +111,7 @@ def skipping_triton() -> Iterator[None]:
 def install() -> torch.device:
     """Register the device for the rest of this process. Call it before Triton is imported."""
     if "triton" in sys.modules and not sys.modules["triton"].knobs.runtime.interpret:
-        raise RuntimeError("install the pretend GPU before Triton is imported, or set TRITON_INTERPRET=1")
+        raise RuntimeError("install the simulated GPU before Triton is imported, or set TRITON_INTERPRET=1")
     os.environ["TRITON_INTERPRET"] = "1"
     backend_registration._setup_privateuseone_for_python_backend(NAME, _DeviceModule())
     torch.autograd.set_multithreading_enabled(False)  # so that backward has a source line too

@@ -1,4 +1,4 @@
-"""CUDA graphs for the pretend GPU: record each kernel with its arguments, and run just those again.
+"""CUDA graphs for the simulated GPU: record each kernel with its arguments, and run just those again.
 
 As on CUDA, a replay runs no Python of the recorded code, reads the same memory, and keeps every number that
 was passed by value. So a step replays rightly only if all that changes reaches it through its input tensors.
