@@ -158,6 +158,7 @@ def test_separate_pages_in_a_packed_row(row, rule, size, more, lookback):
     with patch("ucr.attention.ranges.LOOKBACK", lookback):
         ranges = key_ranges(config, layout).tolist()
     gate, at = page_gate(config, layout, block_starts(config, layout)), 0
+    ungated = page_gate(config.replace(page_gate=False), layout, gate.starts)
     for prompt, tokens in samples:
         page = [
             tokens[: t + 1].count(PAGE) - prompt.count(PAGE) * (t >= len(prompt)) for t in range(len(tokens))
@@ -175,6 +176,8 @@ def test_separate_pages_in_a_packed_row(row, rule, size, more, lookback):
                     wanted.append(j)
             assert [j - at for bounds in ranges[at + t] for j in range(*bounds)] == wanted
             assert (gate.starts[gate.first[at + t] : gate.end[at + t]] - at).tolist() == blocks
+            whole_prompt = [*range(0, len(prompt) + 1 - size, size)] if written else []
+            assert (gate.starts[ungated.first[at + t] : ungated.end[at + t]] - at).tolist() == whole_prompt
             assert layout.offset[at + t] == page[:t].count(page[t])
         at += len(tokens)
 
@@ -195,7 +198,6 @@ def test_a_late_page_keeps_the_distances_of_the_first():
         ({"rule": "rswaa"}, "choose one of full, rswa, srswa, swa"),
         ({"positions": "2d"}, "choose one of absolute, page2d, per_page"),
         ({"rule": "swa", "positions": "per_page"}, "never see its page"),
-        ({"rule": "srswa", "positions": "per_page", "page_gate": False}, "set attention.positions=page2d"),
     ],
 )
 def test_unknown_names_and_senseless_pairs_are_refused(settings, message):

@@ -89,7 +89,14 @@ def separated(rule="srswa", **attention):
 @pytest.mark.parametrize(("rule", "block_size"), [("full", 4), ("rswa", 4), ("srswa", 1)])
 def test_chunks_equal_one_teacher_forced_sample(seen, rule, block_size, chunk_pages):
     # Blocks of one token, since a chunk moves the borders of longer ones.
-    model = separated(rule, block_size=block_size, top_k=40)
+    assert_teacher_forced(seen, separated(rule, block_size=block_size, top_k=40), chunk_pages)
+
+
+def test_without_the_gate_every_page_stays_in_the_cache(seen):
+    assert_teacher_forced(seen, separated(block_size=4, top_k=10, page_gate=False), chunk_pages=0)
+
+
+def assert_teacher_forced(seen, model, chunk_pages):
     document = Reader(model, decoding=replace(PLAIN, chunk_pages=chunk_pages)).read(Pages.of(IMAGES))
     marker, end = model.config.decoder.page_token, model.config.eos_token
     output = [marker, *(marker if token == end else token for _, token in seen[:-1])]

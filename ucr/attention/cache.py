@@ -174,7 +174,8 @@ class Cache:
         config, trunk = self.config, self.trunk
         is_writing = trunk.length >= trunk.prompt_length
         if config.scheme.separates_pages:
-            return int(upcoming.prompt_start.min()) if is_writing else 0, trunk.output_start
+            is_done_with_earlier_pages = is_writing and config.page_gate
+            return int(upcoming.prompt_start.min()) if is_done_with_earlier_pages else 0, trunk.output_start
         if not config.visibility.selects:
             return 0, 0
         if self.stays_in_pages and is_writing:

@@ -32,7 +32,7 @@ class AttentionConfig:
     # The number K of blocks outside the window that a query attends to under SR-SWA.
     top_k: PositiveInt = 12
     # Whether SR-SWA selects only among the image blocks of the page that is being transcribed. If this is
-    # false, it selects among all blocks that have left the window.
+    # false, it selects among all blocks that have left the window, or under `per_page` in the whole prompt.
     page_gate: bool = True
     # The dimension of the queries and keys with which SR-SWA's routers score the blocks. It must be even.
     router_dim: PositiveInt = 128

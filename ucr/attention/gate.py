@@ -33,10 +33,12 @@ def page_gate(config: AttentionConfig, layout: Layout, starts: Tensor) -> Candid
 
     A block is remote once it starts before the sliding window. If the query's page has no such block, all
     remote blocks are candidates. Where pages are separate, the candidates are the blocks inside the page's
-    image, and only output tokens select.
+    image, or without the gate those of every page's prompt, and only output tokens select.
     """
     if config.scheme.separates_pages:
-        first, end = (torch.searchsorted(starts, x) for x in layout.image_blocks(config.block_size))
+        whole_prompt = layout.start, layout.output_start + 1 - config.block_size
+        span = layout.image_blocks(config.block_size) if config.page_gate else whole_prompt
+        first, end = (torch.searchsorted(starts, x) for x in span)
         return Candidates(starts, first, end.where(layout.trunk_end > layout.output_start, first))
     sample_first = torch.searchsorted(starts, layout.start)
     # A block is remote once its first token has left the window.

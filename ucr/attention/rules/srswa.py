@@ -36,11 +36,6 @@ class Srswa(Rule):
                 f"attention.window={config.window} is less than attention.block_size={config.block_size}, "
                 "so a remote block would reach into the future; raise the window"
             )
-        if config.scheme.separates_pages and not config.page_gate:
-            raise InputError(
-                f"attention.positions={config.positions} keeps a query to its own page; "
-                "for attention.page_gate=false, set attention.positions=page2d"
-            )
 
     def describe(self) -> str:
         return f"{super().describe()}, {self.config.top_k} blocks of {self.config.block_size}"
