@@ -156,6 +156,24 @@ def test_clean_joins_with_the_right_space_and_hyphen(start, rest, joined):
     assert clean(first, [Block("text", rest, appends=True)]) == joined
 
 
+@pytest.mark.parametrize(
+    ("pages", "paragraphs"),
+    [
+        ("a+ | +b c | +d", ["a b", "c d"]),  # the mark of c is missing
+        ("a+ | b | c | +d", ["a", "b", "c d"]),  # and that of a is false
+        ("a | +b | +c", ["a b c"]),
+        ("a+ b | +c", ["a c", "b"]),  # b stands below the cut, as a note does
+        ("a+ | | +b", ["a b"]),
+        ("a+ | +b c +d", ["a b", "c", "d"]),  # no break comes before d
+    ],
+)
+def test_clean_never_moves_a_second_half_to_an_earlier_paragraph(pages, paragraphs):
+    def block(word):
+        return Block("text", word.strip("+"), continues=word.endswith("+"), appends=word.startswith("+"))
+
+    assert clean(*(map(block, page.split()) for page in pages.split("|"))).split("\n\n") == paragraphs
+
+
 def test_clean_joins_tables_and_drops_the_repeated_header():
     first, second = (f"<table><tr><td>N</td></tr><tr><td>{n}</td></tr></table>" for n in (1, 2))
     markdown = clean([Block("table", first)], [Block("table", second, appends=True)])

@@ -34,7 +34,9 @@ class Structure:
 def find_structure(pages: Sequence[Page], dialect: str) -> Structure:
     pages, has_links = label_furniture(upright(pages)), get_dialect(dialect).has_links
     links: list[tuple[Place, Place]] = []
-    if not has_links:
+    if has_links:
+        pages = _pair_links(pages)
+    else:
         pages, links = _join_cut_items(pages)
         links = list(dict.fromkeys([*links, *_cut_paragraphs(pages), *_cut_tables(pages)]))
     links = [(start, (page, at)) for start, (page, at) in links if not pages[page].blocks[at].appends]
@@ -59,6 +61,31 @@ def upright(pages: Sequence[Page]) -> list[Page]:
 
 def _follows(before: Page, page: Page) -> bool:
     return before.status in ("ok", "doubtful") and before.number == page.number - 1
+
+
+def _pair_links(pages: Sequence[Page]) -> list[Page]:
+    """Give each second half of a paragraph its own first half, where the model did not mark that one.
+
+    A model must mark a first half before it has read it, and often fails to. The second half would then be
+    moved to the last paragraph that it did mark, however many pages back.
+    """
+    blocks = [list(page.blocks) for page in pages]
+    before_break = {rest: start for start, rest in paragraph_breaks(pages)}
+    waiting: Place | None = None  # the last block of a paragraph that may still go on
+    for page, at in places_of(pages):
+        block = blocks[page][at]
+        if block.label == "text" and block.appends:
+            start = before_break.get((page, at))
+            if start and not (waiting and waiting[0] >= page - 1):
+                blocks[start[0]][start[1]] = replace(blocks[start[0]][start[1]], continues=True)
+            elif not waiting:
+                blocks[page][at] = replace(block, appends=False)
+            waiting = page, at
+        elif block.label in ("text", "list_item") and block.continues:
+            waiting = page, at
+        elif waiting and block.label not in FLOATS and not blocks[waiting[0]][waiting[1]].continues:
+            waiting = None
+    return [replace(page, blocks=tuple(paired)) for page, paired in zip(pages, blocks, strict=True)]
 
 
 def _join_cut_items(pages: Sequence[Page]) -> tuple[list[Page], list[tuple[Place, Place]]]:
