@@ -1,5 +1,5 @@
 # @package _global_
-# `make nano`: the quickstart's three stages and a fourth, longer, and on pages with tables, figures and cut items too.
+# `make nano`: the quickstart's three stages and two more, longer, and on pages with tables, figures and cut items too.
 defaults: [nano_encoder, _self_]
 
 name: best_encoder

@@ -10,5 +10,5 @@ trainer:
   max_steps: 750
   row_tokens: 7680
 optimizer:
-  lr: 1.5e-3
+  lr: 1e-3
   hold: 0.0

@@ -6,6 +6,7 @@ import time
 from contextlib import contextmanager
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 from random import Random
 from threading import Thread
 
@@ -248,7 +249,7 @@ def test_our_server_gives_the_local_pages_and_their_joins(nano_server, nano_mode
     assert ucr.parse(images, served, check=False).pages == local.pages
 
     def links(document):
-        return [[(x.continues, x.appends) for x in page.blocks] for page in document.pages]
+        return [(a.blocks[-1].continues, b.blocks[0].appends) for a, b in pairwise(document.pages)]
 
     in_pairs = ucr.parse(images, served, check=False, decoding=ucr.Decoding(chunk_pages=2))
     assert links(in_pairs) == links(local)

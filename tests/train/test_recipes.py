@@ -186,7 +186,7 @@ def test_generation_shows_a_model_that_was_trained_to_death(tmp_path):
         "eval.every=5",
         "eval.samples=1",
         "eval.max_pages=1",
-        "optimizer.lr=0.3",
+        "optimizer.lr=1",
         "wandb.mode=offline",
     ]
     train(tmp_path, f"model={NANO}", "trainer.engine=torch", "trainer.rows_per_step=1", *settings)
