@@ -46,11 +46,12 @@ quickstart: install
 # The best nano recipe, and then the model from which the ablations go on (docs/sweeps.md).
 nano: install
 	$(PYTHON) -m data_synth +recipe=quickstart out=outputs/nano/prose
-	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 out=outputs/nano/tables
+	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 min_pages=5 max_pages=8 out=outputs/nano/tables
 	$(PYTHON) -m data_synth +recipe=nano rotated_share=1 pages=4000 seed=1 out=outputs/nano/turned
-	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.12 min_pages=6 max_pages=10 pages=6000 seed=2 out=outputs/nano/long
+	$(PYTHON) -m data_synth +recipe=nano rotated_share=0.03 min_pages=6 max_pages=10 pages=6000 seed=2 out=outputs/nano/long
 	$(PYTHON) -m train +exp=best_encoder out=outputs/nano/encoder $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_base out=outputs/nano/base $(TRAIN_ARGS)
+	$(PYTHON) -m train +exp=best_routers out=outputs/nano/routers $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_srswa out=outputs/nano/srswa $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=best_settle out=outputs/nano $(TRAIN_ARGS)
 	$(PYTHON) -m train +exp=ablation_base out=outputs/nano/rswa $(TRAIN_ARGS)
@@ -59,18 +60,22 @@ nano: install
 fixture: nano
 	cp outputs/nano/model/* tests/data/nano/
 
-# The pages of the sweep `granite`, from R packages' vignettes. R_LIBRARIES holds those named here.
+# What the sweeps `granite` and `granite_sieve` need: pages of R packages' vignettes, and distilled routers for each seed.
+# R_LIBRARIES holds the packages named here.
 # Labelling exits with 1 if the model loops on a page, which is then named and left out.
 R_LIBRARIES ?= /usr/lib/R/site-library /usr/lib/R/library
 vignettes = $(foreach package,$(1),$(or $(sort $(wildcard $(R_LIBRARIES:%=%/$(package)/doc/*.pdf))), \
 	$(error the R package $(package) is not in R_LIBRARIES=$(R_LIBRARIES); install it with its vignettes)))
 granite: install
-	$(PYTHON) benchmarks/prose_pages.py --pages 30 --out outputs/granite/pages \
+	$(PYTHON) -m benchmarks.prose_pages --pages 30 --out outputs/granite/pages \
 		$(call vignettes,partykit party coin vcd Formula)
-	$(PYTHON) benchmarks/prose_pages.py --pages 16 --out outputs/granite/unseen \
+	$(PYTHON) -m benchmarks.prose_pages --pages 16 --out outputs/granite/unseen --excerpts outputs/granite/excerpts \
 		$(call vignettes,zoo lmtest strucchange xts AER rpart)
 	$(PYTHON) -m data_synth +recipe=label inputs=outputs/granite/pages out=outputs/granite/labelled \
 		labeller=ibm-granite/granite-docling-258M dtype=bfloat16 eval_share=0 keep_disagreeing=true || test $$? = 1
+	for seed in 0 1 2; do \
+		$(PYTHON) -m train +exp=ablation_granite seed=$$seed out=outputs/granite/distilled/$$seed || exit; \
+	done
 
 # granite-docling under SR-SWA, from real PDFs to scores on works that it has not seen (docs/retrofit.md).
 # Every stage resumes. WORKS_ARGS=--whole takes all pages of the training works, for a GPU.

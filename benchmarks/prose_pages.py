@@ -1,8 +1,9 @@
 """Gather pages of prose from born-digital PDFs, each as an image beside its text layer as the reference.
 
-    python benchmarks/prose_pages.py A.pdf B.pdf --pages 16 --out DIR
+    python -m benchmarks.prose_pages A.pdf B.pdf --pages 16 --out DIR [--excerpts DIR]
 
-`+recipe=label` and `bench=folder` both read DIR. The documents take turns in giving a page.
+`+recipe=label` and `bench=folder` both read DIR. The documents take turns in giving a page. With
+--excerpts, each document that gave several pages is also written as a PDF of those pages.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import pypdfium2 as pdfium
 
+from benchmarks.works import write_excerpt
 from ucr import read_pages
 from ucr.store.files import replace_file, write_text
 
@@ -39,6 +41,7 @@ def main() -> None:
     parser.add_argument("pdfs", type=Path, nargs="+")
     parser.add_argument("--pages", type=int, required=True)
     parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--excerpts", type=Path)
     args = parser.parse_args()
     turns = chain.from_iterable(zip_longest(*map(prose_pages, args.pdfs)))
     pages = list(islice(filter(None, turns), args.pages))
@@ -50,6 +53,11 @@ def main() -> None:
             read_pages(pdf, pages=[number])[0].save(path, format="png")
         write_text(args.out / f"{name}.md", text + "\n")
         print(name)
+    for pdf in args.pdfs:
+        numbers = [number for source, number, _ in pages if source == pdf]
+        if args.excerpts and len(numbers) > 1:
+            name = "_".join([pdf.stem, *map(str, numbers)])
+            write_excerpt(pdfium.PdfDocument(pdf), numbers, args.excerpts / f"{name}.pdf")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ packages into one folder and give that as --root.
 
 import argparse
 import gzip
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -41,6 +42,16 @@ def fetch(work: Work, root: Path) -> bytes:
     return gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
 
 
+def write_excerpt(source: pdfium.PdfDocument, pages: Iterable[int], path: Path) -> None:
+    """Write the given pages, counted from 1, as a PDF, unless that file exists."""
+    if path.exists():  # PDFium dates each file, so one that was written again would look like a new document
+        return
+    excerpt = pdfium.PdfDocument.new()
+    excerpt.import_pages(source, [page - 1 for page in pages if page <= len(source)])
+    with replace_file(path) as partial:
+        excerpt.save(partial)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--out", type=Path, required=True)
@@ -50,15 +61,10 @@ def main() -> None:
     for split, works in read_works().items():
         for name, work in works.items():
             for run in ("whole",) if args.whole and split == "train" else work.runs:
-                # PDFium dates each file, so one that was written again would look like a new document.
-                if (path := args.out / split / f"{name}_{run}.pdf").exists():
-                    continue
+                path = args.out / split / f"{name}_{run}.pdf"
                 source = pdfium.PdfDocument(fetch(work, args.root or args.out / "packages"))
                 pages = range(1, len(source) + 1) if run == "whole" else parse_page_ranges(run)
-                excerpt = pdfium.PdfDocument.new()
-                excerpt.import_pages(source, [page - 1 for page in pages if page <= len(source)])
-                with replace_file(path) as partial:
-                    excerpt.save(partial)
+                write_excerpt(source, pages, path)
                 print(path)
 
 

@@ -1,8 +1,8 @@
 # @package _global_
-# For the sweep `horizon`, whose variants differ only in decoding: the model of `make nano`, as it is.
-defaults: [ablation, _self_]
+# For the sweep `horizon`, whose variants differ only in decoding: each seed runs a short form of the last stage of `make nano`.
+defaults: [best_settle, _self_]
 
-model: outputs/nano/model
-data: outputs/nano/tables
+name: ablation
 trainer:
-  max_steps: 0
+  max_steps: 150
+  engine: torch

@@ -19,5 +19,6 @@ parallel:
 cluster:
   gpus: 8
 optimizer:
+  name: adamw # Muon does not run with expert parallelism
   lr: 1e-4
   warmup_steps: 50

@@ -22,7 +22,14 @@ from ucr.settings import CONFIGS
 from ucr.store.files import lock_folder
 from wandb_server import serving
 
-ABLATIONS = {"rules": 15, "sieve": 21, "horizon": 1, "repeats": 6, "forks": 6}  # and their trainings
+ABLATIONS = {
+    "rules": 15,
+    "sieve": 21,
+    "horizon": 3,
+    "repeats": 6,
+    "forks": 6,
+    "drafts": 6,
+}  # and their trainings
 SMOKE = ["-m", "+sweep=smoke", "out=out"]
 STEPS = [
     "rswa-seed0/train",
@@ -44,7 +51,9 @@ def test_no_sweep_goes_untested():
     assert {path.stem for path in (CONFIGS / "sweep").glob("*.yaml")} == {
         "smoke",
         "granite",
+        "granite_sieve",
         "forks_anew",
+        "rl",
         *ABLATIONS,
     }
 
@@ -56,14 +65,20 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
     large = plan(name, "+scale=3b", "model=big", "data=pages", own=["sweep.seeds=[0]", "sweep.pages=[4]"])
     assert len(nano) == ABLATIONS[name]
     assert [x.name for x in large] == [x.name for x in nano if x.name.endswith("seed0")]
-    base = {"horizon": "outputs/nano/model", "forks": "outputs/nano/base/model"}.get(
-        name, "outputs/nano/rswa/model"
-    )
+    stage = {"horizon": "srswa", "forks": "base", "drafts": "base"}.get(name, "rswa")
+    base = f"outputs/nano/{stage}/model"
     for found, model, ranks in [(nano, base, 1), (large, "big", 8)]:
         assert {(x.training.config.model, x.ranks) for x in found} == {(model, ranks)}
         first = flatten(found[0].training.config)
         varied = {k for x in found for k, value in flatten(x.training.config).items() if value != first[k]}
-        assert {key.partition(".")[0] for key in varied} <= {"attention", "forks", "seed", "name", "out"}
+        assert {key.partition(".")[0] for key in varied} <= {
+            "attention",
+            "forks",
+            "mtp",
+            "seed",
+            "name",
+            "out",
+        }
     assert {x.training.config.objective for x in nano} == {"next_token"}
     for small, big in zip(nano, large, strict=False):
         assert small.training.config.attention == big.training.config.attention
@@ -71,8 +86,9 @@ def test_an_ablation_changes_only_its_mechanism_at_either_size(name):
         assert (big.training.config.dialect == "hpd") == (name == "forks")
 
 
-def test_the_base_of_the_ablations_learns_several_pages_without_an_aid():
-    config = configure("+exp=ablation_base", "out=out")
+@pytest.mark.parametrize("stage", ["ablation_base", "best_srswa", "best_settle"])
+def test_nano_learns_several_pages_without_an_aid(stage):
+    config = configure(f"+exp={stage}", "out=out")
     assert (config.split, config.objective) == ("train", "next_token")
 
 
@@ -89,6 +105,28 @@ def test_granite_compares_one_model_before_and_after_its_window_is_tuned():
         ("rswa", True),
     ]
     assert {(x.model, "encoder" in x.freeze) for x in configs} == {("ibm-granite/granite-docling-258M", True)}
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("rl", [{"trainer.max_steps"}]),
+        (
+            "granite_sieve",
+            [
+                {"attention.top_k"},
+                {"attention.top_k"},
+                {"attention.window"},
+                {"attention.page_gate"},
+                {"model", "sieve.distil_steps"},
+            ],
+        ),
+    ],
+)
+def test_each_variant_changes_only_what_it_names(name, changes):
+    first, *others = (flatten(x.training.config) for x in plan(name, own=["sweep.seeds=[0]"]))
+    changed = [{key for key, value in other.items() if first.get(key) != value} for other in others]
+    assert [keys - {"name", "out"} for keys in changed] == changes
 
 
 def test_each_key_reaches_the_command_that_knows_it():
@@ -112,7 +150,7 @@ def test_each_key_reaches_the_command_that_knows_it():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["+sweep=rule"], "no config sweep/rule; choose one of .*granite, grid, horizon"),
+        (["+sweep=rule"], "no config sweep/rule; choose one of .*granite_sieve, grid, horizon"),
         (["+sweep=repeats", "sweep.pages=[4]"], "no such folder.*come from `make nano`"),
         (["+sweep=smoke", "data=nowhere"], "nowhere: no data set here"),
         (["+sweep=smoke", "sweep.seed=1"], "unknown config key 'sweep.seed'"),
