@@ -57,7 +57,8 @@ def main() -> None:
         numbers = [number for source, number, _ in pages if source == pdf]
         if args.excerpts and len(numbers) > 1:
             name = "_".join([pdf.stem, *map(str, numbers)])
-            write_excerpt(pdfium.PdfDocument(pdf), numbers, args.excerpts / f"{name}.pdf")
+            if not (path := args.excerpts / f"{name}.pdf").exists():
+                write_excerpt(pdfium.PdfDocument(pdf), numbers, path)
 
 
 if __name__ == "__main__":

@@ -43,9 +43,10 @@ def fetch(work: Work, root: Path) -> bytes:
 
 
 def write_excerpt(source: pdfium.PdfDocument, pages: Iterable[int], path: Path) -> None:
-    """Write the given pages, counted from 1, as a PDF, unless that file exists."""
-    if path.exists():  # PDFium dates each file, so one that was written again would look like a new document
-        return
+    """Write the given pages, counted from 1, as a PDF.
+
+    PDFium dates each file, so callers keep one that exists: written again, it would look like a new document.
+    """
     excerpt = pdfium.PdfDocument.new()
     excerpt.import_pages(source, [page - 1 for page in pages if page <= len(source)])
     with replace_file(path) as partial:
@@ -61,7 +62,8 @@ def main() -> None:
     for split, works in read_works().items():
         for name, work in works.items():
             for run in ("whole",) if args.whole and split == "train" else work.runs:
-                path = args.out / split / f"{name}_{run}.pdf"
+                if (path := args.out / split / f"{name}_{run}.pdf").exists():
+                    continue
                 source = pdfium.PdfDocument(fetch(work, args.root or args.out / "packages"))
                 pages = range(1, len(source) + 1) if run == "whole" else parse_page_ranges(run)
                 write_excerpt(source, pages, path)
