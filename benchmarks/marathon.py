@@ -15,7 +15,7 @@ from benchmarks.retrofit import difference
 from eval.scorer import PROFILES
 from ucr.store.files import read_json, write_json
 
-FIGURES = ("overall", *PROFILES["marathon"].overall, "pages_incomplete", "pages_lost")
+METRICS = ("overall", *PROFILES["marathon"].overall, "pages_incomplete", "pages_lost")
 
 
 class PagePair(NamedTuple):
@@ -40,7 +40,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("before", type=Path)
     parser.add_argument("after", type=Path)
-    parser.add_argument("--json", type=Path, help="also write each page's figures here")
+    parser.add_argument("--json", type=Path, help="also write each page's scores here")
     args = parser.parse_args()
     runs = before, after = [read_json(folder / "metrics.json") for folder in (args.before, args.after)]
     if before["bench"] != after["bench"] or any(run["missing"]["documents"] for run in runs):
@@ -48,9 +48,9 @@ def main() -> None:
 
     models = f"{before['model']} | {after['model']}"
     print(f"{before['bench']['title']}\n\n| Measure | {models} |\n{'|---' * 3}|")
-    for figure in FIGURES:
-        values = (run["summary"][figure] for run in runs)
-        print(f"| {figure} | {' | '.join('absent' if x is None else f'{x:.4g}' for x in values)} |")
+    for metric in METRICS:
+        values = (run["summary"][metric] for run in runs)
+        print(f"| {metric} | {' | '.join('absent' if x is None else f'{x:.4g}' for x in values)} |")
     pairs = paired_pages(before, after)
     groups = {
         "All": pairs,

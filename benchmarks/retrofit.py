@@ -128,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("held_out", type=Path)
     parser.add_argument("parses", type=Path, nargs="+")
-    parser.add_argument("--json", type=Path, help="also write each page's figures here")
+    parser.add_argument("--json", type=Path, help="also write each page's scores here")
     args = parser.parse_args()
     runs: dict[str, dict[str, Scored]] = {folder.name: {} for folder in args.parses}
     for name, work in read_works()["held_out"].items():

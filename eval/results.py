@@ -58,11 +58,11 @@ def score_case(predicted: tuple[Case, list[Path]], rules: Rules) -> CaseResult:
     )
     lost = long.lost_pages(content, parsed)
     loops = long.looping_pages(text, parsed, "".join(block.content for block in case.unit.blocks), case.pages)
-    figures = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}
-    figures["early_stop_rate"] = long.stops_early(content, lost)
-    figures["plain_edit"] = None if case.markdown is None else edit_distance(text, case.markdown)
-    figures |= {name: measure(text) for name, measure in case.metrics.items()}
-    totals = {name: (float(value), 1) for name, value in figures.items() if value is not None}
+    measured = {f"distinct_{n}": long.distinct(text, n) for n in long.NGRAMS}
+    measured["early_stop_rate"] = long.stops_early(content, lost)
+    measured["plain_edit"] = None if case.markdown is None else edit_distance(text, case.markdown)
+    measured |= {name: measure(text) for name, measure in case.metrics.items()}
+    totals = {name: (float(value), 1) for name, value in measured.items() if value is not None}
     totals["loop_rate"] = (loops, case.pages)
     located = parsed is not None or any(edit is not None for edit in content)
     if located:

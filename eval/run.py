@@ -96,7 +96,7 @@ def _evaluate(config: EvalConfig, model: str | None) -> int:
         "published": suite.published,
         "cdm_failures": [{"formula": latex[:200], "reason": why} for latex, why in formulas.failures.items()],
     } | tabulate(results, suite.profile, formulas.absent)
-    metrics["summary"] |= suite.figures([result.score for result in results]) | {
+    metrics["summary"] |= suite.more_metrics([result.score for result in results]) | {
         "missing_predictions": len(missing),
         "blank_text_edit": _score_control(suite, config),
     }
@@ -163,7 +163,7 @@ def _score_control(suite: Suite, config: EvalConfig) -> float | None:
     path = config.out / "control" / f"{BLANK}.md"
     if not config.blank_control or config.predictions or not path.exists():
         return None
-    return score_texts(suite.cases[0], suite.profile, [read_markdown(path)]).figures.get("text_edit")
+    return score_texts(suite.cases[0], suite.profile, [read_markdown(path)]).metrics.get("text_edit")
 
 
 def _log_metrics(metrics: dict[str, Any], config: EvalConfig) -> None:

@@ -33,7 +33,7 @@ def tabulate(results: Sequence[CaseResult], profile: Rules, no_cdm: str | None) 
         "documents": [
             {"name": r.case.input.name, "attributes": r.score.attributes}
             | dict.fromkeys((*profile.metrics, *standard, *LONG_METRICS))
-            | r.score.figures
+            | r.score.metrics
             | r.details
             | {"limits": r.score.limits, "totals": r.score.totals}
             for r in results

@@ -32,10 +32,10 @@ SCORES = (*STRICT_SCORES, "edit_distance", "loop_rate", "early_stop_rate")
 class Logs:
     """The logging interface. This base class discards everything, and serves the ranks other than 0."""
 
-    def step(self, figures: dict[str, Any]) -> None:
+    def step(self, metrics: dict[str, Any]) -> None:
         pass
 
-    def evaluation(self, step: int, figures: dict[str, Any]) -> None:
+    def evaluation(self, step: int, metrics: dict[str, Any]) -> None:
         pass
 
     def has_evaluation(self, step: int) -> bool:
@@ -55,33 +55,33 @@ class _WrittenLogs(Logs):
         self._bar = stack.enter_context(progress_bar())
         self._task = self._bar.add_task(config.name, total=self._steps, completed=steps_done, note="steps")
 
-    def step(self, figures: dict[str, Any]) -> None:
-        step, load = figures["step"], figures.pop("expert_load", None)
-        for depth, share in enumerate(figures.pop("mtp_accuracy", ()), start=1):
-            figures[f"mtp_accuracy_{depth}"] = share
-        self._append(STEPS, figures)
+    def step(self, metrics: dict[str, Any]) -> None:
+        step, load = metrics["step"], metrics.pop("expert_load", None)
+        for depth, share in enumerate(metrics.pop("mtp_accuracy", ()), start=1):
+            metrics[f"mtp_accuracy_{depth}"] = share
+        self._append(STEPS, metrics)
         if self._run:
             import wandb
 
             histogram = {"expert_load": wandb.Histogram(np.ravel(load), num_bins=16)} if load else {}
-            self._run.log(figures | histogram)
-        note = f"loss {figures['loss']:.4f}, accuracy {figures['accuracy']:.2%}"
-        if "reward" in figures:
-            note = f"reward {figures['reward']:.4f}"
+            self._run.log(metrics | histogram)
+        note = f"loss {metrics['loss']:.4f}, accuracy {metrics['accuracy']:.2%}"
+        if "reward" in metrics:
+            note = f"reward {metrics['reward']:.4f}"
         self._bar.update(self._task, completed=step, note=f"steps, {note}")
         every = max(10, min(100, self._steps // 10))
         if not console.is_terminal and step % every == 0:  # a file shows no live bar
             log.info(
-                "step %d of %d: %s, %.0f tokens/s", step, self._steps, note, figures["tokens_per_second"]
+                "step %d of %d: %s, %.0f tokens/s", step, self._steps, note, metrics["tokens_per_second"]
             )
 
-    def evaluation(self, step: int, figures: dict[str, Any]) -> None:
-        self._append(EVALUATIONS, {"step": step} | figures)
+    def evaluation(self, step: int, metrics: dict[str, Any]) -> None:
+        self._append(EVALUATIONS, {"step": step} | metrics)
         first = _read(self._out / EVALUATIONS)[0]
-        keys = [key for key in SCORES if figures.get(key) is not None]
+        keys = [key for key in SCORES if metrics.get(key) is not None]
         initial = {key: first[key] for key in keys if first.get(key) is not None}
         scores = (
-            f"{key.replace('_', ' ')} {figures[key]:.3f}"
+            f"{key.replace('_', ' ')} {metrics[key]:.3f}"
             + (f" (from {initial[key]:.3f})" if key in initial and step > first["step"] else "")
             for key in keys
         )
@@ -89,8 +89,8 @@ class _WrittenLogs(Logs):
         if self._run:
             import wandb
 
-            rows = [[pair["reference"], pair["prediction"]] for pair in figures["predictions"]]
-            logged = {f"eval/{key}": figures[key] for key in (*keys, "tokens_per_step")}
+            rows = [[pair["reference"], pair["prediction"]] for pair in metrics["predictions"]]
+            logged = {f"eval/{key}": metrics[key] for key in (*keys, "tokens_per_step")}
             logged |= {f"eval/{key}_at_step_{first['step']}": value for key, value in initial.items()}
             logged["eval/predictions"] = wandb.Table(["reference", "prediction"], rows)
             self._run.log(logged | {"step": step})
@@ -102,9 +102,9 @@ class _WrittenLogs(Logs):
         """Finish the W&B run with this exit code, so that an interrupted run is not shown as finished."""
         self._run.finish(exit_code)
 
-    def _append(self, name: str, figures: dict[str, Any]) -> None:
+    def _append(self, name: str, metrics: dict[str, Any]) -> None:
         with writing(self._out / name), (self._out / name).open("a", encoding="utf-8") as file:
-            file.write(json.dumps(figures | {"format_version": FORMAT_VERSION}) + "\n")
+            file.write(json.dumps(metrics | {"format_version": FORMAT_VERSION}) + "\n")
 
 
 def _start_run(config: TrainConfig, is_resumed: bool) -> Tracker:
@@ -142,16 +142,16 @@ def final_mean(out: Path, key: str) -> float:
 
 
 def _read(path: Path) -> list[dict[str, Any]]:
-    return [figures for line in _lines(path) if (figures := _parsed(line))]
+    return [metrics for line in _lines(path) if (metrics := _parsed(line))]
 
 
 def _cut_after(path: Path, step: int) -> None:
     """Remove the log's lines after `step`. A damaged line is kept, but nothing reads it."""
     kept = []
     for number, line in enumerate(_lines(path), start=1):
-        if (figures := _parsed(line)) is None and line.strip():
+        if (metrics := _parsed(line)) is None and line.strip():
             log.warning("%s: line %d is damaged, and is left out of the plot", path, number)
-        if figures is None or (step and figures["step"] <= step):
+        if metrics is None or (step and metrics["step"] <= step):
             kept.append(line)
     if path.exists():
         with replace_file(path) as partial:
@@ -166,11 +166,11 @@ def _lines(path: Path) -> list[bytes]:
 
 def _parsed(line: bytes) -> dict[str, Any] | None:
     try:
-        figures = json.loads(line)
+        metrics = json.loads(line)
     except ValueError:
         return None
-    is_whole = isinstance(figures, dict) and isinstance(figures.get("step"), int)
-    return figures if is_whole and ("loss" in figures or "edit_distance" in figures) else None
+    is_whole = isinstance(metrics, dict) and isinstance(metrics.get("step"), int)
+    return metrics if is_whole and ("loss" in metrics or "edit_distance" in metrics) else None
 
 
 def _plot(out: Path, title: str) -> None:

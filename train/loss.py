@@ -19,11 +19,11 @@ from ucr.model.base import Model
 from ucr.model.decoder import Decoder
 from ucr_kernels.transfer import upload
 
-Figures = dict[str, Tensor]
+Metrics = dict[str, Tensor]
 
 
 class Objective(Protocol):
-    def __call__(self, passes: "Passes", row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: "Passes", row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         """Return this rank's share of the step's objective and of each metric to log. The shares add up."""
 
 
@@ -60,31 +60,31 @@ class NextToken:
     def __init__(self, link_weight: float = 1, *, progressive: bool = True) -> None:
         self._link_weight, self._progressive = link_weight, progressive
 
-    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         return self.of_states(passes, passes.hidden(row), row, totals)
 
-    def of_states(self, passes: Passes, hidden: Tensor, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def of_states(self, passes: Passes, hidden: Tensor, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         """Compute the objective from `hidden` [t, C], the result of `passes.hidden`."""
         model, shards, count = passes.model, passes.shards(row), totals.supervised_tokens
         decoder, labels = model.decoder, row.labels[shards.mine]
         supervised = supervised_places(labels)
         hidden, labels = hidden.index_select(0, supervised), labels[supervised]
         losses, hits = losses_and_hits(decoder, hidden, labels)
-        figures = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
-        objective = figures["loss"]
+        metrics = {"loss": losses.sum() / count, "accuracy": hits.sum() / count}
+        objective = metrics["loss"]
         if self._link_weight != 1:
             marks = upload(
                 torch.tensor(model.tokenize("".join(model.dialect.variants)), dtype=torch.long), labels.device
             )
-            figures["link_loss"] = (losses * (labels[:, None] == marks).any(1)).sum() / count
-            objective = objective + (self._link_weight - 1) * figures["link_loss"]
+            metrics["link_loss"] = (losses * (labels[:, None] == marks).any(1)).sum() / count
+            objective = objective + (self._link_weight - 1) * metrics["link_loss"]
         if not trains_drafts(decoder):
-            return objective, figures
+            return objective, metrics
         loss, right = draft_sums(
             decoder, hidden, losses, row.labels, supervised, shards, progressive=self._progressive
         )
-        figures |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
-        return objective + figures["mtp_loss"], figures
+        metrics |= {"mtp_loss": loss / count, "mtp_accuracy": right / count}
+        return objective + metrics["mtp_loss"], metrics
 
 
 class Learner(nn.Module):
@@ -101,15 +101,15 @@ class Learner(nn.Module):
         self.model, self.objective = model, objective or NextToken()
         self.passes = Passes(model, group, feature_cache)
 
-    def forward(self, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def forward(self, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         decoder, shards = self.model.decoder, self.passes.shards(row)
         # This synchronises with the device, which is free before the forward pass is queued.
         spans = key_ranges(decoder.config.attention, row.layout[shards.mine]).diff()
         with _gate_logits(decoder) as routes:
-            loss, figures = self.objective(self.passes, row, totals)
-        figures["keys_in_ranges"] = spans.sum() / totals.tokens
+            loss, metrics = self.objective(self.passes, row, totals)
+        metrics["keys_in_ranges"] = spans.sum() / totals.tokens
         if not (routes and (moe := decoder.config.moe)):
-            return loss, figures
+            return loss, metrics
 
         lengths = upload(torch.tensor([len(sample) for sample in row.samples]), row.ids.device)
         chosen = [logits.detach().softmax(-1).topk(moe.experts_per_token).indices for logits in routes]
@@ -118,10 +118,10 @@ class Learner(nn.Module):
         counts = choices.new_zeros(len(chosen), moe.experts).scatter_add_(
             1, choices, torch.ones_like(choices)
         )
-        figures["balance_loss"] = torch.stack(balances).sum() / totals.samples
+        metrics["balance_loss"] = torch.stack(balances).sum() / totals.samples
         # [MoE layers, experts], and 1 everywhere if the load is even
-        figures["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
-        return loss + moe.balance_weight * figures["balance_loss"], figures
+        metrics["expert_load"] = counts * (moe.experts / moe.experts_per_token / totals.tokens)
+        return loss + moe.balance_weight * metrics["balance_loss"], metrics
 
 
 def trains_drafts(decoder: Decoder) -> bool:

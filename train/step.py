@@ -54,11 +54,11 @@ def take_step(
     for row in mine:
         # These hooks must not cover the backward pass, which may run the layers again.
         with sieve.watch(counts), watch_recall() as recall:
-            objective, figures = engine.module(load(row), totals)
+            objective, metrics = engine.module(load(row), totals)
         if recall is not None:
-            figures["sieve_recall"] = recall
+            metrics["sieve_recall"] = recall
         engine.backward(objective, is_last_row=row is mine[-1])
-        shares = {name: share.detach().float() + shares.get(name, 0) for name, share in figures.items()}
+        shares = {name: share.detach().float() + shares.get(name, 0) for name, share in metrics.items()}
     sums = _sum_over_ranks(shares)
     lr = learning_rate(config.optimizer, step, config.trainer.max_steps)
     is_finite = all(total.isfinite().all() for total in sums.values())

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from eval.benches.folder import vendors_dpi
-from eval.benches.published import published_figures
+from eval.benches.published import published_scores
 from eval.benches.sources import download_data_set
 from eval.benches.suite import Case, Occasion, Suite, check_folder
 from eval.inputs import Input
@@ -91,17 +91,17 @@ def open_olmocr(bench: OlmocrConfig, dpi: int) -> Suite:
             download_data_set(REPO, files[0].parents[1].name, f"{DATA}/*")  # at the same commit as the tests
 
     part = f"{len(cases):,} page{'s' * (len(cases) != 1)} of {bench.ground_truth}, by the rules of "
-    published = published_figures("olmocr")
+    published = published_scores("olmocr")
     return Suite(
         part * (not is_whole) + "olmOCR-Bench",
         rules,
         cases,
         description,
         settings,
-        {model: figures for model, figures in published.items() if set(rules.overall) < set(figures)},
+        {model: scores for model, scores in published.items() if set(rules.overall) < set(scores)},
         fetch_images,
         find=partial(_find, places, Counter(pdf for pdf, _ in pages)),
-        figures=partial(overall_interval, rules),
+        more_metrics=partial(overall_interval, rules),
     )
 
 

@@ -90,11 +90,11 @@ def open_published(bench: PublishedConfig) -> Suite:
     if known and source.other_images:
         remedy = f"{source.other_images}. Put them in {images}/<document>/, and run the same command again"
     settings = {"name": bench.name}
-    figures = published_figures(key)
+    scores = published_scores(key)
     if (path.parent / MANIFEST).exists():  # a suite of ours, on which nobody has published
         kind = kind_of(read_manifest(path.parent)["recipe"].get("style"))
-        title, figures = f"{count} of marathon ({kind}), by the rules of {source.title}", {}
-    return Suite(title, profile, cases, description, settings, figures, fetch_images, remedy)
+        title, scores = f"{count} of marathon ({kind}), by the rules of {source.title}", {}
+    return Suite(title, profile, cases, description, settings, scores, fetch_images, remedy)
 
 
 def _image(folder: Path, name: str, in_document: bool) -> Path:
@@ -102,6 +102,6 @@ def _image(folder: Path, name: str, in_document: bool) -> Path:
     return folder.joinpath(*PurePosixPath(name.replace("\\", "/").lstrip("/")).parts[-1 - in_document :])
 
 
-def published_figures(key: str) -> dict[str, dict[str, float]]:
+def published_scores(key: str) -> dict[str, dict[str, float]]:
     table = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text(encoding="utf-8"))[key]
     return {model: dict(zip(table["metrics"], row, strict=True)) for model, row in table["models"].items()}

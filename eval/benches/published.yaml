@@ -1,4 +1,4 @@
-# Figures for the whole benches, scaled as in metrics.json: from the Unlimited-OCR reports, and for olmocr
+# Scores on the whole benchmarks, scaled as in metrics.json: from the Unlimited-OCR reports, and for olmocr
 # from the README of olmocr 0.4.27. None was measured here.
 omnidocbench v1.6:
   metrics: [overall, text_edit, formula_cdm, table_teds, table_teds_s, reading_order_edit]

@@ -39,7 +39,7 @@ class Suite:
     fetch_images: Callable[[], None] = lambda: None
     remedy: str | None = None  # for a user who has only some of the images
     find: Callable[[PredictionFolder, Case], list[Path]] = _one_file  # the files that predict a case
-    figures: Callable[[Sequence[UnitScore]], dict[str, float]] = lambda _: {}  # further ones for the summary
+    more_metrics: Callable[[Sequence[UnitScore]], dict[str, float]] = lambda _: {}  # for the summary
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from eval.rules import rules_of
 
 # What a reader must know about rules that are not a published benchmark's own.
 _RULES = {
-    "strict": "Scored by ucr's strict rules, so these figures cannot be compared with published ones.",
+    "strict": "Scored by ucr's strict rules, so these scores cannot be compared with published ones.",
     "text_layer": "There are no references, so the PDFs' text layer stands in. It can be wrong, and it has "
     "no tables, formulas or reading order. A parser that copies it, as check=true does, is favoured.",
 }
@@ -50,7 +50,7 @@ def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
     rows = []
     for key in scored_keys(metrics):
         measured = "absent" if metrics["summary"][key] is None else show(metrics["summary"][key], key)
-        theirs = [figures.get(key) for figures in published.values()]
+        theirs = [scores.get(key) for scores in published.values()]
         # The reports give edit distances to three places.
         cells = [f"{x:.3f}" if x is not None and lower_is_better(key) else show(x, key) for x in theirs]
         rows.append([label(key), measured, *cells])
@@ -59,8 +59,8 @@ def scores(metrics: dict[str, Any], models: int | None = None) -> ReportTable:
 
 def long_outputs(metrics: dict[str, Any]) -> ReportTable:
     scored = scored_keys(metrics)
-    figures = {key: x for key, x in metrics["summary"].items() if key not in scored and x is not None}
-    return ReportTable(["figure", "measured"], [[key, show(value, key)] for key, value in figures.items()])
+    others = {key: x for key, x in metrics["summary"].items() if key not in scored and x is not None}
+    return ReportTable(["metric", "measured"], [[key, show(value, key)] for key, value in others.items()])
 
 
 def records(rows: Iterable[dict[str, Any]], keys: Iterable[str] | None = None) -> ReportTable:
@@ -92,7 +92,7 @@ def notes(metrics: dict[str, Any]) -> list[str]:
             f"Documents without a text layer, left out: {len(scans)}. Such pages in the others: {pages}."
         )
     if metrics["published"] and not bench["whole"]:
-        found.append("The published figures are for the whole bench, and the measured ones are not.")
+        found.append("The published scores are for the whole benchmark, and the measured ones are not.")
     if count := len(missing["documents"]):
         treatment = (
             "scored as empty" if missing["scored_as_empty"] else "left out, which can raise the scores"

@@ -32,7 +32,7 @@ def print_comparison(comparison: dict[str, Any], out: Path) -> None:
     console.print(f"Documents that got worse: {len(worse.rows):,}")
     if worse.rows:
         console.print(draw(worse._replace(rows=worse.rows[:WORST_DOCUMENTS])))
-    console.print(f"Figures: {out / 'comparison.json'}\nReport:  {out / 'comparison.html'}", soft_wrap=True)
+    console.print(f"Results: {out / 'comparison.json'}\nReport:  {out / 'comparison.html'}", soft_wrap=True)
 
 
 def output() -> Console:

@@ -12,9 +12,9 @@ Summary = dict[str, float | None]
 Totals = dict[str, tuple[float, int]]
 
 
-def _pair_figures(pair: Pair) -> dict[str, float]:
-    figures = {"teds": pair.teds, "teds_s": pair.teds_s, "cdm": pair.cdm}
-    return {f"{pair.kind}_{name}": value for name, value in figures.items() if value is not None}
+def _pair_metrics(pair: Pair) -> dict[str, float]:
+    measured = {"teds": pair.teds, "teds_s": pair.teds_s, "cdm": pair.cdm}
+    return {f"{pair.kind}_{name}": value for name, value in measured.items() if value is not None}
 
 
 def pair_totals(pairs: Iterable[Pair], profile: Rules) -> Totals:
@@ -24,16 +24,16 @@ def pair_totals(pairs: Iterable[Pair], profile: Rules) -> Totals:
     if the unit is a document.
     """
     edits: dict[str, list[Pair]] = defaultdict(list)
-    figures: dict[str, list[float]] = defaultdict(list)
+    measured: dict[str, list[float]] = defaultdict(list)
     for pair in pairs:
         edits[f"{pair.kind}_edit"].append(pair)
-        for metric, value in _pair_figures(pair).items():
-            figures[metric].append(value)
+        for metric, value in _pair_metrics(pair).items():
+            measured[metric].append(value)
     totals: Totals = {}
     for metric, pooled in edits.items():
         if length := sum(pair.length for pair in pooled):
             totals[metric] = (sum(pair.edits for pair in pooled) / length, 1)
-    for metric, values in figures.items():
+    for metric, values in measured.items():
         totals[metric] = (sum(values), len(values)) if profile.documents else (fmean(values), 1)
     return {metric: totals[metric] for metric in profile.metrics if metric in totals}
 
@@ -85,10 +85,10 @@ def block_breakdown(scores: Iterable[UnitScore]) -> dict[str, Summary]:
     groups: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     counts: dict[str, int] = defaultdict(int)
     for pair in (pair for score in scores for pair in score.pairs if not pair.kind.startswith("truncated")):
-        figures = {f"{pair.kind}_edit": pair.edits / max(pair.length, 1)} | _pair_figures(pair)
+        measured = {f"{pair.kind}_edit": pair.edits / max(pair.length, 1)} | _pair_metrics(pair)
         for attribute in pair.attributes:
             counts[attribute] += 1
-            for metric, value in figures.items():
+            for metric, value in measured.items():
                 groups[attribute][metric].append(value)
     means: dict[str, Summary] = {name: {"pairs": counts[name]} for name in sorted(groups)}
     for name, summary in means.items():

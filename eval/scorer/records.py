@@ -69,7 +69,7 @@ class UnitScore:
     failed_tests: dict[str, str] = field(default_factory=dict)  # olmOCR-Bench's, by id: what each asks for
 
     @property
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         """The unit's own value of each metric that it has."""
         return {metric: total / count for metric, (total, count) in self.totals.items()}
 

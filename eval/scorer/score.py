@@ -41,14 +41,14 @@ def score_unit(unit: Unit, markdown: str, profile: Profile) -> UnitScore:
         rows |= _match(truth, mixed, normaliser)
         ordered = [row for row in rows["text"] if row.category != FORMULA]
 
-    figures = {"reading_order_edit": reading_order_edit(ordered)}
+    metrics = {"reading_order_edit": reading_order_edit(ordered)}
     if profile.documents:
         rows["truncated_text"] = _match_joined(truth, mixed, normaliser)
         rows["truncated_table"] = tables.match([block for block in truth.joined if block.category == TABLE])
-        figures |= {"heading_teds": heading_teds(unit, mixed, limits), "figure_f1": figure_f1(unit, markdown)}
+        metrics |= {"heading_teds": heading_teds(unit, mixed, limits), "figure_f1": figure_f1(unit, markdown)}
     pairs = tuple(measure(row, kind, profile, limits) for kind in rows for row in rows[kind])
     totals = pair_totals(pairs, profile) | {
-        name: (value, 1) for name, value in figures.items() if value is not None
+        name: (value, 1) for name, value in metrics.items() if value is not None
     }
     return UnitScore(unit.name, unit.attributes, totals, pairs, dict(limits.reached))
 

@@ -79,12 +79,12 @@ def score_items(reference: Sequence[Item], prediction: Sequence[Item], ordered: 
     numbers = comparison.numbers()
     if count := max(map(len, numbers)):
         totals["number_error_rate"] = (_number_errors(*numbers, ordered), count)
-    figures = {
+    metrics = {
         "text_edit": None if length else 0.0,  # two empty documents agree
         "reading_order_edit": _reading_order_edit(comparison),
         "heading_teds": heading_teds(reference, prediction, limits),
     }
-    totals |= {name: (value, 1) for name, value in figures.items() if value is not None}
+    totals |= {name: (value, 1) for name, value in metrics.items() if value is not None}
     return UnitScore("", (), totals, every, dict(limits.reached))
 
 

@@ -19,8 +19,8 @@ SECOND = "Rain fell over the northern provinces for most of that week."
 THIRD = "Nobody could say where the minutes had gone afterwards."
 
 
-def figures(reference, prediction):
-    return score_items(read_items(reference), read_items(prediction)).figures
+def metrics(reference, prediction):
+    return score_items(read_items(reference), read_items(prediction)).metrics
 
 
 def is_perfect(found):
@@ -70,7 +70,7 @@ def is_perfect(found):
     ],
 )
 def test_form_costs_nothing(a, b):
-    assert is_perfect(figures(a, b)) and is_perfect(figures(b, a))
+    assert is_perfect(metrics(a, b)) and is_perfect(metrics(b, a))
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_form_costs_nothing(a, b):
     ],
 )
 def test_a_wrong_number_costs(a, b):
-    for found in (figures(a, b), figures(b, a)):
+    for found in (metrics(a, b), metrics(b, a)):
         assert found["overall"] < 100 and found["number_error_rate"] > 0
 
 
@@ -134,7 +134,7 @@ def test_a_wrong_number_costs(a, b):
     ],
 )
 def test_any_other_difference_costs(a, b):
-    assert figures(a, b)["overall"] < 100 and figures(b, a)["overall"] < 100
+    assert metrics(a, b)["overall"] < 100 and metrics(b, a)["overall"] < 100
 
 
 @pytest.mark.parametrize(
@@ -156,7 +156,7 @@ def test_any_other_difference_costs(a, b):
     ],
 )
 def test_spellings_of_one_formula(a, b):
-    assert is_perfect(figures(f"$${a}$$", f"$${b}$$"))
+    assert is_perfect(metrics(f"$${a}$$", f"$${b}$$"))
 
 
 def test_any_latex_is_read():
@@ -169,30 +169,30 @@ def test_any_latex_is_read():
 
 
 def test_the_figures_of_known_errors():
-    assert figures("take 2.5 mg", "take 25 mg")["text_edit"] == pytest.approx(1 / len("take2.5mg"))
-    assert figures("1, 2, 3 and 4", "1, 2, 8 and 4")["number_error_rate"] == 1 / 4
-    wrong = figures(PIPES, PIPES.replace("10:30", "99:99"))
+    assert metrics("take 2.5 mg", "take 25 mg")["text_edit"] == pytest.approx(1 / len("take2.5mg"))
+    assert metrics("1, 2, 3 and 4", "1, 2, 8 and 4")["number_error_rate"] == 1 / 4
+    wrong = metrics(PIPES, PIPES.replace("10:30", "99:99"))
     assert (wrong["table_teds"], wrong["table_teds_s"]) == (pytest.approx(1 - 0.8 / 6), 1)
-    assert figures(PIPES, f"{PIPES}\n{FIRST}\n\n| x | y |\n|-|-|")["table_teds"] == 0.5
-    assert figures("# A\n\n## B", "# A\n\nB")["heading_teds"] == 0.5
-    invented = figures(FIRST, "\n\n".join([FIRST, *(f"{SECOND} {n}" for n in range(200))]))
+    assert metrics(PIPES, f"{PIPES}\n{FIRST}\n\n| x | y |\n|-|-|")["table_teds"] == 0.5
+    assert metrics("# A\n\n## B", "# A\n\nB")["heading_teds"] == 0.5
+    invented = metrics(FIRST, "\n\n".join([FIRST, *(f"{SECOND} {n}" for n in range(200))]))
     assert invented["text_edit"] > 0.99 and invented["overall"] < 1
-    assert figures("", FIRST) == {"overall": 0, "text_edit": 1}
+    assert metrics("", FIRST) == {"overall": 0, "text_edit": 1}
     worst = {"overall": 0, "table_teds": 0, "table_teds_s": 0, "heading_teds": 0}
-    found = figures(f"# A\n\n- {FIRST}\n\n{PIPES}\n$$x$$", "")
+    found = metrics(f"# A\n\n- {FIRST}\n\n{PIPES}\n$$x$$", "")
     assert found == dict.fromkeys(found, 1) | worst
 
 
 def test_a_gap_is_charged_to_its_own_block_though_the_next_begins_alike():
     whole, less = f"{FIRST}\n\nTime flies.\n\n{PIPES}", f"{FIRST}\n\n{PIPES}"
-    assert figures(whole, less)["table_edit"] == figures(less, whole)["table_edit"] == 0
+    assert metrics(whole, less)["table_edit"] == metrics(less, whole)["table_edit"] == 0
 
 
 def test_a_block_out_of_order_keeps_its_text_and_earns_half():
-    found = figures(f"{FIRST}\n\n{SECOND}\n\n{THIRD}", f"{FIRST} {THIRD} {SECOND}")
+    found = metrics(f"{FIRST}\n\n{SECOND}\n\n{THIRD}", f"{FIRST} {THIRD} {SECOND}")
     assert (found["text_edit"], found["reading_order_edit"]) == (0, 2 / 3)
     assert found["overall"] == pytest.approx(100 - 50 / 3, abs=1.5)
-    assert figures(f"Notes\n\n{FIRST}", f"{FIRST}\n\nNotes")["text_edit"] == 0
+    assert metrics(f"Notes\n\n{FIRST}", f"{FIRST}\n\nNotes")["text_edit"] == 0
 
 
 def document(rng):
@@ -265,12 +265,12 @@ def test_no_form_costs_and_one_character_does_whatever_the_form(seed):
     rng = Random(seed)
     blocks = document(rng)
     reference = written(blocks, rng)
-    assert is_perfect(figures(reference, written(blocks, rng)))
+    assert is_perfect(metrics(reference, written(blocks, rng)))
     wrong = damaged(blocks, rng)
     scores = [score_items(read_items(reference), read_items(written(wrong, rng))) for _ in range(2)]
     # A space may come to count beside the character, or cease to.
-    assert 1 <= sum(pair.edits for pair in scores[0].pairs) <= 2 and scores[0].figures["overall"] < 100
-    assert scores[0].figures == pytest.approx(scores[1].figures)
+    assert 1 <= sum(pair.edits for pair in scores[0].pairs) <= 2 and scores[0].metrics["overall"] < 100
+    assert scores[0].metrics == pytest.approx(scores[1].metrics)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -278,7 +278,7 @@ def test_blocks_in_any_order_cost_no_text(seed):
     rng = Random(seed)
     blocks = [block for block in document(rng) if block[0] == "text"]
     shuffled = rng.sample(blocks, len(blocks))
-    found = figures(*("\n\n".join(" ".join(words) for _, words in side) for side in (blocks, shuffled)))
+    found = metrics(*("\n\n".join(" ".join(words) for _, words in side) for side in (blocks, shuffled)))
     assert found["text_edit"] == 0
     assert (found["overall"] < 100) == (found["reading_order_edit"] > 0) == (shuffled != blocks)
 

@@ -100,7 +100,7 @@ def test_pages(shared_data, version, name):
     assert {score.name for score in scores} == set(expected["per_page"])
     for score in scores:
         page = expected["per_page"][score.name]
-        assert score.figures == close(
+        assert score.metrics == close(
             {key: value for key, value in page.items() if not key.endswith("_each")}
         )
         for kind in ("text", "formula", "table"):
@@ -123,7 +123,7 @@ def test_documents(shared_data, version, name):
     assert [score.name for score in scores] == list(expected["per_document"])
     for score, document in zip(scores, expected["per_document"].values(), strict=True):
         for key in ("text_edit", "truncated_text_edit", "reading_order_edit", "heading_teds", "figure_f1"):
-            assert score.figures.get(key) == close(document[key])
+            assert score.metrics.get(key) == close(document[key])
         for kind in ("table", "truncated_table"):
             assert [pair.teds for pair in score.pairs if pair.kind == kind] == close(document[f"{kind}_teds"])
         assert score.formula_pairs == [tuple(map(peel, pair)) for pair in document["formula_pairs"]]

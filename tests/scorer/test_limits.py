@@ -55,15 +55,15 @@ def test_unclosed_fractions(depth, limit):
 @pytest.mark.slow
 @pytest.mark.parametrize("loop", ["over the ", "over the\n\n", r"\[", "![", "| a | b |\n", r"\text{"])
 def test_a_looping_megabyte(loop):
-    figures = score(PAGE + loop * (1_000_000 // len(loop))).figures
-    assert (figures["text_edit"], figures["formula_edit"], figures["table_teds"]) == (0, 0, 1)
+    metrics = score(PAGE + loop * (1_000_000 // len(loop))).metrics
+    assert (metrics["text_edit"], metrics["formula_edit"], metrics["table_teds"]) == (0, 0, 1)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("loop", ["<!--", '<a b="'])
 def test_a_table_that_loops_on_a_broken_tag(loop):
     result = score(PAGE.replace(">b<", f">b{loop * 200_000}<"))
-    assert result.figures["table_teds_s"] == 1 and "table_tags" in result.limits
+    assert result.metrics["table_teds_s"] == 1 and "table_tags" in result.limits
 
 
 @pytest.mark.slow
@@ -71,4 +71,4 @@ def test_a_table_of_5000_cells():
     rows = ["<tr>" + "".join(f"<td>{row}.{cell}</td>" for cell in range(20)) + "</tr>" for row in range(250)]
     truth = Unit("a.jpg", (TrueBlock(1, "table", f"<table>{''.join(rows)}</table>", 1),))
     result = score_unit(truth, f"<table>{''.join(rows[:100] + rows[101:])}</table>", PROFILES["v1.6"])
-    assert (result.figures["table_teds"], result.limits) == (approx(249 / 250), {})
+    assert (result.metrics["table_teds"], result.limits) == (approx(249 / 250), {})

@@ -38,7 +38,7 @@ def test_random_outlines_score_as_they_do_officially():
         texts = ["".join(f"{'#' * level} {label}\n\n" for level, label in side) for side in (wanted, written)]
         score = score_unit(unit_from_markdown("a", texts[0]), texts[1], PROFILES["mpdocbench"])
         official = APTED(nested(written), nested(wanted), Costs()).compute_edit_distance()
-        assert score.figures["heading_teds"] == pytest.approx(1 - official / 18)
+        assert score.metrics["heading_teds"] == pytest.approx(1 - official / 18)
         least = tree_distance(outline(written), outline(wanted), ned_matrix).value
         assert least <= official + 1e-9
         overstated += least < official - 1e-9

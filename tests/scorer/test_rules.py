@@ -45,7 +45,7 @@ def unit(*blocks, **fields):
 
 
 def figures(truth, markdown, version):
-    return score_unit(truth, markdown, PROFILES[version]).figures
+    return score_unit(truth, markdown, PROFILES[version]).metrics
 
 
 @pytest.mark.parametrize(("version", "joined"), [("v1.5", "abbc"), ("v1.6", "abc"), ("mpdocbench", "abc")])
@@ -74,7 +74,7 @@ def test_surplus_tables_become_text_before_v16():
 def test_latex_tables():
     latex = "\\begin{tabular}{c} a \\end{tabular}\n\n" * 2
     scores = [score_unit(unit(("table", TABLE)), latex + TABLE, PROFILES[v]) for v in ("v1.5", "v1.6")]
-    assert [(score.figures["table_teds"], score.limits) for score in scores] == [
+    assert [(score.metrics["table_teds"], score.limits) for score in scores] == [
         (0, {}),
         (1, {}),
     ]
@@ -146,8 +146,8 @@ def test_reference_markdown():
     truth, markdown = unit_from_markdown("my.report", REFERENCE), "\n\n".join(REFERENCE)
     assert truth.stem == "my.report"
     score = score_unit(truth, markdown.replace("\n", "\r\n"), PROFILES["marathon"])
-    assert len(score.figures) == 8
-    assert score.figures == {metric: 0 if metric.endswith("_edit") else 1 for metric in score.figures}
+    assert len(score.metrics) == 8
+    assert score.metrics == {metric: 0 if metric.endswith("_edit") else 1 for metric in score.metrics}
     assert [pair.page for pair in score.pairs if pair.kind == "text"] == [1, 1, 2, 2, 2, 2]
     assert figures(truth, markdown.replace("page1_", "page2_"), "marathon")["figure_f1"] == 0
     with pytest.raises(InputError, match="LaTeX table"):
@@ -195,7 +195,7 @@ TOKENS = r"""$ $$ \[ \] \( \) { } \\ & | # ![ ]( ) <table> </table> <tr> <td> </
 @pytest.mark.parametrize("version", ["v1.5", "v1.6", "marathon"])
 def test_any_prediction_gets_a_score_that_survives_json(version, tokens):
     score = score_unit(unit_from_markdown("a", REFERENCE), "".join(tokens), PROFILES[version])
-    assert all(0 <= value <= 1 for metric, value in score.figures.items() if metric.endswith("_edit"))
+    assert all(0 <= value <= 1 for metric, value in score.metrics.items() if metric.endswith("_edit"))
     assert UnitScore.from_dict(json.loads(json.dumps(score.to_dict()))) == score
 
 

@@ -44,8 +44,8 @@ def main():
         found["sp"] = dist.get_process_group_ranks(ranks.sequence_group(config.parallel.sp))
         found["own_experts"] = len(block.experts.w1)
         found["accumulated_rows"] = engine.deepspeed.gradient_accumulation_steps()
-        found["figures"] = take_step(config, engine, *arguments)
-        return found["figures"]
+        found["metrics"] = take_step(config, engine, *arguments)
+        return found["metrics"]
 
     with (
         patch.object(dist, "init_process_group", join_fake_group),

@@ -65,10 +65,10 @@ def test_the_loss_follows_its_definition(forks, recomputed, progressive, monkeyp
 
     monkeypatch.setattr(logits_module, "LOGIT_CHUNK", 7)
     model.decoder.checkpointing, totals = recomputed, Totals.of(row.samples)
-    figures = Learner(model, NextToken(progressive=progressive))(row, totals)[1]
-    found = (figures["loss"] + figures["mtp_loss"]) * totals.supervised_tokens
-    assert figures["mtp_loss"] > 0.01 and right[-1] > 0
-    assert (figures["mtp_accuracy"] * totals.supervised_tokens).tolist() == pytest.approx(right)
+    metrics = Learner(model, NextToken(progressive=progressive))(row, totals)[1]
+    found = (metrics["loss"] + metrics["mtp_loss"]) * totals.supervised_tokens
+    assert metrics["mtp_loss"] > 0.01 and right[-1] > 0
+    assert (metrics["mtp_accuracy"] * totals.supervised_tokens).tolist() == pytest.approx(right)
     torch.testing.assert_close(found, wanted)
     for ours, theirs in zip(*(torch.autograd.grad(x, weights) for x in (found, wanted)), strict=True):
         assert (ours - theirs).norm() <= 1e-3 * theirs.norm() + 1e-6

@@ -117,10 +117,10 @@ def test_the_packed_pass_scores_what_the_engine_chose():
     group, rewards = grpo.objective.roll_out(
         rollout_engine(model), grpo.passes, nano_row(model, [page]), seed=0
     )
-    figures = grpo(group, Totals.of(group.samples))[1]
+    metrics = grpo(group, Totals.of(group.samples))[1]
     assert group.samples[0].target.count(model.config.decoder.forks.child_token) == len(page.blocks)
     # Under SR-SWA a last page may end with a marker too many, which the engine takes for the end token.
-    assert round((1 - figures["accuracy"].item()) * Totals.of(group.samples).supervised_tokens) <= 2
+    assert round((1 - metrics["accuracy"].item()) * Totals.of(group.samples).supervised_tokens) <= 2
     assert rewards[0].mean > 0.9
 
 

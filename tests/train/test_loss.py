@@ -164,11 +164,11 @@ def test_only_the_link_marks_are_weighted():
         adapt(model, model.config.decoder.attention, dialect="doctags-links")
     page = Page(1, (Block("text", "It goes", (0, 0, 500, 500), continues=True),))
     row = nano_row(model, [page])
-    (plain, _), (weighted, figures) = (
+    (plain, _), (weighted, metrics) = (
         Learner(model, NextToken(weight))(row, Totals.of(row.samples)) for weight in (1, 5)
     )
     features = model.encode(row.images[0], 1)
     logits = model.decoder.score(row.ids, prompt_length=len(row.samples[0].prompt), image_features=features)
     (mark,) = model.tokenize("<continues>")
     own = -logits[row.labels == mark].log_softmax(-1)[0, mark] / row.samples[0].supervised
-    torch.testing.assert_close((weighted - plain, figures["link_loss"]), (4 * own, own), atol=1e-5, rtol=0)
+    torch.testing.assert_close((weighted - plain, metrics["link_loss"]), (4 * own, own), atol=1e-5, rtol=0)

@@ -137,9 +137,9 @@ def test_srswa_128k_takes_a_step_as_the_last_of_128_ranks(tmp_path):
     found = json.loads(done.stdout.splitlines()[-1])
     assert (found["code"], found["own_experts"], found["accumulated_rows"]) == (0, 8, 1)
     assert (found["ep"], found["sp"]) == ([*range(120, 128)], [126, 127])
-    figures = found["figures"]
-    assert figures["tokens"] > 0.8 * 64 * 2000 and figures["grad_norm"] > 0
+    metrics = found["metrics"]
+    assert metrics["tokens"] > 0.8 * 64 * 2000 and metrics["grad_norm"] > 0
     # The fake group adds nothing up, so this is one rank's share of the loss of a model that only guesses.
-    assert figures["loss"] * 128 == pytest.approx(math.log(344), rel=0.2)
+    assert metrics["loss"] * 128 == pytest.approx(math.log(344), rel=0.2)
     # DeepSpeed takes its Triton kernels only on CUDA, so its own waits here say nothing.
     assert sum(count for place, count in found["waits"].items() if "deepspeed" not in place) <= 20, found

@@ -168,8 +168,8 @@ def test_a_gradient_that_is_not_finite_changes_no_weight(tmp_path, monkeypatch, 
 
     def spoilt(self, row, totals):
         seen.update({weight: weight.detach().clone() for weight in self.parameters()})
-        objective, figures = forward(self, row, totals)
-        return objective + (self.model.decoder.norm.weight[0] * 0).sqrt(), figures
+        objective, metrics = forward(self, row, totals)
+        return objective + (self.model.decoder.norm.weight[0] * 0).sqrt(), metrics
 
     monkeypatch.setattr(Learner, "forward", spoilt)
     with pytest.raises(InputError, match="gradient is not finite at step 1"):

@@ -88,7 +88,7 @@ def test_differences_pair_the_seeds_that_both_have():
 
 
 @pytest.mark.parametrize(
-    ("interval", "figure", "seeds", "documents", "wanted"),
+    ("interval", "metric", "seeds", "documents", "wanted"),
     [
         ([-0.3, -0.1], "text_edit", 3, 6, "better"),
         ([-0.3, -0.1], "table_teds", 3, 6, "worse"),
@@ -101,9 +101,9 @@ def test_differences_pair_the_seeds_that_both_have():
         ([0.0, 0.0], "text_edit", 3, 5, "too few documents"),
     ],
 )
-def test_a_verdict_follows_from_its_interval(interval, figure, seeds, documents, wanted):
+def test_a_verdict_follows_from_its_interval(interval, metric, seeds, documents, wanted):
     assert (
-        verdict(Difference(Estimate(np.mean(interval), interval), seeds, documents), figure, 0.01) == wanted
+        verdict(Difference(Estimate(np.mean(interval), interval), seeds, documents), metric, 0.01) == wanted
     )
 
 

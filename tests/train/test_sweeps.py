@@ -163,7 +163,7 @@ def test_each_key_reaches_the_command_that_knows_it():
         (["+sweep=smoke", "decoding.draft=none"], "srswa and srswa_no_drafts are the same"),
         (["+sweep=smoke", "bench=omnidocbench"], r"add 'sweep.pages=\[\]'"),
         (["+sweep=smoke", "parallel.sp=2"], "parallel.sp=2 needs a multiple of 2 ranks"),
-        (["+sweep=smoke", "sweep.figures=[speed]"], "no figure speed; choose from text_edit"),
+        (["+sweep=smoke", "sweep.figures=[speed]"], "no metric speed; choose from text_edit"),
         (["+sweep=smoke", "sweep.compare=[plain_edit]"], "add it to sweep.figures"),
         (["+sweep=smoke", "sweep.margin={kv_mb:1}"], "add it to sweep.compare"),
         (["+sweep=smoke", "+sweep.variants.rswa.baseline=full"], "no baseline full; choose from rswa"),

@@ -10,7 +10,7 @@ from train.config import GrpoConfig
 from train.grpo.rewards import Reward, Rewards
 from train.grpo.rollouts import Rollout, advantages, sample_readings
 from train.logits import losses_and_hits, supervised_places
-from train.loss import Figures, Passes
+from train.loss import Metrics, Passes
 from ucr.engine.scheduler import Engine
 from ucr_kernels.transfer import upload
 
@@ -35,7 +35,7 @@ class Grpo:
         rollouts = [Rollout.credited(model, sample, *credit) for credit in credits]
         return Row.pack(model, rollouts, [*case.images] * config.group), rewards
 
-    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         # all rollouts share one sample's pages
         features = passes.features(replace(row, images=row.images[:1]))
         hidden = passes.hidden(row, features.repeat(len(row.samples), 1))
@@ -49,5 +49,5 @@ class Grpo:
         losses, hits = losses_and_hits(passes.model.decoder, cooled, row.labels[places])
         weighted = losses * upload(torch.tensor(credits), losses.device)
         sums = {"loss": losses, "accuracy": hits, "policy_loss": weighted}
-        figures = {name: x.sum() / max(totals.supervised_tokens, 1) for name, x in sums.items()}
-        return figures["policy_loss"], figures
+        metrics = {name: x.sum() / max(totals.supervised_tokens, 1) for name, x in sums.items()}
+        return metrics["policy_loss"], metrics

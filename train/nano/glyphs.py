@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from train.batches import IGNORE, Row, Totals
-from train.loss import Figures, Passes
+from train.loss import Metrics, Passes
 from train.nano.shared import (
     CHARACTERS,
     CODE,
@@ -46,7 +46,7 @@ class Glyphs:
             decoder.lm_head.weight.zero_()
             decoder.lm_head.weight[tokens, -CODE:] = 0.3 * codes
 
-    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         require_nano_pages(row)
         if any(sample.page_count > 1 for sample in row.samples):
             raise InputError("the objective glyphs needs single nano pages; use split=pages")
@@ -73,8 +73,8 @@ class Glyphs:
             "accuracy": (named == glyphs).float().mean(),
             "pointer_loss": _pointer_loss(attention, attended, sources),
         }
-        figures = {name: mean * len(glyphs) / totals.pages for name, mean in means.items()}
-        return figures["loss"] + POINTER_WEIGHT * figures["pointer_loss"], figures
+        metrics = {name: mean * len(glyphs) / totals.pages for name, mean in means.items()}
+        return metrics["loss"] + POINTER_WEIGHT * metrics["pointer_loss"], metrics
 
 
 def token_targets(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

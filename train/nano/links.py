@@ -5,7 +5,7 @@ from torch import Tensor
 
 from train.batches import IGNORE, Row, Totals
 from train.logits import losses_and_hits
-from train.loss import Figures, NextToken, Passes
+from train.loss import Metrics, NextToken, Passes
 from ucr.errors import InputError
 from ucr.model.base import Model
 from ucr.nano.tokenizer import LABELS
@@ -25,13 +25,13 @@ class Links:
                 raise InputError("the objective links needs nano's tokenizer; start from model=nano")
             self.weight_of[tokens] = CROSS_WEIGHT if label.startswith("cross_") else LABEL_WEIGHT
 
-    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         hidden = passes.hidden(row)
-        objective, figures = NextToken().of_states(passes, hidden, row, totals)
+        objective, metrics = NextToken().of_states(passes, hidden, row, totals)
         weights = self.weights(row)
         losses, _ = losses_and_hits(passes.model.decoder, hidden[weights > 0], row.labels[weights > 0])
         loss = (losses * weights[weights > 0]).sum() / totals.supervised_tokens
-        return objective + loss, figures | {"label_loss": loss}
+        return objective + loss, metrics | {"label_loss": loss}
 
     def weights(self, row: Row) -> Tensor:
         """[T]. A sample's last label has none: its link was cut with the sample, whatever the page shows."""

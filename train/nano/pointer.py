@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from train.batches import IGNORE, Row, Sample, Totals
-from train.loss import Figures, NextToken, Passes
+from train.loss import Metrics, NextToken, Passes
 from train.nano.shared import (
     CHARACTERS,
     CODE,
@@ -41,12 +41,12 @@ class Pointer:
         self.glyph_of = torch.full((model.config.decoder.vocab_size,), IGNORE, device=model.decoder.device)
         self.glyph_of[character_tokens(model)] = self.glyph_of.new_tensor(CHARACTERS)
 
-    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Figures]:
+    def __call__(self, passes: Passes, row: Row, totals: Totals) -> tuple[Tensor, Metrics]:
         require_nano_pages(row)
         layers: Any = self.model.decoder.layers
         finder, reader = layers[1].self_attn, layers[-1].self_attn
         with watch(layers[1]) as second_layer, watch(finder) as finds, watch(reader) as reads:
-            objective, figures = NextToken()(passes, row, totals)
+            objective, metrics = NextToken()(passes, row, totals)
         sources = [self._sources(sample) for sample in row.samples]
         sums = {
             "recall_loss": self._recall_loss(row, second_layer[0][0]),
@@ -57,7 +57,7 @@ class Pointer:
             sums["router_loss"] = _router_loss(row, sources, finder.router, *finds[0])
             sums["router_loss"] += _router_loss(row, sources, reader.router, *reads[0])
         aids = {name: loss / totals.supervised_tokens for name, loss in sums.items()}
-        return objective + AID_WEIGHT * sum(aids.values()), figures | aids
+        return objective + AID_WEIGHT * sum(aids.values()), metrics | aids
 
     def _recall_loss(self, row: Row, hidden: Tensor) -> Tensor:
         """After the first layer [T, C], a token's code is followed by those of the characters before it."""

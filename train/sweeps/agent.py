@@ -119,25 +119,25 @@ class DrawRun:
             self._read = file.tell() - len(text) + len(whole)
         for line in whole.splitlines():
             with suppress(ValueError, LookupError, TypeError):  # the training itself warns of a damaged line
-                figures = json.loads(line)
-                curve = {f"train/{key}": figures[key] for key in CURVE if key in figures}
-                self._tracker.log({"step": figures["step"]} | curve)
+                metrics = json.loads(line)
+                curve = {f"train/{key}": metrics[key] for key in CURVE if key in metrics}
+                self._tracker.log({"step": metrics["step"]} | curve)
 
     def log_scores(self, config: SweepConfig, trials: Sequence[Trial]) -> None:
         """Log the scores over all seeds.
 
         A metric's plain name, which the search reads, holds its value on the longest documents.
         """
-        figures, logged = config.sweep.figures, {}
-        scores = [read_scores(config.out, x, figures) for trial in trials for x in trial.evaluations]
+        metrics, logged = config.sweep.figures, {}
+        scores = [read_scores(config.out, x, metrics) for trial in trials for x in trial.evaluations]
         longest = max(config.sweep.pages, default=None)
         for pages in config.sweep.pages or [longest]:
-            for figure in figures:
-                if found := estimate([x for x in scores if x.pages == pages], figure):
-                    logged[figure if pages == longest else f"{pages}p/{figure}"] = found.value
-        if figures[0] not in logged:
+            for metric in metrics:
+                if found := estimate([x for x in scores if x.pages == pages], metric):
+                    logged[metric if pages == longest else f"{pages}p/{metric}"] = found.value
+        if metrics[0] not in logged:
             log.warning(
-                "no document has %s, so a search learns nothing; put another figure first", figures[0]
+                "no document has %s, so a search learns nothing; put another metric first", metrics[0]
             )
         self._tracker.log(logged)
 

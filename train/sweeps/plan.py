@@ -25,7 +25,7 @@ from train.sweeps.report.results import (
     Evaluation,
     SweepManifest,
     bench_factors,
-    check_figures,
+    check_metrics,
 )
 from ucr.attention.config import AttentionConfig
 from ucr.bounds import NonNegativeFloat, NonNegativeInt, PositiveInt
@@ -107,7 +107,7 @@ class Sweep(Overrides):
     ranks: PositiveInt | None = None
 
     def __post_init__(self) -> None:
-        check_figures(self.figures)
+        check_metrics(self.figures)
         for key in ("seeds", "pages"):
             if len(set(values := getattr(self, key))) < len(values):
                 raise InputError(f"sweep.{key}={list(values)} has a value twice; give each once")
@@ -135,8 +135,8 @@ class Sweep(Overrides):
         """The margin of each metric that is compared."""
         compared = self.compare or self.figures[:1]
         if isinstance(self.margin, dict):
-            return {figure: self.margin.get(figure, 0.0) for figure in compared}
-        return {figure: 0.0 if figure in COSTS else self.margin for figure in compared}
+            return {metric: self.margin.get(metric, 0.0) for metric in compared}
+        return {metric: 0.0 if metric in COSTS else self.margin for metric in compared}
 
 
 @dataclass(frozen=True, kw_only=True)

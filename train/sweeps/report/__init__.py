@@ -33,6 +33,6 @@ def report(source: Path, out: Path) -> int:
     console.print(f"{results.name}: {results.about}", style="bold", soft_wrap=True)
     for title, table in sections.items():
         console.print(title, *map(draw, tables.fitted(table, console.width, results.factors)), sep="\n")
-    files = [f"Tables:  {out / MARKDOWN}", f"Plots:   {out / PLOT}", f"Figures: {out / RESULTS}"]
+    files = [f"Tables:  {out / MARKDOWN}", f"Plots:   {out / PLOT}", f"Results: {out / RESULTS}"]
     console.print("\n".join([*notes, *files]), soft_wrap=True)
     return int(bool(results.missing))

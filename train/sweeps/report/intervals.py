@@ -29,18 +29,18 @@ class Difference(NamedTuple):
     documents: int  # the number that have the metric on both sides
 
 
-def estimate(seeds: Sequence[Scores], figure: str) -> Estimate | None:
+def estimate(seeds: Sequence[Scores], metric: str) -> Estimate | None:
     """Return a metric's value and interval over seeds and documents, or None if no document has it."""
-    if not seeds or not (present := _has_figure(totals := _totals(seeds, figure))).any():
+    if not seeds or not (present := _has_metric(totals := _totals(seeds, metric))).any():
         return None
     value, deviations = _linearised(totals[:, present])
     if (interval := _interval(value, deviations)) is None:
         return Estimate(value, None)
-    is_share = figure not in COSTS and (totals[..., 0] <= totals[..., 1]).all()
+    is_share = metric not in COSTS and (totals[..., 0] <= totals[..., 1]).all()
     return Estimate(value, np.clip(interval, 0, 1 if is_share else None).tolist())
 
 
-def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -> Difference | None:
+def paired(baseline: Sequence[Scores], variant: Sequence[Scores], metric: str) -> Difference | None:
     """Return the variant minus the baseline over their shared seeds, or None if they share nothing."""
     shared = {x.seed for x in baseline} & {x.seed for x in variant}
     sides = [
@@ -48,8 +48,8 @@ def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -
     ]
     if not shared or sides[0][0].documents != sides[1][0].documents:
         return None
-    totals = [_totals(side, figure) for side in sides]
-    present = np.array([_has_figure(side) for side in totals])  # [side, document]
+    totals = [_totals(side, metric) for side in sides]
+    present = np.array([_has_metric(side) for side in totals])  # [side, document]
     if not (documents := int(present.all(axis=0).sum())):
         return None
     (before, old), (after, new) = (_linearised(side[:, present.any(axis=0)]) for side in totals)
@@ -57,12 +57,12 @@ def paired(baseline: Sequence[Scores], variant: Sequence[Scores], figure: str) -
     return Difference(Estimate(value, _interval(value, new - old)), len(shared), documents)
 
 
-def verdict(difference: Difference, figure: str, margin: float) -> str:
+def verdict(difference: Difference, metric: str, margin: float) -> str:
     if difference.documents < FEWEST_DOCUMENTS or difference.estimate.interval is None:
         return "too few documents"
     low, high = difference.estimate.interval
     if low > 0 or high < 0:
-        word = "better" if (high < 0) == lower_is_better(figure) else "worse"
+        word = "better" if (high < 0) == lower_is_better(metric) else "worse"
     else:
         word = "same" if -margin <= low and high <= margin else "unclear"
     if difference.seeds < FEWEST_SEEDS:
@@ -70,12 +70,12 @@ def verdict(difference: Difference, figure: str, margin: float) -> str:
     return word
 
 
-def _totals(seeds: Sequence[Scores], figure: str) -> np.ndarray:
+def _totals(seeds: Sequence[Scores], metric: str) -> np.ndarray:
     """Return a metric's numerators and denominators, as [seed, document, 2]."""
-    return np.array([scores.totals[figure] for scores in seeds], float)
+    return np.array([scores.totals[metric] for scores in seeds], float)
 
 
-def _has_figure(totals: np.ndarray) -> np.ndarray:
+def _has_metric(totals: np.ndarray) -> np.ndarray:
     """Return a mask [document] of the documents that have the metric."""
     return np.any(totals[..., 1] > 0, axis=0)
 

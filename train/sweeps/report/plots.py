@@ -50,8 +50,8 @@ def plot(results: Results, path: Path) -> None:
         canvas = _by_factors(results, dots, [Row(PAGES, VARIANT, {})])
     else:
         canvas, panels = _canvas(results, 1, 1.2 + 0.3 * len(results.variants))
-        for axes, figure in zip(panels[0], results.figures, strict=True):
-            _by_variant(axes, results, figure)
+        for axes, metric in zip(panels[0], results.figures, strict=True):
+            _by_variant(axes, results, metric)
             axes.tick_params(labelleft=axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
     benches = dict.fromkeys(scores.bench for scores in results.scores)
     about = [*list(benches)[:2], *[title(results, results.lengths[0])] * (not has_lengths)]
@@ -82,33 +82,33 @@ def arrange(dots: Sequence[Dot]) -> list[Row]:
 
 def _canvas(results: Results, count: int, height: float) -> tuple[Figure, list[list[Axes]]]:
     """Create a canvas with `count` sets of panels. A single long set wraps onto several rows."""
-    figures = len(results.figures)
-    columns = figures if figures <= 3 or count > 1 else 2 if figures == 4 else 3
-    rows = count * -(-figures // columns)
+    width = len(results.figures)
+    columns = width if width <= 3 or count > 1 else 2 if width == 4 else 3
+    rows = count * -(-width // columns)
     canvas = Figure(figsize=(max(4.4 * columns, 8), height * rows + 0.8), layout="constrained")
     panels = []
-    for index, figure in enumerate(results.figures * count):
-        panels.append(axes := canvas.add_subplot(rows, columns, index + 1, title=label(figure)))
+    for index, metric in enumerate(results.figures * count):
+        panels.append(axes := canvas.add_subplot(rows, columns, index + 1, title=label(metric)))
         axes.grid(alpha=0.3)
         axes.spines[["top", "right"]].set_visible(False)
-        if not any(below for scores in results.scores for _, below in scores.totals[figure]):
-            axes.text(0.5, 0.5, "no document has this figure", ha="center", transform=axes.transAxes)
-    return canvas, [panels[start : start + figures] for start in range(0, len(panels), figures)]
+        if not any(below for scores in results.scores for _, below in scores.totals[metric]):
+            axes.text(0.5, 0.5, "no document has this metric", ha="center", transform=axes.transAxes)
+    return canvas, [panels[start : start + width] for start in range(0, len(panels), width)]
 
 
 def _by_factors(results: Results, dots: Sequence[Dot], rows: Sequence[Row]) -> Figure:
     canvas, panels = _canvas(results, len(rows), 3.3)
     for row, its_panels in zip(rows, panels, strict=True):
         shown = [dot for dot in dots if all(dot.point[key] == x for key, x in row.fixed.items())]
-        for axes, figure in zip(its_panels, results.figures, strict=True):
-            _draw_series(axes, shown, row, figure)
+        for axes, metric in zip(its_panels, results.figures, strict=True):
+            _draw_series(axes, shown, row, metric)
         fixed = "\n".join(f"{key}: {_text(value)}" for key, value in row.fixed.items())
         its_panels[0].set_ylabel(fixed)
     for column in zip(*panels, strict=True):  # rows are compared by eye, so they share a scale
         for axes in column[1:]:
             axes.sharey(column[0])
-    for axes, figure in zip(panels[0], results.figures, strict=True):
-        _scale_y(axes, [x for dot in dots if (x := estimate(dot.seeds, figure))], figure)
+    for axes, metric in zip(panels[0], results.figures, strict=True):
+        _scale_y(axes, [x for dot in dots if (x := estimate(dot.seeds, metric))], metric)
     if rows[0].series:
         handles, names = panels[0][0].get_legend_handles_labels()
         canvas.legend(
@@ -117,7 +117,7 @@ def _by_factors(results: Results, dots: Sequence[Dot], rows: Sequence[Row]) -> F
     return canvas
 
 
-def _draw_series(axes: Axes, dots: Sequence[Dot], row: Row, figure: str) -> None:
+def _draw_series(axes: Axes, dots: Sequence[Dot], row: Row, metric: str) -> None:
     ticks = _values(dots, row.across)
     is_numeric = _is_numeric(ticks)
     series = _values(dots, row.series) if row.series else [None]
@@ -125,7 +125,7 @@ def _draw_series(axes: Axes, dots: Sequence[Dot], row: Row, figure: str) -> None
         found = sorted(
             (ticks.index(dot.point[row.across]), x.value, *_ends(x))
             for dot in dots
-            if dot.point.get(row.series or "") == value and (x := estimate(dot.seeds, figure))
+            if dot.point.get(row.series or "") == value and (x := estimate(dot.seeds, metric))
         )
         places, middles, lows, highs = ([x[part] for x in found] for part in range(4))
         # Categories are set a little apart, so that one's interval does not hide another's.
@@ -153,11 +153,11 @@ def _draw_series(axes: Axes, dots: Sequence[Dot], row: Row, figure: str) -> None
         axes.xaxis.set_minor_locator(NullLocator())
 
 
-def _scale_y(axes: Axes, estimates: Sequence[Estimate], figure: str) -> None:
+def _scale_y(axes: Axes, estimates: Sequence[Estimate], metric: str) -> None:
     values = [x.value for x in estimates]
     top = max((_ends(x)[1] for x in estimates), default=0) or 1
     if _is_wide(values):
-        if figure in COSTS and min(values):
+        if metric in COSTS and min(values):
             axes.set_yscale("log")
             axes.set_ylim(min(values) / 2, 1.5 * top)
         else:
@@ -184,10 +184,10 @@ def _text(value: Any) -> str:
     return level(value).replace("$", r"\$")  # matplotlib would start maths at a bare $
 
 
-def _by_variant(axes: Axes, results: Results, figure: str) -> None:
+def _by_variant(axes: Axes, results: Results, metric: str) -> None:
     values = []
     for index, variant in enumerate(results.variants):
-        if found := estimate(results.of(variant, results.lengths[0]), figure):
+        if found := estimate(results.of(variant, results.lengths[0]), metric):
             axes.plot(_ends(found), [index] * 2, color=f"C{index}", linewidth=2)
             axes.plot(found.value, index, "o", color=f"C{index}", clip_on=False)
             values.append(found.value)

@@ -33,7 +33,7 @@ COSTS: dict[str, Callable[[dict[str, float], int], Total]] = {
     "seconds_per_page": lambda stats, pages: (stats["seconds"], pages),
     "forced_per_page": lambda stats, pages: (stats["forced_tokens"], pages),
 }
-FIGURES = (*PROFILES["marathon"].metrics, "number_error_rate", *LONG_METRICS, *COSTS)
+METRICS = (*PROFILES["marathon"].metrics, "number_error_rate", *LONG_METRICS, *COSTS)
 
 
 @dataclass(frozen=True)
@@ -146,9 +146,9 @@ class Results(_Described):
         return [scores for scores in self.scores if (scores.variant, scores.pages) == (variant, pages)]
 
 
-def check_figures(figures: Sequence[str]) -> None:
-    if unknown := [figure for figure in figures if figure not in FIGURES]:
-        raise InputError(f"sweep.figures: no figure {unknown[0]}; choose from {', '.join(FIGURES)}")
+def check_metrics(metrics: Sequence[str]) -> None:
+    if unknown := [metric for metric in metrics if metric not in METRICS]:
+        raise InputError(f"sweep.figures: no metric {unknown[0]}; choose from {', '.join(METRICS)}")
 
 
 def bench_factors(point: dict[str, Any]) -> dict[str, Any]:
@@ -231,11 +231,11 @@ def collect(folder: Path) -> Results:
     )
 
 
-def read_scores(folder: Path, evaluation: Evaluation, figures: Sequence[str]) -> Scores:
+def read_scores(folder: Path, evaluation: Evaluation, metrics: Sequence[str]) -> Scores:
     stored = read_json(path := folder / evaluation.folder / "metrics.json")
     try:
         totals = {
-            figure: [_total(document, figure) for document in stored["documents"]] for figure in figures
+            metric: [_total(document, metric) for document in stored["documents"]] for metric in metrics
         }
         bench, device = stored["bench"]["title"], stored["run"]["device"]
     except (KeyError, TypeError):
@@ -244,12 +244,12 @@ def read_scores(folder: Path, evaluation: Evaluation, figures: Sequence[str]) ->
     return Scores(variant=variant, seed=seed, pages=pages, bench=bench, device=device, totals=totals)
 
 
-def _total(document: dict[str, Any], figure: str) -> Total:
+def _total(document: dict[str, Any], metric: str) -> Total:
     """Return a document's numerator and denominator for a metric, or zeros if it lacks that metric."""
-    if figure in COSTS:
-        above, below = COSTS[figure](document["stats"], document["pages_in"])
+    if metric in COSTS:
+        above, below = COSTS[metric](document["stats"], document["pages_in"])
     else:
-        above, below = document["totals"].get(figure, (0, 0))
+        above, below = document["totals"].get(metric, (0, 0))
     return round(float(above), 6), float(below)
 
 

@@ -16,9 +16,9 @@ from train.sweeps.report.results import COSTS, VARIANT, Results
 def sections(results: Results) -> dict[str, ReportTable]:
     """Return the tables by title: one for each document length, the paired differences, and the trainings."""
     found = {title(results, pages): _table(results, pages) for pages in results.lengths}
-    for figure, margin in (results.margins or {results.figures[0]: 0.0}).items():
-        if (differences := _differences(results, figure, margin)).rows:
-            found[f"Differences in {figure}, with a margin of {margin:g}"] = differences
+    for metric, margin in (results.margins or {results.figures[0]: 0.0}).items():
+        if (differences := _differences(results, metric, margin)).rows:
+            found[f"Differences in {metric}, with a margin of {margin:g}"] = differences
     if results.trainings:
         found["Training"] = records(map(asdict, results.trainings))
     return found
@@ -56,7 +56,7 @@ def notes(results: Results) -> list[str]:
 
 
 def markdown(results: Results, sections: dict[str, ReportTable], notes: list[str], plot: str) -> str:
-    parts = [f"# {_text(results.name)}", _text(results.about), f"![The figures below]({plot})"]
+    parts = [f"# {_text(results.name)}", _text(results.about), f"![A plot of the metrics]({plot})"]
     variants = [[name, " ".join(overrides) or "-"] for name, overrides in results.variants.items()]
     settings = ReportTable(["variant", "overrides"], [["all", " ".join(results.overrides)], *variants])
     for heading, (columns, rows) in (sections | {"Settings": settings}).items():
@@ -94,20 +94,20 @@ def _table(results: Results, pages: int | None) -> ReportTable:
     rows = []
     for variant in results.variants:
         seeds = results.of(variant, pages)
-        cells = [_cell(estimate(seeds, figure), figure) for figure in results.figures]
+        cells = [_cell(estimate(seeds, metric), metric) for metric in results.figures]
         rows.append([*_names(results, variant), str(len(seeds)), *cells])
     return ReportTable([*(results.factors or [VARIANT]), "seeds", *map(label, results.figures)], rows)
 
 
-def _differences(results: Results, figure: str, margin: float) -> ReportTable:
+def _differences(results: Results, metric: str, margin: float) -> ReportTable:
     rows = []
     for variant, pages in product(results.variants, results.lengths):
         baseline = results.baselines.get(variant, next(iter(results.variants)))
         sides = results.of(baseline, pages), results.of(variant, pages)
-        if variant != baseline and (gap := paired(*sides, figure)):
-            cell = _cell(gap.estimate, figure, "+").replace("\n", " ")
+        if variant != baseline and (gap := paired(*sides, metric)):
+            cell = _cell(gap.estimate, metric, "+").replace("\n", " ")
             names = [*_names(results, variant), ", ".join(_names(results, baseline))]
-            rows.append([*names, show(pages), cell, verdict(gap, figure, margin)])
+            rows.append([*names, show(pages), cell, verdict(gap, metric, margin)])
     return ReportTable([*(results.factors or [VARIANT]), "baseline", "pages", "difference", "verdict"], rows)
 
 
@@ -115,10 +115,10 @@ def _names(results: Results, variant: str) -> list[str]:
     return [level(results.points[variant][factor]) for factor in results.factors] or [variant]
 
 
-def _cell(found: Estimate | None, figure: str, sign: str = "") -> str:
+def _cell(found: Estimate | None, metric: str, sign: str = "") -> str:
     if found is None:
         return "-"
-    digits = 3 if figure not in COSTS or abs(found.value) < 1 else 2 if abs(found.value) < 10 else 1
+    digits = 3 if metric not in COSTS or abs(found.value) < 1 else 2 if abs(found.value) < 10 else 1
     value, *ends = (f"{x:{sign},.{digits}f}" for x in (found.value, *(found.interval or ())))
     return f"{value}\n({' to '.join(ends)})" if {*ends} - {value} else value
 
