@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pydantic_core import to_jsonable_python
 
 from data_synth.counting import TokenCounter, counter_for
-from data_synth.dataset import DROPPED, Draft, new_set
+from data_synth.dataset import DROPPED, StagedSet, new_set
 from data_synth.join import Joining, join
 from data_synth.report import REPORT, write_report
 from data_synth.rows import Dropped, PageRow
@@ -57,15 +57,15 @@ def assemble(
 
     `origin` goes into the manifest, and is read once `items` has ended.
     """
-    with new_set(out) as draft:
+    with new_set(out) as staged:
         counter = counter_for(joining)
-        pages = draft.store(_checked(items, counter) if joining.max_tokens else items)
-        data = finish(draft, pages, joining, origin, counter=counter)
-    return announce(draft, data)
+        pages = staged.store(_checked(items, counter) if joining.max_tokens else items)
+        data = finish(staged, pages, joining, origin, counter=counter)
+    return announce(staged, data)
 
 
 def finish(
-    draft: Draft,
+    staged: StagedSet,
     pages: PageTable,
     joining: Joining,
     origin: Mapping[str, Any] | None = None,
@@ -83,14 +83,14 @@ def finish(
         workers = getattr(joining, "workers", 0)
         pages = counter.count(pages, cores() if workers is None else workers)
         too_long, sources = dict(counter.too_long(pages, joining.max_tokens)), pages.index["source"]
-        draft.drop(
+        staged.drop(
             Dropped(sources[x].as_py(), "over max_tokens", f"{n:,} tokens") for x, n in too_long.items()
         )
         pages = pages.take(np.setdiff1d(np.arange(len(pages)), list(too_long)))
     if not len(pages):
-        raise InputError(f"no page is left ({_tally(draft.dropped) or 'none was found'}); check inputs=")
+        raise InputError(f"no page is left ({_tally(staged.dropped) or 'none was found'}); check inputs=")
     if not is_derived:
-        pages = _compacted(draft, pages)
+        pages = _compacted(staged, pages)
     if pages.index["tokens"].null_count < len(pages):
         facts["tokens_of"] = counter.identity
 
@@ -106,16 +106,16 @@ def finish(
     recipe = {k: v for k, v in to_jsonable_python(joining, fallback=str).items() if k not in INCIDENTAL}
     unused = {DISAGREES: int(disagrees.sum()), "shared": int((~disagrees & ~is_dealt).sum())}
     facts |= {"in_no_sample": unused, "recipe": recipe, "origin": dict(origin or {})}
-    data = draft.write(pages, samples, facts)
-    write_report(data, counter.processor, draft.staging)
+    data = staged.write(pages, samples, facts)
+    write_report(data, counter.processor, staged.staging)
     return data
 
 
-def announce(draft: Draft, data: Dataset) -> int:
+def announce(staged: StagedSet, data: Dataset) -> int:
     """Log what was written, and return the exit code."""
-    out, unused = draft.out, data.manifest.get("in_no_sample", {})
+    out, unused = staged.out, data.manifest.get("in_no_sample", {})
     log.info(f"wrote {out}: {len(data.pages):,} pages in {_tally(data.manifest['samples'])} samples")
-    if owners := list(dict.fromkeys(part.path.parent.parent for part in draft.borrowed)):
+    if owners := list(dict.fromkeys(part.path.parent.parent for part in staged.borrowed)):
         others = f" and {len(owners) - 1:,} more" if len(owners) > 1 else ""
         log.info(
             f"it refers to the pages of {owners[0]}{others}; +recipe=pack makes a copy that stands alone"
@@ -127,10 +127,10 @@ def announce(draft: Draft, data: Dataset) -> int:
         )
     if count := unused.get("shared"):
         log.info(f"{count:,} pages are in no sample, because the other split has the same image")
-    if draft.dropped:
-        log.warning(f"left out: {_tally(draft.dropped)}; {out / DROPPED} names each")
+    if staged.dropped:
+        log.warning(f"left out: {_tally(staged.dropped)}; {out / DROPPED} names each")
     log.info(f"report: {out / REPORT}")
-    return int(draft.failed)
+    return int(staged.failed)
 
 
 def _checked(items: Iterable[PageRow | Dropped], counter: TokenCounter) -> Iterator[PageRow | Dropped]:
@@ -141,7 +141,7 @@ def _checked(items: Iterable[PageRow | Dropped], counter: TokenCounter) -> Itera
         yield item
 
 
-def _compacted(draft: Draft, pages: PageTable) -> PageTable:
+def _compacted(staged: StagedSet, pages: PageTable) -> PageTable:
     """Rewrite any part that holds a dropped page, so that a set of new pages stores exactly its own."""
     numbers = pages.part_numbers("image_row")
     is_whole = np.bincount(numbers) == [part.rows for part in pages.parts]
@@ -149,7 +149,7 @@ def _compacted(draft: Draft, pages: PageTable) -> PageTable:
         return pages
     runs = np.split(np.arange(len(pages)), 1 + np.flatnonzero(np.diff(numbers)))
     tables = [
-        pages.take(run) if is_whole[numbers[run[0]]] else draft.store(pages.take(run).rows(image=True))
+        pages.take(run) if is_whole[numbers[run[0]]] else staged.store(pages.take(run).rows(image=True))
         for run in runs
     ]
     return PageTable.concatenate(tables).with_columns(tokens=pages.index["tokens"])

@@ -56,7 +56,7 @@ VERSION_2_FILES = [
 DIGESTED_AT_ONCE = 10_000  # pages
 
 
-class Draft:
+class StagedSet:
     """A data set that is being written into the folder `staging`, and will be moved to `out`."""
 
     def __init__(self, out: Path, staging: Path, *, writes_card: bool = True) -> None:
@@ -143,10 +143,10 @@ class Draft:
 
 
 @contextmanager
-def new_set(out: Path) -> Iterator[Draft]:
-    """Lock `out`, and yield a draft that takes the place of the set in it if the block ends without an error.
+def new_set(out: Path) -> Iterator[StagedSet]:
+    """Lock `out`, and yield a new set that replaces the one in it if the block ends without an error.
 
-    The draft may use parts that are in `out/pages` already: those of the earlier set, and any that
+    The staged may use parts that are in `out/pages` already: those of the earlier set, and any that
     tasks write there meanwhile. They stay where they are, and are not read.
     """
     refuse_url(out)
@@ -165,19 +165,19 @@ def new_set(out: Path) -> Iterator[Draft]:
     kept: set[str] = set()
     placed: dict[str, str] = {}
     with outputs.write(keep=kept.__contains__, placed=placed) as staging:
-        yield (draft := Draft(out, staging, writes_card=not has_users_card))
+        yield (staged := StagedSet(out, staging, writes_card=not has_users_card))
         for path in staging.glob(f"{PARTS}/*"):
-            if f"{PARTS}/{path.name}" not in draft.parts:
+            if f"{PARTS}/{path.name}" not in staged.parts:
                 path.unlink()
-        for name, part in draft.parts.items():
+        for name, part in staged.parts.items():
             if name.startswith(f"{PARTS}/") and not (staging / name).exists():
                 kept.add(name)
                 if part.sha256:  # version 2 did not list it
                     placed[name] = part.sha256
-        lent = {name: why for name, why in lent_parts(out).items() if name not in draft.parts}
+        lent = {name: why for name, why in lent_parts(out).items() if name not in staged.parts}
         kept.update(lent)
-        borrow(draft.borrowed, out)
-        _remove_strays(out, {*draft.parts, *kept, *earlier, *outputs.digests})
+        borrow(staged.borrowed, out)
+        _remove_strays(out, {*staged.parts, *kept, *earlier, *outputs.digests})
     give_back(listed, out)
     for why in dict.fromkeys(lent.values()):
         size = sum((out / name).stat().st_size for name in lent if lent[name] == why)
@@ -186,11 +186,11 @@ def new_set(out: Path) -> Iterator[Draft]:
 
 def save_rows(out: Path, rows: Iterable[PageRow], samples: Mapping[str, Sequence[Sequence[int]]]) -> None:
     """Write a set with exactly these samples, and without checks or a report. Tests and benchmarks use it."""
-    with new_set(out) as draft:
-        pages, lists = draft.store(rows), {split: SampleList.of(found) for split, found in samples.items()}
+    with new_set(out) as staged:
+        pages, lists = staged.store(rows), {split: SampleList.of(found) for split, found in samples.items()}
         held_out = np.isin(np.arange(len(pages)), lists["eval"].pages if "eval" in lists else [])
         pages = pages.with_columns(split=pc.if_else(held_out, "eval", "train"), held_out=held_out)
-        draft.write(pages, lists, {"recipe": {}})
+        staged.write(pages, lists, {"recipe": {}})
 
 
 def stream_rows(folder: Path) -> Iterator[PageRow]:

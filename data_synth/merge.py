@@ -47,15 +47,15 @@ S = TypeVar("S", bound=Settings)
 def run(given: Settings) -> int:
     folders = find_sets(given.inputs, given.out)
     settings, counter = inherit(given, folders), counter_for(given)
-    with new_set(settings.out) as draft:
+    with new_set(settings.out) as staged:
         pages, is_copy = _merged(read_sets(folders, counter, keeps_splits=given.eval_share is None))
-        draft.drop(dropped for folder in folders for dropped in dropped_before(folder))
+        staged.drop(dropped for folder in folders for dropped in dropped_before(folder))
         sources = pages.index["source"].filter(is_copy)
-        draft.drop(Dropped(source.as_py(), "in an earlier input") for source in sources)
+        staged.drop(Dropped(source.as_py(), "in an earlier input") for source in sources)
         if is_copy.any():
             pages = pages.take(np.flatnonzero(~is_copy))
-        data = finish(draft, pages, settings, origin(folders), counter=counter, is_derived=True)
-    return announce(draft, data)
+        data = finish(staged, pages, settings, origin(folders), counter=counter, is_derived=True)
+    return announce(staged, data)
 
 
 def read_sets(folders: Sequence[Path], counter: TokenCounter, *, keeps_splits: bool) -> list[PageTable]:

@@ -29,7 +29,7 @@ class Settings:
 
 
 def run(settings: Settings) -> int:
-    with new_set(settings.out) as draft, progress_bar() as bar:
+    with new_set(settings.out) as staged, progress_bar() as bar:
         source = open_dataset(locate_dataset(settings.inputs))
         recipe, pages, samples = source.manifest["recipe"], source.pages, source.samples
         if not pages.has_hashes:
@@ -40,13 +40,13 @@ def run(settings: Settings) -> int:
         except InputError:  # only the report needs the model, which may lie on another machine
             counter = TokenCounter(None, "<PAGE>")
             facts["recipe"] = recipe | {"model": None}
-        draft.drop(dropped_before(source.folder))
+        staged.drop(dropped_before(source.folder))
         task = bar.add_task("packing", total=len(pages), note="pages")
-        copies = draft.store(bar.track(pages.rows(image=True), len(pages), task_id=task))
+        copies = staged.store(bar.track(pages.rows(image=True), len(pages), task_id=task))
         copies = copies.with_columns(**{name: pages.index[name] for name in ("split", "held_out", "tokens")})
-        data = draft.write(copies, samples, facts)
-        write_report(data, counter.processor, draft.staging)
-    return announce(draft, data)
+        data = staged.write(copies, samples, facts)
+        write_report(data, counter.processor, staged.staging)
+    return announce(staged, data)
 
 
 def _without_leaks(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from PIL.Image import Image
 from pydantic import Field
 
-from data_synth.importing.drafts import Draft
+from data_synth.importing.pending import PendingPage
 from data_synth.importing.records import Record, check, refuse
 from data_synth.label.content import Category, equation, plain_table
 from data_synth.label.links import GROUND_TRUTH
@@ -66,7 +66,7 @@ class _Placed(NamedTuple):
     block: Block
 
 
-def drafts(record: Record) -> Iterator[Draft | Dropped]:
+def pending_pages(record: Record) -> Iterator[PendingPage | Dropped]:
     truth = check(_Truth, record.value)
     info, name = truth.page_info, PureWindowsPath(truth.page_info.image_path).name
     placed = _link(_place(truth), truth)
@@ -79,14 +79,14 @@ def drafts(record: Record) -> Iterator[Draft | Dropped]:
         if not info.images_list:
             path, page_of = record.locate("page_info.image_path", written, keep=1), _PAGE_OF.fullmatch(name)
             document, number = (page_of[1], int(page_of[2])) if page_of else (None, None)
-            yield Draft(path, labels, name, OMNIDOCBENCH, document, number)
+            yield PendingPage(path, labels, name, OMNIDOCBENCH, document, number)
             continue
         try:
             path = _page_file(record, info, index)
         except InputError as error:
             yield refuse(record.address.place, error)
         else:
-            yield Draft(path, labels, f"{name}#page={index + 1}", MPDOCBENCH, name, index + 1)
+            yield PendingPage(path, labels, f"{name}#page={index + 1}", MPDOCBENCH, name, index + 1)
 
 
 def _stated_size(info: PageInfo, index: int) -> tuple[float, float] | None:

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from PIL.TiffImagePlugin import TiffImageFile
 
 from data_synth.books import MAX_STEP, scanned_books
-from data_synth.importing.drafts import Draft
-from data_synth.importing.formats import drafts_of
+from data_synth.importing.formats import pages_of
 from data_synth.importing.markdown import without_labels
 from data_synth.importing.paddle import MOVED_ROWS
+from data_synth.importing.pending import PendingPage
 from data_synth.importing.records import UNREADABLE, Address, Record, read_records, refuse
 from data_synth.inputs import File
 from data_synth.label.files import open_pages
@@ -37,7 +37,7 @@ class Entry(NamedTuple):
     tables: tuple[int, ...]
 
 
-class Document(NamedTuple):
+class InputDocument(NamedTuple):
     """The unit of work. Records that could not be read form a unit too, which has only `dropped`."""
 
     name: str | None  # None: it is known by the content of its files
@@ -58,7 +58,7 @@ class _Volume:
     last: int = 0
 
 
-def find_documents(files: Iterable[File], images: Path | None = None) -> list[Document]:
+def find_documents(files: Iterable[File], images: Path | None = None) -> list[InputDocument]:
     sorter = _Sorter()
     for file in files:
         for record in read_records(file, images):
@@ -76,18 +76,18 @@ class _Sorter:
         self._enlarged: set[tuple[Path, int]] = set()  # tables that hold the rows of another page
         # The latest page of each file, or the place of a bad record that broke the count.
         self._counts: dict[tuple[str | None, str, Path], int | str] = {}
-        self._previous: tuple[Draft, _Volume] | None = None
+        self._previous: tuple[PendingPage, _Volume] | None = None
         self._bad = ""  # the place of the record before this one, if that was invalid
 
     def add(self, record: Record | Dropped) -> None:
         if isinstance(record, Dropped):
             return self._skip(record)
-        for part, draft in enumerate(drafts_of(record)):
-            if isinstance(draft, Dropped):
-                self._skip(draft, record)
+        for part, pending in enumerate(pages_of(record)):
+            if isinstance(pending, Dropped):
+                self._skip(pending, record)
                 continue
             try:
-                self._add(record.address, part, draft._replace(path=_full(draft.path)))
+                self._add(record.address, part, pending._replace(path=_full(pending.path)))
             except InputError as error:
                 self._dropped.append(refuse(record.address.place, error))
             self._bad = ""
@@ -97,66 +97,66 @@ class _Sorter:
         self._dropped.append(dropped)
         if dropped.reason == UNREADABLE:
             return
-        if record and (draft := without_labels(record)):
+        if record and (pending := without_labels(record)):
             self._bad = ""
             with suppress(InputError):
-                self._place(record.address, draft._replace(path=_full(draft.path)))
+                self._place(record.address, pending._replace(path=_full(pending.path)))
             return
         self._bad = dropped.source
         if self._previous:
-            draft, volume = self._previous
-            self._counts[_counted(draft)] = dropped.source
+            pending, volume = self._previous
+            self._counts[_counted(pending)] = dropped.source
             volume.last += 1
 
-    def _add(self, address: Address, part: int, draft: Draft) -> None:
-        volume, page = self._place(address, draft)
-        if draft.moved_to:
-            self._enlarged.update((draft.path, table) for table in draft.moved_to)
+    def _add(self, address: Address, part: int, pending: PendingPage) -> None:
+        volume, page = self._place(address, pending)
+        if pending.moved_to:
+            self._enlarged.update((pending.path, table) for table in pending.moved_to)
             raise InputError(MOVED_ROWS)
         volume.entries.append(
-            Entry(address, part, draft.path, page, volume.last, draft.labeller, draft.tables)
+            Entry(address, part, pending.path, page, volume.last, pending.labeller, pending.tables)
         )
 
-    def _place(self, address: Address, draft: Draft) -> tuple[_Volume, int | None]:
+    def _place(self, address: Address, pending: PendingPage) -> tuple[_Volume, int | None]:
         """Append a page to its document. Return the document, and the page's number in its file."""
-        page = self._page_in_file(draft)
-        volume = self._volume_of(draft, address.file.path)
-        volume.last = draft.page or (volume.last + 1 if draft.document else page or 1)
-        volume.paths[volume.last], self._previous = draft.path, (draft, volume)
+        page = self._page_in_file(pending)
+        volume = self._volume_of(pending, address.file.path)
+        volume.last = pending.page or (volume.last + 1 if pending.document else page or 1)
+        volume.paths[volume.last], self._previous = pending.path, (pending, volume)
         return volume, page
 
-    def _page_in_file(self, draft: Draft) -> int | None:
-        if not (draft.is_counted and _is_paged(draft.path)):
-            return draft.page
-        key = _counted(draft)
+    def _page_in_file(self, pending: PendingPage) -> int | None:
+        if not (pending.is_counted and _is_paged(pending.path)):
+            return pending.page
+        key = _counted(pending)
         before = self._bad or self._counts.get(key, 0)
-        if draft.page:
-            self._counts[key] = draft.page
-            return draft.page
+        if pending.page:
+            self._counts[key] = pending.page
+            return pending.page
         if isinstance(before, int):
             self._counts[key] = before + 1
             return before + 1
-        if len(open_pages(draft.path, None, DPI)) == 1:
+        if len(open_pages(pending.path, None, DPI)) == 1:
             return 1
         self._counts[key] = before
         raise InputError(f"page is missing, and cannot be counted past {before}; correct that, or add page")
 
-    def _volume_of(self, draft: Draft, labels: Path) -> _Volume:
+    def _volume_of(self, pending: PendingPage, labels: Path) -> _Volume:
         """Find or create the document that a page belongs to.
 
         Two documents may share a name, if their files lie apart or they have different images for a page.
         """
-        if not (name := draft.document):
-            if draft.path not in self._by_file:
-                self._by_file[draft.path] = self._new_volume(None, labels)
-            return self._by_file[draft.path]
-        latest, folder = self._latest.get(name), draft.path.parent
+        if not (name := pending.document):
+            if pending.path not in self._by_file:
+                self._by_file[pending.path] = self._new_volume(None, labels)
+            return self._by_file[pending.path]
+        latest, folder = self._latest.get(name), pending.path.parent
         candidates = [
             self._by_folder.get((name, folder)),
             latest if latest and latest.labels == labels else None,
         ]
         for volume in candidates:
-            if volume and volume.paths.get(draft.page or 0, draft.path) == draft.path:
+            if volume and volume.paths.get(pending.page or 0, pending.path) == pending.path:
                 break
         else:
             volume = self._latest[name] = self._new_volume(name, labels, latest.edition + 1 if latest else 0)
@@ -167,10 +167,10 @@ class _Sorter:
         self._volumes.append(_Volume(name, labels, edition))
         return self._volumes[-1]
 
-    def documents(self) -> list[Document]:
+    def documents(self) -> list[InputDocument]:
         self._bind_books()
         documents = [document for volume in self._volumes for document in self._readings(volume)]
-        return [Document(None, "", (), tuple(self._dropped))] * bool(self._dropped) + documents
+        return [InputDocument(None, "", (), tuple(self._dropped))] * bool(self._dropped) + documents
 
     def _bind_books(self) -> None:
         """Merge each series of numbered scans into one document, as labelling does."""
@@ -182,7 +182,7 @@ class _Sorter:
                 part.entries = []
             parts[0].entries = entries
 
-    def _readings(self, volume: _Volume) -> Iterator[Document]:
+    def _readings(self, volume: _Volume) -> Iterator[InputDocument]:
         """Yield a document's editions. A page with labels from several tools is in that many of them."""
         readings: dict[int, list[Entry]] = {}
         seen: set[tuple[int, str]] = set()
@@ -198,7 +198,7 @@ class _Sorter:
                 times[entry.number] += 1
         for reading, entries in readings.items():
             edition = f"{EDITION}{volume.edition}.{reading}" if volume.edition or reading else ""
-            yield Document(volume.name, edition, tuple(sorted(entries, key=lambda entry: entry.number)))
+            yield InputDocument(volume.name, edition, tuple(sorted(entries, key=lambda entry: entry.number)))
 
 
 def _full(path: Path) -> Path:
@@ -206,8 +206,8 @@ def _full(path: Path) -> Path:
     return path.parent.resolve() / path.name
 
 
-def _counted(draft: Draft) -> tuple[str | None, str, Path]:
-    return draft.document, draft.named_labeller, draft.path
+def _counted(pending: PendingPage) -> tuple[str | None, str, Path]:
+    return pending.document, pending.named_labeller, pending.path
 
 
 def _is_paged(path: Path) -> bool:

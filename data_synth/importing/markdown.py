@@ -8,7 +8,7 @@ from pathlib import PureWindowsPath
 from PIL.Image import Image
 from pydantic import BaseModel, ConfigDict, Field
 
-from data_synth.importing.drafts import Draft
+from data_synth.importing.pending import PendingPage
 from data_synth.importing.records import Record, check
 from data_synth.label.results import Labels
 from ucr.document.markdown.reading import read_markdown
@@ -28,14 +28,14 @@ class _Page(BaseModel):
     labeller: str | None = None
 
 
-def drafts(record: Record) -> Iterator[Draft]:
+def pending_pages(record: Record) -> Iterator[PendingPage]:
     for key in record.value.keys() - _Page.model_fields.keys():
         meant = get_close_matches(key.strip().lower(), _Page.model_fields, n=1, cutoff=0.85)
         if meant and meant[0] not in record.value:  # other fields are the user's own
             raise InputError(f"{key!r} is no field; name it {meant[0]!r}")
     page = check(_Page, record.value)
     written = PureWindowsPath(page.image.strip())
-    yield Draft(
+    yield PendingPage(
         record.locate("image", page.image),
         partial(_labels, page.markdown),
         source=written.name if written.anchor else written.as_posix(),
@@ -47,13 +47,13 @@ def drafts(record: Record) -> Iterator[Draft]:
     )
 
 
-def without_labels(record: Record) -> Draft | None:
+def without_labels(record: Record) -> PendingPage | None:
     """Return the page of an invalid record, if its other fields still identify it."""
     if not (isinstance(record.value, dict) and "image" in record.value):
         return None
     fields = {key: value for key, value in record.value.items() if key in _Page.model_fields}
     try:
-        return next(drafts(record._replace(value=fields | {"markdown": ""})))
+        return next(pending_pages(record._replace(value=fields | {"markdown": ""})))
     except InputError:
         return None
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
-from data_synth.importing.drafts import Draft
+from data_synth.importing.pending import PendingPage
 from data_synth.importing.records import Record, check
 from data_synth.label.layout_results import LayoutResult
 from data_synth.label.results import LineResult, PaddleResult
@@ -17,7 +17,7 @@ MOVED_ROWS = (
 )
 
 
-def drafts(record: Record) -> Iterator[Draft]:
+def pending_pages(record: Record) -> Iterator[PendingPage]:
     value = record.value
     result: PaddleResult
     if value.keys() & _LAYOUT_KEYS:
@@ -29,7 +29,7 @@ def drafts(record: Record) -> Iterator[Draft]:
         raise InputError(
             "input_path is missing, as it is when PaddleOCR reads an array; add the image's path"
         )
-    draft = Draft(
+    pending = PendingPage(
         record.locate("input_path", result.input_path, keep=1),
         result.labels,
         source=PureWindowsPath(result.input_path).name,
@@ -38,5 +38,5 @@ def drafts(record: Record) -> Iterator[Draft]:
         is_machine_made=True,
     )
     if isinstance(result, LayoutResult):
-        draft = draft._replace(tables=result.table_ids(), moved_to=result.moved_to())
-    yield draft
+        pending = pending._replace(tables=result.table_ids(), moved_to=result.moved_to())
+    yield pending

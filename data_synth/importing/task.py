@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from data_synth.importing.documents import Document, Entry, find_documents
-from data_synth.importing.drafts import Draft
-from data_synth.importing.formats import drafts_of
+from data_synth.importing.documents import Entry, InputDocument, find_documents
+from data_synth.importing.formats import pages_of
+from data_synth.importing.pending import PendingPage
 from data_synth.importing.records import Address, read_again, refuse
 from data_synth.inputs import find_files
 from data_synth.jobs import Job, run_job
@@ -55,11 +55,11 @@ def run(settings: Settings) -> int:
     return run_job(settings, documents, importer, {"files": len(files)}, pages=_count, crashed=_crashed)
 
 
-def _count(document: Document) -> int:
+def _count(document: InputDocument) -> int:
     return len(document.entries)
 
 
-def _crashed(document: Document) -> Iterator[Dropped]:
+def _crashed(document: InputDocument) -> Iterator[Dropped]:
     for entry in document.entries:
         problem = (
             f"the process that read its document died; check {entry.path} and the document's other files"
@@ -75,37 +75,39 @@ class Importer:
     labeller: str | None = None
     check: bool | None = None
 
-    def __call__(self, document: Document) -> Iterator[PageRow | Dropped]:
+    def __call__(self, document: InputDocument) -> Iterator[PageRow | Dropped]:
         yield from document.dropped
         yield from link_pages(self._rows(document))
 
-    def _rows(self, document: Document) -> Iterator[PageRow | Dropped]:
+    def _rows(self, document: InputDocument) -> Iterator[PageRow | Dropped]:
         name = (document.name or _content_name(document)) + document.edition
         address: Address | None = None
         for entry in document.entries:
             try:
                 if entry.address != address:  # one record may hold all the pages
-                    drafts, address = drafts_of(read_again(entry.address, self.images)), entry.address
-                draft = drafts[min(entry.part, len(drafts) - 1)]
-                yield draft if isinstance(draft, Dropped) else self._row(entry, draft, name)
+                    record_pages, address = pages_of(read_again(entry.address, self.images)), entry.address
+                pending = record_pages[min(entry.part, len(record_pages) - 1)]
+                yield pending if isinstance(pending, Dropped) else self._row(entry, pending, name)
             except InputError as error:
                 yield refuse(entry.address.place, error, _NOT_IMPORTED)
 
-    def _row(self, entry: Entry, draft: Draft, name: str) -> PageRow:
+    def _row(self, entry: Entry, pending: PendingPage, name: str) -> PageRow:
         pages = open_pages(entry.path, None, DPI)
         if len(pages) > 1 and entry.page is None:
-            raise InputError(f"{draft.path} has {len(pages)} pages; add the field that says which one it is")
-        number = 1 if len(pages) == 1 and draft.page else entry.page or 1
+            raise InputError(
+                f"{pending.path} has {len(pages)} pages; add the field that says which one it is"
+            )
+        number = 1 if len(pages) == 1 and pending.page else entry.page or 1
         if number > len(pages):
-            raise InputError(f"{draft.path}: there is no page {number}; choose from 1 to {len(pages)}")
+            raise InputError(f"{pending.path}: there is no page {number}; choose from 1 to {len(pages)}")
         page = InputPage(pages, number - 1)
-        labels = draft.labels(page.image)
-        if self.check or (self.check is None and draft.is_machine_made and _has_text_layer(page)):
+        labels = pending.labels(page.image)
+        if self.check or (self.check is None and pending.is_machine_made and _has_text_layer(page)):
             labels = checked(labels, page, ocr=bool(self.check))
-        source = draft.source
+        source = pending.source
         if "#page=" not in source and (len(pages) > 1 or entry.path.suffix.lower() == ".pdf"):
             source += f"#page={number}"
-        labeller = self.labeller or draft.labeller
+        labeller = self.labeller or pending.labeller
         return file_row(entry.path, page.image, labels, source, labeller, name, entry.number)
 
 
@@ -113,7 +115,7 @@ def _has_text_layer(page: InputPage) -> bool:
     return bool(page.from_layer and page.from_layer.lines)
 
 
-def _content_name(document: Document) -> str:
+def _content_name(document: InputDocument) -> str:
     """Name a document by its files' content, so that copies are one document wherever they lie."""
     contents = []
     for path in dict.fromkeys(entry.path for entry in document.entries):

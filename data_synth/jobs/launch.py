@@ -7,7 +7,7 @@ from typing import Any
 
 from data_synth.assemble import announce, finish
 from data_synth.counting import counter_for
-from data_synth.dataset import WORK, Draft, new_set
+from data_synth.dataset import WORK, StagedSet, new_set
 from data_synth.jobs import pages as page_tasks
 from data_synth.jobs.board import private_folder
 from data_synth.jobs.remote import new_remote_set
@@ -28,8 +28,8 @@ DOCUMENT_PAGES = 20  # the pages assumed for a unit, if the recipe gives no esti
 def launch(settings: Job) -> Iterator["Launch"]:
     """Lock `out` and yield a launch, whose data set replaces the one in `out` when the block ends."""
     out, private = settings.out, private_path(settings.out)
-    with new_remote_set(out, private_folder(private)) if is_remote(out) else new_set(out) as draft:
-        job = Launch(settings, draft)
+    with new_remote_set(out, private_folder(private)) if is_remote(out) else new_set(out) as staged:
+        job = Launch(settings, staged)
         try:
             yield job
         finally:
@@ -38,13 +38,13 @@ def launch(settings: Job) -> Iterator["Launch"]:
                 remove_if_empty(out / WORK / TASKS)
                 remove_if_empty(out / WORK)
     if job.data:
-        announce(draft, job.data)
+        announce(staged, job.data)
 
 
 class Launch(Steps):
-    def __init__(self, settings: Job, draft: Draft) -> None:
+    def __init__(self, settings: Job, staged: StagedSet) -> None:
         super().__init__(settings)
-        self.draft, self._counter = draft, counter_for(settings)
+        self.staged, self._counter = staged, counter_for(settings)
         self.data: Dataset | None = None
         self._parts: list[Part] | None = None
 
@@ -71,15 +71,15 @@ class Launch(Steps):
         tasks = plan(stage, units, self._records, limit, pages or (lambda _: 1), continues)
         parts = []
         for outcome in self._run(stage, tasks, partial(page_tasks.is_intact, folder)):
-            self.draft.drop(Dropped(**item) for item in outcome["dropped"])
+            self.staged.drop(Dropped(**item) for item in outcome["dropped"])
             parts += page_tasks.parts_of(folder, outcome)
         self._parts = parts
 
     def finish(self, origin: Mapping[str, Any] | None) -> int:
         """Split and join the pages, and return the exit code."""
-        pages = page_tasks.without_copies(self._parts or [], self.draft)
-        self.data = finish(self.draft, pages, self.settings, origin, counter=self._counter)
-        return int(self.draft.failed)
+        pages = page_tasks.without_copies(self._parts or [], self.staged)
+        self.data = finish(self.staged, pages, self.settings, origin, counter=self._counter)
+        return int(self.staged.failed)
 
     def tidy(self) -> None:
         """Once all tasks have ended, remove the task records that no later launch can use."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from data_synth.counting import TokenCounter
-from data_synth.dataset import Draft
+from data_synth.dataset import StagedSet
 from data_synth.jobs.tasks import Outcome, Task
 from data_synth.locations import at_url, stamp
 from data_synth.parts import write_parts
@@ -67,7 +67,7 @@ def is_intact(folder: Path, task: Task, outcome: Outcome) -> bool:
     return all(stamp(at_url(x) if "://" in x else Path(x)) == was for x, was in outcome["read"].items())
 
 
-def without_copies(parts: Sequence[Part], draft: Draft) -> PageTable:
+def without_copies(parts: Sequence[Part], staged: StagedSet) -> PageTable:
     """Return the pages of the parts, and drop each that repeats an earlier one of its document."""
     pages = PageTable.of_parts(parts)
     if not len(pages):
@@ -83,7 +83,7 @@ def without_copies(parts: Sequence[Part], draft: Draft) -> PageTable:
 
     originals = first[inverse]
     copies = {file_of(x): file_of(originals[x]) for x in np.flatnonzero(originals != np.arange(len(pages)))}
-    draft.drop(
+    staged.drop(
         Dropped(copy, "copy of a file", f"the same as {original}") for copy, original in copies.items()
     )
     return pages.take(np.sort(first))

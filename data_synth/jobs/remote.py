@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from data_synth.card import CARD
-from data_synth.dataset import WORK, Draft
+from data_synth.dataset import WORK, StagedSet
 from data_synth.locations import refresh
 from data_synth.parts import PART_NAME
 from ucr.dataset.format import FORMAT_VERSION, MANIFEST, PARTS, SAMPLES, SPLITS, read_manifest
@@ -16,7 +16,7 @@ from ucr.store.files import lock_folder
 
 
 @contextmanager
-def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
+def new_remote_set(out: Path, private: Path) -> Iterator[StagedSet]:
     """Do what `new_set` does, for a set at a URL.
 
     Object stores have no locks, so the lock is in `private` and only binds this user.
@@ -26,7 +26,7 @@ def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
         card, ours = out / CARD, out / WORK / CARD
         has_users_card = card.exists() and not (ours.exists() and ours.read_bytes() == card.read_bytes())
         staging = Path(scratch)
-        yield (draft := Draft(out, staging, writes_card=not has_users_card))
+        yield (staged := StagedSet(out, staging, writes_card=not has_users_card))
 
         refresh(out / PARTS)
         # The manifest is removed first and uploaded last, so that nobody opens a mix of two sets.
@@ -38,7 +38,7 @@ def new_remote_set(out: Path, private: Path) -> Iterator[Draft]:
         for path in sorted(files, key=lambda path: path.name == MANIFEST):
             _upload(path, out / path.relative_to(staging).as_posix())
         for path in list((out / PARTS).iterdir()):
-            if PART_NAME.fullmatch(path.name) and f"{PARTS}/{path.name}" not in draft.parts:
+            if PART_NAME.fullmatch(path.name) and f"{PARTS}/{path.name}" not in staged.parts:
                 path.unlink()
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from data_synth.books import scanned_books
 from data_synth.inputs import File
-from data_synth.label.worker import PageJob, Survey
+from data_synth.label.worker import PageJob, SurveyedFile
 from data_synth.rows import Dropped
 from ucr.document.readers.images import image_suffixes
 
 _SUFFIXES = {".pdf", *image_suffixes()}
 
-Surveyed = list[Survey | Dropped]  # the files of one document
+Surveyed = list[SurveyedFile | Dropped]  # the files of one document
 
 
 def group_files(files: list[File], image_folders: bool | None) -> tuple[list[list[File]], list[File]]:
@@ -39,7 +39,7 @@ def group_files(files: list[File], image_folders: bool | None) -> tuple[list[lis
 
 
 def form_documents(
-    groups: list[list[File]], surveys: Mapping[File, Survey | Dropped], whole_folders: bool
+    groups: list[list[File]], surveys: Mapping[File, SurveyedFile | Dropped], whole_folders: bool
 ) -> tuple[list[list[PageJob]], list[Dropped]]:
     """Return the pages of each document, and the files that are unreadable or are copies."""
     found = [[surveys[file] for file in group] for group in groups]
@@ -50,7 +50,7 @@ def form_documents(
     names: dict[str, str] = {}
     for parts in found:
         dropped += [part for part in parts if isinstance(part, Dropped)]
-        if not (files := [part for part in parts if isinstance(part, Survey)]):
+        if not (files := [part for part in parts if isinstance(part, SurveyedFile)]):
             continue
         contents = "".join(file.content for file in files)
         key = contents if len(files) == 1 else sha256(contents.encode()).hexdigest()[:16]
@@ -64,7 +64,7 @@ def form_documents(
 
 def _without_volumes(group: Surveyed) -> list[Surveyed]:
     """Split off the files of several pages. In a series such as fax1.tif, each is a document by itself."""
-    volumes: list[Surveyed] = [[x] for x in group if isinstance(x, Survey) and x.pages > 1]
+    volumes: list[Surveyed] = [[x] for x in group if isinstance(x, SurveyedFile) and x.pages > 1]
     return [[x for x in group if isinstance(x, Dropped) or x.pages == 1], *volumes]
 
 
@@ -80,14 +80,14 @@ def _drop_copied_files(documents: list[Surveyed]) -> None:
             first.setdefault(part.content, part.file.name)
 
 
-def _copy(file: Survey, original: str) -> Dropped:
+def _copy(file: SurveyedFile, original: str) -> Dropped:
     return Dropped(file.file.name, "copy of another file", original)
 
 
 def _pages(document: str, parts: Surveyed) -> Iterator[PageJob]:
     before = 0
     for part in parts:
-        if isinstance(part, Survey):
+        if isinstance(part, SurveyedFile):
             yield from (PageJob(part, page, document, before + page) for page in range(1, part.pages + 1))
             before += part.pages
         else:

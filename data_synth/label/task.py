@@ -15,7 +15,7 @@ from data_synth.label.documents import form_documents, group_files
 from data_synth.label.labellers import RULE_BASED, ModelOptions, identify, takes_one_core
 from data_synth.label.links import link_pages
 from data_synth.label.paddle import Options
-from data_synth.label.worker import PageJob, Survey, Worker, file_crashed, sharing_password, survey
+from data_synth.label.worker import PageJob, SurveyedFile, Worker, file_crashed, sharing_password, survey
 from data_synth.locations import Location
 from data_synth.rows import Dropped
 from ucr.bounds import NonNegativeInt, PositiveFloat, PositiveInt
@@ -109,11 +109,11 @@ def run(settings: Settings) -> int:
             "checking", "files", files, partial(survey, settings.dpi), file_crashed, is_light=True
         )
         surveys = {
-            file: x if isinstance(x, Dropped) else Survey(file, *x)
+            file: x if isinstance(x, Dropped) else SurveyedFile(file, *x)
             for file, x in zip(files, facts, strict=True)
         }
         documents, left_out = form_documents(groups, surveys, whole_folders=bool(settings.image_folders))
-        job.draft.drop([*(Dropped(file.name, "not a PDF or an image") for file in others), *left_out])
+        job.staged.drop([*(Dropped(file.name, "not a PDF or an image") for file in others), *left_out])
 
         batches = list(_batches(documents, settings))
         pages = [page for batch in batches for page in batch]

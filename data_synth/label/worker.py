@@ -24,7 +24,7 @@ _PASSWORD = "UCR_JOB_PASSWORD"
 _DIED = "the process that read it died; if the file is sound, memory ran out, so lower workers="
 
 
-class Survey(NamedTuple):
+class SurveyedFile(NamedTuple):
     file: File
     content: str
     pages: int
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
 
 
 class PageJob(NamedTuple):
-    survey: Survey
+    survey: SurveyedFile
     page: int  # in the file, from 1
     document: str
     number: int  # in the document, which may be several files
@@ -95,7 +95,7 @@ class Worker:
 
 
 def survey(dpi: int, file: File) -> Iterator[list[str | int] | Dropped]:
-    """Yield the facts of a `Survey`, in the form in which they are stored."""
+    """Yield the facts of a `SurveyedFile`, in the form in which they are stored."""
     try:
         version = stamp(file.path)
         yield [content_id(file.path), len(open_pages(file.path, _password(), dpi)), version]
@@ -122,7 +122,7 @@ def _password() -> str | None:
     return os.environ.get(_PASSWORD)
 
 
-def _open(file: Survey, dpi: int) -> Pages:
+def _open(file: SurveyedFile, dpi: int) -> Pages:
     """Open a surveyed file, refusing one that has changed since, as labels are cached under its content."""
     if stamp(file.file.path) != file.version:
         raise InputError("the file has changed since the run began; run the command again")

@@ -15,7 +15,7 @@ from data_synth.render.items import Item, Text, Unsettable, flatten, plain
 from data_synth.render.markup import Chapter, Entry
 from data_synth.render.maths import to_typst
 from data_synth.render.pictures import make_picture
-from data_synth.render.reading import Layout, read_layout
+from data_synth.render.reading import Pagination, read_pagination
 from data_synth.render.tidying import LINE_BREAK, regular, tidy_code, tidy_spaces
 
 Refuse = Callable[[str, str], None]  # is told what was left out, and why
@@ -30,7 +30,7 @@ _AT_CHAPTER, _AT_TITLE, _ANYWHERE = 1.5, 16, 32
 class Proof:
     chapter: Chapter
     pdf: bytes
-    layout: Layout
+    pagination: Pagination
 
 
 def describe(item: Item) -> str:
@@ -121,23 +121,23 @@ def set_chapter(chapter: Chapter, design: Design, compounds: Container[str], ref
             pdf = compile_pdf([chapter], design)
         if not chapter.entries:
             return None
-        layout = read_layout(pdf, chapter, design)
-        overflowing = set(checking.overflows(layout, chapter, design))
-        badly_cut = set(checking.bad_cuts(layout, chapter, compounds))
+        pagination = read_pagination(pdf, chapter, design)
+        overflowing = set(checking.overflows(pagination, chapter, design))
+        badly_cut = set(checking.bad_cuts(pagination, chapter, compounds))
         mended = tuple(_mended(chapter.entries, overflowing, badly_cut, refuse)) if rounds_left else None
         if mended is None or mended == chapter.entries:
             break
         chapter = replace(chapter, entries=mended)
 
-    for page, pieces in enumerate(layout.pages):
+    for page, pieces in enumerate(pagination.pages):
         for piece in pieces:
             if piece.entry in overflowing:
-                layout.problems.setdefault(page, f"{describe(piece.item)} runs out of its place")
+                pagination.problems.setdefault(page, f"{describe(piece.item)} runs out of its place")
             elif piece.entry in badly_cut:
-                layout.problems.setdefault(
+                pagination.problems.setdefault(
                     page, f"the parts of {describe(piece.item)} do not join to its source"
                 )
-    return Proof(chapter, pdf, layout)
+    return Proof(chapter, pdf, pagination)
 
 
 def _mended(

@@ -1,4 +1,4 @@
-"""The links between the parts of an item, and the checks of a layout that the glyphs alone do not settle."""
+"""Link the parts of an item, and check what the glyphs alone do not settle about a pagination."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterator, Sequence
@@ -7,7 +7,7 @@ from itertools import combinations, pairwise
 
 from data_synth.render import markup
 from data_synth.render.design import Design
-from data_synth.render.reading import Layout, Piece
+from data_synth.render.reading import Pagination, Piece
 from ucr.document import Block
 from ucr.document.markdown.cut_rows import join_fragments
 from ucr.document.markdown.words import join_lines
@@ -19,23 +19,23 @@ _OVERHANG = 0.55  # ems by which ink may stand out of its column, as accents and
 _TOUCH = 2.0  # points by which the boxes of neighbours may overlap
 
 
-def chains(layout: Layout) -> dict[int, list[Position]]:
+def chains(pagination: Pagination) -> dict[int, list[Position]]:
     """Return where the parts of each entry stand, without its footnotes."""
     found = defaultdict(list)
-    for page, pieces in enumerate(layout.pages):
+    for page, pieces in enumerate(pagination.pages):
         for index, piece in enumerate(pieces):
             if piece.entry is not None and piece.item.label != "page_footnote":
                 found[piece.entry].append((page, index))
     return found
 
 
-def linked_blocks(layout: Layout) -> list[list[Block]]:
+def linked_blocks(pagination: Pagination) -> list[list[Block]]:
     """Return the blocks of each page, still without boxes."""
     blocks = [
         [Block(x.item.label, x.item.written, level=x.item.level, language=x.item.language) for x in pieces]
-        for pieces in layout.pages
+        for pieces in pagination.pages
     ]
-    for chain in chains(layout).values():
+    for chain in chains(pagination).values():
         for (page, index), (next_page, next_index) in pairwise(chain):
             start, rest = blocks[page][index], blocks[next_page][next_index]
             if page == next_page and start.label == "text":
@@ -53,11 +53,11 @@ def join_texts(label: str, texts: Sequence[str], compounds: Container[str]) -> s
     return "\n".join(texts) if label == "code" else join_lines(texts, compounds)
 
 
-def bad_cuts(layout: Layout, chapter: markup.Chapter, compounds: Container[str]) -> Iterator[int]:
+def bad_cuts(pagination: Pagination, chapter: markup.Chapter, compounds: Container[str]) -> Iterator[int]:
     """Yield the entries whose labels, once joined, are not their source."""
-    for entry, chain in chains(layout).items():
+    for entry, chain in chains(pagination).items():
         item = chapter.entries[entry].item
-        texts = [layout.pages[page][index].item.written for page, index in chain]
+        texts = [pagination.pages[page][index].item.written for page, index in chain]
         if len(texts) == 1:
             joined = set(texts)
         else:
@@ -77,10 +77,10 @@ class _WithoutHyphens:
         return "-" not in str(word) and word in self.compounds
 
 
-def overflows(layout: Layout, chapter: markup.Chapter, design: Design) -> Iterator[int]:
+def overflows(pagination: Pagination, chapter: markup.Chapter, design: Design) -> Iterator[int]:
     """Yield the entries that run out of their column or cell, or into another."""
-    yield from layout.overflows
-    for pieces in layout.pages:
+    yield from pagination.overflows
+    for pieces in pagination.pages:
         body = [(piece.entry, piece) for piece in pieces if piece.entry is not None]
         outside = [entry for entry, piece in body if not _is_inside(piece, chapter, design)]
         yield from outside

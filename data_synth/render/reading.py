@@ -35,7 +35,7 @@ class Piece:
 
 
 @dataclass
-class Layout:
+class Pagination:
     pages: list[list[Piece]]  # in reading order
     problems: dict[int, str] = field(default_factory=dict)  # by page: why its labels cannot be trusted
     overflows: set[int] = field(default_factory=set)  # the entries that run out of their cells or columns
@@ -59,7 +59,7 @@ class _Found:
         return sorted({place for runs in self.texts.values() for place in runs})
 
 
-def read_layout(pdf: bytes, chapter: markup.Chapter, design: Design) -> Layout:
+def read_pagination(pdf: bytes, chapter: markup.Chapter, design: Design) -> Pagination:
     with PDFIUM_LOCK, closing(pdfium.PdfDocument(pdf)) as document:
         structures = []
         for index in range(len(document)):
@@ -70,7 +70,7 @@ def read_layout(pdf: bytes, chapter: markup.Chapter, design: Design) -> Layout:
         for root in structure.root.find({"Document"}):
             for element in root.children:
                 reader.collect(element, number)
-    return reader.layout()
+    return reader.pagination()
 
 
 def hull(boxes: Iterable[Bounds]) -> Bounds:
@@ -82,7 +82,7 @@ class _Reader:
     def __init__(self, chapter: markup.Chapter, design: Design, artifacts: list[list[Run]]) -> None:
         self.chapter, self.design = chapter, design
         self.found = [_Found() for _ in chapter.entries]
-        self.result = Layout([[] for _ in artifacts])
+        self.result = Pagination([[] for _ in artifacts])
         self.paths = [[run.box for run in runs if run.kind == "path"] for runs in artifacts]
         # Text outside the tree. Whatever no label accounts for in the end fails its page.
         self.loose = [[run for run in runs if glyphs_of([run])] for runs in artifacts]
@@ -124,7 +124,7 @@ class _Reader:
 
         visit(element, found.texts[()])
 
-    def layout(self) -> Layout:
+    def pagination(self) -> Pagination:
         pages = self.result.pages
         notes: list[tuple[int, Piece]] = []
         for index, (entry, found) in enumerate(zip(self.chapter.entries, self.found, strict=True)):

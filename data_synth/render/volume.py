@@ -131,14 +131,14 @@ class Volume:
             if page is None:
                 yield Sheet((), paper, scan=scan, tags=("blank", *tags))
                 continue
-            pieces = page.proof.layout.pages[page.index]
+            pieces = page.proof.pagination.pages[page.index]
             blocks = [
                 replace(b, box=_box(x.box, paper, scan)) for b, x in zip(page.blocks, pieces, strict=True)
             ]
             if number == self.pages:
                 blocks = _without_open_end(blocks)
             coloured = bool(self.design.accent) or any(piece.item.picture for piece in pieces)
-            problem = page.proof.layout.problems.get(page.index, "")
+            problem = page.proof.pagination.problems.get(page.index, "")
             source = (page.proof.pdf, page.index)
             yield Sheet(tuple(blocks), paper, source, coloured, scan, page.tags + tags, problem)
 
@@ -149,7 +149,7 @@ class Volume:
             repeated_share = REPEATED_SHARE if self.pages else 0
         blanks = repeats = 0
         for proof in self._proofs():
-            for index, blocks in enumerate(linked_blocks(proof.layout)):
+            for index, blocks in enumerate(linked_blocks(proof.pagination)):
                 yield _Printed(proof, index, blocks)
                 repeats += rng.random() < repeated_share
                 blanks += rng.random() < printing.blank_share
@@ -176,7 +176,7 @@ class Volume:
             chapter = Chapter(tuple(taken), number, head)
             if proof := chapters.set_chapter(chapter, self.design, self._spellings(taken), refuse):
                 self.chapters.append(proof.chapter)
-                number += len(proof.layout.pages)
+                number += len(proof.pagination.pages)
                 yield proof
 
     def _spellings(self, entries: Sequence[Entry]) -> Container[str]:
@@ -188,14 +188,14 @@ class Volume:
         """Set a page again, with a word changed in most paragraphs."""
         entries = [
             replace(proof.chapter.entries[piece.entry], item=_misspelt(piece.item, rng))
-            for piece in proof.layout.pages[index]
+            for piece in proof.pagination.pages[index]
             if piece.entry is not None and piece.item.label != "page_footnote"
         ]
         chapter = replace(proof.chapter, entries=tuple(entries), first_page=proof.chapter.first_page + index)
         copy = chapters.set_chapter(chapter, self.design, self._spellings(entries), lambda *_: None)
-        if copy is None or 0 in copy.layout.problems:
+        if copy is None or 0 in copy.pagination.problems:
             return None
-        return _Printed(copy, 0, _without_open_end(linked_blocks(copy.layout)[0]), ("repeated",))
+        return _Printed(copy, 0, _without_open_end(linked_blocks(copy.pagination)[0]), ("repeated",))
 
 
 def language_of(items: Sequence[Item]) -> str:

@@ -199,8 +199,8 @@ def test_the_last_step_reads_no_parts_bytes_and_clears_what_dead_tasks_left(tmp_
     read, image = [], Part.image
     monkeypatch.setattr(Part, "image", lambda *x: read.append(x) or image(*x))
     monkeypatch.setattr("ucr.store.outputs.digest_files", lambda x: read.extend(x) or "0")
-    with new_set(tmp_path) as draft:
-        finish(draft, PageTable.of_parts(written), Joining())
+    with new_set(tmp_path) as staged:
+        finish(staged, PageTable.of_parts(written), Joining())
     assert set(tmp_path.glob("pages/*")) == {part.path for part in written}
     assert sum(isinstance(x, tuple) for x in read) == 8  # for the report
     assert not {part.path for part in written} & set(read)

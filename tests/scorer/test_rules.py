@@ -44,7 +44,7 @@ def unit(*blocks, **fields):
     )
 
 
-def figures(truth, markdown, version):
+def metrics(truth, markdown, version):
     return score_unit(truth, markdown, PROFILES[version]).metrics
 
 
@@ -57,18 +57,18 @@ def test_chains(version, joined):
 def test_only_v16_honours_ignore():
     truth = unit(FIRST, SECOND, THIRD, truncated=((2, 3),))
     truth = replace(truth, blocks=(*truth.blocks[:2], replace(truth.blocks[2], ignore=True)))
-    assert figures(truth, FIRST, "v1.6")["text_edit"] == 0
-    assert figures(truth, FIRST, "v1.5")["text_edit"] > 0.5
+    assert metrics(truth, FIRST, "v1.6")["text_edit"] == 0
+    assert metrics(truth, FIRST, "v1.5")["text_edit"] > 0.5
 
 
 def test_a_merged_paragraph_and_invented_text_cost_nothing():
     markdown = f"{FIRST} {SECOND}\n\n{THIRD}\n\n0123456789"
-    assert figures(unit(FIRST, SECOND, THIRD), markdown, "v1.5") == {"text_edit": 0, "reading_order_edit": 0}
+    assert metrics(unit(FIRST, SECOND, THIRD), markdown, "v1.5") == {"text_edit": 0, "reading_order_edit": 0}
 
 
 def test_surplus_tables_become_text_before_v16():
     truth, markdown = unit(("table", TABLE), FIRST), f"{TABLE}\n\n<table><tr><td>{FIRST}</td></tr></table>"
-    assert [figures(truth, markdown, version)["text_edit"] for version in ("v1.5", "v1.6")] == [0, 1]
+    assert [metrics(truth, markdown, version)["text_edit"] for version in ("v1.5", "v1.6")] == [0, 1]
 
 
 def test_latex_tables():
@@ -89,20 +89,20 @@ def test_v16_reads_a_latex_table_as_its_html():
         "<tr><td><math alttext='x^{2}'></math></td><td>5</td></tr>"
         "<tr><td>Total</td><td>$7</td><td></td></tr></table>"
     )
-    assert figures(unit(("table", html)), latex, "v1.6")["table_teds"] == 1
+    assert metrics(unit(("table", html)), latex, "v1.6")["table_teds"] == 1
 
 
 def test_marathon_leaves_deep_maths_alone():
     markdown = "$" + "{" * 11 + r"\alpha" + "}" * 11 + "$ rays"
-    assert figures(unit("α rays"), markdown, "mpdocbench")["text_edit"] == 0
-    assert figures(unit("alpha rays"), markdown, "marathon")["text_edit"] == 0
+    assert metrics(unit("α rays"), markdown, "mpdocbench")["text_edit"] == 0
+    assert metrics(unit("alpha rays"), markdown, "marathon")["text_edit"] == 0
 
 
 def test_local_repair_joins_a_title_whose_half_is_locked():
     truth = unit("of the results", ("title", "Summary table of the results"))
     markdown = "of the results\n\nSummary table\n\nof the results"
-    assert figures(truth, markdown, "v1.5")["text_edit"] > 0.2
-    assert figures(truth, markdown, "v1.6")["text_edit"] == 0
+    assert metrics(truth, markdown, "v1.5")["text_edit"] > 0.2
+    assert metrics(truth, markdown, "v1.6")["text_edit"] == 0
 
 
 @pytest.mark.parametrize(
@@ -116,8 +116,8 @@ def test_local_repair_joins_a_title_whose_half_is_locked():
 )
 def test_v16_matches_formulas_at_any_granularity(references, markdown):
     truth = unit(*((FORMULA, latex) for latex in references))
-    assert figures(truth, markdown, "v1.6")["formula_edit"] == 0
-    assert figures(truth, markdown, "v1.5").get("formula_edit") != 0
+    assert metrics(truth, markdown, "v1.6")["formula_edit"] == 0
+    assert metrics(truth, markdown, "v1.5").get("formula_edit") != 0
 
 
 def test_cases_that_list_statements_become_arrays():
@@ -138,8 +138,8 @@ def test_teds_reads_bare_tables():
 
 def test_outline_with_a_cycle_and_a_title_that_is_only_a_parent():
     truth = unit(*(("title", label) for label in "ABCD"), outline=((1, 2), (3, 4), (4, 3)))
-    assert figures(truth, "# A\n\n## B", "mpdocbench")["heading_teds"] == 1
-    assert figures(truth, "# A\n\n# B", "mpdocbench")["heading_teds"] == approx(1 / 3)
+    assert metrics(truth, "# A\n\n## B", "mpdocbench")["heading_teds"] == 1
+    assert metrics(truth, "# A\n\n# B", "mpdocbench")["heading_teds"] == approx(1 / 3)
 
 
 def test_reference_markdown():
@@ -149,7 +149,7 @@ def test_reference_markdown():
     assert len(score.metrics) == 8
     assert score.metrics == {metric: 0 if metric.endswith("_edit") else 1 for metric in score.metrics}
     assert [pair.page for pair in score.pairs if pair.kind == "text"] == [1, 1, 2, 2, 2, 2]
-    assert figures(truth, markdown.replace("page1_", "page2_"), "marathon")["figure_f1"] == 0
+    assert metrics(truth, markdown.replace("page1_", "page2_"), "marathon")["figure_f1"] == 0
     with pytest.raises(InputError, match="LaTeX table"):
         unit_from_markdown("a", r"\begin{tabular}{c} a \end{tabular}")
 

@@ -15,8 +15,8 @@ from data_synth.label.text.drawings import has_bar, is_turned, with_drawn_signs,
 from data_synth.label.text.paragraphs import Column, leadings_of
 from data_synth.label.text.sheet import Sheet
 from data_synth.label.text.spelling import prose_of
-from data_synth.label.text.survey import Survey
 from data_synth.label.text.tags import Tags
+from data_synth.label.text.typography import Typography
 from ucr.check.by_ink import pictured_text
 from ucr.document import Block, Pages
 from ucr.document.blocks import to_grid
@@ -31,7 +31,7 @@ NAME = "the PDF's text layer"
 MAX_LINES = 5000
 _MOST_DEBRIS = 0.05  # of a page's characters outside formulas
 
-_surveys: WeakKeyDictionary[Pages, Survey] = WeakKeyDictionary()
+_typographies: WeakKeyDictionary[Pages, Typography] = WeakKeyDictionary()
 
 
 class NoTextError(InputError):
@@ -61,9 +61,9 @@ def label(page: InputPage) -> Labels:
         raise NoTextError("part of the page's text is a picture, or is garbled in the text layer")
     if len(evidence.lines) > MAX_LINES:
         raise InputError(f"the page has {len(evidence.lines):,} lines, over the limit of {MAX_LINES:,}")
-    if page.pages not in _surveys:
-        _surveys[page.pages] = Survey.of(page.pages)
-    sheet = Sheet(evidence, _surveys[page.pages])
+    if page.pages not in _typographies:
+        _typographies[page.pages] = Typography.of(page.pages)
+    sheet = Sheet(evidence, _typographies[page.pages])
     return turn_back(_labels(sheet, Tags.of(page.source, sheet)), evidence.pose.turn)
 
 
@@ -114,5 +114,5 @@ def _has_debris(line: Line) -> bool:
 def _block(line: Line, sheet: Sheet, tags: Tags) -> Block:
     level = 1 if line.label == "list_item" else None
     if line.label == "title":
-        level = tags.level_of(line) or sheet.survey.level_of(line.text, sheet.face(line))
+        level = tags.level_of(line) or sheet.typography.level_of(line.text, sheet.face(line))
     return Block(line.label or "text", line.text, to_grid(line.box, sheet.evidence.image.size), level)

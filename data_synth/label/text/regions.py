@@ -39,7 +39,7 @@ def furniture(lines: Sequence[Line], sheet: Sheet, *, top: bool) -> tuple[list[L
     rows = rows_of(lines)
     if not rows or (row := rows[0 if top else -1])[0].label:
         return [], list(lines)
-    face, is_running = sheet.face(row[0]), sheet.survey.is_furniture(baseline_of(row[0]))
+    face, is_running = sheet.face(row[0]), sheet.typography.is_furniture(baseline_of(row[0]))
     if is_running is None:
         is_note_or_code = bool(row[0].words[0].script) or face.typed > 0.9
         is_running = not is_note_or_code and bool(

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from data_synth.label.text.faces import Face, face_of, is_bold, typewriter_fonts
-from data_synth.label.text.survey import Survey
+from data_synth.label.text.typography import Typography
 from ucr.evidence.ink import Rectangle, clusters_of
 from ucr.evidence.layout.lines import Line
 from ucr.evidence.page import Evidence
@@ -16,7 +16,7 @@ from ucr.evidence.page import Evidence
 @dataclass(frozen=True, eq=False)
 class Sheet:
     evidence: Evidence
-    survey: Survey
+    typography: Typography
     _faces: dict[Line, Face] = field(default_factory=dict)
 
     @property
@@ -33,7 +33,7 @@ class Sheet:
     @cached_property
     def typewriters(self) -> frozenset[str]:
         """The fonts that mean code."""
-        return frozenset() if self.survey.is_typewritten else typewriter_fonts(self.evidence.lines)
+        return frozenset() if self.typography.is_typewritten else typewriter_fonts(self.evidence.lines)
 
     @cached_property
     def body(self) -> Face:
@@ -45,14 +45,14 @@ class Sheet:
         for line in self.evidence.lines:
             if (face := self.face(line)).typed < 0.5:
                 letters[face.font, face.size] += line.letters
-        font, size = max(letters, key=letters.__getitem__, default=("", self.survey.size))
+        font, size = max(letters, key=letters.__getitem__, default=("", self.typography.size))
         is_long = letters[font, size] > 400
-        size = max(size, self.survey.size) if is_long else self.survey.size or size
+        size = max(size, self.typography.size) if is_long else self.typography.size or size
         return Face(size, is_long and is_bold(font), False, font, 0)
 
     @cached_property
     def compounds(self) -> set[str]:
-        return self.survey.compounds | self.evidence.compounds
+        return self.typography.compounds | self.evidence.compounds
 
     def face(self, line: Line) -> Face:
         if line not in self._faces:
@@ -68,7 +68,7 @@ class Sheet:
         ):
             return False
         is_heading = (
-            any(abs(size - face.size) < 0.2 for size in self.survey.levels) and line.text[0].isdigit()
+            any(abs(size - face.size) < 0.2 for size in self.typography.levels) and line.text[0].isdigit()
         )
         is_body = face.font == self.body.font and face.is_sized_like(self.body) and line.letters > 4
         return is_body or face.typed > 0.9 or (is_heading and line.letters > 6)

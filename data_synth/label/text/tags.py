@@ -50,7 +50,7 @@ class Tags:
 
     @classmethod
     def of(cls, source: PageSource, sheet: Sheet) -> Self:
-        is_usable = sheet.survey.is_tagged and not sheet.evidence.pose.turn
+        is_usable = sheet.typography.is_tagged and not sheet.evidence.pose.turn
         if not (is_usable and source.inspect and (found := source.inspect(_read))):
             return cls()
         root, width = found
@@ -126,7 +126,7 @@ class Tags:
     def _repeated_header(self, table: Line, lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         """Find the header that a table repeats from the page before, which is outside the tree."""
         loose = [x for x in lines if not x.label and x.bottom < table.top + 4 and not self._owner(x.words[0])]
-        loose = [x for x in loose if not sheet.survey.is_furniture(baseline_of(x))]
+        loose = [x for x in loose if not sheet.typography.is_furniture(baseline_of(x))]
         head: list[Line] = []
         for row in reversed(rows_of([x for x in loose if table.left - 50 < x.centre < table.right + 50])):
             if min([table.top, *(x.top for x in head)]) - row[0].bottom < 1.2 * row[0].height:

@@ -29,7 +29,7 @@ class Dot(NamedTuple):
     seeds: list[Scores]
 
 
-class Row(NamedTuple):
+class PanelRow(NamedTuple):
     """One row of the plot, which has a panel for each metric."""
 
     across: str  # the factor on the x axis
@@ -47,7 +47,7 @@ def plot(results: Results, path: Path) -> None:
     if results.points and len(dots) > 1:
         canvas = _by_factors(results, dots, arrange(dots))
     elif has_lengths:
-        canvas = _by_factors(results, dots, [Row(PAGES, VARIANT, {})])
+        canvas = _by_factors(results, dots, [PanelRow(PAGES, VARIANT, {})])
     else:
         canvas, panels = _canvas(results, 1, 1.2 + 0.3 * len(results.variants))
         for axes, metric in zip(panels[0], results.figures, strict=True):
@@ -61,7 +61,7 @@ def plot(results: Results, path: Path) -> None:
         canvas.savefig(partial, dpi=110)
 
 
-def arrange(dots: Sequence[Dot]) -> list[Row]:
+def arrange(dots: Sequence[Dot]) -> list[PanelRow]:
     """Arrange the factors in rows of panels.
 
     The numeric factor with the most values goes on the x axis, the next gets a line for each value, and the
@@ -75,9 +75,9 @@ def arrange(dots: Sequence[Dot]) -> list[Row]:
     if len(dots) == prod(map(len, values.values())) and rows <= MOST_ROWS:
         combinations = product(*(values[key] for key in others[1:]))
         series = others[0] if others else None
-        return [Row(across, series, dict(zip(others[1:], x, strict=True))) for x in combinations]
+        return [PanelRow(across, series, dict(zip(others[1:], x, strict=True))) for x in combinations]
     series = next((key for key in (PAGES, VARIANT) if key in values), None)
-    return [Row(key, series, {}, is_joined=False) for key in keys if key != series]
+    return [PanelRow(key, series, {}, is_joined=False) for key in keys if key != series]
 
 
 def _canvas(results: Results, count: int, height: float) -> tuple[Figure, list[list[Axes]]]:
@@ -96,7 +96,7 @@ def _canvas(results: Results, count: int, height: float) -> tuple[Figure, list[l
     return canvas, [panels[start : start + width] for start in range(0, len(panels), width)]
 
 
-def _by_factors(results: Results, dots: Sequence[Dot], rows: Sequence[Row]) -> Figure:
+def _by_factors(results: Results, dots: Sequence[Dot], rows: Sequence[PanelRow]) -> Figure:
     canvas, panels = _canvas(results, len(rows), 3.3)
     for row, its_panels in zip(rows, panels, strict=True):
         shown = [dot for dot in dots if all(dot.point[key] == x for key, x in row.fixed.items())]
@@ -117,7 +117,7 @@ def _by_factors(results: Results, dots: Sequence[Dot], rows: Sequence[Row]) -> F
     return canvas
 
 
-def _draw_series(axes: Axes, dots: Sequence[Dot], row: Row, metric: str) -> None:
+def _draw_series(axes: Axes, dots: Sequence[Dot], row: PanelRow, metric: str) -> None:
     ticks = _values(dots, row.across)
     is_numeric = _is_numeric(ticks)
     series = _values(dots, row.series) if row.series else [None]

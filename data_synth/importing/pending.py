@@ -9,7 +9,7 @@ from PIL.Image import Image
 from data_synth.label.results import Labels
 
 
-class Draft(NamedTuple):
+class PendingPage(NamedTuple):
     path: Path  # of the image or PDF
     labels: Callable[[Image], Labels]
     source: str  # that file's name, as the data set shows it

@@ -36,7 +36,7 @@ class _Line(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Survey:
+class Typography:
     size: float  # of the body's type, in pixels
     is_typewritten: bool  # so that a typewriter font does not mean code
     levels: dict[float, int]  # of the headings of each size above the body's
