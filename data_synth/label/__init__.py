@@ -1,1 +1,1 @@
-"""Labelling real pages with PaddleOCR or with any model that ucr can run."""
+"""Labelling real pages from a PDF's text layer, with PaddleOCR, or with any model that ucr can run."""

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from data_synth.marathon.styles import TRAINING_DATA, Style, kind_of, style_for, write_tiff
 from data_synth.marathon.suite import Marathon
-from ucr.bounds import NonNegativeInt
+from ucr.bounds import NonNegativeInt, PositiveInt
 
 __all__ = ["TRAINING_DATA", "Marathon", "Settings", "run", "style_for", "write_tiff"]
 
@@ -19,6 +19,8 @@ GENERATED_DOCUMENTS = 100  # as many as MarathonDocBench has
 class Settings(Marathon):
     style: Style = "works"
     signs: bool | None = False
+    # The number of documents. With null, the suite has every real work, or 100 generated documents.
+    documents: PositiveInt | None = None
     # The folder to write the suite to.
     out: Path = Path("outputs/marathon")
     # The number of processes that typeset. With null, there is one for each core.
