@@ -11,7 +11,7 @@ from scipy import stats
 from eval.report.tables import ReportTable
 from train.sweeps.report import report
 from train.sweeps.report.intervals import Difference, Estimate, estimate, paired, verdict
-from train.sweeps.report.plots import Dot, Row, arrange, plot
+from train.sweeps.report.plots import Dot, PanelRow, arrange, plot
 from train.sweeps.report.results import Results, Scores, Training, read_results, write_results
 from train.sweeps.report.tables import fitted, sections
 from ucr import InputError
@@ -172,12 +172,12 @@ def dots(**factors):
 
 
 def test_a_grid_is_plotted_against_its_numeric_factor_and_a_search_against_each():
-    assert arrange(dots(k=[4, 12], window=[32, 64, 128], one=[1])) == [Row("window", "k", {})]
+    assert arrange(dots(k=[4, 12], window=[32, 64, 128], one=[1])) == [PanelRow("window", "k", {})]
     assert arrange(dots(rule=["a", "b", "c"], k=[4, 12], gate=[True, False])) == [
-        Row("k", "rule", {"gate": gate}) for gate in (True, False)
+        PanelRow("k", "rule", {"gate": gate}) for gate in (True, False)
     ]
     drawn = dots(lr=[0.1, 0.2, 0.3], k=[4, 12])[1:]
-    assert arrange(drawn) == [Row(key, None, {}, is_joined=False) for key in ("lr", "k")]
+    assert arrange(drawn) == [PanelRow(key, None, {}, is_joined=False) for key in ("lr", "k")]
 
 
 @pytest.mark.slow
