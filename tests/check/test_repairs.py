@@ -16,9 +16,11 @@ from ucr.check.page import check_page
 from ucr.document.blocks import STRUCK, to_pixels
 from ucr.evidence.gathering import gather
 from ucr.evidence.ocr import load_ocr
+from ucr.evidence.page import Evidence
 
 BOTH = pytest.mark.parametrize("kind", ["text_layer", "ocr"])
 INVENTED = ucr.Block("text", "The committee met again in spring.", (80, 850, 800, 880))
+CRAMMED = table([CELLS[0], *([name, " ".join(values), ""] for name, *values in CELLS[1:])])
 FAULTS = {
     "a dropped line": lambda b: edited(b, 1, FIRST[1] + " ", ""),
     "a dropped last line": lambda b: [
@@ -34,6 +36,11 @@ FAULTS = {
     "a dropped column": lambda b: edited(b, 2, b[2].text, table([row[:2] for row in CELLS])),
     "a dropped cell": lambda b: edited(b, 2, ">7<", "><"),
     "swapped cells": lambda b: edited(edited(b, 2, "2.8", "3.5"), 2, "3.5", "2.8"),
+    "values crammed into one cell": lambda b: edited(b, 2, b[2].text, CRAMMED),
+    "crammed values, one of them misread": lambda b: edited(b, 2, b[2].text, CRAMMED.replace("2.8", "2.3")),
+    "shifted cells, and one misread": lambda b: edited(
+        b, 2, b[2].text, table([CELLS[0], ["Alder", "3.5", "12"], CELLS[2], ["Cedar", "7", "4.7"]])
+    ),
     "a changed digit": lambda b: edited(b, 1, "38", "33"),
     "a lost decimal point": lambda b: edited(b, 1, "2.6", "26"),
     "a cell that copies its neighbour": lambda b: edited(b, 2, ">7<", ">12<"),
@@ -209,6 +216,14 @@ def test_code_that_was_left_empty_keeps_its_lines_and_indents():
     sheet, lines = Sheet(), ["for quay in quays:", "    visit(quay, '$HOME')"]
     sheet.paragraph(40, lines, label="code", font="Courier")
     assert checked([replace(sheet.blocks[0], text="")], sheet.evidence()) == ["\n".join(lines)]
+
+
+@pytest.mark.parametrize(("right", "wrong"), [("HC0", "HCO"), ("HC1", "HCl"), ("ISO", "IS0")])
+def test_ocr_has_no_vote_between_a_digit_and_a_letter_that_look_alike(right, wrong, monkeypatch):
+    sheet = Sheet()
+    sheet.paragraph(40, [f'vcov(model, type = "{right}")'], label="code", font="Courier")
+    monkeypatch.setattr(Evidence, "second_reading", lambda *_: wrong)
+    assert checked(edited(sheet.blocks, 0, right, wrong), sheet.evidence()) == texts(sheet.blocks)
 
 
 def test_missed_lines_in_a_typewriter_font_are_code():

@@ -72,16 +72,8 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
         return Checked(text)  # it may have read what the evidence could not, such as a drawn tick
 
     if not (surplus or lacking):
-        moved = _with_own_cells(grid, rows, normal)
-        has_same_cells = Counter(_texts(moved)) == Counter(_texts(rows))
-        is_no_larger = len(grid) <= len(rows) and count_columns(built) <= max(
-            count_columns(text), _shape(grid)[1]
-        )
-        has_spans = any(cell.colspan * cell.rowspan > 1 for row in rows + grid for cell in row)
-        is_sure = is_no_larger and (is_ruled or (_shape(grid) == _shape(rows) and not has_spans))
-        if is_sure and has_same_cells and _places(moved) != _places(rows):
-            return Checked(table.outside + write_table(moved))
-        return Checked(text)
+        moved = _rearranged(rows, grid, is_ruled, normal)
+        return Checked(table.outside + write_table(moved) if moved else text)
     if pairs := _misread(surplus, lacking):
         sure = [
             (a, b)
@@ -93,7 +85,8 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
         is_doubted = is_ocr and any(
             has_other_digits(a.token.key, [b.word]) for a, b in pairs if (a, b) not in sure
         )
-        return Checked(table.outside + write_table(rows) if sure else text, is_doubted)
+        moved = _rearranged(rows, grid, is_ruled, normal)
+        return Checked(table.outside + write_table(moved or rows) if moved or sure else text, is_doubted)
     if is_ocr and _is_noise(surplus, lacking, words):
         return Checked(
             text, has_other_digits(" ".join(x.token.key for x in surplus), [x.word for x in lacking])
@@ -105,6 +98,31 @@ def check_table(text: str, lines: Sequence[Line], evidence: Evidence) -> Checked
     return Checked(
         write_table(_with_own_cells(grid, rows, normal)), is_narrower or unsure > 0.05 * len(words)
     )
+
+
+def _rearranged(rows: Rows, grid: Rows, is_ruled: bool, normal: Callable[[str], str]) -> Rows | None:
+    """Return the model's cells in the page's grid, if the model surely put its words in the wrong places."""
+    moved = _with_own_cells(grid, rows, normal)
+    if _is_crammed(rows, grid, normal):
+        return moved
+    has_same_cells = Counter(_texts(moved)) == Counter(_texts(rows))
+    is_no_larger = len(grid) <= len(rows) and count_columns(write_table(grid)) <= max(
+        count_columns(write_table(rows)), _shape(grid)[1]
+    )
+    has_spans = any(cell.colspan * cell.rowspan > 1 for row in rows + grid for cell in row)
+    is_sure = is_no_larger and (is_ruled or (_shape(grid) == _shape(rows) and not has_spans))
+    return moved if is_sure and has_same_cells and _places(moved) != _places(rows) else None
+
+
+def _is_crammed(rows: Rows, grid: Rows, normal: Callable[[str], str]) -> bool:
+    """Whether most rows have several columns' values in one cell, which leaves headings without a value."""
+    said, shown = ([[normal(_key(x)) for x in row if _key(x)] for row in side] for side in (rows, grid))
+    if not said or said[:1] != shown[:1] or list(map("".join, said)) != list(map("".join, shown)):
+        return False
+    headings = len(said[0])
+    crammed = sum(len(a) < headings <= len(b) for a, b in zip(said, shown, strict=True))
+    has_spans = any(cell.colspan * cell.rowspan > 1 for row in rows for cell in row)
+    return not has_spans and 2 * crammed > len(rows) - 1
 
 
 def _correct(said: _Said, shown: _Shown) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ucr.check.tokens import key_of
+from ucr.check.tokens import digits_of, folded, key_of
 from ucr.evidence.page import Evidence
 from ucr.evidence.words import SURE, Word, source_of
 
@@ -25,5 +25,7 @@ def evidence_wins(said: str, shown: str, words: Sequence[Word], evidence: Eviden
         return shown == "-" + said or shown in key_of(evidence.second_reading(words))
     if not any(map(str.isalnum, said)) or said in shown or any(word.is_struck for word in words):
         return True
+    if digits_of(said) != digits_of(shown) and folded(said) == folded(shown):
+        return True  # OCR confuses 0 with O, and 1 with l, as the model does
     again = key_of(evidence.second_reading(words))
     return shown in again or said not in again
