@@ -17,7 +17,7 @@ from ucr.store.files import replace_file
 
 OURS, OTHERS = "#1f77b4", "#b0b0b0"
 RULES = {"full": "full attention", "rswa": "R-SWA", "srswa": "SR-SWA"}
-READERS = {"ucr, plain": "ucr, no drafts", "ucr, int8": "ucr, int8 and drafts"}
+READERS = {"ucr, drafts": "ucr", "ucr, plain": "ucr, no drafts", "ucr, unchecked": "ucr, no check"}
 
 
 def bars(axes: Axes, values: dict[str, float]) -> None:
@@ -66,7 +66,7 @@ PANELS = [
     ("attention", "Attention over 16K tokens, seconds", attention_times),
     ("granite_1", "granite-docling, one page, seconds", page_times),
     ("granite_8", "granite-docling, 8 pages, seconds a page", page_times),
-    ("granite_int8", "granite-docling, 8 pages, seconds a page", page_times),
+    ("granite_scan", "granite-docling, one scanned page, seconds", page_times),
 ]
 
 
