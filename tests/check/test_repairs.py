@@ -269,3 +269,31 @@ def test_ink_alone_doubts_half_a_page_without_boxes():
     blocks, evidence = page("ink")
     assert not check_page(without_boxes(blocks), evidence).doubts
     assert check_page(without_boxes(blocks[:1] + blocks[3:]), evidence).doubts
+
+
+@BOTH
+@pytest.mark.parametrize("shift", [-30, 30])
+def test_right_scraps_of_a_row_are_kept_when_their_boxes_are_off_to_the_side(kind, shift):
+    sheet = timetable()
+    for x, value, off in ((80, "71", shift), (140, "64", 0), (200, "58", 0), (260, "64", shift)):
+        left, top, right, bottom = sheet.write(x, 270, value, font="Courier")
+        sheet.add("text", value, (left + off, top, right + off, bottom))
+    found = check_page(sheet.blocks, sheet.evidence(kind))
+    assert texts(found.blocks) == texts(sheet.blocks)
+    assert not found.removed + found.added + found.doubts
+
+
+def test_a_dropped_caption_comes_back_whole_below_a_chart_with_a_rotated_label():
+    sheet = Sheet()
+    sheet.paragraph(40, FIRST)
+    sheet.pen.saveState()
+    sheet.pen.rotate(90)
+    sheet.pen.drawString(115, -70, "Passengers on each day")
+    sheet.pen.restoreState()
+    for corners in ((80, 90, 80, 220), (80, 220, 300, 220), (80, 200, 300, 100)):
+        sheet.rule(*corners)
+    sheet.add("chart", "", (58, 88, 302, 222))
+    sheet.write(60, 255, "Figure 3:")
+    sheet.write(125, 255, "Passengers of the ferry in the summer months")
+    found = checked(sheet.blocks, sheet.evidence())
+    assert " ".join(found[2:]) == "Figure 3: Passengers of the ferry in the summer months"

@@ -84,7 +84,7 @@ def claim_lines(blocks: Sequence[Block], evidence: Evidence) -> tuple[list[Claim
             min(holders, key=_precedence).lines.append(line)
         else:
             missed.append(line)
-    return claims, _adopt(claims, missed)
+    return claims, _adopt(claims, missed, height)
 
 
 def _give_by_words(lines: Sequence[Line], claims: Sequence[Claim], height: float) -> list[Line]:
@@ -113,6 +113,7 @@ def _give_by_words(lines: Sequence[Line], claims: Sequence[Claim], height: float
                 or not claim.box
                 or claim.holds(line, 1.5 * height)
                 or _touches(claim, line)
+                or (key == claim.key and claim.box[1] < line.middle < claim.box[3])  # off to the side
             )
             and (len(key) > 2 or not holders)
             and (len(key) > 0.6 * len(claim.key) or not is_in_figure)
@@ -175,23 +176,27 @@ def _distance(box: Rectangle | None, other: Rectangle) -> float:
     return max(box[0] - other[2], other[0] - box[2], 0) + max(box[1] - other[3], other[1] - box[3], 0)
 
 
-def _adopt(claims: Sequence[Claim], missed: list[Line]) -> list[Line]:
+def _adopt(claims: Sequence[Claim], missed: list[Line], height: float) -> list[Line]:
     """Give a block the lines beside it that are plainly its own: a marker, a last line, a table's row."""
     pending = [claim for claim in claims if claim.lines]
     while pending and missed:
         claim = pending.pop(0)
-        if taken := _neighbours(claim, missed):
+        taken = _labels_beside(claim, missed, height) if claim.is_figure else _neighbours(claim, missed)
+        if taken:
             claim.lines += taken
             missed = [line for line in missed if line not in taken]
             pending.insert(0, claim)
     return missed
 
 
+def _labels_beside(figure: Claim, missed: list[Line], height: float) -> list[Line]:
+    """Find short lines at a figure's edge, by the page's line height, since its own lines may be rotated."""
+    return [x for x in missed if x.letters < 20 and _distance(figure.box, x.box) < height]
+
+
 def _neighbours(claim: Claim, missed: list[Line]) -> list[Line]:
     left, top, right, bottom = box = around(line.box for line in claim.lines)
     height, label = claim.lines[0].height, claim.block.label
-    if claim.is_figure:
-        return [x for x in missed if x.letters < 20 and _distance(claim.box, x.box) < height]
     if label == "equation":
         level = [x for x in missed if top - height / 2 < (x.box[1] + x.box[3]) / 2 < bottom + height / 2]
         numbers = [x for x in level if EQUATION_NUMBER.fullmatch(x.text)]
