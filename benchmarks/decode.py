@@ -13,6 +13,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -41,6 +42,7 @@ RULES = {
 TOLERANCE = {torch.float32: 1e-4, torch.bfloat16: 5e-2}  # of the outputs' norm
 
 Step = Callable[[Tensor], Tensor]  # tokens [BATCH, T] -> the last hidden states [BATCH, C]
+Name = TypeVar("Name")
 
 
 def released_config(rule: str) -> DecoderConfig:
@@ -141,7 +143,7 @@ def check(name: str, found: Tensor, expected: Tensor) -> None:
         raise SystemExit(f"{name}: the outputs differ by {error:.1e}")
 
 
-def take_turns(steps: dict[str, Step], count: int, device: torch.device) -> dict[str, float]:
+def take_turns(steps: dict[Name, Step], count: int, device: torch.device) -> dict[Name, float]:
     """Run the steps in turn on the same tokens, and return the median seconds of each."""
     times = [
         {k: seconds(partial(step, x), device) for k, step in steps.items()}
@@ -161,24 +163,31 @@ def bytes_read(decoder: Decoder, cache: Cache) -> float:
     return weights + BATCH * LAYERS * rows * 2 * cache.keys[0][0].nbytes
 
 
-def by_pages(decoder: Decoder, counts: list[int], repeats: int) -> dict[int, tuple[float, float]]:
-    """Return a step's seconds and bytes for each page count.
-
-    The lengths take turns, so that a change in the machine's load affects all alike.
-    """
-    caches = {
-        n: [filled_cache(decoder, n, (n // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
-        for n in counts
-    }
+def checked_step(decoder: Decoder, packed: Decoder, pages: int) -> tuple[Step, float]:
+    """Return a step halfway through a document and the bytes it reads, once it equals the dense reference."""
+    caches = [filled_cache(decoder, pages, (pages // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
     tokens, decoder.backend = random_tokens(), "reference"
-    expected = {str(n): our_step(decoder, own, tokens, advance=False) for n, own in caches.items()}
-    decoder.backend = "auto"
-    packed = for_inference(decoder)
-    steps: dict[str, Step] = {str(n): partial(our_step, packed, own) for n, own in caches.items()}
-    for name, step in steps.items():
-        check(f"{name} pages beside the dense reference", step(tokens), expected[name])
-    times = take_turns(steps, repeats, decoder.device)
-    return {n: (times[str(n)], bytes_read(decoder, own[0])) for n, own in caches.items()}
+    expected = our_step(decoder, caches, tokens, advance=False)
+    step = partial(our_step, packed, caches)
+    check(f"{pages} pages beside the dense reference", step(tokens), expected)
+    return step, bytes_read(decoder, caches[0])
+
+
+def compare(
+    rules: list[str], counts: list[int], repeats: int, device: torch.device, dtype: torch.dtype
+) -> dict[tuple[str, int], tuple[float, float]]:
+    """Return a step's seconds and bytes for each rule and page count.
+
+    They all take turns, so that a change in the machine's load affects all alike.
+    """
+    steps, sizes = {}, {}
+    for rule in rules:
+        decoder = released_decoder(rule, device, dtype)
+        packed = for_inference(decoder)
+        for pages in counts:
+            steps[rule, pages], sizes[rule, pages] = checked_step(decoder, packed, pages)
+    times = take_turns(steps, repeats, device)
+    return {case: (times[case], sizes[case]) for case in steps}
 
 
 def beside_transformers(decoder: Decoder, pages: int, repeats: int) -> tuple[dict[str, float], float]:
@@ -214,8 +223,15 @@ def main() -> None:
         ratios = {"beside the first": time / yardstick, "of the bandwidth": size / time / limit}
         return {"step": name, "pages": pages, "ms": 1e3 * time, "GB read": size / 1e9} | ratios
 
-    found = {x: by_pages(released_decoder(x, device, dtype), args.pages, args.repeats) for x in args.rules}
-    rows = [row(x, n, *found[x][n], found[args.rules[0]][n][0]) for x in found for n in args.pages]
+    # The rules' longest caches do not fit in memory together, so the rules take turns only on the shortest.
+    timed = partial(compare, repeats=args.repeats, device=device, dtype=dtype)
+    found = {case: x for rule in args.rules for case, x in timed([rule], args.pages).items()}
+    rows = [row(rule, n, *x, found[args.rules[0], n][0]) for (rule, n), x in found.items()]
+    if len(args.rules) > 1:
+        found = timed(args.rules, [min(args.pages)])
+        rows += [
+            row(f"in turns, {rule}", n, *x, found[args.rules[0], n][0]) for (rule, n), x in found.items()
+        ]
     if args.peer_pages:
         times, size = beside_transformers(
             released_decoder("rswa", device, dtype), args.peer_pages, args.repeats
