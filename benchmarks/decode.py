@@ -163,14 +163,14 @@ def bytes_read(decoder: Decoder, cache: Cache) -> float:
     return weights + BATCH * LAYERS * rows * 2 * cache.keys[0][0].nbytes
 
 
-def checked_step(decoder: Decoder, packed: Decoder, pages: int) -> tuple[Step, float]:
+def checked_step(reference: Decoder, packed: Decoder, pages: int) -> tuple[Step, float]:
     """Return a step halfway through a document and the bytes it reads, once it equals the dense reference."""
-    caches = [filled_cache(decoder, pages, (pages // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
-    tokens, decoder.backend = random_tokens(), "reference"
-    expected = our_step(decoder, caches, tokens, advance=False)
+    caches = [filled_cache(reference, pages, (pages // 2 * 2 + 1) * PAGE_TOKENS // 2) for _ in range(BATCH)]
+    tokens = random_tokens()
+    expected = our_step(reference, caches, tokens, advance=False)
     step = partial(our_step, packed, caches)
     check(f"{pages} pages beside the dense reference", step(tokens), expected)
-    return step, bytes_read(decoder, caches[0])
+    return step, bytes_read(reference, caches[0])
 
 
 def compare(
@@ -184,6 +184,7 @@ def compare(
     for rule in rules:
         decoder = released_decoder(rule, device, dtype)
         packed = for_inference(decoder)
+        decoder.backend = "reference"  # only now, so that the twin keeps its kernels
         for pages in counts:
             steps[rule, pages], sizes[rule, pages] = checked_step(decoder, packed, pages)
     times = take_turns(steps, repeats, device)
